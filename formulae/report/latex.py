@@ -1,0 +1,104 @@
+"""Reports as LaTeX, with booktabs rules."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from formulae.report.blocks import Block, Notes, Table
+from formulae.report.text import visible
+
+_MOST_ROWS_ON_A_PAGE = 40
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+
+
+def _greek_letter(name: str) -> str:
+    case = "SMALL" if name.islower() else "CAPITAL"
+    return unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('LAMBDA', 'LAMDA')}")
+
+
+_ESCAPES = str.maketrans(
+    {
+        **{character: "\\" + character for character in "#$%&_{}"},
+        # Bare, these would be read as options of the \\ or the rule that ends the line before.
+        **{character: "{" + character + "}" for character in "[]*"},
+        # pdflatex has these only as mathematics.
+        **{_greek_letter(name): f"$\\{name}$" for name in _GREEK.split()},
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
+        "\N{MINUS SIGN}": "$-$",
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "'": r"\textquotesingle{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+_LIGATURE = re.compile(r"([-,])(?=\1)")
+_MINUS = re.compile(r"^(\(?)-(?=\d|Inf$)")
+
+
+def render(blocks: Sequence[Block]) -> str:
+    """The blocks as paragraphs, without a preamble or a float around them."""
+    return "\n\n\\medskip\n".join(map(_block, blocks)) + "\n"
+
+
+def _escape(text: str) -> str:
+    return _LIGATURE.sub(r"\1{}", visible(text).translate(_ESCAPES))
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Notes):
+        items = [rf"\item {_escape(note)}" for note in block.lines]
+        return "\n".join(
+            [r"\noindent\textbf{Notes:}", r"\begin{itemize}", *items, r"\end{itemize}"]
+        )
+    title = [rf"\textbf{{{_escape(line)}}}" for line in block.title.splitlines() if line.strip()]
+    if isinstance(block, Table):
+        return _table(block, title)
+    lines = "\n".join(block.lines).splitlines()
+    if block.preformatted:
+        kept = [_escape(line.expandtabs()).replace(" ", "~") for line in lines]
+        return _paragraph(title + [rf"\texttt{{{line}}}" for line in kept])
+    return _paragraph(title + [_escape(line) if line.strip() else r"\mbox{}" for line in lines])
+
+
+def _paragraph(lines: list[str]) -> str:
+    return "\\noindent " + "\\\\\n".join(lines)
+
+
+def _table(table: Table, title: list[str]) -> str:
+    columns = table.all_columns
+    alignments = "".join(column.align[0] for column in columns)
+    head = [r"\toprule", _row([column.heading for column in columns]), r"\midrule"]
+    body = [
+        ("\\midrule\n" if position and position in table.rules else "") + _row(row)
+        for position, row in enumerate(zip(*(column.cells for column in columns), strict=True))
+    ]
+    if table.row_count > _MOST_ROWS_ON_A_PAGE:
+        opening = [rf"\begin{{longtable}}[l]{{{alignments}}}", *head, r"\endhead"]
+        grid = [*opening, r"\bottomrule", r"\endfoot", *body, r"\end{longtable}"]
+    else:
+        opening = [rf"\noindent\begin{{tabular}}{{{alignments}}}", *head]
+        grid = [*opening, *body, r"\bottomrule", r"\end{tabular}"]
+    footer = [rf"{{\footnotesize {_escape(line)}}}" for line in table.footer.splitlines()]
+    parts = [
+        _paragraph(title) if title else "",
+        "\n".join(grid),
+        _paragraph(footer) if footer else "",
+    ]
+    return "\n\\par\\nopagebreak\\smallskip\n".join(filter(None, parts))
+
+
+def _row(cells: Sequence[str]) -> str:
+    escaped = [_MINUS.sub(r"\1$-$", _escape(cell).strip()) for cell in cells]
+    # A rule would take an opening parenthesis after it for its own argument.
+    guard = "{}" if escaped[0].startswith("(") else ""
+    return guard + " & ".join(escaped) + r" \\"

@@ -1,0 +1,66 @@
+"""The object that `summary()`, `anova()` and their kin return."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from formulae.report import html, latex, markdown, text
+from formulae.report.blocks import Block, is_empty
+
+
+class Report:
+    """Tables and text that print as R does and display as HTML in a notebook.
+
+    Parameters
+    ----------
+    blocks : sequence of Table, Text or Notes
+        What to show, from top to bottom.
+    make_frame : callable
+        Makes `frame`. It is called once, when the frame is first used or the report is pickled.
+
+    Examples
+    --------
+    >>> from formulae.report import Text, frame_table
+    >>> frame = pd.DataFrame({"vif": [1.766625]}, index=["wt"])
+    >>> report = Report([Text(["mpg ~ wt + hp"]), frame_table(frame)], frame.copy)
+    >>> report
+    mpg ~ wt + hp
+    <BLANKLINE>
+         vif
+    wt 1.767
+    >>> float(report.frame.loc["wt", "vif"])
+    1.766625
+    """
+
+    def __init__(self, blocks: Sequence[Block], make_frame: Callable[[], pd.DataFrame]) -> None:
+        self.blocks = tuple(block for block in blocks if not is_empty(block))
+        self._make_frame = make_frame
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The numbers behind the main table, unrounded."""
+        return self._make_frame()
+
+    def to_html(self) -> str:
+        """An HTML fragment with its own styles, which takes its colours from the page."""
+        return html.render(self.blocks)
+
+    def to_latex(self) -> str:
+        """A LaTeX fragment. It needs the package booktabs, and longtable above 40 rows."""
+        return latex.render(self.blocks)
+
+    def to_markdown(self) -> str:
+        """Markdown with pipe tables, as GitHub, Jupyter and pandoc read it."""
+        return markdown.render(self.blocks)
+
+    def __repr__(self) -> str:
+        return text.render(self.blocks)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The frame travels in place of its maker, which may be a lambda or hold a whole fit.
+        return {**vars(self), "frame": self.frame, "_make_frame": None}
