@@ -132,9 +132,11 @@ def _template(finite: list[float], digits: int) -> str:
     if not sizes:
         return "%.0f"
     decimals, significant = _precision(sizes, digits)
-    lowest, highest = min(finite) + 0.0, max(finite) + 0.0
-    fixed = f"%.{decimals}f"
-    fixed_width = max(len(fixed % lowest), len(fixed % highest))
+    lowest, highest = min(finite), max(finite)
+    whole_width = _whole_width(highest, digits)
+    if lowest < 0:
+        whole_width = max(whole_width, _whole_width(lowest, digits))
+    fixed_width = whole_width + (decimals > 0) + decimals
     exponent_width = 4 if sizes[0] >= 1e-99 and sizes[-1] < 1e100 else 5
     scientific_width = (lowest < 0) + significant + (significant > 1) + exponent_width
     if fixed_width <= scientific_width:
@@ -156,10 +158,18 @@ def _precision(sizes: list[float], digits: int) -> tuple[int, int]:
     return decimals, significant
 
 
+def _whole_width(value: float, digits: int) -> int:
+    """The room for the sign and the whole part, which rounding may lengthen: 9.9996 is 10."""
+    size = abs(value)
+    decimals = max(0, digits - len(str(int(size))))
+    return (value < 0) + len(str(int(round(size, decimals))))
+
+
 def _bound(digits: int, width: int) -> str:
     """The cell of a vanishing p-value, cut to fit beside others of this width (0 for none)."""
     digits = max(1, digits - 2)
     if 0 < width < digits + 6:
         digits = max(1, width - 7)
     space = "" if digits == 1 and width <= 6 else " "
-    return f"<{space}{_SMALLEST_P:.{digits - 1}e}"
+    mantissa, exponent = f"{_SMALLEST_P:.{digits - 1}e}".split("e")
+    return f"<{space}{mantissa.rstrip('0')}e{exponent}"

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from math import floor, isfinite, isnan, log10
+from math import floor, isfinite, log10
 from typing import Any
 
 import pandas as pd
@@ -24,8 +24,7 @@ _QUANTILES = ("Min", "1Q", "Median", "3Q", "Max")
 
 _SUMMARY_DIGITS = 4
 _ANOVA_DIGITS = 5
-# R tells from an ANOVA column's heading how to round it.
-_SUM_HEADING = re.compile(r"Sum |Mean |Deviance|.*Df$")
+# R tells from its heading that an ANOVA column holds a test statistic.
 _STATISTIC_HEADING = re.compile(r". value|(F|Cp|Chisq)$")
 
 
@@ -57,15 +56,13 @@ def coefficient_table(
     in_units = as_floats(estimate) + as_floats(se)
     smallest = min(filter(None, map(abs, filter(isfinite, in_units))), default=1.0)
     decimals = max(1, digits - 1 - floor(log10(smallest)))
-    statistics = as_floats(statistic)
     cells = format_floats(round_floats(in_units, decimals), digits)
-    cells += format_floats(round_floats(statistics, digits - 1), digits)
-    cells = _finish(in_units + statistics, cells, digits, missing="NA")
+    statistics = format_floats(round_floats(as_floats(statistic), digits - 1), digits)
     p_columns = _p_columns(f"Pr(>|{statistic_name}|)", as_floats(p_value), digits, missing="NA")
     columns = [
         Column("Estimate", cells[:rows]),
-        Column("Std. Error", cells[rows : 2 * rows]),
-        Column(f"{statistic_name} value", cells[2 * rows :]),
+        Column("Std. Error", cells[rows:]),
+        Column(f"{statistic_name} value", statistics),
         *p_columns,
     ]
     return Table(labels, columns, title, _LEGEND if len(p_columns) > 1 else "")
@@ -93,31 +90,17 @@ def anova_table(
     x          1   8.477 0.3468
     Residuals 30 278.320
     """
-    digits, rows = _ANOVA_DIGITS, len(labels)
-    values: list[float] = []
-    cells: list[str] = []
-    p_columns = {}
-    for heading, column in columns.items():
-        numbers = as_floats(column)
-        if heading.startswith("Pr("):
-            p_columns[heading] = _p_columns(heading, numbers, digits, missing="")
-            continue
-        if _SUM_HEADING.match(heading):
-            numbers = zap_small(numbers, digits)
-        is_statistic = _STATISTIC_HEADING.match(heading)
-        values += numbers
-        cells += format_floats(
-            round_floats(numbers, digits - 1) if is_statistic else numbers, digits
-        )
-        rows = len(numbers)
-    cells = _finish(values, cells, digits, missing="")
     shown: list[Column] = []
-    for heading in columns:
-        if heading in p_columns:
-            shown += p_columns[heading]
-        else:
-            shown.append(Column(heading, cells[:rows]))
-            del cells[:rows]
+    for heading, column in columns.items():
+        values = as_floats(column)
+        if heading.startswith("Pr("):
+            shown += _p_columns(heading, values, _ANOVA_DIGITS, missing="")
+            continue
+        if _STATISTIC_HEADING.match(heading):
+            values = round_floats(values, _ANOVA_DIGITS - 1)
+        elif not heading.endswith("Df"):
+            values = zap_small(values, _ANOVA_DIGITS)
+        shown.append(Column(heading, _mark_missing(format_floats(values, _ANOVA_DIGITS), "")))
     return Table(labels, shown, title, _LEGEND if len(shown) > len(columns) else "")
 
 
@@ -182,22 +165,14 @@ def significance_stars(p_values: Iterable[float]) -> list[str]:
 
 def _p_columns(heading: str, p_values: list[float], digits: int, *, missing: str) -> list[Column]:
     """A column of p-values, and one of stars if any has earned them."""
-    cells = [missing if cell == "NA" else cell for cell in format_p_values(p_values, digits - 1)]
+    cells = _mark_missing(format_p_values(p_values, digits - 1), missing)
     if any(p < _STAR_LEVELS[-1] for p in p_values):
         return [Column(heading, cells), Column("", significance_stars(p_values), "left")]
     return [Column(heading, cells)]
 
 
-def _finish(values: list[float], cells: list[str], digits: int, *, missing: str) -> list[str]:
-    """Mark the missing values, and give back their digits to those that rounding made zero."""
-    doubtful = [i for i, value in enumerate(values) if not abs(value) > 1e-3]
-    lost = [i for i in doubtful if abs(values[i]) > 0 and float(cells[i]) == 0]
-    for i, cell in zip(lost, format_floats([values[i] for i in lost], digits - 1), strict=True):
-        cells[i] = cell
-    for i in doubtful:
-        if isnan(values[i]):
-            cells[i] = missing
-    return cells
+def _mark_missing(cells: list[str], mark: str) -> list[str]:
+    return [mark if cell.endswith("NA") else cell for cell in cells]
 
 
 def _frame_cells(column: "pd.Series[Any]", digits: int, *, is_p_value: bool) -> list[str]:
