@@ -31,7 +31,7 @@ _ESCAPES = str.maketrans(
         "≥": r"$\geq$",
         "\N{MINUS SIGN}": "$-$",
         "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
+        "~": r"$\sim$",
         "^": r"\textasciicircum{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
@@ -66,7 +66,8 @@ def _block(block: Block) -> str:
     lines = "\n".join(block.lines).splitlines()
     if block.preformatted:
         kept = [_escape(line.expandtabs()).replace(" ", "~") for line in lines]
-        return _paragraph(title + [rf"\texttt{{{line}}}" for line in kept])
+        # Without the empty box, TeX drops the spaces that start a line.
+        return _paragraph(title + [rf"\texttt{{\mbox{{}}{line}}}" for line in kept])
     return _paragraph(title + [_escape(line) if line.strip() else r"\mbox{}" for line in lines])
 
 

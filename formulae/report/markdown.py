@@ -9,7 +9,7 @@ from formulae.report.text import aligned, visible
 _ESCAPES = str.maketrans({character: "\\" + character for character in "\\`*_[]<>|&$~^#@"})
 # The place for a backslash in a line that would otherwise open a list or underline a heading.
 _LINE_MARKER = re.compile(r"^(?=[-+=:])|^\d+(?=[.)](?: |$))")
-_RULE_ENDS = {"left": ":-", "center": "::", "right": "-:"}
+_RULE_ENDS = {"left": (":", "-"), "center": (":", ":"), "right": ("-", ":")}
 
 
 def render(blocks: Sequence[Block]) -> str:
@@ -53,6 +53,6 @@ def _table(table: Table) -> str:
 def _column(column: Column) -> list[str]:
     """The heading, the rule that sets the alignment, and the cells."""
     escaped = [_escape(cell) for cell in column.cells]
-    heading, *cells = aligned(Column(_escape(column.heading).ljust(3), escaped, column.align))
+    heading, *cells = aligned(Column(_escape(column.heading), escaped, column.align))
     left, right = _RULE_ENDS[column.align]
     return [heading, left + "-" * max(1, len(heading) - 2) + right, *cells]
