@@ -1,0 +1,1 @@
+"""Functions of fits: tests, comparisons, selection and tables."""

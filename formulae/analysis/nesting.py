@@ -1,0 +1,74 @@
+"""Whether fits can be compared: the same rows, response and weights, and nested column spans."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from formulae.backends.base import Fit
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array
+from formulae.numerics.least_squares import least_squares
+from formulae.numerics.rows import Rows
+from formulae.numerics.triangular import Root
+
+_SAME_SPAN = 1e-7  # the share of a vector that may lie outside a span that holds it
+
+
+def check_comparable(fits: Sequence[Fit]) -> None:
+    """Refuse fits that differ in their rows, response or weights."""
+    for a, b in pairwise(fits):
+        names = f"`{a.formula}` and `{b.formula}`"
+        if not a.sample.has_rows_of(b.sample):
+            raise DataError(
+                f"{names} were fitted on different rows ({a.nobs} and {b.nobs} of them). Fit both "
+                "on the same data, less the rows that either drops for missing values."
+            )
+        differences = a.sample.rows.pair(b.sample.rows, _differences)
+        if differences.total(lambda rows: np.count_nonzero(rows.response)):
+            raise DataError(f"{names} were fitted to different response values.")
+        if differences.total(lambda rows: np.count_nonzero(rows.weigh(np.ones(rows.n_rows)))):
+            raise DataError(f"{names} were fitted with different weights.")
+
+
+def _differences(a: Rows, b: Rows) -> Rows:
+    ones = np.ones(a.n_rows)
+    return replace(a, response=a.response - b.response, weights=a.weigh(ones) - b.weigh(ones))
+
+
+def check_nested(small: Fit, large: Fit, root: Root) -> None:
+    """Refuse unless the large model can match the small one, whose design has this root.
+
+    One generic vector of the small model's span, and any difference in offsets, must lie in the
+    large model's span.
+    """
+    coef = root.inverse @ np.random.default_rng(0).uniform(1, 2, root.rank)
+
+    def generic(big: Rows, little: Rows) -> Rows:
+        return replace(big, response=little.design @ coef, offset=None)
+
+    def offsets(big: Rows, little: Rows) -> Rows:
+        return replace(big, response=little.linear_predictor(np.zeros_like(coef)))
+
+    has_offsets = small.blueprint.formula.offsets or large.blueprint.formula.offsets
+    for join in (generic, offsets) if has_offsets else (generic,):
+        solution = least_squares(large.sample.rows.pair(small.sample.rows, join))
+        rounding = 1e-15 * float(np.linalg.norm(root.matrix, axis=0) @ np.abs(coef))
+        allowed = _SAME_SPAN * np.linalg.norm(solution.effects) + rounding * (join is generic)
+        if np.sqrt(solution.rss) > allowed:
+            raise DataError(
+                f"`{small.formula}` is not nested in `{large.formula}`, so no test compares them. "
+                "Use fm.compare or fm.cross_validate."
+            )
+
+
+def coordinates_in(small: Fit, large: Fit, small_root: Root, large_root: Root) -> Array:
+    """The small model's orthonormal basis, in the coordinates of the large model's."""
+
+    def stacked(big: Rows, little: Rows) -> Rows:
+        return replace(big, design=big.design.beside(little.design))
+
+    rows, split = large.sample.rows.pair(small.sample.rows, stacked), len(large_root.inverse)
+    both = least_squares(rows).root.matrix
+    return (both[:, :split] @ large_root.inverse).T @ (both[:, split:] @ small_root.inverse)

@@ -1,0 +1,116 @@
+"""Analysis of variance for least-squares fits, from their roots and effects."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.nesting import check_nested, coordinates_in
+from formulae.analysis.term_tests import TITLES, model_list, type_three, type_two_rivals
+from formulae.backends.linear import LinearFit
+from formulae.design.layout import INTERCEPT
+from formulae.numerics import hypotheses
+from formulae.numerics.arrays import Array
+from formulae.numerics.distributions import f_p_value
+from formulae.report import Block, Notes, Report, Text, anova_table
+
+_HEADINGS = {
+    "df_resid": "Res.Df",
+    "rss": "RSS",
+    "df": "Df",
+    "sum_sq": "Sum Sq",
+    "mean_sq": "Mean Sq",
+    "statistic": "F value",
+    "p_value": "Pr(>F)",
+    "partial_r2": "Partial R2",
+}
+
+
+def variance_by_term(fit: LinearFit, kind: int) -> Report:
+    """The F test of each term of one fit."""
+    tests = {label: found for label, found in _hypotheses(fit, kind).items() if len(found)}
+    df = np.array([len(found) for found in tests.values()], int)
+    squares = np.array([found[:, 0] @ found[:, 0] for found in tests.values()])
+    statistic = np.array([fit.f_statistic(found) for found in tests.values()])
+    with np.errstate(invalid="ignore"):
+        columns = {
+            "df": np.append(df, fit.df_resid),
+            "sum_sq": np.append(squares, fit.rss),
+            "mean_sq": np.append(squares / df, fit.sigma**2),
+            "statistic": np.append(statistic, np.nan),
+            "p_value": np.append(f_p_value(statistic, df, fit.estimates.df), np.nan),
+            "partial_r2": np.append(squares / (squares + fit.rss), np.nan),
+        }
+    labels = [*tests, "Residuals"]
+    shown = ["(Intercept)" if label == INTERCEPT else label for label in labels]
+    headed = {_HEADINGS[name]: values for name, values in columns.items()}
+    blocks: list[Block] = [
+        Text([f"Analysis of Variance Table{TITLES[kind]}"]),
+        anova_table(shown, headed, title=f"Response: {fit.model.response.label}"),
+        Notes([*fit.sample.notes, *fit.remarks]),
+    ]
+    return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
+
+
+def _hypotheses(fit: LinearFit, kind: int) -> dict[str, Array]:
+    """The coordinates of the fit's test vectors in each term's hypothesis."""
+    root, vectors, columns = fit.solution.root, fit.test_vectors, fit.blueprint.layout.columns
+    if kind == 3:
+        constraints = type_three(fit)
+        return {x: hypotheses.constrained(root.inverse, c, vectors) for x, c in constraints.items()}
+    intercept = np.arange(int(fit.blueprint.formula.intercept))
+    if kind == 1:
+        found = hypotheses.sequential(root.matrix, [intercept, *columns.values()], vectors)
+        return dict(zip(columns, found[1:-1], strict=True))
+    return {
+        label: hypotheses.adjusted(root, columns[label], later, vectors)
+        for label, later in type_two_rivals(fit.blueprint).items()
+    }
+
+
+def variance_by_model(fits: Sequence[LinearFit]) -> Report:
+    """The F test of each of some fits, smallest first, against the one before it."""
+    largest = fits[-1]
+    for small, large in pairwise(fits):
+        check_nested(small, large, small.solution.root)
+    df_resid, rss = np.array([(fit.df_resid, fit.rss) for fit in fits]).T
+    df = -np.diff(df_resid, prepend=np.nan)
+    squares = np.where(df == 0, 0, np.maximum(-np.diff(rss, prepend=np.nan), 0))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        statistic = squares / df / (largest.sigma**2 or np.nan)
+        if any(fit.is_robust for fit in fits):
+            statistic[1:] = _robust_statistics(fits)
+        columns = {
+            "df_resid": df_resid.astype(int),
+            "rss": rss,
+            "df": df,
+            "sum_sq": squares,
+            "statistic": statistic,
+            "p_value": f_p_value(statistic, df, largest.estimates.df),
+            "partial_r2": squares / np.roll(rss, 1),
+        }
+    headings = _HEADINGS | {"sum_sq": "Sum of Sq", "statistic": "F"}
+    headed = {headings[name]: values for name, values in columns.items()}
+    labels = [str(number) for number in range(1, len(fits) + 1)]
+    blocks: list[Block] = [
+        Text(["Analysis of Variance Table"]),
+        anova_table(labels, headed, title=model_list(fits)),
+        Notes(largest.remarks),
+    ]
+    return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
+
+
+def _robust_statistics(fits: Sequence[LinearFit]) -> list[float]:
+    """Wald's F for each step, under the largest fit's covariance."""
+    largest = fits[-1]
+    if not largest.is_robust:
+        raise ValueError(
+            "The tests use the largest model's covariance: give cov_type= to that fit."
+        )
+    if len({tuple(node.text for node in fit.blueprint.formula.offsets) for fit in fits}) > 1:
+        raise ValueError("Robust tests need fits with the same offsets.")
+    root = largest.solution.root
+    bases = [coordinates_in(fit, largest, fit.solution.root, root) for fit in fits[:-1]]
+    steps = hypotheses.nested_steps([*bases, np.eye(root.rank)], largest.test_vectors)
+    return [largest.f_statistic(found) for found in steps]

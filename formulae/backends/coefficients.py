@@ -1,0 +1,189 @@
+"""What every fit with coefficients has, derived from its estimates and their covariance."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.base import ResponseFit
+from formulae.design.layout import INTERCEPT
+from formulae.design.notes import coding_notes
+from formulae.errors import listing
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.distributions import t_critical, t_p_value
+from formulae.numerics.rows import Rows
+from formulae.report import Table, coefficient_table
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Coefficients whose covariance is `scale² root root'`, tested on `df` (inf for z tests).
+
+    Those not `kept` are aliased, and held as zero. A row whose product with `null_direction`
+    exceeds 1 depends on them, and cannot be estimated.
+    """
+
+    names: Sequence[str]
+    coef: Array
+    root: Array
+    scale: float
+    df: float
+    kept: BoolArray
+    null_direction: Array | None = None
+
+    @cached_property
+    def values(self) -> Array:
+        """The coefficients, with NaN for aliased ones."""
+        return np.where(self.kept, self.coef, np.nan)
+
+    @cached_property
+    def se(self) -> Array:
+        """The standard errors."""
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.root, self.root))
+        return np.where(self.kept, self.scale * lengths, np.nan)
+
+    @cached_property
+    def statistic(self) -> Array:
+        """Each coefficient in standard errors; NaN where there is no noise to measure it by."""
+        return self.coef / np.where(self.se > 0, self.se, np.nan)
+
+    @cached_property
+    def p_value(self) -> Array:
+        """Two-sided p-values."""
+        return t_p_value(self.statistic, self.df)  # type: ignore[no-any-return]
+
+    @property
+    def aliased(self) -> list[str]:
+        """The names of the aliased columns."""
+        return [self.names[j] for j in (~self.kept).nonzero()[0].tolist()]
+
+    def linear_predictor(self, rows: Rows) -> Array:
+        """`X @ coef` plus the offset, with NaN on rows that cannot be estimated."""
+        values = rows.linear_predictor(self.coef)
+        if self.null_direction is not None:
+            values[np.abs(rows.design @ self.null_direction) > 1] = np.nan
+        return values
+
+    def predictor_and_se(self, rows: Rows) -> tuple[Array, Array]:
+        """The linear predictor and its standard error."""
+        values = self.linear_predictor(rows)
+        se = self.scale * np.sqrt(rows.design.squared_norms(self.root))
+        return values, np.where(np.isnan(values), np.nan, se)
+
+    def table(self, title: str = "Coefficients:") -> Table:
+        """R's table of coefficients."""
+        labels = ["(Intercept)" if name == INTERCEPT else name for name in self.names]
+        if aliased := len(labels) - np.count_nonzero(self.kept):
+            title += f" ({aliased} not defined because of singularities)"
+        columns = (self.values, self.se, self.statistic, self.p_value)
+        name = "z" if math.isinf(self.df) else "t"
+        return coefficient_table(labels, *columns, statistic_name=name, title=title)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoefficientFit(ResponseFit):
+    """A fit with coefficients and a likelihood."""
+
+    estimates: Estimates
+
+    @property
+    def params(self) -> "pd.Series[float]":
+        """The coefficients; NaN for an aliased column."""
+        return self._by_name(self.estimates.values)
+
+    @property
+    def bse(self) -> "pd.Series[float]":
+        """The coefficients' standard errors."""
+        return self._by_name(self.estimates.se)
+
+    @property
+    def tvalues(self) -> "pd.Series[float]":
+        """Each coefficient over its standard error."""
+        return self._by_name(self.estimates.statistic)
+
+    @property
+    def pvalues(self) -> "pd.Series[float]":
+        """The two-sided p-value of each coefficient's being zero."""
+        return self._by_name(self.estimates.p_value)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The `lower` and `upper` ends of intervals that each miss with probability `alpha`."""
+        estimates = self.estimates
+        margin = t_critical(alpha, estimates.df) * estimates.se
+        ends = {"lower": estimates.values - margin, "upper": estimates.values + margin}
+        return pd.DataFrame(ends, index=self._names)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
+        estimates = self.estimates
+        root = estimates.scale * estimates.root
+        covariance, unknown = root @ root.T, np.isnan(estimates.se)
+        covariance[unknown] = covariance[:, unknown] = np.nan
+        return pd.DataFrame(covariance, index=self._names, columns=self._names, copy=False)
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row a coefficient: `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`."""
+        own = self.estimates
+        columns = {"estimate": own.values, "se": own.se, "statistic": own.statistic}
+        ends = {str(name): end.to_numpy() for name, end in self.conf_int(alpha).items()}
+        return pd.DataFrame({**columns, "p_value": own.p_value, **ends}, index=self._names)
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased."""
+        return int(np.count_nonzero(self.estimates.kept))
+
+    @property
+    def df_resid(self) -> float:
+        """The number of rows less the number of coefficients estimated."""
+        return self.nobs - self.rank
+
+    @property
+    def df_model(self) -> float:
+        """The number of coefficients estimated, besides the constant."""
+        return self.rank - self.blueprint.formula.intercept
+
+    @property
+    @abstractmethod
+    def llf(self) -> float:
+        """The log-likelihood."""
+
+    @property
+    @abstractmethod
+    def n_parameters(self) -> float:
+        """What AIC and BIC charge for: the coefficients, and any estimated dispersion."""
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, as R's `AIC` counts it."""
+        return -2 * self.llf + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, as R's `BIC` counts it."""
+        return -2 * self.llf + math.log(self.nobs) * self.n_parameters
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences that end the summary."""
+        aliased = self.estimates.aliased
+        explained = f"Aliased, being zero or a combination of earlier columns: {listing(aliased)}."
+        return [*super().notes, *coding_notes(self.blueprint), *([explained] if aliased else [])]
+
+    @cached_property
+    def _names(self) -> "pd.Index[str]":
+        return pd.Index(self.estimates.names)
+
+    def _by_name(self, values: Array) -> "pd.Series[float]":
+        return pd.Series(values, self._names.view(), copy=True)
+
+    def _figures(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("df_model", "df_resid", "llf", "aic", "bic")}
+
+    def _summary_frame(self) -> pd.DataFrame:
+        return self.tidy()

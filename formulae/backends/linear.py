@@ -1,0 +1,310 @@
+"""Ordinary and weighted least squares."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.base import Model
+from formulae.backends.coefficients import CoefficientFit, Estimates
+from formulae.backends.robust import Covariance, CovType
+from formulae.design.observations import Observations
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import FormulaError, warn
+from formulae.numerics import hypotheses
+from formulae.numerics.arrays import Array
+from formulae.numerics.distributions import f_p_value, t_critical
+from formulae.numerics.influence import influence
+from formulae.numerics.least_squares import Solution, constant_direction, least_squares
+from formulae.numerics.rows import Rows
+from formulae.numerics.sandwich import leverage
+from formulae.report import Block, Text, format_number, format_p_value, quantile_table
+
+
+def ols(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "LinearModel":
+    """A linear model, to be fitted by least squares. R's `lm`.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"mpg ~ wt + I(wt**2) + C(cyl) + wt:hp"``.
+    data : pandas, polars, pyarrow or Dask frame, or dict of columns
+    weights : str, array or Series, optional
+        Precision weights: a column's name, an expression, an array, or a Series matched by index.
+        A row with zero weight is no observation.
+    missing : {"drop", "raise"}
+        What to do with a row that lacks a value that the model needs.
+    hierarchy : {"add", "raise", "off"}
+        What to do when an interaction lacks one of its lower-order terms.
+    functions : dict, optional
+        Functions for the formula to call, by name.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ wt + hp", fm.datasets.load("mtcars")).fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 37.227, 'wt': -3.878, 'hp': -0.032}
+    """
+    return LinearModel("ols", prepare(formula, data, weights, missing, hierarchy, functions))
+
+
+def wls(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "LinearModel":
+    """A linear model whose rows have unequal variances, inversely proportional to `weights`.
+
+    The parameters are those of `ols`, and `weights` is required.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.wls("mpg ~ wt", fm.datasets.load("mtcars"), weights="1 / hp").fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 39.002, 'wt': -5.777}
+    """
+    if weights is None:
+        raise TypeError("wls needs weights=. For equal weights, use ols.")
+    return LinearModel("wls", prepare(formula, data, weights, missing, hierarchy, functions))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearModel(Model):
+    """A linear model that has not been fitted yet."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_numeric_response()
+        if not self.sample.blueprint.layout.names:
+            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+
+    def fit(
+        self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
+    ) -> "LinearFit":
+        """Fit by least squares.
+
+        Parameters
+        ----------
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+            The covariance behind the standard errors, intervals and F tests.
+        groups : str, array or Series
+            The clusters, for ``cov_type="cluster"``.
+        maxlags : int
+            The number of lags, for ``cov_type="HAC"``.
+        """
+        covariance, sample = Covariance(cov_type, groups, maxlags), self.sample
+        rows = sample.rows
+        solution = least_squares(rows)
+        root, df = solution.root, sample.nobs - solution.root.rank
+        weight, log_weights = rows.total(lambda part: (part.total_weight, _log_weights(part)))
+        classical = Estimates(
+            sample.blueprint.layout.names,
+            solution.coef,
+            root.inverse,
+            math.sqrt(solution.rss / df) if df else math.nan,
+            df,
+            root.kept,
+            solution.null_direction(weight),
+        )
+        estimates, remarks = covariance.apply(classical, sample, partial(_residuals, solution.coef))
+        if solution.rss == 0:
+            cause = "The fit is perfect" if df else "There are as many coefficients as rows"
+            remarks += (f"{cause}, which leaves no noise to test against.",)
+            warn(remarks[-1])
+        constant = constant_direction(rows, root)
+        return LinearFit(
+            self,
+            estimates,
+            solution,
+            constant,
+            log_weights,
+            options=covariance.options,
+            remarks=remarks,
+        )
+
+
+def _log_weights(rows: Rows) -> float:
+    return 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
+
+
+def _residuals(coef: Array, rows: Rows) -> Rows:
+    fitted = rows.linear_predictor(coef)
+    return replace(rows, response=np.subtract(rows.response, fitted, out=fitted), offset=None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearFit(CoefficientFit):
+    """A least-squares fit.
+
+    `constant` is the direction of a column of ones among the solution's effects, if the model
+    spans one, and `log_weights` is the sum of the weights' logarithms.
+    """
+
+    solution: Solution
+    constant: Array | None
+    log_weights: float
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the covariance is a sandwich."""
+        return "cov_type" in self.options
+
+    @property
+    def rss(self) -> float:
+        """The (weighted) sum of squared residuals."""
+        return self.solution.rss
+
+    @cached_property
+    def ess(self) -> float:
+        """The sum of squares that the model explains, around the mean if it spans a constant."""
+        effects = explained = self.solution.effects
+        if (ones := self.constant) is not None:
+            explained = effects - ones * (ones @ effects / (ones @ ones))
+        squares = float(explained @ explained)
+        is_noise = squares <= (8 * math.ulp(1.0)) ** 2 * float(effects @ effects)
+        return 0.0 if is_noise or not self.df_model else squares
+
+    @property
+    def tss(self) -> float:
+        """The total sum of squares."""
+        return self.ess + self.rss
+
+    @property
+    def df_model(self) -> int:
+        """The number of coefficients estimated, besides the constant."""
+        return self.rank - (self.constant is not None)
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return math.sqrt(_ratio(self.rss, self.df_resid))
+
+    @property
+    def rmse(self) -> float:
+        """The root of the mean squared residual, with divisor n."""
+        return math.sqrt(self.rss / self.nobs)
+
+    @property
+    def rsquared(self) -> float:
+        """The share of the total sum of squares that the model explains."""
+        return _ratio(self.ess, self.tss)
+
+    @property
+    def rsquared_adj(self) -> float:
+        """R² charged for each coefficient: it falls when a term explains less than noise would."""
+        return 1 - (1 - self.rsquared) * _ratio(self.df_model + self.df_resid, self.df_resid)
+
+    @cached_property
+    def fvalue(self) -> float:
+        """The F statistic for all the coefficients besides the constant."""
+        if not self.is_robust:
+            return _ratio(_ratio(self.ess, self.df_model), self.sigma**2)
+        null = np.zeros((self.rank, 0)) if self.constant is None else self.constant[:, None]
+        return self.f_statistic(hypotheses.beyond(null, self.test_vectors))
+
+    @property
+    def f_pvalue(self) -> float:
+        """The p-value of `fvalue`."""
+        return float(f_p_value(self.fvalue, self.df_model, self.estimates.df))
+
+    @property
+    def llf(self) -> float:
+        """The Gaussian log-likelihood."""
+        if self.rss == 0:
+            return math.inf
+        return (self.log_weights - self.nobs * (math.log(2 * math.pi * self.rmse**2) + 1)) / 2
+
+    @property
+    def n_parameters(self) -> int:
+        """The coefficients and the variance."""
+        return self.rank + 1
+
+    @property
+    def test_vectors(self) -> Array:
+        """The effects as a column, then for a robust fit the root of their covariance."""
+        effects, own = self.solution.effects[:, None], self.estimates
+        if not self.is_robust:
+            return effects
+        return np.hstack((effects, own.scale * self.solution.root.matrix @ own.root))
+
+    def f_statistic(self, coordinates: Array) -> float:
+        """F for a hypothesis, given the coordinates of the `test_vectors` in its subspace."""
+        effects, df = coordinates[:, 0], len(coordinates)
+        if self.is_robust:
+            return _ratio(hypotheses.wald(effects, coordinates[:, 1:]), df)
+        return _ratio(_ratio(float(effects @ effects), df), self.sigma**2)
+
+    @cached_property
+    def residual_quartiles(self) -> list[float]:
+        """The minimum, quartiles and maximum of the weighted residuals."""
+
+        def weighted(rows: Rows) -> Array:
+            resid = _residuals(self.solution.coef, rows).response
+            return resid if rows.weights is None else resid * np.sqrt(rows.weights)
+
+        return self.sample.quartiles(weighted) if self.rss else [0.0] * 5
+
+    def _mean(self, observations: Observations) -> Array:
+        return self.estimates.linear_predictor(observations.rows)
+
+    def _interval(
+        self, observations: Observations, interval: str, alpha: float
+    ) -> tuple[Array, Array, Array, Array]:
+        rows = observations.rows
+        fitted, se = self.estimates.predictor_and_se(rows)
+        spread = se
+        if interval == "prediction":
+            with np.errstate(divide="ignore"):
+                spread = np.sqrt(se**2 + self.sigma**2 / rows.weigh(np.ones(1)))
+        margin = t_critical(alpha, self.estimates.df) * spread
+        return fitted, se, fitted - margin, fitted + margin
+
+    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+        rows, fitted = observations.rows, self._mean(observations)
+        resid, hat = rows.response - fitted, leverage(rows, self.solution.root.inverse)
+        scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
+        measures = influence(scaled, hat, self.rss, self.df_resid, self.rank)
+        return {"fitted": fitted, "resid": resid, **measures}
+
+    def _figures(self) -> dict[str, Any]:
+        names = ("rsquared", "rsquared_adj", "sigma", "rmse", "rss", "fvalue", "f_pvalue")
+        return {name: getattr(self, name) for name in names} | super()._figures()
+
+    def _summary_blocks(self) -> list[Block]:
+        title = "Residuals:" if self.blueprint.weights is None else "Weighted Residuals:"
+        sigma = format_number(float(f"{self.sigma:.4g}"))
+        lines = [f"Residual standard error: {sigma} on {self.df_resid} degrees of freedom"]
+        if self.df_model:
+            r2, adjusted, f = map(_four_digits, (self.rsquared, self.rsquared_adj, self.fvalue))
+            lines += [
+                f"Multiple R-squared:  {r2},\tAdjusted R-squared:  {adjusted}",
+                f"F-statistic: {f} on {self.df_model} and {self.estimates.df} DF,  "
+                f"p-value: {format_p_value(self.f_pvalue)}",
+            ]
+        residuals = quantile_table(self.residual_quartiles, title=title)
+        return [residuals, self.estimates.table(), Text(lines)]
+
+
+def _ratio(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator else math.nan
+
+
+def _four_digits(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:.4g}"

@@ -1,0 +1,87 @@
+"""Back ends by name, and the choice of one from the formula and its response."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from formulae.backends.base import Model
+from formulae.backends.linear import ols, wls
+from formulae.design.sample import response_of
+from formulae.errors import FormulaError, check_choice
+from formulae.formula.parser import parse_formula
+from formulae.formula.syntax import called_name
+from formulae.formula.terms import SMOOTHS
+
+BACKENDS: dict[str, Callable[..., Model]] = {
+    "ols": ols,
+    "wls": wls,
+}
+
+
+def register_backend(name: str, constructor: Callable[..., Model]) -> None:
+    """Make a back end known to `fit`.
+
+    Parameters
+    ----------
+    name : str
+    constructor : callable
+        Takes a formula, the data and options by keyword, and returns a model with a `fit` method.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> def as_written(formula, data):
+    ...     return fm.ols(formula, data, hierarchy="off")
+    >>> fm.register_backend("as_written", as_written)
+    >>> fm.fit("mpg ~ wt:hp", fm.datasets.load("mtcars"), "as_written").terms
+    ['wt:hp']
+    """
+    BACKENDS[name] = constructor
+
+
+def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> Any:
+    """Make a model and fit it, in one call.
+
+    Parameters
+    ----------
+    formula, data
+        As for `ols`.
+    backend : str, optional
+        The name of a back end. By default it is `gam` if the formula has a smooth term, and else
+        `ols` for a numeric response, `logit` for two classes and `mnlogit` for more.
+    **options
+        Those of the back end and of its `fit` method. Any other is a `TypeError`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fm.fit("mpg ~ wt", fm.datasets.load("mtcars"), cov_type="HC3").bse.round(3).tolist()
+    [2.427, 0.738]
+    """
+    reason = None
+    if backend is None:
+        backend, reason, implied = _choose(formula, data, options.get("functions"))
+        options = implied | options
+    check_choice("backend", backend, BACKENDS)
+    constructor = BACKENDS[backend]
+    parameters = inspect.signature(constructor).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    own = {name: options.pop(name) for name in list(options) if takes_all or name in parameters}
+    model = constructor(formula, data, **own)
+    if reason is not None:
+        model = model.on(model.sample.noting(f"Fitted by {backend}, since {reason}."))
+    return model.fit(**options)
+
+
+def _choose(formula: str, data: Any, functions: Any) -> tuple[str, str, dict[str, Any]]:
+    """A back end, the reason for it, and the options that the response implies."""
+    left, right = parse_formula(formula)
+    if left is None:
+        raise FormulaError('With no response, name a back end: backend="kmeans" or "hclust".')
+    response = response_of(formula, data, functions)
+    classes = 2 if response.width == 2 else len(response.levels or ())
+    if any(called_name(node) in SMOOTHS for node in right.walk()):
+        return "gam", "the formula has a smooth term", {"family": "binomial"} if classes else {}
+    if not classes:
+        return "ols", "the response is numeric", {}
+    return "mnlogit" if classes > 2 else "logit", f"the response has {classes} classes", {}

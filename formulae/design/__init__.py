@@ -1,0 +1,1 @@
+"""Learns a blueprint from terms and data, and replays it on any rows."""

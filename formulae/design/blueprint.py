@@ -1,0 +1,184 @@
+"""The blueprint: all that was learned from a model's rows, and its replay on any rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from formulae.design.expressions import Expression, Run, present
+from formulae.design.frame import Frame
+from formulae.design.layout import Layout
+from formulae.design.observations import Observations
+from formulae.design.program import (
+    GIVEN_WEIGHTS,
+    Program,
+    columns_read,
+    missing_rows,
+    weights_of,
+)
+from formulae.design.scope import Scope
+from formulae.design.values import as_factor, as_numbers, extent, take
+from formulae.design.variables import Encoded, Variable
+from formulae.errors import DataError, ExtrapolationWarning, check_choice, listing, warn
+from formulae.formula.syntax import quote
+from formulae.formula.terms import Formula
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.rows import Rows
+
+FAR = 0.5  # how far beyond a column's range, as a share of that range, draws a warning
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """Plain data that turns rows into a design.
+
+    `weights` is the text of their expression, `columns` are those that the model reads, and
+    `ranges` holds the extent of each numeric column that a predictor reads.
+    """
+
+    formula: Formula
+    response: Variable | None
+    variables: dict[str, Variable]
+    weights: str | None
+    scope: Scope
+    columns: tuple[str, ...]
+    ranges: dict[str, tuple[float, float]]
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The design's columns."""
+        return Layout.of(self.formula, self.variables)
+
+    @cached_property
+    def program(self) -> Program:
+        """The expressions, with their statistics frozen."""
+        return Program.bind(self.formula, self.weights, frozenset(self.columns), self.scope)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def run(self, frame: Frame) -> Run:
+        """A run on a frame that leaves the blueprint as it is."""
+        return Run(frame, dict(self.scope.learned), set(self.scope.row_bound))
+
+    def assemble(
+        self,
+        run: Run,
+        kept: IntArray | None,
+        values: dict[str, Encoded],
+        weights: Array | None,
+        program: Program,
+    ) -> Observations:
+        """Observations from their variables' values, which may include the response's."""
+        count = run.count(kept)
+        label = None if self.response is None else self.response.label
+        response = values[label] if label in values else np.broadcast_to(np.nan, count)
+        design, offset = self.layout.design(values, count), program.offset(run, kept)
+        rows = Rows(design, response.astype(float, copy=False), weights, offset)
+        return Observations(run.frame, kept, values, rows)
+
+    def observe(self, frame: Frame, kept: IntArray | None) -> Observations:
+        """Replay on rows that the model was learned from, with their response and weights."""
+        run, program = self.run(frame), self.program
+        values = {
+            x: self.variables[x].encode(e.value(run, kept)) for x, e in program.variables.items()
+        }
+        if self.response is not None and program.response is not None:
+            values[self.response.label] = self.response.encode(program.response.value(run, kept))
+        weights = None if program.weights is None else weights_of(program.weights, run, kept)
+        return self.assemble(run, kept, values, weights, program)
+
+    def replay(
+        self, frame: Frame, unseen: str = "raise", weights: Any = None, *, weighted: bool = False
+    ) -> Observations:
+        """Replay on new rows, keeping those that have every predictor.
+
+        If `weighted`, the rows get the given `weights`, or else the model's own expression.
+        """
+        check_choice("unseen", unseen, ("raise", "nan"))
+        program = self.program
+        parts = (part.node.text for x in program.predictors for part in x.walk())
+        if bound := next((text for text in parts if text in self.scope.row_bound), None):
+            raise DataError(
+                f"`{bound}` depends on other rows than its own, so it cannot be replayed on new "
+                "rows. Compute it as a column first, or use a transform such as scale()."
+            )
+        run = self.run(frame)
+        kept = present(missing_rows(program.predictors, run))
+        values = {label: self._encode(label, run, kept, unseen) for label in program.variables}
+        unknown = [values[x] < 0 for x, v in self.variables.items() if v.levels is not None]
+        if unseen == "nan" and np.any(unknown):
+            known = np.flatnonzero(~np.any(unknown, axis=0))
+            values = {label: value[known] for label, value in values.items()}
+            kept = known if kept is None else kept[known]
+        new_weights = self._new_weights(frame, kept, weights) if weighted else None
+        found = self.assemble(run, kept, values, new_weights, program)
+        return Observations(frame, kept, values, found.rows, self._extrapolated(frame, kept))
+
+    def extra(self, frame: Frame, given: Any, option: str) -> tuple[Expression, Run]:
+        """Bind a per-row option: a column's name, an expression, an array or a Series."""
+        frame, text = with_option(frame, given, option)
+        scope = self.scope.reopened()
+        bare = Formula(text, None, False, ())
+        expression = Program.bind(bare, text, frame, scope, frame.hint).weights
+        assert expression is not None
+        return expression, Run(frame, scope.learned, scope.row_bound)
+
+    def _encode(self, label: str, run: Run, kept: IntArray | None, unseen: str) -> Encoded:
+        variable = self.variables[label]
+        if run.count(kept) == 0:  # an empty column has no telling what kind it is
+            shape = (0,) if variable.width is None else (0, variable.width)
+            return np.zeros(shape, float if variable.levels is None else int)
+        value = self.program.variables[label].value(run, kept)
+        encoded = variable.encode(value)
+        if variable.levels is None:
+            run.check_finite(encoded, kept, label)
+        elif unseen == "raise" and encoded.min() < 0:
+            factor = as_factor(value, label)
+            strays = [factor.levels[code] for code in np.unique(factor.codes[encoded < 0])]
+            raise DataError(
+                f"`{label}` has a level that the fit has not seen: {listing(map(repr, strays))}. "
+                f"The fit knows {listing(map(repr, variable.levels))}. For NaN on such rows, "
+                'pass unseen="nan".'
+            )
+        return encoded
+
+    def _new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:
+        expression, run = self.program.weights, self.run(frame)
+        if given is not None:
+            scalar = np.ndim(given) == 0 and not isinstance(given, str)
+            given = np.full(len(frame), given) if scalar else given
+            expression, run = self.extra(frame, given, "weights")
+        elif expression is None:
+            return None
+        elif absent := [name for name in columns_read([expression]) if name not in frame]:
+            lack = "" if GIVEN_WEIGHTS in absent else f" or the column {listing(absent)}"
+            raise DataError(f"After a weighted fit, a prediction interval needs weights={lack}.")
+        weights, rows = np.full(len(frame), np.nan), present(expression.missing(run))
+        weights[slice(None) if rows is None else rows] = weights_of(expression, run, rows)
+        return take(weights, kept)  # type: ignore[no-any-return]
+
+    def _extrapolated(self, frame: Frame, kept: IntArray | None) -> BoolArray:
+        outside = np.zeros(len(frame if kept is None else kept), bool)
+        for name, (low, high) in self.ranges.items() if len(outside) else ():
+            values = as_numbers(take(frame[name].value, kept), name)
+            least, greatest = frame[name].extent if kept is None else extent(values)
+            if least >= low and greatest <= high:
+                continue
+            outside |= (values < low) | (values > high)
+            beyond = np.fmax(low - values, values - high)
+            if np.nanmax(beyond, initial=0) > FAR * (high - low):
+                warn(
+                    f"`{name}` = {values[np.nanargmax(beyond)]:.6g} lies far outside the range "
+                    f"that the model was fitted on, {low:.6g} to {high:.6g}.",
+                    ExtrapolationWarning,
+                )
+        return outside
+
+
+def with_option(frame: Frame, given: Any, option: str) -> tuple[Frame, str]:
+    """A frame on which a per-row option is an expression, and that expression's text."""
+    if not isinstance(given, str):
+        return frame.with_vector(f"({option})", given, option), f"`({option})`"
+    return frame, quote(given) if given in frame else given

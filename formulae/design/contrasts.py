@@ -1,0 +1,106 @@
+"""How a factor's levels become columns."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulae.errors import DataError, listing
+from formulae.numerics.design import Coding
+
+MOST_CONTRAST_LEVELS = 5_000  # other contrasts than dummies need a dense matrix
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A coding scheme by its name in patsy, with the level that it leaves out, if chosen."""
+
+    kind: str = "Treatment"
+    baseline: Any = None
+    scores: tuple[float, ...] | None = None
+
+    def left_out(self, levels: Sequence[Any], name: str) -> int:
+        """The position of the level that gets no column of its own."""
+        if self.baseline is None:
+            return 0 if self.kind == "Treatment" else len(levels) - 1
+        for candidates, wanted in ((levels, self.baseline), (labels(levels), str(self.baseline))):
+            if wanted in candidates:
+                return candidates.index(wanted)
+        raise DataError(
+            f"The baseline {self.baseline!r} of `{name}` is not among the levels of the rows used: "
+            f"{listing(map(repr, levels))}."
+        )
+
+    def code(self, levels: Sequence[Any], name: str, *, full: bool) -> tuple[Coding, list[str]]:
+        """The coding, and each column's suffix. A `full` coding has a dummy for every level."""
+        count, names, left_out = len(levels), labels(levels), self.left_out(levels, name)
+        if full:
+            return Coding(count, np.arange(count)), [f"[{label}]" for label in names]
+        if self.kind == "Treatment" or count == 1:
+            kept = [level for level in range(count) if level != left_out]
+            return Coding(count, np.array(kept, int)), [f"[T.{names[level]}]" for level in kept]
+        if count > MOST_CONTRAST_LEVELS:
+            raise DataError(
+                f"`{name}` has {count:,} levels; the limit for {self.kind} contrasts is "
+                f"{MOST_CONTRAST_LEVELS:,}. Use dummies."
+            )
+        if self.scores is not None and len(self.scores) != count:
+            raise DataError(f"`{name}` has {count} levels but {len(self.scores)} scores.")
+        import patsy
+
+        options: dict[str, Any] = {
+            "Sum": {"omit": names[left_out]},
+            "Poly": {"scores": self.scores},
+        }
+        scheme = getattr(patsy, self.kind)(**options.get(self.kind, {}))
+        coded = scheme.code_without_intercept(names)
+        return Coding(count, np.asarray(coded.matrix, float)), list(coded.column_suffixes)
+
+
+def labels(levels: Sequence[Any]) -> list[str]:
+    """Levels as tables show them."""
+    return [
+        str(level).removesuffix(" 00:00:00") if isinstance(level, dt.date) else str(level)
+        for level in levels
+    ]
+
+
+def treatment(reference: Any = None) -> Contrast:
+    """Dummies against a baseline, by default the first level."""
+    return Contrast("Treatment", reference)
+
+
+def sum_to_zero(omit: Any = None) -> Contrast:
+    """Deviations from the mean of the levels."""
+    return Contrast("Sum", omit)
+
+
+def polynomial(scores: Sequence[float] | None = None) -> Contrast:
+    """Orthogonal polynomials over the levels, equally spaced unless scored."""
+    return Contrast("Poly", scores=None if scores is None else tuple(map(float, scores)))
+
+
+def helmert() -> Contrast:
+    """Each level against the mean of those before it."""
+    return Contrast("Helmert")
+
+
+def difference() -> Contrast:
+    """Each level against the one before it."""
+    return Contrast("Diff")
+
+
+CONTRASTS = {
+    "Treatment": treatment,
+    "Sum": sum_to_zero,
+    "Poly": polynomial,
+    "Helmert": helmert,
+    "Diff": difference,
+    "contr.treatment": treatment,
+    "contr.sum": sum_to_zero,
+    "contr.poly": polynomial,
+    "contr.helmert": helmert,
+    "contr.sdif": difference,
+}

@@ -1,0 +1,238 @@
+"""Expressions whose names have been resolved, and how they are evaluated on a frame.
+
+Each answers two questions. `missing` asks which rows of the frame it has no value for; a model
+keeps the rows on which nothing is missing. `value` then computes it on such rows, learning any
+statistic or transform from the kept rows alone.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.design.distribution import Distribution
+from formulae.design.frame import Frame
+from formulae.design.values import Column, Factor, Value, any_of, as_numbers, as_series, take
+from formulae.errors import DataError, FormulaError
+from formulae.formula.syntax import Node
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+
+
+@dataclass(eq=False)
+class Run:
+    """One evaluation on one frame. `kept` are the positions of the rows to learn from.
+
+    `learned` holds each statistic and transform by its text, and `row_bound` the calls whose
+    value for a row depends on other rows.
+    """
+
+    frame: Frame
+    learned: dict[str, Any]
+    row_bound: set[str]
+    kept: IntArray | None = None
+    results: dict[str, Column] = field(default_factory=dict)
+
+    def count(self, rows: IntArray | None) -> int:
+        """The number of rows in a selection."""
+        return len(self.frame if rows is None else rows)
+
+    def teaching_rows(self, missing: BoolArray | None) -> IntArray | None:
+        """The kept rows, less those where something is missing."""
+        if missing is None or self.kept is None:
+            return self.kept if missing is None else present(missing)
+        return self.kept[~missing[self.kept]]
+
+    def check_finite(self, values: Array, rows: IntArray | None, label: str) -> None:
+        """Refuse an infinity, or a NaN that arithmetic has made."""
+        if np.isfinite(values).all():
+            return
+        place = np.argwhere(~np.isfinite(values))[0]
+        row = self.frame.label(place[0] if rows is None else rows[place[0]])
+        what = "not a number" if np.isnan(values[tuple(place)]) else "infinite"
+        raise DataError(
+            f"`{label}` is {what} in row {row}. Mend or drop such rows, or use a transform that "
+            "is defined on them."
+        )
+
+
+def present(missing: BoolArray | None) -> IntArray | None:
+    """The positions of the rows that are not missing; None for all."""
+    return None if missing is None else np.flatnonzero(~missing)
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """A node of the `source` text, resolved. `is_column` says that it has a value for each row."""
+
+    node: Node
+    source: str
+    is_column: bool
+    function: Any = None
+    arguments: tuple["Expression", ...] = ()
+    keywords: dict[str, "Expression"] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> tuple["Expression", ...]:
+        """The arguments, by position or keyword."""
+        return *self.arguments, *self.keywords.values()
+
+    def walk(self) -> Iterator["Expression"]:
+        """The expressions inside this one, then itself."""
+        for part in self.inputs:
+            yield from part.walk()
+        yield self
+
+    def missing(self, run: Run) -> BoolArray | None:
+        """The rows without a value: by default, those where an input has none."""
+        return any_of(*[part.missing(run) for part in self.inputs])
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        """The value on some rows, none of them missing."""
+        raise NotImplementedError
+
+    def numbers(self, run: Run, rows: IntArray | None) -> Any:
+        """The value in float64."""
+        return as_numbers(self.value(run, rows), self.node.text)
+
+    def call(self, function: Callable[..., Any], get: Callable[["Expression"], Any]) -> Any:
+        """Call a function on what `get` makes of each input, blaming this node for a failure."""
+        try:
+            keywords = {key: get(part) for key, part in self.keywords.items()}
+            return function(*[get(part) for part in self.arguments], **keywords)
+        except (FormulaError, DataError):
+            raise
+        except Exception as error:
+            problem = f"`{self.node.text}` cannot be evaluated: {str(error).rstrip('.')}."
+            raise FormulaError.at(self.source, self.node.span, problem) from error
+
+
+class Constant(Expression):
+    """A literal, a value from the caller's scope or a frozen statistic, held as `function`."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return self.function
+
+
+class Read(Expression):
+    """The column named by `function`."""
+
+    def column(self, run: Run) -> Column:
+        """The whole column."""
+        if self.function not in run.frame:
+            hint = run.frame.hint(self.function)
+            raise DataError(f"The model needs a column `{self.function}`. {hint}")
+        return run.frame[self.function]
+
+    def missing(self, run: Run) -> BoolArray | None:
+        return self.column(run).missing
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return take(self.column(run).value, rows)
+
+
+class Apply(Expression):
+    """One of our own functions, which goes row by row and takes values as they are."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return self.call(self.function, lambda part: part.value(run, rows))
+
+
+class Arithmetic(Expression):
+    """An elementwise function of numbers, in float64."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        def operand(part: Expression) -> Any:
+            if not part.is_column and part.value(run, rows) is None:
+                return None
+            numbers = part.numbers(run, rows)
+            if self.is_column and not part.is_column and np.ndim(numbers):
+                raise ValueError(f"`{part.node.text}` is not a column of the data; add it there")
+            return numbers
+
+        with np.errstate(all="ignore"):
+            result = self.call(self.function, operand)
+        if self.is_column or np.ndim(result):
+            return result
+        return int(result) if float(result).is_integer() and abs(result) < 2**53 else float(result)
+
+
+class Comparison(Expression):
+    """A comparison of two values, which may be text or dates."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        values = {part: part.value(run, rows) for part in self.inputs}
+        by_level = any(isinstance(value, Factor) and value.declared for value in values.values())
+        by_text = all(isinstance(value, str | Factor | pd.Series) for value in values.values())
+
+        def operand(part: Expression) -> Any:
+            value = values[part]
+            if by_level or by_text:
+                return as_series(value) if part.is_column else value
+            numbers = as_numbers(value, part.node.text)
+            if part.is_column:
+                run.check_finite(np.where(np.isnan(numbers), numbers, 0), rows, part.node.text)
+            elif np.ndim(numbers):
+                raise ValueError("to test against a list, use .isin([...])")
+            return numbers
+
+        return np.asarray(self.call(self.function, operand), bool)
+
+
+class Learner(Expression):
+    """An expression that learns from the distributions of its columns on the kept rows."""
+
+    def lesson(self, run: Run, part: Expression) -> Any:
+        """What an input teaches: a numeric column's distribution, or else its value."""
+        rows = run.teaching_rows(Expression.missing(self, run))
+        value = part.value(run, rows)
+        if not part.is_column or (isinstance(value, Factor) and part not in self.arguments):
+            return value
+        numbers = as_numbers(value, part.node.text)
+        run.check_finite(numbers, rows, part.node.text)
+        if numbers.ndim > 1 or not len(numbers):
+            raise ValueError(f"`{part.node.text}` must be one column, with some values")
+        return Distribution(numbers)
+
+    def learn(self, run: Run, lesson: Callable[[Expression], Any] | None = None) -> Any:
+        """What was learned, learning it now if need be."""
+        if self.node.text not in run.learned:
+            teacher = getattr(self.function, "learn", self.function)
+            with np.errstate(all="ignore"):
+                learned = self.call(teacher, lesson or (lambda part: self.lesson(run, part)))
+            run.learned[self.node.text] = learned
+        return run.learned[self.node.text]
+
+
+class Statistic(Learner):
+    """A number computed from a column, such as its mean, and frozen at the fit."""
+
+    def missing(self, run: Run) -> None:
+        return None
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return self.learn(run)
+
+
+class Transform(Learner):
+    """A transform: `function.learn` once, then the result's `apply` on the columns."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        state = self.learn(run)
+
+        def column(part: Expression) -> Any:
+            if part not in self.arguments:
+                return part.value(run, rows)
+            numbers = part.numbers(run, rows)
+            run.check_finite(numbers, rows, part.node.text)
+            return numbers
+
+        columns = Expression(
+            self.node,
+            self.source,
+            True,
+            arguments=tuple(part for part in self.arguments if part.is_column),
+            keywords={key: part for key, part in self.keywords.items() if part.is_column},
+        )
+        return columns.call(state.apply, column)

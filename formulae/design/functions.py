@@ -1,0 +1,220 @@
+"""The functions, methods and constants that a formula knows without being told.
+
+Nothing here can reach outside the data, so a formula that uses only these is safe to run.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.design.contrasts import CONTRASTS, Contrast
+from formulae.design.distribution import Distribution
+from formulae.design.expressions import Apply, Arithmetic, Expression, Statistic, Transform
+from formulae.design.foreign import Filler, Method, Window
+from formulae.design.splines import BSpline, CubicSpline, CyclicSpline, NaturalSpline
+from formulae.design.transforms import Center, Cut, Poly, Scale, Standardize
+from formulae.design.values import Factor, Value, as_factor
+from formulae.errors import listing
+from formulae.numerics.arrays import Array
+
+Entry = tuple[type[Expression], Any]
+
+
+def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any = None) -> Factor:
+    """`C(x)`: x as a factor, with a choice of contrasts, of the levels' order and of a baseline."""
+    scheme = contrast() if contrast in CONTRASTS.values() else contrast or Contrast()
+    if not isinstance(scheme, Contrast):
+        raise TypeError("the contrast must be Treatment, Sum, Helmert, Poly or Diff")
+    if baseline is not None:
+        if scheme.kind not in ("Treatment", "Sum"):
+            raise ValueError(f"{scheme.kind} contrasts have no baseline; order the levels=")
+        scheme = replace(scheme, baseline=baseline)
+    found = as_factor(x, "x")
+    if levels is None:
+        return replace(found, declared=True, contrast=scheme)
+    order = {level: place for place, level in enumerate(np.asarray(levels, object).tolist())}
+    if len(order) < len(levels):
+        raise ValueError("levels= names a level twice")
+    codes = np.array([order.get(level, -1) for level in found.levels], int)[found.codes]
+    if strays := [found.levels[code] for code in np.unique(found.codes[codes < 0])]:
+        raise ValueError(f"levels= lacks {listing(map(repr, strays))}")
+    return Factor(codes, list(order), ordered=True, declared=True, contrast=scheme)
+
+
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    chosen = np.where(condition.fillna(False).astype(bool), yes, no)
+    return pd.Series(chosen).where(condition.notna())
+
+
+def _quantile(x: Distribution, q: float | Sequence[float] = 0.5) -> Any:
+    if not 0 <= np.min(q) <= np.max(q) <= 1:
+        raise ValueError("a quantile must lie between 0 and 1")
+    return x.quantiles(np.ravel(q)).reshape(np.shape(q)).tolist()
+
+
+def _statistics(ddof: int) -> dict[str, Callable[..., Any]]:
+    return {
+        "mean": lambda x: x.mean,
+        "sum": lambda x: x.mean * x.count,
+        "count": lambda x: x.count,
+        "var": lambda x, *, ddof=ddof: x.variance(ddof),
+        "std": lambda x, *, ddof=ddof: x.variance(ddof) ** 0.5,
+        "min": lambda x: x.extent[0],
+        "max": lambda x: x.extent[1],
+        "median": lambda x: _quantile(x, 0.5),
+        "quantile": _quantile,
+        "percentile": lambda x, q: _quantile(x, np.divide(q, 100)),
+    }
+
+
+def _round(x: Array, decimals: float = 0) -> Array:
+    return np.round(x, int(decimals))
+
+
+def _linspace(start: float, stop: float, num: int) -> Array:
+    if num > 10_000:
+        raise ValueError("more than 10,000 points")
+    return np.linspace(start, stop, num)
+
+
+def _entries(kind: type[Expression], functions: dict[str, Any]) -> dict[str, Entry]:
+    return {name: (kind, function) for name, function in functions.items()}
+
+
+def _elementwise(function: np.ufunc) -> Callable[..., Any]:
+    """A ufunc without its `out` argument, which would write into the data."""
+
+    def call(*operands: Any) -> Any:
+        if len(operands) != function.nin:
+            raise TypeError(f"it takes {function.nin} argument{'s' * (function.nin > 1)}")
+        return function(*operands)
+
+    return call
+
+
+_UFUNCS = {
+    name: _elementwise(function)
+    for name, function in vars(np).items()
+    if isinstance(function, np.ufunc) and function.nout == 1 and function.signature is None
+}
+_NUMPY = {
+    **_entries(Arithmetic, _UFUNCS),
+    **_entries(Arithmetic, {"round": _round, "clip": lambda x, low, high: x.clip(low, high)}),
+    **_entries(Filler, {"where": _where, "isnan": pd.isna, "isfinite": _UFUNCS["isfinite"]}),
+    **_entries(Statistic, _statistics(ddof=0)),
+    **_entries(Apply, {"linspace": _linspace}),
+}
+
+FUNCTIONS: dict[str, Entry] = {
+    **{f"{prefix}{name}": _NUMPY[name] for name in _NUMPY for prefix in ("", "np.", "numpy.")},
+    **_entries(Statistic, _statistics(ddof=1) | {"sd": lambda x: x.variance() ** 0.5}),
+    **_entries(Filler, {"ifelse": _where, "is.na": pd.isna}),
+    **_entries(Arithmetic, {"offset": lambda x: x, "cbind": lambda *xs: np.stack(xs).T}),
+    **_entries(Arithmetic, {"pmin": _UFUNCS["minimum"], "pmax": _UFUNCS["maximum"]}),
+    **_entries(Apply, {"I": lambda x: x, "c": lambda *items: list(items), **CONTRASTS}),
+    **_entries(Apply, dict.fromkeys(["C", "factor", "as.factor"], factor)),
+    **_entries(
+        Transform,
+        {
+            "center": Center,
+            "scale": Scale,
+            "standardize": Standardize,
+            "poly": Poly,
+            "cut": Cut,
+            "bs": BSpline,
+            "ns": NaturalSpline,
+            "cr": CubicSpline,
+            "cc": CyclicSpline,
+        },
+    ),
+}
+
+CONSTANTS: dict[str, Any] = {
+    "True": True,
+    "TRUE": True,
+    "False": False,
+    "FALSE": False,
+    "None": None,
+    "pi": np.pi,
+    "np.pi": np.pi,
+    "np.e": np.e,
+    "np.nan": np.nan,
+    **dict.fromkeys(["inf", "Inf", "np.inf"], np.inf),
+    "float": float,
+    "int": int,
+    "str": str,
+    "bool": bool,
+    **CONTRASTS,
+}
+
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "&": np.logical_and,
+    "|": np.logical_or,
+}
+PREFIXES = {"+": operator.pos, "-": operator.neg, "!": np.logical_not, "~": np.logical_not}
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+STATISTIC_METHODS = _statistics(ddof=1)
+ACCESSORS = ("dt", "str")
+WINDOW_OPENERS = ("rolling", "expanding", "ewm", "groupby")
+SERIES_METHODS: dict[str, type[Method]] = {
+    **dict.fromkeys(
+        ["abs", "astype", "between", "clip", "isin", "map", "replace", "round"], Method
+    ),
+    **dict.fromkeys(["fillna", "isna", "isnull", "notna", "notnull", "where", "mask"], Filler),
+    **dict.fromkeys(["shift", "diff", "pct_change", "rank", "ffill", "bfill"], Window),
+    **dict.fromkeys(["interpolate", "cumsum", "cumprod", "cummin", "cummax"], Window),
+}
+
+
+def register_transform(name: str, transform: type) -> None:
+    """Let formulas call a transform that learns from the fit's rows and is replayed on new ones.
+
+    Parameters
+    ----------
+    name : str
+        What formulas call it.
+    transform : class
+        Its classmethod `learn` takes the call's arguments, each column as a `Distribution`, and
+        returns an instance. That instance's `apply` takes the columns as arrays and returns a
+        vector or a matrix.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True)
+    ... class OfLargest:
+    ...     largest: float
+    ...     @classmethod
+    ...     def learn(cls, x):
+    ...         return cls(x.extent[1])
+    ...     def apply(self, x):
+    ...         return x / self.largest
+    >>> fm.register_transform("of_largest", OfLargest)
+    >>> matrix = fm.design_matrix("~ 0 + of_largest(x)", {"x": [1, 4]})
+    >>> matrix.replay({"x": [2]}).frame
+       of_largest(x)
+    0            0.5
+    """
+    if not (hasattr(transform, "learn") and hasattr(transform, "apply")):
+        raise TypeError("A transform is a class with a classmethod `learn` and a method `apply`.")
+    FUNCTIONS[name] = (Transform, transform)

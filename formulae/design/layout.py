@@ -1,0 +1,176 @@
+"""Which columns a formula's terms get.
+
+In a term, a factor needs a dummy for every level (it is *full*) only if the model lacks the term
+without that factor; otherwise it is *reduced* to contrasts. A term may need several *pieces*, each
+with its own choice, to span what it should and no more. patsy makes those choices.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from formulae.design.variables import MOST_COLUMNS, Encoded, Variable
+from formulae.errors import DataError
+from formulae.formula.terms import Formula, Term
+from formulae.numerics.arrays import IntArray
+from formulae.numerics.design import Coding, Design, Strip
+
+INTERCEPT = "Intercept"
+MOST_CROSSED_FACTORS = 10
+
+_CONSTANT = Term.of([])
+_Choice = dict[str, bool]  # the factors of a piece, and whether each is full
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Columns of a term that are products of `numbers` and of the codings of `factors`.
+
+    `columns` has a row for each product of numbers, and an entry for each coded column.
+    """
+
+    term: Term
+    numbers: tuple[Variable, ...]
+    factors: tuple[tuple[Variable, Coding], ...]
+    full: frozenset[str]
+    columns: IntArray
+
+    def strips(self, values: Mapping[str, Encoded]) -> list[Strip]:
+        """The piece's columns on some rows."""
+        cells = coding = None
+        for variable, own in self.factors:
+            codes = values[variable.label]
+            if coding is None:
+                cells, coding = codes, own
+            else:
+                cells = np.multiply(codes, coding.n_cells, dtype=np.intp) + cells
+                coding = coding.cross(own)
+        vectors = [
+            [values[variable.label]] if variable.width is None else values[variable.label].T
+            for variable in self.numbers
+        ]
+        return [
+            Strip(columns, numbers, cells, coding)
+            for columns, numbers in zip(self.columns, product(*vectors), strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The design's column names, the columns of each term by its label, and their pieces."""
+
+    names: tuple[str, ...]
+    columns: dict[str, IntArray]
+    pieces: tuple[Piece, ...]
+
+    @classmethod
+    def of(cls, formula: Formula, variables: Mapping[str, Variable]) -> "Layout":
+        """Lay out a formula whose variables are known."""
+        names, columns, pieces = list[str](), dict[str, IntArray](), list[Piece]()
+        order = {node.text: place for place, node in enumerate(formula.variables)}
+        terms = (_CONSTANT, *formula.terms) if formula.intercept else formula.terms
+        choices = _choose(terms, formula.implied, variables)
+        for term in terms:
+            start = len(names)
+            for choice in choices.get(term, [{}]):
+                # As in R, the variable that the formula names first varies fastest.
+                labels = sorted(
+                    (t for t in term.key if _is_in(t, choice, variables)), key=lambda t: order[t]
+                )
+                pieces.append(_piece(term, [variables[label] for label in labels], choice, names))
+            if term is not _CONSTANT:
+                columns[term.label] = np.arange(start, len(names))
+        return cls(
+            _distinct(names), columns, tuple(piece for piece in pieces if piece.columns.size)
+        )
+
+    def design(self, values: Mapping[str, Encoded], n_rows: int) -> Design:
+        """The design on rows where each variable has these values."""
+        strips = [strip for piece in self.pieces for strip in piece.strips(values)]
+        return Design(tuple(strips), n_rows, len(self.names))
+
+
+def _is_in(label: str, choice: _Choice, variables: Mapping[str, Variable]) -> bool:
+    return variables[label].levels is None or label in choice
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    """The names, with backticks around a column that is itself called `Intercept`."""
+    if names.count(INTERCEPT) > 1:
+        names[names.index(INTERCEPT, 1)] = f"`{INTERCEPT}`"
+    return tuple(names)
+
+
+def _piece(term: Term, members: list[Variable], choice: _Choice, names: list[str]) -> Piece:
+    """The piece whose variables are `members`, fastest first. Appends its columns' names."""
+    suffixes, factors = {}, []
+    for variable in members:
+        label = variable.label
+        if variable.levels is not None:
+            coding, suffixes[label] = variable.contrast.code(
+                variable.levels, label, full=choice[label]
+            )
+            factors.append((variable, coding))
+        else:
+            width = variable.width
+            suffixes[label] = [""] if width is None else [f"[{j}]" for j in range(width)]
+    shape = [len(own) for own in suffixes.values()]
+    start, count = len(names), math.prod(shape)
+    if start + count > MOST_COLUMNS:
+        raise DataError(
+            f"With `{term.label}` the model has {start + count:,} columns; the limit is "
+            f"{MOST_COLUMNS:,}. Merge rare levels, or cross fewer variables."
+        )
+    written = [node.text for node in term.variables if node.text in suffixes]
+    for chosen in product(*reversed(suffixes.values())):
+        suffix = dict(zip(reversed(suffixes), chosen, strict=True))
+        names.append(":".join([label + suffix[label] for label in written]) or INTERCEPT)
+
+    numeric = [axis for axis, variable in enumerate(members) if variable.levels is None]
+    coded = [axis for axis in reversed(range(len(members))) if axis not in numeric]
+    grid = np.arange(start, start + count).reshape(shape, order="F").transpose(numeric + coded)
+    columns = grid.reshape(math.prod([shape[axis] for axis in numeric]), -1 if count else 0)
+    full = frozenset(label for label in choice if choice[label])
+    return Piece(term, tuple([members[axis] for axis in numeric]), tuple(factors), full, columns)
+
+
+def _choose(
+    terms: tuple[Term, ...], implied: tuple[Term, ...], variables: Mapping[str, Variable]
+) -> dict[Term, list[_Choice]]:
+    """The pieces of each term that has factors. Only terms with the same numbers interact."""
+    factors = {label for label, variable in variables.items() if variable.levels is not None}
+    families: dict[frozenset[str], list[Term]] = defaultdict(list)
+    for term in (*terms, *implied) if factors else ():
+        families[term.key - factors].append(term)
+    choices: dict[Term, list[_Choice]] = {}
+    for family in families.values():
+        crossed = [tuple(n.text for n in term.variables if n.text in factors) for term in family]
+        if max(map(len, crossed)) > MOST_CROSSED_FACTORS:
+            raise DataError(f"An interaction may cross at most {MOST_CROSSED_FACTORS} factors.")
+        if any(crossed):
+            choices |= dict(zip(family, _ask_patsy(tuple(crossed)), strict=True))
+    return choices
+
+
+@lru_cache(maxsize=256)
+def _ask_patsy(family: tuple[tuple[str, ...], ...]) -> list[list[_Choice]]:
+    """The pieces of terms of factors, worked out on one row with two placeholder levels."""
+    import patsy
+
+    labels = {label for term in family for label in term}
+    lookups = {x: patsy.LookupFactor(x, force_categorical=True, levels=(0, 1)) for x in labels}
+    terms = [patsy.Term([lookups[label] for label in term]) for term in family]
+    row = {label: [0] for label in labels}
+    (info,) = patsy.design_matrix_builders([terms], lambda: iter([row]), 0)
+    return [
+        [
+            {f.name(): coded.matrix.shape[1] == 2 for f, coded in piece.contrast_matrices.items()}
+            for piece in info.term_codings[term]
+        ]
+        for term in terms
+    ]

@@ -1,0 +1,176 @@
+"""Learns a blueprint from a formula and a frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from formulae.design.blueprint import Blueprint
+from formulae.design.expressions import Expression, Read, Run, present
+from formulae.design.frame import Frame
+from formulae.design.observations import Observations
+from formulae.design.program import Program, checked_extent, columns_read, weights_of
+from formulae.design.scope import Scope
+from formulae.design.values import Factor, any_of, as_numbers, extent, take
+from formulae.design.variables import Encoded, Variable
+from formulae.errors import DataError, check_choice, counted, listing
+from formulae.formula.algebra import read_formula
+from formulae.formula.hierarchy import complete
+from formulae.formula.parser import parse_expression
+from formulae.formula.syntax import Name, called_name
+from formulae.formula.terms import Formula
+from formulae.numerics.arrays import IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What the user asked for. `weights` is the text of an expression."""
+
+    formula: str
+    weights: str | None
+    missing: str
+    hierarchy: str
+    scope: Scope
+
+    def read(self, frame: Frame) -> tuple[Formula, Program, Scope]:
+        """The completed formula, and its expressions bound in a fresh scope."""
+        check_choice("missing", self.missing, ("drop", "raise"))
+        weights = None if self.weights is None else parse_expression(self.weights)
+        spare = [weights.name] if isinstance(weights, Name) else []
+        formula = read_formula(self.formula, list(frame.keys), spare)
+        factors = frozenset(
+            node.name
+            for node in formula.variables
+            if isinstance(node, Name) and node.name in frame and _is_factor(frame[node.name].value)
+        )
+        formula, scope = complete(formula, self.hierarchy, factors), self.scope.reopened()
+        return formula, Program.bind(formula, self.weights, frame, scope, frame.hint), scope
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """How many rows a model does not use: `missing` in all, by `cause`, and for a `zero` weight."""
+
+    missing: int = 0
+    cause: tuple[tuple[str, int], ...] = ()
+    zero: int = 0
+
+    def __add__(self, other: "Dropped") -> "Dropped":
+        cause = dict(self.cause)
+        cause |= {label: cause.get(label, 0) + count for label, count in other.cause}
+        return Dropped(self.missing + other.missing, tuple(cause.items()), self.zero + other.zero)
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence for each reason."""
+        cause = listing(f"{count} in {label}" for label, count in self.cause)
+        sentences = [
+            (self.missing, f"deleted due to missingness ({cause})"),
+            (self.zero, "with zero weight left out"),
+        ]
+        return [f"{counted(count, 'observation')} {what}." for count, what in sentences if count]
+
+    def refuse_no_rows(self) -> DataError:
+        """The error when these were all the rows."""
+        return DataError(" ".join(["There are no rows to fit.", *self.notes]))
+
+
+def choose_rows(program: Program, run: Run, missing: str) -> tuple[IntArray | None, Dropped]:
+    """The rows that have every value and a positive weight."""
+    masks = {x.node.text: mask for x in program.everything if (mask := x.missing(run)) is not None}
+    if masks and missing == "raise":
+        label, mask = next(iter(masks.items()))
+        raise DataError(
+            f"`{label}` is missing in {counted(int(mask.sum()), 'row')}, first in row "
+            f'{run.frame.label(int(mask.argmax()))}. Fill them, or pass missing="drop".'
+        )
+    kept = present(any_of(*masks.values()))
+    cause = tuple((label, int(np.count_nonzero(mask))) for label, mask in masks.items())
+    dropped = Dropped(len(run.frame) - run.count(kept), cause)
+    if program.weights is not None and run.count(kept):
+        run.kept = kept
+        weights = weights_of(program.weights, run, kept)
+        if not weights.all():
+            kept = np.flatnonzero(weights) if kept is None else kept[weights > 0]
+            dropped = replace(dropped, zero=len(weights) - len(kept))
+    return kept, dropped
+
+
+def learn(
+    recipe: Recipe, frame: Frame, rows: IntArray | None = None
+) -> tuple[Blueprint, Observations, Dropped]:
+    """Learn from the usable rows of a frame, or from the given `rows`, which must be usable."""
+    formula, program, scope = recipe.read(frame)
+    run = Run(frame, scope.learned, scope.row_bound)
+    if len(frame) == 0:
+        raise Dropped().refuse_no_rows()
+    kept, dropped = choose_rows(program, run, recipe.missing) if rows is None else (rows, Dropped())
+    if run.count(kept) == 0:
+        raise dropped.refuse_no_rows()
+    if kept is not None:  # forget what was learned from other rows while choosing these
+        scope.learned.clear()
+        run = Run(frame, scope.learned, scope.row_bound, kept)
+
+    variables, values = dict[str, Variable](), dict[str, Encoded]()
+    extents: dict[str, tuple[float, float]] = {}
+    for expression in filter(None, (program.response, *program.variables.values())):
+        label = expression.node.text
+        variables[label], values[label] = Variable.learn(label, expression.value(run, kept))
+        if variables[label].levels is None:
+            span = checked_extent(expression, values[label], run, kept)
+            extents |= {expression.function: span} if isinstance(expression, Read) else {}
+    weights = None if program.weights is None else weights_of(program.weights, run, kept)
+    program.offset(run, kept)
+    ranges = {
+        name: extents.get(name) or _range(frame, name, kept)
+        for name in ranged_columns(program, frame)
+    }
+    blueprint = draw_up(formula, program, recipe.weights, scope, variables, ranges)
+    return blueprint, blueprint.assemble(run, kept, values, weights, program), dropped
+
+
+def draw_up(
+    formula: Formula,
+    program: Program,
+    weights: str | None,
+    scope: Scope,
+    variables: dict[str, Variable],
+    ranges: dict[str, tuple[float, float]],
+) -> Blueprint:
+    """The blueprint of learned variables, the response among them."""
+    for node, outer in formula.nests:
+        for name in (part.text for part in outer if part.text in variables):
+            if variables[name].levels is None:
+                raise formula.error(
+                    node,
+                    f"`{node.text}` nests within a factor's levels, but {name} is numeric.",
+                    f"For a ratio, write I({node.text}); to nest, write C({name}).",
+                )
+    response = None if formula.response is None else variables.pop(formula.response.text)
+    columns = tuple(columns_read(program.everything))
+    closed = replace(scope, open=False)
+    return Blueprint(formula, response, variables, weights, closed, columns, ranges)
+
+
+def ranged_columns(program: Program, frame: Frame) -> list[str]:
+    """The numeric columns whose values, rather than levels, a prediction depends on."""
+    names = (name for expression in program.variables.values() for name in _measured(expression))
+    return [name for name in dict.fromkeys(names) if not _is_factor(frame[name].value)]
+
+
+def _measured(expression: Expression) -> list[str]:
+    if isinstance(expression, Read):
+        return [expression.function]
+    if not expression.is_column or called_name(expression.node) in ("C", "factor", "as.factor"):
+        return []
+    return [name for part in expression.inputs for name in _measured(part)]
+
+
+def _is_factor(value: object) -> bool:
+    return isinstance(value, Factor) or getattr(value, "dtype", None) == np.dtype(bool)
+
+
+def _range(frame: Frame, name: str, kept: IntArray | None) -> tuple[float, float]:
+    column = frame[name]
+    if column.missing is not None:
+        kept = Run(frame, {}, set(), kept).teaching_rows(column.missing)
+    return column.extent if kept is None else extent(as_numbers(take(column.value, kept), name))

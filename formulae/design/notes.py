@@ -1,0 +1,52 @@
+"""What a user should be told about a blueprint."""
+
+from formulae.design.blueprint import Blueprint
+from formulae.design.contrasts import labels
+from formulae.design.text import lookalike_note
+from formulae.errors import HierarchyWarning, ModelWarning, listing
+
+_SCHEMES = {
+    "Sum": "sum-to-zero",
+    "Helmert": "Helmert",
+    "Poly": "polynomial",
+    "Diff": "successive-difference",
+}
+
+
+def cautions(blueprint: Blueprint) -> list[tuple[str, type[ModelWarning]]]:
+    """What deserves a warning, with the warning's class."""
+    found: list[tuple[str, type[ModelWarning]]] = []
+    formula = blueprint.formula
+    if formula.added:
+        added, absorbed = ([term.label for term in x] for x in (formula.added, formula.absorbed))
+        instead = f", in place of {listing(absorbed)}" if absorbed else ""
+        message = f"Added by the hierarchy principle: {listing(added)}{instead}."
+        found.append((message, HierarchyWarning))
+    for variable in filter(None, (blueprint.response, *blueprint.variables.values())):
+        if variable.levels is None:
+            continue
+        if note := lookalike_note(variable.label, variable.levels):
+            found.append((note, ModelWarning))
+        if len(variable.levels) == 1 and variable is not blueprint.response:
+            only = f"`{variable.label}` has only one level, {variable.levels[0]!r}"
+            found.append((f"{only}, so its effect cannot be estimated.", ModelWarning))
+    return found
+
+
+def coding_notes(blueprint: Blueprint) -> list[str]:
+    """What each factor's coefficients are measured against."""
+    reduced = {
+        variable.label: variable
+        for piece in blueprint.layout.pieces
+        for variable, _ in piece.factors
+        if variable.label not in piece.full
+    }
+    baselines, notes = [], []
+    for label, variable in reduced.items():
+        contrast, levels = variable.contrast, variable.levels or ()
+        if contrast.kind == "Treatment":
+            baselines.append(f"{label} = {labels([levels[contrast.left_out(levels, label)]])[0]}")
+        else:
+            notes.append(f"{label} has {_SCHEMES[contrast.kind]} contrasts.")
+    heading = "Baselines" if len(baselines) > 1 else "Baseline"
+    return [f"{heading}: {'; '.join(baselines)}.", *notes] if baselines else notes

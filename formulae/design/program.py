@@ -1,0 +1,107 @@
+"""A formula's expressions, bound and ready to run on a frame."""
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulae.design.binding import Binder
+from formulae.design.expressions import Expression, Read, Run
+from formulae.design.scope import Scope
+from formulae.design.values import any_of, extent
+from formulae.design.variables import Encoded
+from formulae.errors import DataError
+from formulae.formula.parser import parse_expression
+from formulae.formula.terms import Formula
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+
+GIVEN_WEIGHTS = "(weights)"  # the hidden column of weights that were given as an array
+_LARGEST = 1e140  # beyond this, or below its inverse, squares leave float64's range
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Everything that a model evaluates on its rows."""
+
+    response: Expression | None
+    variables: dict[str, Expression]
+    offsets: tuple[Expression, ...]
+    weights: Expression | None
+
+    @classmethod
+    def bind(
+        cls,
+        formula: Formula,
+        weights: str | None,
+        columns: Container[str],
+        scope: Scope,
+        hint: Callable[[str], str] = lambda _: "",
+    ) -> "Program":
+        """Resolve the names of a formula, and of the text of its weights."""
+        binder = Binder(formula.text, columns, scope, hint)
+        return cls(
+            None if formula.response is None else binder.column(formula.response),
+            {node.text: binder.column(node) for node in formula.variables},
+            tuple(binder.column(node) for node in formula.offsets),
+            None
+            if weights is None
+            else Binder(weights, columns, scope, hint).column(parse_expression(weights)),
+        )
+
+    @property
+    def predictors(self) -> tuple[Expression, ...]:
+        """What a prediction needs."""
+        return *self.variables.values(), *self.offsets
+
+    @property
+    def everything(self) -> tuple[Expression, ...]:
+        """What a fit needs."""
+        return tuple(x for x in (self.response, *self.predictors, self.weights) if x is not None)
+
+    def offset(self, run: Run, rows: IntArray | None) -> Array | None:
+        """The sum of the offsets."""
+        parts = [vector(offset, run, rows) for offset in self.offsets]
+        return np.sum(parts, axis=0) if parts else None
+
+
+def missing_rows(expressions: Iterable[Expression], run: Run) -> BoolArray | None:
+    """The rows where any of some expressions is missing."""
+    return any_of(*[expression.missing(run) for expression in expressions])
+
+
+def columns_read(expressions: Iterable[Expression]) -> list[str]:
+    """The names of the columns that some expressions read."""
+    parts = (part for expression in expressions for part in expression.walk())
+    return list(dict.fromkeys(part.function for part in parts if isinstance(part, Read)))
+
+
+def vector(expression: Expression, run: Run, rows: IntArray | None) -> Array:
+    """The value of an expression that must be one finite number a row."""
+    numbers: Array = expression.numbers(run, rows)
+    if numbers.ndim != 1:
+        raise DataError(f"`{expression.node.text}` must be one column.")
+    run.check_finite(numbers, rows, expression.node.text)
+    return numbers
+
+
+def weights_of(expression: Expression, run: Run, rows: IntArray | None) -> Array:
+    """The value of an expression that gives weights."""
+    weights = vector(expression, run, rows)
+    if weights.min(initial=0) < 0:
+        place = int(weights.argmin())
+        row = run.frame.label(place if rows is None else rows[place])
+        raise DataError(f"Weights cannot be negative, but row {row} has {weights[place]:g}.")
+    return weights
+
+
+def checked_extent(
+    expression: Expression, values: Encoded, run: Run, rows: IntArray | None
+) -> tuple[float, float]:
+    """The least and greatest of a numeric variable's values, which must be fit to square."""
+    whole_column = isinstance(expression, Read) and rows is None
+    low, high = expression.column(run).extent if whole_column else extent(values)  # type: ignore[attr-defined]
+    size = max(-low, high)
+    if len(values) and not (size == 0 or 1 / _LARGEST < size < _LARGEST):
+        run.check_finite(values, rows, expression.node.text)
+        raise DataError(f"`{expression.node.text}` has values of size {size:.3g}. Rescale it.")
+    return low, high

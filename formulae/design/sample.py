@@ -1,0 +1,181 @@
+"""A sample: a blueprint together with the rows that it was learned from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from formulae.design.blueprint import Blueprint, with_option
+from formulae.design.distribution import quantiles_of_sorted
+from formulae.design.frame import Frame
+from formulae.design.learning import Dropped, Recipe, learn
+from formulae.design.notes import cautions
+from formulae.design.observations import Observations
+from formulae.design.options import Functions
+from formulae.design.scope import Scope
+from formulae.design.values import as_factor
+from formulae.design.variables import Variable
+from formulae.errors import DataError, warn
+from formulae.formula.parser import parse_formula
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.rows import Rows, RowSource
+
+QUARTILES = np.linspace(0, 1, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What every model starts from. Without a `frame`, it is what a saved model remembers.
+
+    Code that can work part by part uses `rows`, `per_row`, `quartiles` and `grouped`. Code that
+    needs all the rows at once uses `observations`. `remarks` are extra notes for the summary.
+    """
+
+    recipe: Recipe
+    blueprint: Blueprint
+    nobs: int
+    dropped: Dropped
+    frame: Frame | None = None
+    kept: IntArray | None = None
+    remarks: tuple[str, ...] = ()
+
+    @classmethod
+    def learn(cls, recipe: Recipe, frame: Frame, rows: IntArray | None = None) -> Self:
+        """Learn from a frame, or from some of its rows, without a warning."""
+        blueprint, observations, dropped = learn(recipe, frame, rows)
+        recipe = replace(recipe, scope=blueprint.scope)
+        sample = cls(recipe, blueprint, observations.rows.n_rows, dropped, frame, observations.kept)
+        vars(sample)["observations"] = observations
+        return sample
+
+    def announce(self) -> Self:
+        """Warn of what deserves it."""
+        for message, category in cautions(self.blueprint):
+            warn(message, category)
+        return self
+
+    @property
+    def notes(self) -> list[str]:
+        """What a summary says of the formula and the rows."""
+        warned = [message for message, _ in cautions(self.blueprint)]
+        return [*self.remarks, *warned, *self.dropped.notes]
+
+    def noting(self, remark: str) -> Self:
+        """This sample with one more note."""
+        sample = replace(self, remarks=(*self.remarks, remark))
+        vars(sample).update(vars(self) | {"remarks": sample.remarks})
+        return sample
+
+    @property
+    def held_frame(self) -> Frame:
+        """The frame, for work that cannot do without it."""
+        if self.frame is None:
+            raise DataError(
+                "This needs the rows that the model was fitted on, and a saved model has none. "
+                "Fit it again on the data."
+            )
+        return self.frame
+
+    @cached_property
+    def observations(self) -> Observations:
+        """All the used rows, in memory."""
+        return self.blueprint.observe(self.held_frame, self.kept)
+
+    @property
+    def rows(self) -> RowSource:
+        """The used rows, for a solver."""
+        return self.observations.rows
+
+    def per_row(self, compute: Callable[[Observations], Any]) -> Any:
+        """An array as a Series, or a dict of arrays as a frame, with an entry a used row."""
+        return self.observations.labelled(compute(self.observations))
+
+    def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
+        """The minimum, quartiles and maximum of a fresh array that has a value for each row."""
+        values = compute(self.observations.rows)
+        values.sort()
+        return list(quantiles_of_sorted(values, QUARTILES).tolist())
+
+    def grouped(self, groups: Any, option: str = "groups") -> tuple[RowSource, int]:
+        """The rows with the codes of their groups, and the number of groups."""
+        expression, run = self.blueprint.extra(self.held_frame, groups, option)
+        missing, positions = expression.missing(run), self.observations.positions
+        if missing is not None and missing[positions].any():
+            row = run.frame.label(positions[missing[positions].argmax()])
+            raise DataError(f"{option}= is missing in row {row}, which the model uses.")
+        codes = as_factor(expression.value(run, self.kept), option).codes
+        renumbered = np.cumsum(np.bincount(codes) > 0)
+        rows = replace(self.observations.rows, groups=(renumbered - 1)[codes])
+        return rows, int(renumbered[-1])
+
+    def has_rows_of(self, other: "Sample") -> bool:
+        """Whether another sample's rows have the same labels, in the same order."""
+        return self.observations.index.equals(other.observations.index)
+
+    def with_formula(self, formula: str, *, same_rows: bool = False) -> "Sample":
+        """Learn another formula from the same data.
+
+        With `same_rows` it is held to this sample's rows, and may use only columns present there.
+        """
+        recipe = replace(self.recipe, formula=formula)
+        if not same_rows or self.kept is None:
+            return Sample.learn(recipe, self.held_frame)
+        sample = Sample.learn(recipe, self.held_frame, self.kept)
+        vars(sample)["dropped"] = self.dropped
+        return sample
+
+    def on_rows(self, rows: IntArray) -> "Sample":
+        """Learn everything again from some of the used rows, which may repeat."""
+        return Sample.learn(self.recipe, self.held_frame, self.observations.positions[rows])
+
+    def held_out(self, rows: IntArray) -> Frame:
+        """Some of the used rows as data to predict from."""
+        return self.held_frame.subset(self.blueprint.columns, self.observations.positions[rows])
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        if self.frame is not None:
+            state["frame"] = replace(self.frame.subset(self.blueprint.columns), source=None)
+        return state
+
+
+def prepare(
+    formula: str,
+    data: Any,
+    weights: Any = None,
+    missing: str = "drop",
+    hierarchy: str = "add",
+    functions: Functions = None,
+) -> Sample:
+    """The front end of every model: learn a sample from the user's arguments."""
+    frame = Frame.of(data)
+    if weights is not None:
+        frame, weights = with_option(frame, weights, "weights")
+    recipe = Recipe(formula, weights, missing, hierarchy, Scope(dict(functions or {})))
+    return Sample.learn(recipe, frame).announce()
+
+
+def over_new_rows(
+    blueprint: Blueprint,
+    data: Any,
+    compute: Callable[[Observations], Any],
+    unseen: str = "raise",
+    weights: Any = None,
+    *,
+    weighted: bool = False,
+) -> Any:
+    """Replay a blueprint and compute an array, or a dict of them, with an entry for every row."""
+    observations = blueprint.replay(Frame.of(data, hold=False), unseen, weights, weighted=weighted)
+    return observations.labelled(compute(observations), pad=True)
+
+
+def response_of(formula: str, data: Any, functions: Functions) -> Variable:
+    """What kind of variable a formula's response is."""
+    left = parse_formula(formula)[0]
+    assert left is not None
+    recipe = Recipe(f"{left.text} ~ 1", None, "drop", "off", Scope(dict(functions or {})))
+    response = Sample.learn(recipe, Frame.of(data, hold=False)).blueprint.response
+    assert response is not None
+    return response

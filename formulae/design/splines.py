@@ -1,0 +1,172 @@
+"""Spline bases. None spans the constant unless asked to, so none is aliased with an intercept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from formulae.design.distribution import Distribution
+from formulae.design.transforms import whole_number
+from formulae.numerics.arrays import Array
+from formulae.numerics.design import BLOCK_ROWS
+
+_Knots = Sequence[float] | float | None
+
+
+@dataclass(frozen=True)
+class BSpline:
+    """`bs(x, df=, knots=, degree=3)`: R's B-splines. `knots` includes the two boundaries."""
+
+    knots: tuple[float, ...]
+    degree: int
+    intercept: bool
+
+    @classmethod
+    def learn(
+        cls,
+        x: Distribution,
+        df: int | None = None,
+        knots: _Knots = None,
+        degree: int = 3,
+        *,
+        include_intercept: bool = False,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+    ) -> Self:
+        """Inner knots at quantiles, unless given."""
+        degree = whole_number("the degree", degree, 1, 20)
+        bounds = _bounds(x, lower_bound, upper_bound)
+        placed = _quantile_knots(x, df, knots, degree + bool(include_intercept), bounds)
+        return cls(placed, degree, bool(include_intercept))
+
+    def basis(self) -> Any:
+        """The basis as one spline with a vector of values."""
+        padded = np.pad(self.knots, self.degree, mode="edge")
+        coef = np.eye(len(padded) - self.degree - 1)[:, 0 if self.intercept else 1 :]
+        return scipy.interpolate.BSpline(padded, coef, self.degree)
+
+    def apply(self, x: Array) -> Array:
+        """The basis, whose end pieces go on beyond the boundaries."""
+        return evaluate(self.basis(), x)
+
+
+@dataclass(frozen=True)
+class NaturalSpline:
+    """`ns(x, df=, knots=)`: R's natural cubic splines. `knots` includes the two boundaries."""
+
+    knots: tuple[float, ...]
+
+    @classmethod
+    def learn(
+        cls,
+        x: Distribution,
+        df: int | None = None,
+        knots: _Knots = None,
+        *,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+    ) -> Self:
+        """Inner knots at quantiles, unless given."""
+        return cls(_quantile_knots(x, df, knots, 1, _bounds(x, lower_bound, upper_bound)))
+
+    def apply(self, x: Array) -> Array:
+        """The combinations of cubic B-splines that have no curvature at either boundary."""
+        cubic, ends = (
+            BSpline(self.knots, 3, intercept=False).basis(),
+            (self.knots[0], self.knots[-1]),
+        )
+        straight = np.linalg.qr(cubic(ends, 2).T + 0.0, mode="complete")[0][:, 2:]
+        return evaluate(scipy.interpolate.BSpline(cubic.t, cubic.c @ straight, 3), x, ends)
+
+
+@dataclass(frozen=True)
+class CubicSpline:
+    """`cr(x, df=, knots=)`: a natural cubic spline, by its values at the knots less the first."""
+
+    knots: tuple[float, ...]
+
+    cyclic = False
+
+    @classmethod
+    def learn(
+        cls,
+        x: Distribution,
+        df: int | None = None,
+        knots: _Knots = None,
+        *,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+    ) -> Self:
+        """Inner knots at quantiles of the distinct values, unless given."""
+        low, high = _bounds(x, lower_bound, upper_bound)
+        if df is None and knots is None:
+            raise ValueError("give df= or knots=")
+        inside = x.distinct[(x.distinct > low) & (x.distinct < high)]
+        spaced = Distribution(np.concatenate(([low], inside, [high])))
+        return cls(_quantile_knots(spaced, df, knots, 1 - cls.cyclic, (low, high)))
+
+    def cardinal(self) -> Any:
+        """The splines that are 1 at one knot and 0 at the others, as one vector-valued spline."""
+        values = np.eye(len(self.knots))
+        if self.cyclic:
+            values[-1, 0] = 1
+            return scipy.interpolate.CubicSpline(self.knots, values[:, :-1], bc_type="periodic")
+        return scipy.interpolate.CubicSpline(self.knots, values, bc_type="natural")
+
+    def apply(self, x: Array) -> Array:
+        """A column for each knot but the first."""
+        ends = None if self.cyclic else (self.knots[0], self.knots[-1])
+        return evaluate(self.cardinal(), x, ends)[:, 1:]
+
+
+class CyclicSpline(CubicSpline):
+    """`cc(x, df=, lower_bound=, upper_bound=)`: a cubic spline whose two ends join smoothly."""
+
+    cyclic = True
+
+
+def evaluate(spline: Any, x: Array, straight_beyond: tuple[float, float] | None = None) -> Array:
+    """A spline's values, column by column in memory, going on as lines beyond two points."""
+    out = np.empty((len(x), spline.c.shape[-1]), order="F")
+    for start in range(0, len(x), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        out[rows] = spline(x[rows])
+    if straight_beyond is not None:
+        low, high = straight_beyond
+        for end, beyond in ((low, x < low), (high, x > high)):
+            if beyond.any():
+                out[beyond] = spline(end) + np.outer(x[beyond] - end, spline(end, 1))
+    return out
+
+
+def _bounds(x: Distribution, lower: float | None, upper: float | None) -> tuple[float, float]:
+    low = x.extent[0] if lower is None else float(lower)
+    high = x.extent[1] if upper is None else float(upper)
+    if not low < high:
+        raise ValueError("a spline needs a range of values, and the column has none")
+    return low, high
+
+
+def _quantile_knots(
+    x: Distribution, df: int | None, knots: _Knots, fewest: int, bounds: tuple[float, float]
+) -> tuple[float, ...]:
+    """The boundaries and the inner knots, of which there are `df - fewest`."""
+    low, high = bounds
+    if knots is not None:
+        inner = np.sort(np.asarray(knots, float).ravel())
+        if df is not None and df != len(inner) + fewest:
+            raise ValueError(f"these knots give df={len(inner) + fewest}; give df= or knots=")
+        if not ((inner > low) & (inner < high)).all():
+            raise ValueError(f"the knots must lie strictly between {low:g} and {high:g}")
+        return low, *inner.tolist(), high
+    count = 0 if df is None else whole_number("df", df, max(1, fewest)) - fewest
+    inner = x.quantiles(np.linspace(0, 1, count + 2)[1:-1], bounds) if count else np.zeros(0)
+    # As in R, a knot that ties put on a boundary moves an eighth of the way to the next one.
+    clear = inner[(inner > low) & (inner < high)]
+    if count and not len(clear):
+        raise ValueError("ties put every knot on a boundary; give knots=")
+    inner[inner == low] += (clear.min(initial=high) - low) / 8
+    inner[inner == high] -= (high - clear.max(initial=low)) / 8
+    return low, *inner.tolist(), high

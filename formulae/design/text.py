@@ -1,0 +1,95 @@
+"""Notices text that is really numbers or dates, and levels that are really one level."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from formulae.errors import DataError, listing
+
+FEW_CODES = 15  # more distinct integers than this, as text, are measurements rather than codes
+_LOOKED_AT = 200
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"""(?:[a-z]+day,?\s)?
+    (?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:\d\d|\d{{4}}) | (?:19|20)\d\d-[01]\d
+      | \d\d?\.?[-\s]?{_MONTH}[-\s,]*\d{{2,4}} | {_MONTH}[-\s]\d\d?,?[-\s]\d{{2,4}}
+    )(?:[T\s,]+\d\d?:\d\d.*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_NUMBER = re.compile(
+    r"""['=]?"?[-+\u2212(]?[$€£¥]?\s?[-\u2212]?(?:\d[\d\s.,'\u2019_]*|[.,]\d+)(?:e[-+]?\d+)?
+    (?:\s?[%$€£¥]|\s[a-z]{1,3})?[-)]?"?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_CODE = re.compile(r"[-+]?\d+(?:\s?%|\s[a-z]{1,3})?", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]*|#.*|n[./]?[ad]\.?|nan|null|missing", re.IGNORECASE)
+
+
+def check_levels(name: str, levels: Sequence[Any], n_rows: int) -> None:
+    """Refuse to make a factor of text that is really numbers or dates."""
+    words = [str(level).strip() for level in levels[:_LOOKED_AT]]
+    real = [word for word in words if not _PLACEHOLDER.fullmatch(word)]
+    numbers = [word for word in real if _NUMBER.fullmatch(word) or _DATE.fullmatch(word)]
+    if not numbers or len(numbers) < 0.75 * len(real):
+        return
+    few = len(levels) <= min(FEW_CODES, max(3, n_rows // 2))
+    if not (few and len(real) == len(words) and all(map(_CODE.fullmatch, numbers))):
+        raise DataError(f"{_diagnosis(name, levels)}\nIf they are categories, write C({name}).")
+
+
+def not_a_number(name: str, levels: Sequence[Any], declared: bool) -> DataError:
+    """The error for a factor where a number is needed."""
+    if declared:
+        return DataError(f"`{name}` is a factor, but a number is needed here.")
+    return DataError(_diagnosis(name, levels))
+
+
+def _diagnosis(name: str, levels: Sequence[Any]) -> str:
+    words = [str(level) for level in levels]
+    column = f"data[{name.strip('`')!r}]"
+    dates = [word for word in words[:_LOOKED_AT] if _DATE.fullmatch(word.strip())]
+    numbers = [word for word in words[:_LOOKED_AT] if _NUMBER.fullmatch(word.strip())]
+    if 2 * len(dates) > len(numbers):
+        return (
+            f"`{name}` holds dates as text, such as {dates[0]!r}. Convert it, giving the order of "
+            f"day and month: {column} = pd.to_datetime({column}, format=...)."
+        )
+    if not numbers:
+        return f"`{name}` is text, such as {words[0]!r}, but a number is needed here."
+    coerce = f'{column} = pd.to_numeric({column}, errors="coerce")'
+    if marked := next((word for word in numbers if not _is_plain(word)), None):
+        return (
+            f"`{name}` holds numbers as text, such as {marked!r}. Tell pd.read_csv how they are "
+            f'written (decimal=",", thousands=...), or strip other marks with {column}.str.replace'
+            "(...) and then call pd.to_numeric."
+        )
+    if stray := next((word for word in words if not _is_plain(word)), None):
+        return (
+            f"`{name}` holds numbers as text, because of {stray!r}. If that means missing, read "
+            f"with na_values=[{stray!r}], or convert: {coerce}."
+        )
+    return f"`{name}` holds numbers as text, such as {numbers[0]!r}. Convert it: {coerce}."
+
+
+def _is_plain(word: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", word))
+
+
+def lookalike_note(name: str, levels: Sequence[Any]) -> str | None:
+    """A warning about levels that are blank, or differ only in case or outer spaces."""
+    alike: dict[str, list[str]] = {}
+    for level in levels:
+        if isinstance(level, str):
+            alike.setdefault(level.strip().casefold(), []).append(level)
+    for word, spellings in alike.items():
+        if not word:
+            return (
+                f"`{name}` has a blank level, {spellings[0]!r}. If it means missing, make it NaN."
+            )
+        if len(spellings) > 1:
+            return (
+                f"`{name}` has levels that differ only in case or outer spaces, kept apart: "
+                f"{listing(map(repr, spellings))}. To merge them, use .str.strip().str.lower()."
+            )
+    return None

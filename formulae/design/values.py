@@ -1,0 +1,188 @@
+"""The kinds of value that a column or an expression can have, and the conversions among them.
+
+A value is a numpy array of numbers or booleans, a matrix of numbers, a `Factor`, or a pandas
+Series of dates or durations. Which rows are missing is kept beside the value, in a `Column`.
+"""
+
+import datetime as dt
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from formulae.design.contrasts import Contrast
+from formulae.design.text import not_a_number
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
+
+Value: TypeAlias = Any
+
+_DAY = np.timedelta64(1, "D")
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Integer codes into `levels`, with -1 for missing.
+
+    `ordered` says that the levels are in their intended order rather than as they were met, and
+    `declared` that the user called this a factor, so that it may look like numbers.
+    """
+
+    codes: IntArray
+    levels: list[Any]
+    ordered: bool = False
+    declared: bool = False
+    contrast: Contrast = Contrast()  # noqa: RUF009
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Selection) -> "Factor":
+        return replace(self, codes=self.codes[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A value for every row, and the rows where it is missing (None for no row)."""
+
+    value: Value
+    missing: BoolArray | None = None
+
+    @classmethod
+    def of(cls, series: "pd.Series[Any]", name: str) -> "Column":
+        """Read a Series of any dtype."""
+        dtype = series.dtype
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            return cls._of_numbers(series.to_numpy())
+        if isinstance(series.array, pd.Categorical):
+            levels = series.array.categories.tolist()
+            return cls._of_factor(Factor(series.array.codes, levels, ordered=True, declared=True))
+        if isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith("dictionary"):
+            return cls.of(series.array.__arrow_array__().to_pandas(), name)
+        kind = pd.api.types.infer_dtype(series.iloc[:100].dropna())
+        if kind != "string":
+            kind = pd.api.types.infer_dtype(series.dropna())
+        if kind in ("string", "mixed", "mixed-integer", "bytes", "period", "interval", "time"):
+            return cls._of_factor(_factorise(series, name))
+        missing = any_of(series.isna().to_numpy())
+        if kind == "boolean" or dtype.kind in "iu":
+            plain = bool if kind == "boolean" else np.int64
+            return cls(series.to_numpy(plain, na_value=0), missing)
+        if kind in _NUMBERS:
+            return cls._of_numbers(series.to_numpy(float, na_value=np.nan))
+        if kind.startswith(("date", "timedelta")):
+            convert: Any = pd.to_datetime if kind.startswith("date") else pd.to_timedelta
+            times = (
+                series
+                if isinstance(dtype, np.dtype | pd.DatetimeTZDtype)
+                else series.astype(object)
+            )
+            return cls(convert(times).reset_index(drop=True), missing)
+        raise DataError(f"`{name}` holds values of a kind that no model can use: {kind}.")
+
+    @classmethod
+    def _of_numbers(cls, values: np.ndarray[Any, Any]) -> "Column":
+        column = cls(values)
+        if values.dtype.kind == "f" and math.isnan(column.extent[0]):
+            return cls(values, np.isnan(values))
+        return column
+
+    @classmethod
+    def _of_factor(cls, factor: Factor) -> "Column":
+        return cls(factor, factor.codes < 0 if factor.codes.min(initial=0) < 0 else None)
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The least and greatest of a numeric column's values; NaN if any is missing."""
+        return extent(as_numbers(self.value, ""))
+
+    def take(self, rows: Selection) -> "Column":
+        """The column of some rows."""
+        missing = None if self.missing is None else any_of(self.missing[rows])
+        return Column(take(self.value, rows), missing)
+
+
+def _factorise(series: "pd.Series[Any]", name: str) -> Factor:
+    try:
+        codes, levels = pd.factorize(series)
+    except TypeError as error:
+        raise DataError(f"`{name}` holds lists or other values that cannot be levels.") from error
+    return Factor(codes, levels.tolist())
+
+
+def any_of(*masks: BoolArray | None) -> BoolArray | None:
+    """The union of some masks, or None if no row is in it."""
+    union = None
+    for mask in masks:
+        if mask is not None:
+            union = mask if union is None else union | mask
+    return union if union is not None and union.any() else None
+
+
+def extent(values: Array) -> tuple[float, float]:
+    """The least and greatest value; NaN if any is NaN."""
+    low = np.minimum.reduce(values, axis=None, initial=np.inf)
+    return float(low), float(np.maximum.reduce(values, axis=None, initial=-np.inf))
+
+
+def take(value: Value, rows: Selection | None) -> Value:
+    """Some rows of a value; None is all of them."""
+    if rows is None:
+        return value
+    return value.iloc[rows] if isinstance(value, pd.Series) else value[rows]
+
+
+def as_numbers(value: Value, name: str) -> Any:
+    """A value or a constant in float64. Dates count days from 1970."""
+    if isinstance(value, np.ndarray):
+        return value.astype(float, copy=False)
+    if isinstance(value, Factor):
+        raise not_a_number(name, value.levels, value.declared)
+    if isinstance(value, dt.date | dt.timedelta | np.datetime64 | np.timedelta64):
+        return as_numbers(Column.of(pd.Series([value]), name).value, name)[0]
+    if isinstance(value, pd.Series):
+        if value.dtype.kind == "M":
+            value = value - pd.Timestamp(0, unit="s", tz=value.dt.tz)
+        return value.to_numpy() / _DAY
+    if isinstance(value, str):
+        raise TypeError(f"{value!r} is text, not a number")
+    return np.asarray(value, float)[()]
+
+
+def as_factor(value: Value, name: str) -> Factor:
+    """A value as a factor, whatever it holds."""
+    if isinstance(value, Factor):
+        return value
+    if np.ndim(value) != 1:
+        raise DataError(f"`{name}` has several columns, so it cannot be a factor.")
+    if value.dtype == bool:
+        return Factor(value.view(np.int8), [False, True], ordered=True, declared=True)
+    codes, distinct = pd.factorize(value)
+    # Whole numbers are the same levels whether or not a missing value made the column float.
+    levels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct.tolist()]
+    return Factor(codes, levels, declared=True)
+
+
+def as_series(value: Value) -> Any:
+    """A value as the pandas object that methods and users' functions expect, indexed from 0."""
+    if isinstance(value, Factor):
+        levels = pd.Index(value.levels, tupleize_cols=False)
+        series = pd.Series(pd.Categorical.from_codes(value.codes, levels, ordered=True))
+        return series if value.declared else series.astype(levels.dtype)
+    if isinstance(value, pd.Series):
+        return value.reset_index(drop=True)
+    return pd.DataFrame(value, copy=True) if value.ndim > 1 else pd.Series(value, copy=True)
+
+
+def spread(value: Value, rows: IntArray | None, n_rows: int) -> Any:
+    """A value on some rows as a pandas object on all of them, missing on the others."""
+    series = as_series(value)
+    if rows is None:
+        return series
+    if isinstance(series, pd.Series) and series.dtype == bool:
+        series = series.astype("boolean")
+    return series.set_axis(rows).reindex(pd.RangeIndex(n_rows))

@@ -1,0 +1,69 @@
+"""A model's variables: numbers, matrices of numbers, and factors with their levels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulae.design.contrasts import Contrast
+from formulae.design.text import check_levels
+from formulae.design.values import Factor, Value, as_factor, as_numbers
+from formulae.errors import DataError
+
+MOST_COLUMNS = 20_000
+
+Encoded = NDArray[Any]  # numbers, or a factor's codes
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A factor if it has `levels`; else a matrix if it has a `width`; else a number."""
+
+    label: str
+    width: int | None = None
+    levels: tuple[Any, ...] | None = None
+    contrast: Contrast = Contrast()  # noqa: RUF009
+
+    @classmethod
+    def learn(cls, label: str, value: Value) -> tuple["Variable", Encoded]:
+        """What kind of variable a value is, and the value encoded."""
+        if not isinstance(value, Factor) and not (value.dtype == bool and value.ndim == 1):
+            numbers = as_numbers(value, label)
+            return cls(label, numbers.shape[1] if numbers.ndim > 1 else None), numbers
+        factor = as_factor(value, label)
+        used = np.bincount(factor.codes).nonzero()[0].tolist()
+        variable = cls.of_levels(label, factor, used, len(factor))
+        return variable, variable.encode(factor)
+
+    @classmethod
+    def of_levels(cls, label: str, factor: Factor, used: list[int], n_rows: int) -> "Variable":
+        """The factor that has the `used` ones of some levels."""
+        levels = [factor.levels[code] for code in used]
+        if not factor.declared:
+            check_levels(label, levels, n_rows)
+        if len(levels) > MOST_COLUMNS:
+            raise DataError(
+                f"`{label}` has {len(levels):,} levels, and a model has at most {MOST_COLUMNS:,} "
+                "columns. If it identifies rows, leave it out; otherwise merge its rare levels."
+            )
+        if not factor.ordered:
+            try:
+                levels.sort()
+            except TypeError:
+                levels.sort(key=str)
+        return cls(label, None, tuple(levels), factor.contrast)
+
+    def encode(self, value: Value) -> Encoded:
+        """A value as numbers, or as codes of this variable's levels with -1 for any other."""
+        if self.levels is None:
+            numbers: Encoded = as_numbers(value, self.label)
+            if numbers.shape[1:] != (() if self.width is None else (self.width,)):
+                raise DataError(f"`{self.label}` has other columns on these rows than in the fit.")
+            return numbers
+        factor = as_factor(value, self.label)
+        if tuple(factor.levels) == self.levels:
+            return factor.codes
+        places = {level: place for place, level in enumerate(self.levels)}
+        table = [places.get(level, -1) for level in factor.levels]
+        return np.array(table, np.int16).take(factor.codes)

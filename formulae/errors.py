@@ -1,0 +1,88 @@
+"""What formulae raises and warns of."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Collection, Iterable
+from types import FrameType
+
+_CONTEXT = 60  # characters of a long formula shown on each side of a fault
+
+
+class FormulaError(ValueError):
+    """A formula cannot be read, or asks for something that does not exist."""
+
+    @classmethod
+    def at(cls, text: str, span: tuple[int, int], problem: str, fix: str = "") -> "FormulaError":
+        """The problem, the formula with carets under `span`, and what to write instead."""
+        start, end = span[0], min(span[1], span[0] + 2 * _CONTEXT)
+        first = max(0, start - _CONTEXT)
+        shown = "".join(" " if c.isspace() else c for c in text[first : end + _CONTEXT])
+        carets = " " * (start - first) + "^" * max(1, end - start)
+        return cls(f"{problem}\n    {shown}\n    {carets}\n{fix}".rstrip())
+
+
+class DataError(ValueError):
+    """The data cannot be used as the model asks."""
+
+
+class ModelWarning(UserWarning):
+    """Something about a model that its user should know."""
+
+
+class HierarchyWarning(ModelWarning):
+    """Terms were added to a formula so that each interaction has its lower-order terms."""
+
+
+class ExtrapolationWarning(ModelWarning):
+    """A prediction lies far outside the data that the model was fitted on."""
+
+
+def caller() -> tuple[FrameType | None, int]:
+    """The innermost frame outside formulae, and how many frames above our caller it lies."""
+    frame, depth = inspect.currentframe(), -1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _TRANSPARENT:
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+# Cached properties put a frame of functools between ours.
+_TRANSPARENT = ("formulae", "functools")
+
+
+def warn(message: str, category: type[ModelWarning] = ModelWarning) -> None:
+    """Warn, pointing at the user's line."""
+    warnings.warn(message, category, stacklevel=caller()[1] + 1)
+
+
+def listing(items: Iterable[object], most: int = 8, last: str = "and") -> str:
+    """Items as prose, "a, b and c", cut short after `most`."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun: "1 row", "2 rows"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known word nearest to a misspelt one, if any is near."""
+    folded = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(word.casefold(), folded, n=1)
+    return f"Did you mean `{folded[near[0]]}`?" if near else ""
+
+
+def check_choice(option: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that an option does not take."""
+    if not any(value == choice for choice in choices):
+        allowed = listing(map(repr, choices), most=40, last="or")
+        raise ValueError(f"{option}= takes {allowed}, not {value!r}.")
+
+
+def check_share(option: str, value: float) -> None:
+    """Refuse a value that is not strictly between 0 and 1."""
+    if not 0 < value < 1:
+        raise ValueError(f"{option}= must lie between 0 and 1, not {value!r}.")

@@ -1,0 +1,240 @@
+"""Wilkinson and Rogers' term algebra, as R reads it: a syntax tree to a list of terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import combinations
+
+from formulae.errors import FormulaError
+from formulae.formula.parser import parse_formula
+from formulae.formula.syntax import (
+    Call,
+    Chain,
+    Dot,
+    Items,
+    Literal,
+    Name,
+    Node,
+    Unary,
+    bracketed,
+    called_name,
+)
+from formulae.formula.terms import MOST_TERMS, Formula, Term
+
+_MOST_STEPS = 20 * MOST_TERMS  # variables handled while multiplying out, duplicates included
+
+_Terms = dict[Term, None]  # an ordered set
+
+
+def read_formula(text: str, columns: Sequence[str] = (), spare: Sequence[str] = ()) -> Formula:
+    """Multiply out a formula. `.` is each of the columns that is not spare or in the response."""
+    if not isinstance(text, str):
+        raise TypeError(f'The formula must be a string such as "y ~ x", not {type(text).__name__}.')
+    return _read(text, tuple(columns) if "." in text else (), tuple(spare))
+
+
+def update_formula(old: Formula, change: str) -> str:
+    """The text of a formula in which each side's `.` is that side of an old one."""
+    response, right = parse_formula(change)
+    before = "" if old.response is None else old.response.text
+    left = before if response is None else _substitute(change, response, old.response)
+    expander = _Expander(change, old.terms)
+    if any(isinstance(node, Dot) for node in right.walk()):
+        expander.intercept = old.intercept
+        expander.offsets = {node.text: node for node in old.offsets}
+    new = expander.formula(None, right)
+    # A removed term that an interaction needs stays in the text, for the hierarchy to rule on.
+    needed = [gone for gone in new.removed if any(gone.key < term.key for term in new.terms)]
+    removals = "".join(f" + {term.label} - {term.label}" for term in needed)
+    return f"{left} ~ {new.right_side(new.terms)}{removals}".lstrip()
+
+
+def _substitute(text: str, response: Node, old: Node | None) -> str:
+    start, end = 0, len(text[: response.span[1]]) + text[response.span[1] :].index("~")
+    pieces = []
+    for dot in (node for node in response.walk() if isinstance(node, Dot)):
+        if old is None:
+            raise FormulaError.at(text, dot.span, "The model has no response for `.` to stand for.")
+        pieces += [text[start : dot.span[0]], old.text if dot is response else bracketed(old, 10)]
+        start = dot.span[1]
+    return ("".join(pieces) + text[start:end]).strip()
+
+
+@lru_cache(maxsize=256)
+def _read(text: str, columns: tuple[str, ...], spare: tuple[str, ...]) -> Formula:
+    response, right = parse_formula(text)
+    taken = {*spare, *(() if response is None else response.columns(set(columns)))}
+    others = [Term.of([Name((0, 0), name, quoted=True)]) for name in columns if name not in taken]
+    formula = _Expander(text, others, taken).formula(response, right)
+    if response is not None:
+        for node in formula.variables:
+            if node.text == response.text:
+                raise formula.error(node, f"`{node.text}` is the response, so it cannot be a term.")
+    return formula
+
+
+class _Expander:
+    """Walks a right-hand side, noting the intercept, offsets and removals on the way."""
+
+    def __init__(self, text: str, dot: Sequence[Term], taken: Iterable[str] = ()) -> None:
+        self.text, self.dot, self.taken = text, dot, set(taken)
+        self.intercept, self.steps = True, 0
+        self.offsets: dict[str, Node] = {}
+        self.removed: _Terms = {}
+        self.nests: list[tuple[Node, tuple[Node, ...]]] = []
+
+    def formula(self, response: Node | None, right: Node) -> Formula:
+        found = self.expand(right)
+        return Formula(
+            self.text,
+            response,
+            self.intercept,
+            tuple(sorted(found, key=lambda term: len(term.key))),
+            tuple(self.offsets.values()),
+            tuple(term for term in self.removed if term not in found),
+            tuple(self.nests),
+        )
+
+    def error(self, node: Node, problem: str, fix: str = "") -> FormulaError:
+        return FormulaError.at(self.text, node.span, problem, fix)
+
+    def arithmetic(self, node: Node, problem: str) -> FormulaError:
+        return self.error(node, problem, f"For arithmetic, write I({node.text}).")
+
+    def expand(self, node: Node, positive: bool = True) -> _Terms:
+        """The terms of a node; not `positive` where it is being removed."""
+        match node:
+            case Dot():
+                # The columns take the dot's place in the text, which orders the variables.
+                moved = (_moved(term, node) for term in self.dot)
+                return self.collect(node, moved)
+            case Literal(value=0 | 1):
+                self.intercept = bool(node.value) == positive
+                return {}
+            case Literal() | Items():
+                raise self.error(
+                    node,
+                    f"`{node.text}` is not a term.",
+                    "Arithmetic goes inside I(), and a column's name inside backticks.",
+                )
+            case Unary(operator="+" | "-"):
+                return self.sum(node, [node.operand], [node.operator], positive)
+            case Chain(operators=["+" | "-", *_]):
+                return self.sum(node, node.operands, ["+", *node.operators], positive)
+            case Chain(operators=["**"]):
+                return self.power(node, positive)
+            case Chain() if set(node.operators) <= {"*", "/", ":", "%in%"}:
+                return self.product(node, positive)
+            case Chain(operators=["|", *_]):
+                raise self.error(
+                    node,
+                    "Random effects are not supported.",
+                    f"For fixed effects, add C({node.operands[-1].text}); for errors that allow "
+                    'for groups, use fit(cov_type="cluster", groups=...).',
+                )
+            case Chain() | Unary():
+                raise self.arithmetic(node, f"`{node.text}` is not a term.")
+            case Call() if called_name(node) == "offset":
+                if not positive and self.offsets.pop(node.text, None) is None:
+                    raise self.error(node, "An offset is added.", "To subtract, write offset(-x).")
+                if positive:
+                    self.offsets[node.text] = node
+                return {}
+        return {Term.of([node]): None}
+
+    def collect(self, node: Node, terms: Iterable[Term], found: _Terms | None = None) -> _Terms:
+        found = {} if found is None else found
+        for term in terms:
+            found[term] = None
+            self.steps += len(term.key)
+            if len(found) > MOST_TERMS or self.steps > _MOST_STEPS:
+                raise self.error(
+                    node,
+                    f"This multiplies out to too many terms; the limit is {MOST_TERMS:,}.",
+                    "Cross fewer variables, or to a lower degree.",
+                )
+        return found
+
+    def sum(
+        self, node: Node, parts: Sequence[Node], signs: Sequence[str], positive: bool
+    ) -> _Terms:
+        found: _Terms = {}
+        for part, sign in zip(parts, signs, strict=True):
+            terms = self.expand(part, positive == (sign == "+"))
+            if sign == "+":
+                self.collect(node, terms, found)
+                continue
+            lone = len(terms) == 1 and not isinstance(part, Chain)
+            if lone and not terms.keys() & found.keys() and part.text not in self.taken:
+                raise self.error(
+                    part,
+                    f"`{part.text}` is not among the terms before it, so `-` removes nothing.",
+                    "Spell it as the model does; for a difference, write I(a - b).",
+                )
+            self.removed |= terms
+            for term in terms:
+                found.pop(term, None)
+        return found
+
+    def operand(self, node: Node, whole: Chain, positive: bool) -> _Terms:
+        """The terms of one side of a product or power."""
+        if called_name(node) == "offset":
+            raise self.error(node, "An offset cannot be part of an interaction.")
+        if isinstance(node, Literal | Unary):
+            raise self.arithmetic(whole, "Outside I(), `*`, `/` and `:` cross terms, not numbers.")
+        return self.expand(node, positive)
+
+    def product(self, node: Chain, positive: bool) -> _Terms:
+        left = self.operand(node.operands[0], node, positive)
+        for operator, operand in zip(node.operators, node.operands[1:], strict=True):
+            right = self.operand(operand, node, positive)
+            if len(left) == 1 and left == right:
+                raise self.crossed_with_itself(node, operand, 2)
+            if operator in "*:":
+                crossed = self.collect(node, (_cross(a, b) for a in left for b in right))
+            else:
+                outer, inner = (left, right) if operator == "/" else (right, left)
+                nest = _cross(*outer)
+                self.nests.append((node, nest.variables))
+                crossed = self.collect(node, (_nested(term, nest) for term in inner))
+            kept = {"*": left | right, "/": left}.get(operator, {})
+            left = self.collect(node, crossed, kept)
+        return left
+
+    def power(self, node: Chain, positive: bool) -> _Terms:
+        base, exponent = node.operands
+        terms = self.operand(base, node, positive)
+        if not (
+            isinstance(exponent, Literal) and isinstance(exponent.value, int) and exponent.value
+        ):
+            raise self.arithmetic(node, "Terms can only be crossed to a whole degree: (a + b)**2.")
+        if len(terms) == 1 and not isinstance(base, Dot):
+            raise self.crossed_with_itself(node, base, exponent.value)
+        degrees = range(1, min(exponent.value, len(terms)) + 1)
+        return self.collect(
+            node, (_cross(*some) for k in degrees for some in combinations(terms, k))
+        )
+
+    def crossed_with_itself(self, node: Node, base: Node, degree: int) -> FormulaError:
+        written, name = self.text[slice(*node.span)], bracketed(base, 10)
+        return self.error(
+            node,
+            f"`{written}` crosses {name} with itself, which is just {name}.",
+            f"For the {'square' if degree == 2 else 'power'}, write I({name}**{degree}).",
+        )
+
+
+def _moved(term: Term, dot: Dot) -> Term:
+    """A term of another text, placed at the dot that stands for it."""
+    return replace(term, variables=tuple(replace(node, span=dot.span) for node in term.variables))
+
+
+def _cross(*terms: Term) -> Term:
+    variables = (node for term in terms for node in term.variables)
+    return Term.of(variables, (pair for term in terms for pair in term.nesting))
+
+
+def _nested(inner: Term, outer: Term) -> Term:
+    both = _cross(outer, inner)
+    pairs = {(a, b) for a in inner.key - outer.key for b in outer.key}
+    return Term(both.key, both.variables, both.nesting | pairs)

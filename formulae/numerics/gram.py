@@ -1,0 +1,109 @@
+"""The blocked pass: weighted cross-products of a design and its response."""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.design import Strip
+from formulae.numerics.rows import Rows, RowSource
+
+
+def rough_means(source: RowSource) -> Array:
+    """A shift for each column of `[X y]` that brings numeric columns near zero.
+
+    It is all zeros unless there is an intercept to absorb it.
+    """
+    rows = source.preview(256)
+    design = rows.design
+    shift = np.zeros(design.n_columns + 1)
+    if design.intercept is not None and rows.n_rows:
+        for strip in design.strips:
+            if strip.coding is None and (values := strip.values(slice(None))) is not None:
+                shift[strip.columns[0]] = np.add.reduce(values)
+        shift[-1] = np.add.reduce(rows.response)
+        shift /= rows.n_rows
+    return shift
+
+
+def cross_products(rows: Rows, shift: Array) -> Array:
+    """`Z'WZ` for `Z = [X y] - shift`, where only columns without a factor may be shifted."""
+    columns, dense, grouped = rows.design.parts
+
+    def blocks() -> Iterable[tuple[slice, Array]]:
+        for where, block in dense.blocks(shift[columns], spare=1):
+            np.subtract(rows.response[where], shift[-1], out=block[-1])
+            yield where, block
+
+    places = np.concatenate((columns, [rows.design.n_columns]))
+    return accumulate(blocks(), places, grouped, rows.weights)
+
+
+def accumulate(
+    blocks: Iterable[tuple[slice, Array]],
+    places: IntArray,
+    grouped: Sequence[Strip],
+    weights: Array | None,
+) -> Array:
+    """Cross-products of grouped strips and of transposed dense blocks, which are overwritten.
+
+    The dense columns stand at `places` in the result.
+    """
+    roots = None if weights is None else np.sqrt(weights)
+    dense = np.zeros((len(places), len(places)))
+    by_cell = [np.zeros((strip.factor[1].n_cells, len(places))) for strip in grouped]
+    for rows, block in blocks:
+        if roots is not None:
+            block *= roots[rows]
+        dense += block @ block.T
+        if grouped:
+            by_row = np.ascontiguousarray(block.T)
+            for strip, sums in zip(grouped, by_cell, strict=True):
+                sums += _indicators(strip, rows, roots) @ by_row
+    if not grouped:
+        return dense
+
+    size = len(places) + sum(len(strip.columns) for strip in grouped)
+    gram = np.zeros((size, size))
+    gram[np.ix_(places, places)] = dense
+    for strip, sums in zip(grouped, by_cell, strict=True):
+        _mirror(gram, strip.columns, places, strip.factor[1].fold(sums))
+        _square(gram, strip, weights)
+    for a, b in combinations(grouped, 2):
+        _mirror(gram, a.columns, b.columns, _cross_table(a, b, weights))
+    return gram
+
+
+def _indicators(strip: Strip, rows: slice, scale: Array | None) -> "scipy.sparse.csc_array":
+    """A sparse cells-by-rows matrix that holds each row's value in its cell."""
+    cells, coding = strip.factor
+    codes, values = cells[rows].astype(np.int32), strip.values(rows, scale)
+    starts = np.arange(len(codes) + 1, dtype=np.int32)
+    entries = np.ones(len(codes)) if values is None else values
+    return scipy.sparse.csc_array((entries, codes, starts), shape=(coding.n_cells, len(codes)))
+
+
+def _square(gram: Array, strip: Strip, weights: Array | None) -> None:
+    cells, coding = strip.factor
+    values = strip.values(slice(None), *strip.numbers, weights)
+    by_cell = np.bincount(cells, values, coding.n_cells).astype(float)
+    if coding.is_dummy:
+        gram[strip.columns, strip.columns] = coding.fold(by_cell)
+    else:
+        gram[np.ix_(strip.columns, strip.columns)] = coding.fold(by_cell[:, None] * coding.columns)
+
+
+def _cross_table(a: Strip, b: Strip, weights: Array | None) -> Array:
+    (a_cells, a_coding), (b_cells, b_coding) = a.factor, b.factor
+    pairs = np.multiply(b_cells, a_coding.n_cells, dtype=np.intp)
+    pairs += a_cells
+    values = a.values(slice(None), *b.numbers, weights)
+    table = np.bincount(pairs, values, a_coding.n_cells * b_coding.n_cells).astype(float)
+    return a_coding.fold(b_coding.fold(table.reshape(b_coding.n_cells, -1)).T)
+
+
+def _mirror(gram: Array, rows: IntArray, columns: IntArray, values: Array) -> None:
+    gram[np.ix_(rows, columns)] = values
+    gram[np.ix_(columns, rows)] = values.T

@@ -1,0 +1,62 @@
+"""Linear hypotheses about a fitted model, from its root alone.
+
+A hypothesis is a subspace of the effects. The effects' squared length in it is its sum of squares,
+and its dimension is its degrees of freedom. Each function gives the coordinates of some `vectors`
+(the effects, and perhaps a root of their covariance) in an orthonormal basis of that subspace.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.triangular import ALIASED, Root, norms, solve_transposed, triangularise
+
+
+def sequential(
+    matrix: Array, groups: Sequence[IntArray], vectors: Array, tolerance: float = ALIASED
+) -> list[Array]:
+    """What each group of columns adds to those before it, and last what none of them spans."""
+    columns = matrix[:, np.concatenate([np.zeros(0, int), *groups])]
+    rotated, kept = triangularise(np.hstack((columns, vectors)), tolerance * norms(columns))
+    ranks = np.concatenate(([0], np.cumsum(kept)))
+    ends = ranks[np.cumsum([len(group) for group in groups], dtype=int)]
+    return np.split(rotated[:, len(kept) :], ends)
+
+
+def beyond(columns: Array, vectors: Array) -> Array:
+    """All that some columns do not span."""
+    return sequential(columns, [np.arange(columns.shape[1])], vectors)[-1]
+
+
+def adjusted(root: Root, columns: IntArray, left_out: IntArray, vectors: Array) -> Array:
+    """What some columns add to all the others, bar those that are `left_out`."""
+    excluded = np.concatenate((left_out, columns))
+    if root.kept.all():
+        # A row of the inverse is orthogonal to every column but its own, so only a few are needed.
+        groups = np.split(np.arange(len(excluded)), [len(left_out)])
+        return sequential(root.inverse[excluded].T, groups, vectors, tolerance=0)[1]
+    others = np.setdiff1d(np.arange(len(root.kept)), excluded)
+    return sequential(root.matrix, [others, columns], vectors)[1]
+
+
+def constrained(inverse: Array, constraints: Array, vectors: Array) -> Array:
+    """What a full-rank model loses if `constraints @ coef = 0`."""
+    return sequential((constraints @ inverse).T, [np.arange(len(constraints))], vectors)[0]
+
+
+def nested_steps(bases: Sequence[Array], vectors: Array) -> list[Array]:
+    """What each of some nested orthonormal bases adds to the one before it."""
+    ends = np.cumsum([basis.shape[1] for basis in bases])
+    groups = np.split(np.arange(ends[-1]), ends[:-1])
+    return sequential(np.hstack(bases), groups, vectors, tolerance=1e-5)[1:-1]
+
+
+def wald(estimate: Array, cov_root: Array) -> float:
+    """`estimate' (F F')⁻¹ estimate` for the covariance root F; NaN where that is singular."""
+    triangle, kept = triangularise(cov_root.T, 1e-9 * norms(cov_root.T))
+    if not kept.all():
+        return math.nan
+    whitened = solve_transposed(triangle[: len(kept)], estimate)
+    return float(whitened @ whitened)

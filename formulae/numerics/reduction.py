@@ -1,0 +1,202 @@
+"""Reduce the rows of a regression to a square root of `X'WX`, with all the digits that there are.
+
+One pass of cross-products and a Cholesky factorisation suffice for most designs. Cross-products
+square the condition number, so when the variance inflation factors are not small the pass is
+repeated on columns that the factor so far makes nearly orthogonal, until they are well
+conditioned. This is Cholesky QR with reorthogonalisation, and as stable as Householder's. Unlike
+his, it lets a wide factor stay *anchored* as codes while the *loose* columns move around it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from formulae.errors import DataError
+from formulae.numerics import extended
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.design import Design, Strip
+from formulae.numerics.gram import accumulate, cross_products, rough_means
+from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.triangular import (
+    ALIASED,
+    Root,
+    absorbing_cholesky,
+    solve_transposed,
+    triangularise,
+)
+
+_UNRESOLVED = 3e-6  # cross-products cannot tell a pivot below this share of the norm from zero
+_INFLATION = 1e3  # variance inflation up to which cross-products keep 12 digits
+_FACTOR_INFLATION = 1e6  # counts add up exactly, and a rare baseline alone inflates this much
+_DATA_NOISE = 1e-15  # what rounding the data leaves of a combination of columns that is zero
+_MOST_PASSES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """What is left of the rows: a root of `X'WX`, and the response less its `centre`.
+
+    `effects` are the response's coordinates in the root's basis, and `squares` its sum of squares.
+    `norms` are the columns' lengths. `direct` says that one pass was enough.
+    """
+
+    root: Root
+    effects: Array
+    squares: float
+    centre: float
+    norms: Array
+    direct: bool
+
+
+def reduce_rows(source: RowSource) -> Reduction:
+    """Reduce rows, with their weights but without their offset."""
+    shift, design = rough_means(source), source.preview(256).design
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram, lightest = source.total(partial(_first_pass, shift=shift))
+    if not np.isfinite(gram.diagonal()).all():
+        raise DataError("The model's columns are too large to square. Rescale the data.")
+    products, squares, gram = gram[:-1, -1].copy(), float(gram[-1, -1]), gram[:-1, :-1]
+    centre, shift, ones = float(shift[-1]), shift[:-1], design.intercept
+
+    spreads = lengths = np.sqrt(gram.diagonal())
+    if ones is not None:
+        lengths = np.sqrt(np.abs(spreads**2 + shift * (2 * gram[ones] + shift * gram[ones, ones])))
+    floors = np.maximum(_UNRESOLVED * spreads, ALIASED * lengths)
+    grouped = design.grouped(source.n_rows)
+    root = absorbing_cholesky(gram, floors, _widest(grouped))
+    settled = root.kept | (lengths == 0)
+    if not settled.all():
+        # Which of two aliased columns gives way is a matter of formula order.
+        root = absorbing_cholesky(gram, floors, _widest(())) if grouped else root
+        settled = root.kept | (lengths == 0)
+        if min(lightest) > 1e-9 * source.total(lambda rows: rows.total_weight):
+            settled |= _aliased_dummies(design, root, spreads)
+
+    inflation = np.einsum("ij,ij->i", root.inverse, root.inverse) * spreads**2
+    if settled.all() and _is_mild(design, inflation):
+        effects = products @ root.inverse
+        if ones is not None:
+            moved = shift.nonzero()[0]
+            root.matrix[:, moved] += root.matrix[:, ones, None] * shift[moved]
+            root.inverse[ones] -= shift[moved] @ root.inverse[moved]
+        return Reduction(root, effects, squares, centre, lengths, direct=True)
+
+    anchored = design.mark(grouped) & settled & (inflation < 100 * _FACTOR_INFLATION)
+    root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths)
+    return Reduction(root, effects, squares, centre, lengths, direct=False)
+
+
+def _first_pass(rows: Rows, shift: Array) -> tuple[Array, list[float]]:
+    lightest = 1.0 if rows.weights is None else rows.weights.min(initial=np.inf)
+    return cross_products(rows, shift), [lightest]
+
+
+def _widest(grouped: tuple[Strip, ...]) -> IntArray:
+    """The most columns that come from one strip of dummies."""
+    dummies = [strip.columns for strip in grouped if strip.factor[1].is_dummy]
+    return max(dummies, key=len, default=np.zeros(0, int))
+
+
+def _indicator_columns(design: Design) -> BoolArray:
+    return design.mark([strip for strip in design.strips if not strip.numbers])
+
+
+def _aliased_dummies(design: Design, root: Root, spreads: Array) -> BoolArray:
+    """Skipped columns that are combinations of dummies alone, and so aliased exactly."""
+    indicators = _indicator_columns(design)
+    skipped = indicators & ~root.kept
+    on_numbers = root.inverse[~indicators] @ root.matrix[:, skipped]
+    skipped[skipped] = spreads[~indicators] @ np.abs(on_numbers) <= 1e-9 * spreads[skipped]
+    return skipped
+
+
+def _is_mild(design: Design, inflation: Array) -> bool:
+    # Rounding grows with the width on any route, so a wide design gains less by a second pass.
+    limit = max(_INFLATION, 100.0 * design.n_columns)
+    if inflation.max(initial=0) <= limit:
+        return True
+    return bool((inflation <= np.where(_indicator_columns(design), _FACTOR_INFLATION, limit)).all())
+
+
+@dataclass(frozen=True, eq=False)
+class _Basis:
+    """The anchored columns as they are, then `[anchored loose] @ mixture` for the loose ones."""
+
+    anchored: IntArray
+    loose: IntArray
+    mixture: Array
+    scales: Array
+    centre: float
+
+    def cross_products(self, rows: Rows) -> Array:
+        """Cross-products of the columns in this basis, and of the centred response."""
+        fixed, first = rows.design.select(self.anchored), len(self.anchored)
+        tables = [s.factor[1].spread(self.mixture[s.columns]) for s in fixed.strips]
+        width = len(self.loose)
+        mixture = extended.split(self.mixture[first:].T * self.scales, width, axis=1)
+
+        def blocks() -> Iterator[tuple[slice, Array]]:
+            for where, block in rows.design.select(self.loose).blocks(spare=1, width=8 * width):
+                values = block[:-1]
+                values *= 1 / self.scales[:, None]
+                np.add(*extended.product(mixture, extended.split(values, width)), out=values)
+                for strip, table in zip(fixed.strips, tables, strict=True):
+                    values += strip.gather(where, table).T
+                np.subtract(rows.response[where], self.centre, out=block[-1])
+                yield where, block
+
+        return accumulate(blocks(), first + np.arange(width + 1), fixed.strips, rows.weights)
+
+
+def _reorthogonalise(
+    source: RowSource, gram: Array, shift: Array, centre: float, fixed: BoolArray, lengths: Array
+) -> tuple[Root, Array]:
+    """The root in formula order and the effects, starting from the shifted cross-products."""
+    design = source.preview(256).design
+    anchored, loose = np.flatnonzero(fixed), np.flatnonzero(~fixed)
+    order, first = np.concatenate((anchored, loose)), len(anchored)
+    diagonal = _widest(design.select(anchored).strips)
+    lengths, scales = lengths[order], extended.power_of_two(lengths[loose])
+    mixture = np.eye(len(order), len(loose), -first)
+    mixture[order == design.intercept] -= shift[loose]
+    gram, products = gram[np.ix_(order, order)], np.zeros(0)
+
+    for passes_left in reversed(range(_MOST_PASSES)):
+        spreads, noise = np.sqrt(gram.diagonal()), ALIASED * lengths
+        noise[first:] = np.maximum(noise[first:], _DATA_NOISE * lengths @ np.abs(mixture))
+        root = absorbing_cholesky(gram, np.maximum(_UNRESOLVED * spreads, noise), diagonal)
+        inflation = np.einsum("ij,ij->i", root.inverse[first:], root.inverse[first:])
+        resolved = np.where(
+            root.kept[first:],
+            inflation * spreads[first:] ** 2 < _INFLATION,
+            _UNRESOLVED * spreads[first:] <= noise[first:],
+        )
+        if len(products) and (resolved.all() or not passes_left):
+            break
+        step = _residualiser(root, first)
+        mixture = mixture @ step[first:]
+        mixture[:first] += step[:first]
+        gram = source.total(_Basis(anchored, loose, mixture, scales, centre).cross_products)
+        products, gram = gram[:-1, -1], gram[:-1, :-1]
+
+    # Undo the mixture, then settle which columns are aliased in formula order.
+    own = root.matrix[:, first:] - root.matrix[:, :first] @ mixture[:first]
+    whole = np.empty((root.rank, len(order) + 1))
+    whole[:, anchored], whole[:, -1] = root.matrix[:, :first], products @ root.inverse
+    whole[:, loose] = solve_transposed(mixture[first:], own.T).T
+    rotated, kept = triangularise(whole, noise[np.argsort(order)])
+    rotated = rotated[: kept.sum()]
+    return Root.of(rotated[:, :-1], kept), rotated[:, -1]
+
+
+def _residualiser(root: Root, first: int) -> Array:
+    """The combinations that take from each loose column what the columns before it explain."""
+    kept = root.kept[first:]
+    coordinates = root.matrix[:, first:].copy()
+    own_rows = root.rank - kept.sum() + np.arange(kept.sum())
+    coordinates[own_rows, kept] = 0
+    step = -root.inverse @ coordinates
+    step[first:] += np.eye(len(kept))
+    return step
