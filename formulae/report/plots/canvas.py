@@ -1,0 +1,185 @@
+"""What every plot is drawn with: axes, colours, users' text, and a scatter for any number of rows.
+
+A plot of one panel starts with `axes(ax)` and returns the axes. A plot of several starts with
+`panels(count)` and returns the figure. Colours come from `colour`, or `ink` in place of black, so
+that the user's matplotlib style, light or dark, is respected. Users' text passes through `literal`,
+which `label` and `legend` do by themselves.
+"""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from formulae.report.text import visible
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart. Grey
+# stands for their black, and the yellow is darkened, so that each shows on white and on black.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C8C8C", "#B8AD1E")
+BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, GREY, YELLOW = PALETTE
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+BAND_OPACITY = 0.2
+
+MOST_POINTS = 5_000
+_CELLS = (150, 110)
+_PANEL_INCHES = (4.6, 3.6)
+_LABEL_WIDTH = 48
+
+
+def colour(position: int) -> str:
+    """The colour of the series at `position`, from 0."""
+    return PALETTE[position % len(PALETTE)]
+
+
+def marker(position: int) -> str:
+    """The marker of the series at `position`: it tells series apart in print without colour."""
+    return MARKERS[position % len(MARKERS)]
+
+
+def ink() -> Any:
+    """The colour of text in the current style: black, or white on a dark theme."""
+    import matplotlib as mpl
+
+    return mpl.rcParams["text.color"]
+
+
+def literal(text: object) -> str:
+    r"""A user's text, such that matplotlib does not read it as mathematics.
+
+    Examples
+    --------
+    >>> print(literal("from $5 to $10"))
+    from \$5 to \$10
+    """
+    return "\n".join(visible(line) for line in str(text).split("\n")).replace("$", r"\$")
+
+
+def axes(ax: "Axes | None" = None, size: tuple[float, float] | None = None) -> "Axes":
+    """The user's axes as they are, or else those of a new figure of `size` inches."""
+    if ax is None:
+        return _new_panel(_figure(size), 1, 1, 1)
+    from matplotlib.axes import Axes
+
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax= takes one matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def panels(count: int, columns: int | None = None) -> "tuple[Figure, list[Axes]]":
+    """A new figure and its `count` panels, row by row."""
+    columns = columns or (count if count <= 3 else min(4, math.ceil(math.sqrt(count))))
+    rows = math.ceil(count / columns)
+    figure = _figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows) if count > 1 else None)
+    return figure, [_new_panel(figure, rows, columns, place + 1) for place in range(count)]
+
+
+def _figure(size: tuple[float, float] | None) -> "Figure":
+    import matplotlib.pyplot as plt
+
+    from formulae.report.plots.figure import ShownOnce
+
+    return plt.figure(figsize=size, layout="constrained", FigureClass=ShownOnce)
+
+
+def _new_panel(figure: "Figure", rows: int, columns: int, place: int) -> "Axes":
+    ax = figure.add_subplot(rows, columns, place)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def label(ax: "Axes", x: object, y: object, title: object = None) -> "Axes":
+    """Name the axes, and the panel if there is a `title`. Long names are wrapped."""
+    ax.set_xlabel(_wrapped(x))
+    ax.set_ylabel(_wrapped(y))
+    if title is not None:
+        ax.set_title(_wrapped(title), fontsize="medium")
+    return ax
+
+
+def _wrapped(text: object) -> str:
+    lines = str(text).split("\n")
+    return literal("\n".join(textwrap.fill(line, _LABEL_WIDTH, max_lines=3) for line in lines))
+
+
+def legend(
+    ax: "Axes",
+    handles: "Sequence[Artist | tuple[Artist, ...]]",
+    names: Sequence[object],
+    title: object = None,
+    loc: Any = "best",
+) -> None:
+    """A key to `handles`, which also shows names that start with an underscore."""
+    # matplotlib before 3.10 leaves such names out, so they are filled in afterwards.
+    key = ax.legend(
+        handles,
+        ["-"] * len(names),
+        title=None if title is None else literal(title),
+        loc=loc,
+        fontsize="small",
+        title_fontsize="small",
+        ncols=math.ceil(len(names) / 12) or 1,
+    )
+    for text, name in zip(key.get_texts(), names, strict=True):
+        text.set_text(literal(name))
+
+
+def reference_line(ax: "Axes", *, x: float | None = None, y: float | None = None) -> None:
+    """A faint line across the panel, at `x` or at `y`."""
+    if x is not None:
+        ax.axvline(x, color=GREY, linestyle=":", linewidth=1, zorder=1)
+    if y is not None:
+        ax.axhline(y, color=GREY, linestyle=":", linewidth=1, zorder=1)
+
+
+def scatter(
+    ax: "Axes", x: ArrayLike, y: ArrayLike, color: Any = BLUE, marker: str = "o"
+) -> "PathCollection":
+    """Draw the finite points, however many there are.
+
+    Beyond `MOST_POINTS`, those that share a cell of a fine grid become one marker at their mean,
+    darker for more rows. Unlike a random sample, this shows every outlier, and where it lies.
+    """
+    from matplotlib.colors import to_rgba
+
+    across, up = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+    if not (finite := np.isfinite(across) & np.isfinite(up)).all():
+        across, up = across[finite], up[finite]
+    if (count := len(across)) <= MOST_POINTS:
+        size, opacity = np.interp(math.log10(count or 1), [1.5, 3.7], [24, 6]), 0.8
+        opacity = float(np.interp(math.log10(count or 1), [2, 3.7], [opacity, 0.35]))
+        return ax.scatter(across, up, size, color=color, marker=marker, alpha=opacity, linewidths=0)
+    cells = _cell(across, _CELLS[0]) * _CELLS[1] + _cell(up, _CELLS[1])
+    counts = np.bincount(cells)
+    taken = counts.nonzero()[0]
+    counts = counts[taken]
+    across, up = (np.bincount(cells, values)[taken] / counts for values in (across, up))
+    shades = np.tile(to_rgba(color), (len(taken), 1))
+    shades[:, 3] = 0.25 + 0.55 * np.sqrt(counts / max(counts.max(), 25))
+    return ax.scatter(across, up, 6, color=shades, marker=marker, linewidths=0, rasterized=True)
+
+
+def _cell(values: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+    low, span = values.min(), np.ptp(values)
+    return ((values - low) * ((count - 0.5) / (span or 1))).astype(np.intp)
+
+
+def name_points(ax: "Axes", x: ArrayLike, y: ArrayLike, names: Sequence[object]) -> None:
+    """Write a name beside each point, on the side that faces the middle of the panel."""
+    middle, height = np.mean(ax.get_xlim()), abs(np.diff(ax.get_ylim())[0])
+    points = sorted(zip(np.ravel(y), np.ravel(x), map(literal, names), strict=True), reverse=True)
+    floors = {-1: math.inf, 1: math.inf}
+    for up, across, name in points:
+        side = 1 if across < middle else -1
+        # A name that would touch the one above it moves down.
+        level = floors[side] = min(up, floors[side] - 0.045 * height)
+        text = ax.text(across + side * 0.015 * np.ptp(ax.get_xlim()), level, name, size="x-small")
+        text.set(ha="left" if side > 0 else "right", va="center", in_layout=False)
