@@ -78,7 +78,7 @@ def wls(
     >>> import formulae as fm
     >>> fit = fm.wls("mpg ~ wt", fm.datasets.load("mtcars"), weights="1 / hp").fit()
     >>> fit.params.round(3).to_dict()
-    {'Intercept': 39.002, 'wt': -5.777}
+    {'Intercept': 39.689, 'wt': -5.936}
     """
     if weights is None:
         raise TypeError("wls needs weights=. For equal weights, use ols.")

@@ -43,12 +43,13 @@ class Coding:
 
     def fold(self, by_cell: Array) -> Array:
         """Turn sums with a row for each cell into sums with a row for each column."""
-        return by_cell[self.columns] if self.is_dummy else self.columns.T @ by_cell
+        sums: Array = by_cell[self.columns] if self.is_dummy else self.columns.T @ by_cell
+        return sums
 
     def spread(self, by_column: Array) -> Array:
         """Turn coefficients with a row for each column into their effect on each cell."""
         if not self.is_dummy:
-            return self.columns @ by_column
+            return np.asarray(self.columns @ by_column)
         by_cell = np.zeros((self.n_cells, *by_column.shape[1:]))
         by_cell[self.columns] = by_column
         return by_cell

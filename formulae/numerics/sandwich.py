@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy
@@ -80,7 +81,7 @@ def _group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
     """The sum of `weight * residual * x` in each group."""
     groups, scores = rows.groups, rows.weigh(rows.response)
     assert groups is not None
-    sparse, parts = scipy.sparse, []
+    sparse, parts = scipy.sparse, list[Any]()
     for strip in rows.design.strips:
         values = strip.values(slice(None), scores)
         assert values is not None
