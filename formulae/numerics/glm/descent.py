@@ -1,0 +1,127 @@
+"""The one loop that fits every likelihood: take the proposed step, and halve it until it helps.
+
+Steps are measured in standard errors, so that convergence depends neither on the columns' units
+nor on the last digits of the deviance.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+
+TOLERANCE = 1e-9
+MOST_ITERATIONS = 100
+
+_MOST_HALVINGS = 60
+_TRUSTED = 1e-4  # so short a step gains less than the objective may be able to show
+_SLOW = 0.2  # steps that shrink by less than this are not converging as Newton's do
+_REMEMBERED = 6
+
+
+class Step(NamedTuple):
+    """A change of the coefficients, its `size` in the information's norm, and that size's noise."""
+
+    change: Array
+    size: float
+    noise: float = 0.0
+
+
+class Point(Protocol):
+    """A likelihood at some coefficients."""
+
+    @property
+    def coef(self) -> Array:
+        """The coefficients."""
+
+    @property
+    def objective(self) -> float:
+        """The deviance plus any penalty; not finite where the model is undefined."""
+
+    @property
+    def unit(self) -> float:
+        """Roughly the size of a step of one standard error."""
+
+    @property
+    def step(self) -> Step:
+        """The step to the minimum of the quadratic approximation."""
+
+    def whitened(self, changes: Array) -> Array:
+        """Columns of changes, in coordinates where length is roughly size."""
+
+
+P = TypeVar("P", bound=Point)
+
+
+@dataclass(frozen=True, eq=False)
+class Descent(Generic[P]):
+    """The last point, whose step has not been taken."""
+
+    point: P
+    iterations: int
+    converged: bool
+
+
+def descend(
+    at: Callable[[Array], P],
+    point: P,
+    *,
+    is_newton: bool,
+    tolerance: float = TOLERANCE,
+    most_iterations: int = MOST_ITERATIONS,
+    runs_away: Callable[[P], bool] | None = None,
+    tick: Callable[[], None] | None = None,
+) -> Descent[P]:
+    """Descend from a point with a finite objective, until a step is below the tolerance.
+
+    Steps that are not Newton's converge only linearly, so they are extrapolated. When steps are
+    short but shrink slowly, `runs_away` is asked whether the minimum lies at infinity.
+    """
+    history: list[tuple[Array, Array]] = []
+    previous = math.inf
+    for iteration in range(1, most_iterations + 1):
+        (change, size, noise), unit = point.step, point.unit
+        if size < _TRUSTED * unit and size > _SLOW * previous and runs_away and runs_away(point):
+            break
+        is_stalled = previous <= size <= 100 * (tolerance * unit + noise)
+        if size <= tolerance * unit + noise or is_stalled:
+            return Descent(point, iteration, converged=True)
+        if iteration == most_iterations:
+            break
+        history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
+        better = None
+        if not is_newton and len(history) > 1:
+            better = _first_better(at, point, _extrapolated(point, history), attempts=1)
+        better = better or _first_better(at, point, change, _MOST_HALVINGS)
+        if better is None:
+            break
+        point, previous = better, size
+        if tick:
+            tick()
+    return Descent(point, iteration, converged=False)
+
+
+def _first_better(at: Callable[[Array], P], point: P, change: Array, attempts: int) -> P | None:
+    """The first of a change, its half, its quarter and so on that does not raise the objective."""
+    slack = 1e-13 * abs(point.objective) + 4 * point.step.noise * math.sqrt(abs(point.objective))
+    if point.step.size < _TRUSTED * point.unit:
+        slack += (100 * _TRUSTED * point.unit) ** 2
+    for halvings in range(attempts):
+        trial = at(point.coef + change / 2**halvings)
+        if math.isfinite(trial.objective) and trial.objective <= point.objective + slack:
+            return trial
+        del trial  # it may hold a value for every row
+    return None
+
+
+def _extrapolated(point: Point, history: list[tuple[Array, Array]]) -> Array:
+    """Anderson's (1965) change: to where a mixture of the recent steps would vanish."""
+    places, changes = (np.column_stack(each) for each in zip(*history, strict=True))
+    whitened = point.whitened(changes)
+    mixture = np.linalg.lstsq(np.diff(whitened), whitened[:, -1], rcond=1e-8)[0]
+    change: Array = changes[:, -1] - np.diff(places + changes) @ mixture
+    stretch = np.linalg.norm(point.whitened(change[:, None]))
+    return change if stretch <= 50 * np.linalg.norm(whitened[:, -1]) else changes[:, -1]

@@ -1,0 +1,303 @@
+"""Exponential families: how a response varies around its mean (McCullagh and Nelder, 1989)."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import scipy
+
+from formulae.errors import check_choice
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.glm.links import LINKS, Link
+from formulae.numerics.rows import Rows
+
+_ALMOST_MINUS_ONE = -1 + 2**-53
+_MOST_TALLIED = 100_000
+
+
+class Working(NamedTuple):
+    """For rows of unit weight: the deviance, and IRLS's weight and residual.
+
+    The deviance is not finite where the mean is outside the family's range.
+    """
+
+    deviance: Array
+    weights: Array
+    resid: Array
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A distribution with a link. A `quasi` family has its variance, but no likelihood.
+
+    `links` are those that it takes, the default first, and `support` describes its responses.
+    """
+
+    link: Link
+    quasi: bool = False
+
+    distribution: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]
+    support: ClassVar[str]
+    is_discrete: ClassVar[bool] = False
+    mean_range: ClassVar[tuple[float, float]] = (0, math.inf)
+
+    @property
+    def name(self) -> str:
+        """The name that `family=` takes."""
+        return "quasi" * self.quasi + self.distribution
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether the dispersion is estimated, and not 1."""
+        return self.quasi or not self.is_discrete
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed information is the expected, so that IRLS is Newton's method."""
+        return self.link.name == self.links[0]
+
+    @abstractmethod
+    def variance(self, mu: Array) -> Array:
+        """The variance at unit weight and dispersion."""
+
+    @abstractmethod
+    def deviance(self, y: Array, mu: Array) -> Array:
+        """Each row's deviance at unit weight."""
+
+    @abstractmethod
+    def likelihood_constant(self, rows: Rows) -> float:
+        """The sum over rows that `log_likelihood` needs besides the deviance."""
+
+    def log_likelihood(self, deviance: float, constant: float, nobs: int, weight: float) -> float:
+        """The log-likelihood of `nobs` rows of this total `weight`, as R's `logLik` has it."""
+        return math.nan if self.quasi else constant - deviance / 2
+
+    def allows(self, y: Array) -> BoolArray:
+        """Which responses lie in the support."""
+        return y >= 0 if self.is_discrete else y > 0
+
+    def start(self, y: Array, weights: Array | float) -> Array:
+        """Means near the response, but inside the range."""
+        return y + 0.1 if self.is_discrete else y
+
+    def working(self, y: Array, eta: Array) -> Working:
+        """What IRLS needs of rows with this linear predictor."""
+        mu = self.link.mean(eta)
+        slope = mu if self.link.name == "log" else self.link.slope(eta)
+        if not mu.min(initial=math.inf) > self.mean_range[0]:
+            mu = np.where(mu > self.mean_range[0], mu, np.nan)
+        return Working(self.deviance(y, mu), slope * slope / self.variance(mu), (y - mu) / slope)
+
+
+class Gaussian(Family):
+    """Constant variance."""
+
+    distribution, links, support = "gaussian", ("identity", "log", "inverse"), "numbers"
+    mean_range = (-math.inf, math.inf)
+
+    def variance(self, mu: Array) -> Array:
+        return np.ones_like(mu)
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        return (y - mu) ** 2
+
+    def allows(self, y: Array) -> BoolArray:
+        return np.isfinite(y)
+
+    def likelihood_constant(self, rows: Rows) -> float:
+        return 0.0 if rows.weights is None else float(np.log(rows.weights).sum()) / 2
+
+    def log_likelihood(self, deviance: float, constant: float, nobs: int, weight: float) -> float:
+        return constant + _normal_kernel(deviance, nobs)
+
+
+class Gamma(Family):
+    """A standard deviation in proportion to the mean."""
+
+    distribution, links, support = "gamma", ("inverse", "identity", "log"), "positive numbers"
+
+    def variance(self, mu: Array) -> Array:
+        return mu * mu
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        ratio = y / mu
+        return 2 * (ratio - 1 - np.log(ratio))
+
+    def likelihood_constant(self, rows: Rows) -> float:
+        return -float(rows.weigh(np.log(rows.response)).sum())
+
+    def log_likelihood(self, deviance: float, constant: float, nobs: int, weight: float) -> float:
+        if deviance <= 0:
+            return math.inf
+        shape = weight / deviance
+        return constant + weight * (shape * (math.log(shape) - 1) - math.lgamma(shape) - 0.5)
+
+
+class InverseGaussian(Family):
+    """A variance in proportion to the cube of the mean."""
+
+    distribution, support = "inverse_gaussian", "positive numbers"
+    links = ("1/mu^2", "inverse", "identity", "log")
+
+    def variance(self, mu: Array) -> Array:
+        return mu * mu * mu
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        return ((y - mu) / mu) ** 2 / y
+
+    def likelihood_constant(self, rows: Rows) -> float:
+        return -1.5 * float(rows.weigh(np.log(rows.response)).sum())
+
+    def log_likelihood(self, deviance: float, constant: float, nobs: int, weight: float) -> float:
+        return constant + _normal_kernel(deviance, weight)
+
+
+class Binomial(Family):
+    """The response is a share of successes, and its weight the number of trials."""
+
+    distribution, support = "binomial", "values from 0 to 1"
+    links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    is_discrete, mean_range = True, (0, 1)
+
+    def variance(self, mu: Array) -> Array:
+        return mu * (1 - mu)
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        return _binomial_deviance(y, 1 - y, mu, 1 - mu)
+
+    def allows(self, y: Array) -> BoolArray:
+        return (y >= 0) & (y <= 1)
+
+    def start(self, y: Array, weights: Array | float) -> Array:
+        return (weights * y + 0.5) / (weights + 1)
+
+    def working(self, y: Array, eta: Array) -> Working:
+        if self.link.tails is None:
+            mu = self.link.mean(eta)
+            mu = np.where((mu > 0) & (mu < 1), mu, np.nan)
+            rest = 1 - mu
+        else:
+            mu, rest = self.link.tails(eta)
+        failures, weights = 1 - y, mu * rest
+        slope = weights
+        if not self.is_canonical:
+            slope = self.link.slope(eta)
+            weights = slope * slope / weights
+        resid = (y * rest - failures * mu) / slope
+        return Working(_binomial_deviance(y, failures, mu, rest), weights, resid)
+
+    def likelihood_constant(self, rows: Rows) -> float:
+        """Also for rows whose response is still the counts of successes and of failures."""
+        y, repeats = rows.response, rows.weigh(np.ones(1))
+        if y.ndim == 1:
+            mixed = np.flatnonzero((y > 0) & (y < 1))
+            trials = repeats if rows.weights is None else repeats[mixed]
+            y, repeats = np.column_stack((trials * y[mixed], trials * (1 - y[mixed]))), np.ones(1)
+        terms = _saturated_poisson(y).sum(axis=1) - _saturated_poisson(y.sum(axis=1))
+        return float((repeats * terms).sum())
+
+
+class Poisson(Family):
+    """A variance equal to the mean."""
+
+    distribution, links, support = "poisson", ("log", "identity", "sqrt"), "counts of 0 or more"
+    is_discrete = True
+
+    def variance(self, mu: Array) -> Array:
+        return mu
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        gap = y - mu
+        return 2 * (y * _log_ratio(gap, mu) - gap)
+
+    def likelihood_constant(self, rows: Rows) -> float:
+        y, weights = tally(rows)
+        return float(weights @ _saturated_poisson(y))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Family):
+    """A variance of `mu + mu² / theta`, for a given theta."""
+
+    theta: float = 1.0
+
+    distribution, links, support = "negativebinomial", Poisson.links, Poisson.support
+    is_discrete = True
+
+    @property
+    def is_canonical(self) -> bool:
+        return False
+
+    def variance(self, mu: Array) -> Array:
+        return mu + mu * mu / self.theta
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        gap = y - mu
+        return 2 * (y * _log_ratio(gap, mu) - (y + self.theta) * _log_ratio(gap, mu + self.theta))
+
+    def likelihood_constant(self, rows: Rows) -> float:
+        (y, weights), theta, special = tally(rows), self.theta, scipy.special
+        ways = -special.betaln(theta, y + 1) - np.log(y + theta)
+        chance = special.xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)
+        return float(weights @ (ways + chance))
+
+
+FAMILIES: dict[str, type[Family]] = {
+    "gaussian": Gaussian,
+    "binomial": Binomial,
+    "poisson": Poisson,
+    "gamma": Gamma,
+    "inverse_gaussian": InverseGaussian,
+    "quasibinomial": Binomial,
+    "quasipoisson": Poisson,
+}
+
+
+def family_named(name: str, link: str | None = None) -> Family:
+    """The family with this name and link, by default its canonical one."""
+    check_choice("family", name, FAMILIES)
+    kind = FAMILIES[name]
+    return kind(link_for(kind, link), name.startswith("quasi"))
+
+
+def link_for(kind: type[Family], link: str | None) -> Link:
+    """The link with this name, if the family takes it."""
+    link = kind.links[0] if link is None else link
+    check_choice(f"For the {kind.distribution} family, link", link, kind.links)
+    return LINKS[link]
+
+
+def tally(rows: Rows) -> tuple[Array, Array]:
+    """Responses with weights, where equal small counts are merged to spare costly functions."""
+    y = rows.response
+    if len(y) > 1000 and y.min() >= 0 and y.max() < _MOST_TALLIED:
+        counts = y.astype(np.intp)
+        if (counts == y).all():
+            weights = np.bincount(counts, rows.weights).astype(float)
+            return np.flatnonzero(weights).astype(float), weights[weights > 0]
+    return y, rows.weigh(np.ones(len(y)))
+
+
+def _log_ratio(gap: Array, base: Array) -> Array:
+    """`log((base + gap) / base)`: exact for a small gap, and finite where the ratio is zero."""
+    return np.log1p(np.maximum(gap / base, _ALMOST_MINUS_ONE))
+
+
+def _binomial_deviance(y: Array, failures: Array, mu: Array, rest: Array) -> Array:
+    if not y @ failures:  # only zeros and ones
+        return -2 * np.log(y * mu + failures * rest)
+    gap = y * rest - failures * mu
+    return 2 * (y * _log_ratio(gap, mu) + failures * _log_ratio(-gap, rest))
+
+
+def _saturated_poisson(y: Array) -> Array:
+    """The log of each count's chance under a Poisson mean equal to it."""
+    chance: Array = scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1)
+    return chance
+
+
+def _normal_kernel(deviance: float, size: float) -> float:
+    return -size * (math.log(2 * math.pi * deviance / size) + 1) / 2 if deviance > 0 else math.inf

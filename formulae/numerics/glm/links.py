@@ -1,0 +1,148 @@
+"""Link functions, which tie a mean `mu` to a linear predictor `eta`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array
+
+_Function: TypeAlias = Callable[[Array], Array]
+
+_TINY = 1e-130  # means stop this short of a bound that they only approach, so that weights exist
+_FAR = -math.log(_TINY)
+
+
+@dataclass(frozen=True)
+class Link:
+    """`predictor` gives eta from mu, and `mean` mu from eta.
+
+    `slope` and `curvature` are the first two derivatives of `mean`. A link of probabilities has
+    `tails`, which gives mu and 1 - mu, each with all its digits.
+    """
+
+    name: str
+    predictor: _Function
+    mean: _Function
+    slope: _Function
+    curvature: _Function
+    tails: Callable[[Array], tuple[Array, Array]] | None = None
+
+    def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
+        return _named, (self.name,)
+
+
+def _named(name: str) -> Link:
+    return LINKS[name]
+
+
+def _within(eta: Array, low: float, high: float) -> Array:
+    return np.minimum(np.maximum(eta, low), high)
+
+
+def _exp(eta: Array) -> Array:
+    return np.exp(np.maximum(eta, -_FAR))
+
+
+def _positive(eta: Array) -> Array:
+    return np.where(eta > 0, eta, np.nan)
+
+
+def _logistic_tails(eta: Array) -> tuple[Array, Array]:
+    odds = np.exp(_within(eta, -_FAR, _FAR))
+    rest = 1 / (1 + odds)
+    return odds * rest, rest
+
+
+def _logistic_curvature(eta: Array) -> Array:
+    mu, rest = _logistic_tails(eta)
+    return mu * rest * (rest - mu)
+
+
+def _normal_tails(eta: Array) -> tuple[Array, Array]:
+    small = scipy.special.ndtr(-np.minimum(np.abs(eta), 24))
+    gap = 1 - 2 * small
+    return small + gap * (eta > 0), small + gap * (eta < 0)
+
+
+def _normal_density(eta: Array) -> Array:
+    return np.exp(np.minimum(eta * eta, 24**2) / -2) / math.sqrt(2 * math.pi)
+
+
+def _hazard(eta: Array) -> Array:
+    return np.exp(_within(eta, -_FAR, math.log(_FAR)))
+
+
+def _gumbel_tails(eta: Array) -> tuple[Array, Array]:
+    hazard = _hazard(eta)
+    return -np.expm1(-hazard), np.exp(-hazard)
+
+
+def _gumbel_density(eta: Array) -> Array:
+    hazard = _hazard(eta)
+    return hazard * np.exp(-hazard)
+
+
+def _cauchy_tails(eta: Array) -> tuple[Array, Array]:
+    return np.arctan2(1, -eta) / np.pi, np.arctan2(1, eta) / np.pi
+
+
+def _cauchy_quantile(mu: Array) -> Array:
+    return np.where(mu * (1 - mu) > 0, np.tan(np.pi * (mu - 0.5)), np.copysign(np.inf, mu - 0.5))
+
+
+_ALL = (
+    Link("identity", np.positive, np.positive, np.ones_like, np.zeros_like),
+    Link("log", np.log, _exp, _exp, _exp),
+    Link(
+        "sqrt",
+        np.sqrt,
+        lambda eta: _positive(eta) ** 2,
+        lambda eta: 2 * eta,
+        lambda eta: np.full_like(eta, 2),
+    ),
+    Link("inverse", np.reciprocal, np.reciprocal, lambda eta: -1 / eta**2, lambda eta: 2 / eta**3),
+    Link(
+        "1/mu^2",
+        lambda mu: 1 / mu**2,
+        lambda eta: _positive(eta) ** -0.5,
+        lambda eta: -0.5 * _positive(eta) ** -1.5,
+        lambda eta: 0.75 * _positive(eta) ** -2.5,
+    ),
+    Link(
+        "logit",
+        lambda mu: np.log(mu / (1 - mu)),
+        lambda eta: _logistic_tails(eta)[0],
+        lambda eta: np.multiply(*_logistic_tails(eta)),
+        _logistic_curvature,
+        _logistic_tails,
+    ),
+    Link(
+        "probit",
+        lambda mu: scipy.special.ndtri(mu),
+        lambda eta: _normal_tails(eta)[0],
+        _normal_density,
+        lambda eta: -eta * _normal_density(eta),
+        _normal_tails,
+    ),
+    Link(
+        "cloglog",
+        lambda mu: np.log(-np.log1p(-mu)),
+        lambda eta: _gumbel_tails(eta)[0],
+        _gumbel_density,
+        lambda eta: _gumbel_density(eta) * (1 - _hazard(eta)),
+        _gumbel_tails,
+    ),
+    Link(
+        "cauchit",
+        _cauchy_quantile,
+        lambda eta: _cauchy_tails(eta)[0],
+        lambda eta: 1 / (np.pi * (1 + eta**2)),
+        lambda eta: -2 * eta / (np.pi * (1 + eta**2) ** 2),
+        _cauchy_tails,
+    ),
+)
+LINKS = {link.name: link for link in _ALL}
