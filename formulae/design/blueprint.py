@@ -1,6 +1,6 @@
 """The blueprint: all that was learned from a model's rows, and its replay on any rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -64,30 +64,29 @@ class Blueprint:
 
     def assemble(
         self,
-        run: Run,
+        frame: Frame,
         kept: IntArray | None,
         values: dict[str, Encoded],
         weights: Array | None,
-        program: Program,
+        offset: Array | None,
     ) -> Observations:
         """Observations from their variables' values, which may include the response's."""
-        count = run.count(kept)
+        count = len(frame if kept is None else kept)
         label = None if self.response is None else self.response.label
         response = values[label] if label in values else np.broadcast_to(np.nan, count)
-        design, offset = self.layout.design(values, count), program.offset(run, kept)
+        design = self.layout.design(values, count)
         rows = Rows(design, response.astype(float, copy=False), weights, offset)
-        return Observations(run.frame, kept, values, rows)
+        return Observations(frame, kept, values, rows)
 
     def observe(self, frame: Frame, kept: IntArray | None) -> Observations:
         """Replay on rows that the model was learned from, with their response and weights."""
         run, program = self.run(frame), self.program
         values = {
-            x: self.variables[x].encode(e.value(run, kept)) for x, e in program.variables.items()
+            variable.label: self._encode(variable, run, kept, "raise")
+            for variable in filter(None, (self.response, *self.variables.values()))
         }
-        if self.response is not None and program.response is not None:
-            values[self.response.label] = self.response.encode(program.response.value(run, kept))
         weights = None if program.weights is None else weights_of(program.weights, run, kept)
-        return self.assemble(run, kept, values, weights, program)
+        return self.assemble(frame, kept, values, weights, program.offset(run, kept))
 
     def replay(
         self, frame: Frame, unseen: str = "raise", weights: Any = None, *, weighted: bool = False
@@ -106,15 +105,15 @@ class Blueprint:
             )
         run = self.run(frame)
         kept = present(missing_rows(program.predictors, run))
-        values = {label: self._encode(label, run, kept, unseen) for label in program.variables}
+        values = {x: self._encode(v, run, kept, unseen) for x, v in self.variables.items()}
         unknown = [values[x] < 0 for x, v in self.variables.items() if v.levels is not None]
         if unseen == "nan" and np.any(unknown):
             known = np.flatnonzero(~np.any(unknown, axis=0))
             values = {label: value[known] for label, value in values.items()}
             kept = known if kept is None else kept[known]
         new_weights = self._new_weights(frame, kept, weights) if weighted else None
-        found = self.assemble(run, kept, values, new_weights, program)
-        return Observations(frame, kept, values, found.rows, self._extrapolated(frame, kept))
+        found = self.assemble(frame, kept, values, new_weights, program.offset(run, kept))
+        return replace(found, extrapolated=self._extrapolated(frame, kept))
 
     def extra(self, frame: Frame, given: Any, option: str) -> tuple[Expression, Run]:
         """Bind a per-row option: a column's name, an expression, an array or a Series."""
@@ -125,12 +124,12 @@ class Blueprint:
         assert expression is not None
         return expression, Run(frame, scope.learned, scope.row_bound)
 
-    def _encode(self, label: str, run: Run, kept: IntArray | None, unseen: str) -> Encoded:
-        variable = self.variables[label]
+    def _encode(self, variable: Variable, run: Run, kept: IntArray | None, unseen: str) -> Encoded:
+        label = variable.label
         if run.count(kept) == 0:  # an empty column has no telling what kind it is
             shape = (0,) if variable.width is None else (0, variable.width)
             return np.zeros(shape, float if variable.levels is None else int)
-        value = self.program.variables[label].value(run, kept)
+        value = self.program.encoded[label].value(run, kept)
         encoded = variable.encode(value)
         if variable.levels is None:
             run.check_finite(encoded, kept, label)

@@ -42,6 +42,24 @@ class Distribution:
         spread = np.average((points - self.mean) ** 2, weights=counts)
         return float(spread * self.count / np.float64(self.count - ddof))
 
+    def recurrence(self, degree: int) -> tuple[list[float], list[float]]:
+        """The shifts and norms of the polynomials in z = x - mean that are orthonormal here.
+
+        They follow `norms[k + 1] p[k + 1] = (z - shifts[k]) p[k] - norms[k] p[k - 1]` from
+        `p[0] = 1 / norms[0]` (Stieltjes). There must be more distinct values than the degree.
+        """
+        points, counts = self.nodes(degree)
+        z, shifts, norms = points - self.mean, [], [float(np.sqrt(self.count))]
+        current = np.sqrt(np.ones(len(z)) if counts is None else counts) / norms[0]
+        before = np.zeros(len(z))
+        for _ in range(degree):
+            raised = z * current - norms[-1] * before
+            shifts.append(float(raised @ current))
+            raised -= shifts[-1] * current
+            norms.append(float(np.linalg.norm(raised)))
+            before, current = current, raised / norms[-1]
+        return shifts, norms
+
     @cached_property
     def extent(self) -> tuple[float, float]:
         """The least and the greatest value."""

@@ -14,7 +14,17 @@ import pandas as pd
 
 from formulae.design.distribution import Distribution
 from formulae.design.frame import Frame
-from formulae.design.values import Column, Factor, Value, any_of, as_numbers, as_series, take
+from formulae.design.values import (
+    Column,
+    Factor,
+    Value,
+    any_of,
+    as_factor,
+    as_numbers,
+    as_series,
+    is_factor,
+    take,
+)
 from formulae.errors import DataError, FormulaError
 from formulae.formula.syntax import Node
 from formulae.numerics.arrays import Array, BoolArray, IntArray
@@ -43,6 +53,11 @@ class Run:
         if missing is None or self.kept is None:
             return self.kept if missing is None else present(missing)
         return self.kept[~missing[self.kept]]
+
+    def check_defined(self, value: Value, rows: IntArray | None, label: str) -> None:
+        """Refuse a NaN that arithmetic has made, before it passes for false or for missing."""
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
+            self.check_finite(np.where(np.isnan(value), value, 0), rows, label)
 
     def check_finite(self, values: Array, rows: IntArray | None, label: str) -> None:
         """Refuse an infinity, or a NaN that arithmetic has made."""
@@ -172,7 +187,7 @@ class Comparison(Expression):
                 return as_series(value) if part.is_column else value
             numbers = as_numbers(value, part.node.text)
             if part.is_column:
-                run.check_finite(np.where(np.isnan(numbers), numbers, 0), rows, part.node.text)
+                run.check_defined(numbers, rows, part.node.text)
             elif np.ndim(numbers):
                 raise ValueError("to test against a list, use .isin([...])")
             return numbers
@@ -187,8 +202,10 @@ class Learner(Expression):
         """What an input teaches: a numeric column's distribution, or else its value."""
         rows = run.teaching_rows(Expression.missing(self, run))
         value = part.value(run, rows)
-        if not part.is_column or (isinstance(value, Factor) and part not in self.arguments):
+        if not part.is_column:
             return value
+        if is_factor(value) and part not in self.arguments:
+            return as_factor(value, part.node.text)
         numbers = as_numbers(value, part.node.text)
         run.check_finite(numbers, rows, part.node.text)
         if numbers.ndim > 1 or not len(numbers):

@@ -36,7 +36,14 @@ class Method(Expression):
 
     def on_rows(self, run: Run, rows: IntArray | None) -> Any:
         """The call's result on rows where nothing is missing."""
-        return self.call(self.function, lambda part: self.argument(part, part.value(run, rows)))
+
+        def defined(part: Expression) -> Any:
+            value = part.value(run, rows)
+            if part.is_column:
+                run.check_defined(value, rows, part.node.text)
+            return self.argument(part, value)
+
+        return self.call(self.function, defined)
 
     def on_all_rows(self, run: Run) -> Column:
         """The call's result when it sees every row, missing values included."""

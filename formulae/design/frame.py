@@ -14,6 +14,11 @@ from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Selection
 
 _PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
+NEEDS_MEMORY = (
+    "This needs all the rows in memory, and a Dask frame is never collected. Use data.compute() or "
+    "data.sample(frac=...).compute(). On Dask, least squares, GLMs, ridge, lasso, elastic net and "
+    "GAMs work, with anova, step and best_subsets."
+)
 _REPEATED = object()  # the key of a name that several columns share
 
 
@@ -51,6 +56,8 @@ class Frame:
             return cls(_keys(data.columns), pd.RangeIndex(data.height), data.clone())
         if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
             return cls(_keys(data.column_names), pd.RangeIndex(data.num_rows), data)
+        if library_of(data) == "dask":
+            raise DataError(NEEDS_MEMORY)
         raise TypeError(
             "The data must be a pandas, polars or pyarrow frame or a dict of columns, not "
             f"{type(data).__name__}. Read a file with pd.read_csv, and .collect() a lazy frame."

@@ -8,9 +8,9 @@ from formulae.design.blueprint import Blueprint
 from formulae.design.expressions import Expression, Read, Run, present
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
-from formulae.design.program import Program, checked_extent, columns_read, weights_of
+from formulae.design.program import Program, checked_extent, columns_read, missing_rows, weights_of
 from formulae.design.scope import Scope
-from formulae.design.values import Factor, any_of, as_numbers, extent, take
+from formulae.design.values import any_of, as_numbers, extent, is_factor, take
 from formulae.design.variables import Encoded, Variable
 from formulae.errors import DataError, check_choice, counted, listing
 from formulae.formula.algebra import read_formula
@@ -35,12 +35,14 @@ class Recipe:
         """The completed formula, and its expressions bound in a fresh scope."""
         check_choice("missing", self.missing, ("drop", "raise"))
         weights = None if self.weights is None else parse_expression(self.weights)
-        spare = [weights.name] if isinstance(weights, Name) else []
+        named = weights.children[0] if weights and called_name(weights) == "precision" else weights
+        spare = [named.name] if isinstance(named, Name) else []
         formula = read_formula(self.formula, list(frame.keys), spare)
         factors = frozenset(
             node.name
-            for node in formula.variables
-            if isinstance(node, Name) and node.name in frame and _is_factor(frame[node.name].value)
+            for variable in formula.variables
+            for node in variable.walk()
+            if isinstance(node, Name) and node.name in frame and is_factor(frame[node.name].value)
         )
         formula, scope = complete(formula, self.hierarchy, factors), self.scope.reopened()
         return formula, Program.bind(formula, self.weights, frame, scope, frame.hint), scope
@@ -62,7 +64,7 @@ class Dropped:
     @property
     def notes(self) -> list[str]:
         """A sentence for each reason."""
-        cause = listing(f"{count} in {label}" for label, count in self.cause)
+        cause = listing(f"{count} in {label}" for label, count in self.cause if count)
         sentences = [
             (self.missing, f"deleted due to missingness ({cause})"),
             (self.zero, "with zero weight left out"),
@@ -84,7 +86,8 @@ def choose_rows(program: Program, run: Run, missing: str) -> tuple[IntArray | No
             f'{run.frame.label(int(mask.argmax()))}. Fill them, or pass missing="drop".'
         )
     kept = present(any_of(*masks.values()))
-    cause = tuple((label, int(np.count_nonzero(mask))) for label, mask in masks.items())
+    labels = dict.fromkeys(x.node.text for x in program.everything)
+    cause = tuple((x, int(np.count_nonzero(masks[x])) if x in masks else 0) for x in labels)
     dropped = Dropped(len(run.frame) - run.count(kept), cause)
     if program.weights is not None and run.count(kept):
         run.kept = kept
@@ -100,32 +103,36 @@ def learn(
 ) -> tuple[Blueprint, Observations, Dropped]:
     """Learn from the usable rows of a frame, or from the given `rows`, which must be usable."""
     formula, program, scope = recipe.read(frame)
-    run = Run(frame, scope.learned, scope.row_bound)
+    run = Run(frame, {}, scope.row_bound)
     if len(frame) == 0:
         raise Dropped().refuse_no_rows()
     kept, dropped = choose_rows(program, run, recipe.missing) if rows is None else (rows, Dropped())
     if run.count(kept) == 0:
         raise dropped.refuse_no_rows()
-    if kept is not None:  # forget what was learned from other rows while choosing these
-        scope.learned.clear()
-        run = Run(frame, scope.learned, scope.row_bound, kept)
+    if kept is not None:
+        run = _relearned(program, run, kept)
 
     variables, values = dict[str, Variable](), dict[str, Encoded]()
     extents: dict[str, tuple[float, float]] = {}
-    for expression in filter(None, (program.response, *program.variables.values())):
-        label = expression.node.text
+    for label, expression in program.encoded.items():
         variables[label], values[label] = Variable.learn(label, expression.value(run, kept))
         if variables[label].levels is None:
             span = checked_extent(expression, values[label], run, kept)
             extents |= {expression.function: span} if isinstance(expression, Read) else {}
     weights = None if program.weights is None else weights_of(program.weights, run, kept)
-    program.offset(run, kept)
-    ranges = {
-        name: extents.get(name) or _range(frame, name, kept)
-        for name in ranged_columns(program, frame)
-    }
+    offset = program.offset(run, kept)
+    ranges = {name: extents.get(name) or range_of(name, run) for name in ranged(program, frame)}
+    scope.learned.update(run.learned)
     blueprint = draw_up(formula, program, recipe.weights, scope, variables, ranges)
-    return blueprint, blueprint.assemble(run, kept, values, weights, program), dropped
+    return blueprint, blueprint.assemble(frame, kept, values, weights, offset), dropped
+
+
+def _relearned(program: Program, run: Run, kept: IntArray) -> Run:
+    """A run that learns from the kept rows, forgetting what was learned while choosing them."""
+    fresh = Run(run.frame, {}, run.row_bound, kept, {} if run.learned else run.results)
+    lost = missing_rows(program.everything, fresh) if run.learned else None
+    # A statistic that itself chose the rows, as in `x.where(x < x.quantile(0.9))`, must stand.
+    return fresh if lost is None or not lost[kept].any() else replace(run, kept=kept)
 
 
 def draw_up(
@@ -151,10 +158,10 @@ def draw_up(
     return Blueprint(formula, response, variables, weights, closed, columns, ranges)
 
 
-def ranged_columns(program: Program, frame: Frame) -> list[str]:
+def ranged(program: Program, frame: Frame) -> list[str]:
     """The numeric columns whose values, rather than levels, a prediction depends on."""
     names = (name for expression in program.variables.values() for name in _measured(expression))
-    return [name for name in dict.fromkeys(names) if not _is_factor(frame[name].value)]
+    return [name for name in dict.fromkeys(names) if not is_factor(frame[name].value)]
 
 
 def _measured(expression: Expression) -> list[str]:
@@ -165,12 +172,8 @@ def _measured(expression: Expression) -> list[str]:
     return [name for part in expression.inputs for name in _measured(part)]
 
 
-def _is_factor(value: object) -> bool:
-    return isinstance(value, Factor) or getattr(value, "dtype", None) == np.dtype(bool)
-
-
-def _range(frame: Frame, name: str, kept: IntArray | None) -> tuple[float, float]:
-    column = frame[name]
-    if column.missing is not None:
-        kept = Run(frame, {}, set(), kept).teaching_rows(column.missing)
-    return column.extent if kept is None else extent(as_numbers(take(column.value, kept), name))
+def range_of(name: str, run: Run) -> tuple[float, float]:
+    """The least and greatest value of a column on the kept rows."""
+    column = run.frame[name]
+    rows = run.teaching_rows(column.missing)
+    return column.extent if rows is None else extent(as_numbers(take(column.value, rows), name))

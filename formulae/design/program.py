@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -53,6 +54,12 @@ class Program:
         """What a prediction needs."""
         return *self.variables.values(), *self.offsets
 
+    @cached_property
+    def encoded(self) -> dict[str, Expression]:
+        """The response and the variables, by label."""
+        response = {} if self.response is None else {self.response.node.text: self.response}
+        return response | self.variables
+
     @property
     def everything(self) -> tuple[Expression, ...]:
         """What a fit needs."""
@@ -77,7 +84,7 @@ def columns_read(expressions: Iterable[Expression]) -> list[str]:
 
 def vector(expression: Expression, run: Run, rows: IntArray | None) -> Array:
     """The value of an expression that must be one finite number a row."""
-    numbers: Array = expression.numbers(run, rows)
+    numbers: Array = expression.numbers(run, rows) if run.count(rows) else np.zeros(0)
     if numbers.ndim != 1:
         raise DataError(f"`{expression.node.text}` must be one column.")
     run.check_finite(numbers, rows, expression.node.text)

@@ -9,13 +9,13 @@ import numpy as np
 
 from formulae.design.blueprint import Blueprint, with_option
 from formulae.design.distribution import quantiles_of_sorted
-from formulae.design.frame import Frame
+from formulae.design.frame import Frame, library_of
 from formulae.design.learning import Dropped, Recipe, learn
 from formulae.design.notes import cautions
 from formulae.design.observations import Observations
 from formulae.design.options import Functions
 from formulae.design.scope import Scope
-from formulae.design.values import as_factor
+from formulae.design.values import Factor, as_factor
 from formulae.design.variables import Variable
 from formulae.errors import DataError, warn
 from formulae.formula.parser import parse_formula
@@ -100,12 +100,7 @@ class Sample:
 
     def grouped(self, groups: Any, option: str = "groups") -> tuple[RowSource, int]:
         """The rows with the codes of their groups, and the number of groups."""
-        expression, run = self.blueprint.extra(self.held_frame, groups, option)
-        missing, positions = expression.missing(run), self.observations.positions
-        if missing is not None and missing[positions].any():
-            row = run.frame.label(positions[missing[positions].argmax()])
-            raise DataError(f"{option}= is missing in row {row}, which the model uses.")
-        codes = as_factor(expression.value(run, self.kept), option).codes
+        codes = groups_of(self.blueprint, self.observations, groups, option).codes
         renumbered = np.cumsum(np.bincount(codes) > 0)
         rows = replace(self.observations.rows, groups=(renumbered - 1)[codes])
         return rows, int(renumbered[-1])
@@ -141,6 +136,16 @@ class Sample:
         return state
 
 
+def groups_of(blueprint: Blueprint, observations: Observations, groups: Any, option: str) -> Factor:
+    """The group of each of some observations."""
+    expression, run = blueprint.extra(observations.frame, groups, option)
+    missing, positions = expression.missing(run), observations.positions
+    if missing is not None and missing[positions].any():
+        row = run.frame.label(positions[missing[positions].argmax()])
+        raise DataError(f"{option}= is missing in row {row}, which the model uses.")
+    return as_factor(expression.value(run, observations.kept), option)
+
+
 def prepare(
     formula: str,
     data: Any,
@@ -150,11 +155,19 @@ def prepare(
     functions: Functions = None,
 ) -> Sample:
     """The front end of every model: learn a sample from the user's arguments."""
+    recipe = Recipe(formula, None, missing, hierarchy, Scope(dict(functions or {})))
+    return _learn(recipe, data, weights).announce()
+
+
+def _learn(recipe: Recipe, data: Any, weights: Any = None) -> Sample:
+    if library_of(data) == "dask":
+        from formulae.design.partitioned.sample import PartitionedSample
+
+        return PartitionedSample.of(recipe, data, weights)
     frame = Frame.of(data)
     if weights is not None:
         frame, weights = with_option(frame, weights, "weights")
-    recipe = Recipe(formula, weights, missing, hierarchy, Scope(dict(functions or {})))
-    return Sample.learn(recipe, frame).announce()
+    return Sample.learn(replace(recipe, weights=weights), frame)
 
 
 def over_new_rows(
@@ -167,8 +180,17 @@ def over_new_rows(
     weighted: bool = False,
 ) -> Any:
     """Replay a blueprint and compute an array, or a dict of them, with an entry for every row."""
-    observations = blueprint.replay(Frame.of(data, hold=False), unseen, weights, weighted=weighted)
-    return observations.labelled(compute(observations), pad=True)
+
+    def over(part: Any) -> Any:
+        frame = Frame.of(part, hold=False)
+        observations = blueprint.replay(frame, unseen, weights, weighted=weighted)
+        return observations.labelled(compute(observations), pad=True)
+
+    if library_of(data) != "dask":
+        return over(data)
+    from formulae.design.partitioned.frames import lazily
+
+    return lazily(over, data, blueprint.columns, weights)
 
 
 def response_of(formula: str, data: Any, functions: Functions) -> Variable:
@@ -176,6 +198,6 @@ def response_of(formula: str, data: Any, functions: Functions) -> Variable:
     left = parse_formula(formula)[0]
     assert left is not None
     recipe = Recipe(f"{left.text} ~ 1", None, "drop", "off", Scope(dict(functions or {})))
-    response = Sample.learn(recipe, Frame.of(data, hold=False)).blueprint.response
+    response = _learn(recipe, data).blueprint.response
     assert response is not None
     return response

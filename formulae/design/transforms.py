@@ -73,9 +73,7 @@ class Standardize(Scale):
 class Poly:
     """`poly(x, degree, raw=False)`: polynomials that are orthonormal over the fit's rows.
 
-    With z = x - centre, they follow the recurrence (Stieltjes's)
-    `norms[k + 1] p[k + 1] = (z - shifts[k]) p[k] - norms[k] p[k - 1]` from `p[0] = 1 / norms[0]`.
-    Raw powers have no norms.
+    They follow `Distribution.recurrence` around the centre. Raw powers have no norms.
     """
 
     degree: int
@@ -89,18 +87,10 @@ class Poly:
         degree = whole_number("the degree", degree, 1, 50)
         if raw:
             return cls(degree)
-        points, counts = x.nodes(degree)
+        points = x.nodes(degree)[0]
         if len(np.unique(points[:1000])) <= degree and len(np.unique(points)) <= degree:
             raise ValueError("the degree must be less than the number of distinct values")
-        z, shifts, norms = points - x.mean, [], [float(np.sqrt(x.count))]
-        current = np.sqrt(np.ones(len(z)) if counts is None else counts) / norms[0]
-        before = np.zeros(len(z))
-        for _ in range(degree):
-            raised = z * current - norms[-1] * before
-            shifts.append(float(raised @ current))
-            raised -= shifts[-1] * current
-            norms.append(float(np.linalg.norm(raised)))
-            before, current = current, raised / norms[-1]
+        shifts, norms = x.recurrence(degree)
         return cls(degree, x.mean, tuple(shifts), tuple(norms))
 
     def apply(self, x: Array) -> Array:

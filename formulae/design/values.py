@@ -41,6 +41,11 @@ class Factor:
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def used(self) -> IntArray:
+        """The codes that occur."""
+        return np.bincount(self.codes).nonzero()[0]
+
     def __getitem__(self, rows: Selection) -> "Factor":
         return replace(self, codes=self.codes[rows])
 
@@ -151,6 +156,13 @@ def as_numbers(value: Value, name: str) -> Any:
     if isinstance(value, str):
         raise TypeError(f"{value!r} is text, not a number")
     return np.asarray(value, float)[()]
+
+
+def is_factor(value: Value) -> bool:
+    """Whether a value is a factor by itself, as text, categories and booleans are."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind == "b" and value.ndim == 1
+    return isinstance(value, Factor)
 
 
 def as_factor(value: Value, name: str) -> Factor:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from formulae.design.contrasts import Contrast
 from formulae.design.text import check_levels
-from formulae.design.values import Factor, Value, as_factor, as_numbers
+from formulae.design.values import Factor, Value, as_factor, as_numbers, is_factor
 from formulae.errors import DataError
 
 MOST_COLUMNS = 20_000
@@ -28,18 +28,17 @@ class Variable:
     @classmethod
     def learn(cls, label: str, value: Value) -> tuple["Variable", Encoded]:
         """What kind of variable a value is, and the value encoded."""
-        if not isinstance(value, Factor) and not (value.dtype == bool and value.ndim == 1):
+        if not is_factor(value):
             numbers = as_numbers(value, label)
             return cls(label, numbers.shape[1] if numbers.ndim > 1 else None), numbers
         factor = as_factor(value, label)
-        used = np.bincount(factor.codes).nonzero()[0].tolist()
-        variable = cls.of_levels(label, factor, used, len(factor))
+        variable = cls.of_factor(label, factor, len(factor))
         return variable, variable.encode(factor)
 
     @classmethod
-    def of_levels(cls, label: str, factor: Factor, used: list[int], n_rows: int) -> "Variable":
-        """The factor that has the `used` ones of some levels."""
-        levels = [factor.levels[code] for code in used]
+    def of_factor(cls, label: str, factor: Factor, n_rows: int) -> "Variable":
+        """The variable that has those of a factor's levels that are used, in their order."""
+        levels = [factor.levels[code] for code in factor.used.tolist()]
         if not factor.declared:
             check_levels(label, levels, n_rows)
         if len(levels) > MOST_COLUMNS:

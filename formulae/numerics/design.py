@@ -87,6 +87,12 @@ class Strip:
         parts = [part[rows] for part in (*self.numbers, *more) if part is not None]
         return reduce(np.multiply, parts) if parts else None
 
+    def times(self, vector: Array | None) -> Array:
+        """The product of the numbers and a vector, which are not both just ones."""
+        values = self.values(slice(None), vector)
+        assert values is not None
+        return values
+
     def write(self, rows: slice, out: Array, shift: float = 0.0) -> None:
         """Write some rows into `out`, which is transposed; a numeric column less `shift`."""
         values = self.values(rows)

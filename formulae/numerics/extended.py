@@ -5,6 +5,7 @@ is exact, whatever order BLAS adds in, and the rest is small (Ozaki, Ogita, Oish
 error-free transformation of matrix multiplication).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,11 @@ def split(values: Array, terms: int, axis: int | None = None) -> Split:
 def product(a: Split, b: Split) -> tuple[Array, Array]:
     """`a @ b` as an exact leading part and a small remainder."""
     return a.head @ b.head, a.head @ b.tail + a.tail @ b.whole
+
+
+def exact_sum(vectors: list[Array]) -> Array:
+    """The sum of some vectors, rounded once."""
+    return np.array([math.fsum(entries) for entries in np.transpose(vectors).tolist()])
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:

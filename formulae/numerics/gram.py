@@ -1,6 +1,7 @@
 """The blocked pass: weighted cross-products of a design and its response."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -11,20 +12,56 @@ from formulae.numerics.design import Strip
 from formulae.numerics.rows import Rows, RowSource
 
 
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The mergeable summary of some rows: `gram` holds the cross-products of `[X y] - shift`.
+
+    `ones` is the intercept's column, without which nothing is shifted.
+    """
+
+    gram: Array
+    shift: Array
+    ones: int | None
+    total_weight: float
+    least_weight: float
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight = self.total_weight + other.total_weight
+        shift = self.shift + (other.shift - self.shift) * (other.total_weight / (weight or 1))
+        gram = self.gram + other.gram
+        for part in (self, other) if self.ones is not None else ():
+            moved = (part.shift - shift).nonzero()[0]
+            change = (part.shift - shift)[moved]
+            halfway = part.gram[self.ones].copy()
+            halfway[moved] += part.total_weight * change / 2
+            gram[moved] += np.outer(change, halfway)
+            gram[:, moved] += np.outer(halfway, change)
+        return Moments(gram, shift, self.ones, weight, min(self.least_weight, other.least_weight))
+
+
+def moments(rows: Rows) -> Moments:
+    """The one pass that a least-squares fit needs."""
+    shift = rough_means(rows)
+    least = 1.0 if rows.weights is None else float(rows.weights.min(initial=np.inf))
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = cross_products(rows, shift)
+    return Moments(gram, shift, rows.design.intercept, rows.total_weight, least)
+
+
 def rough_means(source: RowSource) -> Array:
-    """A shift for each column of `[X y]` that brings numeric columns near zero.
+    """A shift for each column of `[X y]` that brings numeric columns near their weighted means.
 
     It is all zeros unless there is an intercept to absorb it.
     """
     rows = source.preview(256)
-    design = rows.design
+    design, weight = rows.design, rows.total_weight
     shift = np.zeros(design.n_columns + 1)
-    if design.intercept is not None and rows.n_rows:
+    if design.intercept is not None and weight:
         for strip in design.strips:
-            if strip.coding is None and (values := strip.values(slice(None))) is not None:
-                shift[strip.columns[0]] = np.add.reduce(values)
-        shift[-1] = np.add.reduce(rows.response)
-        shift /= rows.n_rows
+            if strip.coding is None and strip.numbers:
+                shift[strip.columns[0]] = np.add.reduce(strip.times(rows.weights))
+        shift[-1] = np.add.reduce(rows.weigh(rows.response))
+        shift /= weight
     return shift
 
 

@@ -49,19 +49,20 @@ class Solution:
 
 def least_squares(source: RowSource) -> Solution:
     """Regress the response, less any offset, on the design."""
-    source = source.map(_without_offset)
+    first = source.preview(1)
+    source = source if first.offset is None else source.map(_without_offset)
     reduction = reduce_rows(source)
     root, effects, norms = reduction.root, reduction.effects, reduction.norms
     coef = root.inverse @ effects
     rss = reduction.squares - float(effects @ effects)
-    if (ones := source.preview(256).design.intercept) is not None:
+    if (ones := first.design.intercept) is not None:
         coef[ones] += reduction.centre
         effects = effects + reduction.centre * root.matrix[:, ones]
 
     if not reduction.direct or rss <= _CANCELLATION * reduction.squares:
         for _ in range(_MOST_REFINEMENTS):
-            gradient, squares = source.total(partial(_precise_gradient, coef=coef, norms=norms))
-            remainder = gradient @ root.inverse
+            parts, squares = source.total(partial(_precise_gradient, coef=coef, norms=norms))
+            remainder = extended.exact_sum(parts) @ root.inverse
             step, rss = root.inverse @ remainder, squares - float(remainder @ remainder)
             coef = coef + step
             if (np.abs(step) <= 1e-8 * np.abs(coef)).all():
@@ -73,7 +74,7 @@ def least_squares(source: RowSource) -> Solution:
 
 def constant_direction(source: RowSource, root: Root) -> Array | None:
     """The coordinates of a column of ones in the root's basis, if the design spans it."""
-    if (ones := source.preview(256).design.intercept) is not None:
+    if (ones := source.preview(1).design.intercept) is not None:
         return root.matrix[:, ones]
     sums = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
     coordinates = sums @ root.inverse
@@ -83,13 +84,12 @@ def constant_direction(source: RowSource, root: Root) -> Array | None:
 
 
 def _without_offset(rows: Rows) -> Rows:
-    if rows.offset is None:
-        return rows
+    assert rows.offset is not None
     return replace(rows, response=rows.response - rows.offset, offset=None)
 
 
-def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[Array, float]:
-    """`X'Wr` and `r'Wr` for the residuals r, with the cancellation in both made harmless."""
+def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[list[Array], float]:
+    """Two parts that add up to `X'Wr`, and `r'Wr`, with the cancellation in them made harmless."""
     columns, dense, grouped = rows.design.parts
     scales = extended.power_of_two(norms[columns])
     tables = [strip.factor[1].spread(coef[strip.columns]) for strip in grouped]
@@ -109,8 +109,8 @@ def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[Array, flo
         squares += float(weighted[where] @ resid)
         sums += extended.product(values, extended.split(weighted[where], terms))
         sums.append(block @ (error * weights))
-    gradient = np.empty(len(coef))
-    gradient[columns] = scales * [math.fsum(parts) for parts in np.transpose(sums).tolist()]
+    leading, (gradient, rest) = extended.exact_sum(sums), np.zeros((2, len(coef)))
+    gradient[columns], rest[columns] = scales * [leading, extended.exact_sum([*sums, -leading])]
     for strip in grouped:
         gradient[strip.columns] = strip.sums(weighted)
-    return gradient, squares
+    return [gradient, rest], squares

@@ -9,7 +9,6 @@ his, it lets a wide factor stay *anchored* as codes while the *loose* columns mo
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from formulae.errors import DataError
 from formulae.numerics import extended
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.design import Design, Strip
-from formulae.numerics.gram import accumulate, cross_products, rough_means
+from formulae.numerics.gram import accumulate, moments
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import (
     ALIASED,
@@ -52,9 +51,8 @@ class Reduction:
 
 def reduce_rows(source: RowSource) -> Reduction:
     """Reduce rows, with their weights but without their offset."""
-    shift, design = rough_means(source), source.preview(256).design
-    with np.errstate(over="ignore", invalid="ignore"):
-        gram, lightest = source.total(partial(_first_pass, shift=shift))
+    summary, design = source.total(moments), source.preview(1).design
+    gram, shift = summary.gram, summary.shift
     if not np.isfinite(gram.diagonal()).all():
         raise DataError("The model's columns are too large to square. Rescale the data.")
     products, squares, gram = gram[:-1, -1].copy(), float(gram[-1, -1]), gram[:-1, :-1]
@@ -71,7 +69,7 @@ def reduce_rows(source: RowSource) -> Reduction:
         # Which of two aliased columns gives way is a matter of formula order.
         root = absorbing_cholesky(gram, floors, _widest(())) if grouped else root
         settled = root.kept | (lengths == 0)
-        if min(lightest) > 1e-9 * source.total(lambda rows: rows.total_weight):
+        if summary.least_weight > 1e-9 * summary.total_weight:
             settled |= _aliased_dummies(design, root, spreads)
 
     inflation = np.einsum("ij,ij->i", root.inverse, root.inverse) * spreads**2
@@ -86,11 +84,6 @@ def reduce_rows(source: RowSource) -> Reduction:
     anchored = design.mark(grouped) & settled & (inflation < 100 * _FACTOR_INFLATION)
     root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths)
     return Reduction(root, effects, squares, centre, lengths, direct=False)
-
-
-def _first_pass(rows: Rows, shift: Array) -> tuple[Array, list[float]]:
-    lightest = 1.0 if rows.weights is None else rows.weights.min(initial=np.inf)
-    return cross_products(rows, shift), [lightest]
 
 
 def _widest(grouped: tuple[Strip, ...]) -> IntArray:
@@ -154,7 +147,7 @@ def _reorthogonalise(
     source: RowSource, gram: Array, shift: Array, centre: float, fixed: BoolArray, lengths: Array
 ) -> tuple[Root, Array]:
     """The root in formula order and the effects, starting from the shifted cross-products."""
-    design = source.preview(256).design
+    design = source.preview(1).design
     anchored, loose = np.flatnonzero(fixed), np.flatnonzero(~fixed)
     order, first = np.concatenate((anchored, loose)), len(anchored)
     diagonal = _widest(design.select(anchored).strips)

@@ -70,9 +70,9 @@ class Rows:
         return join(self, other)
 
     def preview(self, size: int) -> "Rows":
-        """Evenly spaced rows, between `size` and twice that many, or all if there are fewer."""
+        """Evenly spaced rows, between `size` and twice that many; all, if they are few."""
         step = self.n_rows // size
-        return self.take(slice(None, None, step)) if step > 1 else self
+        return self.take(slice(None, None, step)) if step > 1 and self.n_rows > 256 else self
 
     def take(self, rows: Selection) -> "Rows":
         """Some of the rows."""
@@ -97,6 +97,11 @@ class Rows:
         """`X @ coef`, plus the offset."""
         product = self.design @ coef
         return product if self.offset is None else np.add(product, self.offset, out=product)
+
+
+def weight_totals(rows: Rows) -> tuple[float, float]:
+    """The sum of the weights, and of their logarithms."""
+    return rows.total_weight, 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
 
 
 def merge(a: Any, b: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Dask frames. Each partition runs the in-memory code, and only small summaries travel."""

@@ -1,0 +1,173 @@
+"""The sample of a Dask frame."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from operator import add
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from formulae.design.blueprint import Blueprint
+from formulae.design.frame import NEEDS_MEMORY, Frame
+from formulae.design.learning import Recipe
+from formulae.design.observations import Observations
+from formulae.design.partitioned.frames import narrowed, outline, total, with_option
+from formulae.design.partitioned.reader import Reader, levels_of, pooled_levels
+from formulae.design.partitioned.sketch import weighted_quantiles
+from formulae.design.partitioned.source import PartitionedRows
+from formulae.design.partitioned.survey import survey
+from formulae.design.program import columns_read
+from formulae.design.sample import QUARTILES, Sample, groups_of
+from formulae.design.values import Factor
+from formulae.errors import DataError
+from formulae.formula.parser import parse_expression
+from formulae.numerics.arrays import Array
+from formulae.numerics.rows import Rows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartitionedSample(Sample):
+    """`counts` are the used rows of each partition of `data`, and `drawn` a sample of those rows.
+
+    Each drawn row stands for `shares` rows. A pickle keeps the drawn rows but not the data.
+    """
+
+    data: Any
+    reader: Reader
+    counts: tuple[int, ...]
+    drawn: pd.DataFrame
+    shares: Array
+    known: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, recipe: Recipe, data: Any, weights: Any, chooser: Blueprint | None = None) -> Self:
+        """Learn from the usable rows of a Dask frame, or from those that `chooser` uses."""
+        if weights is not None:
+            data, text = with_option(data, weights, "weights")
+            recipe = replace(recipe, weights=text)
+        frame = outline(data)
+        visible = {name: key for name, key in frame.keys.items() if name != "(weights)"}
+        frame = replace(
+            frame, keys=visible, read={x: frame[x] for x in frame.keys.keys() - visible}
+        )
+        formula, program, scope = recipe.read(frame)
+        columns, scope = tuple(columns_read(program.everything)), replace(scope, open=False)
+        draft = Blueprint(formula, None, {}, recipe.weights, scope, columns, {})
+        reader = Reader(draft, chooser or draft, recipe.missing)
+        found = survey(reader, narrowed(data, reader.columns).to_delayed())
+
+        used = [finding for finding in found.findings if finding.count]
+        sizes = np.array([len(finding.sample) for finding in used])
+        counts = tuple(finding.count for finding in found.findings)
+        remarks = found.remarks
+        if sizes.sum() < sum(counts):
+            remarks += (
+                f"Any residual quantiles are approximate, from {sizes.sum()} sampled rows.",
+            )
+        return cls(
+            replace(recipe, scope=scope),
+            found.blueprint,
+            sum(counts),
+            reduce(add, (finding.dropped for finding in found.findings)),
+            remarks=remarks,
+            data=data,
+            reader=Reader(found.blueprint, chooser or found.blueprint, recipe.missing),
+            counts=counts,
+            drawn=pd.concat([finding.sample for finding in used]),
+            shares=np.repeat([finding.count for finding in used] / sizes, sizes),
+            known=found.known,
+        )
+
+    @property
+    def held_frame(self) -> Frame:
+        """Refused: the rows are not in one place."""
+        raise DataError(NEEDS_MEMORY)
+
+    @property
+    def held_data(self) -> Any:
+        """The Dask frame."""
+        if self.data is None:
+            raise DataError("This needs the Dask frame, which a pickle does not keep. Fit again.")
+        return self.data
+
+    @cached_property
+    def rows(self) -> PartitionedRows:
+        """The used rows, for a solver."""
+        return replace(self._source(partial(_rows, self.reader)), known=self.known)
+
+    def per_row(self, compute: Callable[[Observations], Any]) -> Any:
+        """A lazy Series or frame with an entry for each used row."""
+        task = partial(_labelled, self.reader, compute)
+        data = narrowed(self.held_data, self.reader.columns)
+        return data.map_partitions(task, meta=task(self.drawn[:1])[:0])
+
+    def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
+        """The minimum, quartiles and maximum among the drawn rows."""
+        values = compute(self._drawn_rows)
+        order = values.argsort()
+        return list(weighted_quantiles(values[order], self.shares[order], QUARTILES).tolist())
+
+    def grouped(self, groups: Any, option: str = "groups") -> tuple[PartitionedRows, int]:
+        """The rows with the codes of their groups, and the number of groups."""
+        data, text = with_option(self.held_data, groups, option)
+        extra = parse_expression(text).columns(outline(data))
+        sample, reader = replace(self, data=data), self.reader
+        inputs = sample._source(_rows, extra).inputs
+        pooled = pooled_levels(total(partial(_group_levels, reader, text, option), inputs))
+        levels = pd.Index([pooled.levels[code] for code in pooled.codes.tolist()])
+        return sample._source(partial(_grouped, reader, text, option, levels), extra), len(levels)
+
+    def has_rows_of(self, other: Sample) -> bool:
+        """Whether each partition has as many rows, and the drawn ones the same labels."""
+        if not isinstance(other, PartitionedSample):
+            return False
+        return self.counts == other.counts and self.drawn.index.equals(other.drawn.index)
+
+    def with_formula(self, formula: str, *, same_rows: bool = False) -> Sample:
+        """Learn another formula from the same frame, perhaps held to this sample's rows."""
+        chooser = self.reader.chooser if same_rows else None
+        return self.of(replace(self.recipe, formula=formula), self.held_data, None, chooser)
+
+    @cached_property
+    def _drawn_rows(self) -> Rows:
+        return self.blueprint.observe(Frame.of(self.drawn, hold=False), None).rows
+
+    def _source(self, build: Callable[..., Rows], extra: Sequence[str] = ()) -> PartitionedRows:
+        parts = narrowed(self.held_data, [*self.reader.columns, *extra]).to_delayed()
+        starts = np.cumsum([0, *self.counts]).tolist()
+        inputs = [(part, starts[at]) for at, part in enumerate(parts) if self.counts[at]]
+        return PartitionedRows(build, inputs, self.nobs, lambda: self._drawn_rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"data": None, "known": {}}
+
+
+def _rows(reader: Reader, part: pd.DataFrame, start: int) -> Rows:
+    return replace(reader.observe(part).rows, start=start)
+
+
+def _labelled(reader: Reader, compute: Callable[[Observations], Any], part: pd.DataFrame) -> Any:
+    observations = reader.observe(part)
+    return observations.labelled(compute(observations))
+
+
+def _group_levels(
+    reader: Reader, groups: str, option: str, part: pd.DataFrame, _start: int
+) -> list[Factor]:
+    return [levels_of(groups_of(reader.blueprint, reader.observe(part), groups, option))]
+
+
+def _grouped(
+    reader: Reader,
+    groups: str,
+    option: str,
+    levels: "pd.Index[Any]",
+    part: pd.DataFrame,
+    start: int,
+) -> Rows:
+    observations = reader.observe(part)
+    factor = groups_of(reader.blueprint, observations, groups, option)
+    codes = levels.get_indexer(pd.Index(factor.levels))[factor.codes]
+    return replace(observations.rows, groups=codes, start=start)
