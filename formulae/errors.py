@@ -26,6 +26,10 @@ class DataError(ValueError):
     """The data cannot be used as the model asks."""
 
 
+class NoIntervalError(ValueError):
+    """A back end does not give the kind of interval that was asked for."""
+
+
 class ModelWarning(UserWarning):
     """Something about a model that its user should know."""
 

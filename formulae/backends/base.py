@@ -1,22 +1,30 @@
 """What every model and every fit has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from formulae.backends.display.diagnostics import plot_fit
+from formulae.backends.display.effects import PointKind, Slice, effects
+from formulae.backends.steps import Steps
 from formulae.design.blueprint import Blueprint
 from formulae.design.observations import Observations
 from formulae.design.options import Unseen
 from formulae.design.sample import Sample, over_new_rows
 from formulae.design.text import not_a_number
 from formulae.design.variables import Variable
-from formulae.errors import DataError, FormulaError, check_choice, check_share
+from formulae.errors import DataError, FormulaError, NoIntervalError, check_choice, check_share
 from formulae.formula.algebra import update_formula
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Notes, Report, Text
+from formulae.report.plots.canvas import draw
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
 
@@ -85,6 +93,7 @@ class Fit(ABC):
     model: Model
     options: dict[str, Any] = field(default_factory=dict, kw_only=True)
     remarks: tuple[str, ...] = field(default=(), kw_only=True)
+    steps: Steps | None = field(default=None, kw_only=True)
 
     @property
     def sample(self) -> Sample:
@@ -119,7 +128,9 @@ class Fit(ABC):
     def summary(self) -> Report:
         """The fit's tables: text when printed, HTML in a notebook."""
         call = Text([repr(self.model)], title="Call:")
-        return Report([call, *self._summary_blocks(), Notes(self.notes)], self._summary_frame)
+        steps = [self.steps.table()] if self.steps else []
+        blocks = [call, *self._summary_blocks(), *steps, Notes(self.notes)]
+        return Report(blocks, self._summary_frame)
 
     def glance(self) -> pd.DataFrame:
         """The fit's figures, in one row."""
@@ -240,6 +251,97 @@ class ResponseFit(Fit):
         weighted = interval == "prediction"
         return over_new_rows(self.blueprint, new, compute, unseen, weights, weighted=weighted)
 
+    def plot(
+        self,
+        which: str | Sequence[str] | None = None,
+        *,
+        extremes: int = 3,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """Panels that show how well the model suits its rows, with the extreme rows named.
+
+        Parameters
+        ----------
+        which : str or sequence of str, optional
+            A fit with leverages shows R's "residuals", "qq", "scale" and "leverage", and also has
+            "cooks". Other regressions show "observed" in place of "leverage". Other classifiers
+            show "calibration", "separation" and "confusion", which every classifier has.
+        extremes : int
+            How many rows to name in each panel.
+        ax : matplotlib Axes, optional
+            Where to draw a single panel.
+
+        Returns
+        -------
+        Figure, or Axes for a single panel
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.ols("mpg ~ wt + hp", fm.datasets.load("mtcars")).fit()
+        >>> [ax.get_title() for ax in fit.plot().axes]
+        ['Residuals vs fitted', 'Normal Q-Q', 'Scale-location', 'Residuals vs leverage']
+        """
+        return plot_fit(self, which, extremes, ax)
+
+    def plot_effect(
+        self,
+        x: str | None = None,
+        by: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        xlim: tuple[Any, Any] | None = None,
+        interval: Interval = "confidence",
+        alpha: float = 0.05,
+        points: PointKind = "observed",
+        event: Any = None,
+        back_transform: bool = False,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """The data and the prediction along one column, dashed where it leaves the data.
+
+        With one predictor, the title is the curve's equation and R².
+
+        Parameters
+        ----------
+        x : str, optional
+            A column of numbers, dates or levels. By default, the only predictor.
+        by : str, optional
+            A column that splits the plot: by its levels, or at its 10th, 50th and 90th
+            percentiles if it has many values. One that is not in the model colours the points.
+        at : dict, optional
+            Where to hold other columns; by default at their medians and commonest levels. For
+            `by`, a list of values.
+        xlim : pair, optional
+            The ends of the curve, which may lie beyond the data.
+        interval : {"confidence", "prediction", None}
+            The band. A back end without confidence intervals has none.
+        alpha : float
+            The chance that the band misses, at any one point.
+        points : {"observed", "adjusted", None}
+            "adjusted" moves each row to where the other columns are held: partial residuals.
+        event : optional
+            The class whose probability is shown. By default the event, or all of three or more.
+        back_transform : bool
+            Show a response such as ``log(y)`` in the units of y. The curve is then a median.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        Axes, or a Figure with a panel for each class when `by` splits three or more
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()
+        >>> print(fit.plot_effect("wt", by="cyl").get_title())
+        mpg = 37.29 − 5.344 wt
+        R² = 0.7528
+        """
+        check_choice("points", points, ("observed", "adjusted", None))
+        path = Slice.of(self, x, by, at or {}, xlim)
+        return draw(effects(path, interval, alpha, points, event, back_transform), ax, "event=")
+
     @abstractmethod
     def _mean(self, observations: Observations) -> Array:
         """The prediction for each row."""
@@ -248,7 +350,7 @@ class ResponseFit(Fit):
         self, observations: Observations, interval: str, alpha: float
     ) -> tuple[Array, Array, Array, Array]:
         """The prediction, its standard error, and the interval's lower and upper ends."""
-        raise ValueError(f"`{self.model.backend}` does not give {interval} intervals.")
+        raise NoIntervalError(f"`{self.model.backend}` does not give {interval} intervals.")
 
     def _resid(self, observations: Observations) -> Array:
         return observations.rows.response - self._mean(observations)

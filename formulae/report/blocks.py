@@ -11,7 +11,8 @@ Alignment: TypeAlias = Literal["left", "center", "right"]
 class Column:
     """A heading over cells that are already rounded.
 
-    Spaces around a cell keep R's widths in text; the other formats drop them.
+    Spaces around a cell keep R's widths in text; the other formats drop them. `marks`, such as
+    stars, hang to the right of the cells, so that the digits stay in line.
 
     Examples
     --------
@@ -22,6 +23,7 @@ class Column:
     heading: str
     cells: Sequence[str]
     align: Alignment = "right"
+    marks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from itertools import zip_longest
 
 from formulae.report.blocks import Block, Column, Notes, Table, Text
 from formulae.report.text import visible
@@ -29,6 +30,7 @@ _STYLE = """
 & thead th {font-weight: 600; border-top: 1px solid; border-bottom: 1px solid #888}
 & tbody tr:last-child > * {border-bottom: 1px solid}
 & .fm-rule > * {border-top: 1px solid #888}
+& .fm-mark {display: inline-block; width: 1.6em; text-align: left}
 & .fm-left {text-align: left}
 & .fm-center {text-align: center}
 & .fm-long thead th {position: sticky; top: 0; backdrop-filter: blur(12px);
@@ -61,9 +63,7 @@ def _text(block: Text) -> str:
 
 def _table(table: Table) -> str:
     columns = table.all_columns
-    head = "".join(
-        f'<th scope="col"{_alignment(column)}>{_cell(column.heading)}</th>' for column in columns
-    )
+    head = "".join(map(_heading, columns))
     cells = [
         _cells(column, are_labels=position == 0 and len(table.labels) > 0)
         for position, column in enumerate(columns)
@@ -78,10 +78,20 @@ def _table(table: Table) -> str:
     return _box(grid, table.row_count) + count + _div("fm-small", table.footer)
 
 
+def _heading(column: Column) -> str:
+    room = _mark("") if column.marks else ""
+    return f'<th scope="col"{_alignment(column)}>{_cell(column.heading)}{room}</th>'
+
+
+def _mark(text: str) -> str:
+    return f'<span class="fm-mark">{escape(text)}</span>'
+
+
 def _cells(column: Column, *, are_labels: bool) -> list[str]:
     tag, scope = ("th", ' scope="row"') if are_labels else ("td", "")
     opening = f"<{tag}{scope}{_alignment(column)}>"
-    return [f"{opening}{_cell(cell)}</{tag}>" for cell in column.cells]
+    marked = zip_longest(column.cells, map(_mark, column.marks), fillvalue="")
+    return [f"{opening}{_cell(cell)}{mark}</{tag}>" for cell, mark in marked]
 
 
 def _cell(text: str) -> str:

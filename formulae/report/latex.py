@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import zip_longest
 
-from formulae.report.blocks import Block, Notes, Table
+from formulae.report.blocks import Block, Column, Notes, Table
 from formulae.report.text import visible
 
 _MOST_ROWS_ON_A_PAGE = 40
@@ -42,7 +43,7 @@ _ESCAPES = str.maketrans(
     }
 )
 _LIGATURE = re.compile(r"([-,])(?=\1)")
-_MINUS = re.compile(r"^(\(?)-(?=\d|Inf$)")
+_MINUS = re.compile(r"(^\(?|(?<=\d, ))-(?=\d|Inf$)")
 
 
 def render(blocks: Sequence[Block]) -> str:
@@ -77,11 +78,11 @@ def _paragraph(lines: list[str]) -> str:
 
 def _table(table: Table, title: list[str]) -> str:
     columns = table.all_columns
-    alignments = "".join(column.align[0] for column in columns)
-    head = [r"\toprule", _row([column.heading for column in columns]), r"\midrule"]
+    alignments = "".join(x.align[0] + (r"@{\hspace{2em}}" if x.marks else "") for x in columns)
+    head = [r"\toprule", _row([_cell(column.heading) for column in columns]), r"\midrule"]
     body = [
         ("\\midrule\n" if position and position in table.rules else "") + _row(row)
-        for position, row in enumerate(zip(*(column.cells for column in columns), strict=True))
+        for position, row in enumerate(zip(*map(_cells, columns), strict=True))
     ]
     if table.row_count > _MOST_ROWS_ON_A_PAGE:
         opening = [rf"\begin{{longtable}}[l]{{{alignments}}}", *head, r"\endhead"]
@@ -98,8 +99,17 @@ def _table(table: Table, title: list[str]) -> str:
     return "\n\\par\\nopagebreak\\smallskip\n".join(filter(None, parts))
 
 
-def _row(cells: Sequence[str]) -> str:
-    escaped = [_MINUS.sub(r"\1$-$", _escape(cell).strip()) for cell in cells]
+def _cells(column: Column) -> list[str]:
+    return [_cell(*marked) for marked in zip_longest(column.cells, column.marks, fillvalue="")]
+
+
+def _cell(text: str, mark: str = "") -> str:
+    cell = _MINUS.sub(r"\1$-$", _escape(text).strip())
+    hanging = f"$^{{{mark}}}$" if set(mark) == {"*"} else _escape(mark)
+    return rf"{cell}\rlap{{{hanging}}}" if mark else cell
+
+
+def _row(escaped: Sequence[str]) -> str:
     # A rule would take an opening parenthesis after it for its own argument.
     guard = "{}" if escaped[0].startswith("(") else ""
     return guard + " & ".join(escaped) + r" \\"

@@ -53,6 +53,7 @@ def _table(table: Table) -> str:
 def _column(column: Column) -> list[str]:
     """The heading, the rule that sets the alignment, and the cells."""
     escaped = [_escape(cell) for cell in column.cells]
-    heading, *cells = aligned(Column(_escape(column.heading), escaped, column.align))
+    marks = [_escape(mark) for mark in column.marks]
+    heading, *cells = aligned(Column(_escape(column.heading), escaped, column.align, marks))
     left, right = _RULE_ENDS[column.align]
     return [heading, left + "-" * max(1, len(heading) - 2) + right, *cells]

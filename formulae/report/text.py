@@ -26,6 +26,10 @@ def visible(text: str) -> str:
 def aligned(column: Column) -> list[str]:
     """The heading and the cells, padded to take the same width on a screen."""
     cells = [column.heading, *column.cells]
+    if column.marks:
+        room = max(map(len, column.marks))
+        marked = zip(cells, ["", *column.marks], strict=True)
+        cells = [cell + mark.ljust(room) for cell, mark in marked]
     pad = _PAD[column.align]
     joined = "".join(cells)
     if joined.isascii() and joined.isprintable():

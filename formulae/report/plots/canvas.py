@@ -8,8 +8,8 @@ which `label` and `legend` do by themselves.
 
 import math
 import textwrap
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,8 +19,11 @@ from formulae.report.text import visible
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.collections import PathCollection
     from matplotlib.figure import Figure
+
+Floats = NDArray[np.float64]
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart. Grey
 # stands for their black, and the yellow is darkened, so that each shows on white and on black.
@@ -28,11 +31,13 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8
 BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, GREY, YELLOW = PALETTE
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 BAND_OPACITY = 0.2
+LEVEL_WIDTH = 0.7
 
 MOST_POINTS = 5_000
 _CELLS = (150, 110)
 _PANEL_INCHES = (4.6, 3.6)
 _LABEL_WIDTH = 48
+_MOST_TICKS = 30
 
 
 def colour(position: int) -> str:
@@ -43,6 +48,11 @@ def colour(position: int) -> str:
 def marker(position: int) -> str:
     """The marker of the series at `position`: it tells series apart in print without colour."""
     return MARKERS[position % len(MARKERS)]
+
+
+def dodge(place: int, count: int) -> float:
+    """How far from a level's tick the group at `place` stands."""
+    return LEVEL_WIDTH * ((place + 0.5) / count - 0.5)
 
 
 def ink() -> Any:
@@ -63,6 +73,12 @@ def literal(text: object) -> str:
     return "\n".join(visible(line) for line in str(text).split("\n")).replace("$", r"\$")
 
 
+def clipped(text: object, most: int = 32) -> str:
+    """A long name with its middle left out, so that it cannot squeeze the panel away."""
+    whole = str(text)
+    return whole if len(whole) <= most else f"{whole[: most // 2]}…{whole[1 - most // 2 :]}"
+
+
 def axes(ax: "Axes | None" = None, size: tuple[float, float] | None = None) -> "Axes":
     """The user's axes as they are, or else those of a new figure of `size` inches."""
     if ax is None:
@@ -80,6 +96,26 @@ def panels(count: int, columns: int | None = None) -> "tuple[Figure, list[Axes]]
     rows = math.ceil(count / columns)
     figure = _figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows) if count > 1 else None)
     return figure, [_new_panel(figure, rows, columns, place + 1) for place in range(count)]
+
+
+class Panel(Protocol):
+    """Something that can be drawn on one pair of axes."""
+
+    def draw(self, ax: "Axes") -> None:
+        """Draw it."""
+
+
+def draw(contents: Sequence[Panel], ax: "Axes | None", choice: str) -> Any:
+    """One panel on axes, or several on a figure. `choice` is the argument that picks one."""
+    if len(contents) == 1:
+        contents[0].draw(ax := axes(ax))
+        return ax
+    if ax is not None:
+        raise ValueError(f"ax= takes one panel of these {len(contents)}. Choose it with {choice}.")
+    figure, places = panels(len(contents))
+    for content, place in zip(contents, places, strict=True):
+        content.draw(place)
+    return figure
 
 
 def _figure(size: tuple[float, float] | None) -> "Figure":
@@ -110,6 +146,16 @@ def _wrapped(text: object) -> str:
     return literal("\n".join(textwrap.fill(line, _LABEL_WIDTH, max_lines=3) for line in lines))
 
 
+def name_ticks(axis: "Axis", names: Iterable[object], most: int = _MOST_TICKS) -> None:
+    """Put names at 0, 1, 2 and so on: `most` of them at even steps, and slanted if crowded."""
+    texts = [literal(clipped(name)) for name in names]
+    step = math.ceil(len(texts) / most)
+    shown = texts[::step]
+    crowded = axis is axis.axes.xaxis and max(map(len, shown)) * len(shown) > 50
+    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(0, len(texts), step), shown, **slant)
+
+
 def legend(
     ax: "Axes",
     handles: "Sequence[Artist | tuple[Artist, ...]]",
@@ -129,7 +175,7 @@ def legend(
         ncols=math.ceil(len(names) / 12) or 1,
     )
     for text, name in zip(key.get_texts(), names, strict=True):
-        text.set_text(literal(name))
+        text.set_text(literal(clipped(name, _LABEL_WIDTH)))
 
 
 def reference_line(ax: "Axes", *, x: float | None = None, y: float | None = None) -> None:
@@ -154,8 +200,8 @@ def scatter(
     if not (finite := np.isfinite(across) & np.isfinite(up)).all():
         across, up = across[finite], up[finite]
     if (count := len(across)) <= MOST_POINTS:
-        size, opacity = np.interp(math.log10(count or 1), [1.5, 3.7], [24, 6]), 0.8
-        opacity = float(np.interp(math.log10(count or 1), [2, 3.7], [opacity, 0.35]))
+        size = np.interp(math.log10(count or 1), [1.5, 3.7], [24, 6])
+        opacity = float(np.interp(math.log10(count or 1), [2, 3.7], [0.8, 0.35]))
         return ax.scatter(across, up, size, color=color, marker=marker, alpha=opacity, linewidths=0)
     cells = _cell(across, _CELLS[0]) * _CELLS[1] + _cell(up, _CELLS[1])
     counts = np.bincount(cells)
@@ -167,7 +213,7 @@ def scatter(
     return ax.scatter(across, up, 6, color=shades, marker=marker, linewidths=0, rasterized=True)
 
 
-def _cell(values: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+def _cell(values: Floats, count: int) -> NDArray[np.intp]:
     low, span = values.min(), np.ptp(values)
     return ((values - low) * ((count - 0.5) / (span or 1))).astype(np.intp)
 
@@ -175,7 +221,10 @@ def _cell(values: NDArray[np.float64], count: int) -> NDArray[np.intp]:
 def name_points(ax: "Axes", x: ArrayLike, y: ArrayLike, names: Sequence[object]) -> None:
     """Write a name beside each point, on the side that faces the middle of the panel."""
     middle, height = np.mean(ax.get_xlim()), abs(np.diff(ax.get_ylim())[0])
-    points = sorted(zip(np.ravel(y), np.ravel(x), map(literal, names), strict=True), reverse=True)
+    points = sorted(
+        zip(np.ravel(y), np.ravel(x), [literal(clipped(name)) for name in names], strict=True),
+        reverse=True,
+    )
     floors = {-1: math.inf, 1: math.inf}
     for up, across, name in points:
         side = 1 if across < middle else -1

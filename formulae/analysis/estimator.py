@@ -1,0 +1,264 @@
+"""A formula and a back end as a scikit-learn estimator. Importing this imports scikit-learn."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import scipy
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from formulae.backends import registry
+from formulae.backends.display.outcomes import classes_of
+from formulae.backends.response_scale import ResponseScale
+from formulae.design.frame import Frame, library_of
+from formulae.design.values import as_series
+from formulae.errors import DataError, check_choice
+from formulae.formula.parser import parse_formula
+from formulae.formula.syntax import Call, Name, Node, called_name, quote
+
+_CLASSIFIERS = ("logit", "probit", "mnlogit")
+_CLASS_FAMILIES = ("binomial", "multinomial")
+_OWN_PARAMETERS = ("formula", "backend", "task")
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """A model for scikit-learn's `Pipeline`, `cross_val_score` and `GridSearchCV`.
+
+    Parameters
+    ----------
+    formula : str
+        The columns of an array, such as an earlier step gives, are called x0, x1 and so on, and
+        `.` is all of them. When `y` is given it is the response's column, and the formula may
+        start with `~`.
+    backend : str, optional
+        As for `fit`.
+    task : {None, "regression", "classification"}
+        By default, the back end, its family or `C()` around the response tells. Failing those,
+        the response's type does, but too late for scikit-learn to stratify its folds.
+    **options
+        Those of the back end and its `fit` method. All can be tuned, given here or not.
+
+    Attributes
+    ----------
+    fit_
+        The fit, with its summary and plots.
+    classes_ : array
+        A classifier's labels, sorted, as the columns of `predict_proba` are.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> cars = fm.datasets.load("mtcars")
+    >>> grid = {"formula": ["mpg ~ qsec", "mpg ~ wt + hp"]}
+    >>> GridSearchCV(fm.Estimator("mpg ~ 1"), grid).fit(cars, cars.mpg).best_params_
+    {'formula': 'mpg ~ wt + hp'}
+    """
+
+    def __init__(
+        self,
+        formula: str = "~ .",
+        backend: str | None = None,
+        *,
+        task: Literal["regression", "classification"] | None = None,
+        **options: Any,
+    ) -> None:
+        self.formula, self.backend, self.task = formula, backend, task
+        self._options = options
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The formula, the back end, the task and each option that has been set."""
+        return {name: getattr(self, name) for name in _OWN_PARAMETERS} | self._options
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters. The back end refuses an unknown option when it is fitted."""
+        vars(self).update({name: params.pop(name) for name in _OWN_PARAMETERS if name in params})
+        self._options = self._options | params
+        return self
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to the rows of `X`. Without `y`, the response is read from `X`."""
+        check_choice("task", self.task, (None, "regression", "classification"))
+        vars(self).pop("classes_", None)
+        data, options = _as_frame(X), dict(self._options)
+        self.n_features_in_, self._columns = data.shape[1], data.columns
+        vars(self).pop("feature_names_in_", None)
+        if _has_names(X):
+            self.feature_names_in_ = data.columns.to_numpy(object)
+        if sample_weight is not None:
+            if options.get("weights") is not None:
+                raise ValueError("Give either weights= or sample_weight=, not both.")
+            options["weights"] = np.asarray(sample_weight)
+        formula, data = self._with_response(data, y)
+        fit = registry.fit(formula, data, self.backend, **options)
+        classes, response = classes_of(fit), fit.model.response
+        if self.task == "regression" and len(classes) > 2:
+            raise DataError('task="regression" needs a numeric response, but this has classes.')
+        # A binomial response of counts or of shares has no class to get right.
+        if classes and response.levels is not None and self.task != "regression":
+            self.classes_ = np.sort(pd.Index(classes).to_numpy())
+        elif self.task == "classification":
+            raise DataError(f"`{fit.model.backend}` does not classify. Use logit or mnlogit.")
+        self.fit_ = fit
+        return self
+
+    def _with_response(self, data: pd.DataFrame, y: Any) -> tuple[str, pd.DataFrame]:
+        """The formula with a response, and the data with `y` in that response's column."""
+        response, right = parse_formula(self.formula)
+        formula = self.formula
+        if response is None:
+            if y is None:
+                raise DataError("There is no response. Pass y, or name one before the `~`.")
+            name = getattr(y, "name", None)
+            if not isinstance(name, str) or not name:
+                name = next(x for x in ("y" + "_" * k for k in range(99)) if x not in data)
+            formula = f"{quote(name)} {formula.strip()}"
+            response, right = parse_formula(formula)
+            assert response is not None
+        scale, column = ResponseScale.of(response), _column_of(response)
+        if y is not None:
+            values = _as_vector(y, data.index)
+            if scale is not None:
+                _check_untransformed(values, data, scale.column)
+            if (target := scale.column if scale else column) is None:
+                raise DataError(
+                    f"y cannot stand in for `{response.text}`. Compute that as y, and write the "
+                    f'formula as "~ {right.text}".'
+                )
+            data = _with_column(data, target, values)
+        if column in data and self._declared_classifier() and not _is_shares(data[column]):
+            data = _with_column(data, str(column), data[column].astype("category"))
+        return formula, data
+
+    def _declared_classifier(self) -> bool:
+        if self.task is not None:
+            return self.task == "classification"
+        response = parse_formula(self.formula)[0]
+        called = None if response is None else called_name(response)
+        by_backend = self.backend in _CLASSIFIERS or self._options.get("family") in _CLASS_FAMILIES
+        return called in ("C", "factor") or (by_backend and called != "cbind")
+
+    def _classifies(self) -> bool:
+        return hasattr(self, "classes_") if hasattr(self, "fit_") else self._declared_classifier()
+
+    def _may_classify(self) -> bool:
+        return self._classifies() if hasattr(self, "fit_") else self.task != "regression"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self._classifies():
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def predict(self, X: Any) -> Any:
+        """A class or a number for each row; for a response such as `log(y)`, on the scale of y."""
+        check_is_fitted(self, "fit_")
+        if not self._classifies():
+            return self._unscaled(self.fit_.predict(self._new_rows(X)).to_numpy())
+        labels = self.fit_.predict(self._new_rows(X), kind="class")
+        if (unknown := labels.isna().to_numpy()).any():
+            raise DataError(
+                f"Row {unknown.argmax()} of X has no class, since it lacks a predictor or the fit "
+                "cannot estimate it. Impute or drop missing values in an earlier step."
+            )
+        return np.asarray(labels).astype(self.classes_.dtype)
+
+    @available_if(_may_classify)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each of `classes_`, for each row."""
+        check_is_fitted(self, "fit_")
+        found = self.fit_.predict(self._new_rows(X)).to_numpy(float)
+        found = np.column_stack((1 - found, found)) if found.ndim == 1 else found
+        levels = self.fit_.model.response.levels
+        return found[:, [levels.index(label) for label in self.classes_.tolist()]]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, and otherwise R². Without `y`, the response is in `X`."""
+        predicted = self.predict(X)
+        measure = accuracy_score if self._classifies() else r2_score
+        observed = self._observed(X) if y is None else y
+        return float(measure(observed, predicted, sample_weight=sample_weight))
+
+    def _observed(self, X: Any) -> Any:
+        blueprint = self.fit_.blueprint
+        response, run = blueprint.program.response, blueprint.run(Frame.of(self._new_rows(X)))
+        if response.missing(run) is not None:
+            raise DataError(f"`{response.node.text}` is missing in some rows. Drop them first.")
+        values = as_series(response.value(run, None)).to_numpy()
+        if values.ndim == 2:  # successes and failures
+            return values[:, 0] / values.sum(axis=1)
+        return values.astype(self.classes_.dtype) if self._classifies() else self._unscaled(values)
+
+    def _unscaled(self, values: Any) -> Any:
+        scale = ResponseScale.of(self.fit_.blueprint.formula.response)
+        return values if scale is None else scale.undo(values)
+
+    def _new_rows(self, X: Any) -> pd.DataFrame:
+        data = _as_frame(X)
+        if _has_names(X) and hasattr(self, "feature_names_in_"):
+            return data
+        if data.shape[1] != self.n_features_in_:
+            raise DataError(
+                f"X has {data.shape[1]} features, but Estimator is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return data.set_axis(self._columns, axis=1)
+
+
+def _has_names(X: Any) -> bool:
+    if isinstance(X, pd.DataFrame):
+        return any(isinstance(name, str) for name in X.columns)
+    return isinstance(X, dict) or library_of(X) in ("polars", "pyarrow")
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if library_of(X) in ("polars", "pyarrow"):
+        X = X.to_pandas()
+    if _has_names(X):
+        return pd.DataFrame(X)
+    X = X.toarray() if scipy.sparse.issparse(X) else X
+    if np.ndim(X) != 2:
+        raise DataError(f"X must be a table or a 2-D array, but has shape {np.shape(X)}.")
+    data = pd.DataFrame(X).infer_objects()
+    return data.set_axis([f"x{j}" for j in range(data.shape[1])], axis=1)
+
+
+def _as_vector(y: Any, index: "pd.Index[Any]") -> "pd.Series[Any]":
+    """`y` matched to the rows by position, as scikit-learn matches it."""
+    values = y.array if isinstance(y, pd.Series) else np.asarray(y)
+    if values.shape not in ((len(index),), (len(index), 1)):
+        raise DataError(f"y must have one value for each of {len(index)} rows, not {values.shape}.")
+    return pd.Series(values if values.ndim == 1 else values[:, 0], index)
+
+
+def _with_column(data: pd.DataFrame, name: str, values: "pd.Series[Any]") -> pd.DataFrame:
+    data = data.copy(deep=False)
+    data[name] = values
+    return data
+
+
+def _column_of(response: Node) -> str | None:
+    """The column that a response is, bare or in `C()`."""
+    if isinstance(response, Call) and called_name(response) in ("C", "factor"):
+        response = response.arguments[0] if response.arguments else response
+    return response.name if isinstance(response, Name) else None
+
+
+def _check_untransformed(y: "pd.Series[Any]", data: pd.DataFrame, column: str) -> None:
+    if column in data and not np.allclose(y.astype(float), data[column], equal_nan=True):
+        raise DataError(
+            f"y differs from the column `{column}` of X. Pass y untransformed: the formula "
+            "transforms it, and predictions come back on its own scale."
+        )
+
+
+def _is_shares(values: "pd.Series[Any]") -> bool:
+    return values.dtype.kind == "f" and bool((values % 1 > 0).any())

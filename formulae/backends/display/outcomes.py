@@ -1,0 +1,62 @@
+"""What was observed, on the scale on which a fit predicts it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.glm.families import Family
+
+if TYPE_CHECKING:
+    from formulae.backends.base import ResponseFit
+
+_MOST_BINS = 20
+
+
+def classes_of(fit: "ResponseFit") -> tuple[Any, ...]:
+    """The labels of a classifier's classes; none for a regression."""
+    return getattr(fit, "classes", None) or ()
+
+
+def family_of(fit: "ResponseFit") -> Family | None:
+    """The family of a fit by likelihood; None where that would be plain least squares."""
+    family = getattr(fit, "family", None)
+    if isinstance(family, Family) and (family.name, family.link.name) != ("gaussian", "identity"):
+        return family
+    return None
+
+
+def observed(fit: "ResponseFit", event: int = 1) -> tuple[Array, Array]:
+    """The response and its weights; for classes, each row's share of the class at `event`."""
+    rows, count = fit.sample.observations.rows, len(classes_of(fit))
+    y, weights = rows.response, rows.weigh(np.ones(rows.n_rows))
+    if y.ndim == 2:  # successes and failures
+        trials = y.sum(axis=1)
+        y, weights = y[:, 0] / np.maximum(trials, 1e-300), weights * trials
+    if count > 2:
+        return (y == event).astype(float), weights
+    return 1 - y if count == 2 and event == 0 else y, weights
+
+
+def quantile_bins(x: Array) -> IntArray:
+    """The codes of up to 20 groups of about equal size, which keep tied values together."""
+    count = int(np.clip(np.sqrt(len(x)) / 1.5, 2, _MOST_BINS))
+    spaced = x[:: max(1, len(x) // 20_000) | 1]
+    edges = np.quantile(spaced, np.linspace(0, 1, count + 1)[:-1], method="lower") if len(x) else x
+    return np.searchsorted(np.unique(edges), x)
+
+
+def bin_means(bins: IntArray, x: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The weighted means of x and y in each bin that has any weight, and that weight."""
+    totals = np.bincount(bins, weights).astype(float)
+    used = totals > 0
+    across, up = (np.bincount(bins, weights * each)[used] / totals[used] for each in (x, y))
+    return across, up, totals[used]
+
+
+def class_name(fit: "ResponseFit", label: object) -> str:
+    """A class as an event, such as "am = 1"."""
+    response = fit.model.response
+    if response.width is not None:
+        return "success" if label else "failure"
+    return f"{response.label} = {label}"

@@ -1,0 +1,102 @@
+"""The equation and R² of a curve along one predictor, as a spreadsheet's trend line has them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.display.outcomes import classes_of, family_of, observed
+from formulae.backends.display.predictors import Predictor, rows_at
+from formulae.design.layout import INTERCEPT
+from formulae.numerics.arrays import Array
+
+_MOST_TERMS = 7
+_POWERS = ("", *"¹²³⁴⁵⁶")
+_FIDELITY = 1e-3  # the share of the curve's height by which its rounded equation may miss it
+
+
+def trend_line(fit: Any, x: Predictor, grid: Array, curve: Array) -> str:
+    """A line for the equation, if the curve has a short one, and a line for R²."""
+    lines = [_equation(fit, x, grid, curve) if x.levels is None else "", _rsquared(fit)]
+    return "\n".join(filter(None, lines))
+
+
+def _rsquared(fit: Any) -> str:
+    if hasattr(fit, "rsquared"):
+        name, value = "R²", fit.rsquared
+    elif hasattr(fit, "prsquared"):
+        name, value = "Pseudo R²", fit.prsquared
+    elif classes_of(fit):
+        return ""
+    else:
+        y, weights = observed(fit)
+        total = float(weights @ (y - np.average(y, weights=weights)) ** 2)
+        name, value = "R²", 1 - weights @ fit.resid.to_numpy() ** 2 / (total or np.nan)
+    return f"{name} = {value:.4f}" if np.isfinite(value) else ""
+
+
+def _equation(fit: Any, x: Predictor, grid: Array, curve: Array) -> str:
+    blueprint, params = fit.blueprint, getattr(fit, "params", None)
+    if params is None or not np.isfinite(curve).all() or len(params) > _MOST_TERMS:
+        return ""
+    if list(params.index) != list(blueprint.layout.names):
+        # The formula of a nonlinear fit is its equation.
+        values = ", ".join(f"{name} = {value:.4g}" for name, value in params.items())
+        return f"{fit.formula.replace('~', '=', 1)}\n{values}"
+    if blueprint.formula.offsets or blueprint.formula.smooths:
+        return ""
+    unbounded = replace(blueprint, ranges={})  # the plot marks extrapolation by itself
+    columns = unbounded.replay(rows_at({x: grid}, len(grid))).rows.design.dense()
+    coef = np.nan_to_num(params.to_numpy())
+    names = ["" if name == INTERCEPT else _plain(name) for name in params.index]
+    if any(variable.width for variable in blueprint.variables.values()) or blueprint.scope.learned:
+        # The coefficients of a learned basis mean nothing to a reader; those of powers do.
+        if (powers := _as_polynomial(grid, columns @ coef, len(coef))) is None:
+            return ""
+        coef, columns = powers, np.vander(grid, len(powers), increasing=True)
+        names = ["", x.name, *(x.name + power for power in _POWERS[2:])]
+    unit = {"M": f"  ({x.name} in days from 1970)", "m": f"  ({x.name} in days)"}
+    return f"{_left_side(fit)} = {_sum(coef, columns, names)}{unit.get(x.time_kind, '')}"
+
+
+def _plain(name: str) -> str:
+    """A column's name without `I()`, and with its power raised."""
+    if not (name.startswith("I(") and name.endswith(")")):
+        return name
+    base, _, power = name[2:-1].partition(" ** ")
+    if base.isidentifier() and power in tuple("23456"):
+        return base + _POWERS[int(power)]
+    return name[1:]
+
+
+def _left_side(fit: Any) -> str:
+    family = family_of(fit)
+    link = "identity" if family is None else family.link.name
+    label = fit.model.response.label
+    mean = "P" if classes_of(fit) else label if link == "identity" else f"mean {label}"
+    return mean if link == "identity" else f"{link}({mean})"
+
+
+def _as_polynomial(x: Array, y: Array, count: int) -> Array | None:
+    """The coefficients of powers that pass through the points, if `count` or fewer terms do."""
+    for degree in range(1, min(count + 1, _MOST_TERMS, len(x) - 1)):
+        line = np.polynomial.Polynomial.fit(x, y, degree, full=True)[0]
+        if np.abs(line(x) - y).max() <= 1e-9 * np.ptp(y):
+            return np.asarray(line.convert().coef, float)
+    return None
+
+
+def _sum(coef: Array, columns: Array, names: list[str]) -> str:
+    """The terms, with the fewest digits that give the curve back: a cubic in years needs many."""
+    exact = columns @ coef
+    for digits in range(4, 18):
+        rounded = np.array([float(f"{value:.{digits}g}") for value in coef])
+        if np.abs(columns @ rounded - exact).max() <= _FIDELITY * (np.ptp(exact) or abs(exact[0])):
+            break
+    terms = [
+        f"{'−' if value < 0 else '+'} {abs(value):.{digits}g} {name}".rstrip()
+        for value, name in zip(coef, names, strict=False)
+        if value
+    ]
+    text = " ".join(terms) or "+ 0"
+    return text[2:] if text[0] == "+" else "−" + text[2:]

@@ -1,0 +1,170 @@
+"""The data, with a fit's predictions along one predictor."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulae.report.plots import canvas
+from formulae.report.plots.canvas import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LARGE_MARKS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Predictions at `x`, with the ends of their intervals and where they have no data near."""
+
+    name: str
+    x: Floats
+    y: Floats
+    band: tuple[Floats, Floats] | None
+    extrapolated: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """One group's observations. With `counts`, each is the mean of that many rows."""
+
+    name: str
+    x: Floats
+    y: Floats
+    counts: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A horizontal axis of numbers, of `levels` from 0, or of dates in days from 1970."""
+
+    name: str
+    levels: Sequence[str] | None = None
+    dates: bool = False
+    zone: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One panel. Each group of `points` has its own curve, or else they all share one."""
+
+    axis: Axis
+    response: str
+    curves: Sequence[Curve]
+    points: Sequence[Points]
+    by: str | None = None
+    equation: str = ""
+    caption: str = ""
+
+    def draw(self, ax: "Axes") -> None:
+        """The points, the curves with their bands, and the words that go with them."""
+        _draw_effect(ax, self)
+
+
+def _draw_effect(ax: "Axes", effect: Effect) -> None:
+    levels = effect.axis.levels
+    groups = max(len(effect.curves), len(effect.points))
+    shared = len(effect.curves) < groups
+    for place, points in enumerate(effect.points):
+        _draw_points(ax, points, place, groups, on_levels=levels is not None)
+    for place, curve in enumerate(effect.curves):
+        # A lone curve stands out from the points; several take the colours of theirs.
+        colour = canvas.ink() if shared else canvas.colour(place if groups > 1 else 1)
+        if levels is None:
+            _draw_curve(ax, curve, colour)
+        else:
+            shift = canvas.dodge(place, len(effect.curves))
+            _draw_estimates(ax, curve, colour, canvas.marker(place), shift)
+    _draw_key(ax, effect, groups)
+    _draw_axis(ax, effect.axis)
+    canvas.label(ax, effect.axis.name, effect.response)
+    if effect.equation:
+        lines = [textwrap.fill(line, 64) for line in effect.equation.split("\n")]
+        ax.set_title(canvas.literal("\n".join(lines)), fontsize="medium")
+    if effect.caption:
+        caption = canvas.literal(textwrap.fill(effect.caption, 60, max_lines=3))
+        below = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
+        ax.annotate(caption, (0.5, 0), ha="center", va="top", size="small", alpha=0.75, **below)
+
+
+def _draw_points(ax: "Axes", points: Points, place: int, groups: int, *, on_levels: bool) -> None:
+    x, colour, marker = points.x, canvas.colour(place), canvas.marker(place)
+    if on_levels:
+        reach = 0.25 * canvas.LEVEL_WIDTH / groups
+        jitter = np.random.default_rng(0).uniform(-reach, reach, len(x))
+        x = x + canvas.dodge(place, groups) + (jitter if points.counts is None else reach)
+    if points.counts is None:
+        drawn = canvas.scatter(ax, x, points.y, colour, marker)
+        if on_levels and drawn.get_alpha():
+            drawn.set_alpha(0.4)
+    elif len(x):
+        areas = 8 + 32 * points.counts / points.counts.max()
+        ax.scatter(x, points.y, areas, color=colour, marker=marker, alpha=0.6, linewidths=0)
+
+
+def _halo(ax: "Axes", width: float) -> list[Any]:
+    """An outline in the background's colour, which lifts a line off a dense cloud of its own."""
+    from matplotlib.patheffects import withStroke
+
+    return [withStroke(linewidth=width, foreground=ax.get_facecolor())]
+
+
+def _draw_curve(ax: "Axes", curve: Curve, colour: Any) -> None:
+    outside = curve.extrapolated
+    # The dashes reach the first point inside, so that the curve has no gap.
+    reach = np.convolve(outside, np.ones(3), "same") > 0
+    inside = np.where(outside, np.nan, curve.y)
+    ax.plot(curve.x, inside, color=colour, linewidth=2, path_effects=_halo(ax, 3.2))
+    if outside.any():
+        ax.plot(curve.x, np.where(reach, curve.y, np.nan), "--", color=colour, linewidth=1.2)
+    for stretch, share in ((~outside, 1), (reach, 0.4)):
+        if curve.band is not None and stretch.any():
+            opacity = canvas.BAND_OPACITY * share
+            ax.fill_between(
+                curve.x, *curve.band, stretch.tolist(), color=colour, alpha=opacity, lw=0
+            )
+
+
+def _draw_estimates(ax: "Axes", curve: Curve, colour: Any, marker: str, shift: float) -> None:
+    x, size = curve.x + shift, 55 if len(curve.x) <= _MOST_LARGE_MARKS else 12
+    if curve.band is not None:
+        ax.vlines(x, *curve.band, color=colour, linewidth=2 if size > 12 else 1, zorder=3)
+    faces = [ax.get_facecolor() if hollow else colour for hollow in curve.extrapolated]
+    edges = [colour if hollow else canvas.ink() for hollow in curve.extrapolated]
+    ax.scatter(x, curve.y, size, marker=marker, facecolors=faces, edgecolors=edges, zorder=4)
+
+
+def _draw_key(ax: "Axes", effect: Effect, groups: int) -> None:
+    from matplotlib.lines import Line2D
+
+    on_levels, own_curves = effect.axis.levels is not None, len(effect.curves) == groups
+    named = effect.curves if own_curves else effect.points
+    names = [each.name for each in named] if effect.by else []
+    stroke = "-" if own_curves and not on_levels else "none"
+    handles = [
+        Line2D([], [], color=canvas.colour(place), marker=canvas.marker(place), linestyle=stroke)
+        for place in range(len(names))
+    ]
+    if any((curve.extrapolated & np.isfinite(curve.y)).any() for curve in effect.curves):
+        look: Any = {"marker": "o", "fillstyle": "none", "ls": ""} if on_levels else {"ls": "--"}
+        handles.append(Line2D([], [], color=canvas.GREY, **look))
+        names.append("outside the data")
+    if names:
+        canvas.legend(ax, handles, names, effect.by)
+
+
+def _draw_axis(ax: "Axes", axis: Axis) -> None:
+    if axis.levels is not None:
+        canvas.name_ticks(ax.xaxis, axis.levels)
+        ax.set_xlim(-0.6, len(axis.levels) - 0.4)
+    elif axis.dates:
+        from matplotlib import dates
+
+        locator = dates.AutoDateLocator(axis.zone, minticks=3, maxticks=9)
+        ax.xaxis_date(axis.zone)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, axis.zone))
