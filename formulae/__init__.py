@@ -6,9 +6,23 @@
 0.7528
 """
 
+from typing import TYPE_CHECKING
+
 from formulae import datasets
 from formulae.analysis.anova import anova
+from formulae.analysis.regression_table import regression_table
+from formulae.backends.bayes import bayes_ols
+from formulae.backends.clustering.elbow import elbow
+from formulae.backends.clustering.hclust import hclust
+from formulae.backends.clustering.kmeans import kmeans
+from formulae.backends.learners.boosting import boosting
+from formulae.backends.learners.forest import bagging, forest
+from formulae.backends.learners.knn import knn
+from formulae.backends.learners.neural_net import neural_net
+from formulae.backends.learners.svm import svm
+from formulae.backends.learners.tree import tree
 from formulae.backends.linear import ols, wls
+from formulae.backends.nonlinear.model import nls
 from formulae.backends.registry import fit, register_backend
 from formulae.design.functions import register_transform
 from formulae.design.matrix import design_matrix
@@ -20,18 +34,44 @@ from formulae.errors import (
     ModelWarning,
 )
 
+if TYPE_CHECKING:
+    from formulae.analysis.estimator import Estimator
+
 __all__ = [
     "DataError",
+    "Estimator",
     "ExtrapolationWarning",
     "FormulaError",
     "HierarchyWarning",
     "ModelWarning",
     "anova",
+    "bagging",
+    "bayes_ols",
+    "boosting",
     "datasets",
     "design_matrix",
+    "elbow",
     "fit",
+    "forest",
+    "hclust",
+    "kmeans",
+    "knn",
+    "neural_net",
+    "nls",
     "ols",
     "register_backend",
     "register_transform",
+    "regression_table",
+    "svm",
+    "tree",
     "wls",
 ]
+
+
+def __getattr__(name: str) -> "type[Estimator]":
+    """`Estimator` is loaded on first use, since it imports scikit-learn."""
+    if name != "Estimator":
+        raise AttributeError(f"module 'formulae' has no attribute {name!r}")
+    from formulae.analysis.estimator import Estimator
+
+    return Estimator

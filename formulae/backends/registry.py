@@ -5,7 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 from formulae.backends.base import Model
+from formulae.backends.bayes import bayes_ols
+from formulae.backends.clustering.hclust import hclust
+from formulae.backends.clustering.kmeans import kmeans
+from formulae.backends.learners.boosting import boosting
+from formulae.backends.learners.forest import bagging, forest
+from formulae.backends.learners.knn import knn
+from formulae.backends.learners.neural_net import neural_net
+from formulae.backends.learners.svm import svm
+from formulae.backends.learners.tree import tree
 from formulae.backends.linear import ols, wls
+from formulae.backends.nonlinear.model import nls
 from formulae.design.sample import response_of
 from formulae.errors import FormulaError, check_choice
 from formulae.formula.parser import parse_formula
@@ -15,6 +25,17 @@ from formulae.formula.terms import SMOOTHS
 BACKENDS: dict[str, Callable[..., Model]] = {
     "ols": ols,
     "wls": wls,
+    "bayes_ols": bayes_ols,
+    "nls": nls,
+    "tree": tree,
+    "bagging": bagging,
+    "forest": forest,
+    "boosting": boosting,
+    "svm": svm,
+    "knn": knn,
+    "neural_net": neural_net,
+    "kmeans": kmeans,
+    "hclust": hclust,
 }
 
 

@@ -1,0 +1,1 @@
+"""Clustering: k-means, the choice of k, and hierarchical clustering."""

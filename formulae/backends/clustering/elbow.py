@@ -1,0 +1,109 @@
+"""The choice of the number of clusters for k-means."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.clustering.kmeans import distinct_rows, kmeans
+from formulae.backends.inputs import check_count, seeded_order
+from formulae.backends.threads import threads_for
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.errors import DataError
+from formulae.numerics import partitions
+from formulae.numerics.arrays import Array, IntArray
+from formulae.report import Notes, Report, Text, frame_table, progress_bar
+from formulae.report.plots.clusters import elbow_plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SILHOUETTE_ROWS = 4_000  # a silhouette needs the distance between every pair
+WEAK_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's bound for "no substantial structure"
+
+
+class Elbow(Report):
+    """A table of `wcss`, `explained` and `silhouette` by k, and the `suggested` k."""
+
+    def __init__(self, frame: pd.DataFrame, notes: Iterable[str]) -> None:
+        self.suggested = int(frame["silhouette"].idxmax())
+        lines = [f"Suggested k: {self.suggested}, which has the widest mean silhouette."]
+        if frame["silhouette"].max() <= WEAK_SILHOUETTE:
+            lines.append(f"No silhouette is above {WEAK_SILHOUETTE}: there may be no clusters.")
+        table = frame_table(frame, title="K-means by number of clusters:")
+        super().__init__([table, Text(lines), Notes(list(notes))], frame.copy)
+
+    def plot(self) -> "Figure":
+        """The within-cluster sum of squares and the silhouette against k."""
+        return elbow_plot(self.frame, self.suggested)
+
+
+def elbow(
+    formula: str,
+    data: Any,
+    k: int | Iterable[int] = 10,
+    *,
+    starts: int | None = None,
+    scale: bool = True,
+    seed: int = 0,
+    progress: bool = True,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> Elbow:
+    """Compare k-means clusterings with different numbers of clusters.
+
+    Parameters
+    ----------
+    formula, data, scale, seed, progress, missing, hierarchy, functions
+        As for `kmeans`.
+    k : int or iterable of int
+        The most clusters to try, or the numbers to try. Those that the rows cannot fill are left
+        out.
+    starts : int, optional
+        The starts for each k: by default a quarter of those of `kmeans`, and at least 10.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> table = fm.elbow("~ .", fm.datasets.load("USArrests"), k=4)
+    >>> table.suggested, table.frame["wcss"].round(1).tolist()
+    (2, [196.0, 102.9, 78.3, 56.4])
+    """
+    wanted = list(k) if isinstance(k, Iterable) else [k]
+    for count in wanted:
+        check_count("k", count)
+    rules: dict[str, Any] = {"missing": missing, "hierarchy": hierarchy, "functions": functions}
+    model = kmeans(formula, data, 1, starts=starts, scale=scale, seed=seed, **rules)
+    points = model.points()
+    points = points[seeded_order(list(points.T), seed)]
+    most = min(distinct_rows(points, max(wanted, default=1)), len(points) - 1)
+    counts = [j for j in range(1, most + 1) if j in wanted or not isinstance(k, Iterable)]
+    if max(counts, default=0) < 2:
+        raise DataError("elbow needs a k of at least 2, and more rows than that which differ.")
+    starts = starts or max(10, partitions.default_starts(len(points)) // 4)
+    bar = progress_bar("Starts", starts * sum(j > 1 for j in counts), enabled=progress)
+    with threads_for(points.size), bar as tick:
+        found = {j: partitions.best_partition(points, j, starts, seed, tick) for j in counts}
+    wcss = np.array([partitions.within_squares(points, found[j], j).sum() for j in counts])
+    columns = {
+        "wcss": wcss,
+        "explained": (1 - wcss / np.vdot(points, points)).round(12) + 0.0,
+        "silhouette": [_silhouette(points, labels) for labels in found.values()],
+    }
+    notes = [*model.sample.notes, *model.remarks_on(points)]
+    if len(points) > SILHOUETTE_ROWS:
+        notes.append(f"Silhouettes are those of about {SILHOUETTE_ROWS:,} random rows.")
+    return Elbow(pd.DataFrame(columns, pd.Index(counts, name="k")), notes)
+
+
+def _silhouette(shuffled: Array, labels: IntArray) -> float:
+    from sklearn.metrics import silhouette_score
+
+    if labels.max() == 0:
+        return np.nan
+    # A cluster of a few outliers may have no row among the first ones.
+    firsts = np.unique(labels, return_index=True)[1]
+    rows = np.union1d(np.arange(min(len(labels), SILHOUETTE_ROWS)), firsts)
+    return float(silhouette_score(shuffled[rows], labels[rows]))

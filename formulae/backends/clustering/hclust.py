@@ -1,0 +1,192 @@
+"""Agglomerative hierarchical clustering."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from formulae.backends.base import Fit
+from formulae.backends.clustering.points import ClusterModel
+from formulae.backends.inputs import check_count, require_at_most
+from formulae.design.observations import Observations
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import DataError, check_choice
+from formulae.numerics.arrays import Array
+from formulae.report import Block, Text, frame_table
+from formulae.report.plots.clusters import dendrogram_plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Linkage: TypeAlias = Literal["single", "complete", "average", "ward", "centroid"]
+
+MOST_ROWS = 20_000  # their distances take 1.6 GB, and scipy works on a copy
+_MERGES_SHOWN = 9
+
+
+def hclust(
+    formula: str,
+    data: Any,
+    *,
+    linkage: Linkage = "complete",
+    scale: bool = True,
+    weights: None = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "HierarchicalModel":
+    """Merge the two nearest clusters until one is left. R's `hclust`, for up to 20,000 rows.
+
+    Parameters
+    ----------
+    formula, data, scale, weights, missing, hierarchy, functions
+        As for `kmeans`.
+    linkage : {"complete", "single", "average", "ward", "centroid"}
+        The distance between two clusters. "ward" is R's "ward.D2".
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.hclust("~ .", fm.datasets.load("USArrests")).fit()
+    >>> fit.cut(3).value_counts(sort=False).tolist()
+    [8, 11, 31]
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return HierarchicalModel("hclust", sample, scale, linkage)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HierarchicalModel(ClusterModel):
+    """A hierarchical clustering that has not been fitted yet."""
+
+    linkage: Linkage
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("linkage", self.linkage, get_args(Linkage))
+        require_at_most(self, MOST_ROWS, "memory", "fm.kmeans")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        return {"linkage": self.linkage, **super().settings}
+
+    def fit(self) -> "HierarchicalFit":
+        """Build the tree of merges."""
+        points = self.points()
+        merges = scipy.cluster.hierarchy.linkage(scipy.spatial.distance.pdist(points), self.linkage)
+        return HierarchicalFit(self, np.asarray(merges, float), remarks=self.remarks_on(points))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HierarchicalFit(Fit):
+    """A tree of clusters. `merges` is scipy's linkage matrix."""
+
+    model: HierarchicalModel
+    merges: Array
+
+    @property
+    def heights(self) -> Array:
+        """The distance at which each merge is made, in order."""
+        return self.merges[:, 2].copy()
+
+    def cut(self, k: int | None = None, *, height: float | None = None) -> "pd.Series[int]":
+        """Each row's cluster when there are `k`, or after the merges up to a `height`.
+
+        Clusters are numbered from 0 in the order of their first rows.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.hclust("~ x", {"x": [0, 1, 10, 11, 30]}, scale=False).fit()
+        >>> fit.cut(2).tolist(), fit.cut(height=5).tolist()
+        ([0, 0, 0, 0, 1], [0, 0, 1, 1, 2])
+        """
+        # Steps stand in for heights, which may tie or fall and then do not tell merges apart.
+        steps = self.merges.copy()
+        steps[:, 2] = np.arange(1, self.nobs)
+        made = self.nobs - self._clusters(k, height)
+        found = scipy.cluster.hierarchy.fcluster(steps, made + 0.5, "distance")
+        return pd.Series(pd.factorize(found)[0], self.sample.observations.index, name="cluster")
+
+    def _clusters(self, k: int | None, height: float | None) -> int:
+        if (k is None) == (height is None):
+            raise TypeError("Give either k, the number of clusters, or height=.")
+        if k is not None:
+            check_count("k", k)
+            if k > self.nobs:
+                raise DataError(f"k={k} is more than the {self.nobs} rows.")
+            return k
+        if height is None or math.isnan(height):
+            raise ValueError("height= must be a number, not NaN.")
+        below = self.heights <= height
+        if not below[: below.sum()].all():
+            raise DataError(
+                f"A merge below {height:g} follows one above it, as centroid linkage allows, so "
+                "this height does not cut the tree. Cut by k instead."
+            )
+        return self.nobs - int(below.sum())
+
+    def plot(
+        self,
+        k: int | None = None,
+        *,
+        height: float | None = None,
+        labels: Any = None,
+        leaves: int = 60,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The dendrogram.
+
+        Parameters
+        ----------
+        k, height : optional
+            Colour the clusters of this cut.
+        labels : str, array or Series, optional
+            The rows' names, such as a column's name; by default the index.
+        leaves : int
+            The most leaves to draw. A leaf that stands for several rows shows their number.
+        ax : Axes, optional
+        """
+        check_count("leaves", leaves, 2)
+        clusters = None if k is None and height is None else self.cut(k, height=height).to_numpy()
+        names = self._row_names(labels)
+        title = f"{self.model.linkage.capitalize()} linkage"
+        return dendrogram_plot(self.merges, names, clusters, leaves, title, ax)
+
+    def _row_names(self, labels: Any) -> list[Any]:
+        observations = self.sample.observations
+        if labels is None:
+            return observations.index.tolist()
+        expression, run = self.blueprint.extra(observations.frame, labels, "labels")
+        value = expression.value(run, observations.kept)
+        if hasattr(value, "levels"):
+            return [value.levels[code] if code >= 0 else "NA" for code in value.codes]
+        return list(value)
+
+    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+        joined = np.empty(2 * self.nobs)
+        joined[self.merges[:, :2].astype(int)] = self.merges[:, 2:3]
+        order = np.argsort(scipy.cluster.hierarchy.leaves_list(self.merges))
+        return {"height": joined[: self.nobs], "order": order}
+
+    def _figures(self) -> dict[str, Any]:
+        return {"linkage": self.model.linkage, "height": float(self.heights.max())}
+
+    def _summary_frame(self) -> pd.DataFrame:
+        counts = pd.RangeIndex(2, min(_MERGES_SHOWN + 1, self.nobs) + 1, name="k")
+        sizes = [tuple(sorted(np.bincount(self.cut(k)).tolist(), reverse=True)) for k in counts]
+        return pd.DataFrame({"height": self.heights[::-1][: len(counts)], "sizes": sizes}, counts)
+
+    def _summary_blocks(self) -> list[Block]:
+        lines = [
+            f"Cluster method: {self.model.linkage}",
+            "Distance: Euclidean",
+            f"Number of objects: {self.nobs}",
+        ]
+        title = "The last k clusters, and the height of their next merge:"
+        return [Text(lines), frame_table(self._summary_frame(), title=title)]

@@ -1,0 +1,252 @@
+"""k-means clustering."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from formulae.backends.base import Fit
+from formulae.backends.clustering.points import ClusterModel
+from formulae.backends.inputs import check_count, seeded_order
+from formulae.backends.threads import threads_for
+from formulae.design.frame import Frame
+from formulae.design.observations import Observations
+from formulae.design.options import Functions, Hierarchy, Missing, Unseen
+from formulae.design.sample import over_new_rows, prepare
+from formulae.errors import DataError, counted, listing
+from formulae.numerics import partitions
+from formulae.numerics.arrays import Array, IntArray
+from formulae.report import Block, Text, format_number, frame_table, progress_bar
+from formulae.report.plots.clusters import cluster_plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def kmeans(
+    formula: str,
+    data: Any,
+    k: int | None = None,
+    *,
+    init: Any = None,
+    starts: int | None = None,
+    scale: bool = True,
+    seed: int = 0,
+    progress: bool = True,
+    weights: None = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "KMeansModel":
+    """The `k` clusters with the least within-cluster sum of squares. R's `kmeans`.
+
+    Parameters
+    ----------
+    formula : str
+        With no response, such as ``"~ Murder + log(Assault)"`` or ``"~ ."``.
+    data, missing, hierarchy, functions
+        As for `ols`. `weights` are refused.
+    k : int
+        The number of clusters, unless `init` says it. `elbow` helps to choose.
+    init : array or frame, optional
+        Centres to start from, one a row, in the data's units: an array with a column for each of
+        the formula's, another fit's `centers`, or rows of data. The clusters keep this order.
+    starts : int, optional
+        The number of random starts: by default 200, falling to 10 on large data.
+    scale : bool
+        Whether to standardise the columns.
+    seed : int
+    progress : bool
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.kmeans("~ .", fm.datasets.load("USArrests"), k=4).fit()
+    >>> fit.sizes.tolist(), round(fit.wcss, 2)
+    ([16, 13, 13, 8], 56.4)
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    if init is not None:
+        is_table = isinstance(init, pd.DataFrame | Mapping) or hasattr(init, "schema")
+        init = Frame.of(init) if is_table else np.array(init, float, ndmin=1)
+        k = len(init) if k is None else k
+    if k is None:
+        raise TypeError("kmeans needs k=, or centres as init=. To choose k, see fm.elbow.")
+    return KMeansModel("kmeans", sample, scale, k, init, starts, seed, progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KMeansModel(ClusterModel):
+    """A k-means clustering that has not been fitted yet."""
+
+    k: int
+    init: Frame | Array | None
+    starts: int | None
+    seed: int
+    progress: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("k", self.k)
+        check_count("seed", self.seed, 0)
+        if self.starts is not None:
+            check_count("starts", self.starts)
+            if self.init is not None:
+                raise ValueError("init= is the one start, so leave out starts=.")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        given = {} if self.init is None else {"init": "<given>"}
+        return {"k": str(self.k), **given, **super().settings}
+
+    def fit(self) -> "KMeansFit":
+        """Search for the best clusters."""
+        points = self.points()
+        if (distinct := distinct_rows(points, self.k)) < self.k:
+            raise DataError(f"k={self.k} is more than the {counted(distinct, 'distinct row')}.")
+        shuffled = points[seeded_order(list(points.T), self.seed)]
+        with threads_for(points.size):
+            if self.init is None:
+                starts = self.starts or partitions.default_starts(len(points))
+                with progress_bar("Starts", starts, enabled=self.progress) as tick:
+                    labels = partitions.best_partition(shuffled, self.k, starts, self.seed, tick)
+            else:
+                labels = partitions.descend(shuffled, self._given_centres())
+            centres = partitions.centres_of(shuffled, labels, self.k)
+            if self.init is None:
+                centres = centres[np.lexsort((*centres.T[::-1], -np.bincount(labels)))]
+            estimator = partitions.lloyd(points, centres)
+        within = partitions.within_squares(points, estimator.labels_, self.k)
+        total = float(np.vdot(points, points))
+        return KMeansFit(self, estimator, within, total, remarks=self.remarks_on(points))
+
+    def _given_centres(self) -> Array:
+        given, names = self.init, self.inputs.names
+        if isinstance(given, Frame) and all(name in given.keys for name in names):
+            given = np.column_stack([given[name].value for name in names]).astype(float)
+        elif isinstance(given, Frame):
+            given = self.inputs.raw(self.sample.blueprint.replay(given))
+        assert given is not None
+        given = given[:, None] if given.ndim == len(names) == 1 else given
+        if given.shape != (self.k, len(names)) or not np.isfinite(given).all():
+            raise DataError(
+                f"init= needs {counted(self.k, 'complete row')} of {listing(names)}, but has "
+                f"{np.isfinite(given).sum()} finite values in shape {given.shape}."
+            )
+        if distinct_rows(given, self.k) < self.k:
+            raise DataError("init= has the same centre twice. Give distinct centres.")
+        return self.inputs.standardised(given)
+
+
+def distinct_rows(points: Array, enough: int) -> int:
+    """The number of distinct rows, or `enough` if there are at least so many."""
+    if len(np.unique(points[: 10 * enough], axis=0)) >= enough:
+        return enough
+    return min(enough, len(np.unique(points, axis=0)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KMeansFit(Fit):
+    """Clusters numbered from 0, the largest first. `estimator` is scikit-learn's `KMeans`.
+
+    `within` has each cluster's sum of squares, and `tss` is the sum around the grand mean.
+    """
+
+    model: KMeansModel
+    estimator: Any
+    within: Array
+    tss: float
+
+    @property
+    def labels(self) -> "pd.Series[int]":
+        """The cluster of each used row."""
+        index = self.sample.observations.index
+        return pd.Series(self.estimator.labels_.astype(int), index, name="cluster")
+
+    @property
+    def sizes(self) -> "pd.Series[int]":
+        """The number of rows in each cluster."""
+        return pd.Series(np.bincount(self.estimator.labels_), name="size").rename_axis("cluster")
+
+    @property
+    def centers(self) -> pd.DataFrame:
+        """Each cluster's means, in the data's units."""
+        inputs = self.model.inputs
+        raw = inputs.raw(self.sample.observations)
+        means = partitions.centres_of(raw, self.estimator.labels_, self.model.k)
+        return pd.DataFrame(means, self.sizes.index, inputs.names)
+
+    @property
+    def wcss(self) -> float:
+        """The total within-cluster sum of squares."""
+        return float(self.within.sum())
+
+    @property
+    def bcss(self) -> float:
+        """The between-cluster sum of squares."""
+        return max(0.0, self.tss - self.wcss) if self.model.k > 1 else 0.0
+
+    def predict(self, new: Any = None, *, unseen: Unseen = "raise") -> Any:
+        """The cluster whose centre is nearest to each row of `new`; NaN if an input is missing.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.kmeans("~ wt + hp", fm.datasets.load("mtcars"), k=2).fit()
+        >>> fit.predict({"wt": [2, 5], "hp": [70, 250]}).tolist()
+        [0, 1]
+        """
+        if new is None:
+            return self.labels
+        return over_new_rows(self.blueprint, new, self._nearest, unseen).rename("cluster")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The clusters and their centres; beyond two columns, on two principal components."""
+        inputs, labels = self.model.inputs, self.estimator.labels_
+        if len(inputs.names) <= 2:
+            shown, names = inputs.raw(self.sample.observations), inputs.names
+        else:
+            points = self.model.points()
+            squares, directions = np.linalg.eigh(points.T @ points)
+            shown, shares = points @ directions[:, [-1, -2]], squares[::-1] / (self.tss or 1)
+            names = [f"Component {j + 1} ({shares[j]:.0%} of the variance)" for j in (0, 1)]
+        centres = partitions.centres_of(shown, labels, self.model.k)
+        return cluster_plot(shown, labels, centres, names, ax)
+
+    def _distances(self, observations: Observations) -> Array:
+        points = self.model.points(observations)
+        return scipy.spatial.distance.cdist(points, self.estimator.cluster_centers_)
+
+    def _nearest(self, observations: Observations) -> IntArray:
+        return self._distances(observations).argmin(axis=1)  # type: ignore[no-any-return]
+
+    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+        return {"cluster": self.labels.array, "distance": self._distances(observations).min(axis=1)}
+
+    def _figures(self) -> dict[str, Any]:
+        return {"k": self.model.k, "wcss": self.wcss, "bcss": self.bcss, "tss": self.tss}
+
+    def _summary_frame(self) -> pd.DataFrame:
+        return pd.concat([self._by_cluster(), self.centers], axis=1)
+
+    def _by_cluster(self) -> pd.DataFrame:
+        return self.sizes.to_frame().assign(within_ss=self.within)
+
+    def _summary_blocks(self) -> list[Block]:
+        sizes = ", ".join(map(str, self.sizes))
+        heading = f"K-means clustering with {counted(self.model.k, 'cluster')} of sizes {sizes}"
+        within, between, total = map(format_number, (self.wcss, self.bcss, self.tss))
+        totals = [
+            f"Sums of squares: within {within}, between {between}, total {total}",
+            f"between_SS / total_SS = {100 * self.bcss / (self.tss or 1):.1f} %",
+        ]
+        return [
+            Text([heading]),
+            frame_table(self.centers, title="Cluster means:", digits=7),
+            frame_table(self._by_cluster(), title="Within cluster sum of squares by cluster:"),
+            Text(totals),
+        ]

@@ -1,0 +1,59 @@
+"""What the clustering methods share: a model with no response, and its rows as points."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from formulae.backends.base import Model
+from formulae.backends.inputs import Inputs, mean_and_sd, require_plain_terms
+from formulae.design.observations import Observations
+from formulae.errors import DataError, check_choice, listing, warn
+from formulae.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClusterModel(Model):
+    """Rows to be clustered by Euclidean distance, on standardised columns if `scale`."""
+
+    scale: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        formula = self.sample.blueprint.formula
+        if formula.response is not None:
+            problem = f"`{self.backend}` takes no response."
+            raise formula.error(formula.response, problem, "Start the formula with the `~`.")
+        check_choice("scale", self.scale, (True, False))
+        require_plain_terms(self, weighted=False)
+        if self.sample.nobs < 2:
+            raise DataError(f"`{self.backend}` needs at least 2 rows.")
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """The columns. They are centred even when not scaled, which keeps distances accurate."""
+        inputs = Inputs.of(self.sample)
+        center, sd = np.transpose([mean_and_sd(x) for x in inputs.raw(self.sample.observations).T])
+        return replace(inputs, center=center, scale=sd if self.scale else inputs.scale)
+
+    def points(self, observations: Observations | None = None) -> Array:
+        """Some rows, by default the model's own, in the space where distances are measured."""
+        raw = self.inputs.raw(observations or self.sample.observations)
+        return np.ascontiguousarray(self.inputs.standardised(raw))
+
+    def remarks_on(self, points: Array) -> tuple[str, ...]:
+        """Notes on the columns of the model's points, with a warning of any that is constant."""
+        remarks = ["Distances and sums of squares are on standardised columns."] * self.scale
+        variables = self.sample.blueprint.variables
+        if factors := [label for label, each in variables.items() if each.levels is not None]:
+            remarks.append(f"The levels of {listing(factors)} enter as columns of 0 and 1.")
+        varies = points.any(axis=0)
+        if constant := [name for j, name in enumerate(self.inputs.names) if not varies[j]]:
+            remarks.append(f"Constant, and so of no effect on the clusters: {listing(constant)}.")
+            warn(remarks[-1])
+        return tuple(remarks)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        return {} if self.scale else {"scale": "False"}

@@ -1,0 +1,161 @@
+"""A formula's terms as the dense, standardised matrix that learners and clustering work on.
+
+These methods have no intercept, so a factor needs no baseline: no level is special, and each gets
+an indicator, or a code where the method can split on codes.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulae.backends.base import Model
+from formulae.design.blueprint import Blueprint
+from formulae.design.contrasts import labels
+from formulae.design.observations import Observations
+from formulae.design.sample import Sample
+from formulae.design.variables import Variable
+from formulae.errors import DataError, FormulaError
+from formulae.numerics.arrays import Array, IntArray
+
+MOST_VALUES = 250_000_000  # 2 GB
+
+
+@dataclass(frozen=True)
+class Input:
+    """One column: a variable's numbers, a `part` of its matrix, or else a column of the design.
+
+    A factor's column numbers the levels that it `covers` from 1, and is 0 for any other level.
+    """
+
+    name: str
+    variable: Variable | None
+    part: int | None = None
+    covers: range | None = None
+
+    def read(self, observations: Observations) -> NDArray[Any]:
+        """The column of a variable, in the data's units."""
+        assert self.variable is not None
+        values = observations.values[self.variable.label]
+        if self.covers is None:
+            return values if self.part is None else values[:, self.part]
+        place = values.astype(np.intp) - self.covers.start + 1
+        return np.where((place > 0) & (place <= len(self.covers)), place, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The columns that a method sees, each less its `center` and divided by its `scale`."""
+
+    columns: tuple[Input, ...]
+    center: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, sample: Sample, levels_per_column: Callable[[int], int] = lambda _: 1) -> Self:
+        """The unscaled columns of a sample, given how many of a factor's levels share a column."""
+        columns = tuple(_columns(sample.blueprint, levels_per_column))
+        if sample.nobs * len(columns) > MOST_VALUES:
+            raise DataError(
+                f"This method needs all {sample.nobs:,} rows by {len(columns):,} columns at once, "
+                f"and the limit is {MOST_VALUES:,} values. Merge rare levels, or use fewer rows."
+            )
+        return cls(columns, np.zeros(len(columns)), np.ones(len(columns)))
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns."""
+        return [column.name for column in self.columns]
+
+    def raw(self, observations: Observations) -> Array:
+        """The columns on some rows, in the data's units."""
+        matrix = np.empty((observations.rows.n_rows, len(self.columns)), order="F")
+        crossed = {}
+        for place, column in enumerate(self.columns):
+            if column.variable is None:
+                crossed[place] = column.part
+            else:
+                matrix[:, place] = column.read(observations)
+        if crossed:
+            design = observations.rows.design.select(np.array(list(crossed.values())))
+            matrix[:, list(crossed)] = design.dense()
+        return matrix
+
+    def standardised(self, raw: Array) -> Array:
+        """Values in the data's units, as the method sees them."""
+        return (raw - self.center) / self.scale
+
+
+def _columns(blueprint: Blueprint, levels_per_column: Callable[[int], int]) -> Iterator[Input]:
+    layout = blueprint.layout
+    for term in blueprint.formula.terms:
+        if len(term.variables) > 1:
+            yield from (Input(layout.names[j], None, int(j)) for j in layout.columns[term.label])
+            continue
+        variable = blueprint.variables[term.label]
+        if variable.levels is not None:
+            yield from _factor_columns(variable, levels_per_column(len(variable.levels)))
+        elif variable.width is None:
+            yield Input(term.label, variable)
+        else:
+            yield from (Input(f"{term.label}[{j}]", variable, j) for j in range(variable.width))
+
+
+def _factor_columns(variable: Variable, size: int) -> Iterator[Input]:
+    names = labels(variable.levels or ())
+    # Of two levels, one indicator says everything.
+    for start in range(1 if (len(names), size) == (2, 1) else 0, len(names), size):
+        covers = range(start, min(start + size, len(names)))
+        shown = names[start] if len(covers) == 1 else f"{names[start]} to {names[covers[-1]]}"
+        name = variable.label if size >= len(names) else f"{variable.label}[{shown}]"
+        yield Input(name, variable, covers=covers)
+
+
+def mean_and_sd(values: Array) -> tuple[float, float]:
+    """The mean and standard deviation. A constant is centred exactly, and keeps its scale."""
+    if values.min() == values.max():
+        return float(values[0]), 1.0
+    return float(values.mean()), float(values.std(ddof=1))
+
+
+def seeded_order(keys: list[NDArray[Any]], seed: int) -> IntArray:
+    """A shuffle of the rows that depends on their values, and not on the order they came in."""
+    # Two or three continuous columns settle the order, so the rest are seldom sorted.
+    for count in (2, 4, len(keys)):
+        order = np.lexsort(keys[:count][::-1])
+        if count >= len(keys) or np.any([np.diff(k[order]) for k in keys[:count]], axis=0).all():
+            break
+    return np.random.default_rng(seed).permutation(order)
+
+
+def require_plain_terms(model: Model, *, weighted: bool) -> None:
+    """Refuse a formula with no terms or with an offset, and weights unless `weighted`."""
+    formula = model.sample.blueprint.formula
+    if not formula.terms:
+        raise FormulaError(f"`{model.backend}` needs at least one variable after the `~`.")
+    if formula.offsets:
+        problem = f"`{model.backend}` cannot honour an offset."
+        raise formula.error(formula.offsets[0], problem, "Write it as an ordinary term.")
+    if model.sample.blueprint.weights is not None and not weighted:
+        raise ValueError(
+            f"`{model.backend}` cannot honour weights=. Leave them out, or use a method that can, "
+            "such as fm.forest or fm.boosting."
+        )
+
+
+def require_at_most(model: Model, most_rows: int, need: str, instead: str) -> None:
+    """Refuse more rows than a method that works on every pair of them can bear."""
+    if model.sample.nobs > most_rows:
+        raise DataError(
+            f"`{model.backend}` needs {need} that grows with the square of the number of rows, so "
+            f"it takes at most {most_rows:,}, and there are {model.sample.nobs:,}. Use {instead}, "
+            f"or a sample: data.sample({most_rows})."
+        )
+
+
+def check_count(option: str, value: object, least: int = 1) -> None:
+    """Refuse a value that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{option}= must be a whole number of at least {least}, not {value!r}.")

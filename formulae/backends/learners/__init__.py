@@ -1,0 +1,1 @@
+"""Trees, forests, boosting, SVMs, nearest neighbours and neural networks, on scikit-learn."""

@@ -1,0 +1,181 @@
+"""Random forests, and bagging: a forest that tries every column at each split."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.learners.fit import LearnerFit
+from formulae.backends.learners.model import LearnerModel, check_counts
+from formulae.backends.learners.task import Learner, Matrix, Task, Trial
+from formulae.backends.threads import in_parallel, jobs_for
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array
+from formulae.report import progress_bar
+
+MOST_INDICATORS = 64  # a factor with more levels is one column of codes
+_BATCH = 50  # trees grown between ticks of the progress bar
+
+
+def forest(
+    formula: str,
+    data: Any,
+    *,
+    trees: int = 500,
+    features: int | None = None,
+    min_leaf: int = 3,
+    max_depth: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "ForestModel":
+    """A random forest: the mean of trees on bootstrap samples, judged on out-of-bag rows.
+
+    Parameters
+    ----------
+    formula, data, weights, missing, hierarchy, functions
+        As for `ols`. A factor as the response makes a classifier.
+    trees : int
+    features : int, optional
+        The columns tried at each split: by default a third of them, or for classes their square
+        root, rounded up.
+    min_leaf : int
+        The fewest rows in a leaf.
+    max_depth : int, optional
+    seed : int
+    progress : bool
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.forest("Species ~ .", fm.datasets.load("iris"), trees=50).fit()
+    >>> bool(fit.error["accuracy"] > 0.9)
+    True
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return ForestModel("forest", sample, seed, progress, trees, features, min_leaf, max_depth)
+
+
+def bagging(
+    formula: str,
+    data: Any,
+    *,
+    trees: int = 200,
+    min_leaf: int = 3,
+    max_depth: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "ForestModel":
+    """Bagged trees: a `forest` that tries every column at each split, and has its parameters.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fm.bagging("mpg ~ wt + hp", fm.datasets.load("mtcars"), trees=50).fit().validation
+    'out-of-bag rows'
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return ForestModel("bagging", sample, seed, progress, trees, None, min_leaf, max_depth)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ForestModel(LearnerModel):
+    """A forest that has not been grown yet."""
+
+    trees: int
+    features: int | None
+    min_leaf: int
+    max_depth: int | None
+
+    splits_on_inputs = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_counts(trees=self.trees, min_leaf=self.min_leaf)
+        check_counts(features=self.features, max_depth=self.max_depth, optional=True)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        leaf = None if self.min_leaf == 3 else self.min_leaf
+        return self._given(
+            trees=self.trees, features=self.features, min_leaf=leaf, max_depth=self.max_depth
+        )
+
+    def levels_per_column(self, n_levels: int) -> int:
+        """Indicators or codes: levels ranked by the response would flatter the out-of-bag error."""
+        return n_levels if n_levels > MOST_INDICATORS else 1
+
+    def fit(self) -> "ForestFit":
+        """Grow the trees."""
+        from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+        task = self.task()
+        estimator = (RandomForestClassifier if task.n_classes else RandomForestRegressor)(
+            max_features=self._features(task.x.shape[1]),
+            min_samples_leaf=self.min_leaf,
+            max_depth=self.max_depth,
+            random_state=self.seed,
+            n_jobs=jobs_for(len(task)),
+            warm_start=True,
+        )
+        sizes = [*range(_BATCH, self.trees, _BATCH), self.trees]
+        with progress_bar("Growing trees", len(sizes), enabled=self.progress) as tick:
+            for size in sizes:
+                estimator.set_params(n_estimators=size).fit(task.x, task.y, task.weights)
+                tick()
+        learner = Learner(estimator.set_params(warm_start=False))
+        trials = self.trials(learner, task)
+        if not trials:
+            raise DataError("No row was left out of any tree's sample. Grow more trees.")
+        parts = in_parallel(lambda t: (t[1], t[0].predict(task.x[t[1]])), trials, len(task))
+        chosen = {
+            "trees": self.trees,
+            "features": estimator.max_features,
+            "min_leaf": self.min_leaf,
+        }
+        title = "Random forest" if self.backend == "forest" else "Bagged trees"
+        return ForestFit(self, title, learner, task.pooled(parts), chosen)
+
+    def trials(self, learner: Learner, task: Task) -> list[Trial]:
+        """Each tree of a grown forest, with the rows that its sample left out."""
+        grown = learner.estimator
+        counts = (np.bincount(drawn, minlength=len(task)) for drawn in grown.estimators_samples_)
+        left_out = (np.flatnonzero(count == 0) for count in counts)
+        pairs = zip(grown.estimators_, left_out, strict=True)
+        return [(_Member(tree), rows) for tree, rows in pairs if len(rows)]
+
+    def _features(self, width: int) -> int:
+        if self.backend == "bagging":
+            return width
+        if self.features is not None and self.features > width:
+            raise ValueError(f"features={self.features} is more than the {width} columns.")
+        return self.features or math.ceil(math.sqrt(width) if self.n_classes else width / 3)
+
+
+class _Member(Learner):
+    """One tree of a forest. Checking its input again would take longer than predicting."""
+
+    def predict(self, x: Matrix) -> Array:
+        return self.estimator.tree_.predict(x).reshape(len(x), -1)  # type: ignore[no-any-return]
+
+
+class ForestFit(LearnerFit):
+    """A grown forest. Its out-of-sample figures are out of bag."""
+
+    @property
+    def validation(self) -> str:
+        """How the out-of-sample error was found."""
+        return (
+            "out-of-bag rows" if self._n_held == self.nobs else f"{self._n_held:,} out-of-bag rows"
+        )

@@ -1,0 +1,83 @@
+"""Permutation importance (Breiman, 2001) of whole columns, on rows that were not trained on."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.learners.model import LearnerModel, check_counts
+from formulae.backends.learners.task import Learner, Matrix, held_out
+from formulae.backends.threads import in_parallel, threads_for
+from formulae.design.program import columns_read
+from formulae.numerics.arrays import Array, IntArray
+from formulae.report import Notes, Report, frame_table, progress_bar
+from formulae.report.plots.learners import importance_plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Importance(Report):
+    """For each column, the rise in error as `importance`, its `se`, and `relative` to the error."""
+
+    def __init__(self, frame: pd.DataFrame, measure: str, validation: str) -> None:
+        self.measure = measure
+        title = f"Rise in {measure} when a column is shuffled ({validation}):"
+        note = "A column can look unimportant when others carry the same information."
+        super().__init__([frame_table(frame, title=title, digits=3), Notes([note])], frame.copy)
+
+    def plot(self, most: int = 25, *, ax: "Axes | None" = None) -> "Axes":
+        """Bars for the `most` important columns, with two standard errors on each side."""
+        check_counts(most=most)
+        return importance_plot(self.frame.head(most), self.measure, ax)
+
+
+def permutation_importance(
+    model: LearnerModel, learner: Learner, validation: str, repeats: int | None, seed: int
+) -> Importance:
+    """The importance of each column that the model's variables read."""
+    check_counts(repeats=repeats, optional=True)
+    task, random = model.task(), np.random.default_rng(seed)
+    repeats = repeats or min(5, max(1, 20_000 // len(task)))
+    names = columns_read(model.sample.blueprint.program.variables.values())
+    shuffles = [random.permutation(len(task)) for _ in range(repeats)]
+    bar = progress_bar("Shuffling", len(names) * repeats, enabled=model.progress)
+    with threads_for(task.x.size), bar as tick:
+        trials = model.trials(learner, task)
+
+        def losses(x: Matrix) -> Array:
+            return task.losses(task.pooled(held_out(trials, x)))
+
+        base, rises = losses(task.x), np.zeros((len(names), len(task)))
+        jobs = [(place, shuffle) for place in range(len(names)) for shuffle in shuffles]
+        matrices = (_shuffled(model, names[place], shuffle) for place, shuffle in jobs)
+        for (place, _), found in zip(jobs, in_parallel(losses, matrices, len(task)), strict=True):
+            rises[place] += (found - base) / repeats
+            tick()
+    index = pd.Index(names, name="variable")
+    frame = pd.DataFrame([task.mean_and_se(rise) for rise in rises], index, ["importance", "se"])
+    relative = frame["importance"] / (task.mean_and_se(base)[0] or np.nan)
+    frame = (frame * model.response_units[1] ** 2).assign(relative=relative)
+    measure = "Brier score" if task.n_classes else "mean squared error"
+    return Importance(frame.sort_values("importance", ascending=False), measure, validation)
+
+
+def _shuffled(model: LearnerModel, name: str, shuffle: IntArray) -> Matrix:
+    """The inputs of the task when a column's values are exchanged among the used rows."""
+    observations, blueprint = model.sample.observations, model.sample.blueprint
+    frame, used = observations.frame, observations.positions[model.order]
+    source = np.arange(len(frame))
+    source[used] = used[shuffle]
+    run = blueprint.run(replace(frame, read={**frame.read, name: frame[name].take(source)}))
+    values = dict(observations.values)
+    for label, expression in blueprint.program.variables.items():
+        if name in columns_read([expression]):
+            variable = blueprint.variables[label]
+            with np.errstate(all="ignore"):
+                moved = variable.encode(expression.value(run, observations.kept))
+            # A pairing that never occurs may have no value, as in log(a - b).
+            is_valid = np.isfinite(moved) if variable.levels is None else moved >= 0
+            values[label] = np.where(is_valid, moved, values[label])
+    rows = replace(observations.rows, design=blueprint.layout.design(values, len(used)))
+    return model.matrix(replace(observations, values=values, rows=rows))[model.order]

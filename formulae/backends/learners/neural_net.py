@@ -1,0 +1,222 @@
+"""Feed-forward neural networks."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.learners.fit import LearnerFit, tuning_table
+from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
+from formulae.backends.learners.task import Learner, Matrix, Task, Trial, held_out
+from formulae.backends.threads import threads_for
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import check_choice, warn
+from formulae.numerics.arrays import Array
+from formulae.report import progress_bar
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Activation: TypeAlias = Literal["relu", "tanh", "logistic"]
+
+MOST_ROUNDS = 300
+PATIENCE = 10  # rounds without a gain that end the training
+LEAST_GAIN = 2e-3  # of the held-out loss, plus a hundredth of the loss before training
+_STEPS_PER_ROUND = 10  # on few rows, a round of so many steps takes several epochs
+_WATCHED_ROWS = 2_000  # that the training curve is measured on
+
+
+def neural_net(
+    formula: str,
+    data: Any,
+    *,
+    hidden: int | Sequence[int] = (32, 32),
+    activation: Activation = "relu",
+    decay: float = 1.0,
+    learning_rate: float = 0.005,
+    epochs: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    weights: None = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "NetworkModel":
+    """A feed-forward network, trained by Adam until its out-of-sample error stops falling.
+
+    Parameters
+    ----------
+    formula, data, seed, progress, missing, hierarchy, functions
+        As for `forest`. `weights` are refused.
+    hidden : int or sequence of int
+        The units in each hidden layer.
+    activation : {"relu", "tanh", "logistic"}
+    decay : float
+        Half this times the sum of the squared connection weights is added to the total loss.
+    learning_rate : float
+    epochs : int, optional
+        The passes over the rows. By default, the number with the least out-of-sample error.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.neural_net("mpg ~ wt + hp", fm.datasets.load("mtcars"), epochs=100).fit()
+    >>> list(fit.loss_curve), int(fit.loss_curve.index[-1])
+    (['error', 'training'], 100)
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    layers = tuple(hidden) if isinstance(hidden, Iterable) else (hidden,)
+    return NetworkModel(
+        "neural_net", sample, seed, progress, layers, activation, decay, learning_rate, epochs
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Learner):
+    """A network that trains in `rounds`, each of so many epochs."""
+
+    rounds: tuple[int, ...] = ()
+
+    def trained(self, task: Task, tick: Callable[[], None] = lambda: None) -> Self:
+        """A network with these settings, trained afresh for all its rounds."""
+        network = self.untrained()
+        for epochs in self.rounds:
+            network.train(task, epochs)
+            tick()
+        return network
+
+    def untrained(self) -> Self:
+        """A network with these settings and no connections yet."""
+        from sklearn.base import clone
+
+        return replace(self, estimator=clone(self.estimator))
+
+    def train(self, task: Task, epochs: int) -> None:
+        """Go on for some epochs, in one call, since a call costs as much as several steps."""
+        x, y = (np.concatenate([each] * epochs) for each in (task.x, task.y))
+        classes = {"classes": np.arange(task.n_classes)} if task.n_classes else {}
+        self.estimator.batch_size = min(self.estimator.batch_size, len(y))
+        # scikit-learn turns Ctrl-C into a warning, and carries on.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Training interrupted by user")
+            try:
+                self.estimator.partial_fit(x, y, **classes)
+            except UserWarning as warning:
+                if isinstance(warning.__context__, KeyboardInterrupt):
+                    raise warning.__context__ from None
+                raise
+
+    def inputs(self, x: Matrix) -> Matrix:
+        """In float32, a row's prediction would depend a little on the rows beside it."""
+        return x.astype(float)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NetworkModel(LearnerModel):
+    """A network that has not been trained yet."""
+
+    hidden: tuple[int, ...]
+    activation: Activation
+    decay: float
+    learning_rate: float
+    epochs: int | None
+
+    takes_weights = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for units in self.hidden:
+            check_counts(hidden=units)
+        check_counts(epochs=self.epochs, optional=True)
+        check_choice("activation", self.activation, get_args(Activation))
+        check_positive("decay", self.decay, or_zero=True)
+        check_positive("learning_rate", self.learning_rate)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        return self._given(hidden=self.hidden, epochs=self.epochs)
+
+    def fit(self) -> "NetworkFit":
+        """Choose the number of epochs on held-out rows, and train so long on all the rows."""
+        task, remarks = self.task(), list[str]()
+        network = self._network(task)
+        with threads_for(0):  # the products of one batch are too small to share out
+            curve, rounds, unseen = self._watch(network, task)
+            with progress_bar("Training", rounds, enabled=self.progress) as tick:
+                learner = replace(network, rounds=network.rounds[:rounds]).trained(task, tick)
+        epochs = sum(learner.rounds)
+        if self.epochs is None and len(curve) == MOST_ROUNDS:
+            remarks.append(f"The error still fell at {epochs} epochs. Give more, as epochs=.")
+            warn(remarks[-1])
+        index = pd.Index(np.cumsum(network.rounds[: len(curve)]), name="epochs")
+        tuning = tuning_table(self, index, error=curve[:, 0], training=curve[:, 1])
+        names = ("hidden", "activation", "decay", "learning_rate")
+        chosen = {name: getattr(self, name) for name in names} | {"epochs": epochs}
+        title = "Neural network"
+        return NetworkFit(self, title, learner, unseen, chosen, tuning, remarks=tuple(remarks))
+
+    def _network(self, task: Task) -> Network:
+        from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+        batch = min(len(task), 1024, max(128, len(task) // 50))
+        estimator = (MLPClassifier if task.n_classes else MLPRegressor)(
+            hidden_layer_sizes=self.hidden,
+            activation=self.activation,
+            alpha=self.decay * batch / len(task),  # scikit-learn charges it to every batch
+            batch_size=batch,
+            learning_rate_init=self.learning_rate,
+            shuffle=False,
+            random_state=self.seed,
+        )
+        length = math.ceil(_STEPS_PER_ROUND * batch / len(task))
+        most = self.epochs or MOST_ROUNDS * length
+        return Network(estimator, tuple(min(length, most - at) for at in range(0, most, length)))
+
+    def _watch(self, network: Network, task: Task) -> tuple[Array, int, Array]:
+        """Train a network for each fold, in step.
+
+        Returns the held-out and training loss after each round, the number of rounds to train
+        for, and the held-out predictions after so many.
+        """
+        splits = task.splits(self.folds)
+        trials: list[Trial] = [(network.untrained(), held) for held in splits]
+        parts = [task.without(held) for held in splits]
+        seen = parts[0].head(_WATCHED_ROWS)
+        curve, best, mark, stale = [], (math.inf, 0, task.targets), math.inf, 0
+        floor = 0.01 * task.loss(task.targets.mean(axis=0))
+        total = len(network.rounds) if self.epochs else None
+        with progress_bar("Validating", total, enabled=self.progress) as tick:
+            for done, epochs in enumerate(network.rounds, 1):
+                for (each, _), part in zip(trials, parts, strict=True):
+                    each.train(part, epochs)  # type: ignore[attr-defined]
+                unseen = task.pooled(held_out(trials, task.x))
+                loss = task.loss(unseen)
+                curve.append((loss, seen.loss(trials[0][0].predict(seen.x))))
+                if loss < best[0] or self.epochs:
+                    best = loss, done, unseen
+                has_gained = loss + LEAST_GAIN * (loss + floor) + 1e-9 < mark
+                mark, stale = (loss, 0) if has_gained else (mark, stale + 1)
+                if stale == PATIENCE and not self.epochs:
+                    break
+                tick()
+        return np.array(curve), best[1], best[2]
+
+
+class NetworkFit(LearnerFit):
+    """A trained network."""
+
+    @property
+    def loss_curve(self) -> pd.DataFrame:
+        """By epoch, the out-of-sample `error` and that in `training`: RMSE, or the Brier score."""
+        assert self.tuning is not None
+        return self.tuning.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":  # type: ignore[override]
+        """The loss curve."""
+        return self.plot_tuning(ax)

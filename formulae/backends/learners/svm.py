@@ -1,0 +1,184 @@
+"""Support vector machines."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.inputs import require_at_most
+from formulae.backends.learners.fit import LearnerFit, tuning_table
+from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
+from formulae.backends.learners.task import Learner, Task, held_out
+from formulae.backends.threads import in_parallel
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import DataError, check_choice
+from formulae.report import progress_bar
+
+Kernel: TypeAlias = Literal["radial", "linear", "polynomial"]
+
+MOST_ROWS = 20_000
+TUNING_ROWS = 1_000
+COSTS = (0.3, 3.0, 30.0)
+GAMMAS = (0.1, 0.5, 2.5, 12.5)  # over the total variance of the inputs
+_KERNELS = {"radial": "rbf", "linear": "linear", "polynomial": "poly"}
+_LEAST_IN_CLASS = 3  # one to hold out, and two for the folds that fit the probabilities
+
+
+def svm(
+    formula: str,
+    data: Any,
+    *,
+    kernel: Kernel = "radial",
+    cost: float | None = None,
+    gamma: float | None = None,
+    degree: int | None = None,
+    epsilon: float | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "SVMModel":
+    """A support vector machine, for up to 20,000 rows.
+
+    A classifier's probabilities are a logistic curve in its decision values, fitted on held-out
+    folds (Platt scaling), and its predicted class is the likeliest one.
+
+    Parameters
+    ----------
+    formula, data, seed, progress, weights, missing, hierarchy, functions
+        As for `forest`.
+    kernel : {"radial", "linear", "polynomial"}
+        ``exp(-gamma |u - v|²)``, ``u'v`` or ``(1 + gamma u'v)^degree``, on standardised inputs.
+    cost, gamma : float, optional
+        The price of a row beyond the margin, and the kernel's sharpness. By default they are
+        cross-validated on at most 1,000 rows.
+    degree : int, optional
+        That of the polynomial kernel; by default 3.
+    epsilon : float, optional
+        In a regression, the error that costs nothing, in standard deviations of the response; by
+        default 0.1.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.svm("mpg ~ wt + hp", fm.datasets.load("mtcars"), cost=1, gamma=0.5).fit()
+    >>> fit.predict({"wt": [3], "hp": [120]}).round(1).tolist()
+    [19.6]
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return SVMModel("svm", sample, seed, progress, kernel, cost, gamma, degree, epsilon)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SVMModel(LearnerModel):
+    """A support vector machine that has not been trained yet."""
+
+    kernel: Kernel
+    cost: float | None
+    gamma: float | None
+    degree: int | None
+    epsilon: float | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("kernel", self.kernel, get_args(Kernel))
+        check_counts(degree=self.degree, optional=True)
+        for option in ("cost", "gamma", "epsilon"):
+            if (value := getattr(self, option)) is not None:
+                check_positive(option, value, or_zero=option == "epsilon")
+        if self.gamma is not None and self.kernel == "linear":
+            raise ValueError("The linear kernel has no gamma=.")
+        if self.degree is not None and self.kernel != "polynomial":
+            raise ValueError('degree= goes with kernel="polynomial".')
+        if self.epsilon is not None and self.n_classes:
+            raise ValueError("epsilon= is for a numeric response, and this one has classes.")
+        require_at_most(self, MOST_ROWS, "time", "fm.boosting, fm.neural_net or fm.kernel_ridge")
+        if levels := self.response.levels:
+            counts = np.bincount(self.sample.observations.rows.response.astype(np.intp))
+            if counts.min() < _LEAST_IN_CLASS:
+                raise DataError(
+                    f"`svm` needs {_LEAST_IN_CLASS} rows of each class to fit probabilities, and "
+                    f"{levels[counts.argmin()]!r} has {counts.min()}. Merge it, or use fm.forest."
+                )
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        names = ("kernel", "cost", "gamma", "degree", "epsilon")
+        return self._given(**{name: getattr(self, name) for name in names})
+
+    def fit(self) -> LearnerFit:
+        """Tune what was not given, and train on all the rows."""
+        task, tuning, remarks = self.task(), None, list[str]()
+        grid = self._grid(task)
+        best = grid[0]
+        if len(grid) > 1:
+            few = task.head(TUNING_ROWS)
+            losses = self._losses(grid, few)
+            best = grid[int(np.argmin(losses))]
+            index = pd.MultiIndex.from_frame(pd.DataFrame(grid))
+            tuning = tuning_table(self, index, error=losses)
+            if len(few) < len(task):
+                remarks.append(f"The settings were tuned on {len(few):,} random rows.")
+        splits = task.splits(self.folds)
+        parts = [task, *(task.without(held) for held in splits)]
+        learner, *others = in_parallel(self._learner(**best).trained, parts, len(task))
+        unseen = task.pooled(held_out(zip(others, splits, strict=True), task.x))
+        machine = learner.estimator
+        machine = machine.calibrated_classifiers_[0].estimator if task.n_classes else machine
+        chosen = {"kernel": self.kernel, **best, "support_vectors": len(machine.support_)}
+        title = "Support vector machine"
+        return LearnerFit(self, title, learner, unseen, chosen, tuning, remarks=tuple(remarks))
+
+    def _grid(self, task: Task) -> list[dict[str, float]]:
+        # Kernels of products grow without bound, and at a high cost or gamma take very long.
+        is_radial = self.kernel == "radial"
+        costs = [self.cost] if self.cost else [c if is_radial else c / 10 for c in COSTS]
+        if self.kernel == "linear":
+            return [{"cost": cost} for cost in costs]
+        variance = float(task.x.var(axis=0, dtype=float).sum()) or 1.0
+        shares = GAMMAS if is_radial else GAMMAS[:2]
+        gammas = [self.gamma] if self.gamma else [float(f"{g / variance:.3g}") for g in shares]
+        return [{"cost": cost, "gamma": gamma} for cost, gamma in product(costs, gammas)]
+
+    def _losses(self, grid: list[dict[str, float]], task: Task) -> list[float]:
+        splits = task.splits(self.folds)
+
+        def loss(settings: dict[str, float]) -> float:
+            learner = self._learner(**settings)
+            trials = ((learner.trained(task.without(held)), held) for held in splits)
+            return task.loss(task.pooled(held_out(trials, task.x)))
+
+        losses = []
+        with progress_bar("Tuning", len(grid), enabled=self.progress) as tick:
+            # A machine on a few hundred rows already spends most of its time outside Python.
+            for found in in_parallel(loss, grid, 4 * len(task)):
+                losses.append(found)
+                tick()
+        return losses
+
+    def _learner(self, cost: float, gamma: float = 1.0) -> Learner:
+        from sklearn.calibration import CalibratedClassifierCV
+        from sklearn.svm import SVC, SVR
+
+        shape = {"kernel": _KERNELS[self.kernel], "degree": self.degree or 3, "coef0": 1.0}
+        if self.n_classes:
+            machine = SVC(C=cost, gamma=gamma, **shape)
+            return _Calibrated(CalibratedClassifierCV(machine, ensemble=False))
+        epsilon = 0.1 if self.epsilon is None else self.epsilon
+        return Learner(SVR(C=cost, gamma=gamma, epsilon=epsilon, **shape))
+
+
+class _Calibrated(Learner):
+    """A classifier whose probabilities are fitted on as many folds as its rarest class allows."""
+
+    def trained(self, task: Task) -> Self:
+        from sklearn.base import clone
+
+        estimator = clone(self.estimator).set_params(cv=min(3, task.rarest))
+        return replace(self, estimator=estimator.fit(task.x, task.y, task.weights))

@@ -1,0 +1,104 @@
+"""The search for the partition of points with the least within-cluster sum of squares.
+
+scikit-learn runs Lloyd's algorithm, which stops when every point is nearest to its own centre. A
+point may then still gain by moving, since its move shifts both centres. R's algorithm makes those
+moves too (Hartigan and Wong, 1979), so to reach R's optimum we make them after Lloyd's.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, IntArray
+
+MOST_ROWS_TO_TRANSFER = 20_000  # beyond this, one point hardly moves a centre
+_MOST_STEPS = 10_000
+
+
+def default_starts(n_rows: int) -> int:
+    """Many starts where they are cheap, which is also where local optima are common."""
+    return min(200, max(10, 600_000 // n_rows))
+
+
+def centres_of(points: Array, labels: IntArray, k: int) -> Array:
+    """The mean of each cluster."""
+    sums = np.column_stack([np.bincount(labels, column, k) for column in points.T])
+    centres: Array = sums / np.bincount(labels, minlength=k)[:, None]
+    return centres
+
+
+def within_squares(points: Array, labels: IntArray, k: int) -> Array:
+    """Each cluster's sum of squared distances to its mean."""
+    gaps = points - centres_of(points, labels, k)[labels]
+    return np.bincount(labels, np.einsum("ij,ij->i", gaps, gaps), k).astype(float)
+
+
+def lloyd(points: Array, centres: Array, tolerance: float = 0.0) -> Any:
+    """A `KMeans` run from some centres, by default until no point changes cluster."""
+    from sklearn.cluster import KMeans
+
+    estimator = KMeans(len(centres), init=centres, n_init=1, tol=tolerance, max_iter=_MOST_STEPS)
+    return estimator.fit(points)
+
+
+def transferred(points: Array, labels: IntArray, k: int) -> IntArray:
+    """The partition after moving single points for as long as that lowers the sum of squares."""
+    labels, every = labels.astype(np.intp), np.arange(len(points))
+    sizes, centres = np.bincount(labels, minlength=k), centres_of(points, labels, k)
+    squares = scipy.spatial.distance.cdist(centres, points, "sqeuclidean")
+    while True:
+        leaving = np.where(sizes > 1, sizes / np.maximum(sizes - 1, 1), 0)
+        joining = squares * (sizes / (sizes + 1))[:, None]
+        joining[labels, every] = np.inf
+        # The margin keeps rounding from passing a tied point back and forth.
+        gains = squares[labels, every] * leaving[labels] * (1 - 1e-10) - joining.min(axis=0)
+        row = gains.argmax()
+        if gains[row] <= 1e-20:
+            return labels
+        pair = [labels[row], joining[:, row].argmin()]
+        labels[row] = pair[1]
+        sizes[pair] += (-1, 1)
+        centres[pair] += (points[row] - centres[pair]) / (sizes[pair] * (-1, 1))[:, None]
+        squares[pair] = scipy.spatial.distance.cdist(centres[pair], points, "sqeuclidean")
+
+
+def descend(points: Array, centres: Array) -> IntArray:
+    """The local optimum that some starting centres lead to."""
+    labels: IntArray = lloyd(points, centres).labels_
+    is_small = len(points) <= MOST_ROWS_TO_TRANSFER
+    return transferred(points, labels, len(centres)) if is_small else labels
+
+
+def best_partition(
+    points: Array, k: int, starts: int, seed: int, tick: Callable[[], None]
+) -> IntArray:
+    """The best partition found from so many starts. There must be `k` distinct points.
+
+    The first half of the starts are k-means++. Each of the rest moves one centre of the best so
+    far to a random point, which finds optima that few fresh starts lead to.
+    """
+    from sklearn.cluster import kmeans_plusplus
+
+    random = np.random.RandomState(seed)
+    best, least = np.zeros((k, points.shape[1])), np.inf
+    for start in range(starts if k > 1 else 1):
+        if 2 * start < starts:
+            centres = kmeans_plusplus(points, k, random_state=random)[0]
+        else:
+            centres = best.copy()
+            centres[random.randint(k)] = points[random.randint(len(points))]
+        if len(points) <= MOST_ROWS_TO_TRANSFER:
+            labels = descend(points, centres)
+            centres, squares = (
+                centres_of(points, labels, k),
+                within_squares(points, labels, k).sum(),
+            )
+        else:
+            rough = lloyd(points, centres, tolerance=1e-4)
+            centres, squares = rough.cluster_centers_, rough.inertia_
+        if squares < least:
+            best, least = centres, squares
+        tick()
+    return descend(points, best)

@@ -1,0 +1,92 @@
+"""Plots of clusters: the points, the choice of their number, and the dendrogram."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from formulae.report.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def cluster_plot(
+    points: NDArray[Any],
+    labels: NDArray[Any],
+    centres: NDArray[Any],
+    names: Sequence[str],
+    ax: "Axes | None",
+) -> "Axes":
+    """Points of two columns by cluster, with each centre numbered. One column gets strips."""
+    ax = canvas.axes(ax)
+    if len(names) == 1:
+        points = np.column_stack((points, labels))
+        centres, names = np.column_stack((centres, range(len(centres)))), [*names, "Cluster"]
+        ax.locator_params(axis="y", integer=True)
+    for cluster, centre in enumerate(centres):
+        colour = canvas.colour(cluster)
+        x, y = points[labels == cluster].T
+        canvas.scatter(ax, x, y, colour, canvas.marker(cluster))
+        disc = {"boxstyle": "circle", "facecolor": colour, "edgecolor": canvas.ink()}
+        ax.text(centre[0], centre[1], str(cluster), ha="center", va="center", c="white", bbox=disc)
+    return canvas.label(ax, names[0], names[1], "Clusters and their centres")
+
+
+def elbow_plot(frame: pd.DataFrame, suggested: int) -> "Figure":
+    """The columns `wcss` and `silhouette` against k, with a line at the suggested k."""
+    figure, panels = canvas.panels(2)
+    titles = {"wcss": "Within-cluster sum of squares", "silhouette": "Mean silhouette"}
+    panels[1].sharex(panels[0])
+    for ax, (column, title) in zip(panels, titles.items(), strict=True):
+        ax.plot(frame.index, frame[column], marker="o", color=canvas.BLUE)
+        ax.locator_params(axis="x", integer=True)
+        canvas.reference_line(ax, x=suggested)
+        canvas.label(ax, f"Number of clusters (suggested: {suggested})", title)
+    return figure
+
+
+def dendrogram_plot(
+    merges: NDArray[Any],
+    names: Sequence[object],
+    clusters: NDArray[Any] | None,
+    most_leaves: int,
+    title: str,
+    ax: "Axes | None",
+) -> "Axes":
+    """The last merges of a linkage matrix, with the branches of each of the `clusters` coloured."""
+    from matplotlib.collections import LineCollection
+
+    n = len(names)
+    children = merges[:, :2].astype(int).tolist()
+    first_drawn = 2 * n - min(n, most_leaves)  # nodes are the n rows, and then the merges
+    leaves, waiting = [], [2 * n - 2]
+    while waiting:
+        if (node := waiting.pop()) < first_drawn:
+            leaves.append(node)
+        else:
+            waiting += children[node - n][::-1]
+
+    cluster = [None] * n if clusters is None else clusters.tolist()
+    for left, right in children:
+        cluster.append(cluster[left] if cluster[left] == cluster[right] else None)
+    colours = [canvas.ink() if each is None else canvas.colour(each) for each in cluster]
+
+    at, links = {leaf: (float(place), 0.0) for place, leaf in enumerate(leaves)}, []
+    for node in range(first_drawn, 2 * n - 1):
+        (a, b), height = (at[child] for child in children[node - n]), merges[node - n, 2]
+        at[node] = (a[0] + b[0]) / 2, height
+        links.append([a, (a[0], height), (b[0], height), b])
+
+    ax = canvas.axes(ax, (min(40, max(6.4, 0.16 * len(leaves))), 4.8))
+    ax.add_collection(LineCollection(links, colors=colours[first_drawn:], linewidths=1.2))
+    shown = [names[j] if j < n else f"({merges[j - n, 3]:.0f} rows)" for j in leaves]
+    ax.set_xticks(range(len(leaves)), map(canvas.literal, shown), rotation=90, fontsize="x-small")
+    for text, leaf in zip(ax.get_xticklabels(), leaves, strict=True):
+        text.set_color(colours[leaf])
+    ax.tick_params(axis="x", length=0)
+    ax.set(xlim=(-1, len(leaves)), ylim=(0, 1.05 * merges[:, 2].max() or 1))
+    return canvas.label(ax, "", "Height", title)
