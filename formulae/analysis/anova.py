@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from formulae.analysis.curve_tests import curve_by_term, curves_by_model
 from formulae.analysis.nesting import check_comparable
 from formulae.analysis.variance import variance_by_model, variance_by_term
 from formulae.backends.base import Fit, Model
 from formulae.backends.linear import LinearFit
+from formulae.backends.nonlinear.fit import NonlinearFit
 from formulae.errors import check_choice
 from formulae.report import Report
 
@@ -19,6 +21,7 @@ class _Tables(NamedTuple):
 # The first entry whose classes cover all the fits makes the table.
 _KINDS: dict[tuple[type, ...], _Tables] = {
     (LinearFit,): _Tables(variance_by_term, variance_by_model),
+    (NonlinearFit, LinearFit): _Tables(curve_by_term, curves_by_model),
 }
 
 

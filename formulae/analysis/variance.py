@@ -1,7 +1,8 @@
 """Analysis of variance for least-squares fits, from their roots and effects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,11 +70,19 @@ def _hypotheses(fit: LinearFit, kind: int) -> dict[str, Array]:
     }
 
 
-def variance_by_model(fits: Sequence[LinearFit]) -> Report:
+def _check_spans(small: LinearFit, large: LinearFit) -> None:
+    if small.has_known_noise != large.has_known_noise:
+        raise ValueError("A fit with sd= cannot be tested against one with weights=.")
+    check_nested(small, large, small.solution.root)
+
+
+def variance_by_model(
+    fits: Sequence[Any], check: Callable[[Any, Any], None] = _check_spans
+) -> Report:
     """The F test of each of some fits, smallest first, against the one before it."""
     largest = fits[-1]
     for small, large in pairwise(fits):
-        check_nested(small, large, small.solution.root)
+        check(small, large)
     df_resid, rss = np.array([(fit.df_resid, fit.rss) for fit in fits]).T
     df = -np.diff(df_resid, prepend=np.nan)
     squares = np.where(df == 0, 0, np.maximum(-np.diff(rss, prepend=np.nan), 0))

@@ -9,19 +9,25 @@ import numpy as np
 
 from formulae.backends.base import Model
 from formulae.backends.coefficients import CoefficientFit, Estimates
+from formulae.backends.gaussian import gaussian_interval, gaussian_llf, log_weights, noise_line
 from formulae.backends.robust import Covariance, CovType
+from formulae.design.blueprint import with_option
+from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import FormulaError, warn
+from formulae.formula.syntax import quote
 from formulae.numerics import hypotheses
 from formulae.numerics.arrays import Array
-from formulae.numerics.distributions import f_p_value, t_critical
+from formulae.numerics.distributions import chi2_p_value, f_p_value
 from formulae.numerics.influence import influence
 from formulae.numerics.least_squares import Solution, constant_direction, least_squares
 from formulae.numerics.rows import Rows
 from formulae.numerics.sandwich import leverage
-from formulae.report import Block, Text, format_number, format_p_value, quantile_table
+from formulae.report import Block, Text, format_p_value, quantile_table
+
+_ENDLESS = 1e100
 
 
 def ols(
@@ -65,13 +71,22 @@ def wls(
     data: Any,
     *,
     weights: Any = None,
+    sd: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "LinearModel":
-    """A linear model whose rows have unequal variances, inversely proportional to `weights`.
+    """A linear model whose rows have unequal variances. It needs either `weights` or `sd`.
 
-    The parameters are those of `ols`, and `weights` is required.
+    Parameters
+    ----------
+    formula, data, missing, hierarchy, functions
+        As for `ols`.
+    weights : str, array or Series
+        Inversely proportional to the variances, whose common scale is estimated.
+    sd : str, number, array or Series
+        Each row's known standard deviation. No scale is estimated, so the tests are z tests, and
+        the summary says whether the residuals are as small as they should be.
 
     Examples
     --------
@@ -80,20 +95,42 @@ def wls(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 39.689, 'wt': -5.936}
     """
-    if weights is None:
-        raise TypeError("wls needs weights=. For equal weights, use ols.")
-    return LinearModel("wls", prepare(formula, data, weights, missing, hierarchy, functions))
+    if (weights is None) == (sd is None):
+        raise TypeError("wls needs one of weights= and sd=. For equal weights, use ols.")
+    if isinstance(sd, str):
+        weights = f"precision({quote(sd) if sd in _column_names(data) else sd})"
+    elif sd is not None:
+        data = Frame.of(data)
+        data, text = with_option(data, sd if np.ndim(sd) else np.full(len(data), sd), "sd")
+        weights = f"precision({text})"
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return LinearModel("wls", sample, has_known_noise=sd is not None)
+
+
+def _column_names(data: Any) -> list[str]:
+    """Those of any kind of table, without reading its rows."""
+    return list(map(str, getattr(data, "column_names", getattr(data, "columns", data))))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearModel(Model):
-    """A linear model that has not been fitted yet."""
+    """A linear model not fitted yet. If it `has_known_noise`, 1 / weight is a row's variance."""
+
+    has_known_noise: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_numeric_response()
         if not self.sample.blueprint.layout.names:
             raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        if not self.has_known_noise:
+            return super().settings
+        text = str(self.sample.blueprint.weights).removeprefix("precision(")[:-1]
+        return {"sd": text.replace("`(sd)`", "<given>")}
 
     def fit(
         self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
@@ -113,18 +150,26 @@ class LinearModel(Model):
         rows = sample.rows
         solution = least_squares(rows)
         root, df = solution.root, sample.nobs - solution.root.rank
-        weight, log_weights = rows.total(lambda part: (part.total_weight, _log_weights(part)))
+        weight, logs = rows.total(lambda part: (part.total_weight, log_weights(part)))
+        known = self.has_known_noise
         classical = Estimates(
             sample.blueprint.layout.names,
             solution.coef,
             root.inverse,
-            math.sqrt(solution.rss / df) if df else math.nan,
-            df,
+            1.0 if known else math.sqrt(_ratio(solution.rss, df)),
+            math.inf if known else df,
             root.kept,
             solution.null_direction(weight),
         )
         estimates, remarks = covariance.apply(classical, sample, partial(_residuals, solution.coef))
-        if solution.rss == 0:
+        if known and not covariance.options and chi2_p_value(solution.rss, df) < 0.001:
+            remarks += (
+                f"The residuals are {math.sqrt(solution.rss / df):.3g} times as large as sd= "
+                "allows: the model or sd= is wrong, and the standard errors are too small. To "
+                "estimate the scale, give weights= of 1 / sd**2.",
+            )
+            warn(remarks[-1])
+        if solution.rss == 0 and not known:
             cause = "The fit is perfect" if df else "There are as many coefficients as rows"
             remarks += (f"{cause}, which leaves no noise to test against.",)
             warn(remarks[-1])
@@ -134,14 +179,10 @@ class LinearModel(Model):
             estimates,
             solution,
             constant,
-            log_weights,
+            logs,
             options=covariance.options,
             remarks=remarks,
         )
-
-
-def _log_weights(rows: Rows) -> float:
-    return 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
 
 
 def _residuals(coef: Array, rows: Rows) -> Rows:
@@ -157,6 +198,7 @@ class LinearFit(CoefficientFit):
     spans one, and `log_weights` is the sum of the weights' logarithms.
     """
 
+    model: LinearModel
     solution: Solution
     constant: Array | None
     log_weights: float
@@ -165,6 +207,11 @@ class LinearFit(CoefficientFit):
     def is_robust(self) -> bool:
         """Whether the covariance is a sandwich."""
         return "cov_type" in self.options
+
+    @property
+    def has_known_noise(self) -> bool:
+        """Whether each row's standard deviation was given, so that `rss` is a chi-squared."""
+        return self.model.has_known_noise
 
     @property
     def rss(self) -> float:
@@ -193,8 +240,8 @@ class LinearFit(CoefficientFit):
 
     @property
     def sigma(self) -> float:
-        """The residual standard error."""
-        return math.sqrt(_ratio(self.rss, self.df_resid))
+        """The residual standard error; 1, in units of each row's sd, if those are known."""
+        return 1.0 if self.has_known_noise else math.sqrt(_ratio(self.rss, self.df_resid))
 
     @property
     def rmse(self) -> float:
@@ -227,14 +274,13 @@ class LinearFit(CoefficientFit):
     @property
     def llf(self) -> float:
         """The Gaussian log-likelihood."""
-        if self.rss == 0:
-            return math.inf
-        return (self.log_weights - self.nobs * (math.log(2 * math.pi * self.rmse**2) + 1)) / 2
+        known = 1.0 if self.has_known_noise else None
+        return gaussian_llf(self.rss, self.nobs, self.log_weights, known)
 
     @property
     def n_parameters(self) -> int:
-        """The coefficients and the variance."""
-        return self.rank + 1
+        """The coefficients and the variance, if it was estimated."""
+        return self.rank + (not self.has_known_noise)
 
     @property
     def test_vectors(self) -> Array:
@@ -269,18 +315,15 @@ class LinearFit(CoefficientFit):
     ) -> tuple[Array, Array, Array, Array]:
         rows = observations.rows
         fitted, se = self.estimates.predictor_and_se(rows)
-        spread = se
-        if interval == "prediction":
-            with np.errstate(divide="ignore"):
-                spread = np.sqrt(se**2 + self.sigma**2 / rows.weigh(np.ones(1)))
-        margin = t_critical(alpha, self.estimates.df) * spread
-        return fitted, se, fitted - margin, fitted + margin
+        return gaussian_interval(fitted, se, self.sigma, self.estimates.df, rows, interval, alpha)
 
     def _row_figures(self, observations: Observations) -> dict[str, Any]:
         rows, fitted = observations.rows, self._mean(observations)
         resid, hat = rows.response - fitted, leverage(rows, self.solution.root.inverse)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
-        measures = influence(scaled, hat, self.rss, self.df_resid, self.rank)
+        # Known noise is what endless degrees of freedom would estimate.
+        rss, df = (_ENDLESS, _ENDLESS) if self.has_known_noise else (self.rss, self.df_resid)
+        measures = influence(scaled, hat, rss, df, self.rank)
         return {"fitted": fitted, "resid": resid, **measures}
 
     def _figures(self) -> dict[str, Any]:
@@ -289,9 +332,15 @@ class LinearFit(CoefficientFit):
 
     def _summary_blocks(self) -> list[Block]:
         title = "Residuals:" if self.blueprint.weights is None else "Weighted Residuals:"
-        sigma = format_number(float(f"{self.sigma:.4g}"))
-        lines = [f"Residual standard error: {sigma} on {self.df_resid} degrees of freedom"]
-        if self.df_model:
+        lines = [noise_line(self.sigma, self.df_resid)]
+        if self.has_known_noise:
+            p_value = format_p_value(float(chi2_p_value(self.rss, self.df_resid)))
+            lines = [
+                "Standard deviations taken as known",
+                f"Lack of fit: chi-squared {_four_digits(self.rss)} on {self.df_resid} DF,  "
+                f"p-value: {p_value}",
+            ]
+        elif self.df_model:
             r2, adjusted, f = map(_four_digits, (self.rsquared, self.rsquared_adj, self.fvalue))
             lines += [
                 f"Multiple R-squared:  {r2},\tAdjusted R-squared:  {adjusted}",

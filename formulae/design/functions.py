@@ -15,10 +15,11 @@ from formulae.design.contrasts import CONTRASTS, Contrast
 from formulae.design.distribution import Distribution
 from formulae.design.expressions import Apply, Arithmetic, Expression, Statistic, Transform
 from formulae.design.foreign import Filler, Method, Window
+from formulae.design.smooths import Smooth, TensorSmooth
 from formulae.design.splines import BSpline, CubicSpline, CyclicSpline, NaturalSpline
 from formulae.design.transforms import Center, Cut, Poly, Scale, Standardize
 from formulae.design.values import Factor, Value, as_factor
-from formulae.errors import listing
+from formulae.errors import DataError, listing
 from formulae.numerics.arrays import Array
 
 Entry = tuple[type[Expression], Any]
@@ -26,7 +27,7 @@ Entry = tuple[type[Expression], Any]
 
 def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any = None) -> Factor:
     """`C(x)`: x as a factor, with a choice of contrasts, of the levels' order and of a baseline."""
-    scheme = contrast() if contrast in CONTRASTS.values() else contrast or Contrast()
+    scheme = contrast() if contrast in CONTRASTS.values() else contrast or Factor.contrast
     if not isinstance(scheme, Contrast):
         raise TypeError("the contrast must be Treatment, Sum, Helmert, Poly or Diff")
     if baseline is not None:
@@ -35,7 +36,7 @@ def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any 
         scheme = replace(scheme, baseline=baseline)
     found = as_factor(x, "x")
     if levels is None:
-        return replace(found, declared=True, contrast=scheme)
+        return found if found.declared and scheme is found.contrast else replace(found, declared=True, contrast=scheme)
     order = {level: place for place, level in enumerate(np.asarray(levels, object).tolist())}
     if len(order) < len(levels):
         raise ValueError("levels= names a level twice")
@@ -73,6 +74,12 @@ def _statistics(ddof: int) -> dict[str, Callable[..., Any]]:
 
 def _round(x: Array, decimals: float = 0) -> Array:
     return np.round(x, int(decimals))
+
+
+def _precision(sd: Array) -> Array:
+    if np.min(sd, initial=np.inf) <= 0:
+        raise DataError(f"A standard deviation must be positive, but sd= has {np.min(sd):g}.")
+    return 1 / sd**2
 
 
 def _linspace(start: float, stop: float, num: int) -> Array:
@@ -114,6 +121,7 @@ FUNCTIONS: dict[str, Entry] = {
     **_entries(Statistic, _statistics(ddof=1) | {"sd": lambda x: x.variance() ** 0.5}),
     **_entries(Filler, {"ifelse": _where, "is.na": pd.isna}),
     **_entries(Arithmetic, {"offset": lambda x: x, "cbind": lambda *xs: np.stack(xs).T}),
+    **_entries(Arithmetic, {"precision": _precision}),
     **_entries(Arithmetic, {"pmin": _UFUNCS["minimum"], "pmax": _UFUNCS["maximum"]}),
     **_entries(Apply, {"I": lambda x: x, "c": lambda *items: list(items), **CONTRASTS}),
     **_entries(Apply, dict.fromkeys(["C", "factor", "as.factor"], factor)),
@@ -129,6 +137,8 @@ FUNCTIONS: dict[str, Entry] = {
             "ns": NaturalSpline,
             "cr": CubicSpline,
             "cc": CyclicSpline,
+            "s": Smooth,
+            "te": TensorSmooth,
         },
     ),
 }

@@ -1,0 +1,268 @@
+"""`bayes_ols`: a linear model with a Gaussian prior on its coefficients."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.base import Model
+from formulae.backends.coefficients import CoefficientFit, Estimates
+from formulae.backends.gaussian import gaussian_interval, gaussian_llf, log_weights, noise_line
+from formulae.design.layout import INTERCEPT
+from formulae.design.observations import Observations
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import DataError, FormulaError, listing, suggestion
+from formulae.numerics.arrays import Array
+from formulae.numerics.least_squares import Solution, least_squares
+from formulae.numerics.posterior import most_likely_noise, posterior
+from formulae.numerics.triangular import norms
+from formulae.report import Block, Text, format_number, frame_table
+
+Prior: TypeAlias = float | Mapping[str, float] | Sequence[float] | Array | None
+
+_WEAK = 10  # the default prior sd, as a multiple of the largest that least squares could give
+
+
+def bayes_ols(
+    formula: str,
+    data: Any,
+    *,
+    prior_mean: Prior = None,
+    prior_sd: Prior = None,
+    sigma: float | None = None,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "BayesModel":
+    """A linear model whose coefficients have independent Gaussian priors.
+
+    Parameters
+    ----------
+    formula, data, weights, missing, hierarchy, functions
+        As for `ols`.
+    prior_mean, prior_sd : number, dict or list, optional
+        In the data's units: a number for every coefficient but the intercept, a dict by the name
+        of a coefficient or a term, or a list with one for each coefficient. By default the means
+        are 0, the intercept's prior is flat (an infinite sd), and the others are weak.
+    sigma : float, optional
+        The standard deviation of the noise, if it is known. By default it is the value with the
+        greatest marginal likelihood, and intervals use Student's t to allow for that.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.bayes_ols("mpg ~ wt", fm.datasets.load("mtcars"), prior_sd=1, sigma=3).fit()
+    >>> fit.tidy()[["estimate", "se", "mle"]].round(2)
+               estimate    se    mle
+    Intercept     33.29  1.64  37.29
+    wt            -4.10  0.48  -5.34
+    """
+    if sigma is not None and not 0 < sigma < math.inf:
+        raise ValueError(f"sigma= must be a positive number, not {sigma!r}.")
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    means, sds = (_copied(given) for given in (prior_mean, prior_sd))
+    model = BayesModel("bayes_ols", sample, means, sds, sigma)
+    model.check_names()
+    return model
+
+
+def _copied(given: Any) -> Prior:
+    if hasattr(given, "items"):
+        return {str(name): float(value) for name, value in given.items()}
+    return None if given is None else np.asarray(given, float).tolist()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BayesModel(Model):
+    """A Bayesian linear model that has not been fitted yet."""
+
+    prior_mean: Prior = None
+    prior_sd: Prior = None
+    sigma: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_numeric_response()
+        if not self.sample.blueprint.layout.names:
+            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+
+    def check_names(self) -> None:
+        """Refuse a prior for an unknown name. A refit may lack some, so it does not check."""
+        layout = self.sample.blueprint.layout
+        known = [*layout.names, *layout.columns]
+        for option, given in (("prior_mean", self.prior_mean), ("prior_sd", self.prior_sd)):
+            for name in given if isinstance(given, Mapping) else ():
+                if name not in known:
+                    fix = suggestion(name, known) or f"There are {listing(layout.names)}."
+                    raise ValueError(f"{option}= names `{name}`, which is no coefficient. {fix}")
+
+    def fit(self) -> "BayesFit":
+        """Compute the posterior."""
+        sample, names = self.sample, self.sample.blueprint.layout.names
+        data = least_squares(sample.rows)
+        weight, logs = sample.rows.total(lambda rows: (rows.total_weight, log_weights(rows)))
+        spread = _spread(data, sample.blueprint.formula.intercept) or self.sigma or 1.0
+        mean = self._by_column("prior_mean", self.prior_mean, np.zeros(len(names)))
+        sd = self._by_column("prior_sd", self.prior_sd, self._weak_sd(data, spread, weight))
+        _check_prior(names, mean, sd, data)
+        if self.sigma is not None:
+            found, df = posterior(data, sample.nobs, mean, sd, self.sigma), math.inf
+        else:
+            guess = math.sqrt((data.rss or spread**2) / max(sample.nobs - data.root.rank, 1))
+            if (best := most_likely_noise(data, sample.nobs, mean, sd, guess)) is None:
+                raise DataError(
+                    "The model can fit every row exactly, so the noise cannot be estimated. "
+                    "Give sigma=, or a smaller prior_sd=."
+                )
+            found, df = best, sample.nobs - best.edf
+        estimates = Estimates(
+            names, found.mean, found.root, found.sigma, df, np.ones(len(names), bool)
+        )
+        mle, evidence = np.where(data.root.kept, data.coef, np.nan), found.log_evidence + logs / 2
+        return BayesFit(self, estimates, mle, mean, sd, found.rss, found.edf, logs, evidence)
+
+    def _weak_sd(self, data: Solution, spread: float, weight: float) -> Array:
+        """No least-squares slope exceeds `spread` times the length of its row of the inverse."""
+        lengths = np.where(data.norms > 0, data.norms, math.sqrt(weight))
+        sd = _WEAK * spread * np.where(data.root.kept, norms(data.root.inverse.T), 1 / lengths)
+        sd[: int(self.sample.blueprint.formula.intercept)] = np.inf
+        return sd
+
+    def _by_column(self, option: str, given: Prior, values: Array) -> Array:
+        """The default `values`, with those that were given in their places."""
+        blueprint = self.sample.blueprint
+        if isinstance(given, Mapping):
+            columns = {name: np.array([j]) for j, name in enumerate(blueprint.layout.names)}
+            for name, places in (*blueprint.layout.columns.items(), *columns.items()):
+                values[places] = given.get(name, values[places])
+        elif isinstance(given, float):
+            values[int(blueprint.formula.intercept) :] = given
+        elif given is not None:
+            if np.shape(given) != values.shape:
+                raise ValueError(
+                    f"{option}= needs one value for each of {listing(blueprint.layout.names)}, "
+                    f"but has shape {np.shape(given)}. A dict may name only some."
+                )
+            values[:] = given
+        return values
+
+
+def _spread(data: Solution, has_intercept: bool) -> float:
+    """The root of the total sum of squares."""
+    effects = data.effects
+    if has_intercept:
+        ones = data.root.matrix[:, 0]
+        effects = effects - ones * (ones @ effects / (ones @ ones))
+    return math.sqrt(data.rss + effects @ effects)
+
+
+def _check_prior(names: Sequence[str], mean: Array, sd: Array, data: Solution) -> None:
+    faults = {
+        "prior_mean= must be finite": ~np.isfinite(mean),
+        "prior_sd= must be positive": ~(sd > 0),
+        "prior_sd= must be finite for an aliased column": np.isinf(sd) & ~data.root.kept,
+    }
+    for rule, broken in faults.items():
+        if broken.any():
+            raise ValueError(f"{rule}, but is not for `{names[broken.argmax()]}`.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BayesFit(CoefficientFit):
+    """A posterior. `params` is its mode and mean, and `conf_int` gives credible intervals.
+
+    `edf` is the effective number of coefficients, and `rss` and `llf` are at the mode.
+    """
+
+    likeliest: Array
+    means: Array
+    sds: Array
+    rss: float
+    edf: float
+    log_weights: float
+    log_marginal_likelihood: float
+
+    @property
+    def mle(self) -> "pd.Series[float]":
+        """The maximum-likelihood coefficients, which are those of `ols`."""
+        return self._by_name(self.likeliest)
+
+    @property
+    def prior(self) -> pd.DataFrame:
+        """The `mean` and `sd` of each coefficient's prior."""
+        return pd.DataFrame({"mean": self.means, "sd": self.sds}, self._names, copy=True)
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation of the noise, as given or estimated."""
+        return self.estimates.scale
+
+    @property
+    def has_known_noise(self) -> bool:
+        """Whether `sigma` was given."""
+        return math.isinf(self.estimates.df)
+
+    @property
+    def df_resid(self) -> float:
+        """The number of rows less the effective number of coefficients."""
+        return self.nobs - self.edf
+
+    @property
+    def df_model(self) -> float:
+        """The effective number of coefficients, besides the constant."""
+        return self.edf - self.blueprint.formula.intercept
+
+    @property
+    def llf(self) -> float:
+        """The Gaussian log-likelihood at the posterior mode."""
+        known = self.sigma if self.has_known_noise else None
+        return gaussian_llf(self.rss, self.nobs, self.log_weights, known)
+
+    @property
+    def n_parameters(self) -> float:
+        """The effective number of coefficients, and the noise if it was estimated."""
+        return self.edf + (not self.has_known_noise)
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences that end the summary."""
+        aliased = listing(self._names[np.isnan(self.likeliest)])
+        note = f"Aliased, so that only the prior tells them from earlier columns: {aliased}."
+        return [*super().notes, *([note] if aliased else [])]
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The usual columns, for the posterior, then `mle`, `prior_mean` and `prior_sd`."""
+        more = {"mle": self.likeliest, "prior_mean": self.means, "prior_sd": self.sds}
+        return super().tidy(alpha).assign(**more)
+
+    def _mean(self, observations: Observations) -> Array:
+        return self.estimates.linear_predictor(observations.rows)
+
+    def _interval(
+        self, observations: Observations, interval: str, alpha: float
+    ) -> tuple[Array, Array, Array, Array]:
+        rows, own = observations.rows, self.estimates
+        fitted, se = own.predictor_and_se(rows)
+        return gaussian_interval(fitted, se, own.scale, own.df, rows, interval, alpha)
+
+    def _figures(self) -> dict[str, Any]:
+        names = ("sigma", "rss", "edf", "log_marginal_likelihood")
+        return {name: getattr(self, name) for name in names} | super()._figures()
+
+    def _summary_blocks(self) -> list[Block]:
+        headings = {"estimate": "MAP", "se": "Std. Dev.", "lower": "2.5%", "upper": "97.5%"}
+        headings |= {"mle": "MLE", "prior_mean": "Prior mean", "prior_sd": "Prior sd"}
+        shown = self.tidy()[list(headings)].rename({INTERCEPT: "(Intercept)"})
+        lines = [
+            f"Noise standard deviation: {format_number(self.sigma)} (known)"
+            if self.has_known_noise
+            else noise_line(self.sigma, self.df_resid),
+            f"Effective number of coefficients: {self.edf:.2f} of {self.rank}",
+            f"Log marginal likelihood: {self.log_marginal_likelihood:.2f}",
+        ]
+        return [frame_table(shown.rename(columns=headings), title="Posterior:"), Text(lines)]

@@ -1,0 +1,165 @@
+"""`nls`: a model that is nonlinear in its parameters."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.base import Model
+from formulae.backends.gaussian import log_weights
+from formulae.backends.nonlinear.fit import CurveEstimates, NonlinearFit
+from formulae.backends.nonlinear.parameters import Bounds, Parameters, starting_values
+from formulae.design.blueprint import with_option
+from formulae.design.curve import CurveRecipe, Translation, curve_on
+from formulae.design.frame import Frame
+from formulae.design.options import Functions, Missing
+from formulae.design.sample import Sample
+from formulae.design.scope import Scope
+from formulae.errors import DataError, counted, warn
+from formulae.numerics.curves import Step
+from formulae.numerics.nonlinear import Point, Problem, minimise
+from formulae.report import progress_bar
+
+
+def nls(
+    formula: str,
+    data: Any,
+    *,
+    start: Mapping[str, Any],
+    bounds: Bounds | None = None,
+    weights: Any = None,
+    missing: Missing = "drop",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "NonlinearModel":
+    """A curve with named parameters, to be fitted by least squares. R's `nls`.
+
+    Parameters
+    ----------
+    formula : str
+        Its right-hand side is arithmetic on parameters and columns, such as
+        ``"rate ~ Vm * conc / (K + conc)"``. ``Vm[state]`` has a value for each level of a factor.
+    data : pandas, polars or pyarrow frame, or dict of columns
+    start : dict
+        A value to start each parameter from. An indexed parameter may have a dict by level.
+    bounds : dict, optional
+        ``(lower, upper)`` for some parameters, with None for no limit.
+    weights, missing, functions
+        As for `ols`. A function that takes parameters gets arrays, and must go row by row.
+    progress : bool
+        False hides the progress bar of a long search.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> enzyme = fm.datasets.load("Puromycin").query("state == 'treated'")
+    >>> fit = fm.nls("rate ~ Vm * conc / (K + conc)", enzyme, start={"Vm": 200, "K": 0.05}).fit()
+    >>> fit.params.round(4).to_dict()
+    {'Vm': 212.6837, 'K': 0.0641}
+    """
+    start, frame = starting_values(start), Frame.of(data)
+    if weights is not None:
+        frame, weights = with_option(frame, weights, "weights")
+    scope = Scope(dict(functions or {}))
+    sample = Sample.learn(CurveRecipe(formula, weights, missing, "off", scope, tuple(start)), frame)
+    return NonlinearModel("nls", sample.announce(), start, dict(bounds or {}), progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NonlinearModel(Model):
+    """A nonlinear model that has not been fitted yet."""
+
+    start: dict[str, Any]
+    bounds: Bounds = field(default_factory=dict)
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_numeric_response()
+        if self.sample.frame is not None:
+            _ = self.translated  # faults in the formula and the start show at once
+
+    @cached_property
+    def translated(self) -> tuple[tuple[Step, ...], Parameters]:
+        """The right-hand side as steps, and the parameters that they refer to."""
+        translation = Translation.of(self.sample, self.start)
+        return tuple(translation.steps), Parameters.of(self.start, self.bounds, translation.levels)
+
+    @property
+    def problem(self) -> Problem:
+        """What the solver needs."""
+        (steps, parameters), observations = self.translated, self.sample.observations
+        curve, rows = curve_on(steps, self.sample.blueprint, observations), observations.rows
+        return Problem(curve, rows.response, rows.weights, parameters.lower, parameters.upper)
+
+    def fit(self) -> NonlinearFit:
+        """Find the parameters with the least sum of squares, from the start."""
+        (steps, parameters), problem = self.translated, self.problem
+        df = self.sample.nobs - len(parameters.names)
+        if df < 0:
+            rows = counted(self.sample.nobs, "row")
+            raise DataError(f"{rows} cannot determine {len(parameters.names)} parameters.")
+        self._check_start(problem, parameters)
+        with progress_bar("Searching", enabled=self.progress) as tick:
+            point = minimise(problem, parameters.start, tick)
+        _check_determined(point, parameters)
+        rss = 0.0 if point.converged and (point.rss <= point.noise or not df) else point.rss
+        remarks = _remarks(point, parameters, rss)
+        for remark in remarks:
+            warn(remark)
+        scale = math.sqrt(rss / df) if df and point.converged else math.nan
+        root = point.root
+        estimates = CurveEstimates(
+            parameters.names, point.theta, root.inverse, scale, df, root.kept
+        )
+        logs = self.sample.rows.total(log_weights)
+        return NonlinearFit(self, estimates, steps, rss, logs, point.converged, remarks=remarks)
+
+    def _check_start(self, problem: Problem, parameters: Parameters) -> None:
+        values, jacobian = problem.curve.linearised(parameters.start)
+        sizes = np.abs(jacobian).max(axis=1)
+        if np.abs(values).max() < 1e140 and sizes.max() < 1e140:
+            return
+        undefined, what = ~(np.abs(values) < 1e140), "the right-hand side"
+        if not undefined.any():
+            what = f"the slope in {parameters.named(~(sizes < 1e140))}"
+            undefined = ~(np.abs(jacobian) < 1e140).all(axis=0)
+        row = self.sample.held_frame.label(self.sample.observations.positions[undefined.argmax()])
+        raise DataError(
+            f"At the start, {parameters.describe(parameters.start)}, {what} is undefined or "
+            f"overflows in {counted(int(undefined.sum()), 'row')}, first in row {row}. Give a "
+            "start= at which it is finite on every row."
+        )
+
+
+def _check_determined(point: Point, parameters: Parameters) -> None:
+    tangled = point.tangled | ~point.root.kept
+    if not tangled.any():
+        return
+    names = parameters.named(tangled)
+    problem = f"cannot tell {names} apart" if tangled.sum() > 1 else f"say nothing of {names}"
+    raise DataError(
+        f"The data {problem} where the search ended, at {parameters.describe(point.theta)}. "
+        "If the formula has more parameters than it needs, remove one. Otherwise give a start= "
+        "that is nearer the answer."
+    )
+
+
+def _remarks(point: Point, parameters: Parameters, rss: float) -> tuple[str, ...]:
+    remarks = []
+    if not point.converged:
+        remarks.append(
+            "The search did not converge, so these values are not estimates and have no standard "
+            "errors. Try another start=, or bounds= if a parameter runs away."
+        )
+    if point.held.any():
+        remarks.append(
+            f"At a bound: {parameters.named(point.held)}. Standard errors and tests ignore the "
+            'bounds; conf_int(method="profile") keeps to them.'
+        )
+    if rss == 0:
+        remarks.append("The fit is perfect, which leaves no noise to test against.")
+    return tuple(remarks)

@@ -1,0 +1,239 @@
+"""A right-hand side that is arithmetic on parameters and columns, rather than a list of terms.
+
+Each largest part that has no parameter, such as `log(dose)` in `a + b * log(dose) ** c`, is an
+ordinary variable, so the rules for missing rows, transforms and prediction hold for it. What lies
+above those parts becomes the steps of a `Curve`.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from formulae.design.binding import Binder
+from formulae.design.blueprint import Blueprint
+from formulae.design.expressions import Run
+from formulae.design.frame import Frame
+from formulae.design.learning import Recipe
+from formulae.design.observations import Observations
+from formulae.design.program import Program
+from formulae.design.sample import Sample
+from formulae.design.scope import ABSENT, Scope
+from formulae.design.text import not_a_number
+from formulae.design.variables import Variable
+from formulae.errors import FormulaError, check_choice, listing, suggestion
+from formulae.formula.parser import parse_formula
+from formulae.formula.syntax import Call, Chain, Dot, Index, Name, Node, Unary
+from formulae.formula.terms import Formula, Term
+from formulae.numerics.curves import Curve, Step
+
+_OPERATORS = {
+    "+": "add",
+    "-": "subtract",
+    "*": "multiply",
+    "/": "divide",
+    "**": "power",
+    "//": "floor_divide",
+    "%": "remainder",
+    "&": "logical_and",
+    "|": "logical_or",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+    "==": "equal",
+    "!=": "not_equal",
+}
+_PREFIXES = {"+": "positive", "-": "negative", "!": "logical_not", "~": "logical_not"}
+_SYNONYMS = {"I": "positive", "pmin": "minimum", "pmax": "maximum", "ifelse": "where"}
+
+
+@dataclass(frozen=True, eq=False)
+class CurveRecipe(Recipe):
+    """A recipe whose right-hand side is an expression in these `parameters`."""
+
+    parameters: tuple[str, ...] = ()
+
+    def read(self, frame: Frame) -> tuple[Formula, Program, Scope]:
+        """The formula whose terms are the parts without a parameter."""
+        check_choice("missing", self.missing, ("drop", "raise"))
+        response, right = parse_formula(self.formula)
+        scope = self.scope.reopened()
+
+        def hint(name: str) -> str:
+            near = suggestion(name, self.parameters) or frame.hint(name)
+            return f"If `{name}` is a parameter, give it a value in start=. {near}"
+
+        binder = Binder(self.formula, frame, scope, hint)
+        parts = [x for x in _fixed_parts(right, self.parameters) if binder.bind(x).is_column]
+        if unused := [name for name in self.parameters if name not in names_in(right)]:
+            raise FormulaError(f"start= names {listing(unused)}, which the right-hand side lacks.")
+        for node in right.walk():
+            if isinstance(node, Call) and not names_in(node).isdisjoint(self.parameters):
+                _function_step(node, self.formula, scope)
+        terms = tuple(dict.fromkeys(Term.of([node]) for node in parts))
+        formula = Formula(self.formula, response, False, terms)
+        return formula, Program.bind(formula, self.weights, frame, scope, frame.hint), scope
+
+
+def names_in(node: Node) -> set[str]:
+    """The names that a node uses as values."""
+    return {part.name for part in node.walk() if isinstance(part, Name)}
+
+
+def _fixed_parts(node: Node, parameters: Collection[str]) -> Iterator[Node]:
+    if names_in(node).isdisjoint(parameters):
+        yield node
+        return
+    for child in node.arguments if isinstance(node, Call) else node.children:
+        yield from _fixed_parts(child, parameters)
+
+
+def _function_step(call: Call, source: str, scope: Scope) -> Step:
+    """The step, as yet without inputs, of a call that has a parameter among its arguments."""
+    function = call.function
+    if isinstance(function, Name) and not call.keywords:
+        bare = function.name.removeprefix("np.").removeprefix("numpy.")
+        found = vars(np).get(_SYNONYMS.get(bare, bare))
+        is_elementwise = isinstance(found, np.ufunc) and found.nout == 1 and not found.signature
+        if function.name not in scope.functions and (is_elementwise or found is np.where):
+            if len(call.arguments) != (count := getattr(found, "nin", 3)):
+                problem = f"`{function.name}` takes {count} argument{'s' * (count > 1)}."
+                raise FormulaError.at(source, call.span, problem)
+            return Step("numpy", found.__name__)
+        if scope.function(function) is not ABSENT and found is None:
+            return Step("user", function.name)
+    raise FormulaError.at(
+        source,
+        call.span,
+        f"`{call.text}` has a parameter, so it must call a function that goes row by row.",
+        "Use numpy's, such as exp and maximum, or your own in functions=, without keywords.",
+    )
+
+
+@dataclass(eq=False)
+class Translation:
+    """The `steps` of a sample's right-hand side.
+
+    `levels` holds each parameter's levels if it is indexed by a factor, as in `top[group]`.
+    """
+
+    sample: Sample
+    levels: Mapping[str, tuple[object, ...] | None]
+    steps: list[Step] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, sample: Sample, parameters: Collection[str]) -> "Translation":
+        """Translate a sample that was learned from a `CurveRecipe`."""
+        formula, variables = sample.blueprint.formula, sample.blueprint.variables
+        right = parse_formula(formula.text)[1]
+        levels: dict[str, tuple[object, ...] | None] = dict.fromkeys(parameters)
+        for node in right.walk():
+            if isinstance(node, Index) and isinstance(node.owner, Name):
+                name, own = node.owner.name, variables.get(node.index.text, Variable("")).levels
+                if name in levels and (own is None or levels[name] not in (None, own)):
+                    problem = f"The parameter `{name}` can be indexed only by one factor."
+                    raise formula.error(node, problem, f"Write {name}[C(column)].")
+                levels |= {name: own} if name in levels else {}
+        translation = cls(sample, levels)
+        translation.add(right)
+        return translation
+
+    def add(self, node: Node) -> int:
+        """Add the steps of a node, and give the place of the last."""
+        blueprint = self.sample.blueprint
+        if names_in(node).isdisjoint(self.levels):
+            return self._push(self._fixed(node))
+        match node:
+            case Name(name=name) if self.levels[name] is None:
+                return self._push(Step("parameter", self._position(name)))
+            case Index(owner=Name(name=name)) if name in self.levels:
+                codes = self._push(Step("column", f"[{node.index.text}]"))
+                return self._push(Step("parameter", self._position(name), (codes,)))
+            case Unary():
+                inputs = (self.add(node.operand),)
+                return self._push(Step("numpy", _PREFIXES[node.operator], inputs))
+            case Chain() if _is_arithmetic(node):
+                place = self.add(node.operands[0])
+                for operator, operand in zip(node.operators, node.operands[1:], strict=True):
+                    pair = (place, self.add(operand))
+                    place = self._push(Step("numpy", _OPERATORS[operator], pair))
+                return place
+            case Call():
+                step = _function_step(node, blueprint.formula.text, blueprint.scope)
+                return self._push(step._replace(inputs=tuple(map(self.add, node.arguments))))
+        raise blueprint.formula.error(
+            node,
+            f"`{node.text}` is not arithmetic that nls knows for a parameter.",
+            "Multiply with *, join comparisons with &, and index a parameter everywhere or nowhere.",
+        )
+
+    def _push(self, step: Step) -> int:
+        self.steps.append(step)
+        return len(self.steps) - 1
+
+    def _position(self, name: str) -> int:
+        earlier = list(self.levels.values())[: list(self.levels).index(name)]
+        return sum(1 if levels is None else len(levels) for levels in earlier)
+
+    def _fixed(self, node: Node) -> Step:
+        """A variable, or the value of a constant or a statistic."""
+        blueprint, frame = self.sample.blueprint, self.sample.held_frame
+        if (variable := blueprint.variables.get(node.text)) is not None:
+            if variable.levels is not None and not _is_boolean(variable):
+                cause = not_a_number(node.text, variable.levels, declared=True)
+                fix = f"For a parameter with a value for each level, write name[{node.text}]."
+                raise blueprint.formula.error(node, str(cause), fix)
+            if variable.width is None:
+                return Step("column", node.text)
+        else:
+            run = Run(frame, dict(blueprint.scope.learned), set(), self.sample.kept)
+            value = (
+                Binder(blueprint.formula.text, frame, blueprint.scope).bind(node).value(run, None)
+            )
+            if isinstance(value, int | float | np.number):
+                return Step("constant", float(value))
+        raise blueprint.formula.error(node, f"`{node.text}` must be one number, or one a row.")
+
+
+def _is_arithmetic(chain: Chain) -> bool:
+    """`a < x < b` is not: read from the left, it would compare a truth with b."""
+    is_comparison = chain.operators[0][0] in "<>=!"
+    return chain.operators[0] in _OPERATORS and not (is_comparison and len(chain.operators) > 1)
+
+
+def _is_boolean(variable: Variable) -> bool:
+    return all(isinstance(level, bool) for level in variable.levels or [None])
+
+
+def curve_on(steps: tuple[Step, ...], blueprint: Blueprint, observations: Observations) -> Curve:
+    """Steps on some rows. A factor's codes are the column `[label]`."""
+    columns = {}
+    for label, variable in blueprint.variables.items():
+        values = observations.values[label]
+        columns[label if variable.levels is None else f"[{label}]"] = values
+        if _is_boolean(variable):
+            columns[label] = np.array(variable.levels, float)[values]
+    return Curve(steps, columns, observations.rows.n_rows, blueprint.scope.functions)
+
+
+def updated(old: str, change: str) -> str:
+    """The text of a formula in which each side's `.` is that side of an old one."""
+    sides = []
+    for before, new in zip(parse_formula(old), parse_formula(change), strict=True):
+        assert before is not None
+        sides.append(before.text if new is None else _with_dot_as(before, new).text)
+    return " ~ ".join(sides)
+
+
+def _with_dot_as(before: Node, node: Node) -> Node:
+    match node:
+        case Dot():
+            return before
+        case Chain():
+            return replace(node, operands=tuple(_with_dot_as(before, x) for x in node.operands))
+        case Call():
+            return replace(node, arguments=tuple(_with_dot_as(before, x) for x in node.arguments))
+        case Unary():
+            return replace(node, operand=_with_dot_as(before, node.operand))
+    return node

@@ -1,0 +1,214 @@
+"""Nonlinear least squares: a search by scipy's trust-region methods, then Gauss-Newton steps.
+
+A search that compares sums of squares stalls at about half the digits, where their changes are
+lost in rounding. Gauss-Newton steps use the gradient, so they go on to the rest, and they say
+whether the point is a minimum.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.curves import Curve
+from formulae.numerics.design import Design
+from formulae.numerics.least_squares import least_squares
+from formulae.numerics.rows import Rows
+from formulae.numerics.triangular import Root, norms
+
+_PILOT_ROWS = 4_000
+_MOST_EVALUATIONS = 5_000
+_MOST_STEPS = 30
+_CONVERGED = 1e-4  # the distance to the minimum, in standard errors, that a fit may leave
+_SETTLED = 1e-8  # and that at which we stop trying
+_DIFFERENCE_NOISE = 1e-8  # the share of a derivative that a finite difference may get wrong
+_FAR = 1e100  # stands in for a residual that is not finite, so that the search turns back
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A curve to bring near a response, with bounds on its parameters. Equal bounds fix one."""
+
+    curve: Curve
+    response: Array
+    weights: Array | None
+    lower: Array
+    upper: Array
+
+    def take(self, rows: IntArray) -> Self:
+        """The problem on some of its rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        curve, response = self.curve.take(rows), self.response[rows]
+        return replace(self, curve=curve, response=response, weights=weights)
+
+    def fixing(self, position: int, value: float) -> Self:
+        """The problem with one parameter held at a value."""
+        held = np.arange(len(self.lower)) == position
+        lower, upper = np.where(held, value, self.lower), np.where(held, value, self.upper)
+        return replace(self, lower=lower, upper=upper)
+
+    def scaled(self, values: Array) -> Array:
+        """Values times the roots of their rows' weights."""
+        return values if self.weights is None else values * np.sqrt(self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Parameters, and the linear model that touches the curve there.
+
+    `root` is that of the weighted Jacobian, and `step` is Gauss and Newton's for the parameters
+    that are not `held` at a bound. It promises to lower `rss` by `gain`. `noise` is the sum of
+    squares that rounding alone leaves. `tangled` marks parameters that the data cannot tell apart.
+    """
+
+    theta: Array
+    rss: float
+    root: Root
+    step: Array
+    gain: float
+    noise: float
+    held: BoolArray
+    tangled: BoolArray
+    n_rows: int
+
+    def is_within(self, standard_errors: float) -> bool:
+        """Whether the minimum is this near: Bates and Watts' relative offset criterion."""
+        return self.gain <= standard_errors**2 * self.rss / self.n_rows + self.noise
+
+    @property
+    def converged(self) -> bool:
+        """Whether this is a minimum."""
+        return self.is_within(_CONVERGED)
+
+
+def minimise(problem: Problem, start: Array, tick: Callable[[], None] = lambda: None) -> Point:
+    """The first proper minimum that a search finds, or else the lowest point that any reached.
+
+    The curve and its derivatives must be finite at the start.
+    """
+    reached = []
+    for theta in _searches(problem, start, tick):
+        if (point := _polish(problem, theta)) is not None:
+            if point.converged and not point.tangled.any():
+                return point
+            reached.append(point)
+    reached += filter(None, [_linearise(problem, start)])
+    return min(reached, key=lambda point: point.rss)
+
+
+def _searches(problem: Problem, start: Array, tick: Callable[[], None]) -> Iterator[Array]:
+    """Where each method ends, the quickest first."""
+    count = problem.curve.n_rows
+    if not (problem.lower < problem.upper).any():
+        yield start
+        return
+    if count > 4 * _PILOT_ROWS:
+        rows = np.random.default_rng(0).choice(count, _PILOT_ROWS, replace=False)
+        start_of_all = minimise(problem.take(rows), start, tick)
+        if start_of_all.converged and not start_of_all.tangled.any():
+            yield start_of_all.theta
+    for method in ("marquardt", "relative", "jacobian"):
+        theta = _search(problem, start, method, tick)
+        if ((problem.lower <= theta) & (theta <= problem.upper)).all():
+            yield theta
+
+
+def _search(problem: Problem, start: Array, method: str, tick: Callable[[], None]) -> Array:
+    """MINPACK's Levenberg-Marquardt method, which ignores bounds, or the reflective trust region.
+
+    The latter measures steps "relative" to the start's sizes, or by the "jacobian". The search
+    runs in units of the start and of the response, so the data's units do not matter.
+    """
+    free = problem.lower < problem.upper
+    units = np.where(start == 0, 1, np.abs(start))[free]
+    size = float(np.abs(problem.scaled(problem.response)).max()) or 1.0
+
+    def placed(point: Array) -> Array:
+        theta = start.copy()
+        theta[free] = point * units
+        return theta
+
+    def residuals(point: Array) -> Array:
+        tick()
+        found = problem.scaled(problem.curve.values(placed(point)) - problem.response) / size
+        return np.fmax(np.fmin(found, _FAR), -_FAR)
+
+    def jacobian(point: Array) -> Array:
+        found = problem.scaled(problem.curve.linearised(placed(point))[1][free]).T * (units / size)
+        return np.where(np.isfinite(found), found, 0)
+
+    first = start[free] / units
+    with np.errstate(all="ignore"):
+        if method == "marquardt":
+            search = partial(scipy.optimize.leastsq, full_output=True, maxfev=_MOST_EVALUATIONS)
+            return placed(search(residuals, first, Dfun=jacobian, ftol=1e-14, xtol=1e-12)[0])
+        found = scipy.optimize.least_squares(
+            residuals,
+            first,
+            jacobian,
+            (problem.lower[free] / units, problem.upper[free] / units),
+            ftol=1e-15,
+            xtol=1e-15,
+            gtol=None,
+            x_scale="jac" if method == "jacobian" else 1.0,
+            max_nfev=_MOST_EVALUATIONS,
+        )
+    # This method stays strictly inside the bounds, however hard it presses on one.
+    theta = placed(found.x)
+    for bound in (problem.lower, problem.upper):
+        theta[free] = np.where(
+            np.abs(theta - bound)[free] < 1e-10 * units, bound[free], theta[free]
+        )
+    return np.clip(theta, problem.lower, problem.upper)
+
+
+def _polish(problem: Problem, theta: Array) -> Point | None:
+    """Take Gauss-Newton steps for as long as they bring the minimum nearer."""
+    point = _linearise(problem, theta)
+    for _ in range(_MOST_STEPS):
+        if point is None or point.is_within(_SETTLED):
+            break
+        moved = _linearise(problem, np.clip(point.theta + point.step, problem.lower, problem.upper))
+        if moved is None or moved.gain >= point.gain or moved.rss > point.rss * (1 + 1e-9):
+            break
+        point = moved
+    return point
+
+
+def _linearise(problem: Problem, theta: Array) -> Point | None:
+    """The point at some parameters, unless the curve is undefined or too large to square there."""
+    values, jacobian = problem.curve.linearised(theta)
+    with np.errstate(all="ignore"):
+        resid, jacobian = problem.scaled(problem.response - values), problem.scaled(jacobian)
+        rss, lengths = float(resid @ resid), norms(jacobian.T)
+    if not (math.isfinite(rss) and lengths.max() < 1e150):
+        return None
+    whole = free = least_squares(Rows(Design.of(jacobian.T), resid))
+    descent = whole.effects @ whole.root.matrix
+    held = ((theta <= problem.lower) & (descent <= 0)) | ((theta >= problem.upper) & (descent >= 0))
+    step, gain = np.zeros(len(theta)), 0.0
+    if not held.all():
+        if held.any():
+            free = least_squares(Rows(Design.of(whole.root.matrix[:, ~held]), whole.effects))
+        step[~held], gain = free.coef, float(free.effects @ free.effects)
+    size = float(lengths @ np.abs(theta) + np.linalg.norm(problem.scaled(values)))
+    noise = (2 * math.ulp(1.0) * size) ** 2
+    tangled = np.zeros(len(theta), bool)
+    if not held.all():
+        tangled[~held] = _tangled(free.root, lengths[~held], exact=problem.curve.is_exact)
+    return Point(theta, rss, whole.root, step, gain, noise, held, tangled, len(resid))
+
+
+def _tangled(root: Root, lengths: Array, *, exact: bool) -> BoolArray:
+    """The columns that take part in a dependency."""
+    tangled = ~root.kept
+    with np.errstate(all="ignore"):
+        shares = lengths[:, None] * (root.inverse @ root.matrix[:, tangled]) / lengths[tangled]
+        inflation = lengths * norms(root.inverse.T)
+    unresolved = ~(inflation < (np.inf if exact else 1 / _DIFFERENCE_NOISE))
+    return tangled | unresolved | (np.abs(shares) > 1e-6).any(axis=1)  # type: ignore[no-any-return]
