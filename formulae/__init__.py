@@ -21,7 +21,11 @@ from formulae.backends.learners.knn import knn
 from formulae.backends.learners.neural_net import neural_net
 from formulae.backends.learners.svm import svm
 from formulae.backends.learners.tree import tree
+from formulae.backends.likelihood.model import glm, logit, poisson, probit
 from formulae.backends.linear import ols, wls
+from formulae.backends.local.kernel_ridge import kernel_ridge
+from formulae.backends.local.kernel_smooth import kernel_smooth
+from formulae.backends.local.loess import loess
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.registry import fit, register_backend
 from formulae.design.functions import register_transform
@@ -53,12 +57,19 @@ __all__ = [
     "elbow",
     "fit",
     "forest",
+    "glm",
     "hclust",
+    "kernel_ridge",
+    "kernel_smooth",
     "kmeans",
     "knn",
+    "loess",
+    "logit",
     "neural_net",
     "nls",
     "ols",
+    "poisson",
+    "probit",
     "register_backend",
     "register_transform",
     "regression_table",

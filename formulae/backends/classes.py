@@ -16,7 +16,7 @@ from formulae.design.sample import over_new_rows
 from formulae.design.variables import Variable
 from formulae.errors import DataError, check_choice, check_share, listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.roc import area_under, roc_curve
+from formulae.numerics.roc import area_under, class_curves, mean_auc, roc_curve
 from formulae.numerics.rows import Rows
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Classifier(ResponseFit):
         classes = self._require_classes("A confusion matrix")
         observations = self._judged(data)
         chosen = self._chosen(observations, threshold) + 1  # zero for rows without a prediction
-        by_class = _class_weights(observations.rows, len(classes))
+        by_class = class_weights(observations.rows, len(classes))
         counts = np.array([np.bincount(chosen, own, len(classes) + 1)[1:] for own in by_class])
         if np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
             counts = counts.round().astype(int)
@@ -157,7 +157,8 @@ class Classifier(ResponseFit):
         """
         if len(self._require_classes("An ROC curve")) != 2:
             raise ValueError("An ROC curve needs two classes. For more, use auc().")
-        curve = self._curves(data)[0]
+        probabilities, (others, events) = self._scored(data)
+        curve = roc_curve(probabilities[:, 1], events, others)
         return pd.DataFrame(dict(zip(("threshold", "fpr", "tpr"), curve, strict=True)))
 
     def auc(self, data: Any = None) -> float:
@@ -173,7 +174,26 @@ class Classifier(ResponseFit):
         0.933
         """
         self._require_classes("The AUC")
-        return float(np.mean([area_under(fpr, tpr) for _, fpr, tpr in self._curves(data)]))
+        return mean_auc(*self._scored(data))
+
+    def plot_roc(self, data: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the ROC curve, or with more than two classes that of each against the rest.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.logit("am ~ wt", fm.datasets.load("mtcars")).fit()
+        >>> fit.plot_roc().get_xlabel()
+        'False positive rate'
+        """
+        from formulae.report.plots.roc import draw_roc
+
+        classes, label = self._require_classes("An ROC curve"), self.model.response.label
+        curves = {
+            f"{label} = {classes[k]} (AUC {area_under(fpr, tpr):.3f})": (fpr, tpr)
+            for k, (_, fpr, tpr) in class_curves(*self._scored(data)).items()
+        }
+        return draw_roc(curves, ax)
 
     def _probabilities(self, observations: Observations) -> Array:
         """A column of probabilities for each class."""
@@ -200,20 +220,15 @@ class Classifier(ResponseFit):
             chosen = (probabilities[:, 1] > threshold).astype(int)
         return np.where(np.isnan(probabilities[:, 0]), -1, chosen)
 
-    def _curves(self, data: Any) -> list[tuple[Array, Array, Array]]:
-        """The ROC curve of the event, or of each of more than two classes."""
+    def _scored(self, data: Any) -> tuple[Array, Array]:
+        """Of the rows that have a prediction: the probabilities, and each class's weights."""
         observations = self._judged(data)
         probabilities = self._probabilities(observations)
         known = ~np.isnan(probabilities[:, 0])
-        weights = np.array(_class_weights(observations.rows, probabilities.shape[1]))[:, known]
-        present = np.flatnonzero(weights.any(axis=1))
-        if len(present) < 2:
+        weights = np.array(class_weights(observations.rows, probabilities.shape[1]))[:, known]
+        if np.count_nonzero(weights.any(axis=1)) < 2:
             raise DataError("An ROC curve needs rows of at least two classes.")
-        total = weights.sum(axis=0)
-        return [
-            roc_curve(probabilities[known, k], weights[k], total - weights[k])
-            for k in (present if len(weights) > 2 else [1])
-        ]
+        return probabilities[known], weights
 
     def _judged(self, data: Any) -> Observations:
         """The fitted rows, or the rows of other data that have a response and every predictor."""
@@ -222,7 +237,7 @@ class Classifier(ResponseFit):
         return with_response(self.blueprint, Frame.of(data, hold=False))
 
 
-def _class_weights(rows: Rows, n_classes: int) -> list[Array]:
+def class_weights(rows: Rows, n_classes: int) -> list[Array]:
     """For each class, how much of each row belongs to it."""
     y = rows.response
     if y.ndim == 2:

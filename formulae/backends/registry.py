@@ -14,7 +14,11 @@ from formulae.backends.learners.knn import knn
 from formulae.backends.learners.neural_net import neural_net
 from formulae.backends.learners.svm import svm
 from formulae.backends.learners.tree import tree
+from formulae.backends.likelihood.model import glm, logit, poisson, probit
 from formulae.backends.linear import ols, wls
+from formulae.backends.local.kernel_ridge import kernel_ridge
+from formulae.backends.local.kernel_smooth import kernel_smooth
+from formulae.backends.local.loess import loess
 from formulae.backends.nonlinear.model import nls
 from formulae.design.sample import response_of
 from formulae.errors import FormulaError, check_choice
@@ -25,6 +29,13 @@ from formulae.formula.terms import SMOOTHS
 BACKENDS: dict[str, Callable[..., Model]] = {
     "ols": ols,
     "wls": wls,
+    "glm": glm,
+    "logit": logit,
+    "poisson": poisson,
+    "probit": probit,
+    "kernel_ridge": kernel_ridge,
+    "kernel_smooth": kernel_smooth,
+    "loess": loess,
     "bayes_ols": bayes_ols,
     "nls": nls,
     "tree": tree,

@@ -38,11 +38,17 @@ class Covariance:
         return {} if self.cov_type == "nonrobust" else given
 
     def apply(
-        self, classical: Estimates, sample: Sample, working: Callable[[Rows], Rows]
+        self,
+        classical: Estimates,
+        sample: Sample,
+        working: Callable[[Rows], Rows],
+        *,
+        is_linear: bool = True,
     ) -> tuple[Estimates, tuple[str, ...]]:
         """The estimates with this covariance, and a note on it.
 
         `working` gives rows whose response is the residual, with the weights of the final solve.
+        As in R's `vcovCL`, clustered errors are charged for the coefficients only if `is_linear`.
         """
         if self.cov_type == "nonrobust":
             return classical, ()
@@ -55,7 +61,7 @@ class Covariance:
             if count < 2:
                 raise DataError("Clustered standard errors need at least two groups.")
             root = sandwich.clustered(rows.map(working), inverse, count)
-            factor = count / (count - 1) * (n - 1) / df_resid
+            factor = count / (count - 1) * ((n - 1) / df_resid if is_linear else 1)
             df = df if math.isinf(df) else count - 1
             by = f" by {self.groups}" if isinstance(self.groups, str) else ""
             tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"

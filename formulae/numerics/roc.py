@@ -20,3 +20,19 @@ def roc_curve(scores: Array, events: Array, others: Array) -> tuple[Array, Array
 def area_under(fpr: Array, tpr: Array) -> float:
     """The area under an ROC curve, in which ties count half."""
     return float(np.diff(fpr) @ (tpr[1:] + tpr[:-1])) / 2
+
+
+def class_curves(probabilities: Array, weights: Array) -> dict[int, tuple[Array, Array, Array]]:
+    """The curve of the second of two classes, or of each of more that occurs, against the rest.
+
+    `probabilities` has a column for each class, and `weights` a row.
+    """
+    total = weights.sum(axis=0)
+    judged = np.flatnonzero(weights.any(axis=1)).tolist() if len(weights) > 2 else [1]
+    return {k: roc_curve(probabilities[:, k], weights[k], total - weights[k]) for k in judged}
+
+
+def mean_auc(probabilities: Array, weights: Array) -> float:
+    """The mean area under the `class_curves`."""
+    curves = class_curves(probabilities, weights).values()
+    return float(np.mean([area_under(fpr, tpr) for _, fpr, tpr in curves]))

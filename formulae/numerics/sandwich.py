@@ -51,7 +51,7 @@ def heteroskedastic(source: RowSource, inverse: Array, power: int) -> Array:
 
 def clustered(source: RowSource, inverse: Array, n_groups: int) -> Array:
     """The covariance that lets errors be correlated within each of the rows' `groups`."""
-    scores = source.total(partial(_group_scores, n_groups=n_groups))
+    scores = source.total(partial(group_scores, n_groups=n_groups))
     step = max(1024, BLOCK_VALUES // max(1, len(inverse)))
     whitened = (scores[start : start + step] @ inverse for start in range(0, n_groups, step))
     return _close(inverse, whitened)
@@ -77,7 +77,7 @@ def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
     return _close(inverse, moving_sums()) / math.sqrt(lags + 1)
 
 
-def _group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
+def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
     """The sum of `weight * residual * x` in each group."""
     groups, scores = rows.groups, rows.weigh(rows.response)
     assert groups is not None

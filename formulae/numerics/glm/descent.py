@@ -78,25 +78,28 @@ def descend(
     """Descend from a point with a finite objective, until a step is below the tolerance.
 
     Steps that are not Newton's converge only linearly, so they are extrapolated. When steps are
-    short but shrink slowly, `runs_away` is asked whether the minimum lies at infinity.
+    short but shrink slowly, and at the end, `runs_away` is asked if the minimum lies at infinity.
     """
     history: list[tuple[Array, Array]] = []
     previous = math.inf
     for iteration in range(1, most_iterations + 1):
         (change, size, noise), unit = point.step, point.unit
-        if size < _TRUSTED * unit and size > _SLOW * previous and runs_away and runs_away(point):
+        enough = tolerance * unit + noise
+        converged = size <= enough or previous <= size <= 100 * enough
+        is_last = converged or iteration == most_iterations
+        is_creeping = _SLOW * previous < size < _TRUSTED * unit
+        if runs_away and (is_last or is_creeping) and runs_away(point):
             break
-        is_stalled = previous <= size <= 100 * (tolerance * unit + noise)
-        if size <= tolerance * unit + noise or is_stalled:
-            return Descent(point, iteration, converged=True)
-        if iteration == most_iterations:
-            break
+        if is_last:
+            return Descent(point, iteration, converged)
         history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
         better = None
         if not is_newton and len(history) > 1:
             better = _first_better(at, point, _extrapolated(point, history), attempts=1)
         better = better or _first_better(at, point, change, _MOST_HALVINGS)
         if better is None:
+            if runs_away:
+                runs_away(point)
             break
         point, previous = better, size
         if tick:

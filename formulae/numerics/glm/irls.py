@@ -8,14 +8,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.design import BLOCK_ROWS
-from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Step, descend
+from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Descent, Step, descend
 from formulae.numerics.glm.families import Family, tally
 from formulae.numerics.least_squares import Solution, least_squares
 from formulae.numerics.reduction import Reduction, reduce_rows
@@ -67,12 +67,13 @@ def with_working_response(coef: Array, working: Rows) -> Rows:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A deviance to minimise. `least_unit` keeps steps measurable when the deviance vanishes."""
+    """A deviance to minimise. Steps leave `constraints @ coef` as it is."""
 
     source: RowSource
     family: Family
     solve: Solve | None = None
     penalty: Penalty | None = None
+    constraints: Array | None = None
 
     @cached_property
     def preview(self) -> Rows:
@@ -81,7 +82,7 @@ class Problem:
 
     @cached_property
     def least_unit(self) -> float:
-        """A floor for `Iterate.unit`."""
+        """A floor for `Iterate.unit`, which keeps steps measurable as the deviance vanishes."""
         if not self.family.is_discrete or not self.preview.n_rows:
             return 0.0
         return 0.1 * math.sqrt(min(1, self.preview.weigh(self.preview.response + 0.01).mean()))
@@ -134,12 +135,37 @@ class Iterate:
             change = target - self.coef
             squares, whole = self.working.total(partial(_squared_lengths, change, target))
             return Step(change, math.sqrt(squares), 1e-13 * math.sqrt(whole))
-        reduction = self.reduction
-        root, effects = reduction.root, reduction.effects
-        if (ones := self.problem.preview.design.intercept) is not None:
-            effects = effects + reduction.centre * root.matrix[:, ones]
-        noise = 2 * math.ulp(1.0) * float(reduction.norms @ np.abs(self.coef))
-        return Step(root.inverse @ effects, math.sqrt(effects @ effects), noise)
+        return self.step_for(self.effects)
+
+    @property
+    def effects(self) -> Array:
+        """The score, in the basis where the information is the identity."""
+        reduction, ones = self.reduction, self.problem.preview.design.intercept
+        if ones is None:
+            return reduction.effects
+        return reduction.effects + reduction.centre * reduction.root.matrix[:, ones]
+
+    def step_for(self, effects: Array) -> Step:
+        """The step that some effects call for, within the constraints."""
+        inverse = self.reduction.root.inverse
+        if self.problem.constraints is not None:
+            effects = within(self.problem.constraints @ inverse, effects)
+        noise = 2 * math.ulp(1.0) * float(self.reduction.norms @ np.abs(self.coef))
+        return Step(inverse @ effects, math.sqrt(effects @ effects), noise)
+
+    def optimum(self, descent: Descent[Any]) -> "Optimum":
+        """The result of a descent that ended here."""
+        coef, solution = self.coef, None
+        if descent.converged:
+            coef = coef + descent.point.step.change[: len(coef)]
+        if self.problem.solve is None:
+            root, norms = self.reduction.root, self.reduction.norms
+            if descent.converged and coef[~root.kept].any():  # the start used aliased columns
+                coef = root.inverse @ (root.matrix @ coef)
+            solution = Solution(coef, root, root.matrix @ coef, self.pearson, norms)
+        deviance, penalty = max(self.deviance, 0.0), self.objective - self.deviance
+        ending = descent.iterations, descent.converged
+        return Optimum(coef, deviance, penalty, self.pearson, *ending, solution)
 
     def whitened(self, changes: Array) -> Array:
         """Columns of changes, in coordinates where length is roughly size."""
@@ -147,6 +173,13 @@ class Iterate:
             return self.reduction.root.matrix @ changes
         rows = self.working.preview(1000)
         return (rows.design @ changes) * np.sqrt(rows.weigh(np.ones(1)))[:, None]
+
+
+def within(constraints: Array, vector: Array) -> Array:
+    """The nearest vector whose product with the constraints is zero."""
+    basis = np.linalg.qr(constraints[constraints.any(axis=1)].T)[0]
+    nearest: Array = vector - basis @ (vector @ basis)
+    return nearest
 
 
 def _squared_lengths(change: Array, target: Array, rows: Rows) -> Array:
@@ -164,10 +197,16 @@ class Optimum:
 
     coef: Array
     deviance: float
+    penalty: float
     pearson: float
     iterations: int
     converged: bool
     solution: Solution | None
+
+    @property
+    def objective(self) -> float:
+        """The deviance plus the penalty."""
+        return self.deviance + self.penalty
 
 
 def irls(
@@ -177,6 +216,7 @@ def irls(
     *,
     solve: Solve | None = None,
     penalty: Penalty | None = None,
+    constraints: Array | None = None,
     tolerance: float = TOLERANCE,
     most_iterations: int = MOST_ITERATIONS,
     is_newton: bool | None = None,
@@ -195,33 +235,27 @@ def irls(
         `solve(rows, coef)` gives the coefficients b that minimise `sum(w * (z - X b)²) +
         penalty(b)`, where the rows have the working weights w, the working response z and no
         offset. `coef` is the current estimate. By default, least squares.
+    constraints : array, optional
+        Without `solve`: a matrix whose product with the coefficients, and with `start`, is zero.
     tolerance : float
         The last step is below this many standard errors.
     is_newton, runs_away, tick
         As for `descend`. By default the steps are taken to be Newton's if the link is canonical.
     """
-    problem = Problem(source, family, solve, penalty)
+    problem = Problem(source, family, solve, penalty, constraints)
     found = descend(
         problem.at,
-        _first_iterate(problem, start),
+        first_iterate(problem, start),
         is_newton=family.is_canonical if is_newton is None else is_newton,
         tolerance=tolerance,
         most_iterations=most_iterations,
         runs_away=runs_away,
         tick=tick,
     )
-    last, solution = found.point, None
-    coef = last.coef + last.step.change if found.converged else last.coef
-    if solve is None:
-        root, norms = last.reduction.root, last.reduction.norms
-        if coef[~root.kept].any() and found.converged:  # the start leaned on aliased columns
-            coef = root.inverse @ (root.matrix @ coef)
-        solution = Solution(coef, root, root.matrix @ coef, last.pearson, norms)
-    deviance = max(last.deviance, 0.0)
-    return Optimum(coef, deviance, last.pearson, found.iterations, found.converged, solution)
+    return found.point.optimum(found)
 
 
-def _first_iterate(problem: Problem, start: Array | None) -> Iterate:
+def first_iterate(problem: Problem, start: Array | None) -> Iterate:
     """The first start at which the model is defined."""
     guesses = (lambda _: start, _from_pilot, _from_responses, _from_mean)
     for guess in guesses:
@@ -248,7 +282,7 @@ def _from_pilot(problem: Problem) -> Array | None:
         y = rows.response
         rows = replace(rows, response=y + _PILOT_SHRINKAGE * (y.mean() - y))
     try:
-        pilot = irls(rows, family, tolerance=3, most_iterations=15)
+        pilot = irls(rows, family, constraints=problem.constraints, tolerance=3, most_iterations=15)
     except DataError:
         return None
     return pilot.coef if pilot.converged else None
@@ -284,6 +318,8 @@ def _from_mean(problem: Problem) -> Array | None:
     ones = least_squares(
         source.map(lambda rows: replace(rows, response=np.ones(rows.n_rows), offset=None))
     ).coef
+    if problem.constraints is not None:
+        ones = within(problem.constraints, ones)
     offsets = source.total(_offset_range)
     levels = (eta - offset for offset in (min(offsets, default=0), max(offsets, default=0)))
     return next((x * ones for x in levels if math.isfinite(problem.at(x * ones).deviance)), None)

@@ -31,6 +31,18 @@ class Link:
     curvature: _Function
     tails: Callable[[Array], tuple[Array, Array]] | None = None
 
+    def interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
+        """The least and greatest mean within a margin of eta, on eta's side of any pole."""
+        ends = [eta - margin, eta + margin]
+        if self.name in ("inverse", "1/mu^2", "sqrt"):
+            ends = [np.where(end * eta <= 0, np.nan, end) for end in ends]
+            at_zero = 0.0 if self.name == "sqrt" else np.copysign(np.inf, eta)
+            is_known = ~np.isnan(self.mean(eta) + margin)
+            means = [np.where(np.isnan(end) & is_known, at_zero, self.mean(end)) for end in ends]
+        else:
+            means = [self.mean(end) for end in ends]
+        return np.minimum(*means), np.maximum(*means)
+
     def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
         return _named, (self.name,)
 

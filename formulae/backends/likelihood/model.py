@@ -1,0 +1,296 @@
+"""`glm` and its shorthands."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.base import Model
+from formulae.backends.coefficients import Estimates
+from formulae.backends.likelihood import outcome
+from formulae.backends.likelihood.fit import GLMFit
+from formulae.backends.likelihood.response import (
+    Totals,
+    check_response_kind,
+    coded,
+    response_totals,
+)
+from formulae.backends.robust import Covariance, CovType
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.design.transforms import whole_number
+from formulae.errors import FormulaError, warn
+from formulae.numerics.arrays import Array
+from formulae.numerics.glm.descent import MOST_ITERATIONS
+from formulae.numerics.glm.families import Family, Poisson, family_named
+from formulae.numerics.glm.firth import firth
+from formulae.numerics.glm.irls import Optimum, irls, working_rows
+from formulae.numerics.glm.separation import Separation, Watch, separation_at
+from formulae.numerics.least_squares import least_squares
+from formulae.numerics.rows import Rows, RowSource
+from formulae.report import progress_bar
+
+
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    firth: bool = False,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "GLMModel":
+    """A generalised linear model. R's `glm`.
+
+    Parameters
+    ----------
+    formula, data, missing, hierarchy, functions
+        As for `ols`. A binomial response is 0 and 1, a boolean, two labels of which the second is
+        the event, a share with the trials as `weights`, or ``cbind(successes, failures)``.
+    family : str
+        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial" or
+        "quasipoisson".
+    link : str, optional
+        "identity", "log", "inverse", "sqrt", "1/mu^2", "logit", "probit", "cloglog" or "cauchit".
+        By default, the family's canonical link.
+    firth : bool
+        Penalise a binomial or Poisson likelihood as Firth does, which gives finite estimates
+        under separation.
+    weights : str, array or Series, optional
+        Prior weights, which divide the variance.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.glm("mpg ~ wt", fm.datasets.load("mtcars"), family="gamma", link="log").fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 3.832, 'wt': -0.269}
+    """
+    link = family_named(family, link).link.name
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return GLMModel("glm", sample, family, link, firth)
+
+
+def logit(
+    formula: str,
+    data: Any,
+    *,
+    firth: bool = False,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "GLMModel":
+    """Logistic regression: `glm` with the binomial family.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fm.logit("am ~ wt", fm.datasets.load("mtcars")).fit().params.round(3).to_dict()
+    {'Intercept': 12.04, 'wt': -4.024}
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return GLMModel("logit", sample, "binomial", "logit", firth)
+
+
+def probit(
+    formula: str,
+    data: Any,
+    *,
+    firth: bool = False,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "GLMModel":
+    """Probit regression: `glm` with the binomial family and the probit link.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fm.probit("am ~ wt", fm.datasets.load("mtcars")).fit().params.round(3).to_dict()
+    {'Intercept': 6.726, 'wt': -2.258}
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return GLMModel("probit", sample, "binomial", "probit", firth)
+
+
+def poisson(
+    formula: str,
+    data: Any,
+    *,
+    firth: bool = False,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "GLMModel":
+    """Poisson regression: `glm` with the Poisson family. For rates, add `offset(log(exposure))`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.poisson("breaks ~ wool", fm.datasets.load("warpbreaks")).fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 3.435, 'wool[T.B]': -0.206}
+    """
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return GLMModel("poisson", sample, "poisson", "log", firth)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GLMModel(Model):
+    """A generalised linear model that has not been fitted yet."""
+
+    family_name: str
+    link_name: str
+    firth: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        family = self.family
+        check_response_kind(self, family)
+        if not self.sample.blueprint.layout.names:
+            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+        if self.firth and not _takes_firth(family):
+            raise ValueError(
+                "firth=True goes with the binomial family under the logit, probit, cloglog or "
+                "cauchit link, or with the poisson family under the log link."
+            )
+
+    @property
+    def family(self) -> Family:
+        """The family, with its link."""
+        return family_named(self.family_name, self.link_name)
+
+    @property
+    def rows(self) -> RowSource:
+        """The rows as the family sees them."""
+        return self.sample.rows.map(coded)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        own = {"family": self.family_name, "link": self.link_name} if self.backend == "glm" else {}
+        return own | super().settings | ({"firth": "True"} if self.firth else {})
+
+    def fit(
+        self,
+        cov_type: CovType = "nonrobust",
+        *,
+        groups: Any = None,
+        maxlags: int | None = None,
+        maxiter: int = MOST_ITERATIONS,
+        progress: bool = True,
+    ) -> GLMFit:
+        """Fit by maximum likelihood.
+
+        Parameters
+        ----------
+        cov_type, groups, maxlags
+            The covariance behind the standard errors, as for a linear model.
+        maxiter : int
+            The most iterations.
+        progress : bool
+            Whether a long fit shows a progress bar.
+        """
+        covariance = Covariance(cov_type, groups, maxlags)
+        most = whole_number("maxiter=", maxiter, 1, 1_000_000)
+        with progress_bar("Fitting", enabled=progress) as tick:
+            fit = self._fit(covariance, most, tick)
+        limit = {} if most == MOST_ITERATIONS else {"maxiter": most}
+        return replace(fit, options=covariance.options | limit) if limit else fit
+
+    def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
+        family, watch = self.family, Watch(separation_at)
+        totals = response_totals(self.sample, family)
+        search = firth if self.firth else partial(irls, runs_away=watch)
+        optimum = search(self.rows, family, most_iterations=most, tick=tick)
+        return GLMFit(**self._fields(family, totals, optimum, watch.found, covariance))
+
+    def _fields(
+        self,
+        family: Family,
+        totals: Totals,
+        optimum: Optimum,
+        separation: Separation | None,
+        covariance: Covariance,
+    ) -> dict[str, Any]:
+        """The fields of the fit at an optimum. Warns of what deserves it."""
+        classical = self._classical(family, totals, optimum, separation)
+        working = partial(_working, family, optimum.coef)
+        estimates, notes = covariance.apply(classical, self.sample, working, is_linear=False)
+        cautions, terms = [], tuple[str, ...]()
+        if totals.is_fractional and not covariance.options:
+            quasi = "quasibinomial" if family.name == "binomial" else "quasipoisson"
+            cautions.append(
+                f"`{self.response.label}` gives counts that are not whole numbers, which the "
+                f'{family.name} family does not expect. Use family="{quasi}", or cov_type="HC0".'
+            )
+        if separation is not None:
+            unbounded = separation.unbounded
+            estimates = outcome.unsettle(estimates, unbounded)
+            terms = outcome.terms_of(self.sample.blueprint, unbounded)
+            names = [estimates.names[j] for j in np.flatnonzero(unbounded)]
+            advice = "Merge or drop the levels or terms at fault."
+            if self.family_name != "negativebinomial" and _takes_firth(family):
+                advice = "For finite estimates, pass firth=True."
+            counts = separation.n_rows, totals.nobs
+            cautions.append(outcome.separation_remark(terms, names, *counts, advice))
+        elif not optimum.converged:
+            estimates = outcome.unsettle(estimates, estimates.kept)
+            cautions.append(outcome.failure_remark(optimum.iterations, _failure_advice(family)))
+        elif not classical.scale > 0:
+            cautions.append("The fit is perfect, which leaves no noise to test against.")
+        for caution in cautions:
+            warn(caution)
+        own = {"model": self, "estimates": estimates, "optimum": optimum, "totals": totals}
+        remarks = (*notes, *cautions)
+        return own | {"separated": terms, "options": covariance.options, "remarks": remarks}
+
+    def _classical(
+        self, family: Family, totals: Totals, optimum: Optimum, separation: Separation | None
+    ) -> Estimates:
+        """The estimates with the model's own covariance."""
+        assert optimum.solution is not None
+        root, null_direction = optimum.solution.root, None
+        kept = root.kept
+        if not kept.all():
+            # Working weights that all but vanish must not decide what can be estimated.
+            plain = least_squares(self.rows)
+            null_direction = plain.null_direction(totals.weight)
+            kept = kept if separation is None else plain.root.kept
+        scale, df = 1.0, math.inf
+        if family.has_dispersion:
+            df = totals.nobs - int(kept.sum())
+            rounding = 4 * math.ulp(1.0) * float(optimum.solution.norms @ np.abs(optimum.coef))
+            squares = optimum.pearson if optimum.pearson > rounding**2 else 0.0
+            scale = math.sqrt(squares / df) if df else math.nan
+        names = self.sample.blueprint.layout.names
+        return Estimates(names, optimum.coef, root.inverse, scale, df, kept, null_direction)
+
+
+def _working(family: Family, coef: Array, rows: Rows) -> Rows:
+    return working_rows(family, coef, coded(rows))
+
+
+def _takes_firth(family: Family) -> bool:
+    is_log_linear = isinstance(family, Poisson) and family.is_canonical
+    return not family.quasi and (is_log_linear or family.link.tails is not None)
+
+
+def _failure_advice(family: Family) -> str:
+    link = family.link
+    is_binomial = family.distribution == "binomial"
+    if link.tails is not None or (link.name == "log" and not is_binomial):
+        return "Raise maxiter=, or simplify the model."
+    return (
+        f"Under the {link.name} link the best fit may lie where a mean leaves the family's range: "
+        f'try link="{"logit" if is_binomial else "log"}".'
+    )

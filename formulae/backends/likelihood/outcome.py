@@ -1,0 +1,58 @@
+"""How a maximisation ended, and what a user is told when it ended badly."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from formulae.backends.coefficients import Estimates
+from formulae.design.blueprint import Blueprint
+from formulae.errors import counted, listing
+from formulae.numerics.arrays import Array, BoolArray
+
+
+@dataclass(frozen=True, eq=False)
+class UnsettledEstimates(Estimates):
+    """Estimates of which some are `unsettled`: the search stopped there, so they have no SE."""
+
+    unsettled: BoolArray = field(kw_only=True)
+
+    @cached_property
+    def se(self) -> Array:
+        """The standard errors."""
+        settled = Estimates(self.names, self.coef, self.root, self.scale, self.df, self.kept)
+        return np.where(self.unsettled, np.nan, settled.se)
+
+
+def unsettle(estimates: Estimates, unsettled: BoolArray) -> UnsettledEstimates:
+    """The same estimates, with no standard error for some."""
+    own = {name: getattr(estimates, name) for name in Estimates.__dataclass_fields__}
+    return UnsettledEstimates(**own, unsettled=unsettled)
+
+
+def terms_of(blueprint: Blueprint, marked: BoolArray) -> tuple[str, ...]:
+    """The terms that have any of the marked columns; the intercept only if it is alone."""
+    columns = blueprint.layout.columns
+    return tuple(term for term in columns if marked[columns[term]].any()) or ("Intercept",)
+
+
+def separation_remark(
+    terms: tuple[str, ...], names: list[str], n_rows: int, nobs: int, advice: str
+) -> str:
+    """The warning for separation by some terms, which leaves the `names` without an estimate."""
+    kind, extent = "Complete", "every row"
+    if n_rows < nobs:
+        kind, extent = "Quasi-complete", f"{n_rows} of {counted(nobs, 'row')}"
+    return (
+        f"{kind} separation by {listing(f'`{term}`' for term in terms)}: the response is "
+        f"predicted perfectly in {extent}. There is no finite estimate, and so no standard error "
+        f"or p-value, for {listing(names)}. {advice}"
+    )
+
+
+def failure_remark(iterations: int, advice: str) -> str:
+    """The warning for a search that stopped before it found the maximum."""
+    return (
+        f"The fit did not converge in {counted(iterations, 'iteration')}, so its coefficients are "
+        f"not the maximum-likelihood estimates, and have no standard errors. {advice}"
+    )

@@ -1,0 +1,85 @@
+"""Firth's (1993) fit: the deviance less the log determinant of the information.
+
+This is Jeffreys' prior as a penalty. It keeps estimates finite under separation for every link of
+probabilities (Kosmidis and Firth, 2021), and under a canonical link it removes their leading bias.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.glm.descent import MOST_ITERATIONS, Step, descend
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.irls import Iterate, Optimum, Problem, first_iterate, working_rows
+from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.sandwich import leverage
+
+
+def firth(
+    source: RowSource,
+    family: Family,
+    start: Array | None = None,
+    *,
+    constraints: Array | None = None,
+    most_iterations: int = MOST_ITERATIONS,
+    tick: Callable[[], None] | None = None,
+) -> Optimum:
+    """Minimise the penalised deviance, holding `constraints @ coef` as it is at the start."""
+    problem = Problem(source, family, constraints=constraints)
+    first = first_iterate(problem, start)
+    rank = first.reduction.root.rank
+    found = descend(
+        lambda coef: _Penalised(problem.at(coef), rank),
+        _Penalised(first, rank),
+        is_newton=False,
+        most_iterations=most_iterations,
+        tick=tick,
+    )
+    optimum = found.point.iterate.optimum(found)
+    return replace(optimum, penalty=found.point.objective - optimum.deviance)
+
+
+@dataclass(frozen=True, eq=False)
+class _Penalised:
+    iterate: Iterate
+    rank: int
+
+    @property
+    def coef(self) -> Array:
+        return self.iterate.coef
+
+    @property
+    def unit(self) -> float:
+        return self.iterate.unit
+
+    @cached_property
+    def objective(self) -> float:
+        if not math.isfinite(self.iterate.deviance):
+            return math.nan
+        root = self.iterate.reduction.root
+        if root.rank != self.rank:
+            return math.inf
+        return self.iterate.deviance - 2 * float(np.linalg.slogdet(root.matrix[:, root.kept])[1])
+
+    @cached_property
+    def step(self) -> Step:
+        problem, inverse = self.iterate.problem, self.iterate.reduction.root.inverse
+        pull = problem.source.total(partial(_pull, problem.family, self.coef, inverse))
+        return self.iterate.step_for(self.iterate.effects + pull @ inverse)
+
+    def whitened(self, changes: Array) -> Array:
+        return self.iterate.whitened(changes)
+
+
+def _pull(family: Family, coef: Array, inverse: Array, rows: Rows) -> Array:
+    """The gradient of half the log determinant: `X' (leverage * d log(weight) / d eta) / 2`."""
+    hat, link = leverage(working_rows(family, coef, rows), inverse), family.link
+    if link.tails is not None:  # else Poisson's log link, under which the derivative is 1
+        eta = rows.linear_predictor(coef)
+        (mu, rest), slope = link.tails(eta), link.slope(eta)
+        hat *= 2 * link.curvature(eta) / slope - slope * (rest - mu) / (mu * rest)
+    return rows.design.transpose_times(hat) / 2

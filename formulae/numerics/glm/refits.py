@@ -1,0 +1,112 @@
+"""Restricted versions of a fitted GLM, started from its own quadratic approximation."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.firth import firth
+from formulae.numerics.glm.irls import Optimum, Problem, irls, within
+from formulae.numerics.least_squares import Solution
+from formulae.numerics.profile import profile_interval
+from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.triangular import ALIASED, Root, norms, triangularise
+
+_TOLERANCE = 1e-6  # the deviance errs by the square of this
+_WARM_ITERATIONS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """Fits under restrictions. Firth's keep the penalty of the whole design, as tests need."""
+
+    source: RowSource
+    family: Family
+    solution: Solution
+    is_firth: bool = False
+
+    def of_columns(self, columns: IntArray, start: Array | None = None) -> Optimum:
+        """The fit of some columns, in that order."""
+        root = self.solution.root
+        if self.is_firth:
+            spanned = Root.of(*self._triangle(columns)[:2]).inverse
+            others = np.linalg.qr(root.matrix[:, columns] @ spanned, "complete")[0]
+            return self.constrained(others[:, spanned.shape[1] :].T @ root.matrix)
+        if start is None:
+            triangle, kept, effects = self._triangle(columns)
+            start = Root.of(triangle, kept).inverse @ effects
+        return self._search(self.source.map(partial(_restricted, columns, None)), start)
+
+    def rank_of(self, columns: IntArray) -> int:
+        """The number of some columns that are not aliased among themselves."""
+        if self.solution.root.kept.all():
+            return len(columns)
+        return len(self._triangle(columns)[0])
+
+    def constrained(self, constraints: Array) -> Optimum:
+        """The fit under `constraints @ coef = 0`."""
+        inverse = self.solution.root.inverse
+        start = inverse @ within(constraints @ inverse, self.solution.effects)
+        return self._search(self.source, start, constraints)
+
+    def interval(
+        self, column: int, optimum: Optimum, dispersion: float, critical: float
+    ) -> tuple[float, float]:
+        """The profile interval of one coefficient."""
+        root, coef = self.solution.root, self.solution.coef
+        variance = float(root.inverse[column] @ root.inverse[column])
+        if not (variance > 0 and dispersion > 0):
+            return math.nan, math.nan
+        trace = root.inverse @ root.inverse[column] / variance
+        others = np.flatnonzero(root.kept & (np.arange(len(coef)) != column))
+
+        def rise(value: float) -> float:
+            start = coef + trace * (value - coef[column])
+            try:
+                if self.is_firth:
+                    found = self._search(self.source, start, np.eye(1, len(coef), column))
+                else:
+                    held = value * np.eye(1, len(coef), column)[0]
+                    source = self.source.map(partial(_restricted, others, held))
+                    found = self._search(source, start[others])
+            except DataError:
+                return math.nan
+            risen = (found.objective - optimum.objective) / dispersion
+            return risen if found.converged or risen < critical**2 else math.nan
+
+        se = math.sqrt(dispersion * variance)
+        if not optimum.converged:  # under separation, an SE is no guide to the distance
+            se = min(se, abs(coef[column]) / 4)
+        return profile_interval(rise, coef[column], se, critical)
+
+    def _triangle(self, columns: IntArray) -> tuple[Array, BoolArray, Array]:
+        """The root of some columns, which of them it keeps, and the effects in its basis."""
+        own = self.solution.root.matrix[:, columns]
+        whole = np.column_stack((own, self.solution.effects))
+        rotated, kept = triangularise(whole, 100 * ALIASED * norms(own))
+        return rotated[: kept.sum(), :-1], kept, rotated[: kept.sum(), -1]
+
+    def _search(self, source: RowSource, start: Array, constraints: Array | None = None) -> Optimum:
+        if self.is_firth:
+            return firth(source, self.family, start, constraints=constraints)
+        if not len(start):
+            empty = Problem(source, self.family).at(start)
+            return Optimum(start, empty.deviance, 0.0, empty.pearson, 0, True, None)
+        search = partial(irls, source, self.family, constraints=constraints, tolerance=_TOLERANCE)
+        warm = search(start, most_iterations=_WARM_ITERATIONS)
+        # Far from the fit, and above all under separation, its approximation may mislead.
+        is_sound = warm.converged and warm.solution and warm.solution.root.kept.all()
+        return warm if is_sound else min(search(), warm, key=lambda found: found.deviance)
+
+
+def _restricted(columns: IntArray, held: Array | None, rows: Rows) -> Rows:
+    """Rows with only some columns, and with what `held` coefficients contribute as the offset."""
+    offset = rows.offset
+    if held is not None:
+        which = np.flatnonzero(held)
+        offset = replace(rows, design=rows.design.select(which)).linear_predictor(held[which])
+    return replace(rows, design=rows.design.select(columns), offset=offset)

@@ -1,0 +1,110 @@
+"""Separation: a direction in which the likelihood rises for ever (Albert and Anderson, 1984).
+
+Along it some rows are fitted ever better, as a probability tends to 0 or 1 or a count's mean to 0,
+while all other rows stay as they are. Nearly perfect fitted values only raise the suspicion.
+Separation is reported when such a direction has been found and checked on every row, so a strong
+predictor alone raises no alarm.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.irls import Iterate
+from formulae.numerics.reduction import reduce_rows
+from formulae.numerics.rows import Rows, RowSource
+
+PERFECT = 1e-6  # the deviance below which a row is suspected
+_MOST_ROUNDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """How many rows are fitted perfectly, and which coefficients the other rows leave open."""
+
+    n_rows: int
+    unbounded: BoolArray
+
+
+@dataclass
+class Watch:
+    """A `runs_away` for a descent, which keeps the separation that `look` has found."""
+
+    look: Callable[[Any], Separation | None]
+    found: Separation | None = None
+
+    def __call__(self, point: Any) -> bool:
+        self.found = self.look(point)
+        return self.found is not None
+
+
+def separation_at(iterate: Iterate) -> Separation | None:
+    """The separation that an almost converged IRLS is running along, if any."""
+    problem, floor = iterate.problem, PERFECT * iterate.unit**2
+    if not problem.family.is_discrete or min(iterate.working.total(_lightest)) > 10 * floor:
+        return None
+    suspects = problem.source.map(partial(_suspects, problem.family, iterate.coef, floor))
+    return find_separation(suspects, (iterate.step.change, iterate.coef))
+
+
+def _lightest(rows: Rows) -> list[float]:
+    return [float(rows.weigh(np.ones(1)).min(initial=np.inf))]
+
+
+def _suspects(family: Family, coef: Array, floor: float, rows: Rows) -> Rows:
+    with np.errstate(all="ignore"):
+        deviance = rows.weigh(family.working(rows.response, rows.linear_predictor(coef)).deviance)
+        sides, near = np.zeros(rows.n_rows), np.flatnonzero(deviance < floor)
+        limits = family.link.predictor(rows.response[near])
+    sides[near] = np.where(np.isinf(limits), np.sign(limits), 0)
+    used = np.ones(rows.n_rows) if rows.weights is None else np.sign(rows.weights)
+    return replace(rows, response=sides * used, weights=used, offset=None)
+
+
+def find_separation(suspects: RowSource, guesses: Sequence[Array]) -> Separation | None:
+    """Look near some guesses for a direction that moves suspects their way, and no other row.
+
+    A row's response is the sign of its way, or 0 if it is no suspect. Its weight is 1, or 0 for
+    a row that does not count.
+    """
+    whole = None
+    for _ in range(_MOST_ROUNDS):
+        if not (count := suspects.total(lambda rows: np.count_nonzero(rows.response))):
+            return None
+        rest = reduce_rows(suspects.map(_without_suspects)).root
+        if rest.kept.all():
+            return None
+        whole = whole or reduce_rows(suspects)
+        free = np.flatnonzero(whole.root.kept & ~rest.kept)
+        if not len(free):
+            return None
+        basis = -rest.inverse @ rest.matrix[:, free]
+        basis[free, np.arange(len(free))] = 1
+        directions = basis @ np.column_stack(guesses)[free]
+        noise = 1e-9 * whole.norms @ np.abs(directions) / math.sqrt(suspects.n_rows)
+        directions /= np.maximum(noise, 1e-100)
+        moved = suspects.total(partial(_count_moved, directions))
+        if moved.max() == count:
+            shares = np.abs(basis) * whole.norms[:, None]
+            return Separation(int(count), (shares > 1e-7 * shares.sum(axis=0)).any(axis=1))
+        suspects = suspects.map(partial(_acquit, directions[:, moved.argmax()]))
+    return None
+
+
+def _without_suspects(rows: Rows) -> Rows:
+    return replace(rows, weights=rows.weigh(1 - np.abs(rows.response)))
+
+
+def _count_moved(directions: Array, rows: Rows) -> Array:
+    moved: Array = ((rows.design @ directions) * rows.response[:, None] > 1).sum(axis=0)
+    return moved
+
+
+def _acquit(direction: Array, rows: Rows) -> Rows:
+    return replace(rows, response=rows.response * ((rows.design @ direction) * rows.response > 1))
