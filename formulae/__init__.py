@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING
 
 from formulae import datasets
 from formulae.analysis.anova import anova
+from formulae.analysis.comparison import compare
 from formulae.analysis.regression_table import regression_table
+from formulae.analysis.selection.single_terms import add1, drop1
+from formulae.analysis.selection.stepwise import step
+from formulae.analysis.selection.subsets import best_subsets
+from formulae.analysis.validation.cross_validation import cross_validate
 from formulae.backends.bayes import bayes_ols
 from formulae.backends.clustering.elbow import elbow
 from formulae.backends.clustering.hclust import hclust
@@ -48,12 +53,17 @@ __all__ = [
     "FormulaError",
     "HierarchyWarning",
     "ModelWarning",
+    "add1",
     "anova",
     "bagging",
     "bayes_ols",
+    "best_subsets",
     "boosting",
+    "compare",
+    "cross_validate",
     "datasets",
     "design_matrix",
+    "drop1",
     "elbow",
     "fit",
     "forest",
@@ -73,6 +83,7 @@ __all__ = [
     "register_backend",
     "register_transform",
     "regression_table",
+    "step",
     "svm",
     "tree",
     "wls",

@@ -62,3 +62,13 @@ def grouped_folds(groups: IntArray, count: int, seed: int = 0, repeat: int = 0) 
     """Folds that keep each group whole and hold about as many groups each."""
     distinct, codes = np.unique(groups, return_inverse=True)
     return RandomFolds(len(distinct), count, seed, repeat).labels()[codes]
+
+
+def in_fold(fold: int, rows: Rows) -> Rows:
+    """Those of some rows, with their folds assigned, that lie in one fold."""
+    return rows.take(np.flatnonzero(rows.groups == fold))
+
+
+def outside_fold(fold: int, rows: Rows) -> Rows:
+    """Those of some rows, with their folds assigned, that lie in the other folds."""
+    return rows.take(np.flatnonzero(rows.groups != fold))

@@ -1,0 +1,67 @@
+"""`compare`: fits side by side, nested or not."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from formulae.analysis.nesting import check_comparable
+from formulae.analysis.selection.scope import require_fit
+from formulae.analysis.validation.contenders import named
+from formulae.errors import warn
+from formulae.report import Notes, Report, frame_table
+
+_SHARES = ("rsquared", "rsquared_adj", "prsquared")
+
+
+def compare(*fits: Any) -> Report:
+    """List fits of the same rows and response side by side, whether or not they are nested.
+
+    Parameters
+    ----------
+    *fits
+        Fits with a likelihood; or one list of them, or a dict by name.
+
+    Returns
+    -------
+    Report
+        Its `frame` has a row a fit: `df`, the parameters that AIC charges for; `df_resid`;
+        `rsquared` and `rsquared_adj`, or McFadden's `prsquared`; `llf`, `aic` and `bic`; and
+        `delta_aic` and `delta_bic`, the distances from the least.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> cars = fm.datasets.load("mtcars")
+    >>> fits = fm.ols("mpg ~ wt", cars).fit(), fm.ols("mpg ~ hp + qsec", cars).fit()
+    >>> fm.compare(*fits).frame[["df", "rsquared_adj", "aic"]].round(2)
+                     df  rsquared_adj     aic
+    mpg ~ wt          3          0.74  166.03
+    mpg ~ hp + qsec   4          0.61  180.34
+    """
+    by_name = named("compare", fits)
+    for name, fit in by_name.items():
+        require_fit("compare", fit)
+        if not hasattr(fit, "aic"):
+            raise TypeError(f"`{name}` has no likelihood to compare by. Use fm.cross_validate.")
+    check_comparable(list(by_name.values()))
+    figures = {"df": "n_parameters"} | {x: x for x in ("df_resid", *_SHARES, "llf", "aic", "bic")}
+    rows = [{k: getattr(fit, x, math.nan) for k, x in figures.items()} for fit in by_name.values()]
+    frame = pd.DataFrame(rows, index=list(by_name))
+    frame = frame.drop(columns=[name for name in _SHARES if frame[name].isna().all()])
+    for criterion in ("aic", "bic"):
+        frame[f"delta_{criterion}"] = frame[criterion] - frame[criterion].min()
+    notes = []
+    if len({_is_discrete(fit) for fit in by_name.values()}) > 1:
+        frame[["delta_aic", "delta_bic"]] = math.nan
+        notes.append(
+            "Some of these likelihoods are probabilities and others densities, so AIC and BIC do "
+            "not rank the fits. Use fm.cross_validate."
+        )
+        warn(notes[-1])
+    return Report([frame_table(frame), Notes(notes)], frame.copy)
+
+
+def _is_discrete(fit: Any) -> bool:
+    family = getattr(fit, "family", None)
+    return bool(getattr(family, "is_discrete", hasattr(fit, "prsquared")))

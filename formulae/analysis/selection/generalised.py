@@ -1,0 +1,134 @@
+"""The submodels of a GLM: IRLS on some columns, started from a neighbour's coefficients."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from formulae.analysis.selection.scope import Subset
+from formulae.analysis.selection.spans import Spans
+from formulae.analysis.selection.submodels import Measure, Score, Submodels
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.folds import in_fold, outside_fold
+from formulae.numerics.glm.irls import Optimum, Problem, irls
+from formulae.numerics.glm.refits import Refits
+from formulae.numerics.least_squares import least_squares
+from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.submodels import Regression
+
+_TOLERANCE = 1e-5  # in standard errors; the deviance is right to the square of it
+
+
+@dataclass(frozen=True, eq=False)
+class GLMSubmodels(Submodels):
+    """Submodels by IRLS. `coefficients` are those of each one that converged."""
+
+    coefficients: dict[Subset, Array] = field(default_factory=dict)
+
+    @cached_property
+    def spans(self) -> Spans:
+        """The columns of each term."""
+        return Spans.of(self.scope.sample)
+
+    def neighbours(
+        self, subset: Subset, terms: Sequence[int], score: Score | None = None
+    ) -> dict[int, Measure]:
+        centre, found = self._optimum(subset), dict[int, Measure]()
+        hopes, least = dict.fromkeys(terms, -math.inf), math.inf
+        if score is not None:
+            hopes = {term: self._hope(subset ^ {term}, score) for term in terms}
+            least = score(self.measure(subset))
+        for term in sorted(terms, key=hopes.__getitem__):
+            if hopes[term] > least:
+                break
+            if (other := subset ^ {term}) not in self.measured:
+                self._note(other, self._beside(subset, centre, other))
+            found[term] = self.measured[other]
+            least = min(least, score(found[term])) if score else least
+        return {term: found[term] for term in terms if term in found}
+
+    def held_out_error(self, subset: Subset) -> float:
+        """The deviance of held-out rows, for each row."""
+        assert self.folds is not None
+        self.measure(subset)
+        source, family = self._source(subset).map(self.folds.assign), self.fit.family
+        deviance = 0.0
+        for k in range(self.folds.count):
+            coef = self._fitted(source.map(partial(outside_fold, k)), subset).coef
+            deviance += Problem(source.map(partial(in_fold, k)), family).at(coef).deviance
+            self.tick()
+        return deviance / source.n_rows if math.isfinite(deviance) else math.inf
+
+    @cached_property
+    def _rows(self) -> RowSource:
+        return self.spans.rows(self.fit.model.on(self.scope.sample).rows)
+
+    @cached_property
+    def _aliased_design(self) -> Regression | None:
+        """The design without working weights, which may vanish; None if it has full rank."""
+        solution = least_squares(self._rows)
+        if solution.root.kept.all():
+            return None
+        return Regression.of([solution], bool(len(self.spans.base)))
+
+    def _source(self, subset: Subset) -> RowSource:
+        return self._rows.map(partial(_select, self.spans.columns(subset)))
+
+    def _measure(self, subset: Subset) -> Measure:
+        self._optimum(subset)
+        return self.measured[subset]
+
+    def _measure_at(self, subset: Subset, deviance: float) -> Measure:
+        fit, columns, design = self.fit, self.spans.columns(subset), self._aliased_design
+        rank = len(columns) if design is None else design.fitted(columns)[0].rank
+        deviance = math.inf if math.isnan(deviance) else deviance
+        n_parameters = rank + self.has_dispersion
+        return Measure(n_parameters, fit.nobs - rank, deviance, fit.llf_at(deviance))
+
+    def _note(self, subset: Subset, optimum: Optimum) -> None:
+        if subset not in self.measured:
+            self.measured[subset] = self._measure_at(subset, optimum.deviance)
+        if optimum.converged:
+            self.coefficients[subset] = optimum.coef
+        self.tick()
+
+    def _optimum(self, subset: Subset) -> Optimum:
+        """Fit a submodel, unless it is the given fit, and note its measure."""
+        is_own = self.scope.sample is self.fit.sample and not self.spans.recoded
+        is_given = is_own and subset == self.scope.everything
+        optimum = self.fit.optimum if is_given else self._fitted(self._source(subset), subset)
+        self._note(subset, optimum)
+        return optimum
+
+    def _fitted(self, source: RowSource, subset: Subset) -> Optimum:
+        """Fit rows of a submodel's columns, starting from its coefficients if they are known."""
+        width, start = len(self.spans.columns(subset)), self.coefficients.get(subset)
+        if start is None and width:
+            return irls(source, self.fit.family, tolerance=_TOLERANCE)
+        refits = Refits(source, self.fit.family, self.fit.solution)
+        return refits.of_columns(np.arange(width), np.zeros(0) if start is None else start)
+
+    def _beside(self, subset: Subset, centre: Optimum, other: Subset) -> Optimum:
+        """Fit a neighbour of a subset, starting from that subset's own optimum."""
+        if centre.solution is None:
+            return self._fitted(self._source(other), other)
+        own, wanted = self.spans.columns(subset), self.spans.columns(other)
+        refits = Refits(self._source(subset | other), self.fit.family, centre.solution)
+        if other < subset:
+            return refits.of_columns(np.flatnonzero(np.isin(own, wanted)))
+        start = np.zeros(len(wanted))
+        start[np.isin(wanted, own)] = centre.coef
+        return refits.of_columns(np.arange(len(wanted)), start)
+
+    def _hope(self, subset: Subset, score: Score) -> float:
+        """A score that a submodel cannot beat, as it fits no better than any that contains it."""
+        known = [measure.deviance for other, measure in self.measured.items() if subset <= other]
+        if not known or self._aliased_design is not None:  # an idle term must be seen to be idle
+            return -math.inf
+        return score(self._measure_at(subset, max(known) * (1 - 1e-9)))
+
+
+def _select(columns: IntArray, rows: Rows) -> Rows:
+    return replace(rows, design=rows.design.select(columns))

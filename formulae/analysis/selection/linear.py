@@ -1,0 +1,95 @@
+"""The submodels of a least-squares fit, which its root answers for without the rows."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from formulae.analysis.selection.scope import Subset
+from formulae.analysis.selection.spans import Spans
+from formulae.analysis.selection.submodels import Measure, Score, Submodels
+from formulae.backends.gaussian import gaussian_llf
+from formulae.numerics.arrays import Array
+from formulae.numerics.folds import in_fold
+from formulae.numerics.least_squares import least_squares
+from formulae.numerics.submodels import Regression, condensed_rows
+
+
+class LinearSubmodels(Submodels):
+    """Submodels by least squares."""
+
+    misfit = "rss"
+
+    @property
+    def has_dispersion(self) -> bool:
+        return not self.fit.has_known_noise
+
+    @property
+    def null_variance(self) -> float:
+        fit = self.fit
+        return float(max(fit.tss, self.regression.noise) / (fit.df_model + fit.df_resid))
+
+    @cached_property
+    def spans(self) -> Spans:
+        """The columns of each term."""
+        return Spans.of(self.scope.sample)
+
+    @cached_property
+    def regression(self) -> Regression:
+        """The regression on all the terms' columns."""
+        sample = self.scope.sample
+        is_solved = sample is self.fit.sample and not self.spans.recoded
+        solution = self.fit.solution if is_solved else least_squares(self.spans.rows(sample.rows))
+        return Regression.of([solution], bool(len(self.spans.base)))
+
+    def measure_of(self, rank: int, rss: float) -> Measure:
+        """The measure of a submodel of this rank and residual sum of squares."""
+        fit, is_estimated = self.fit, self.has_dispersion
+        llf = gaussian_llf(rss, fit.nobs, fit.log_weights, None if is_estimated else 1.0)
+        return Measure(rank + is_estimated, fit.nobs - rank, rss, llf)
+
+    def neighbours(
+        self, subset: Subset, terms: Sequence[int], score: Score | None = None
+    ) -> dict[int, Measure]:
+        columns, groups = self.spans.columns(subset), self.spans.groups
+        found: dict[int, Measure] = {}
+        if inside := [term for term in terms if term in subset]:
+            smaller = self.regression.removals(columns, [groups[term] for term in inside])
+            found |= {t: self.measure_of(*x) for t, x in zip(inside, smaller, strict=True)}
+        if outside := [term for term in terms if term not in subset]:
+            rank, rest = self.regression.given(columns)
+            larger = zip(outside, rest.additions([groups[term] for term in outside]), strict=True)
+            found |= {t: self.measure_of(rank + gain, rss) for t, (gain, rss) in larger}
+        return found
+
+    def held_out_error(self, subset: Subset) -> float:
+        """The root mean squared error on held-out rows."""
+        columns, squares = self.spans.columns(subset), 0.0
+        for training, held_out in self._by_fold:
+            root, effects, _ = training.fitted(columns)
+            errors = held_out[:, -1] - held_out[:, columns] @ (root.inverse @ effects)
+            squares += float(errors @ errors)
+        self.tick()
+        return math.sqrt(squares / self._total_weight)
+
+    @cached_property
+    def _total_weight(self) -> float:
+        return self.scope.sample.rows.total(lambda rows: rows.total_weight)
+
+    @cached_property
+    def _by_fold(self) -> list[tuple[Regression, Array]]:
+        """For each fold, the regression on the other rows, and its own rows condensed."""
+        assert self.folds is not None
+        source = self.spans.rows(self.scope.sample.rows).map(self.folds.assign)
+        parts = [least_squares(source.map(partial(in_fold, k))) for k in range(self.folds.count)]
+        intercept = bool(len(self.spans.base))
+        return [
+            (Regression.of(parts[:k] + parts[k + 1 :], intercept), condensed_rows(part))
+            for k, part in enumerate(parts)
+        ]
+
+    def _measure(self, subset: Subset) -> Measure:
+        columns = self.spans.columns(subset)
+        rank, rest = self.regression.select(columns).given(np.arange(len(columns)))
+        return self.measure_of(rank, rest.rss)

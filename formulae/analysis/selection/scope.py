@@ -1,0 +1,107 @@
+"""The terms that a search chooses among, and what each of them needs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from formulae.backends.base import Fit, Model
+from formulae.backends.steps import OPTIMISM
+from formulae.design.prerequisites import Prerequisites
+from formulae.design.sample import Sample
+from formulae.errors import FormulaError, listing, suggestion
+from formulae.formula.algebra import read_formula
+from formulae.formula.terms import Term
+from formulae.numerics.arrays import BoolArray
+
+Subset: TypeAlias = frozenset[int]  # positions among the scope's terms
+TermNames: TypeAlias = str | Iterable[str] | None
+AnyFit = TypeVar("AnyFit", bound=Fit)
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The terms of a sample's formula. Every submodel keeps its intercept, offsets and rows."""
+
+    sample: Sample
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms, in the formula's order."""
+        return self.sample.blueprint.formula.terms
+
+    @property
+    def everything(self) -> Subset:
+        """The subset of all the terms."""
+        return frozenset(range(len(self.terms)))
+
+    @cached_property
+    def needs(self) -> BoolArray:
+        """Whether the term of each row may be in a model only with the term of each column."""
+        prerequisites = Prerequisites(self.sample.blueprint)
+        places = {term: place for place, term in enumerate(self.terms)}
+        needs = np.zeros((len(places), len(places)), bool)
+        for term, place in places.items():
+            needs[place, [places[x] for x in prerequisites.closed([term]) - {term}]] = True
+        return needs
+
+    def addable(self, subset: Subset) -> list[int]:
+        """The terms outside a subset that it has all the needs of."""
+        outside = ~self._mask(subset)
+        return list(np.flatnonzero(outside & ~self.needs[:, outside].any(axis=1)).tolist())
+
+    def droppable(self, subset: Subset) -> list[int]:
+        """The terms of a subset that none of its others needs."""
+        inside = self._mask(subset)
+        return list(np.flatnonzero(inside & ~self.needs[inside].any(axis=0)).tolist())
+
+    def named(self, names: TermNames, option: str) -> Subset:
+        """The terms in a piece of a formula, or in several."""
+        places = {term: place for place, term in enumerate(self.terms)}
+        labels = {term.label: place for term, place in places.items()}
+        found = set[int]()
+        for text in [names] if isinstance(names, str) else () if names is None else names:
+            if (place := labels.get(text, labels.get(f"`{text}`"))) is not None:
+                found.add(place)
+                continue
+            formula = text if "~" in text else f"~ {text}"
+            for term in read_formula(formula, list(self.sample.blueprint.columns), []).terms:
+                if term not in places:
+                    hint = suggestion(term.label, labels) or f"It has {listing(labels, 12)}."
+                    raise FormulaError(
+                        f"{option}= names `{term.label}`, which the fit lacks. {hint}"
+                    )
+                found.add(places[term])
+        return frozenset(found)
+
+    def closed(self, subset: Subset) -> Subset:
+        """A subset with all that it needs."""
+        return subset.union(np.flatnonzero(self.needs[self._mask(subset)].any(axis=0)).tolist())
+
+    def labels(self, subset: Iterable[int]) -> tuple[str, ...]:
+        """The labels of some terms, in the formula's order."""
+        return tuple(self.terms[place].label for place in sorted(subset))
+
+    def subsample(self, subset: Subset) -> Sample:
+        """The sample of a submodel, on the same rows."""
+        if subset == self.everything:
+            return self.sample
+        text = self.sample.blueprint.formula.with_terms(self.terms[j] for j in sorted(subset))
+        return self.sample.with_formula(text, same_rows=True)
+
+    def chosen(self, fit: AnyFit, subset: Subset) -> AnyFit:
+        """The submodel that a search ends at, as an ordinary fit that says it was chosen."""
+        found = fit.refitted(self.subsample(subset))
+        return replace(found, remarks=(*found.remarks, OPTIMISM))
+
+    def _mask(self, subset: Subset) -> BoolArray:
+        return np.isin(np.arange(len(self.terms)), list(subset))
+
+
+def require_fit(function: str, fit: object) -> None:
+    """Refuse what is not a fit."""
+    if not isinstance(fit, Fit):
+        fix = ": call .fit() on the model." if isinstance(fit, Model) else "."
+        raise TypeError(f"{function} takes a fit{fix}")

@@ -1,0 +1,150 @@
+"""`add1` and `drop1`: what each single term would do to a fit."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.selection.kinds import submodels_for
+from formulae.analysis.selection.scope import Scope, Subset, TermNames
+from formulae.analysis.selection.submodels import Submodels
+from formulae.backends.base import Fit
+from formulae.design.sample import Sample
+from formulae.errors import FormulaError, listing, warn
+from formulae.formula.algebra import update_formula
+from formulae.report import Notes, Report, Text, anova_table, progress_bar
+
+_HEADINGS = {"df": "Df", "sum_sq": "Sum of Sq", "rss": "RSS", "deviance": "Deviance", "aic": "AIC"}
+
+
+def drop1(fit: Fit, terms: TermNames = None, *, progress: bool = True) -> Report:
+    """Drop each term in turn, and test it. R's `drop1`, with its F or likelihood-ratio test.
+
+    Parameters
+    ----------
+    fit
+        A least-squares or likelihood fit.
+    terms : str or list of str, optional
+        The terms to try. By default, all that no other term needs.
+    progress : bool
+
+    Returns
+    -------
+    Report
+        Its `frame` has a row for `<none>` and for each term: `df`, then `sum_sq` and `rss` or
+        `deviance`, then `aic`, `statistic` and `p_value`. As in R, the AIC of least squares is
+        `n log(RSS / n) + 2p` here, which differs from a fit's `aic` by a constant.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ wt * hp + qsec", fm.datasets.load("mtcars")).fit()
+    >>> fm.drop1(fit).frame[["df", "rss"]].round(1)
+             df    rss
+    <none>  NaN  121.0
+    qsec    1.0  129.8
+    wt:hp   1.0  186.1
+    """
+    kind, scope = submodels_for("drop1", fit), Scope(fit.sample)
+    free = scope.droppable(scope.everything)
+    wanted = free if terms is None else sorted(scope.named(terms, "terms"))
+    if needed := scope.labels(set(wanted) - set(free)):
+        raise FormulaError(
+            f"Other terms need {listing(needed)}, so that cannot be dropped alone. For a test, "
+            "use fm.anova(fit, type=2)."
+        )
+    with progress_bar("Dropping terms", enabled=progress) as tick:
+        return _table("deletions", kind(fit, scope, None, tick), scope.everything, wanted, [])
+
+
+def add1(fit: Fit, terms: str | Iterable[str], *, progress: bool = True) -> Report:
+    """Add each of some terms in turn, and test it. R's `add1`, with its F or likelihood-ratio test.
+
+    Parameters
+    ----------
+    fit
+        A least-squares or likelihood fit.
+    terms : str or list of str
+        The terms to try, such as ``"hp + C(cyl)"``. A `.` is the fit's own terms, so ``".^2"``
+        tries their interactions. If they lack values, all the models are held to the same rows.
+    progress : bool
+
+    Returns
+    -------
+    Report
+        As for `drop1`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()
+    >>> fm.add1(fit, "hp + C(cyl)").frame[["df", "rss"]].round(1)
+             df    rss
+    <none>  NaN  278.3
+    hp      1.0  195.0
+    C(cyl)  2.0  183.1
+    """
+    kind, formula = submodels_for("add1", fit), fit.blueprint.formula
+    pieces = [terms] if isinstance(terms, str) else terms
+    extra = " + ".join(re.sub(r"^[\s.]*~", "", piece) for piece in pieces)
+    scope = Scope(_on_rows_of(fit.sample, update_formula(formula, f". ~ . + ({extra or '.'})")))
+    own = set(formula.terms)
+    subset = frozenset(place for place, term in enumerate(scope.terms) if term in own)
+    offsets = scope.sample.blueprint.formula.offsets
+    if len(subset) < len(own) or len(offsets) > len(formula.offsets):
+        raise FormulaError("These would change the fit's own terms or offset. Use fm.compare.")
+    if not (wanted := scope.addable(subset)):
+        raise FormulaError("The fit has all of these terms already, so there is none to add.")
+    notes = []
+    if later := scope.labels(scope.everything - subset - set(wanted)):
+        notes.append(f"Not tried, for want of lower-order terms: {listing(later)}.")
+    if scope.sample.nobs < fit.nobs:
+        notes.append(
+            f"The new terms lack values, so all these models are fitted on {scope.sample.nobs} of "
+            f"the fit's {fit.nobs} rows."
+        )
+        warn(notes[-1])
+        fit = kind(fit, scope).refit(subset)
+    with progress_bar("Adding terms", enabled=progress) as tick:
+        return _table("additions", kind(fit, scope, None, tick), subset, wanted, notes)
+
+
+def _on_rows_of(sample: Sample, formula: str) -> Sample:
+    """A wider formula, on those of a sample's rows that have its values."""
+    wide = sample.with_formula(formula)
+    if wide.has_rows_of(sample):
+        return wide
+    shared = np.isin(wide.observations.positions, sample.observations.positions)
+    return wide if shared.all() else wide.on_rows(np.flatnonzero(shared))
+
+
+def _table(
+    change: str, submodels: Submodels, subset: Subset, terms: Sequence[int], notes: list[str]
+) -> Report:
+    fit, found = submodels.fit, submodels.neighbours(subset, terms)
+    tests = [(math.nan,) * 3, *(submodels.test(subset, term, found[term]) for term in terms)]
+    df, statistic, p_value = np.array(tests).T
+    measures = [submodels.measure(subset), *(found[term] for term in terms)]
+    n_parameters, df_resid, deviance, llf = np.array(measures).T
+    columns: dict[str, Any] = {"df": df}
+    aic = 2 * n_parameters - 2 * llf
+    if submodels.misfit == "rss":
+        columns["sum_sq"] = np.abs(deviance - deviance[0]) * np.sign(df)
+        if submodels.has_dispersion:
+            aic = fit.nobs * np.log(deviance / fit.nobs) + 2 * (fit.nobs - df_resid)
+    columns |= {submodels.misfit: deviance, "aic": aic, "statistic": statistic, "p_value": p_value}
+
+    names = ("F value", "Pr(>F)") if submodels.has_dispersion else ("LRT", "Pr(>Chi)")
+    if "cov_type" in fit.options:
+        names = (names[0].replace("LRT", "Chisq"), names[1])
+        notes = [*notes, "The tests are Wald's, under the fit's robust covariance."]
+    headings = _HEADINGS | dict(zip(("statistic", "p_value"), names, strict=True))
+    shown = {headings[x]: columns[x] for x in columns if x != "aic" or not np.isnan(aic).all()}
+    labels = ["<none>", *submodels.scope.labels(terms)]
+    formula = fit.blueprint.formula
+    title = f"Model:\n{formula.with_terms(formula.terms)}"
+    blocks = Text([f"Single term {change}"]), anova_table(labels, shown, title=title), Notes(notes)
+    return Report(blocks, lambda: pd.DataFrame(columns, index=labels))

@@ -1,0 +1,198 @@
+"""`best_subsets`: the least-squares model of each size that fits best."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.selection.linear import LinearSubmodels
+from formulae.analysis.selection.scope import Scope, Subset, TermNames, require_fit
+from formulae.backends.linear import LinearFit
+from formulae.design.transforms import whole_number
+from formulae.design.variables import MOST_COLUMNS
+from formulae.errors import DataError, check_choice, counted, listing
+from formulae.numerics.subsets.search import TooLongError, search
+from formulae.numerics.triangular import norms
+from formulae.report import Column, Notes, Report, Table, frame_table, progress_bar
+from formulae.report.plots.selection import plot_criteria, plot_criterion
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Criterion: TypeAlias = Literal["aic", "bic", "cp", "adj_r2"]
+
+_NAMES = {"adj_r2": "Adjusted R²", "cp": "Cp", "aic": "AIC", "bic": "BIC"}
+
+
+class BestSubsets(Report):
+    """The best model of each size. `frame` is indexed by the coefficients besides the intercept."""
+
+    def __init__(self, fit: LinearFit, subsets: Mapping[int, Subset], frame: pd.DataFrame) -> None:
+        self._fit, self._subsets = fit, dict(subsets)
+        vars(self)["frame"] = frame
+        figures = frame_table(frame.drop(columns="terms"), title="Best subsets")
+        changes = Column("terms", _changes(list(frame["terms"])), "left")
+        table = Table(figures.labels, [*figures.columns, changes], figures.title, "", "size")
+        best = [f"{self._size(x)} by {_NAMES[x]}" for x in _NAMES if self._values(x).notna().any()]
+        notes = [
+            "The size counts coefficients. Each model's terms are a change from the one above.",
+            f"The best size is {listing(best).replace('Adjusted', 'adjusted')}.",
+        ]
+        super().__init__([table, Notes(notes)], frame.copy)
+
+    def best(self, criterion: Criterion | int = "bic") -> LinearFit:
+        """Fit the model that is best by "aic", "bic", "cp" or "adj_r2", or the best of one size.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> search = fm.best_subsets(fm.ols("mpg ~ .", fm.datasets.load("mtcars")).fit())
+        >>> search.best("bic").terms, search.best(2).terms
+        (['wt', 'qsec', 'am'], ['cyl', 'wt'])
+        """
+        size = self._size(criterion) if isinstance(criterion, str) else criterion
+        if size not in self._subsets:
+            raise ValueError(f"No model has size {size!r}, only {listing(self._subsets, 20)}.")
+        return Scope(self._fit.sample).chosen(self._fit, self._subsets[size])
+
+    def plot(self, criterion: Criterion | None = None, ax: "Axes | None" = None) -> Any:
+        """Draw adjusted R², Cp and BIC against size, or one criterion. Returns the figure or axes.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> search = fm.best_subsets(fm.ols("mpg ~ .", fm.datasets.load("mtcars")).fit())
+        >>> search.plot("bic").get_title()
+        'BIC: best at 3'
+        """
+        sizes = list(self._subsets)
+        # The intercept alone is usually so far off that it would flatten the rest of the curve.
+        wanted = [criterion or "bic"] if criterion or ax else ["adj_r2", "cp", "bic"]
+        wanted = [x for x in wanted if criterion or self._values(x).notna().any()]
+        best = {x: self._size(x) for x in wanted}
+        first = int(sizes[0] == 0 and 0 not in best.values())
+        curves = {_NAMES[x]: (self._values(x).to_numpy()[first:], best[x]) for x in wanted}
+        if not (criterion or ax):
+            return plot_criteria(sizes[first:], curves)
+        ((name, curve),) = curves.items()
+        return plot_criterion(sizes[first:], *curve, name, ax)
+
+    def _values(self, criterion: str) -> "pd.Series[float]":
+        check_choice("criterion", criterion, get_args(Criterion))
+        return self.frame["rsquared_adj" if criterion == "adj_r2" else criterion]
+
+    def _size(self, criterion: str) -> int:
+        values = self._values(criterion)
+        if values.isna().all():
+            raise DataError(f'The whole fit leaves no noise to scale {criterion} by. Use "bic".')
+        return int(values.idxmax() if criterion == "adj_r2" else values.idxmin())
+
+
+def best_subsets(
+    fit: LinearFit,
+    max_size: int | None = None,
+    *,
+    keep: TermNames = None,
+    budget: float = 300,
+    progress: bool = True,
+) -> BestSubsets:
+    """Find the model with the least residual sum of squares for each number of coefficients.
+
+    The search is exact. A factor moves whole and counts for all its columns, a term stays while an
+    interaction that contains it stays, and `x` while `I(x**2)` does.
+
+    Parameters
+    ----------
+    fit
+        A least-squares fit that has all the terms to choose from.
+    max_size : int, optional
+        The most coefficients to try, besides the intercept.
+    keep : str or list of str, optional
+        Terms that every model has. They bring the terms that they need.
+    budget : float
+        A search that is estimated to need more than about this many seconds is refused. The
+        estimate counts operations, so the outcome does not depend on the machine.
+    progress : bool
+
+    Returns
+    -------
+    BestSubsets
+        Its `frame` has `terms`, `rss`, `rsquared_adj`, Mallows's `cp`, `aic` and `bic`. A size that
+        no set of whole terms adds up to has no row.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> search = fm.best_subsets(fm.ols("mpg ~ .", fm.datasets.load("mtcars")).fit(), max_size=3)
+    >>> search.frame["terms"].to_dict()
+    {0: (), 1: ('wt',), 2: ('cyl', 'wt'), 3: ('wt', 'qsec', 'am')}
+    """
+    require_fit("best_subsets", fit)
+    if not isinstance(fit, LinearFit):
+        raise TypeError(
+            f"best_subsets takes a least-squares fit, not `{fit.model.backend}`. For a GLM, use "
+            "fm.step or fm.lasso."
+        )
+    if not budget > 0:
+        raise ValueError(f"budget= must be a positive number of seconds, not {budget!r}.")
+    most = MOST_COLUMNS if max_size is None else whole_number("max_size=", max_size, 0, 10**9)
+    scope = Scope(fit.sample)
+    submodels, kept = LinearSubmodels(fit, scope), scope.closed(scope.named(keep, "keep"))
+    spans, free = submodels.spans, np.array(sorted(scope.everything - kept), int)
+    rank, rest = submodels.regression.given(spans.columns(kept))
+    least = rank - len(spans.base)
+    # A model with no residuals left fits perfectly whatever its terms are.
+    largest = min(min(most + len(spans.base), fit.rank, fit.nobs - 1) - rank, MOST_COLUMNS)
+    if largest < 0:
+        raise DataError(
+            f"The kept terms alone have {counted(least, 'coefficient')}, which is too many for "
+            f"{f'max_size={most}' if most < least else counted(fit.nobs, 'row')}."
+        )
+    is_alive = norms(rest.matrix[:, :-1]) > rest.floors
+    groups = [spans.groups[term][is_alive[spans.groups[term]]] for term in free]
+    try:
+        with progress_bar("Searching subsets", enabled=progress) as tick:
+            records = search(rest, groups, scope.needs[np.ix_(free, free)], largest, budget, tick)
+    except TooLongError:
+        raise DataError(
+            f"An exact search of {len(free)} terms for up to {least + largest} coefficients would "
+            f"take more than the budget of {budget:g} seconds. Give a small max_size=, or use "
+            "fm.step or fm.lasso, which are quick but not exact. To wait longer, raise budget=."
+        ) from None
+    added = [int(x) for x in np.flatnonzero(np.isfinite(records.rss)) if rank + x]
+    if not added:
+        raise DataError("No term fits within max_size=, and there is no intercept to stand alone.")
+    subsets = {least + x: kept.union(free[records.taken[x]].tolist()) for x in added}
+    frame = _figures(submodels, rank + np.array(added), records.rss[added])
+    frame.index = pd.Index(list(subsets), name="size")
+    frame.insert(
+        0, "terms", pd.Series({x: scope.labels(subsets[x]) for x in subsets}, dtype=object)
+    )
+    return BestSubsets(fit, subsets, frame)
+
+
+def _figures(submodels: LinearSubmodels, ranks: Any, rss: Any) -> pd.DataFrame:
+    fit, n = submodels.fit, submodels.fit.nobs
+    n_parameters, df_resid, _, llf = np.array(list(map(submodels.measure_of, ranks, rss))).T
+    noise = (fit.sigma**2 or math.nan) if submodels.has_dispersion else 1
+    columns = {
+        "rss": rss,
+        "rsquared_adj": 1 - rss / df_resid / submodels.null_variance,
+        "cp": rss / noise - n + 2 * ranks,
+        "aic": 2 * n_parameters - 2 * llf,
+        "bic": math.log(n) * n_parameters - 2 * llf,
+    }
+    return pd.DataFrame(columns)
+
+
+def _changes(models: list[tuple[str, ...]]) -> list[str]:
+    """Each model's terms as a change from those of the one before."""
+    return [
+        " ".join(
+            [f"+ {term}" for term in after if term not in before]
+            + [f"- {term}" for term in before if term not in after]
+        )
+        for before, after in zip([(), *models], models, strict=False)
+    ]

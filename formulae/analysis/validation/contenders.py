@@ -1,0 +1,128 @@
+"""The models of a comparison: their names, and the rows that they all have."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.base import Fit, Model, ResponseFit
+from formulae.design.sample import Sample
+from formulae.errors import DataError, counted
+
+_COVARIANCE_OPTIONS = ("cov_type", "groups", "maxlags")  # these change no prediction
+
+
+def named(function: str, given: Sequence[Any]) -> dict[str, Any]:
+    """Models or fits by distinct names. They come one by one, or in one list or dict."""
+    names = None
+    if len(given) == 1 and isinstance(given[0], Mapping):
+        names, given = [str(name) for name in given[0]], list(given[0].values())
+    elif len(given) == 1 and isinstance(given[0], Iterable) and not isinstance(given[0], str):
+        given = list(given[0])
+    if not given:
+        raise TypeError(f"{function} needs at least one model.")
+    for each in given:
+        if not isinstance(each, Model | Fit):
+            raise TypeError(
+                f'{function} takes models such as fm.ols("y ~ x", data), or their fits, not '
+                f"{type(each).__name__}. Give any options by name."
+            )
+    names = names or _names([each.model if isinstance(each, Fit) else each for each in given])
+    counts = Counter(names)
+    distinct = [x if counts[x] == 1 else f"{x} [{place}]" for place, x in enumerate(names, 1)]
+    return dict(zip(distinct, given, strict=True))
+
+
+def _names(models: Sequence[Model]) -> list[str]:
+    """The formulas, with whatever else tells the models apart."""
+    settings = [model.settings for model in models]
+    keys = dict.fromkeys(key for own in settings for key in own)
+    is_mixed = len({model.backend for model in models}) > 1
+    names = []
+    for model, own in zip(models, settings, strict=True):
+        kin = [
+            s for other, s in zip(models, settings, strict=True) if other.backend == model.backend
+        ]
+        blueprint = model.sample.blueprint
+        shown = [
+            f"{k} = {own[k]}" for k in keys if k in own and any(s.get(k) != own[k] for s in kin)
+        ]
+        shown += [f"{k} = {v}" for k, v in blueprint.scope.constants.items() if np.isscalar(v)]  # type: ignore[str-bytes-safe]
+        text = ", ".join([" ".join(blueprint.formula.text.split()), *shown])
+        names.append(f"{model.backend}: {text}" if is_mixed else text)
+    return names
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A model with the options of its `fit()`, and that fit if it was `given`."""
+
+    name: str
+    model: Model
+    options: dict[str, Any]
+    given: Fit | None = None
+
+    @classmethod
+    def of(cls, name: str, given: Model | Fit) -> "Contender":
+        """The contender for a model or a fit."""
+        model = given.model if isinstance(given, Fit) else given
+        blueprint = model.sample.blueprint
+        if (response := blueprint.formula.response) is None:
+            raise TypeError(f"`{name}` has no response, so it has no errors to cross-validate.")
+        if any(node.text in blueprint.scope.learned for node in response.walk()):
+            raise DataError(
+                f"The response `{response.text}` is learned from the rows, so each fold would "
+                "predict another quantity. Compute it as a column first."
+            )
+        if isinstance(given, Model):
+            return cls(name, model, {})
+        options = {k: v for k, v in given.options.items() if k not in _COVARIANCE_OPTIONS}
+        return cls(name, model, options, given)
+
+    @property
+    def sample(self) -> Sample:
+        """All the rows."""
+        return self.model.sample
+
+    @cached_property
+    def whole(self) -> ResponseFit:
+        """The fit to all the rows."""
+        fit = self.given or self.model.fit(**self.options)
+        if not isinstance(fit, ResponseFit):
+            raise TypeError(f"`{self.name}` does not predict, so it cannot be cross-validated.")
+        return fit
+
+
+def on_common_rows(contenders: Sequence[Contender]) -> tuple[list[Contender], list[str]]:
+    """The contenders on the rows that all of them can use, and a note if any had more."""
+    seen = [contender.sample.observations for contender in contenders]
+    if all(each.frame.index.equals(seen[0].frame.index) for each in seen):
+        keys = [np.asarray(each.positions) for each in seen]
+    elif all(each.index.is_unique for each in seen):
+        keys = [seen[0].index.get_indexer(each.index) for each in seen]
+    else:
+        raise DataError("The models have different data, whose rows no unique index matches.")
+    notes, aligned = [], list(contenders)
+    if not all(np.array_equal(own, keys[0]) for own in keys):
+        common = reduce(np.intersect1d, keys)
+        if not len(common):
+            raise DataError("The models have no rows in common. Give them all the same data.")
+        for place, (contender, own) in enumerate(zip(contenders, keys, strict=True)):
+            if not np.array_equal(own, common):
+                rows = np.intersect1d(own, common, return_indices=True)[1]
+                model = contender.model.on(contender.sample.on_rows(rows))
+                aligned[place] = replace(contender, model=model, given=None)
+        if len(common) < max(map(len, keys)):
+            notes.append(f"Every model is held to the {counted(len(common), 'row')} that all have.")
+    first = aligned[0]
+    for other in aligned[1:]:
+        responses = (each.sample.observations.rows.response for each in (first, other))
+        if not np.array_equal(*responses):  # type: ignore[call-arg]
+            raise DataError(
+                f"`{first.name}` and `{other.name}` have different response values, so their "
+                "errors cannot be compared. Give them the same response and the same data."
+            )
+    return aligned, notes

@@ -1,0 +1,132 @@
+"""Each row's prediction by a model that was fitted without it."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.validation.contenders import Contender
+from formulae.analysis.validation.splits import Splits
+from formulae.backends.base import ResponseFit
+from formulae.backends.linear import LinearFit, LinearModel
+from formulae.design.blueprint import Blueprint
+from formulae.errors import ExtrapolationWarning, ModelWarning
+from formulae.formula.syntax import Node, called_name
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.sandwich import leverage
+
+_SAFE_LEVERAGE = 1 - 1e-5  # nearer to 1, dividing by what is left would cost digits
+_AFFINE = ("center", "scale", "standardize", "poly")
+
+
+@dataclass(frozen=True, eq=False)
+class Incidents:
+    """What the folds met: levels that training rows lacked, and each model's warnings."""
+
+    lacking: dict[str, None] = field(default_factory=dict)
+    warned: dict[str, Counter[str]] = field(default_factory=dict)
+
+
+def held_out_predictions(
+    contender: Contender,
+    splits: Splits,
+    labels: IntArray,
+    classes: tuple[Any, ...] | None,
+    incidents: Incidents,
+    tick: Callable[[], None],
+) -> Array:
+    """A prediction for each row, or with `classes` a row of probabilities; NaN if it has none."""
+    found = np.full((len(labels), len(classes)) if classes else len(labels), np.nan)
+    folds = np.arange(splits.count)
+    if splits.leaves_one_out and (shortcut := _from_leverages(contender.whole)) is not None:
+        found, folds = shortcut, labels[np.isnan(shortcut)]
+    for fold in folds:
+        inside = labels == fold
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ModelWarning)
+            warnings.simplefilter("ignore", ExtrapolationWarning)
+            try:
+                model = contender.model.on(contender.sample.on_rows(np.flatnonzero(~inside)))
+                fit: Any = model.fit(**contender.options)
+                found[inside] = predictions(fit, contender, np.flatnonzero(inside), classes)
+            except ValueError as error:
+                error.add_note(f"This was `{contender.name}` without fold {fold + 1}.")
+                raise
+        if messages := dict.fromkeys(str(each.message) for each in caught):
+            incidents.warned.setdefault(contender.name, Counter()).update(list(messages))
+        incidents.lacking.update(dict.fromkeys(_lacking(contender.sample.blueprint, fit.blueprint)))
+        tick()
+    return found
+
+
+def predictions(
+    fit: ResponseFit, contender: Contender, rows: IntArray, classes: tuple[Any, ...] | None
+) -> Array:
+    """A fit's predictions for some of a contender's rows; NaN on a class that it does not know."""
+    found = fit.predict(contender.sample.held_out(rows), unseen="nan")
+    values: Array = found.to_numpy(float)
+    if classes is None:
+        return values
+    known = pd.Index(contender.whole.classes).get_indexer(pd.Index(fit.classes))  # type: ignore[attr-defined]
+    probabilities = np.zeros((len(rows), len(classes)))
+    probabilities[:, known] = values if values.ndim == 2 else np.column_stack((1 - values, values))
+    if len(known) < len(classes):
+        probabilities[~np.isin(contender.sample.observations.rows.response[rows], known)] = np.nan
+    return probabilities
+
+
+def _lacking(whole: Blueprint, trained: Blueprint) -> list[str]:
+    """The levels that all the rows have and the training rows do not."""
+    pairs = [(whole.response, trained.response)]
+    pairs += [(own, trained.variables.get(label)) for label, own in whole.variables.items()]
+    return [
+        f"{own.label} = {level}"
+        for own, other in pairs
+        if own and other and len(own.levels or ()) > len(other.levels or ())
+        for level in pd.Index(own.levels or ()).difference(pd.Index(other.levels or ()), sort=False)
+    ]
+
+
+def _from_leverages(fit: ResponseFit) -> Array | None:
+    """Exact leave-one-out predictions without refitting, where the model allows them.
+
+    They are NaN on rows that have to be refitted all the same.
+    """
+    is_plain = isinstance(fit, LinearFit) and type(fit.model) is LinearModel
+    if not (is_plain and isinstance(fit, LinearFit) and _has_fixed_span(fit.blueprint)):
+        return None
+    rows = fit.sample.observations.rows
+    hat = leverage(rows, fit.solution.root.inverse)
+    resid = rows.response - rows.linear_predictor(fit.solution.coef)
+    return rows.response - resid / np.where(hat < _SAFE_LEVERAGE, 1 - hat, np.nan)
+
+
+def _has_fixed_span(blueprint: Blueprint) -> bool:
+    """Whether learning from other rows would give the same model.
+
+    Knots would move. Centres and orthogonal polynomials would too, but only within the span of
+    the terms, so long as each comes with its margin.
+    """
+    formula, learned = blueprint.formula, blueprint.scope.learned
+    present = {term.key for term in formula.terms} | ({frozenset()} if formula.intercept else set())
+    harmless = set[str]()
+
+    def lessons(node: Node) -> list[str]:
+        return [part.text for part in node.walk() if part.text in learned]
+
+    for node in formula.variables:
+        margins = (term.key - {node.text} for term in formula.terms if node.text in term.key)
+        if not lessons(node):
+            continue
+        is_affine = called_name(node) in _AFFINE and lessons(node) == [node.text]
+        if not (is_affine and present.issuperset(margins)):
+            return False
+        harmless.add(node.text)
+    elsewhere = any(map(lessons, formula.offsets)) or any(
+        x in (blueprint.weights or "") for x in learned
+    )
+    return harmless.issuperset(learned) and not elsewhere and not blueprint.scope.row_bound

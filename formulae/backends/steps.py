@@ -1,0 +1,44 @@
+"""The path by which a stepwise search came to a fit."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from formulae.report import Report, Table, frame_table
+
+OPTIMISM = (
+    "The terms were chosen on these same rows, so the p-values are optimistic and the intervals "
+    "too narrow."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Steps:
+    """Each move of a search, after a first row for its start.
+
+    `columns` pairs the name of each figure with its value after every move.
+    """
+
+    title: str
+    moves: tuple[str, ...]
+    columns: tuple[tuple[str, tuple[float, ...]], ...]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row a move: its `df`, then the model's `df_resid`, misfit and criterion."""
+        return pd.DataFrame(dict(self.columns), index=list(self.moves))
+
+    def table(self) -> Table:
+        """The path as the summary shows it."""
+        frame = self.frame
+        return frame_table(frame, title=self.title, digits=5, p_values={"p_value"})
+
+    def report(self) -> Report:
+        """The path alone, with `to_latex` and its kin."""
+        return Report([self.table()], self.frame.copy)
+
+    def __repr__(self) -> str:
+        return repr(self.report())
+
+    def _repr_html_(self) -> str:
+        return self.report().to_html()

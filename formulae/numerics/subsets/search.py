@@ -1,0 +1,165 @@
+"""Branch and bound over the tree of subsets, after Furnival and Wilson (1974).
+
+A node is abandoned when, for every size, a bound on its descendants' residual sum of squares is no
+better than the best subset known. Before the search, scouts go down the tree with a random sample
+of each level. They find good subsets to prune by, and estimate the size of the tree as Knuth
+(1975) does, so that a hopeless search is refused at the start.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.submodels import Regression
+from formulae.numerics.subsets.bounds import least_losses
+from formulae.numerics.subsets.tree import Nodes, Tree
+
+_BATCH_VALUES = 250_000  # in the triangles of one batch of nodes, which then stay in the cache
+_SCOUTS = 64
+_OVERRUN = 3  # how many budgets a search may take when the scouts thought that one would do
+
+
+class TooLongError(Exception):
+    """The search would outlast its budget."""
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The least residual sum of squares found for each size, and the terms `taken` for it."""
+
+    rss: Array
+    taken: BoolArray
+
+    def offer(self, sizes: IntArray, rss: Array, terms: Callable[[int, int], BoolArray]) -> None:
+        """Keep the best of a table of subsets. `terms` gives those of one row and column."""
+        fits = sizes < len(self.rss)
+        # Of subsets that differ only by rounding, the first found stands.
+        better = np.argwhere(fits & (rss < self.rss[sizes * fits] * (1 - 1e-12)))
+        better = better[np.argsort(rss[tuple(better.T)], kind="stable")]
+        firsts = np.unique(sizes[tuple(better.T)], return_index=True)[1]
+        for row, column in better[firsts]:
+            size = sizes[row, column]
+            self.rss[size], self.taken[size] = rss[row, column], terms(row, column)
+
+
+def search(
+    regression: Regression,
+    groups: Sequence[IntArray],
+    needs: BoolArray,
+    largest: int,
+    budget: float,
+    tick: Callable[[], None],
+) -> Records:
+    """The best subset of each size up to `largest`; an infinite `rss` where there is none.
+
+    Each term has a group of columns, and `needs[a, b]` says that term a comes only with term b.
+    `budget` is in nominal seconds, which are counted from the work and not read from a clock.
+    """
+    tree = Tree.of(regression, groups, needs)
+    records = Records(np.full(largest + 1, np.inf), np.zeros((largest + 1, len(tree.order)), bool))
+    rng = np.random.default_rng(0)
+    # The first scouts have poor records to prune by, and may overstate the work.
+    if not any(_scout(tree, records, rng, budget) for _ in range(3)):
+        raise TooLongError
+    pending, spent = [tree.root()], 0.0
+    while pending:
+        nodes = pending.pop()
+        spent += _cost(nodes)
+        if spent > _OVERRUN * budget:
+            raise TooLongError
+        if len(nodes := _promising(tree, nodes, records)):
+            nodes = tree.children(nodes, largest)
+            step = max(1, _BATCH_VALUES // nodes.triangles[0].size)
+            pending += [nodes[at : at + step] for at in reversed(range(0, len(nodes), step))]
+        tick()
+    return Records(records.rss, records.taken[:, np.argsort(tree.order)])
+
+
+def _cost(nodes: Nodes) -> float:
+    """The nominal seconds that it takes to bound and branch some nodes."""
+    _, height, width = nodes.triangles.shape
+    return len(nodes) * (1e-6 + height * width * (1.5e-8 + 4e-11 * height))
+
+
+def _scout(tree: Tree, records: Records, rng: np.random.Generator, budget: float) -> bool:
+    """Whether the search seems to fit in the budget."""
+    nodes, stands_for, spent = tree.root(), 1.0, 0.0
+    while (spent := spent + stands_for * _cost(nodes)) <= budget:
+        if not len(nodes := _promising(tree, nodes, records)):
+            return True
+        most = min(_SCOUTS, max(4, _BATCH_VALUES // nodes.triangles[0].size))
+        if len(nodes) > most:
+            stands_for *= len(nodes) / most
+            nodes = nodes[rng.choice(len(nodes), most, replace=False)]
+        nodes = tree.children(nodes, len(records.rss) - 1)
+    return False
+
+
+def _promising(tree: Tree, nodes: Nodes, records: Records) -> Nodes:
+    """Record the subsets that some nodes show, and keep the nodes that may hide better ones."""
+    depth, largest = nodes.depth, len(records.rss) - 1
+    width = nodes.triangles.shape[2] - 1
+    tails = np.zeros((len(nodes), width + 1))  # the RSS after 0, 1, 2 ... more columns
+    squares = nodes.triangles[:, ::-1, -1] ** 2
+    tails[:, : squares.shape[1]] = np.cumsum(squares, axis=1)[:, ::-1]
+    np.maximum(tails, tree.regression.noise, out=tails)
+    _offer_runs(tree, nodes, tails, records)
+    if depth == len(tree.order):
+        return nodes[:0]
+
+    widths, is_needed = tree.widths[depth:], tree.needs[:, depth:].any(axis=0)
+    is_open = np.ones(len(nodes), bool)
+    if np.all((tree.least[depth:] >= np.maximum(widths, 1)) | ((widths <= 1) & ~is_needed)):
+        # No term comes cheap, so a node with room for one column has only those subsets left.
+        _offer_singles(tree, nodes[nodes.sizes == largest - 1], records)
+        is_open = nodes.sizes < largest - 1
+
+    added = np.flatnonzero(tree.reachable[depth])[1:]
+    to_beat = np.append(records.rss, 0)[np.minimum(nodes.sizes[:, None] + added, largest + 1)]
+    room = to_beat * (1 - 1e-12) - tails[:, -1:]
+    is_open &= (room > 0).any(axis=1)
+    nodes, room = nodes[is_open], room[is_open]
+    if width and len(nodes):
+        losses = least_losses(nodes.triangles, np.repeat(nodes.barred[:, depth:], widths, axis=1))
+        if np.any(tree.least[depth:] < widths):  # a subset may have more columns than rank
+            losses = np.minimum.accumulate(losses, axis=1)
+        return nodes[(losses[:, width - added] < room).any(axis=1)]
+    return nodes
+
+
+def _offer_runs(tree: Tree, nodes: Nodes, tails: Array, records: Records) -> None:
+    """Offer each node's own terms with the next 0, 1, 2 ... terms, whose fits its triangle has."""
+    depth = nodes.depth
+    stops = nodes.barred[:, depth:] | (tree.least < tree.widths)[depth:]
+    added = tree.starts[depth:] - tree.starts[depth]
+    rss = tails[:, added]
+    rss[:, 1:][np.logical_or.accumulate(stops, axis=1)] = np.inf
+    levels = np.arange(len(tree.order)) - depth
+
+    def terms(node: int, count: int) -> BoolArray:
+        return nodes.taken[node] | ((levels >= 0) & (levels < count))  # type: ignore[no-any-return]
+
+    records.offer(nodes.sizes[:, None] + added, rss, terms)
+
+
+def _offer_singles(tree: Tree, nodes: Nodes, records: Records) -> None:
+    """Offer each node's own terms with each one-column term that it could take now."""
+    if not len(nodes):
+        return
+    depth = nodes.depth
+    levels = depth + np.flatnonzero((tree.widths == 1)[depth:] & ~tree.needs[depth:, depth:].any(1))
+    columns = nodes.triangles[:, :, tree.starts[levels] - tree.starts[depth]]
+    response = nodes.triangles[:, :, -1]
+    squares = np.einsum("nij,nij->nj", columns, columns)
+    usable = (squares > tree.regression.floors[tree.starts[levels]] ** 2) & ~nodes.barred[:, levels]
+    slopes = np.einsum("nij,ni->nj", columns, response) / np.where(usable, squares, 1)
+    resid = response[:, :, None] - columns * slopes[:, None]
+    rss = np.maximum(np.einsum("nij,nij->nj", resid, resid), tree.regression.noise)
+
+    def terms(node: int, choice: int) -> BoolArray:
+        return nodes.taken[node] | (np.arange(len(tree.order)) == levels[choice])  # type: ignore[no-any-return]
+
+    sizes = np.broadcast_to(nodes.sizes[:, None] + 1, rss.shape)
+    records.offer(sizes, np.where(usable, rss, np.inf), terms)

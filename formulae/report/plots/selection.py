@@ -1,0 +1,85 @@
+"""Plots for choosing a model: criteria against size, and training against held-out error."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from formulae.report.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_NUMBER = re.compile(r"((?<![\w.])\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
+_LONGEST_NAME = 44
+
+
+def plot_criterion(
+    sizes: Sequence[int], values: ArrayLike, best: int, name: str, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw a criterion for each size, and ring the size that is `best`."""
+    ax, heights = canvas.axes(ax), np.asarray(values, float)
+    ax.plot(sizes, heights, color=canvas.BLUE, marker="o", markersize=4)
+    _ring(ax, best, heights[list(sizes).index(best)])
+    ax.locator_params(axis="x", integer=True)
+    return canvas.label(ax, "Coefficients besides the intercept", name, f"{name}: best at {best}")
+
+
+def plot_criteria(sizes: Sequence[int], criteria: Mapping[str, tuple[ArrayLike, int]]) -> "Figure":
+    """Draw a panel for each criterion, given its values and its best size."""
+    figure, panels = canvas.panels(len(criteria))
+    for ax, (name, (values, best)) in zip(panels, criteria.items(), strict=True):
+        plot_criterion(sizes, values, best, name, ax)
+    return figure
+
+
+def plot_errors(
+    names: Sequence[str],
+    training: ArrayLike,
+    held_out: ArrayLike,
+    se: ArrayLike,
+    *,
+    name: str,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw each model's errors: as curves if the models differ in one number, else as rows."""
+    places, errors = np.arange(len(names)), np.asarray(held_out, float)
+    best, series = int(errors.argmin()), _series(names)
+    if series is not None:
+        ax = canvas.axes(ax)
+        (trained,) = ax.plot(places, training, color=canvas.GREY, marker="s", markersize=4)
+        tested = ax.errorbar(places, errors, se, color=canvas.BLUE, marker="o", capsize=3)
+        _ring(ax, best, errors[best])
+        canvas.name_ticks(ax.xaxis, series[1])
+        canvas.label(ax, series[0], name)
+    else:
+        ax = canvas.axes(ax, (7.5, 1.6 + 0.4 * len(names)))
+        (trained,) = ax.plot(training, places, "s", color=canvas.GREY, markersize=4)
+        tested = ax.errorbar(errors, places, xerr=se, fmt="o", color=canvas.BLUE, capsize=3)
+        _ring(ax, errors[best], best)
+        ax.set_yticks(
+            places, [canvas.literal(canvas.clipped(each, _LONGEST_NAME)) for each in names]
+        )
+        ax.set_ylim(len(names) - 0.5, -1.3)
+        canvas.label(ax, name, "")
+    canvas.legend(ax, [trained, tested], ["Training", "Held out, ± 1 SE"])
+    return ax
+
+
+def _ring(ax: "Axes", x: float, y: float) -> None:
+    ax.plot(x, y, "o", markersize=12, color=canvas.VERMILION, markerfacecolor="none")
+
+
+def _series(names: Sequence[str]) -> tuple[str, list[str]] | None:
+    """For names that differ in just one number: their pattern, and each one's number."""
+    parts = [_NUMBER.split(name) for name in names]
+    if len({len(own) for own in parts}) > 1:
+        return None
+    varying = [place for place, same in enumerate(zip(*parts, strict=True)) if len(set(same)) > 1]
+    if len(varying) != 1 or varying[0] % 2 == 0:
+        return None
+    (place,) = varying
+    return "".join([*parts[0][:place], "□", *parts[0][place + 1 :]]), [own[place] for own in parts]
