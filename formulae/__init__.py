@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING
 
 from formulae import datasets
 from formulae.analysis.anova import anova
+from formulae.analysis.bootstrap import bootstrap
+from formulae.analysis.checks.collinearity import correlations, vif
+from formulae.analysis.checks.diagnose import diagnose
+from formulae.analysis.checks.outliers import outliers
+from formulae.analysis.checks.residuals import breusch_pagan, durbin_watson, normality, reset
 from formulae.analysis.comparison import compare
+from formulae.analysis.means.emmeans import emmeans
 from formulae.analysis.regression_table import regression_table
 from formulae.analysis.selection.single_terms import add1, drop1
 from formulae.analysis.selection.stepwise import step
@@ -33,6 +39,7 @@ from formulae.backends.local.kernel_smooth import kernel_smooth
 from formulae.backends.local.loess import loess
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.registry import fit, register_backend
+from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.design.functions import register_transform
 from formulae.design.matrix import design_matrix
 from formulae.errors import (
@@ -59,12 +66,19 @@ __all__ = [
     "bayes_ols",
     "best_subsets",
     "boosting",
+    "bootstrap",
+    "breusch_pagan",
     "compare",
+    "correlations",
     "cross_validate",
     "datasets",
     "design_matrix",
+    "diagnose",
     "drop1",
+    "durbin_watson",
+    "elastic_net",
     "elbow",
+    "emmeans",
     "fit",
     "forest",
     "glm",
@@ -73,19 +87,25 @@ __all__ = [
     "kernel_smooth",
     "kmeans",
     "knn",
+    "lasso",
     "loess",
     "logit",
     "neural_net",
     "nls",
+    "normality",
     "ols",
+    "outliers",
     "poisson",
     "probit",
     "register_backend",
     "register_transform",
     "regression_table",
+    "reset",
+    "ridge",
     "step",
     "svm",
     "tree",
+    "vif",
     "wls",
 ]
 

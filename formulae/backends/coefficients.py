@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.backends import constraints
 from formulae.backends.base import ResponseFit
 from formulae.design.layout import INTERCEPT
 from formulae.design.notes import coding_notes
@@ -17,7 +18,8 @@ from formulae.errors import listing
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.distributions import t_critical, t_p_value
 from formulae.numerics.rows import Rows
-from formulae.report import Table, coefficient_table
+from formulae.report import Report, Table, coefficient_table
+from formulae.report.hypothesis import HypothesisTest
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,13 @@ class Estimates:
         values = self.linear_predictor(rows)
         se = self.scale * np.sqrt(rows.design.squared_norms(self.root))
         return values, np.where(np.isnan(values), np.nan, se)
+
+    def combine(self, matrix: Array) -> tuple[Array, Array]:
+        """`matrix @ coef` and a root of its covariance, which is NaN where a part of it is."""
+        unknown = self.kept & np.isnan(self.se)
+        root = self.scale * (matrix @ np.where(unknown[:, None], 0, self.root))
+        root[matrix[:, unknown].any(axis=1)] = np.nan
+        return matrix @ self.coef, root
 
     def table(self, title: str = "Coefficients:") -> Table:
         """R's table of coefficients."""
@@ -132,6 +141,47 @@ class CoefficientFit(ResponseFit):
         columns = {"estimate": own.values, "se": own.se, "statistic": own.statistic}
         ends = {str(name): end.to_numpy() for name, end in self.conf_int(alpha).items()}
         return pd.DataFrame({**columns, "p_value": own.p_value, **ends}, index=self._names)
+
+    def t_test(self, hypotheses: Any, alpha: float = 0.05) -> Report:
+        """Test linear hypotheses about the coefficients one by one, with this fit's covariance.
+
+        Parameters
+        ----------
+        hypotheses : str, list of str, dict, matrix, or tuple of a matrix and constants
+            Equations in the coefficients' names, such as ``"wt = hp, C(cyl)[T.6] = -2"``.
+            Without ``=``, the right side is zero.
+        alpha : float
+            The chance that each interval misses.
+
+        Returns
+        -------
+        Report
+            Its `frame` has the columns of `tidy`. The `estimate` is that of the left side, once
+            all the coefficients have been moved there.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.ols("mpg ~ wt + hp", fm.datasets.load("mtcars")).fit()
+        >>> fit.t_test("wt = hp").frame[["estimate", "se", "statistic"]].round(3)
+                     estimate     se  statistic
+        wt - hp = 0    -3.846  0.639     -6.022
+        """
+        return constraints.t_test(self.estimates, hypotheses, alpha)
+
+    def f_test(self, hypotheses: Any) -> HypothesisTest:
+        """Test that linear hypotheses, written as for `t_test`, all hold. car's `linearHypothesis`.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.ols("mpg ~ wt + hp", fm.datasets.load("mtcars")).fit()
+        >>> fit.f_test("wt = 0, hp = 0")
+        Linear hypothesis test
+        wt = 0 and hp = 0
+        F = 69.211 on 2 and 29 DF, p-value = 9.109e-12
+        """
+        return constraints.f_test(self.estimates, hypotheses)
 
     @property
     def rank(self) -> int:

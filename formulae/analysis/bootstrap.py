@@ -1,0 +1,264 @@
+"""`bootstrap`: standard errors and intervals from refitting to resampled rows."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.working import Working, covariance_of, require_fit
+from formulae.backends.base import Fit
+from formulae.backends.coefficients import CoefficientFit
+from formulae.backends.likelihood.fit import GLMFit
+from formulae.backends.linear import LinearFit
+from formulae.design.transforms import whole_number
+from formulae.errors import DataError, ModelWarning, check_choice, check_share, listing, warn
+from formulae.numerics import resampling
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.least_squares import Solution
+from formulae.numerics.rows import Rows
+from formulae.report import Report, progress_bar
+from formulae.report.estimates import estimate_blocks
+
+Method: TypeAlias = Literal["bca", "percentile"]
+
+_MOST_JACKKNIFED = 200  # more units than this are left out in as many random groups
+_BATCH_COUNTS = 64_000_000
+_NARROW = 32  # coefficients, up to which resamples are fitted together on any number of rows
+
+
+def bootstrap(
+    fit: Fit,
+    draws: int = 999,
+    *,
+    method: Method = "bca",
+    alpha: float = 0.05,
+    statistic: Callable[[Any], Any] | None = None,
+    groups: Any = None,
+    seed: int | None = 0,
+    progress: bool = True,
+) -> "Bootstrap":
+    """Refit a model to rows drawn with replacement, each with its weight and offset.
+
+    Levels, knots and centres stay those of the fit, so that a coefficient keeps its meaning.
+
+    Parameters
+    ----------
+    fit
+    draws : int
+        The number of resamples.
+    method : {"bca", "percentile"}
+        The interval. BCa corrects the percentiles for bias and skew.
+    alpha : float
+        The chance that an interval misses.
+    statistic : callable, optional
+        Takes a fit and returns a number, an array, a dict or a Series. By default, its `params`.
+    groups : str, array or Series, optional
+        Draw whole groups of rows. By default, those of a fit with clustered errors.
+    seed : int or None
+    progress : bool
+
+    Returns
+    -------
+    Bootstrap
+        Its `frame` has `estimate`, `bias`, `se`, `lower` and `upper`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> result = fm.bootstrap(fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit())
+    >>> result.draws.shape, round(float(result.frame.loc["wt", "se"]), 1)
+    ((999, 2), 0.7)
+    """
+    require_fit("bootstrap", fit, Fit, "a fit")
+    check_choice("method", method, ("bca", "percentile"))
+    check_share("alpha", alpha)
+    draws = whole_number("draws=", draws, 2, 1_000_000)
+    if statistic is None and not hasattr(fit, "params"):
+        raise TypeError(
+            f"`{fit.model.backend}` has no coefficients. Say what to measure with statistic=."
+        )
+    if isinstance(fit, GLMFit):
+        Working.of(fit, "bootstrap").settled()
+    codes, units = _units(fit, groups)
+    refitter, rng = _Refitter(fit, statistic), np.random.default_rng(seed)
+    estimate, folds = refitter.estimate, min(units, _MOST_JACKKNIFED)
+    batch = max(1, min(1000, _BATCH_COUNTS // max(fit.nobs, 32 * len(estimate) ** 2)))
+
+    with progress_bar("Bootstrapping", draws + folds, enabled=progress) as tick:
+
+        def refit(total: int, count: Callable[[IntArray], IntArray]) -> Array:
+            by_unit = map(count, np.split(np.arange(total), range(batch, total, batch)))
+            by_row = (x if codes is None else x.take(codes, axis=1) for x in by_unit)
+            return np.vstack([refitter.values(counts, tick) for counts in by_row])
+
+        values = refit(draws, lambda own: resampling.drawn_counts(rng, len(own), units))
+        troubled, fold = refitter.troubles.copy(), rng.permutation(units) % folds
+        left_out = refit(folds, lambda own: (fold != own[:, None]).view(np.uint8))
+
+    drawn = "rows" if codes is None else f"{units:,} groups of rows"
+    notes = [f"From {draws:,} resamples of the {drawn}."]
+    table = pd.DataFrame(values, columns=estimate.index)
+    cautions = _cautions(estimate, table, troubled)
+    return Bootstrap(
+        estimate, table, resampling.acceleration(left_out), method, alpha, notes, cautions
+    )
+
+
+class Bootstrap(Report):
+    """A bootstrap's table. `draws` has a row for each resample, with NaN for what it lacks."""
+
+    def __init__(
+        self,
+        estimate: "pd.Series[float]",
+        draws: pd.DataFrame,
+        acceleration: Array,
+        method: Method,
+        alpha: float,
+        notes: list[str],
+        cautions: list[str],
+    ) -> None:
+        self.draws, self._estimate, self._acceleration = draws, estimate, acceleration
+        self._method = method
+        ends, unreached = self._intervals(alpha, method)
+        spread = {"estimate": estimate, "bias": draws.mean() - estimate, "se": draws.std()}
+        frame = pd.DataFrame({**spread, "lower": ends[:, 0], "upper": ends[:, 1]})
+        kind = "BCa" if method == "bca" else method
+        notes = [*notes, f"Intervals are {100 * (1 - alpha):.6g}% {kind} intervals."]
+        for caution in (*cautions, *unreached):
+            warn(caution)
+        blocks = estimate_blocks(frame, "Bootstrap:", [*notes, *cautions, *unreached])
+        super().__init__(blocks, frame.copy)
+
+    def conf_int(self, alpha: float = 0.05, method: Method | None = None) -> pd.DataFrame:
+        """The `lower` and `upper` ends of other intervals from the same resamples."""
+        check_choice("method", method, (None, "bca", "percentile"))
+        check_share("alpha", alpha)
+        ends, unreached = self._intervals(alpha, method or self._method)
+        for caution in unreached:
+            warn(caution)
+        return pd.DataFrame(ends, self._estimate.index, ["lower", "upper"])
+
+    def _intervals(self, alpha: float, method: Method) -> tuple[Array, list[str]]:
+        columns = zip(self.draws.to_numpy().T, self._estimate, self._acceleration, strict=True)
+        found = [
+            resampling.interval(x, t, alpha, a if method == "bca" else None) for x, t, a in columns
+        ]
+        short = self._estimate.index[[not reached for _, reached in found]]
+        caution = f"The interval of {listing(short)} ends at the most extreme draw. Raise draws=."
+        return np.array([ends for ends, _ in found]), [caution] if len(short) else []
+
+
+def _units(fit: Fit, groups: Any) -> tuple[IntArray | None, int]:
+    """Each row's group, if whole groups are drawn, and the number of units to draw from."""
+    covariance, codes, count = covariance_of(fit), None, fit.sample.observations.rows.n_rows
+    if (groups := covariance.groups if groups is None else groups) is not None:
+        rows, count = fit.sample.grouped(groups)
+        assert isinstance(rows, Rows)
+        codes = rows.groups
+    elif covariance.cov_type == "HAC":
+        raise ValueError(
+            "Drawing single rows would break the dependence that HAC errors allow for. "
+            "Draw stretches of time with groups=."
+        )
+    if count < 2:
+        raise DataError("The bootstrap needs at least two rows or groups to draw from.")
+    return codes, count
+
+
+def _cautions(estimate: "pd.Series[float]", draws: pd.DataFrame, troubles: list[str]) -> list[str]:
+    lacking = draws.isna().sum()[estimate.notna()]
+    cautions = []
+    if len(lacking := lacking[lacking > 0]):
+        cautions.append(
+            f"Up to {lacking.max():,} resamples could not estimate {listing(lacking.index)}, as "
+            "when a rare level is not drawn. The figures come from the others."
+        )
+    if troubles:
+        cautions.append(
+            f"{len(troubles):,} resamples were hard to fit, which can inflate the bias and the "
+            f"standard errors. The first said: {troubles[0]}"
+        )
+    return cautions
+
+
+@dataclass(frozen=True, eq=False)
+class _Refitter:
+    """Fits a model to resamples, and keeps what those that went badly said in `troubles`."""
+
+    fit: Fit
+    statistic: Callable[[Any], Any] | None
+    troubles: list[str] = field(default_factory=list)
+
+    def measured(self, fit: Any) -> "pd.Series[float]":
+        """The statistic of a fit."""
+        found = fit.params if self.statistic is None else self.statistic(fit)
+        if isinstance(found, pd.DataFrame):
+            found = found.unstack()
+        return pd.Series(
+            found, None if np.ndim(found) or isinstance(found, dict) else ["statistic"], float
+        )
+
+    @cached_property
+    def estimate(self) -> "pd.Series[float]":
+        """The statistic of the fit itself."""
+        return self.measured(self.fit)
+
+    @cached_property
+    def working(self) -> Working | None:
+        """The fit's regression, if its resamples can be fitted together."""
+        fit = self.fit
+        if self.statistic is not None or type(fit) not in (LinearFit, GLMFit):
+            return None
+        working = Working.of(fit, "bootstrap")
+        rank = working.root.rank
+        is_narrow = 0 < rank <= _NARROW or 0 < fit.nobs * rank**2 < 20_000_000
+        return working if is_narrow and not working.is_penalised else None
+
+    def values(self, counts: IntArray, tick: Callable[[], None]) -> Array:
+        """The statistic of each resample."""
+        values = np.full((len(counts), len(self.estimate)), np.nan)
+        if (working := self.working) is not None:
+            own = working.fit.estimates
+            scale = np.sqrt(working.fit.solution.rss / working.fit.nobs)
+            values = resampling.refit_all(
+                working.observed, working.family, own.coef, working.root.inverse, scale, counts
+            )
+        for j, is_unknown in enumerate(np.isnan(values[:, 0]).tolist()):
+            if is_unknown:
+                values[j] = self._alone(counts[j])
+            tick()
+        values[:, self.estimate.isna()] = np.nan
+        return values
+
+    def _alone(self, counts: IntArray) -> Array | float:
+        fit, sample = self.fit, self.fit.sample
+        kept = sample.observations.positions.repeat(counts)
+        robust = covariance_of(fit).options if self.statistic is None else {}
+        options = {name: value for name, value in fit.options.items() if name not in robust}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ModelWarning)
+            try:
+                refit = fit.model.on(replace(sample, kept=kept, nobs=len(kept))).fit(**options)
+                found = self.measured(refit)
+            except DataError as error:
+                self.troubles.append(str(error))
+                return np.nan
+        self.troubles.extend(str(warning.message) for warning in caught[:1])
+        values: Array = np.asarray(found.reindex(self.estimate.index), float)
+        if self.statistic is None and isinstance(refit, CoefficientFit):
+            return np.where(self._has_moved(refit), np.nan, values)
+        return values
+
+    def _has_moved(self, refit: CoefficientFit) -> Any:
+        """The coefficients whose meaning a lost column changes, as a lost baseline does."""
+        fit, solution = self.fit, getattr(refit, "solution", None)
+        assert isinstance(fit, CoefficientFit)
+        lost = fit.estimates.kept & ~refit.estimates.kept
+        if not lost.any() or not isinstance(solution, Solution):
+            return lost.any()
+        shares = np.abs(solution.root.inverse @ solution.root.matrix[:, lost])
+        return (shares * solution.norms[:, None] > 1e-8 * solution.norms[lost]).any(axis=1)

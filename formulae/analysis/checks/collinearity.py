@@ -1,0 +1,180 @@
+"""How much predictors overlap: variance inflation, and slopes before and after adjustment."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.working import Working
+from formulae.backends import registry
+from formulae.backends.base import Fit, Model
+from formulae.backends.coefficients import CoefficientFit
+from formulae.backends.linear import LinearFit
+from formulae.errors import DataError, FormulaError, listing
+from formulae.formula.terms import Term
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.glm.firth import firth
+from formulae.numerics.glm.irls import irls
+from formulae.numerics.least_squares import Solution, least_squares
+from formulae.numerics.triangular import ALIASED, Root, norms, triangularise
+from formulae.report import Report
+from formulae.report.estimates import estimate_blocks
+
+
+def vif(fit: CoefficientFit) -> Report:
+    """Variance inflation factors, generalised to terms of several columns. car's `vif`.
+
+    They describe the (weighted) design, so a robust covariance does not change them.
+
+    Returns
+    -------
+    Report
+        Its `frame` has each term's `vif` (Fox and Monette's GVIF), its `df`, and `se_factor`,
+        which is `vif ** (1 / (2 * df))`: how many times wider the other terms make its intervals.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ wt + hp + C(cyl)", fm.datasets.load("mtcars")).fit()
+    >>> fm.vif(fit).frame.round(3)
+              vif  df  se_factor
+    wt      2.581   1      1.607
+    hp      3.496   1      1.870
+    C(cyl)  5.106   2      1.503
+    """
+    working = Working.of(fit, "vif").settled()
+    frame, notes = inflation(working), []
+    if working.constant is None:
+        notes.append(
+            "The model has no constant, so these also count the columns' means as overlap."
+        )
+    if any(len(term.key) > 1 for term in fit.blueprint.formula.terms):
+        notes.append("An interaction overlaps with its parts by construction; center() lessens it.")
+    return Report(estimate_blocks(frame, "Variance inflation factors:", notes), frame.copy)
+
+
+def inflation(working: Working) -> pd.DataFrame:
+    """The table of `vif`: each term's generalised variance, over what it would be alone."""
+    fit, root = working.fit, working.root
+    if aliased := fit.estimates.aliased:
+        raise DataError(
+            f"The variance inflation is infinite, since the model has aliased columns: "
+            f"{listing(aliased)}. Drop the terms that repeat others."
+        )
+    centred, inverse, ones, spare = root.matrix, root.inverse, working.constant, -1
+    if ones is not None:
+        # One of the columns that add up to the constant stands for it, as an intercept would.
+        shares = inverse @ ones
+        spare = int((np.abs(shares) > 1e-6 * np.abs(ones).max() / norms(centred)).argmax())
+        if not fit.blueprint.formula.intercept:
+            inverse = inverse - np.outer(shares / shares[spare], inverse[spare])
+        centred = centred - np.outer(ones, ones @ centred / (ones @ ones))
+    terms = {x: own[own != spare] for x, own in fit.blueprint.layout.columns.items()}
+    if not (terms := {label: own for label, own in terms.items() if len(own)}):
+        raise DataError("The model has no terms, so none can be inflated.")
+    df = np.array([len(own) for own in terms.values()])
+    logs = np.array(
+        [_log_volume(centred[:, x]) + _log_volume(inverse[x].T) for x in terms.values()]
+    )
+    with np.errstate(over="ignore"):
+        columns = {"vif": np.exp(2 * logs), "df": df, "se_factor": np.exp(logs / df)}
+    return pd.DataFrame(columns, index=list(terms))
+
+
+def _log_volume(columns: Array) -> float:
+    sides = norms(columns) if columns.shape[1] == 1 else np.diag(np.linalg.qr(columns, mode="r"))
+    return float(np.log(np.abs(sides)).sum())
+
+
+def correlations(formula: str | CoefficientFit, data: Any = None, **options: Any) -> Report:
+    """Set each predictor's own slope beside its slope adjusted for the others.
+
+    Parameters
+    ----------
+    formula : str, or a least-squares fit or a GLM
+    data : frame or dict of columns
+        Goes with a formula.
+    **options
+        As for `fit`, such as ``weights=`` or ``backend="poisson"``. Any other is a `TypeError`.
+
+    Returns
+    -------
+    Report
+        Its `frame` has a row for each coefficient: the column's `correlation` with the response,
+        its `own_slope` in a model of that term alone (with its parts, for an interaction), its
+        `adjusted_slope` in the whole model with that one's `p_value`, and `sign_change`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> table = fm.correlations("Sepal.Length ~ Sepal.Width + Species", fm.datasets.load("iris"))
+    >>> table.frame[["own_slope", "adjusted_slope", "sign_change"]].round(2)
+                           own_slope  adjusted_slope  sign_change
+    Sepal.Width                -0.22            0.80         True
+    Species[T.versicolor]       0.93            1.46        False
+    Species[T.virginica]        1.58            1.95        False
+    """
+    if isinstance(formula, Fit | Model) and (data is not None or options):
+        raise TypeError("correlations takes a formula with its data, or a fit alone.")
+    given = registry.fit(formula, data, **options) if isinstance(formula, str) else formula
+    working = Working.of(given, "correlations").settled()
+    fit, layout = working.fit, working.fit.blueprint.layout
+    terms = [term for term in fit.blueprint.formula.terms if len(layout.columns[term.label])]
+    if not fit.blueprint.formula.intercept or not terms:
+        raise FormulaError("correlations needs a formula with an intercept and a predictor.")
+    is_plain = isinstance(fit, LinearFit) and not fit.blueprint.formula.offsets
+    linear = fit.solution if is_plain else least_squares(replace(working.observed, offset=None))
+    own = np.concatenate([_own_slopes(working, term) for term in terms])
+    adjusted, se = fit.estimates.values[1:], fit.estimates.se[1:]
+    columns = {
+        "correlation": _with_response(linear),
+        "own_slope": own,
+        "adjusted_slope": adjusted,
+        "p_value": fit.estimates.p_value[1:],
+        # A slope that is zero but for rounding has no sign.
+        "sign_change": (own * adjusted < 0) & ~(np.minimum(abs(own), abs(adjusted)) < 1e-9 * se),
+    }
+    frame, notes = pd.DataFrame(columns, index=list(layout.names[1:])), fit.sample.notes
+    if changed := frame.index[frame["sign_change"]].tolist():
+        notes.append(f"Adjusting for the other predictors changes the sign of {listing(changed)}.")
+    if any(len(term.key) > 1 for term in terms):
+        notes.append("A part of an interaction has its adjusted slope where the others are zero.")
+    if not working.is_linear:
+        notes.append(f"Slopes are on the {working.family.link.name} scale.")
+    title = f"Response: {fit.model.response.label}"
+    return Report(estimate_blocks(frame, title, notes), frame.copy)
+
+
+def _with_response(solution: Solution) -> Array:
+    """The correlation of each column but the intercept with the response."""
+    vectors = np.column_stack((solution.root.matrix, solution.effects))
+    ones = vectors[:, 0] / np.linalg.norm(vectors[:, 0])
+    centred = vectors[:, 1:] - np.outer(ones, ones @ vectors[:, 1:])
+    spreads = norms(centred)
+    spreads[-1] = np.sqrt(spreads[-1] ** 2 + solution.rss)
+    spreads[spreads <= ALIASED * norms(vectors[:, 1:])] = np.nan
+    correlation: Array = centred[:, -1] @ centred[:, :-1] / (spreads[:-1] * spreads[-1])
+    return correlation
+
+
+def _own_slopes(working: Working, term: Term) -> Array:
+    """A term's coefficients in the model of the intercept, its lower-order terms and itself."""
+    blueprint = working.fit.blueprint
+    columns = blueprint.layout.columns
+    others = blueprint.formula.terms if len(term.key) > 1 else ()
+    parts = [columns[other.label] for other in others if other.key < term.key]
+    used: IntArray = np.concatenate([[0], *parts, columns[term.label]])
+    if working.is_linear:
+        vectors = working.root.matrix[:, used]
+        effects = working.fit.solution.effects[:, None]
+        rotated, kept = triangularise(np.hstack((vectors, effects)), ALIASED * norms(vectors))
+        rotated = rotated[: kept.sum()]
+        coef = Root.of(rotated[:, :-1], kept).inverse @ rotated[:, -1]
+    else:
+        rows = working.observed
+        search = firth if working.is_penalised else irls
+        optimum = search(replace(rows, design=rows.design.select(used)), working.family)
+        assert optimum.solution is not None
+        coef, kept = optimum.coef, optimum.solution.root.kept & optimum.converged
+    return np.where(kept, coef, np.nan)[-len(columns[term.label]) :]

@@ -1,0 +1,222 @@
+"""`diagnose`: every check that applies to a fit, in plain words."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
+
+from formulae.analysis.checks import residuals
+from formulae.analysis.checks.collinearity import inflation
+from formulae.analysis.checks.outliers import most_extreme
+from formulae.analysis.working import Working, covariance_of
+from formulae.backends.coefficients import CoefficientFit
+from formulae.design.program import columns_read
+from formulae.errors import DataError, check_share, counted, listing
+from formulae.numerics.distributions import chi2_p_value
+from formulae.report import Block, Column, Notes, Report, Table, format_number, format_p_value
+
+_WIDENING = math.sqrt(5)  # a VIF of 5
+_COOKS = 0.5
+_SLIGHT = 0.005  # a pattern that explains less than this share of what it is sought in
+
+
+class Finding(NamedTuple):
+    """What one check found. `status` is "ok", "slight", "handled", "problem" or "skipped"."""
+
+    status: str
+    statistic: float = math.nan
+    p_value: float = math.nan
+    finding: str = ""
+    advice: str = ""
+
+
+def diagnose(fit: CoefficientFit, alpha: float = 0.05) -> Report:
+    """Run the checks that apply to a least-squares fit or a GLM, and say what to try.
+
+    With many rows a test notices departures too small to matter. These are called "slight", and
+    those that the fit's robust covariance allows for are called "handled".
+
+    Parameters
+    ----------
+    fit
+    alpha : float
+        The level of each test.
+
+    Returns
+    -------
+    Report
+        Its `frame` has a row a check: `status`, `statistic`, `p_value`, `finding` and `advice`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> checks = fm.diagnose(fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()).frame
+    >>> checks.loc["linearity", "finding"]
+    'The residuals curve with the fitted values (RESET).'
+    """
+    check_share("alpha", alpha)
+    checks = _Checks(Working.of(fit, "diagnose").noisy(), alpha)
+    findings = {name: _attempt(check) for name, check in checks.applicable().items()}
+    columns = [
+        Column("Result", [x.status for x in findings.values()], "left"),
+        Column("Statistic", [_cell(x.statistic, format_number) for x in findings.values()]),
+        Column("p-value", [_cell(x.p_value, format_p_value) for x in findings.values()]),
+    ]
+    said = [f"{x.finding} {x.advice}".strip() for x in findings.values() if x.status != "ok"]
+    blocks: list[Block] = [
+        Table(list(findings), columns, f"Checks of {fit.model!r}"),
+        Notes(said or ["These checks found nothing amiss. fit.plot() may show what they miss."]),
+    ]
+    return Report(blocks, lambda: pd.DataFrame(list(findings.values()), index=list(findings)))
+
+
+def _attempt(check: Callable[[], Finding]) -> Finding:
+    try:
+        return check()
+    except DataError as error:
+        return Finding("skipped", finding=str(error))
+
+
+def _cell(value: float, write: Callable[[float], str]) -> str:
+    return "" if math.isnan(value) else write(float(f"{value:.4g}"))
+
+
+@dataclass(frozen=True, eq=False)
+class _Checks:
+    working: Working
+    alpha: float
+
+    def applicable(self) -> dict[str, Callable[[], Finding]]:
+        working, fit = self.working, self.working.fit
+        family, is_gaussian = working.family, working.family.name == "gaussian"
+        # A response of only zeros and ones has the binomial variance, whatever the model.
+        y = working.observed.response
+        is_binary = family.distribution == "binomial" and not y @ (1 - y)
+        checks = {
+            "linearity": (self.linearity, fit.df_model > 0),
+            "constant variance": (self.variance, is_gaussian and fit.df_model > 0),
+            "dispersion": (self.dispersion, working.is_dispersion_known and not is_binary),
+            "independence": (self.independence, True),
+            "normality": (self.normality, is_gaussian),
+            "outliers": (self.outliers, True),
+            "influence": (self.influence, True),
+            "collinearity": (self.collinearity, len(fit.terms) > 1),
+        }
+        return {name: check for name, (check, applies) in checks.items() if applies}
+
+    @cached_property
+    def by_row(self) -> pd.DataFrame:
+        return self.working.fit.augment()
+
+    def judge(
+        self, found: Finding, *, is_slight: bool, handled_by: tuple[str, ...] = ()
+    ) -> Finding:
+        """A possible problem, once its p-value, its size and the covariance are weighed."""
+        if not found.p_value < self.alpha:
+            return Finding("ok", found.statistic, found.p_value)
+        if covariance_of(self.working.fit).cov_type.startswith(handled_by):
+            return found._replace(status="handled", advice="The robust errors allow for this.")
+        if is_slight:
+            return found._replace(status="slight", advice="The departure is small.")
+        return found
+
+    def linearity(self) -> Finding:
+        test = residuals.reset_of(self.working, (2, 3))
+        advice = "Try ns(x, df=4) for a predictor, an interaction, or "
+        advice += "log() of the response." if self.working.is_linear else "another link."
+        text = "The residuals curve with the fitted values (RESET)."
+        is_slight = test.statistic * test.df < _SLIGHT * self.working.fit.df_resid
+        found = Finding("problem", test.statistic, test.p_value, text, advice)
+        return self.judge(found, is_slight=is_slight)
+
+    def variance(self) -> Finding:
+        test = residuals.breusch_pagan_of(self.working, None, studentize=True)
+        text = "The noise varies with the predictors (Breusch-Pagan)."
+        advice = 'Use .fit(cov_type="HC3"), weights=, or log() of the response.'
+        found = Finding("problem", test.statistic, test.p_value, text, advice)
+        is_slight = test.statistic - test.df < _SLIGHT * self.working.fit.nobs
+        return self.judge(found, is_slight=is_slight, handled_by=("H", "cluster"))
+
+    def dispersion(self) -> Finding:
+        pearson, df = self.working.pearson, self.working.fit.df_resid
+        ratio = float(pearson @ pearson) / df
+        text = f"The response varies {ratio:.3g} times as much as the model allows (Pearson)."
+        advice = {
+            "poisson": 'Use fm.negativebinomial, or family="quasipoisson".',
+            "binomial": 'Use family="quasibinomial".',
+            "gaussian": "Check sd=, or give weights= so that the scale is estimated.",
+        }.get(self.working.family.name, 'Look for a missing predictor, or use cov_type="HC1".')
+        found = Finding("problem", ratio, float(chi2_p_value(ratio * df, df)), text, advice)
+        return self.judge(found, is_slight=ratio < 1.1, handled_by=("H", "cluster"))
+
+    def independence(self) -> Finding:
+        test = residuals.durbin_watson_of(self.working, "two-sided", None)
+        correlation = 1 - test.statistic / 2
+        text = f"Successive residuals have a correlation near {correlation:.2f} (Durbin-Watson)."
+        advice = (
+            'If the rows are in time order, use .fit(cov_type="HAC", maxlags=); if they come in '
+            'groups, cov_type="cluster". If their order means nothing, ignore this.'
+        )
+        found = Finding("problem", test.statistic, test.p_value, text, advice)
+        return self.judge(found, is_slight=abs(correlation) < 0.05, handled_by=("HAC", "cluster"))
+
+    def normality(self) -> Finding:
+        test = residuals.normality_of(self.working, None)
+        skewness, kurtosis = residuals.shape(self.working.pearson)
+        if abs(skewness) > abs(kurtosis) / 4:
+            form = f"are skewed to the {'right' if skewness > 0 else 'left'}"
+        else:
+            form = f"have {'heavy' if kurtosis > 0 else 'light'} tails"
+        text = f"The residuals {form}, which harms prediction intervals most."
+        advice = "Try a transform of the response, or fm.bootstrap for the coefficients."
+        found = Finding("problem", test.statistic, test.p_value, text, advice)
+        return self.judge(found, is_slight=abs(skewness) < 0.25 and abs(kurtosis) < 0.5)
+
+    def outliers(self) -> Finding:
+        table = most_extreme(self.working, self.by_row["student_resid"], self.alpha)
+        text = f"The model misses {_rows(table.index)} by more than chance explains (Bonferroni)."
+        advice = "Look for errors in the data there; fm.outliers has the figures."
+        worst, p_value = table["student_resid"].iloc[0], table["p_value"].iloc[0]
+        return self.judge(Finding("problem", worst, p_value, text, advice), is_slight=False)
+
+    def influence(self) -> Finding:
+        cooks, alone = self.by_row["cooks_d"], self.by_row["leverage"] == 1
+        said = []
+        if len(strong := cooks[cooks > _COOKS].sort_values(ascending=False)):
+            said.append(f"The estimates lean on {_rows(strong.index)} (Cook's distance).")
+        if alone.any():
+            said.append(f"The model has a coefficient just for {_rows(cooks.index[alone])}.")
+        if not said:
+            return Finding("ok", cooks.max())
+        advice = "Fit again without such rows, and see whether the conclusions hold."
+        return Finding("problem", cooks.max(), math.nan, " ".join(said), advice)
+
+    def collinearity(self) -> Finding:
+        fit, advice = self.working.fit, "Drop or combine predictors, or use fm.ridge to predict."
+        if aliased := fit.estimates.aliased:
+            text = f"Some columns repeat others exactly: {listing(aliased)}."
+            return Finding("problem", math.inf, math.nan, text, advice)
+        # Powers and interactions overlap with their parts by construction, and harmlessly.
+        variables = fit.blueprint.program.variables
+        terms = fit.blueprint.formula.terms
+        reads = {term.label: columns_read(variables[x] for x in term.key) for term in terms}
+        uses = Counter(name for names in reads.values() for name in names)
+        factors = inflation(self.working)["se_factor"]
+        factors = factors[[all(uses[name] == 1 for name in reads[x]) for x in factors.index]]
+        worst = float(factors.max()) ** 2
+        if not len(wide := factors[factors > _WIDENING]):
+            return Finding("ok", worst)
+        text = (
+            f"Overlap with other predictors makes the intervals of {listing(wide.index)} up to "
+            f"{wide.max():.1f} times wider (VIF)."
+        )
+        return Finding("problem", worst, math.nan, text, advice)
+
+
+def _rows(labels: "pd.Index[int]") -> str:
+    names = listing(map(repr, labels[:5].tolist()))
+    return f"{counted(len(labels), 'row')} ({'first ' * (len(labels) > 5)}{names})"

@@ -1,0 +1,62 @@
+"""The Bonferroni test for rows that do not belong to the model."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.working import Working, covariance_of
+from formulae.backends.coefficients import CoefficientFit
+from formulae.errors import DataError, check_share
+from formulae.numerics.distributions import t_critical, t_p_value
+from formulae.report import Report
+from formulae.report.estimates import estimate_blocks
+
+
+def outliers(fit: CoefficientFit, alpha: float = 0.05) -> Report:
+    """Test each row's studentized residual, allowing for the number of rows. car's `outlierTest`.
+
+    Returns
+    -------
+    Report
+        Its `frame` has the rows whose Bonferroni `p_value` is at most `alpha`, the worst first,
+        or else the one most extreme row. `outlier` says which it is.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("Ozone ~ Temp", fm.datasets.load("airquality")).fit()
+    >>> fm.outliers(fit).frame[["student_resid", "outlier"]].round(3)
+         student_resid  outlier
+    116           5.65     True
+    """
+    check_share("alpha", alpha)
+    working = Working.of(fit, "outliers").noisy()
+    frame = most_extreme(working, fit.augment()["student_resid"], alpha)
+    note = "p_value allows for the number of rows, by Bonferroni's method."
+    notes = [note] if frame["outlier"].any() else [note, f"No row is an outlier at {alpha:g}."]
+    if covariance_of(fit).cov_type != "nonrobust":
+        notes.append("The test takes the model's variance, not the robust covariance.")
+    return Report(estimate_blocks(frame, "Bonferroni outlier test:", notes), frame.copy)
+
+
+def most_extreme(working: Working, student: "pd.Series[float]", alpha: float) -> pd.DataFrame:
+    """The table of `outliers`, given the studentized residuals."""
+    df = (
+        working.fit.df_resid - 1
+        if working.is_linear and not working.is_dispersion_known
+        else math.inf
+    )
+    sizes = np.abs(student.to_numpy())
+    if not (count := np.count_nonzero(~np.isnan(sizes))):
+        raise DataError("No row has a studentized residual, so none can be tested.")
+    beyond = np.flatnonzero(sizes >= t_critical(alpha / count, df))
+    worst = beyond[np.argsort(-sizes[beyond])] if len(beyond) else np.array([np.nanargmax(sizes)])
+    alone = t_p_value(sizes[worst], df)
+    columns = {
+        "student_resid": student.to_numpy()[worst],
+        "p_unadjusted": alone,
+        "p_value": np.minimum(count * alone, 1),
+        "outlier": len(beyond) > 0,
+    }
+    return pd.DataFrame(columns, student.index[worst])

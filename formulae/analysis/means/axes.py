@@ -1,0 +1,177 @@
+"""The axes of a reference grid: the values at which each predictor is held, and their nesting.
+
+As in R's emmeans (Lenth), an axis is a column of the data rather than a term. A factor takes each
+of its levels, as does a number with only two values; any other number is held at its mean, and
+transformed afterwards.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.display.predictors import Predictor
+from formulae.design.blueprint import Blueprint
+from formulae.design.expressions import Expression, Read
+from formulae.design.program import columns_read
+from formulae.design.sample import Sample
+from formulae.design.values import Column
+from formulae.errors import FormulaError, listing, suggestion
+from formulae.formula.parser import parse_expression
+from formulae.formula.syntax import called_name
+from formulae.numerics.arrays import Array, IntArray
+
+_DECLARING = ("C", "factor", "as.factor")
+_GLIMPSE = 2000  # rows that nearly always show that a column is not binary, or not nested
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The `levels` of a column, which `column` holds, or of a computed factor, which has none.
+
+    A factor has each used row's `codes`, and the grid takes its `chosen` levels, or else all. If it
+    is nested in `outer` factors, it takes only the levels that occur with theirs.
+    """
+
+    levels: list[Any]
+    column: Column | None
+    codes: IntArray | None = None
+    chosen: IntArray | None = None
+    outer: tuple[str, ...] = ()
+
+    @property
+    def points(self) -> IntArray:
+        """The positions of the levels that the grid takes."""
+        return np.arange(len(self.levels)) if self.chosen is None else self.chosen
+
+
+def resolve(blueprint: Blueprint, name: str) -> str:
+    """The axis that a user means by a column's name, or by a factor as the formula spells it."""
+    columns, variables = columns_read(blueprint.program.predictors), blueprint.program.variables
+    if not isinstance(name, str):
+        raise TypeError(f"Name a predictor by a string, not {name!r}.")
+    if name in columns:
+        return name
+    try:
+        label = parse_expression(name).text
+    except FormulaError:
+        label = name
+    if label in variables:
+        if column := _column_of(variables[label]):
+            return column
+        if blueprint.variables[label].levels is not None:
+            return label
+    hint = suggestion(name, columns) or f"The predictors are {listing(columns) or 'none'}."
+    raise ValueError(f"`{name}` is not a predictor of the model. {hint}")
+
+
+def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> dict[str, Axis]:
+    """Every axis, the outer before those nested in them. `named` are those that stay apart."""
+    blueprint, values = sample.blueprint, sample.observations.values
+    expressions = blueprint.program.variables
+    factors = {x: v.levels for x, v in blueprint.variables.items() if v.levels is not None}
+    predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.program.predictors)}
+    axes = {name: _column_axis(predictor) for name, predictor in predictors.items()}
+    computed = {
+        label: Axis(list(levels), None, values[label])
+        for label, levels in factors.items()
+        if label in named or label in at or _stands_alone(expressions[label], levels, axes, at)
+        if not _column_of(expressions[label])
+    }
+    others = [x for x in blueprint.program.predictors if x.node.text not in computed]
+    for name in axes.keys() - {*columns_read(others), *at}:
+        if name in named:
+            own = listing(f'"{x}"' for x in computed if name in columns_read([expressions[x]]))
+            raise ValueError(f"The model sees `{name}` only through a factor. Ask for {own}.")
+        # The model does not see this value, so any will do that the formula can take.
+        axes[name] = Axis([None], predictors[name].column.take(slice(1)))
+    axes |= computed
+    axes |= {x: _held(x, axes[x], predictors.get(x), given) for x, given in at.items()}
+    return _nested(blueprint, axes)
+
+
+def read_by(expression: Expression, axes: Mapping[str, Axis]) -> list[str]:
+    """The axes that a variable or an offset depends on."""
+    label = expression.node.text
+    return [label] if label in axes and axes[label].column is None else columns_read([expression])
+
+
+def _column_of(expression: Expression) -> str | None:
+    """The column that a variable is, bare or in `C()`."""
+    if called_name(expression.node) in _DECLARING and expression.arguments:
+        expression = expression.arguments[0]
+    return expression.function if isinstance(expression, Read) else None
+
+
+def _stands_alone(
+    expression: Expression, levels: tuple[Any, ...], axes: Mapping[str, Axis], at: Collection[str]
+) -> bool:
+    """Whether a computed factor, such as `cut(x, 3)`, needs an axis to reach all its levels.
+
+    A bare condition, such as `I(x > 3)`, is a function of the number like any other.
+    """
+    is_condition = levels == (False, True) and called_name(expression.node) not in _DECLARING
+    held = [x for x in columns_read([expression]) if axes[x].codes is None and x not in at]
+    return bool(held) and not is_condition
+
+
+def _column_axis(predictor: Predictor) -> Axis:
+    places, levels = predictor.places, predictor.levels
+    is_whole = predictor.column.missing is None
+    if levels is not None:
+        column = predictor.at(np.arange(len(levels), dtype=float))
+        return Axis(list(levels), column, places.astype(np.int32) if is_whole else None)
+    if is_whole and len(pd.unique(places[:_GLIMPSE])) <= 2 and len(ends := pd.unique(places)) == 2:
+        codes = (places == ends.max()).view(np.int8)
+        return replace(_at_numbers(predictor, np.sort(ends)), codes=codes)
+    return _at_numbers(predictor, predictor.known.mean(keepdims=True))
+
+
+def _at_numbers(predictor: Predictor, places: Array) -> Axis:
+    column = predictor.at(places)
+    values = column.value.tolist()
+    return Axis([int(x) if isinstance(x, float) and x.is_integer() else x for x in values], column)
+
+
+def _held(name: str, axis: Axis, predictor: Predictor | None, given: Any) -> Axis:
+    """An axis at the values that the user chose."""
+    if not (values := pd.Series(given).drop_duplicates().tolist()):
+        raise ValueError(f"at= needs at least one value for `{name}`.")
+    if predictor is None:  # a computed factor
+        predictor = Predictor(name, Column(None), np.empty(0), tuple(axis.levels))
+    places = np.array([predictor.place_of(value) for value in values])
+    if predictor.levels is None:
+        return _at_numbers(predictor, places)
+    return replace(axis, chosen=places.astype(int))
+
+
+def _nested(blueprint: Blueprint, axes: dict[str, Axis]) -> dict[str, Axis]:
+    """Find the factors that are nested in others, in the data or by the formula."""
+    codes = {x: a.codes for x, a in axes.items() if a.codes is not None and len(a.levels) > 1}
+    reads = {x: read_by(e, axes) for x, e in blueprint.program.variables.items()}
+    reads = {x: own if len(own) == 1 else [] for x, own in reads.items()}  # I(a * b) nests nothing
+    terms = [{x for label in term.key for x in reads[label]} for term in blueprint.formula.terms]
+    company = {x: set.intersection(*[t for t in terms if x in t] or [set()]) for x in codes}
+    outer: dict[str, set[str]] = {name: set() for name in axes}
+    for name, own in codes.items():
+        for other in (other for other in codes if other != name and name not in outer[other]):
+            by_formula = other in company[name] and name not in company[other]
+            if by_formula or _determines(own, codes[other], len(axes[name].levels)):
+                outer[name] |= {other} | outer[other]
+                for inner in (x for x in codes if name in outer[x]):
+                    outer[inner] |= outer[name]
+    order = TopologicalSorter(outer).static_order()
+    return {x: replace(axes[x], outer=tuple(y for y in axes if y in outer[x])) for x in order}
+
+
+def _determines(inner: IntArray, outer: IntArray, n_levels: int) -> bool:
+    """Whether each level of one factor occurs with only one level of another."""
+    table = np.empty(n_levels, outer.dtype)
+    for rows in (slice(_GLIMPSE), slice(None)):
+        table[inner[rows]] = outer[rows]
+        if (table[inner[rows]] != outer[rows]).any():
+            return False
+    return True

@@ -1,0 +1,74 @@
+"""The scale on which marginal means are shown: the linear predictor's, or the response's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulae.backends.coefficients import CoefficientFit
+from formulae.backends.response_scale import ResponseScale
+from formulae.design.expressions import Read
+from formulae.numerics.arrays import Array
+from formulae.numerics.glm.links import LINKS, Link
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The `name` of the linear predictor's scale, and the `link` and `transform` to be undone."""
+
+    name: str = ""
+    link: Link = LINKS["identity"]
+    transform: ResponseScale | None = None
+
+    @property
+    def ratios(self) -> "Scale | None":
+        """What turns a difference into a ratio, on the scales where it is one."""
+        if (transform := self.transform) is None:
+            return Scale(link=LINKS["log"]) if self.link.name in ("log", "logit") else None
+        is_log = transform.function in ("log", "log2", "log10") and not transform.shift
+        return self if is_log and self.link.name == "identity" else None
+
+    def columns(self, estimate: Array, se: Array, margin: Array) -> dict[str, Array]:
+        """Estimates with their intervals. The standard error follows by the delta method."""
+        with np.errstate(all="ignore"):
+            ends = np.array(self.link.interval(estimate, margin))
+            estimate, se = self.link.mean(estimate), se * np.abs(self.link.slope(estimate))
+            if (transform := self.transform) is not None:
+                se = se * transform.slope(estimate)
+                estimate, ends = transform.undo(estimate), transform.undo(ends)
+        return {"estimate": estimate, "se": se, "lower": ends[0], "upper": ends[1]}
+
+    @property
+    def mean_notes(self) -> list[str]:
+        """What a table of means says of its scale."""
+        if self.link.name != "identity" or self.transform is not None:
+            return [f"Means and intervals are transformed back from the {self.name} scale."]
+        return [f'Results are on the {self.name} scale, not scale="response".'] if self.name else []
+
+    @property
+    def pair_notes(self) -> list[str]:
+        """What a table of comparisons says of its scale."""
+        if self.ratios:
+            ratios = "odds ratios" if self.link.name == "logit" else "ratios"
+            return [f"Estimates are {ratios}, tested on the {self.name} scale."]
+        return [f"Differences are on the {self.name} scale."] if self.name else []
+
+
+def scale_of(fit: CoefficientFit, wanted: str) -> Scale:
+    """The scale of a fit's linear predictor ("link"), or the way back to its "response"."""
+    family, response = getattr(fit, "family", None), fit.blueprint.program.response
+    assert response is not None
+    link = LINKS["identity"] if family is None else family.link
+    # What a formula does to counts or classes defines them, and is no transform to undo.
+    is_measured = fit.model.response.levels is None and not (family and family.is_discrete)
+    is_transformed = is_measured and not isinstance(response, Read)
+    names = [link.name] * (link.name != "identity") + [response.node.text] * is_transformed
+    name = " of ".join(names)
+    if wanted == "link":
+        return Scale(name)
+    transform = ResponseScale.of(response.node) if is_transformed else None
+    if is_transformed and transform is None and link.name == "identity":
+        raise ValueError(
+            f'scale="response" cannot undo `{name}`; it undoes a logarithm or a root of one '
+            'column. Use scale="link", and transform the estimates and their intervals.'
+        )
+    return Scale(name if transform else link.name * (link.name != "identity"), link, transform)

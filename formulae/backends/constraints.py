@@ -1,0 +1,213 @@
+"""Linear hypotheses about coefficients: their text, and their Wald tests."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.errors import DataError, FormulaError, listing, suggestion
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.distributions import f_p_value, t_critical, t_p_value
+from formulae.numerics.hypotheses import wald
+from formulae.numerics.triangular import norms, triangularise
+from formulae.report import Notes, Report, coefficient_table
+from formulae.report.hypothesis import HypothesisTest
+
+if TYPE_CHECKING:
+    from formulae.backends.coefficients import Estimates
+
+_PLAIN = re.compile(r"[-+*/=,()\s]|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NAME_END = re.compile(r"(?<=\S)(?=[-+*/=,)\s]|\Z)")
+_STRANGER = re.compile(r"(?:`[^`]*`|\([^()]*\)|\[[^\]]*\]|[^-+*/=,)\s])+")
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """The hypotheses `matrix @ coef = constants`, about coefficients with these `names`."""
+
+    names: Sequence[str]
+    matrix: Array
+    constants: Array
+
+    @classmethod
+    def of(cls, given: Any, names: Sequence[str]) -> "Constraints":
+        """Read text, a list of texts, a dict of values, a matrix, or a matrix and constants."""
+        texts = [given] if isinstance(given, str) else given
+        if isinstance(given, Mapping):
+            texts = [f"{name} = {float(value)!r}" for name, value in given.items()]
+        elif isinstance(given, pd.Series | pd.DataFrame):
+            given = _by_name(given.to_frame().T if isinstance(given, pd.Series) else given, names)
+        if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
+            matrix, constants = _parse(", ".join(texts), names)
+        else:
+            pair = isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) > 0
+            matrix, constants = given if pair else (given, np.zeros(1))
+            matrix = np.array(matrix, float, ndmin=2)
+            if matrix.shape[1:] != (len(names),) or np.size(constants) not in (1, len(matrix)):
+                raise ValueError(
+                    f"A hypothesis matrix needs a column for each of the {len(names)} "
+                    f"coefficients and a constant for each row, but has shape {matrix.shape}."
+                )
+            constants = np.zeros(len(matrix)) + np.ravel(constants)
+        finite = np.isfinite(matrix).all() and np.isfinite(constants).all()
+        if not (finite and len(matrix) and matrix.any(axis=1).all()):
+            raise ValueError("Each hypothesis must involve a coefficient, and finite numbers only.")
+        return cls(names, matrix, constants)
+
+    @property
+    def labels(self) -> list[str]:
+        """Each hypothesis with its coefficients on the left: `wt - hp = 0`."""
+        labels = []
+        for row, constant in zip(self.matrix, self.constants, strict=True):
+            parts = []
+            for j in row.nonzero()[0]:
+                size = "" if abs(row[j]) == 1 else f"{abs(row[j]):.7g} * "
+                parts += ["-" if row[j] < 0 else "+", size + self.names[j]]
+            left = parts[0].strip("+") + " ".join(parts[1:])
+            labels.append(f"{left} = {constant + 0:.7g}")
+        return labels
+
+
+def _by_name(table: pd.DataFrame, names: Sequence[str]) -> Array:
+    if strays := [repr(name) for name in table.columns if name not in names]:
+        raise ValueError(f"There is no coefficient {listing(strays)}. There are {listing(names)}.")
+    return table.reindex(columns=list(names), fill_value=0).to_numpy(float)
+
+
+def t_test(estimates: "Estimates", given: Any, alpha: float) -> Report:
+    """Test each hypothesis by itself."""
+    constraints = Constraints.of(given, estimates.names)
+    labels, (estimate, root, notes) = constraints.labels, _combine(estimates, constraints)
+    se = norms(root.T)
+    statistic = (estimate - constraints.constants) / np.where(se > 0, se, np.nan)
+    p_value, margin = t_p_value(statistic, estimates.df), t_critical(alpha, estimates.df) * se
+    columns = {"estimate": estimate, "se": se, "statistic": statistic, "p_value": p_value}
+    name = "z" if np.isinf(estimates.df) else "t"
+    table = coefficient_table(
+        labels, estimate, se, statistic, p_value, statistic_name=name, title="Linear hypotheses:"
+    )
+    columns |= {"lower": estimate - margin, "upper": estimate + margin}
+    return Report([table, Notes(notes)], lambda: pd.DataFrame(columns, index=labels))
+
+
+def f_test(estimates: "Estimates", given: Any) -> HypothesisTest:
+    """Test that all the hypotheses hold at once."""
+    constraints = Constraints.of(given, estimates.names)
+    estimate, root, notes = _combine(estimates, constraints)
+    needed = _independent(constraints.matrix)
+    df = int(needed.sum())
+    if df < len(needed):
+        if _independent(np.column_stack((constraints.matrix, constraints.constants))).sum() > df:
+            raise ValueError(f"These contradict each other: {listing(constraints.labels)}.")
+        notes.append("Hypotheses that follow from the others add no degrees of freedom.")
+    statistic = wald((estimate - constraints.constants)[needed], root[needed]) / df
+    if np.isnan(statistic):
+        raise DataError(
+            "These hypotheses cannot be tested together, since their covariance is singular or "
+            "unknown. With clustered errors, test fewer hypotheses than there are groups."
+        )
+    if np.isinf(estimates.df):
+        notes.append(f"This is Wald's test: chi-squared = {statistic * df:.5g} on {df} DF.")
+    p_value = f_p_value(statistic, df, estimates.df)
+    lines = [listing(constraints.labels, most=20)]
+    return HypothesisTest(
+        "Linear hypothesis test",
+        lines,
+        "F",
+        statistic,
+        p_value,
+        df=df,
+        df_resid=estimates.df,
+        notes=notes,
+    )
+
+
+def _combine(estimates: "Estimates", constraints: Constraints) -> tuple[Array, Array, list[str]]:
+    """The left sides' estimates, a root of their covariance, and any note on aliasing."""
+    matrix, notes = constraints.matrix, []
+    estimate, root = estimates.combine(matrix)
+    if (direction := estimates.null_direction) is not None:
+        unknown = np.abs(matrix @ direction) > 1e-7 * (np.abs(matrix) @ np.abs(direction))
+        if (refused := unknown & matrix[:, ~estimates.kept].any(axis=1)).any():
+            raise DataError(
+                f"The data cannot test {constraints.labels[refused.argmax()]}, since the model has "
+                f"aliased columns: {listing(estimates.aliased)}."
+            )
+        if (np.abs(matrix[unknown] @ direction) > 1).any():
+            notes.append(f"As in the summary, {listing(estimates.aliased)} is held at zero.")
+    return estimate, root, notes
+
+
+def _independent(matrix: Array) -> BoolArray:
+    """The rows that do not follow from those before them, whatever the columns' units."""
+    used = matrix[:, matrix.any(axis=0)]
+    scaled = (used / norms(used)).T
+    return triangularise(scaled, 1e-12 * norms(scaled))[1]
+
+
+def _parse(text: str, names: Sequence[str]) -> tuple[Array, Array]:
+    """Let patsy do the algebra, on placeholders, since our names may hold any character."""
+    import patsy
+
+    tokens = list(_tokens(text, names))
+    pieces = "".join(x if isinstance(x, str) else f" b{x}_ " for x in tokens).split(",")
+    matrices, constants = [], []
+    for piece in pieces:
+        used = sorted({int(found) for found in re.findall(r"b(\d+)_", piece)})
+        info = patsy.DesignInfo([f"b{j}_" for j in used] or ["none"])
+        try:
+            with np.errstate(all="ignore"):
+                found = info.linear_constraint(piece.replace("==", "=").strip() or "()")
+        except (patsy.PatsyError, RecursionError) as error:
+            cause = error.message if isinstance(error, patsy.PatsyError) else "it is too long"
+            raise FormulaError(
+                f"The hypothesis {text[:200]!r} cannot be read: {cause}. Write linear equations "
+                'in the coefficients, such as "a = 0, b = 2 * c".'
+            ) from None
+        matrices.append(np.zeros((len(found.coefs), len(names))))
+        matrices[-1][:, used] = found.coefs
+        constants.append(found.constants[:, 0])
+    return np.vstack(matrices), np.concatenate(constants)
+
+
+def _tokens(text: str, names: Sequence[str]) -> Iterator[str | int]:
+    """Operators and numbers as they are, and each coefficient, however spaced, as its position."""
+    exact = {f"`{name}`": j for j, name in enumerate(names)}
+    exact |= {name: j for j, name in enumerate(names)}
+    loose: dict[str, int | None] = {}
+    for j, key in enumerate(map(_loosely, names)):
+        loose[key] = None if key in loose else j
+    reach, start = 2 * max(map(len, names)) + 2, 0
+    while start < len(text):
+        plain = _PLAIN.match(text, start)
+        ends = [] if plain else [x.start() for x in _NAME_END.finditer(text, start, start + reach)]
+        for end in reversed(ends):
+            word = text[start:end]
+            if (found := exact.get(word, loose.get(_loosely(word)))) is not None:
+                yield found
+                start = end
+                break
+        else:
+            if not plain:
+                raise _unknown(text, start, names)
+            yield plain[0]
+            start = plain.end()
+
+
+def _loosely(name: str) -> str:
+    """A name without what a writer may vary: spaces, quotes, `^`, an interaction's order."""
+    squeezed = "".join(name.split()).replace("^", "**").replace("'", '"')
+    return ":".join(sorted(squeezed.split(":")))
+
+
+def _unknown(text: str, start: int, names: Sequence[str]) -> FormulaError:
+    stranger = _STRANGER.match(text, start)
+    assert stranger is not None
+    word = stranger[0]
+    own = [name for name in names if name.startswith((f"{word}[", f"C({word})["))]
+    fix = f"Its coefficients are {listing(own)}." if own else suggestion(word, names)
+    fix = fix or f"The coefficients are {listing(names, 12)}."
+    return FormulaError.at(text, stranger.span(), f"There is no coefficient `{word}`.", fix)

@@ -1,0 +1,99 @@
+import pickle
+
+import numpy as np
+import pytest
+from support import close, stored
+
+import formulae as fm
+from formulae.analysis.working import Working
+from formulae.numerics import resampling
+
+R = stored(__file__, "bootstrap_by_r")
+both = pytest.mark.parametrize("name", R)
+few_draws = pytest.mark.filterwarnings("ignore:The interval of")
+
+
+def fitted(name, cars):
+    if name == "poisson":
+        return fm.poisson("carb ~ hp + offset(log(wt))", cars).fit()
+    return fm.ols("mpg ~ hp", cars, weights="wt").fit()
+
+
+@both
+def test_rs_resamples_give_rs_coefficients(name, cars):
+    own = Working.of(fitted(name, cars), "test")
+    coef, counts = own.fit.estimates.coef, np.array(R[name]["counts"])
+    found = resampling.refit_all(own.observed, own.family, coef, own.root.inverse, 1, counts)
+    close(found, R[name]["coef"], rtol=1e-7)
+
+
+@both
+def test_rs_draws_give_rs_intervals(name):
+    r = R[name]
+    (skew,) = resampling.acceleration(np.array(r["left_out"])[:, None])
+    for method, acceleration in (("percentile", None), ("bca", skew)):
+        ends, _ = resampling.interval(np.array(r["slopes"]), r["slope"], 0.2, acceleration)
+        close(ends, r["few"][method])
+
+
+@both
+def test_many_draws_agree_with_boot_within_chance(name, cars):
+    result, se = fm.bootstrap(fitted(name, cars), 20_000, alpha=0.1), R[name]["se"]
+    close(result.frame.loc["hp", "se"], se, rtol=0.03)
+    close(result.frame.loc["hp", ["lower", "upper"]], R[name]["many"]["bca"], 0, se / 10)
+    close(result.conf_int(0.1, "percentile").loc["hp"], R[name]["many"]["percentile"], 0, se / 10)
+
+
+@few_draws
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("mpg ~ poly(wt, 2) + C(am) + offset(qsec)", {"weights": "hp"}),
+        ("cbind(carb, 9 - carb) ~ hp", {"backend": "probit"}),
+        ("mpg ~ wt", {"backend": "glm", "family": "gamma"}),
+    ],
+)
+def test_fitting_together_equals_fitting_one_by_one(cars, formula, options):
+    fit = fm.fit(formula, cars, **options)
+    alone = fm.bootstrap(fit, 30, statistic=lambda refit: refit.params)
+    close(fm.bootstrap(fit, 30).frame, alone.frame, rtol=1e-4)
+
+
+@pytest.mark.parametrize("units", [5, 40_000])
+def test_counts_are_multinomial(units):
+    counts = resampling.drawn_counts(np.random.default_rng(0), 400_000 // units, units)
+    assert (counts.sum(axis=1) == units).all()
+    close(counts.var(), 1 - 1 / units, rtol=0.02)
+    close(counts[:, -units // 5 :].mean(), 1, rtol=0.02)
+
+
+@few_draws
+def test_a_lost_baseline_does_not_change_what_a_coefficient_means(cars):
+    cars["g"] = ["a"] + ["b", "c"] * 15 + ["c"]
+    fit = fm.ols("I(mpg + 1000 * (g == 'a')) ~ g + wt", cars).fit()
+    with pytest.warns(fm.ModelWarning, match="could not estimate Intercept, g"):
+        draws = fm.bootstrap(fit, 60).draws
+    assert draws["g[T.b]"].max() < -900
+    assert draws["wt"].notna().all()
+
+
+def test_clusters_are_drawn_whole(cars):
+    cars["car"] = range(32)
+    once = fm.bootstrap(fm.ols("mpg ~ wt", cars).fit())
+    thrice = fm.ols("mpg ~ wt", cars.iloc[np.repeat(range(32), 3)]).fit("cluster", groups="car")
+    close(fm.bootstrap(thrice).draws, once.draws)
+
+
+@few_draws
+def test_a_statistic_seeds_and_pickles(cars):
+    fit = fm.ols("mpg ~ wt", cars).fit()
+    result = pickle.loads(pickle.dumps(fm.bootstrap(fit, 20, statistic=lambda x: x.params["wt"])))
+    close(result.draws["statistic"], fm.bootstrap(fit, 20).draws["wt"])
+    assert not fm.bootstrap(fit, 20, seed=1).draws.equals(fm.bootstrap(fit, 20).draws)
+
+
+def test_too_few_draws_and_dependent_rows(cars):
+    with pytest.warns(fm.ModelWarning, match="Raise draws="):
+        fm.bootstrap(fm.ols("mpg ~ wt", cars).fit(), 10)
+    with pytest.raises(ValueError, match="groups="):
+        fm.bootstrap(fm.ols("mpg ~ wt", cars).fit("HAC", maxlags=2))
