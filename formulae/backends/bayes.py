@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulae.backends.base import Model
 from formulae.backends.coefficients import CoefficientFit, Estimates
-from formulae.backends.gaussian import gaussian_interval, gaussian_llf, log_weights, noise_line
+from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
 from formulae.design.layout import INTERCEPT
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -19,6 +19,7 @@ from formulae.errors import DataError, FormulaError, listing, suggestion
 from formulae.numerics.arrays import Array
 from formulae.numerics.least_squares import Solution, least_squares
 from formulae.numerics.posterior import most_likely_noise, posterior
+from formulae.numerics.rows import weight_totals
 from formulae.numerics.triangular import norms
 from formulae.report import Block, Text, format_number, frame_table
 
@@ -105,7 +106,7 @@ class BayesModel(Model):
         """Compute the posterior."""
         sample, names = self.sample, self.sample.blueprint.layout.names
         data = least_squares(sample.rows)
-        weight, logs = sample.rows.total(lambda rows: (rows.total_weight, log_weights(rows)))
+        weight, logs = sample.rows.total(weight_totals)
         spread = _spread(data, sample.blueprint.formula.intercept) or self.sigma or 1.0
         mean = self._by_column("prior_mean", self.prior_mean, np.zeros(len(names)))
         sd = self._by_column("prior_sd", self.prior_sd, self._weak_sd(data, spread, weight))

@@ -10,11 +10,6 @@ from formulae.numerics.rows import Rows
 from formulae.report import format_number
 
 
-def log_weights(rows: Rows) -> float:
-    """The sum of the weights' logarithms."""
-    return 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
-
-
 def gaussian_llf(rss: float, nobs: int, log_weights: float, sigma: float | None = None) -> float:
     """The log-likelihood at a known `sigma`, or else at the most likely one."""
     if sigma is None and rss == 0:
@@ -37,6 +32,6 @@ def gaussian_interval(
 
 def noise_line(sigma: float, df: float) -> str:
     """R's line on the residual standard error."""
-    shown = format_number(float(f"{sigma:.4g}"))
+    shown = "NaN" if math.isnan(sigma) else format_number(float(f"{sigma:.4g}"))
     freedom = f"{df:.1f}".removesuffix(".0")
     return f"Residual standard error: {shown} on {freedom} degrees of freedom"

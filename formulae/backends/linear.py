@@ -9,7 +9,7 @@ import numpy as np
 
 from formulae.backends.base import Model
 from formulae.backends.coefficients import CoefficientFit, Estimates
-from formulae.backends.gaussian import gaussian_interval, gaussian_llf, log_weights, noise_line
+from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
 from formulae.backends.robust import Covariance, CovType
 from formulae.design.blueprint import with_option
 from formulae.design.frame import Frame
@@ -23,7 +23,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.distributions import chi2_p_value, f_p_value
 from formulae.numerics.influence import influence
 from formulae.numerics.least_squares import Solution, constant_direction, least_squares
-from formulae.numerics.rows import Rows
+from formulae.numerics.rows import Rows, weight_totals
 from formulae.numerics.sandwich import leverage
 from formulae.report import Block, Text, format_p_value, quantile_table
 
@@ -150,7 +150,7 @@ class LinearModel(Model):
         rows = sample.rows
         solution = least_squares(rows)
         root, df = solution.root, sample.nobs - solution.root.rank
-        weight, logs = rows.total(lambda part: (part.total_weight, log_weights(part)))
+        weight, logs = rows.total(weight_totals)
         known = self.has_known_noise
         classical = Estimates(
             sample.blueprint.layout.names,
@@ -347,7 +347,10 @@ class LinearFit(CoefficientFit):
                 f"F-statistic: {f} on {self.df_model} and {self.estimates.df} DF,  "
                 f"p-value: {format_p_value(self.f_pvalue)}",
             ]
-        residuals = quantile_table(self.residual_quartiles, title=title)
+        residuals: Block = quantile_table(self.residual_quartiles, title=title)
+        if not self.df_resid:
+            nothing = f"ALL {self.nobs} residuals are 0: no residual degrees of freedom!"
+            residuals = Text([nothing], title=title)
         return [residuals, self.estimates.table(), Text(lines)]
 
 

@@ -20,6 +20,7 @@ from formulae.backends.local.kernel_ridge import kernel_ridge
 from formulae.backends.local.kernel_smooth import kernel_smooth
 from formulae.backends.local.loess import loess
 from formulae.backends.nonlinear.model import nls
+from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.design.sample import response_of
 from formulae.errors import FormulaError, check_choice
 from formulae.formula.parser import parse_formula
@@ -29,6 +30,9 @@ from formulae.formula.terms import SMOOTHS
 BACKENDS: dict[str, Callable[..., Model]] = {
     "ols": ols,
     "wls": wls,
+    "ridge": ridge,
+    "lasso": lasso,
+    "elastic_net": elastic_net,
     "glm": glm,
     "logit": logit,
     "poisson": poisson,

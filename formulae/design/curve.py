@@ -165,7 +165,7 @@ class Translation:
         raise blueprint.formula.error(
             node,
             f"`{node.text}` is not arithmetic that nls knows for a parameter.",
-            "Multiply with *, join comparisons with &, and index a parameter everywhere or nowhere.",
+            "Multiply with *, join comparisons with &, and index a parameter always or never.",
         )
 
     def _push(self, step: Step) -> int:

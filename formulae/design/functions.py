@@ -16,6 +16,7 @@ from formulae.design.distribution import Distribution
 from formulae.design.expressions import Apply, Arithmetic, Expression, Statistic, Transform
 from formulae.design.foreign import Filler, Method, Window
 from formulae.design.smooths import Smooth, TensorSmooth
+from formulae.design.radial import RadialBasis
 from formulae.design.splines import BSpline, CubicSpline, CyclicSpline, NaturalSpline
 from formulae.design.transforms import Center, Cut, Poly, Scale, Standardize
 from formulae.design.values import Factor, Value, as_factor
@@ -137,6 +138,7 @@ FUNCTIONS: dict[str, Entry] = {
             "ns": NaturalSpline,
             "cr": CubicSpline,
             "cc": CyclicSpline,
+            "rbf": RadialBasis,
             "s": Smooth,
             "te": TensorSmooth,
         },

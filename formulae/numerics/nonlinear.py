@@ -101,6 +101,27 @@ def minimise(problem: Problem, start: Array, tick: Callable[[], None] = lambda: 
     return min(reached, key=lambda point: point.rss)
 
 
+def profile(
+    problem: Problem, best: Array, position: int, rss: float, sigma: float
+) -> Callable[[float], float]:
+    """The least sum of squares with one parameter held at a value: its rise, in variances."""
+    path = [best]
+
+    def rise(value: float) -> float:
+        # Starting from the nearest solution on the way out keeps to the estimate's own valley.
+        low, high = sorted((best[position], value))
+        inner = (theta for theta in path if low <= theta[position] <= high)
+        start = min(inner, key=lambda theta: abs(theta[position] - value)).copy()
+        start[position], held = value, problem.fixing(position, value)
+        if _linearise(held, start) is None:
+            return math.nan
+        point = minimise(held, start)
+        path.append(point.theta)
+        return (point.rss - rss) / sigma**2
+
+    return rise
+
+
 def _searches(problem: Problem, start: Array, tick: Callable[[], None]) -> Iterator[Array]:
     """Where each method ends, the quickest first."""
     count = problem.curve.n_rows

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 
 from formulae.backends.coefficients import CoefficientFit, Estimates
 from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
@@ -13,13 +14,17 @@ from formulae.backends.nonlinear.parameters import starting_values
 from formulae.design.curve import CurveRecipe, curve_on, names_in, updated
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
+from formulae.errors import check_choice
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array
 from formulae.numerics.curves import Step
+from formulae.numerics.distributions import t_critical
 from formulae.numerics.influence import influence
+from formulae.numerics.nonlinear import profile
+from formulae.numerics.profile import profile_interval
 from formulae.numerics.rows import Rows
 from formulae.numerics.triangular import norms
-from formulae.report import Block, Text
+from formulae.report import Block, Text, progress_bar
 
 if TYPE_CHECKING:
     from formulae.backends.nonlinear.model import NonlinearModel
@@ -69,6 +74,36 @@ class NonlinearFit(CoefficientFit):
     def notes(self) -> list[str]:
         """The sentences that end the summary. No factor here has a baseline."""
         return [*self.sample.notes, *self.remarks]
+
+    def conf_int(
+        self, alpha: float = 0.05, method: Literal["wald", "profile"] = "wald"
+    ) -> pd.DataFrame:
+        """The `lower` and `upper` ends of intervals that each miss with probability `alpha`.
+
+        "wald" intervals match the summary's tests. "profile" intervals, R's `confint`, follow the
+        sum of squares itself, so they may be lopsided or open, and they keep to the bounds.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> enzyme = fm.datasets.load("Puromycin").query("state == 'treated'")
+        >>> fit = fm.nls("rate ~ Vm * conc / (K + conc)", enzyme, start={"Vm": 200, "K": 0.1}).fit()
+        >>> fit.conf_int(method="profile").round(3)
+              lower    upper
+        Vm  197.302  229.289
+        K     0.047    0.086
+        """
+        check_choice("method", method, ("wald", "profile"))
+        if method == "wald":
+            return super().conf_int(alpha)
+        own, problem = self.estimates, self.model.problem
+        critical, ends = t_critical(alpha, own.df), []
+        with progress_bar("Profiling", self.rank, enabled=self.model.progress) as tick:
+            for j, bounds in enumerate(zip(problem.lower, problem.upper, strict=True)):
+                rise = profile(problem, own.coef, j, self.rss, self.sigma)
+                ends.append(profile_interval(rise, own.coef[j], own.se[j], critical, bounds))
+                tick()
+        return pd.DataFrame(ends, self._names, ["lower", "upper"])
 
     def update(self, formula: str, start: Mapping[str, Any] | None = None) -> Self:
         """Fit a changed formula to the same data. A `.` is what that side was before.

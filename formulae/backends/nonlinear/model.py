@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from formulae.backends.base import Model
-from formulae.backends.gaussian import log_weights
 from formulae.backends.nonlinear.fit import CurveEstimates, NonlinearFit
 from formulae.backends.nonlinear.parameters import Bounds, Parameters, starting_values
 from formulae.design.blueprint import with_option
@@ -21,6 +20,7 @@ from formulae.design.scope import Scope
 from formulae.errors import DataError, counted, warn
 from formulae.numerics.curves import Step
 from formulae.numerics.nonlinear import Point, Problem, minimise
+from formulae.numerics.rows import weight_totals
 from formulae.report import progress_bar
 
 
@@ -115,7 +115,7 @@ class NonlinearModel(Model):
         estimates = CurveEstimates(
             parameters.names, point.theta, root.inverse, scale, df, root.kept
         )
-        logs = self.sample.rows.total(log_weights)
+        logs = self.sample.rows.total(weight_totals)[1]
         return NonlinearFit(self, estimates, steps, rss, logs, point.converged, remarks=remarks)
 
     def _check_start(self, problem: Problem, parameters: Parameters) -> None:

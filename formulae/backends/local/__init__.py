@@ -1,0 +1,1 @@
+"""Smoothers that follow the nearby rows: LOESS, kernel smoothing and kernel ridge regression."""

@@ -1,0 +1,146 @@
+"""What `loess` and `kernel_smooth` both give: a local polynomial surface."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from formulae.backends.gaussian import gaussian_interval
+from formulae.backends.local.space import SpaceFit
+from formulae.design.observations import Observations
+from formulae.errors import DataError, warn
+from formulae.numerics.arrays import Array
+from formulae.numerics.local.polynomials import LocalFits, Smoother
+from formulae.numerics.local.regression import TUNING_ROWS, Regression, regress
+from formulae.numerics.local.surface import MOST_COLUMNS
+from formulae.report import Block, Text, progress_bar
+
+Evaluation: TypeAlias = Literal["auto", "direct", "interpolate"]
+
+EXACT_ROWS = 10_000
+MOST_EXACT_ROWS = 50_000
+DEGREES = ("constant", "linear", "quadratic")
+
+
+def is_exact(surface: Evaluation, n_rows: int, columns: int) -> bool:
+    """Whether to fit at every row, which takes time in n², refusing where that is too long."""
+    if columns > MOST_COLUMNS and surface == "interpolate":
+        raise ValueError(f'surface="interpolate" takes at most {MOST_COLUMNS} columns.')
+    exact = surface == "direct" or columns > MOST_COLUMNS
+    if exact and n_rows > MOST_EXACT_ROWS:
+        raise DataError(
+            f"An exact surface takes at most {MOST_EXACT_ROWS:,} rows, and there are {n_rows:,}. "
+            f'With up to {MOST_COLUMNS} columns, surface="auto" interpolates; with more, use '
+            "fm.gam or fm.kernel_ridge."
+        )
+    return exact or (surface == "auto" and n_rows <= EXACT_ROWS)
+
+
+def run(
+    smoother: Smoother, exact: bool, robust: bool, tick: Callable[[], None]
+) -> tuple[Regression, tuple[str, ...]]:
+    """The regression, and what must be said of it."""
+    regression, remarks = regress(smoother, exact, robust, tick), list[str]()
+    if (grid := regression.surface.grid) is not None:
+        remarks.append(
+            f"Interpolated from exact fits at {grid.coef[..., 0].size:,} points. At the rows "
+            f"checked, the largest error is {grid.error:.2g}, and {grid.relative_error:.2g} in "
+            "standard errors."
+        )
+        if grid.relative_error > 1:
+            remarks[-1] += " That is large: use fewer rows or predictors, or fm.gam."
+            warn(remarks[-1])
+    if not regression.df_resid:
+        remarks.append("The fit passes through every row, so it has no standard errors. Widen it.")
+        warn(remarks[-1])
+    return regression, tuple(remarks)
+
+
+def how_chosen(n_rows: int) -> str:
+    """The words after an option that cross-validation set."""
+    scaled = f" on {TUNING_ROWS:,} rows, scaled to all" if n_rows > TUNING_ROWS else ""
+    return f" (by leave-one-out cross-validation{scaled})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LocalFit(SpaceFit):
+    """A local regression. `description` says how the rows were weighed."""
+
+    regression: Regression
+    description: tuple[str, ...]
+    progress: bool
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return self.regression.sigma
+
+    @property
+    def rss(self) -> float:
+        """The (weighted) sum of squared residuals."""
+        return self.regression.rss
+
+    @property
+    def edf(self) -> float:
+        """The trace of the smoother matrix L."""
+        return self.regression.trace
+
+    @property
+    def enp(self) -> float:
+        """The equivalent number of parameters, tr(L'L)."""
+        return self.regression.enp
+
+    @property
+    def df_resid(self) -> float:
+        """The residual degrees of freedom, tr((I - L)'(I - L))."""
+        return self.regression.df_resid
+
+    @property
+    def cv_rmse(self) -> float:
+        """The error of fits that each leave out the row that they predict; NaN if robust."""
+        return self.regression.cv_rmse
+
+    @cached_property
+    def _own_fits(self) -> LocalFits:
+        return self._computed(self.sample.observations)
+
+    def _computed(self, observations: Observations) -> LocalFits:
+        with progress_bar("Smoothing", enabled=self.progress) as tick:
+            return self.regression.surface.at(self._points(observations), tick)
+
+    def _fits(self, observations: Observations) -> LocalFits:
+        """With the offset. Those at the fitted rows take as long as the fit, so they are kept."""
+        is_own = observations.frame is self.sample.frame and observations.extrapolated is None
+        fits = self._own_fits if is_own else self._computed(observations)
+        return fits._replace(value=self._with_offset(fits.value.copy(), observations))
+
+    def _mean(self, observations: Observations) -> Array:
+        return self._fits(observations).value
+
+    def _interval(
+        self, observations: Observations, interval: str, alpha: float
+    ) -> tuple[Array, Array, Array, Array]:
+        fitted, variance, _ = self._fits(observations)
+        se, df = self.sigma * np.sqrt(variance), self.df_resid or math.nan
+        return gaussian_interval(fitted, se, self.sigma, df, observations.rows, interval, alpha)
+
+    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+        if self.regression.surface.smoother.trust is not None:  # the fit is not linear in y
+            return super()._row_figures(observations)
+        rows, (fitted, variance, leverage) = observations.rows, self._fits(observations)
+        resid, hat = rows.response - fitted, rows.weigh(leverage)
+        room = 1 - 2 * hat + rows.weigh(variance)
+        spread = np.where(room > 1e-8, room, np.nan) / rows.weigh(np.ones(1))
+        standard = resid / np.sqrt(spread) / (self.sigma or math.nan)
+        return {"fitted": fitted, "resid": resid, "std_resid": standard, "leverage": hat}
+
+    def _figures(self) -> dict[str, Any]:
+        names = ("sigma", "cv_rmse", "rss", "edf", "enp", "df_resid")
+        return {name: getattr(self, name) for name in names}
+
+    def _summary_blocks(self) -> list[Block]:
+        sizes = {"Equivalent parameters": self.enp, "Trace": self.edf}
+        return [Text(self.description), *self._fit_blocks(sizes)]

@@ -1,0 +1,168 @@
+"""`kernel_ridge`: ridge regression on a Gaussian kernel."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.base import Model
+from formulae.backends.gaussian import gaussian_interval
+from formulae.backends.local.space import Space, SpaceFit, check_predictors, less_offset
+from formulae.design.observations import Observations
+from formulae.design.options import Functions, Missing
+from formulae.design.sample import prepare
+from formulae.design.transforms import whole_number
+from formulae.numerics.arrays import Array
+from formulae.numerics.local import kernel_ridge as numerics
+from formulae.report import Block, Text, progress_bar
+
+MOST_RANK = 5_000
+MOST_COLUMNS = 500
+
+
+def kernel_ridge(
+    formula: str,
+    data: Any,
+    *,
+    width: float | None = None,
+    penalty: float | None = None,
+    rank: int = 1_000,
+    weights: Any = None,
+    missing: Missing = "drop",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "KernelRidgeModel":
+    """A smooth function of all the predictors: a sum of Gaussian bumps, shrunk towards the mean.
+
+    Parameters
+    ----------
+    formula, data, weights, missing, functions
+        As for `ols`. Numeric columns are standardised, and the surface includes interactions.
+    width : float, optional
+        Of the kernel `exp(-distance² / (2 width²))`, in standard deviations of the columns.
+    penalty : float, optional
+        The fit minimises `mean(resid²) / 2 + penalty * |f|² / 2`, with a free intercept. By
+        default the width and the penalty have the least leave-one-out error.
+    rank : int
+        The most bumps to use, up to 5,000. With more distinct rows than this the fit is a
+        low-rank approximation, and the summary says so. Time grows as rows × rank².
+    progress : bool
+        False hides the progress bar of long work.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.kernel_ridge("mpg ~ weight + year", fm.datasets.load("Auto")).fit()
+    >>> round(fit.cv_rmse, 1)
+    2.9
+    """
+    for option, value in (("width", width), ("penalty", penalty)):
+        is_number = isinstance(value, int | float | np.number)
+        if value is not None and not (is_number and 0 < value < math.inf):
+            raise ValueError(f"{option}= must be a positive number, or None to tune it: {value!r}.")
+    rank = whole_number("rank=", rank, 2, MOST_RANK)
+    sample = prepare(formula, data, weights, missing, "off", functions)
+    return KernelRidgeModel("kernel_ridge", sample, width, penalty, rank, progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelRidgeModel(Model):
+    """A kernel ridge regression that has not been fitted yet."""
+
+    width: float | None
+    penalty: float | None
+    rank: int
+    progress: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_predictors(self, MOST_COLUMNS, "fm.ridge or fm.boosting")
+
+    def fit(self) -> "KernelRidgeFit":
+        """Fit, first tuning whichever of the width and the penalty were not given."""
+        observations, space = self.sample.observations, Space.learn(self, lambda x: float(x.std()))
+        points, rows = space.points(self.sample.blueprint, observations), observations.rows
+        data = numerics.Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
+        landmarks, is_exact = numerics.landmarks_among(points, self.rank)
+        with progress_bar("Fitting kernels", enabled=self.progress) as tick:
+            width = self.width or numerics.best_width(data, self.penalty, tick)
+            solution = numerics.solve(data, landmarks, width, self.penalty, tick)
+        note = (
+            f"A low-rank (Nyström) approximation, on {len(solution.expansion.landmarks):,} of the "
+            f"rows; rank= allows {self.rank:,}."
+        )
+        return KernelRidgeFit(self, space, solution, remarks=() if is_exact else (note,))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelRidgeFit(SpaceFit):
+    """A kernel ridge fit. Its intervals are those of the Gaussian process with the same mean."""
+
+    model: KernelRidgeModel
+    solution: numerics.KernelSolution
+
+    @property
+    def width(self) -> float:
+        """The kernel's width, in standard deviations of the columns."""
+        return self.solution.expansion.width
+
+    @property
+    def penalty(self) -> float:
+        """The penalty that was given or chosen."""
+        return self.solution.penalty
+
+    @property
+    def edf(self) -> float:
+        """The trace of the hat matrix."""
+        return self.solution.edf
+
+    @property
+    def df_resid(self) -> float:
+        """The number of rows less `edf`."""
+        return self.nobs - self.edf
+
+    @property
+    def rss(self) -> float:
+        """The (weighted) sum of squared residuals."""
+        return self.solution.rss
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return math.sqrt(self.rss / self.df_resid) if self.df_resid > 0 else math.nan
+
+    @property
+    def cv_rmse(self) -> float:
+        """The error of fits that each leave out the row that they predict."""
+        return self.solution.cv_rmse
+
+    def _mean(self, observations: Observations) -> Array:
+        values = self.solution.expansion.value(self._points(observations))
+        return self._with_offset(values, observations)
+
+    def _interval(
+        self, observations: Observations, interval: str, alpha: float
+    ) -> tuple[Array, Array, Array, Array]:
+        own, points, rows = self.solution.expansion, self._points(observations), observations.rows
+        # What the landmarks do not reach is as uncertain as it was before the data.
+        variance = own.leverage(points) + own.unreached(points) / (self.penalty * own.total_weight)
+        fitted, se = self._mean(observations), self.sigma * np.sqrt(variance)
+        return gaussian_interval(fitted, se, self.sigma, self.df_resid, rows, interval, alpha)
+
+    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+        leverage = self.solution.expansion.leverage(self._points(observations))
+        return {**super()._row_figures(observations), "leverage": observations.rows.weigh(leverage)}
+
+    def _figures(self) -> dict[str, Any]:
+        names = ("width", "penalty", "cv_rmse", "sigma", "rss", "edf", "df_resid")
+        return {name: getattr(self, name) for name in names}
+
+    def _summary_blocks(self) -> list[Block]:
+        tuned = " (by leave-one-out cross-validation)"
+        kernel = [
+            f"Gaussian kernel of width {self.width:.3g} on standardised columns"
+            + tuned * (self.model.width is None),
+            f"Penalty: {self.penalty:.3g}" + tuned * (self.model.penalty is None),
+        ]
+        return [Text(kernel), *self._fit_blocks({"Effective df": self.edf})]

@@ -1,0 +1,146 @@
+"""`loess`: Cleveland's locally weighted regression."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from formulae.backends.base import Model
+from formulae.backends.local.fit import DEGREES, Evaluation, LocalFit, how_chosen, is_exact, run
+from formulae.backends.local.space import Space, check_predictors, less_offset
+from formulae.design.options import Functions, Missing
+from formulae.design.sample import prepare
+from formulae.errors import DataError, check_choice, counted
+from formulae.numerics.arrays import Array
+from formulae.numerics.local.polynomials import Smoother
+from formulae.numerics.local.regression import Trial, best_span
+from formulae.numerics.local.surface import MOST_COLUMNS
+from formulae.numerics.local.windows import Tricube
+from formulae.report import progress_bar
+
+
+def loess(
+    formula: str,
+    data: Any,
+    *,
+    span: float | Literal["cv"] = 0.75,
+    degree: int = 2,
+    robust: bool = False,
+    surface: Evaluation = "auto",
+    weights: Any = None,
+    missing: Missing = "drop",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "LoessModel":
+    """A polynomial fitted around each point, to its nearest rows. R's `loess`.
+
+    Parameters
+    ----------
+    formula : str
+        With one to four numeric predictors. The surface includes their interactions.
+    data, weights, missing, functions
+        As for `ols`.
+    span : float or "cv"
+        The share of the rows in each window, or "cv" to choose it by cross-validation.
+    degree : {0, 1, 2}
+    robust : bool
+        Weigh outliers down, as R's ``family="symmetric"`` does.
+    surface : {"auto", "direct", "interpolate"}
+        Fit exactly wherever a value is needed, or interpolate within an error that the summary
+        states. By default the fit is exact up to 10,000 rows.
+    progress : bool
+        False hides the progress bar of long work.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.loess("mpg ~ horsepower", fm.datasets.load("Auto"), span=0.5).fit()
+    >>> fit.predict({"horsepower": [100]}, interval="confidence").round(1)
+        fit   se  lower  upper  extrapolated
+    0  21.7  0.4   20.8   22.5         False
+    """
+    if span != "cv" and not (isinstance(span, int | float | np.number) and 0 < span < math.inf):
+        raise ValueError(f'span= must be a positive share of the rows or "cv", not {span!r}.')
+    check_choice("degree", degree, (0, 1, 2))
+    check_choice("robust", robust, (False, True))
+    check_choice("surface", surface, get_args(Evaluation))
+    sample = prepare(formula, data, weights, missing, "off", functions)
+    return LoessModel("loess", sample, span, int(degree), bool(robust), surface, progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoessModel(Model):
+    """A LOESS model that has not been fitted yet."""
+
+    span: float | Literal["cv"]
+    degree: int
+    robust: bool
+    surface: Evaluation
+    progress: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for label, variable in self.sample.blueprint.variables.items():
+            if variable.levels is not None:
+                raise DataError(
+                    f"`loess` takes numeric predictors, but `{label}` is a factor. Use "
+                    f"fm.kernel_smooth, or fm.gam with s(x, by={label})."
+                )
+        check_predictors(self, MOST_COLUMNS, "fm.gam, fm.kernel_ridge or fm.boosting")
+
+    def fit(self) -> "LoessFit":
+        """Fit the surface, first choosing the span if it is "cv"."""
+        observations, n_rows = self.sample.observations, self.sample.nobs
+        space, rows = Space.learn(self, _trimmed_sd), observations.rows
+        exact = is_exact(self.surface, n_rows, len(space.names))
+        points = space.points(self.sample.blueprint, observations)
+        if (constant := np.ptp(points, axis=0) == 0).any():
+            name = space.names[constant.argmax()]
+            raise DataError(f"`{name}` is constant, so there is nothing to smooth over. Drop it.")
+        size = math.comb(len(space.names) + self.degree, self.degree)
+        smoother = Smoother.of(points, less_offset(rows), rows.weights, Tricube(1), self.degree)
+        with progress_bar("Smoothing", enabled=self.progress) as tick:
+            span, chosen = self.span, ""
+            if span == "cv":
+                span = best_span(Trial.of(smoother), 2 * size + 4, self.robust, tick)
+                chosen = how_chosen(n_rows)
+            window = Tricube(float(span))
+            self._check_window(window, size)
+            regression, remarks = run(replace(smoother, window=window), exact, self.robust, tick)
+        method = "bisquare reweighting" if self.robust else "least squares"
+        description = (
+            f"Local {DEGREES[self.degree]} fits by {method}, with tricube weights",
+            f"Span: {span:.3g}{chosen}",
+        )
+        return LoessFit(
+            self, space, regression, description, self.progress, window.span, remarks=remarks
+        )
+
+    def _check_window(self, window: Tricube, size: int) -> None:
+        """The farthest row of a window has no weight, so a window needs one row to spare."""
+        n_rows = self.sample.nobs
+        if (count := window.count(n_rows)) <= size:
+            wider = f"a span of at least {math.ceil(1000 * (size + 1) / n_rows) / 1000:g}"
+            raise DataError(
+                f"A span of {window.span:g} leaves {counted(count, 'row')} in a window, and a "
+                f"local {DEGREES[self.degree]} fit needs {size + 1}. "
+                f"Use {wider if n_rows > size else 'more rows'}, or a lower degree."
+            )
+
+
+def _trimmed_sd(column: Array) -> float:
+    """R's unit for a predictor: its standard deviation without the tenth at each end."""
+    cut = math.ceil(0.1 * len(column))
+    middle = np.sort(column)[cut:-cut]
+    return float(np.std(middle if len(middle) > 1 and np.ptp(middle) else column, ddof=1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoessFit(LocalFit):
+    """A LOESS fit, with the `span` that was given or chosen."""
+
+    span: float
+
+    def _figures(self) -> dict[str, Any]:
+        return {"span": self.span, **super()._figures()}

@@ -1,0 +1,1 @@
+"""Fits that are made afresh around each point: local polynomials and kernel expansions."""

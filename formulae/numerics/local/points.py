@@ -1,0 +1,56 @@
+"""Choices among points, which are the rows of a matrix. None depends on the rows' order."""
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, IntArray
+
+
+def in_order(points: Array, response: Array | None = None) -> IntArray:
+    """An order along a generic direction, in which equal points are together, by response."""
+    direction = np.random.default_rng(0).uniform(1, 2, points.shape[1])
+    # BLAS could round equal rows differently.
+    along = points[:, 0] if len(direction) == 1 else (points * direction).sum(axis=1)
+    return np.argsort(along) if response is None else np.lexsort((response, along))
+
+
+def distinct(points: Array) -> tuple[Array, IntArray]:
+    """The distinct points, in order, and the place of each given point among them."""
+    order = in_order(points)
+    ordered, is_new = points[order], np.ones(len(points), bool)
+    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    places = np.empty(len(points), np.intp)
+    places[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], places
+
+
+def evenly(count: int, size: int) -> IntArray:
+    """At most `size` positions below `count`, evenly spaced from the first to the last."""
+    return np.linspace(0, count - 1, min(size, count)).round().astype(np.intp)
+
+
+def distances(a: Array, b: Array) -> Array:
+    """The distance from each of some points to each of others."""
+    if a.shape[1] == 1:
+        gaps = a - b.T
+        return np.abs(gaps, out=gaps)
+    return scipy.spatial.distance.cdist(a, b)
+
+
+def gaussian_kernel(a: Array, b: Array, width: float) -> Array:
+    """`exp(-distance² / (2 width²))` from each of some points to each of others."""
+    squares = scipy.spatial.distance.cdist(a, b, "sqeuclidean")
+    squares *= -0.5 / width**2
+    # Numbers next to underflow make everything that touches them slow.
+    return np.exp(np.maximum(squares, -150, out=squares), out=squares)
+
+
+def far_apart(points: Array, count: int) -> Array:
+    """At most `count` points: the most central, then each time the farthest from those chosen."""
+    place = distances(points.mean(axis=0)[None], points)[0].argmin()
+    chosen, gaps = list[int](), np.full(len(points), np.inf)
+    while len(chosen) < count and gaps[place] > 0:
+        chosen.append(int(place))
+        np.minimum(gaps, distances(points[place, None], points)[0], out=gaps)
+        place = gaps.argmax()
+    return points[chosen]

@@ -1,0 +1,185 @@
+"""Local polynomial regression, computed exactly at any targets.
+
+Neighbouring targets form a block, which shares one set of monomials about its centre. The sums
+that all their normal equations need are then one product: weights (targets by rows) times
+monomials (rows by powers). A target whose equations are ill conditioned is solved alone, by SVD.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.local.points import distances, distinct
+from formulae.numerics.local.windows import Gaussian, Tricube, weights_at
+from formulae.numerics.triangular import norms
+
+_TARGETS, _ROWS = 48, 1024  # a tile of weights that stays in the cache
+_BATCH = 64 * _TARGETS
+_WELL_CONDITIONED = 1e-7  # the least eigenvalue of scaled equations that keeps nine digits
+_SINGULAR = 1e-12
+
+
+class LocalFits(NamedTuple):
+    """At each target: the fit, its variance per unit of noise, and a row's leverage per weight."""
+
+    value: Array
+    variance: Array
+    leverage: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """Rows, with the window and the degree of the polynomial that is fitted around a target.
+
+    Points of one column are sorted. The response is held less its `level`. `trust` weighs outliers
+    down, but unlike `weights` says nothing of their variance.
+    """
+
+    points: Array
+    response: Array
+    weights: Array
+    level: float
+    window: Tricube | Gaussian
+    degree: int
+    trust: Array | None = None
+
+    @classmethod
+    def of(
+        cls,
+        points: Array,
+        response: Array,
+        weights: Array | None,
+        window: Tricube | Gaussian,
+        degree: int,
+    ) -> Self:
+        """The smoother of rows in any order."""
+        order: Any = np.argsort(points[:, 0]) if points.shape[1] == 1 else slice(None)
+        weights = np.ones(len(points)) if weights is None else weights[order]
+        level, points = float(response.mean()), np.ascontiguousarray(points[order])
+        return cls(points, response[order] - level, weights, level, window, degree)
+
+    def at(self, targets: Array, tick: Callable[[], None] = lambda: None) -> LocalFits:
+        """The fits at some targets."""
+        targets, places = distinct(targets)
+        order = np.arange(len(targets))
+        if targets.shape[1] > 1 and len(targets) > _TARGETS:
+            order = scipy.spatial.KDTree(targets).indices
+        found = np.empty((3, len(targets)))
+        for start in range(0, len(targets), _BATCH):
+            batch = order[start : start + _BATCH]
+            found[:, batch] = self._solve(targets[batch], tick)
+        found[0] += self.level
+        return LocalFits(*found[:, places])
+
+    def _solve(self, targets: Array, tick: Callable[[], None]) -> Array:
+        radii, parts = self.window.radii(self.points, targets), []
+        for start in range(0, len(targets), _TARGETS):
+            block = slice(start, start + _TARGETS)
+            parts.append(self._sums(targets[block], radii[block]))
+            tick()
+        basis, sums, squared_sums = map(np.vstack, zip(*parts, strict=True))
+        pairs = _powers(targets.shape[1], self.degree).pairs
+        gram, right = sums[:, pairs], sums[:, -len(pairs) :]
+        lengths = np.sqrt(np.maximum(gram.diagonal(axis1=1, axis2=2), 1e-140))
+        values, vectors = np.linalg.eigh(gram / lengths[:, :, None] / lengths[:, None, :])
+        turned = np.einsum("tji,tj->ti", vectors, basis / lengths)
+        coef = np.einsum("tij,tj->ti", vectors, turned / np.maximum(values, _SINGULAR)) / lengths
+        spread = np.einsum("tij,tj->ti", squared_sums[:, pairs], coef)
+        found = np.array([np.einsum("ti,ti->t", coef, x) for x in (right, spread, basis)])
+        found[2] *= self.window.weights(np.zeros((len(radii), 1)), radii)[:, 0]
+        for place in np.flatnonzero(values[:, 0] < _WELL_CONDITIONED):
+            found[:, place] = self._alone(targets[place, None], radii[place, None])
+            tick()
+        return found
+
+    def _within(self, centre: Array, reach: float) -> tuple[Array, Array, Array, Array | None]:
+        """The points, response, weights and trust of the rows within reach of a centre."""
+        reach = reach * (1 + 1e-9) + 4 * math.ulp(float(np.abs(centre).max()))
+        rows: Any
+        if centre.size == 1:
+            rows = slice(*self.points[:, 0].searchsorted(centre[0, 0] + np.array([-reach, reach])))
+        else:
+            near = distances(centre, self.points)[0] <= reach
+            rows = slice(None) if near.mean() > 0.9 else np.flatnonzero(near)
+        trust = None if self.trust is None else self.trust[rows]
+        return self.points[rows], self.response[rows], self.weights[rows], trust
+
+    def _sums(self, targets: Array, radii: Array) -> tuple[Array, Array, Array]:
+        """Each target's monomials, and the rows' summed by its weights and by their squares."""
+        centre, powers = targets.mean(axis=0)[None], _powers(targets.shape[1], self.degree)
+        reach = float((distances(centre, targets)[0] + radii).max())
+        points, response, weights, trust = self._within(centre, reach)
+        size, count = len(powers.pairs), len(powers.recipe) + 1
+        sums, squared_sums = np.zeros((len(radii), count + size)), np.zeros((len(radii), count))
+        step = _ROWS * (_TARGETS // len(targets))
+        for start in range(0, len(points), step):
+            rows = slice(start, start + step)
+            table = powers.table((points[rows] - centre) / reach, weights[rows], spare=size)
+            np.multiply(table[:size], response[rows], out=table[count:])
+            tile = weights_at(self.window, targets, radii, points[rows])
+            if trust is not None:
+                tile *= trust[rows]
+            sums += tile @ table.T
+            tile *= tile
+            squared_sums += tile @ table[:count].T
+        return powers.table((targets - centre) / reach, 1.0)[:size].T, sums, squared_sums
+
+    def _alone(self, target: Array, radius: Array) -> tuple[float, float, float]:
+        """One fit, of the highest degree that the window's rows determine at the target."""
+        while True:
+            points, response, prior, trust = self._within(target, radius[0])
+            local = weights_at(self.window, target, radius, points)[0] * (
+                1 if trust is None else trust
+            )
+            if (used := local * prior > 0).any():
+                break
+            radius = radius * 1.1  # every row lay on the edge, or was discarded as an outlier
+        local, root = local[used], np.sqrt(local[used] * prior[used])
+        powers = _powers(target.shape[1], self.degree)
+        table = powers.table((points[used] - target) / radius[0], root)
+        for degree in range(self.degree, -1, -1):
+            design = table[: math.comb(target.shape[1] + degree, degree)].T
+            lengths = np.maximum(norms(design), 1e-140)
+            left, singular, right = np.linalg.svd(design / lengths, full_matrices=False)
+            kept = singular > _SINGULAR * singular[0]
+            if np.sum(right[kept, 0] ** 2) > 1 - 1e-9:
+                break
+        operator = left[:, kept] @ (right[kept, 0] / singular[kept] / lengths[0])
+        peak = self.window.weights(np.zeros((1, 1)), radius)[0, 0]
+        return operator @ (root * response[used]), operator**2 @ local, operator @ operator * peak
+
+
+class _Powers(NamedTuple):
+    """The monomials up to twice a degree, lowest first, so that the basis leads.
+
+    Each after the constant is an earlier one times a column, as `recipe` says. `pairs` holds the
+    place of the product of each two in the basis.
+    """
+
+    recipe: tuple[tuple[int, int], ...]
+    pairs: IntArray
+
+    def table(self, points: Array, factor: Any, spare: int = 0) -> Array:
+        """A row for each monomial, times a factor, and `spare` unwritten rows."""
+        table = np.empty((len(self.recipe) + 1 + spare, len(points)))
+        table[0], columns = factor, np.ascontiguousarray(points.T)
+        for place, (earlier, column) in enumerate(self.recipe, 1):
+            np.multiply(table[earlier], columns[column], out=table[place])
+        return table
+
+
+@cache
+def _powers(columns: int, degree: int) -> _Powers:
+    by_degree = (combinations_with_replacement(range(columns), d) for d in range(2 * degree + 1))
+    monomials = [monomial for group in by_degree for monomial in group]
+    places = {monomial: place for place, monomial in enumerate(monomials)}
+    basis = [monomial for monomial in monomials if len(monomial) <= degree]
+    pairs = np.array([[places[tuple(sorted(a + b))] for a in basis] for b in basis])
+    return _Powers(tuple((places[x[:-1]], x[-1]) for x in monomials[1:]), pairs)

@@ -1,0 +1,122 @@
+"""A smoother's fits everywhere: exact, or a cubic spline through exact fits on a grid.
+
+Exact fits at all n rows cost n². A grid costs n for each vertex, and is refined until the spline
+agrees with exact fits at rows that were kept to check it.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.local.points import distinct, evenly, far_apart
+from formulae.numerics.local.polynomials import LocalFits, Smoother
+
+MOST_COLUMNS = 4
+TOLERANCE = 0.1  # the interpolation error that we aim for, in standard errors of the fit
+_CHECKS = 96
+_FIRST_KNOTS = {1: 48, 2: 17, 3: 9, 4: 6}
+_MOST_PAIRS = 3e9  # of a target and a row: some tens of seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A spline of the fit and of the logarithms of its variance and leverage.
+
+    `error` is its largest miss at the rows checked, and `relative_error` the same in standard
+    errors.
+    """
+
+    knots: tuple[Array, ...]
+    coef: Array
+    error: float = math.nan
+    relative_error: float = math.nan
+
+    def covers(self, targets: Array) -> Array:
+        """Which targets lie within the grid."""
+        low, high = np.array([knots[[0, -1]] for knots in self.knots]).T
+        return ((low <= targets) & (targets <= high)).all(axis=1)  # type: ignore[no-any-return]
+
+    def at(self, targets: Array) -> Array:
+        """The three figures of `LocalFits`, as rows."""
+        found: Array = scipy.interpolate.NdBSpline(self.knots, self.coef, 3)(targets).T
+        found[1:] = np.exp(found[1:])
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A smoother, and the grid that stands in for it, if any, within the range of its rows."""
+
+    smoother: Smoother
+    grid: Grid | None = None
+
+    def at(self, targets: Array, tick: Callable[[], None] = lambda: None) -> LocalFits:
+        """The fits at some targets."""
+        if self.grid is None:
+            return self.smoother.at(targets, tick)
+        inside = self.grid.covers(targets)
+        if inside.all():
+            return LocalFits(*self.grid.at(targets))
+        found = np.empty((3, len(targets)))
+        found[:, inside] = self.grid.at(targets[inside])
+        found[:, ~inside] = self.smoother.at(targets[~inside], tick)
+        return LocalFits(*found)
+
+
+def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
+    """The surface on the coarsest grid that is good enough, or the exact one if that is cheaper.
+
+    When neither can be afforded, the grid is the best that can, and its error says so.
+    """
+    n_rows, columns = smoother.points.shape
+    targets = distinct(smoother.points)[0]
+    # Checks go both where the rows are dense and where they are sparse.
+    sparse = far_apart(targets[evenly(len(targets), 20_000)], _CHECKS // 2)
+    checks = np.vstack((targets[evenly(len(targets), _CHECKS // 2)], sparse))
+    size, grids = _FIRST_KNOTS[columns], list[Grid]()
+    exact = smoother.at(checks, tick)
+    ordered = np.sort(smoother.points, axis=0).T
+    while 2 * size**columns < len(targets):
+        if grids and size**columns * n_rows > _MOST_PAIRS:
+            return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
+        grid = _spline(smoother, [_axis(column, size) for column in ordered], tick)
+        misses = np.abs(grid.at(checks)[0] - exact.value)
+        se = _noise(smoother, grid) * np.sqrt(exact.variance)
+        grids.append(Grid(grid.knots, grid.coef, misses.max(), (misses / se).max()))
+        if grids[-1].relative_error <= TOLERANCE / 2:  # unchecked rows may be worse
+            return Surface(smoother, grids[-1])
+        size = math.ceil(size * (2 if columns == 1 else 1.45))
+    return Surface(smoother)
+
+
+def _axis(ordered: Array, size: int) -> Array:
+    """Vertices spaced half by the rows' quantiles and half evenly, so that tails and gaps get some."""
+    values = ordered[evenly(len(ordered), 4 * size)]
+    mixture = np.linspace(0, 1, len(values)) + (values - values[0]) / np.ptp(values)
+    values, first = np.unique(values, return_index=True)
+    return np.interp(np.linspace(0, mixture[first[-1]], size), mixture[first], values)
+
+
+def _spline(smoother: Smoother, axes: list[Array], tick: Callable[[], None]) -> Grid:
+    vertices = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    value, variance, leverage = smoother.at(vertices.reshape(-1, len(axes)), tick)
+    coef = np.column_stack((value, np.log(variance), np.log(leverage)))
+    coef, knots = coef.reshape(*vertices.shape[:-1], 3), []
+    for place, axis in enumerate(axes):
+        spline = scipy.interpolate.make_interp_spline(axis, coef, 3, axis=place)
+        coef = np.moveaxis(spline.c, 0, place)
+        knots.append(spline.t)
+    return Grid(tuple(knots), np.ascontiguousarray(coef))
+
+
+def _noise(smoother: Smoother, grid: Grid) -> float:
+    """A rough sigma that outliers do not sway, and that noiseless data do not bring to zero."""
+    rows = evenly(len(smoother.points), 2_000)
+    response, root = smoother.response[rows], np.sqrt(smoother.weights[rows])
+    resid = response + smoother.level - grid.at(smoother.points[rows])[0]
+    floor = 1e-3 * np.std(response * root) + 1e-9 * abs(smoother.level) * root.max() + 1e-200
+    return float(max(1.48 * np.median(np.abs(resid * root)), floor))

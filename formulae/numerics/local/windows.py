@@ -1,0 +1,87 @@
+"""How much a row counts towards the fit at a target, given the distance between them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.local.points import distances
+
+_VALUES = 200_000  # distances held at once
+_REACH = 8.6  # bandwidths beyond which a Gaussian weight is below rounding
+
+
+@dataclass(frozen=True)
+class Tricube:
+    """Cleveland's window over the nearest `span` of the rows. A span above 1 widens it."""
+
+    span: float
+
+    def count(self, n_rows: int) -> int:
+        """The number of rows in a window."""
+        return min(n_rows, math.floor(n_rows * self.span + 1e-5))
+
+    def radii(self, points: Array, targets: Array) -> Array:
+        """How far each target's window reaches. Points of one column must be sorted."""
+        count = self.count(len(points))
+        if points.shape[1] == 1:
+            radii = _run_radii(points[:, 0], targets[:, 0], count)
+        else:
+            radii, step = np.empty(len(targets)), max(1, _VALUES // len(points))
+            for start in range(0, len(targets), step):
+                rows = slice(start, start + step)
+                squares = scipy.spatial.distance.cdist(targets[rows], points, "sqeuclidean")
+                squares.partition(count - 1, axis=1)
+                radii[rows] = np.sqrt(squares[:, count - 1])
+        # Where a whole window is tied at the target, the ties alone count.
+        return np.maximum(radii * math.sqrt(max(1, self.span)), 1e-90)
+
+    def weights(self, gaps: Array, radii: Array) -> Array:
+        """The weight at each distance, with a row for each target. Overwrites `gaps`."""
+        np.minimum(gaps, radii[:, None], out=gaps)
+        gaps /= radii[:, None]
+        cubes = gaps * gaps
+        cubes *= gaps
+        np.subtract(1, cubes, out=cubes)
+        np.multiply(cubes, cubes, out=gaps)
+        return np.multiply(gaps, cubes, out=gaps)
+
+
+def _run_radii(x: Array, targets: Array, count: int) -> Array:
+    """The nearest rows are a run, which moves on when the target passes the middle of its ends."""
+    first = np.searchsorted((x[: len(x) - count] + x[count:]) / 2, targets)
+    return np.maximum(targets - x[first], x[first + count - 1] - targets)
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """A Gaussian window whose standard deviation is `bandwidth`.
+
+    Weights are relative to the nearest row's, so that far from the data they do not all vanish.
+    """
+
+    bandwidth: float
+
+    def radii(self, points: Array, targets: Array) -> Array:
+        """How far each target's window reaches. Points of one column must be sorted."""
+        if points.shape[1] == 1:
+            nearest = _run_radii(points[:, 0], targets[:, 0], 1)
+        else:
+            nearest = scipy.spatial.KDTree(points, balanced_tree=False).query(targets)[0]
+        return np.hypot(nearest, _REACH * self.bandwidth)
+
+    def weights(self, gaps: Array, radii: Array) -> Array:
+        """The weight at each distance, with a row for each target. Overwrites `gaps`."""
+        gaps *= gaps
+        gaps -= radii[:, None] ** 2
+        gaps *= -0.5 / self.bandwidth**2
+        # The weight is 1 at the radius, and less 1 it falls to exactly nothing there.
+        np.exp(np.clip(gaps, 0, _REACH**2, out=gaps), out=gaps)
+        return np.subtract(gaps, 1, out=gaps)
+
+
+def weights_at(window: Tricube | Gaussian, targets: Array, radii: Array, points: Array) -> Array:
+    """The weight of each point, with a row for each target."""
+    return window.weights(distances(targets, points), radii)
