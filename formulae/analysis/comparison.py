@@ -9,7 +9,8 @@ from formulae.analysis.nesting import check_comparable
 from formulae.analysis.selection.scope import require_fit
 from formulae.analysis.validation.contenders import named
 from formulae.errors import warn
-from formulae.report import Notes, Report, frame_table
+from formulae.report import Notes, Report
+from formulae.report.criteria import criteria_table
 
 _SHARES = ("rsquared", "rsquared_adj", "prsquared")
 
@@ -59,7 +60,7 @@ def compare(*fits: Any) -> Report:
             "not rank the fits. Use fm.cross_validate."
         )
         warn(notes[-1])
-    return Report([frame_table(frame), Notes(notes)], frame.copy)
+    return Report([criteria_table(frame), Notes(notes)], frame.copy)
 
 
 def _is_discrete(fit: Any) -> bool:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from formulae.report import Report, Table, frame_table
+from formulae.report import Report, Table
+from formulae.report.criteria import criteria_table
 
 OPTIMISM = (
     "The terms were chosen on these same rows, so the p-values are optimistic and the intervals "
@@ -30,8 +31,7 @@ class Steps:
 
     def table(self) -> Table:
         """The path as the summary shows it."""
-        frame = self.frame
-        return frame_table(frame, title=self.title, digits=5, p_values={"p_value"})
+        return criteria_table(self.frame, self.title)
 
     def report(self) -> Report:
         """The path alone, with `to_latex` and its kin."""

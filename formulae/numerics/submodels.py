@@ -18,6 +18,11 @@ def joined(groups: Sequence[IntArray]) -> IntArray:
     return np.concatenate([np.zeros(0, int), *groups])
 
 
+def upper_factor(matrices: Array) -> Array:
+    """The R of a QR factorisation, of one matrix or of each in a stack."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
     """A few rows of `[X y]` that have the cross-products of all the rows.
@@ -35,7 +40,7 @@ class Regression:
         """The regression on all the rows of some solutions. An intercept is the first column."""
         matrix = np.vstack([condensed_rows(solution) for solution in solutions])
         if len(solutions) > 1:
-            matrix = np.linalg.qr(matrix, mode="r")
+            matrix = upper_factor(matrix)
         lengths = norms(matrix)
         floors = ALIASED * lengths[:-1]
         if not any(solution.root.kept.all() for solution in solutions):

@@ -11,11 +11,11 @@ from formulae.analysis.selection.linear import LinearSubmodels
 from formulae.analysis.selection.scope import Scope, Subset, TermNames, require_fit
 from formulae.backends.linear import LinearFit
 from formulae.design.transforms import whole_number
-from formulae.design.variables import MOST_COLUMNS
 from formulae.errors import DataError, check_choice, counted, listing
 from formulae.numerics.subsets.search import TooLongError, search
 from formulae.numerics.triangular import norms
-from formulae.report import Column, Notes, Report, Table, frame_table, progress_bar
+from formulae.report import Column, Notes, Report, Table, progress_bar
+from formulae.report.criteria import criteria_table
 from formulae.report.plots.selection import plot_criteria, plot_criterion
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class BestSubsets(Report):
     def __init__(self, fit: LinearFit, subsets: Mapping[int, Subset], frame: pd.DataFrame) -> None:
         self._fit, self._subsets = fit, dict(subsets)
         vars(self)["frame"] = frame
-        figures = frame_table(frame.drop(columns="terms"), title="Best subsets")
+        figures = criteria_table(frame.drop(columns="terms"), "Best subsets")
         changes = Column("terms", _changes(list(frame["terms"])), "left")
         table = Table(figures.labels, [*figures.columns, changes], figures.title, "", "size")
         best = [f"{self._size(x)} by {_NAMES[x]}" for x in _NAMES if self._values(x).notna().any()]
@@ -68,10 +68,10 @@ class BestSubsets(Report):
         'BIC: best at 3'
         """
         sizes = list(self._subsets)
-        # The intercept alone is usually so far off that it would flatten the rest of the curve.
         wanted = [criterion or "bic"] if criterion or ax else ["adj_r2", "cp", "bic"]
         wanted = [x for x in wanted if criterion or self._values(x).notna().any()]
         best = {x: self._size(x) for x in wanted}
+        # The intercept alone is usually so far off that it would flatten the rest of the curve.
         first = int(sizes[0] == 0 and 0 not in best.values())
         curves = {_NAMES[x]: (self._values(x).to_numpy()[first:], best[x]) for x in wanted}
         if not (criterion or ax):
@@ -87,7 +87,7 @@ class BestSubsets(Report):
         values = self._values(criterion)
         if values.isna().all():
             raise DataError(f'The whole fit leaves no noise to scale {criterion} by. Use "bic".')
-        return int(values.idxmax() if criterion == "adj_r2" else values.idxmin())
+        return list(self._subsets)[np.nanargmin(-values if criterion == "adj_r2" else values)]
 
 
 def best_subsets(
@@ -137,14 +137,14 @@ def best_subsets(
         )
     if not budget > 0:
         raise ValueError(f"budget= must be a positive number of seconds, not {budget!r}.")
-    most = MOST_COLUMNS if max_size is None else whole_number("max_size=", max_size, 0, 10**9)
+    most = fit.rank if max_size is None else whole_number("max_size=", max_size, 0, 10**9)
     scope = Scope(fit.sample)
     submodels, kept = LinearSubmodels(fit, scope), scope.closed(scope.named(keep, "keep"))
     spans, free = submodels.spans, np.array(sorted(scope.everything - kept), int)
     rank, rest = submodels.regression.given(spans.columns(kept))
     least = rank - len(spans.base)
     # A model with no residuals left fits perfectly whatever its terms are.
-    largest = min(min(most + len(spans.base), fit.rank, fit.nobs - 1) - rank, MOST_COLUMNS)
+    largest = min(most + len(spans.base), fit.rank, fit.nobs - 1) - rank
     if largest < 0:
         raise DataError(
             f"The kept terms alone have {counted(least, 'coefficient')}, which is too many for "

@@ -119,8 +119,8 @@ def on_common_rows(contenders: Sequence[Contender]) -> tuple[list[Contender], li
             notes.append(f"Every model is held to the {counted(len(common), 'row')} that all have.")
     first = aligned[0]
     for other in aligned[1:]:
-        responses = (each.sample.observations.rows.response for each in (first, other))
-        if not np.array_equal(*responses):  # type: ignore[call-arg]
+        expected, found = (each.sample.observations.rows.response for each in (first, other))
+        if not np.array_equal(expected, found):
             raise DataError(
                 f"`{first.name}` and `{other.name}` have different response values, so their "
                 "errors cannot be compared. Give them the same response and the same data."

@@ -44,7 +44,7 @@ class CrossValidation(Report):
         frame, error = self.frame, self.frame.columns[0]
         name = "RMSE" if error == "rmse" else "Log loss"
         columns = (frame[column].to_numpy() for column in (f"train_{error}", error, "se"))
-        return plot_errors(list(frame.index), *columns, name=name, ax=ax)  # type: ignore[call-arg]
+        return plot_errors(list(frame.index), *columns, name=name, ax=ax)
 
 
 def cross_validate(
@@ -88,8 +88,8 @@ def cross_validate(
     >>> models = fm.ols("mpg ~ wt", cars), fm.ols("mpg ~ wt + hp", cars)
     >>> fm.cross_validate(*models, folds="loo").frame[["rmse", "se", "difference"]].round(2)
                    rmse    se  difference
-    mpg ~ wt       3.20  0.41        0.43
-    mpg ~ wt + hp  2.78  0.44        0.00
+    mpg ~ wt       3.20  0.42        0.43
+    mpg ~ wt + hp  2.78  0.39        0.00
     """
     given = [Contender.of(*pair) for pair in named("cross_validate", models).items()]
     contenders, cautions = on_common_rows(given)

@@ -41,7 +41,7 @@ def held_out_predictions(
 ) -> Array:
     """A prediction for each row, or with `classes` a row of probabilities; NaN if it has none."""
     found = np.full((len(labels), len(classes)) if classes else len(labels), np.nan)
-    folds = np.arange(splits.count)
+    folds: IntArray = np.arange(splits.count)
     if splits.leaves_one_out and (shortcut := _from_leverages(contender.whole)) is not None:
         found, folds = shortcut, labels[np.isnan(shortcut)]
     for fold in folds:
@@ -96,8 +96,8 @@ def _from_leverages(fit: ResponseFit) -> Array | None:
 
     They are NaN on rows that have to be refitted all the same.
     """
-    is_plain = isinstance(fit, LinearFit) and type(fit.model) is LinearModel
-    if not (is_plain and isinstance(fit, LinearFit) and _has_fixed_span(fit.blueprint)):
+    is_plain = type(fit.model) is LinearModel  # a subclass may learn more from its rows
+    if not (isinstance(fit, LinearFit) and is_plain and _has_fixed_span(fit.blueprint)):
         return None
     rows = fit.sample.observations.rows
     hat = leverage(rows, fit.solution.root.inverse)
@@ -112,7 +112,8 @@ def _has_fixed_span(blueprint: Blueprint) -> bool:
     the terms, so long as each comes with its margin.
     """
     formula, learned = blueprint.formula, blueprint.scope.learned
-    present = {term.key for term in formula.terms} | ({frozenset()} if formula.intercept else set())
+    present = {term.key for term in formula.terms}
+    present |= {frozenset()} if formula.intercept else set()
     harmless = set[str]()
 
     def lessons(node: Node) -> list[str]:

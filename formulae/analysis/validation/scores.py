@@ -61,5 +61,7 @@ def standard_error(deviations: Sequence[Array]) -> float:
 
     Repeats bring no new rows, so their variances are averaged, and not divided by their number.
     """
-    variances = [d @ d * len(d) / (len(d) - 1) if len(d) > 1 else math.nan for d in deviations]
-    return math.sqrt(np.mean(variances))
+    variances = [
+        float(d @ d) * len(d) / (len(d) - 1) if len(d) > 1 else math.nan for d in deviations
+    ]
+    return math.sqrt(float(np.sum(variances)) / len(variances))

@@ -43,7 +43,8 @@ def split(
         labels, count = _codes(sample, folds, "folds")
         return Splits((labels,), count, f"Cross-validation on {count} given folds")
 
-    unit, members, units = "row", np.arange(sample.nobs), sample.nobs
+    members: IntArray = np.arange(sample.nobs)
+    unit, units = "row", sample.nobs
     if groups is not None:
         unit, (members, units) = "group", _codes(sample, groups, "groups")
     if is_loo:
@@ -77,4 +78,4 @@ def _codes(sample: Sample, given: Any, option: str) -> tuple[IntArray, int]:
     source, count = sample.grouped(given, option)
     if count < 2:
         raise DataError(f"{option}= has one value on all the rows, so none can be held out.")
-    return np.concatenate(source.total(lambda rows: [rows.groups])), count
+    return np.concatenate(source.total(lambda rows: [np.asarray(rows.groups)])), count

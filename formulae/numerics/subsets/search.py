@@ -79,7 +79,7 @@ def search(
 
 def _cost(nodes: Nodes) -> float:
     """The nominal seconds that it takes to bound and branch some nodes."""
-    _, height, width = nodes.triangles.shape
+    height, width = map(int, nodes.triangles.shape[1:])
     return len(nodes) * (1e-6 + height * width * (1.5e-8 + 4e-11 * height))
 
 

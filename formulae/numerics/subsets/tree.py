@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.submodels import Regression, joined
+from formulae.numerics.submodels import Regression, joined, upper_factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class Tree:
     def root(self) -> Nodes:
         """The node at which nothing is decided."""
         nothing = np.zeros((1, len(self.order)), bool)
-        triangles = np.linalg.qr(self.regression.matrix[None], mode="r")
+        triangles = upper_factor(self.regression.matrix[None])
         return Nodes(0, triangles, nothing, nothing, np.zeros(1, int))
 
     def children(self, nodes: Nodes, largest: int) -> Nodes:
@@ -87,7 +87,7 @@ class Tree:
         level, width = nodes.depth, self.widths[nodes.depth]
         takers = nodes[~nodes.barred[:, level] & (nodes.sizes + self.least[level] <= largest)]
         takers.taken[:, level] = True
-        without = np.linalg.qr(nodes.triangles[:, :, width:], mode="r")
+        without = upper_factor(nodes.triangles[:, :, width:])
         triangles = np.zeros((len(takers) + len(nodes), *without.shape[1:]))
         reduced, gains = self._take(takers)
         triangles[: len(takers), : reduced.shape[1]], triangles[len(takers) :] = reduced, without
@@ -107,7 +107,7 @@ class Tree:
         for floor in self.regression.floors[self.starts[level] : self.starts[level + 1]]:
             is_new = np.abs(triangles[:, 0, 0]) > floor
             triangles[is_new, 0] = 0
-            triangles = np.linalg.qr(triangles[:, :, 1:], mode="r")
+            triangles = upper_factor(triangles[:, :, 1:])
             gains += is_new
         return triangles, gains
 
@@ -124,9 +124,9 @@ def _strongest_first(
     waiting, order = np.ones(len(groups), bool), list[int]()
     while waiting.any():
         ready = np.flatnonzero(waiting & ~needs[:, waiting].any(axis=1))
-        ranks, squares = np.array(list(regression.additions([groups[t] for t in ready]))).T
+        ranks, squares = np.array(list(regression.additions([groups[t] for t in ready.tolist()]))).T
         gains = (regression.rss - squares) / np.maximum(ranks, 1)
-        term = ready[np.lexsort((-gains, ~urgent[ready]))[0]]
+        term = int(ready[np.lexsort((-gains, ~urgent[ready]))[0]])
         order.append(term)
         waiting[term] = False
         regression = regression.given(groups[term])[1]

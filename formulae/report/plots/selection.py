@@ -48,13 +48,15 @@ def plot_errors(
     """Draw each model's errors: as curves if the models differ in one number, else as rows."""
     places, errors = np.arange(len(names)), np.asarray(held_out, float)
     best, series = int(errors.argmin()), _series(names)
+    # A wild overfit would press all the other models into one line.
+    scale = "log" if errors.max() > 20 * errors.min() > 0 else "linear"
     if series is not None:
         ax = canvas.axes(ax)
         (trained,) = ax.plot(places, training, color=canvas.GREY, marker="s", markersize=4)
         tested = ax.errorbar(places, errors, se, color=canvas.BLUE, marker="o", capsize=3)
         _ring(ax, best, errors[best])
         canvas.name_ticks(ax.xaxis, series[1])
-        canvas.label(ax, series[0], name)
+        canvas.label(ax, series[0], name).set_yscale(scale)
     else:
         ax = canvas.axes(ax, (7.5, 1.6 + 0.4 * len(names)))
         (trained,) = ax.plot(training, places, "s", color=canvas.GREY, markersize=4)
@@ -64,7 +66,7 @@ def plot_errors(
             places, [canvas.literal(canvas.clipped(each, _LONGEST_NAME)) for each in names]
         )
         ax.set_ylim(len(names) - 0.5, -1.3)
-        canvas.label(ax, name, "")
+        canvas.label(ax, name, "").set_xscale(scale)
     canvas.legend(ax, [trained, tested], ["Training", "Held out, ± 1 SE"])
     return ax
 
@@ -82,4 +84,4 @@ def _series(names: Sequence[str]) -> tuple[str, list[str]] | None:
     if len(varying) != 1 or varying[0] % 2 == 0:
         return None
     (place,) = varying
-    return "".join([*parts[0][:place], "□", *parts[0][place + 1 :]]), [own[place] for own in parts]
+    return "".join([*parts[0][:place], "…", *parts[0][place + 1 :]]), [own[place] for own in parts]

@@ -14,7 +14,7 @@ models <- list(
   list(data = "mtcars", formula = cars, weights = "carb"),
   list(data = "mtcars", formula = "mpg ~ (wt + hp + qsec + drat)^2"),
   list(data = "mtcars", formula = "mpg ~ C(cyl) * wt + C(gear) * C(am) + offset(log(hp))"),
-  list(data = "mtcars", formula = "mpg ~ 0 + C(gear) + C(cyl) + wt + drat"),
+  list(data = "mtcars", formula = "mpg ~ 0 + vs + qsec + hp + wt + drat"),
   list(data = "mtcars", formula = "mpg ~ wt + hp + I(wt + hp) + qsec + drat"),
   list(data = "Hitters", formula = "Salary ~ ."),
   list(data = "Carseats", formula = "Sales ~ (Price + ShelveLoc + US + Age + Urban)^2"),
@@ -22,7 +22,7 @@ models <- list(
   list(data = "Carseats", formula = "US ~ .", family = "binomial"),
   list(data = "Carseats", formula = "Urban ~ (Price + ShelveLoc + US + Age)^2", family = "binomial"),
   list(data = "warpbreaks", formula = "breaks ~ wool * tension", family = "poisson"),
-  list(data = "mtcars", formula = "carb ~ 0 + C(am) + C(cyl) + hp + qsec + offset(log(wt))", family = "poisson")
+  list(data = "mtcars", formula = "carb ~ C(am) + C(cyl) + hp + qsec + offset(log(wt))", family = "poisson")
 )
 
 answer <- function(case) {

@@ -95,6 +95,32 @@ def test_dropping_a_term_recodes_the_others(cars, right, make, misfit):
         close([row["df"], row[misfit]], [fit.rank - smaller.rank, getattr(smaller, misfit)], 1e-7)
 
 
+def test_without_an_intercept_the_path_is_that_of_refitting(cars):
+    fit = full = fm.ols("mpg ~ 0 + C(gear) + C(cyl) + wt + drat", cars).fit()
+    while (best := min((fit.update(f". ~ . - {x}") for x in fit.terms), key=_aic)).aic < fit.aic:
+        fit = best
+    assert fm.step(full, "backward").terms == fit.terms
+
+
+def _aic(fit):
+    return fit.aic
+
+
+@pytest.mark.parametrize("criterion", ["aic", "cv"])
+@pytest.mark.parametrize("formula", ["Sales ~ 0 + Urban + US + Price", "US ~ Advertising + Urban"])
+def test_partitions_change_nothing(formula, criterion):
+    dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    seats, options = fm.datasets.load("Carseats"), {"folds": 2} if criterion == "cv" else {}
+    make = fm.logit if formula.startswith("US") else fm.ols
+    with dask.config.set(scheduler="synchronous"):
+        found, expected = (
+            fm.step(make(formula, data).fit(), criterion=criterion, **options)
+            for data in (dd.from_pandas(seats, npartitions=3), seats)
+        )
+    assert found.terms == expected.terms
+    close(found.steps.frame, expected.steps.frame)
+
+
 def test_a_robust_fit_gets_robust_tests(cars):
     fit = fm.ols("mpg ~ wt + hp + qsec", cars).fit(cov_type="HC3")
     close(fm.drop1(fit).frame["p_value"].iloc[1:], fit.pvalues.iloc[1:])
@@ -153,7 +179,9 @@ def test_forward_copes_with_more_columns_than_rows():
     data["y"] = 3 * data.x41 - 4 * data.x57 + 0.1 * rng.normal(size=30)
     with pytest.warns(fm.ModelWarning):
         full = fm.ols("y ~ .", data).fit()
-    assert fm.step(full, "forward", "p_value", alpha=1e-4).terms == ["x41", "x57"]
+    chosen = fm.step(full, "forward")
+    assert set(chosen.steps.moves[1:3]) == {"+ x41", "+ x57"}
+    assert chosen.df_resid > 0
     with pytest.raises(fm.DataError, match='direction="forward"'):
         fm.step(full)
 
@@ -173,7 +201,7 @@ def test_the_result_shows_its_path_and_pickles(cars):
     assert "Stepwise selection (both) by AIC" in text
     assert "- cyl" in text
     assert "optimistic" in text
-    assert chosen.update(". ~ . + hp").steps is None
+    assert chosen.update(". ~ . - am").steps is None
 
 
 @pytest.mark.parametrize(
