@@ -1,0 +1,84 @@
+"""Cross-validated paths of 100 penalties, from a data frame to the chosen coefficients.
+
+The peers are handed ready matrices, and everyone uses the same ten folds. The peers stop at their
+default tolerances, so the least cross-validated error is compared, and not the coefficients.
+"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import PredefinedSplit
+from sklearn.preprocessing import scale
+
+import formulae as fm
+from benchmarks.harness import Answer, Case, Peer, RPeer
+
+FOLDS = 10
+
+
+def simulate(
+    rng: np.random.Generator, rows: int, *, columns: int, useful: int, family: str = "gaussian"
+) -> pd.DataFrame:
+    """Draw correlated columns x0, x1, ..., a response y that the first few explain, and folds."""
+    x = rng.normal(size=(rows, columns)) + 0.5 * rng.normal(size=(rows, 1))
+    signal = x[:, :useful] @ rng.normal(size=useful) * 2 / np.sqrt(useful)
+    y = {
+        "gaussian": lambda: signal + rng.normal(size=rows),
+        "binomial": lambda: rng.binomial(1, expit(signal)),
+        "poisson": lambda: rng.poisson(np.exp(signal / 4)),
+    }[family]()
+    return pd.DataFrame(x).add_prefix("x").assign(y=y, fold=np.arange(rows) % FOLDS)
+
+
+def ours(family: str, frame: pd.DataFrame) -> Answer:
+    """Cross-validate, fit and print."""
+    fit = fm.lasso("y ~ . - fold", frame, family=family, folds="fold").fit(progress=False)
+    str(fit.summary())
+    return {"error": [fit.cv["error"].min()]}
+
+
+def scikit_learn(depth: float) -> Peer:
+    """LassoCV, on a path as deep as ours."""
+
+    def prepare(frame: pd.DataFrame) -> tuple[np.ndarray, ...]:
+        x = np.asfortranarray(scale(frame.drop(columns=["y", "fold"])))
+        return x, frame["y"].to_numpy(), frame["fold"].to_numpy()
+
+    def run(data: tuple[np.ndarray, ...]) -> Answer:
+        x, y, folds = data
+        fit = LassoCV(eps=depth, cv=PredefinedSplit(folds), n_jobs=-1).fit(x, y)
+        return {"error": [fit.mse_path_.mean(axis=1).min()]}
+
+    return Peer("scikit-learn", run, prepare, tolerance=0.05)
+
+
+def glmnet(family: str, *, slow: bool) -> RPeer:
+    """cv.glmnet."""
+    setup = 'library(glmnet); x <- as.matrix(data[startsWith(names(data), "x")])'
+    code = (
+        f'list(error = min(cv.glmnet(x, data$y, family = "{family}", foldid = data$fold + 1)$cvm))'
+    )
+    return RPeer("glmnet", code, setup, slow=slow, tolerance=0.01)
+
+
+def case(
+    name: str, family: str, rows: int, columns: int, target: float | None, *others: Peer
+) -> Case:
+    """A lasso beside glmnet and any other peers."""
+    data = partial(simulate, columns=columns, useful=min(20, columns // 2), family=family)
+    peers = [*others, glmnet(family, slow=rows * columns > 2_000_000)]
+    against = None if target == 3 else "glmnet"
+    return Case(name, data, rows, partial(ours, family), peers, target, against)
+
+
+CASES = [
+    case("lasso", "gaussian", 100_000, 100, 3, scikit_learn(1e-4)),
+    case("logistic_lasso", "binomial", 100_000, 100, 1),
+    case("logistic_lasso_small", "binomial", 5_000, 30, 1),
+    case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2)),
+    case("wide_logistic_lasso", "binomial", 200, 5_000, None),
+    case("poisson_lasso", "poisson", 20_000, 50, None),
+]

@@ -1,0 +1,116 @@
+"""The three back ends, which differ only in the lasso's share of the penalty."""
+
+from typing import Any
+
+from formulae.backends.shrinkage.model import ShrinkageModel
+from formulae.backends.shrinkage.options import FamilyName, Penalties, Rule, Tuning
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+
+
+def lasso(
+    formula: str,
+    data: Any,
+    *,
+    penalty: Penalties = None,
+    family: FamilyName = "gaussian",
+    rule: Rule = "min",
+    folds: int | str = 10,
+    seed: int = 0,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> ShrinkageModel:
+    """A model that shrinks its coefficients, and sets some to exactly zero.
+
+    It minimises ``deviance / 2n + penalty * sum(abs(b))``, where b are the coefficients of columns
+    standardised with divisor n. The intercept is free, and results are in the data's units.
+
+    Parameters
+    ----------
+    formula, data, weights, missing, hierarchy, functions
+        As for `ols`. Only the weights' ratios matter.
+    penalty : float or sequence of float, optional
+        glmnet's lambda. Cross-validation chooses among several, by default a path of 100.
+    family : {"gaussian", "binomial", "poisson"}
+    rule : {"min", "1se"}
+        Choose the least cross-validated error, or the largest penalty within one standard error
+        of it.
+    folds : int or str
+        The number of random folds, or a column or expression that gives each row's fold.
+    seed : int
+        For the random folds.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.lasso("mpg ~ wt + hp + drat", fm.datasets.load("mtcars"), penalty=2).fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 30.578, 'wt': -2.626, 'hp': -0.014, 'drat': 0.0}
+    """
+    tuning = Tuning.checked(penalty, 1.0, rule, folds, seed)
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return ShrinkageModel("lasso", sample, family, tuning)
+
+
+def ridge(
+    formula: str,
+    data: Any,
+    *,
+    penalty: Penalties = None,
+    family: FamilyName = "gaussian",
+    rule: Rule = "min",
+    folds: int | str = 10,
+    seed: int = 0,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> ShrinkageModel:
+    """A model that shrinks all its coefficients, and shares an effect among correlated columns.
+
+    It minimises ``deviance / 2n + penalty * sum(b**2) / 2``. The parameters are those of `lasso`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ridge("mpg ~ wt + hp", fm.datasets.load("mtcars"), penalty=0.5).fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 32.922, 'wt': -2.68, 'hp': -0.029}
+    """
+    tuning = Tuning.checked(penalty, 0.0, rule, folds, seed)
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return ShrinkageModel("ridge", sample, family, tuning)
+
+
+def elastic_net(
+    formula: str,
+    data: Any,
+    *,
+    penalty: Penalties = None,
+    l1_ratio: float = 0.5,
+    family: FamilyName = "gaussian",
+    rule: Rule = "min",
+    folds: int | str = 10,
+    seed: int = 0,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> ShrinkageModel:
+    """A model that drops columns as the lasso does, but keeps correlated ones together.
+
+    It minimises ``deviance / 2n + penalty * sum(l1_ratio * abs(b) + (1 - l1_ratio) * b**2 / 2)``.
+    `l1_ratio` runs from 0, for ridge, to 1, for the lasso. The other parameters are `lasso`'s.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> cars = fm.datasets.load("mtcars")
+    >>> fm.elastic_net("am ~ wt + hp + drat", cars, family="binomial", penalty=0.2).fit().selected
+    ['wt', 'drat']
+    """
+    tuning = Tuning.checked(penalty, l1_ratio, rule, folds, seed)
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return ShrinkageModel("elastic_net", sample, family, tuning)

@@ -1,0 +1,283 @@
+"""A penalised fit: coefficients without tests, and the path that led to them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.classes import Classifier, event_notes, two_classes
+from formulae.backends.likelihood.response import coded
+from formulae.design.layout import INTERCEPT
+from formulae.design.notes import coding_notes
+from formulae.design.observations import Observations
+from formulae.design.prerequisites import Prerequisites
+from formulae.errors import NoIntervalError, counted, listing
+from formulae.formula.terms import Term
+from formulae.numerics.arrays import Array
+from formulae.numerics.glm.families import family_named
+from formulae.numerics.penalised.tuning import Path
+from formulae.report import Block, Column, Table, Text, format_number, format_numbers
+from formulae.report.plots import canvas
+from formulae.report.plots.shrinkage import draw_error, draw_path
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from formulae.backends.shrinkage.model import ShrinkageModel
+
+_UNTESTED = ("bse", "tvalues", "pvalues", "conf_int", "cov_params")
+_NOT_VALIDATED = "The penalty was given, so nothing was cross-validated. Leave out penalty=."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShrinkageFit(Classifier):
+    """A ridge, lasso or elastic-net fit.
+
+    Attributes
+    ----------
+    coef, spreads
+        Each column's coefficient in the data's units, and its standard deviation.
+    penalty
+        The penalty that was given or chosen.
+    df_model
+        The effective degrees of freedom besides the intercept: the trace of the hat matrix. For
+        the lasso this counts the coefficients that are not zero.
+    validated
+        The cross-validated path, if the penalty was chosen.
+    """
+
+    model: "ShrinkageModel"
+    coef: Array
+    spreads: Array
+    penalty: float
+    df_model: float
+    deviance: float
+    null_deviance: float
+    converged: bool
+    validated: Path | None
+
+    @property
+    def params(self) -> "pd.Series[float]":
+        """The coefficients in the data's units, with exact zeros for the columns left out."""
+        return pd.Series(self.coef, list(self.blueprint.layout.names), copy=True)
+
+    @property
+    def selected(self) -> list[str]:
+        """The labels of the terms that have a coefficient other than zero."""
+        return [term.label for term in self._kept]
+
+    @property
+    def deviance_explained(self) -> float:
+        """The share of the null deviance that the fit explains; for a Gaussian fit, R²."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else math.nan
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The labels of a binomial response, the event last."""
+        return two_classes(self.model.response) if self.model.family == "binomial" else None
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """The coefficients in the data's units, with a row for each penalty.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.lasso("mpg ~ wt + hp", fm.datasets.load("mtcars"), penalty=5).fit()
+        >>> fit.path.loc[5].round(2).to_dict()
+        {'Intercept': 20.58, 'wt': -0.15, 'hp': 0.0}
+        """
+        path, names = self._path, list(self.blueprint.layout.names)
+        return pd.DataFrame(path.coefs, pd.Index(path.penalties, name="penalty"), names, copy=True)
+
+    @property
+    def cv(self) -> pd.DataFrame:
+        """For each penalty, the cross-validated `error`, its `se`, and the `nonzero` slopes.
+
+        The error is the mean deviance of held-out rows: for a Gaussian fit, their squared error.
+        """
+        if (path := self.validated) is None:
+            raise AttributeError(_NOT_VALIDATED)
+        nonzero = np.count_nonzero(path.coefs[:, self.spreads > 0], axis=1)
+        columns = {"error": path.error, "se": path.se, "nonzero": nonzero}
+        return pd.DataFrame(columns, pd.Index(path.penalties, name="penalty"))
+
+    def tidy(self) -> pd.DataFrame:
+        """A row a coefficient: its `estimate`, and that per standard deviation, `standardized`."""
+        standardized = self.coef * self.spreads
+        standardized[: self.blueprint.formula.intercept] = np.nan
+        return pd.DataFrame({"estimate": self.params, "standardized": standardized})
+
+    def refit(self) -> Any:
+        """The unpenalised fit of the selected terms, with all that the hierarchy principle needs.
+
+        A factor comes whole, and the rows are the same. The p-values ignore the selection, and so
+        are optimistic.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.lasso("mpg ~ wt * hp + qsec", fm.datasets.load("mtcars"), penalty=1).fit()
+        >>> fit.refit().formula
+        'mpg ~ wt + hp'
+        """
+        formula, wanted = self.blueprint.formula, {*self._kept, *self._restored}
+        text = formula.with_terms(term for term in formula.terms if term in wanted)
+        restored = listing(term.label for term in self._restored)
+        note = f"The terms were chosen by {self.model.backend}, so the p-values are optimistic."
+        note += f" Restored by the hierarchy principle: {restored}." if restored else ""
+        sample = self.sample.with_formula(text, same_rows=True).noting(note)
+        return self.model.unpenalised(sample).fit()
+
+    def plot(
+        self,
+        which: str | Sequence[str] | None = None,
+        *,
+        extremes: int = 3,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """Draw the coefficients and the cross-validated error against the penalty.
+
+        Parameters
+        ----------
+        which : {"path", "cv"}, optional
+            One panel alone. By default both are drawn, or the path if there is `ax` or the
+            penalty was given. The panels of other fits, such as "residuals", are there too.
+        extremes, ax
+            As for a linear fit.
+
+        Returns
+        -------
+        Axes, or for two panels their Figure
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fm.lasso("mpg ~ .", fm.datasets.load("mtcars")).fit().plot("cv").get_ylabel()
+        'Mean squared error'
+        """
+        if which not in (None, "path", "cv"):
+            return super().plot(which, extremes=extremes, ax=ax)
+        if which is None and ax is None and self.validated is not None:
+            figure, (left, right) = canvas.panels(2)
+            self.plot("path", ax=left)
+            self.plot("cv", ax=right)
+            return figure
+        if which != "cv":
+            path, names = self._path, self.blueprint.layout.names
+            return draw_path(ax, path.penalties, path.coefs * self.spreads, names, self.penalty)
+        if (path := self.validated) is None:
+            raise ValueError(_NOT_VALIDATED)
+        rules = sorted(("min", "1se"), key=lambda rule: rule != self.model.tuning.rule)
+        marks = {f'rule="{rule}"': path.penalties[path.chosen(rule)] for rule in rules}
+        return draw_error(
+            ax, path.penalties, path.error, path.se, marks, self._measure.capitalize()
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences that end the summary."""
+        notes = [*super().notes, *coding_notes(self.blueprint)]
+        if self.classes is not None:
+            notes += event_notes(self.model.response)
+        if lacking := set(self._restored):
+            orphans = (x.label for x in self._kept if lacking & set(self._prerequisites.of(x)))
+            parts = listing(term.label for term in self._restored)
+            notes.append(f"Kept without their parts: {listing(orphans)}. refit() restores {parts}.")
+        return notes
+
+    if not TYPE_CHECKING:  # or any misspelt name would pass the type check
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in _UNTESTED:
+                raise AttributeError(self._refusal(name))
+            return object.__getattribute__(self, name)
+
+    def _refusal(self, what: str) -> str:
+        return (
+            f"`{self.model.backend}` gives no {what}: its estimates are biased on purpose, so "
+            "the usual standard errors do not hold. refit() gives the unpenalised fit."
+        )
+
+    @cached_property
+    def _path(self) -> Path:
+        return self.validated or self.model.path_through(self.penalty)
+
+    @cached_property
+    def _kept(self) -> list[Term]:
+        columns, used = self.blueprint.layout.columns, set(self.coef.nonzero()[0].tolist())
+        terms = self.blueprint.formula.terms
+        return [term for term in terms if not used.isdisjoint(columns[term.label].tolist())]
+
+    @cached_property
+    def _prerequisites(self) -> Prerequisites:
+        return Prerequisites(self.blueprint)
+
+    @cached_property
+    def _restored(self) -> list[Term]:
+        """The terms that were left out although a kept one needs them."""
+        needed = self._prerequisites.closed(self._kept).difference(self._kept)
+        return [term for term in self.blueprint.formula.terms if term in needed]
+
+    @property
+    def _measure(self) -> str:
+        return "mean squared error" if self.model.family == "gaussian" else "mean deviance"
+
+    def _mean(self, observations: Observations) -> Array:
+        link = family_named(self.model.family).link
+        return link.mean(observations.rows.linear_predictor(self.coef))
+
+    def _resid(self, observations: Observations) -> Array:
+        return coded(observations.rows).response - self._mean(observations)
+
+    def _interval(self, observations: Observations, interval: str, alpha: float) -> NoReturn:
+        raise NoIntervalError(self._refusal(f"{interval} intervals"))
+
+    def _figures(self) -> dict[str, Any]:
+        names = ("penalty", "df_model", "deviance", "null_deviance", "deviance_explained")
+        error = se = math.nan
+        if (path := self.validated) is not None:
+            chosen = path.chosen(self.model.tuning.rule)
+            error, se = path.error[chosen], path.se[chosen]
+        return {name: getattr(self, name) for name in names} | {"cv_error": error, "cv_se": se}
+
+    def _summary_frame(self) -> pd.DataFrame:
+        return self.tidy()
+
+    def _summary_blocks(self) -> list[Block]:
+        return [self._coefficients(), Text(self._closing_lines())]
+
+    def _coefficients(self) -> Table:
+        """The intercept and the coefficients that are not zero."""
+        names, first = self.blueprint.layout.names, int(self.blueprint.formula.intercept)
+        slopes = first + self.coef[first:].nonzero()[0]
+        shown = [*range(first), *slopes.tolist()]
+        labels = ["(Intercept)" if names[j] == INTERCEPT else names[j] for j in shown]
+        standardized = [""] * first + format_numbers((self.coef * self.spreads)[slopes])
+        columns = [
+            Column("Estimate", format_numbers(self.coef[shown])),
+            Column("Per SD", standardized),
+        ]
+        zeros = [names[j] for j in (first + np.flatnonzero(self.coef[first:] == 0)).tolist()]
+        footer = f"{counted(len(zeros), 'coefficient')} at zero: {listing(zeros)}" if zeros else ""
+        return Table(labels, columns, "Coefficients:", footer)
+
+    def _closing_lines(self) -> list[str]:
+        figures, lines = self._figures(), [f"Penalty: {self.penalty:.4g}"]
+        if (path := self.validated) is not None:
+            rule = self.model.tuning.rule
+            lines[0] += f', chosen by {path.n_folds}-fold cross-validation (rule="{rule}")'
+            error, se = figures["cv_error"], figures["cv_se"]
+            lines.append(
+                f"Cross-validated {self._measure}: {format_number(error)} (SE {format_number(se)})"
+            )
+        share = "R-squared" if self.model.family == "gaussian" else "Deviance explained"
+        return [
+            *lines,
+            f"Degrees of freedom: {round(self.df_model, 2):g}",
+            f"{share}: {format_number(self.deviance_explained)} on {counted(self.nobs, 'observation')}",
+        ]

@@ -1,0 +1,157 @@
+"""A penalised model: its rows, their folds, and the way from these to a fit."""
+
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+
+from formulae.backends.base import Model
+from formulae.backends.likelihood.model import GLMModel
+from formulae.backends.likelihood.response import check_response_kind, glm_rows
+from formulae.backends.linear import LinearModel
+from formulae.backends.shrinkage.fit import ShrinkageFit
+from formulae.backends.shrinkage.options import MOST_FOLDS, FamilyName, Tuning
+from formulae.design.sample import Sample
+from formulae.errors import DataError, FormulaError, check_choice, listing, warn
+from formulae.formula.syntax import quote
+from formulae.numerics.glm.families import family_named
+from formulae.numerics.penalised.paths import Problem, Solved
+from formulae.numerics.penalised.tuning import (
+    N_PENALTIES,
+    Path,
+    follow,
+    penalty_grid,
+    pose,
+    with_folds,
+)
+from formulae.numerics.rows import RowSource
+from formulae.report import progress_bar
+
+_FEWEST_ROWS = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShrinkageModel(Model):
+    """A ridge, lasso or elastic-net model that has not been fitted yet."""
+
+    family: FamilyName
+    tuning: Tuning
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("family", self.family, get_args(FamilyName))
+        label, blueprint = self.response.label, self.sample.blueprint
+        levels = self.response.levels or ()
+        if self.family != "binomial" and len(levels) == 2 and isinstance(levels[0], str):
+            raise DataError(f'`{label}` has two classes. To model them, pass family="binomial".')
+        check_response_kind(self, family_named(self.family))
+        if len(blueprint.layout.names) == blueprint.formula.intercept:
+            raise FormulaError(f"`{self.backend}` needs a term besides the intercept to shrink.")
+        folds = self.tuning.folds
+        column = quote(folds) if isinstance(folds, str) else None
+        if column in blueprint.variables and str(folds) not in blueprint.formula.text:
+            raise FormulaError(f"`.` makes the folds a predictor. Write . - {column} instead.")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        shown = {} if self.family == "gaussian" else {"family": self.family}
+        ratio = {"l1_ratio": f"{self.tuning.l1_ratio:g}"} if self.backend == "elastic_net" else {}
+        return {**shown, **ratio, **super().settings}
+
+    def fit(self, *, progress: bool = True) -> ShrinkageFit:
+        """Choose the penalty by cross-validation, unless it was given, and fit all the rows.
+
+        Parameters
+        ----------
+        progress : bool
+            Whether slow work shows a progress bar.
+        """
+        tuning, path = self.tuning, None
+        problem = self._problem(validated=tuning.fixed is None)
+        penalty, start = tuning.fixed, problem.null.coef
+        if penalty is None:
+            given = None if tuning.penalties is None else np.array(tuning.penalties)
+            fits = (1 + problem.table.n_folds) * (N_PENALTIES if given is None else len(given))
+            with progress_bar("Cross-validating", fits, enabled=progress) as tick:
+                path, working = follow(problem, given, tick)
+            chosen = path.chosen(tuning.rule)
+            penalty, start = float(path.penalties[chosen]), working[chosen]
+        with progress_bar("Fitting", enabled=progress) as tick:
+            solved = problem.solve(penalty, start, tick)
+        remarks = self._cautions(problem, solved, path)
+        for remark in remarks:
+            warn(remark)
+        table = problem.table
+        return ShrinkageFit(
+            self,
+            table.restore(solved.coef),
+            table.restore(problem.scalings[0].spreads),
+            penalty,
+            solved.df - table.intercept,
+            solved.deviance,
+            problem.null.deviance,
+            solved.converged,
+            path,
+            options={} if progress else {"progress": False},
+            remarks=tuple(remarks),
+        )
+
+    def path_through(self, penalty: float) -> Path:
+        """The path of coefficients alone, without cross-validation, with this penalty on it."""
+        problem = self._problem(validated=False)
+        penalties = np.union1d(penalty_grid(problem), [penalty])[::-1]
+        with progress_bar("Following the path", len(penalties)) as tick:
+            return follow(problem, penalties, tick)[0]
+
+    def unpenalised(self, sample: Sample) -> Model:
+        """The model of a sample with this family and no penalty."""
+        if self.family == "gaussian":
+            return LinearModel("ols", sample)
+        return GLMModel("glm", sample, self.family, family_named(self.family).link.name)
+
+    def _problem(self, *, validated: bool) -> Problem:
+        family, n_folds = family_named(self.family), 0
+        rows = self.sample.rows if self.family == "gaussian" else glm_rows(self.sample, family)
+        if validated:
+            rows, n_folds = self._folded(rows)
+        return pose(rows, family, self.tuning.l1_ratio, n_folds)
+
+    def _folded(self, rows: RowSource) -> tuple[RowSource, int]:
+        """The rows with their folds as groups, and the number of folds."""
+        folds = self.tuning.folds
+        if rows.n_rows < _FEWEST_ROWS:
+            raise DataError(
+                f"Choosing a penalty needs at least {_FEWEST_ROWS} rows. Give penalty=."
+            )
+        if isinstance(folds, int):
+            count, stratified = min(folds, rows.n_rows), self.family != "gaussian"
+            return with_folds(rows, count, self.tuning.seed, stratified=stratified), count
+        labelled, count = self.sample.grouped(folds, "folds")
+        if not 2 <= count <= MOST_FOLDS:
+            raise DataError(f"folds= must name from 2 to {MOST_FOLDS} folds, not {count}.")
+        return rows.pair(labelled, lambda own, other: replace(own, groups=other.groups)), count
+
+    def _cautions(self, problem: Problem, solved: Solved, path: Path | None) -> list[str]:
+        found, table = [], problem.table
+        units = table.restore(problem.scalings[0].units)
+        if constant := [self.sample.blueprint.layout.names[j] for j in np.flatnonzero(units == 0)]:
+            found.append(f"Constant, and so held at zero: {listing(constant)}.")
+        if not solved.converged:
+            found.append(
+                "The fit did not converge: the penalty is too small to keep the coefficients "
+                "finite. Use a larger one."
+            )
+        elif solved.df < np.count_nonzero(solved.coef) and self.tuning.l1_ratio == 1:
+            found.append(
+                "The columns that were kept are collinear, so other coefficients would fit equally "
+                "well. Remove the redundant ones, or use elastic_net, whose solution is unique."
+            )
+        if path is not None and not path.converged:
+            found.append("Some fits along the path did not converge, so their errors are rough.")
+        if path is not None and path.is_cut_short(problem.resolution):
+            found.append(
+                "The cross-validated error was still falling at the smallest penalty tried. "
+                "Pass smaller ones as penalty=."
+            )
+        return found

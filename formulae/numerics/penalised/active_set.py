@@ -1,0 +1,152 @@
+"""Minimise a quadratic plus an elastic-net penalty, exactly.
+
+Once it is known which coefficients are zero and what signs the others have, the solution is that of
+a linear system. So guess these, solve, let go of coefficients that reach zero on the way (as Lawson
+and Hanson do for non-negative least squares), bring in columns that break the optimality
+conditions, and repeat. The objective falls at every step, and from the solution at a nearby penalty
+one or two steps suffice. Unlike coordinate descent, it is no slower for correlated columns.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, IntArray, Selection
+from formulae.numerics.penalised.curvature import Curvature, Factor
+
+EXACT = 1e-15
+_DAMPING = 1e-12  # makes aliased columns solvable; it shortens steps but does not move the solution
+_TIE = 1e-10  # a column whose slope exceeds its threshold by a smaller share stays out
+_FEWEST_ENTRANTS = 8
+_MOST_ROUNDS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """How a training set of some total `weight` standardises its columns.
+
+    `spreads` multiply the coefficients in the penalty, and are 0 for the intercept. `units` put
+    the columns' slopes on one scale, and are 0 for a column that must stay out of the model.
+    """
+
+    weight: float
+    spreads: Array
+    units: Array
+
+    @cached_property
+    def variances(self) -> Array:
+        """The squared spreads."""
+        return self.spreads**2
+
+    def take(self, columns: Selection) -> "Scaling":
+        """The scaling of some columns."""
+        return Scaling(self.weight, self.spreads[columns], self.units[columns])
+
+    def penalty(self, size: float, l1_ratio: float) -> "Penalty":
+        """The penalty of some size, on the scale of half the deviance."""
+        total = self.weight * size
+        lasso, ridge = total * l1_ratio * self.spreads, total * (1 - l1_ratio) * self.variances
+        return Penalty(lasso, ridge, self.units)
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """`lasso @ |b| + ridge @ b² / 2`, with b held at zero where `units` are."""
+
+    lasso: Array
+    ridge: Array
+    units: Array
+
+    def __call__(self, coef: Array) -> float:
+        """The penalty on some coefficients."""
+        return float(self.lasso @ np.abs(coef) + self.ridge @ coef**2 / 2)
+
+
+def minimise(
+    curvature: Curvature, linear: Array, penalty: Penalty, start: Array, tolerance: float = 1e-11
+) -> Array:
+    """The b that minimises `b'Hb / 2 - linear @ b + penalty(b)`.
+
+    `tolerance` is the breach of the optimality conditions that may remain, relative to `linear`.
+    """
+    lasso, ridge, units = penalty.lasso, penalty.ridge, penalty.units
+    coef, slack = start.copy(), tolerance * np.abs(linear * units).max()
+    thresholds, idle = (1 + _TIE) * lasso, 0
+    for _ in range(_MOST_ROUNDS):
+        slope = linear - curvature.times(coef)
+        active = (coef != 0).nonzero()[0]
+        excess = (np.abs(slope) - thresholds) * units
+        excess[active] = 0
+        entrants = (excess > slack).nonzero()[0]
+        if len(entrants):
+            active = _admit(active, entrants, excess, lasso)
+        own, bounds, shrinkage = coef[active], lasso[active], ridge[active]
+        signs = np.sign(np.where(own, own, slope[active]))
+        pull = slope[active] - bounds * signs - shrinkage * own
+        if np.abs(pull * units[active]).max(initial=0) <= slack:
+            return coef
+        factor = curvature.factor(active, _damped(curvature, active, shrinkage))
+        coef[active] = moved = _descend(factor, own, pull, signs * (bounds > 0))
+        # Rounds that change no sign only refine, and soon have nothing but rounding to work on.
+        idle = idle + 1 if (np.sign(moved) == np.sign(own)).all() else 0
+        if idle == 3:
+            return coef
+    raise ArithmeticError("The penalised fit did not settle. Try a larger penalty.")
+
+
+def degrees_of_freedom(curvature: Curvature, penalty: Penalty, coef: Array) -> float:
+    """The trace of the hat matrix: for the lasso, the rank of the columns in the model."""
+    active = np.flatnonzero((coef != 0) | ((penalty.lasso == 0) & (penalty.units > 0)))
+    ridge = penalty.ridge[active]
+    freedom = curvature.factor(active, _damped(curvature, active, ridge)).freedom()
+    return freedom if ridge.any() else float(round(freedom))
+
+
+def extrapolate(path: list[Array], penalties: Array) -> Array:
+    """A guess at the solution for the last penalty, from a path that ends at the one before.
+
+    The lasso's path is linear between its kinks, so the guess is often exact.
+    """
+    if len(penalties) < 3:
+        return path[-1]
+    before, now, following = penalties[-3:].tolist()
+    guess = path[-1] + min((following - now) / (now - before), 1) * (path[-1] - path[-2])
+    guess[guess * path[-1] <= 0] = 0
+    return guess
+
+
+def _damped(curvature: Curvature, active: IntArray, ridge: Array) -> Array:
+    return np.maximum(ridge, _DAMPING * curvature.diagonal[active] + np.finfo(float).tiny)
+
+
+def _admit(active: IntArray, entrants: IntArray, excess: Array, lasso: Array) -> IntArray:
+    """The active columns with the most pressing entrants, since these often relieve the rest."""
+    room = max(_FEWEST_ENTRANTS, len(active) // 2)
+    if len(entrants) > room and lasso[entrants[-1]]:
+        pressure = excess[entrants]
+        entrants = entrants[pressure >= np.partition(pressure, -room)[-room]]
+    joined = np.concatenate((active, entrants))
+    joined.sort()
+    return joined
+
+
+def _descend(factor: Factor, coef: Array, pull: Array, signs: Array) -> Array:
+    """Head for the minimum with these signs, pinning at zero each coefficient that gets there.
+
+    A sign of 0 is free to change. Pins are met by Lagrange multipliers, so one factor serves.
+    """
+    target = unpinned = coef + factor.solve(pull[:, None])[:, 0]
+    pinned, responses = np.zeros(0, int), np.zeros((len(coef), 0))
+    while len(crossing := (signs * target < 0).nonzero()[0]):
+        shares = coef[crossing] / (coef[crossing] - target[crossing])
+        share = shares.min()
+        coef = coef + share * (target - coef)
+        reached = crossing[shares <= share]
+        pushes = np.zeros((len(coef), len(reached)))
+        pushes[reached, np.arange(len(reached))] = 1
+        pinned = np.concatenate((pinned, reached))
+        responses = np.concatenate((responses, factor.solve(pushes)), axis=1)
+        target = unpinned - responses @ np.linalg.solve(responses[pinned], unpinned[pinned])
+        target[pinned] = coef[pinned] = 0
+    return target

@@ -1,0 +1,151 @@
+"""What following the solution down a grid of penalties gives, and how least squares does it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.penalised.active_set import (
+    EXACT,
+    Scaling,
+    degrees_of_freedom,
+    extrapolate,
+    minimise,
+)
+from formulae.numerics.penalised.shortlist import Shortlist
+from formulae.numerics.penalised.table import Quadratic, Table
+
+_STRETCH = 10  # penalties that share a shortlist
+
+
+class Null(NamedTuple):
+    """The fit with only the intercept, if there is one, to all rows.
+
+    `slope` is minus half the deviance's gradient, and `variance` the rows' mean IRLS weight.
+    """
+
+    coef: Array
+    deviance: float
+    slope: Array
+    variance: float
+
+
+class Solved(NamedTuple):
+    """An exact fit to all rows, in the unshifted working columns. `df` counts the intercept."""
+
+    coef: Array
+    deviance: float
+    df: float
+    converged: bool = True
+
+
+class Traced(NamedTuple):
+    """Working coefficients for all rows, a row a penalty, and each fold's held-out deviances."""
+
+    coefs: Array
+    held_out: Array
+    converged: bool = True
+
+
+class Problem(Protocol):
+    """A deviance on each of a table's training sets, with a penalty yet to be sized."""
+
+    @property
+    def table(self) -> Table:
+        """The rows."""
+
+    @property
+    def scalings(self) -> list[Scaling]:
+        """How each training set standardises its columns."""
+
+    @property
+    def l1_ratio(self) -> float:
+        """The lasso's share of the penalty."""
+
+    @property
+    def null(self) -> Null:
+        """The fit with no slopes."""
+
+    @property
+    def resolution(self) -> float:
+        """The share of the null deviance that is too little to pursue with smaller penalties."""
+
+    def unshift(self, coefs: Array) -> Array:
+        """Working coefficients as those of the unshifted columns."""
+
+    def trace(self, penalties: Array, tick: Callable[[], None]) -> Traced:
+        """Fit every training set at falling penalties, with a `tick` for each fit."""
+
+    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
+        """Fit all the rows at one penalty, to full precision."""
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """The Gaussian problem, which has no more need of the rows once it has its `quadratics`."""
+
+    table: Table
+    scalings: list[Scaling]
+    l1_ratio: float
+    quadratics: list[Quadratic]
+
+    resolution = 1e-12
+
+    @cached_property
+    def null(self) -> Null:
+        """The fit with no slopes."""
+        whole = self.quadratics[0]
+        coef = np.zeros(len(whole.linear))
+        coef[0] = self.table.intercept * whole.linear[0] / self.scalings[0].weight
+        return Null(coef, float(whole(coef)), whole.slope(coef), 1.0)
+
+    def unshift(self, coefs: Array) -> Array:
+        """Working coefficients as those of the unshifted columns."""
+        return self.table.unshift(coefs, self.table.shift[-1])
+
+    def trace(self, penalties: Array, tick: Callable[[], None]) -> Traced:
+        """Fit every training set at falling penalties, with a `tick` for each fit."""
+        whole = self.quadratics[0]
+        coefs = self._path(whole, self.scalings[0], penalties, tick)
+        held_out = np.empty((self.table.n_folds, len(penalties)))
+        for fold, own in enumerate(self.quadratics[1:]):
+            path = self._path(own, self.scalings[1 + fold], penalties, tick)
+            held_out[fold] = self.table.held_out_squares(fold, whole, own, path)
+        return Traced(coefs, held_out)
+
+    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
+        """Fit all the rows at one penalty, to full precision."""
+        whole, penalty = self.quadratics[0], self.scalings[0].penalty(size, self.l1_ratio)
+        coef = minimise(whole.curvature, whole.linear, penalty, start, EXACT)
+        df = degrees_of_freedom(whole.curvature, penalty, coef)
+        return Solved(self.unshift(coef), float(whole(coef)), df)
+
+    def _path(
+        self, own: Quadratic, scaling: Scaling, penalties: Array, tick: Callable[[], None]
+    ) -> Array:
+        """One training set's solutions, a row for each penalty."""
+        path = np.zeros((len(penalties), len(own.linear)))
+        coef, slope = self.null.coef, own.slope(self.null.coef)
+        for first in range(0, len(penalties), _STRETCH):
+            sizes, stretch = penalties[first : first + _STRETCH], path[first : first + _STRETCH]
+            shortlist = Shortlist.draw(own.curvature, coef, slope, scaling.units, self.l1_ratio)
+            columns = shortlist.columns
+            linear, local = own.linear[columns], scaling.take(columns)
+            found = [path[max(first - 2, 0), columns], coef[columns]]
+            for place, size in enumerate(sizes.tolist(), first):
+                start = extrapolate(found, penalties[: place + 1])
+                penalty = local.penalty(size, self.l1_ratio)
+                found.append(minimise(shortlist.curvature, linear, penalty, start))
+                tick()
+            stretch[:, columns] = found[2:]
+            coef = stretch[-1]
+            if not shortlist.is_everything:
+                unit = scaling.penalty(1, self.l1_ratio)
+                wrong, slope = shortlist.audit(own, np.array(found[2:]), sizes, unit)
+                for place in wrong.tolist():
+                    penalty = scaling.penalty(sizes[place], self.l1_ratio)
+                    stretch[place] = minimise(own.curvature, own.linear, penalty, stretch[place])
+        return path

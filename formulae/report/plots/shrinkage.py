@@ -1,0 +1,68 @@
+"""The path of a penalised fit's coefficients, and its cross-validated error."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formulae.report.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_Values = NDArray[np.float64]
+
+_MOST_NAMED = 7
+_MOST_DRAWN = 500
+
+
+def draw_path(
+    ax: "Axes | None", penalties: _Values, coefs: _Values, names: Sequence[str], chosen: float
+) -> "Axes":
+    """A line for each column of `coefs`, with those largest at the `chosen` penalty named."""
+    ax = canvas.axes(ax)
+    sizes = np.abs(coefs)
+    order = np.lexsort((sizes.max(axis=0), sizes[np.abs(penalties - chosen).argmin()]))[::-1]
+    order = order[sizes.any(axis=0)[order]][:_MOST_DRAWN]
+    named, others = order[:_MOST_NAMED], order[_MOST_NAMED:]
+    if len(others):
+        ax.plot(penalties, coefs[:, others], color=canvas.GREY, linewidth=0.7, alpha=0.5)
+    colours = [each for each in canvas.PALETTE if each != canvas.GREY]
+    lines = [ax.plot(penalties, coefs[:, j], color=colours[k])[0] for k, j in enumerate(named)]
+    canvas.reference_line(ax, y=0)
+    _penalty_axis(ax, penalties)
+    if chosen > 0:
+        ax.axvline(chosen, color=canvas.ink(), linestyle="--", linewidth=1)
+    if lines:
+        canvas.legend(ax, lines, [names[j] for j in named])
+    return canvas.label(ax, "Penalty", "Coefficient per standard deviation", "Path")
+
+
+def draw_error(
+    ax: "Axes | None",
+    penalties: _Values,
+    error: _Values,
+    se: _Values,
+    marks: Mapping[str, float],
+    measure: str,
+) -> "Axes":
+    """The error with a band of one standard error, and a line at each of two named penalties."""
+    ax = canvas.axes(ax)
+    band: dict[str, Any] = {"color": canvas.BLUE, "alpha": canvas.BAND_OPACITY, "linewidth": 0}
+    ax.fill_between(penalties, error - se, error + se, **band)
+    ax.plot(penalties, error, color=canvas.BLUE, marker="o" if len(error) < 30 else "")
+    lines = [
+        ax.axvline(penalty, color=canvas.ink(), linestyle=style, linewidth=1)
+        for penalty, style in zip(marks.values(), ("--", ":"), strict=True)
+    ]
+    _penalty_axis(ax, penalties)
+    canvas.legend(ax, lines, list(marks))
+    return canvas.label(ax, "Penalty", measure, "Cross-validated error ± 1 SE")
+
+
+def _penalty_axis(ax: "Axes", penalties: _Values) -> None:
+    if penalties[-1] > 0:
+        ax.set_xscale("log")
+    else:
+        ax.set_xscale("symlog", linthresh=penalties[-2])
