@@ -27,7 +27,7 @@ class Elbow(Report):
     """A table of `wcss`, `explained` and `silhouette` by k, and the `suggested` k."""
 
     def __init__(self, frame: pd.DataFrame, notes: Iterable[str]) -> None:
-        self.suggested = int(frame["silhouette"].idxmax())
+        self.suggested = int(frame.index[frame["silhouette"].argmax()])
         lines = [f"Suggested k: {self.suggested}, which has the widest mean silhouette."]
         if frame["silhouette"].max() <= WEAK_SILHOUETTE:
             lines.append(f"No silhouette is above {WEAK_SILHOUETTE}: there may be no clusters.")

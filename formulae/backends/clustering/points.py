@@ -47,8 +47,8 @@ class ClusterModel(Model):
         variables = self.sample.blueprint.variables
         if factors := [label for label, each in variables.items() if each.levels is not None]:
             remarks.append(f"The levels of {listing(factors)} enter as columns of 0 and 1.")
-        varies = points.any(axis=0)
-        if constant := [name for j, name in enumerate(self.inputs.names) if not varies[j]]:
+        columns = zip(self.inputs.names, points.T, strict=True)
+        if constant := [name for name, values in columns if not values.any()]:
             remarks.append(f"Constant, and so of no effect on the clusters: {listing(constant)}.")
             warn(remarks[-1])
         return tuple(remarks)

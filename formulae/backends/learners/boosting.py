@@ -193,4 +193,4 @@ def _losses_by_stage(trials: list[Trial], task: Task) -> Array:
     longest = max(map(len, curves))
     padded = [np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves]
     sizes = [len(part) if part.weights is None else part.weights.sum() for part in parts]
-    return np.average(padded, axis=0, weights=sizes)  # type: ignore[no-any-return]
+    return np.average(padded, axis=0, weights=sizes)

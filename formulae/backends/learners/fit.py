@@ -1,5 +1,6 @@
 """What every trained learner has: predictions, out-of-sample error and importance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from formulae.design.observations import Observations
 from formulae.design.sample import over_new_rows
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Text, frame_table
-from formulae.report.plots.learners import tuning_plot
+from formulae.report.plots.learners import mark_out_of_sample, tuning_plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -126,6 +127,20 @@ class LearnerFit(Classifier):
         """
         return permutation_importance(self.model, self.learner, self.validation, repeats, seed)
 
+    def plot(
+        self,
+        which: str | Sequence[str] | None = None,
+        *,
+        extremes: int = 3,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """The panels that every fit has, drawn from the out-of-sample predictions.
+
+        A learner can follow its own rows so closely that their residuals show nothing.
+        """
+        view = _HeldOutFit(self.model, self.title, self.learner, self.unseen, self.chosen)
+        return mark_out_of_sample(Classifier.plot(view, which, extremes=extremes, ax=ax))
+
     def plot_tuning(self, ax: "Axes | None" = None) -> "Axes":
         """The out-of-sample error against the setting that was tuned."""
         if self.tuning is None:
@@ -226,6 +241,13 @@ class LearnerFit(Classifier):
         ]
         lines = [f"{self.title} for {job}, on {self.nobs:,} rows", ", ".join(settings)]
         return [*blocks, Text(lines)]
+
+
+class _HeldOutFit(LearnerFit):
+    """A fit whose fitted values are its out-of-sample predictions."""
+
+    def _predicted(self, observations: Observations) -> Array:
+        return super()._predicted(self._judged(None))
 
 
 def tuning_table(model: LearnerModel, index: "pd.Index[Any]", **losses: Any) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulae.backends.learners.fit import LearnerFit, tuning_table
 from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
-from formulae.backends.learners.task import Learner, Matrix, Task, Trial, held_out
+from formulae.backends.learners.task import Learner, Matrix, Task, held_out
 from formulae.backends.threads import threads_for
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
@@ -185,7 +185,7 @@ class NetworkModel(LearnerModel):
         for, and the held-out predictions after so many.
         """
         splits = task.splits(self.folds)
-        trials: list[Trial] = [(network.untrained(), held) for held in splits]
+        trials = [(network.untrained(), held) for held in splits]
         parts = [task.without(held) for held in splits]
         seen = parts[0].head(_WATCHED_ROWS)
         curve, best, mark, stale = [], (math.inf, 0, task.targets), math.inf, 0
@@ -194,7 +194,7 @@ class NetworkModel(LearnerModel):
         with progress_bar("Validating", total, enabled=self.progress) as tick:
             for done, epochs in enumerate(network.rounds, 1):
                 for (each, _), part in zip(trials, parts, strict=True):
-                    each.train(part, epochs)  # type: ignore[attr-defined]
+                    each.train(part, epochs)
                 unseen = task.pooled(held_out(trials, task.x))
                 loss = task.loss(unseen)
                 curve.append((loss, seen.loss(trials[0][0].predict(seen.x))))
@@ -217,6 +217,14 @@ class NetworkFit(LearnerFit):
         assert self.tuning is not None
         return self.tuning.copy()
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":  # type: ignore[override]
-        """The loss curve."""
-        return self.plot_tuning(ax)
+    def plot(
+        self,
+        which: str | Sequence[str] | None = None,
+        *,
+        extremes: int = 3,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """The loss curve, or the panels `which` that every fit has."""
+        if which is None:
+            return self.plot_tuning(ax)
+        return super().plot(which, extremes=extremes, ax=ax)

@@ -13,6 +13,7 @@ from formulae.numerics.arrays import IntArray
 from formulae.report import Text, format_number
 
 _MOST_LEVELS_NAMED = 12
+_TIME_UNITS = ((400, "h"), (4, "min"), (0.05, "s"), (0, "ms"))  # by a column's spread, in days
 
 
 def nodes(
@@ -63,7 +64,7 @@ def _number_rule(model: LearnerModel, column: int, cut: float, sign: str) -> tup
     source = name.strip("`")
     if source in frame and isinstance(times := frame[source].value, pd.Series):
         start = pd.Timestamp(0, unit="s", tz=times.dt.tz) if times.dtype.kind == "M" else None
-        unit = "h" if scale > 100 else "s" if scale > 1e-3 else "us"
+        unit = next(unit for least, unit in _TIME_UNITS if scale > least)
         span = pd.Timedelta(days=threshold).round(unit)
         return f"{name} {sign} {labels([span if start is None else start + span])[0]}", threshold
     # Digits follow the column's spread and not its size, so that epoch seconds keep theirs.

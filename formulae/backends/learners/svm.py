@@ -168,7 +168,8 @@ class SVMModel(LearnerModel):
 
         shape = {"kernel": _KERNELS[self.kernel], "degree": self.degree or 3, "coef0": 1.0}
         if self.n_classes:
-            machine = SVC(C=cost, gamma=gamma, **shape)
+            # Unbalanced, a margin ignores a rare class. The calibration restores the true shares.
+            machine = SVC(C=cost, gamma=gamma, class_weight="balanced", **shape)
             return _Calibrated(CalibratedClassifierCV(machine, ensemble=False))
         epsilon = 0.1 if self.epsilon is None else self.epsilon
         return Learner(SVR(C=cost, gamma=gamma, epsilon=epsilon, **shape))

@@ -1,5 +1,6 @@
 """One decision tree, pruned by cross-validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -77,7 +78,7 @@ class RankedTree(Learner):
     def trained(self, task: Task) -> Self:
         """A tree with these settings, ranked and grown afresh."""
         ranks = {j: _ranks(task, j, len(old)) for j, old in self.ranks.items()}
-        return Learner.trained(replace(self, ranks=ranks), task)  # type: ignore[return-value]
+        return Learner.trained(replace(self, ranks=ranks), task)
 
     def inputs(self, x: Matrix) -> Matrix:
         """Ranks in place of codes."""
@@ -103,7 +104,7 @@ def _ranks(task: Task, column: int, n_codes: int) -> IntArray:
     means = sums / np.where(sizes, sizes, 1)
     direction = np.linalg.eigh(means.T @ sums)[1][:, -1]
     scores = means @ direction * np.sign(direction[np.abs(direction).round(9).argmax()])
-    return scores.round(12).argsort(kind="stable").argsort()
+    return np.argsort(np.argsort(scores.round(12), kind="stable"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -204,8 +205,17 @@ class TreeFit(LearnerFit):
         nodes = rules.nodes(self.model, self.estimator.tree_, self.learner.ranks, depth)
         return Report([rules.printed(nodes)], nodes.copy)
 
-    def plot(self, depth: int | None = None, *, ax: "Axes | None" = None) -> "Axes":  # type: ignore[override]
-        """The tree, down to a `depth`: by default as deep as stays legible."""
+    def plot(
+        self,
+        which: str | Sequence[str] | None = None,
+        *,
+        depth: int | None = None,
+        extremes: int = 3,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """The tree down to a `depth`, by default as deep as stays legible, or panels `which`."""
+        if which is not None:
+            return super().plot(which, extremes=extremes, ax=ax)
         nodes = self.rules(self._depth_of(_NODES_IN_PLOT) if depth is None else depth).frame
         return tree_plot(nodes, rules.outcomes(nodes), self.model.response.label, ax)
 

@@ -13,6 +13,13 @@ if TYPE_CHECKING:
 _ON_LOG_SCALE = ("complexity", "cost", "gamma")
 
 
+def mark_out_of_sample(drawn: Any) -> Any:
+    """Say in the title of an Axes, or of each one in a Figure, that it is out of sample."""
+    for ax in [drawn] if drawn.axes is drawn else drawn.axes:
+        ax.title.set_text(f"{ax.get_title()}, out of sample")
+    return drawn
+
+
 def importance_plot(frame: pd.DataFrame, measure: str, ax: "Axes | None") -> "Axes":
     """Bars of `importance` with two `se` on each side, the first row on top."""
     ax = canvas.axes(ax, (6.4, max(2.5, 1 + 0.28 * len(frame))))

@@ -1,5 +1,6 @@
 """The diagram of a decision tree."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -38,7 +39,7 @@ def tree_plot(
         x, y = across[number], -node["depth"]
         if number > 1:
             ax.plot([across[number // 2], x, x], [y + 1, y + 1, y], c=canvas.GREY, lw=1, zorder=1)
-            rule = canvas.literal(textwrap.fill(node["rule"], _WIDTH, max_lines=3))
+            rule = canvas.literal(_wrapped(node["rule"]))
             blank = {"facecolor": ax.get_facecolor(), "edgecolor": "none", "pad": 1}
             ax.text(x, y + 0.53, rule, bbox=blank, **style)  # type: ignore[arg-type]
         more = " ..." if number in ends and not node["leaf"] else ""
@@ -48,6 +49,12 @@ def tree_plot(
     ax.set(xlim=(-0.6, len(ends) - 0.4), ylim=(-deepest - 0.35, 0.35))
     ax.set_axis_off()
     return canvas.label(ax, "", "", f"Tree for {response}")
+
+
+def _wrapped(rule: str) -> str:
+    """A long rule with its condition under its name."""
+    lines = [rule] if len(rule) <= _WIDTH else re.split(r" (?=<= |> |= )", rule, maxsplit=1)
+    return "\n".join(textwrap.fill(line, _WIDTH + 4, max_lines=2) for line in lines)
 
 
 def _fills(nodes: pd.DataFrame) -> list[tuple[float, ...]]:
@@ -61,6 +68,6 @@ def _fills(nodes: pd.DataFrame) -> list[tuple[float, ...]]:
         hues = np.zeros(len(nodes), int)
         depth = (predicted - predicted.min()).to_numpy() / (np.ptp(predicted) or 1)
     return [
-        tuple(1 - (0.05 + 0.45 * share) * (1 - np.array(to_rgb(canvas.colour(hue)))))
+        tuple(1 - (0.05 + 0.45 * share) * (1 - np.array(to_rgb(canvas.colour(int(hue))), float)))
         for hue, share in zip(hues, depth, strict=True)
     ]
