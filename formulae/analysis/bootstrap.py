@@ -15,13 +15,21 @@ from formulae.backends.coefficients import CoefficientFit
 from formulae.backends.likelihood.fit import GLMFit
 from formulae.backends.linear import LinearFit
 from formulae.design.transforms import whole_number
-from formulae.errors import DataError, ModelWarning, check_choice, check_share, listing, warn
+from formulae.errors import (
+    DataError,
+    ModelWarning,
+    check_choice,
+    check_share,
+    counted,
+    listing,
+    warn,
+)
 from formulae.numerics import resampling
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.least_squares import Solution
 from formulae.numerics.rows import Rows
-from formulae.report import Report, progress_bar
-from formulae.report.estimates import estimate_blocks
+from formulae.report import progress_bar
+from formulae.report.estimates import EstimateTable
 
 Method: TypeAlias = Literal["bca", "percentile"]
 
@@ -108,7 +116,7 @@ def bootstrap(
     )
 
 
-class Bootstrap(Report):
+class Bootstrap(EstimateTable):
     """A bootstrap's table. `draws` has a row for each resample, with NaN for what it lacks."""
 
     def __init__(
@@ -124,14 +132,15 @@ class Bootstrap(Report):
         self.draws, self._estimate, self._acceleration = draws, estimate, acceleration
         self._method = method
         ends, unreached = self._intervals(alpha, method)
-        spread = {"estimate": estimate, "bias": draws.mean() - estimate, "se": draws.std()}
-        frame = pd.DataFrame({**spread, "lower": ends[:, 0], "upper": ends[:, 1]})
+        figures = np.column_stack(
+            (estimate, *resampling.bias_and_se(draws.to_numpy(), np.asarray(estimate, float)), ends)
+        )
+        frame = pd.DataFrame(figures, estimate.index, ["estimate", "bias", "se", "lower", "upper"])
         kind = "BCa" if method == "bca" else method
         notes = [*notes, f"Intervals are {100 * (1 - alpha):.6g}% {kind} intervals."]
         for caution in (*cautions, *unreached):
             warn(caution)
-        blocks = estimate_blocks(frame, "Bootstrap:", [*notes, *cautions, *unreached])
-        super().__init__(blocks, frame.copy)
+        super().__init__(frame, "Bootstrap:", [*notes, *cautions, *unreached])
 
     def conf_int(self, alpha: float = 0.05, method: Method | None = None) -> pd.DataFrame:
         """The `lower` and `upper` ends of other intervals from the same resamples."""
@@ -147,9 +156,11 @@ class Bootstrap(Report):
         found = [
             resampling.interval(x, t, alpha, a if method == "bca" else None) for x, t, a in columns
         ]
-        short = self._estimate.index[[not reached for _, reached in found]]
+        short = [
+            x for x, (_, reached) in zip(self._estimate.index, found, strict=True) if not reached
+        ]
         caution = f"The interval of {listing(short)} ends at the most extreme draw. Raise draws=."
-        return np.array([ends for ends, _ in found]), [caution] if len(short) else []
+        return np.array([ends for ends, _ in found]), [caution] if short else []
 
 
 def _units(fit: Fit, groups: Any) -> tuple[IntArray | None, int]:
@@ -170,17 +181,17 @@ def _units(fit: Fit, groups: Any) -> tuple[IntArray | None, int]:
 
 
 def _cautions(estimate: "pd.Series[float]", draws: pd.DataFrame, troubles: list[str]) -> list[str]:
-    lacking = draws.isna().sum()[estimate.notna()]
-    cautions = []
-    if len(lacking := lacking[lacking > 0]):
+    lacking, cautions = np.isnan(draws.to_numpy()) & ~np.isnan(estimate.to_numpy()), []
+    if count := int(lacking.any(axis=1).sum()):
+        names = listing(estimate.index[lacking.any(axis=0)], last="or")
         cautions.append(
-            f"Up to {lacking.max():,} resamples could not estimate {listing(lacking.index)}, as "
-            "when a rare level is not drawn. The figures come from the others."
+            f"{counted(count, 'resample')} could not estimate {names}, as when a rare level is "
+            "not drawn. The figures come from the others."
         )
     if troubles:
         cautions.append(
-            f"{len(troubles):,} resamples were hard to fit, which can inflate the bias and the "
-            f"standard errors. The first said: {troubles[0]}"
+            f"Fitting went badly in {counted(len(troubles), 'resample')}, which can inflate the "
+            f"bias and the standard errors. In the first: {troubles[0]}"
         )
     return cautions
 
@@ -231,7 +242,7 @@ class _Refitter:
             if is_unknown:
                 values[j] = self._alone(counts[j])
             tick()
-        values[:, self.estimate.isna()] = np.nan
+        values[:, np.isnan(self.estimate.to_numpy())] = np.nan
         return values
 
     def _alone(self, counts: IntArray) -> Array | float:

@@ -65,6 +65,11 @@ class Working:
         return bool(np.isinf(self.fit.estimates.df))
 
     @property
+    def has_converged(self) -> bool:
+        """Whether the estimates are a finite maximum of the likelihood."""
+        return isinstance(self.fit, LinearFit) or self.fit.converged
+
+    @property
     def is_penalised(self) -> bool:
         """Whether the estimates are Firth's."""
         return isinstance(self.fit, GLMFit) and self.fit.model.firth
@@ -113,7 +118,7 @@ class Working:
 
     def settled(self) -> Self:
         """This, unless the estimates are not a finite maximum of the likelihood."""
-        if isinstance(self.fit, GLMFit) and not self.fit.converged:
+        if not self.has_converged:
             raise DataError(
                 f"{self.caller} needs a fit that converged to finite estimates, and this one did "
                 "not. The notes in its summary say what to try."

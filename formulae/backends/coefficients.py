@@ -12,6 +12,7 @@ import pandas as pd
 
 from formulae.backends import constraints
 from formulae.backends.base import ResponseFit
+from formulae.backends.display.coefficients import plot_added_variable, plot_coefficients
 from formulae.design.layout import INTERCEPT
 from formulae.design.notes import coding_notes
 from formulae.errors import listing
@@ -99,6 +100,9 @@ class CoefficientFit(ResponseFit):
     """A fit with coefficients and a likelihood."""
 
     estimates: Estimates
+
+    plot_coefficients = plot_coefficients
+    plot_added_variable = plot_added_variable
 
     @property
     def params(self) -> "pd.Series[float]":

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,13 +85,13 @@ def t_test(estimates: "Estimates", given: Any, alpha: float) -> Report:
     se = norms(root.T)
     statistic = (estimate - constraints.constants) / np.where(se > 0, se, np.nan)
     p_value, margin = t_p_value(statistic, estimates.df), t_critical(alpha, estimates.df) * se
-    columns = {"estimate": estimate, "se": se, "statistic": statistic, "p_value": p_value}
     name = "z" if np.isinf(estimates.df) else "t"
     table = coefficient_table(
         labels, estimate, se, statistic, p_value, statistic_name=name, title="Linear hypotheses:"
     )
-    columns |= {"lower": estimate - margin, "upper": estimate + margin}
-    return Report([table, Notes(notes)], lambda: pd.DataFrame(columns, index=labels))
+    numbers = np.array([estimate, se, statistic, p_value, estimate - margin, estimate + margin])
+    columns = ["estimate", "se", "statistic", "p_value", "lower", "upper"]
+    return Report([table, Notes(notes)], lambda: pd.DataFrame(numbers.T, labels, columns))
 
 
 def f_test(estimates: "Estimates", given: Any) -> HypothesisTest:
@@ -149,28 +150,45 @@ def _independent(matrix: Array) -> BoolArray:
 
 
 def _parse(text: str, names: Sequence[str]) -> tuple[Array, Array]:
+    """The matrix and constants of equations that are separated by commas."""
+    equations: list[list[str | int]] = [[]]
+    for token in _tokens(text, names):
+        if token == ",":
+            equations.append([])
+        else:
+            equations[-1].append(token)
+    matrices, constants = [], []
+    for tokens in equations:
+        used = list(dict.fromkeys(token for token in tokens if isinstance(token, int)))
+        spelt = "".join(x if isinstance(x, str) else f" b{used.index(x)}_ " for x in tokens)
+        try:
+            matrix, constant = _collect(spelt.replace("==", "=").strip(), len(used))
+        except ValueError as error:
+            raise FormulaError(
+                f"The hypothesis {text[:200]!r} cannot be read: {error}. Write linear equations "
+                'in the coefficients, such as "a = 0, b = 2 * c".'
+            ) from None
+        matrices.append(np.zeros((len(matrix), len(names))))
+        matrices[-1][:, used] = matrix
+        constants.append(constant)
+    return np.vstack(matrices), np.concatenate(constants)
+
+
+@lru_cache(maxsize=256)
+def _collect(equation: str, count: int) -> tuple[Array, Array]:
     """Let patsy do the algebra, on placeholders, since our names may hold any character."""
     import patsy
 
-    tokens = list(_tokens(text, names))
-    pieces = "".join(x if isinstance(x, str) else f" b{x}_ " for x in tokens).split(",")
-    matrices, constants = [], []
-    for piece in pieces:
-        used = sorted({int(found) for found in re.findall(r"b(\d+)_", piece)})
-        info = patsy.DesignInfo([f"b{j}_" for j in used] or ["none"])
-        try:
-            with np.errstate(all="ignore"):
-                found = info.linear_constraint(piece.replace("==", "=").strip() or "()")
-        except (patsy.PatsyError, RecursionError) as error:
-            cause = error.message if isinstance(error, patsy.PatsyError) else "it is too long"
-            raise FormulaError(
-                f"The hypothesis {text[:200]!r} cannot be read: {cause}. Write linear equations "
-                'in the coefficients, such as "a = 0, b = 2 * c".'
-            ) from None
-        matrices.append(np.zeros((len(found.coefs), len(names))))
-        matrices[-1][:, used] = found.coefs
-        constants.append(found.constants[:, 0])
-    return np.vstack(matrices), np.concatenate(constants)
+    if not count:
+        raise ValueError("an equation has no coefficient in it")
+    try:
+        with np.errstate(all="ignore"):
+            found = patsy.DesignInfo([f"b{j}_" for j in range(count)]).linear_constraint(equation)
+    except patsy.PatsyError as error:
+        raise ValueError(error.message) from None
+    except RecursionError:
+        raise ValueError("an equation is too long for text, so give a matrix") from None
+    return found.coefs, found.constants[:, 0]
 
 
 def _tokens(text: str, names: Sequence[str]) -> Iterator[str | int]:

@@ -13,6 +13,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.design import BLOCK_ROWS, BLOCK_VALUES
 from formulae.numerics.glm.families import Family
 from formulae.numerics.rows import Rows
+from formulae.numerics.triangular import norms
 
 _MOST_STEPS = 30
 _TOLERANCE = 1e-5  # standard errors
@@ -102,12 +103,25 @@ def _short_blocks(rows: Rows, inverse: Array, width: int) -> Iterator[tuple[slic
             yield slice(where.start + start, where.start + start + part.shape[1]), part
 
 
+def bias_and_se(draws: Array, estimate: Array) -> tuple[Array, Array]:
+    """Of each column of draws, NaN among which are ignored."""
+    counts = np.count_nonzero(~np.isnan(draws), axis=0)
+    means, deviations = _centred(draws)
+    return means - estimate, norms(deviations) / np.sqrt(np.where(counts > 1, counts - 1, np.nan))
+
+
+def _centred(values: Array) -> tuple[Array, Array]:
+    """The columns' means, and the deviations from them with zero for NaN."""
+    known = ~np.isnan(values)
+    counts = np.count_nonzero(known, axis=0)
+    means = np.where(known, values, 0).sum(axis=0) / np.where(counts, counts, np.nan)
+    return means, np.where(known, values - means, 0)
+
+
 def acceleration(left_out: Array) -> Array:
     """BCa's acceleration for each column of jackknife estimates, NaN among which are ignored."""
-    known = ~np.isnan(left_out)
-    means = np.nansum(left_out, axis=0) / np.maximum(known.sum(axis=0), 1)
-    influence = np.where(known, means - left_out, 0)
-    influence /= np.maximum(np.sqrt((influence**2).sum(axis=0)), np.finfo(float).tiny)
+    influence = -_centred(left_out)[1]
+    influence /= np.maximum(norms(influence), np.finfo(float).tiny)
     skew: Array = (influence**3).sum(axis=0) / 6
     return skew
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, IntArray, Selection
-from formulae.numerics.design import BLOCK_ROWS, Strip
+from formulae.numerics.design import BLOCK_ROWS, BLOCK_VALUES, Strip
 from formulae.numerics.rows import Rows
 
 EXACT_BELOW = 100  # rows; from here on the normal approximation is close
@@ -72,7 +72,7 @@ def _projections(rows: Rows, inverse: Array, order: IntArray) -> tuple[Array, fl
     grams = np.zeros((2, len(mixture), len(mixture)))
     padded = np.pad(order, 1, mode="edge")  # a repeated end row has no difference
     # Each block adds to a square table of the cells, so many cells call for long blocks.
-    step = max(BLOCK_ROWS // 2, 64 * (len(mixture) - width))
+    step = max(min(BLOCK_ROWS, BLOCK_VALUES // (width + 1)), 64 * (len(mixture) - width))
     for start in range(0, len(order), step):
         taken = _as_slice(padded[start : start + step + 2])
         scale = None if rows.weights is None else np.sqrt(rows.weights[taken])

@@ -32,7 +32,8 @@ def range_p_value(q: Array, k: float, df: float) -> Array:
         tails[known] = table(places)
     elif len(points):
         tails[known] = _log_tail(points, k, df)
-    return np.exp(np.minimum(tails, 0), out=tails)
+    p_value: Array = np.exp(np.minimum(tails, 0))
+    return p_value
 
 
 @lru_cache(maxsize=256)

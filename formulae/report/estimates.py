@@ -1,25 +1,38 @@
-"""A long table of estimates, some of which may not exist."""
+"""A table of estimates, which may be long, and some of which may not exist."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import pandas as pd
 
-from formulae.report.blocks import Block, Column, Notes
+from formulae.report.blocks import Block, Column, Notes, is_empty
+from formulae.report.report import Report
 from formulae.report.tables import frame_table
 
 MOST_SHOWN = 500
 
 
-def estimate_blocks(frame: pd.DataFrame, title: str, notes: Sequence[str]) -> list[Block]:
-    """The first rows of a frame, with a missing `estimate` marked, and then the notes."""
-    table = frame_table(frame.iloc[:MOST_SHOWN], title=title, p_values=["p_value"])
-    notes = list(notes)
-    if "estimate" in frame and frame["estimate"].hasnans:
-        first, *rest = table.columns
-        cells = ["nonEst" if cell.strip() == "NA" else cell for cell in first.cells]
-        table = replace(table, columns=[Column(first.heading, cells), *rest])
-        notes.append("nonEst marks what the data cannot estimate, as when a cell has no rows.")
-    if len(frame) > MOST_SHOWN:
-        notes.append(f"These are the first {MOST_SHOWN} of {len(frame):,} rows; .frame has all.")
-    return [table, Notes(notes)]
+class EstimateTable(Report):
+    """The first rows of a frame under a title, with a missing `estimate` marked, and notes.
+
+    It is laid out when first shown, so that those who want only the `frame` do not wait for that.
+    """
+
+    def __init__(self, frame: pd.DataFrame, title: str, notes: Sequence[str]) -> None:
+        self._source, self._title, self._remarks = frame, title, tuple(notes)
+        self._make_frame = frame.copy
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:  # type: ignore[override]
+        """The table and its notes."""
+        frame, notes = self._source, list(self._remarks)
+        table = frame_table(frame.iloc[:MOST_SHOWN], title=self._title, p_values=["p_value"])
+        if "estimate" in frame and frame["estimate"].hasnans:
+            first, *rest = table.columns
+            cells = ["nonEst" if cell.strip() == "NA" else cell for cell in first.cells]
+            table = replace(table, columns=[Column(first.heading, cells), *rest])
+            notes.append("nonEst marks what the data cannot estimate, as when a cell has no rows.")
+        if len(frame) > MOST_SHOWN:
+            notes.append(f"These are the first {MOST_SHOWN} of {len(frame):,} rows; see .frame.")
+        return tuple(block for block in (table, Notes(notes)) if not is_empty(block))

@@ -40,6 +40,8 @@ def test_rs_draws_give_rs_intervals(name):
 def test_many_draws_agree_with_boot_within_chance(name, cars):
     result, se = fm.bootstrap(fitted(name, cars), 20_000, alpha=0.1), R[name]["se"]
     close(result.frame.loc["hp", "se"], se, rtol=0.03)
+    close(result.frame["se"], result.draws.std())
+    close(result.frame["estimate"] + result.frame["bias"], result.draws.mean())
     close(result.frame.loc["hp", ["lower", "upper"]], R[name]["many"]["bca"], 0, se / 10)
     close(result.conf_int(0.1, "percentile").loc["hp"], R[name]["many"]["percentile"], 0, se / 10)
 

@@ -19,7 +19,7 @@ from formulae.numerics.glm.irls import irls
 from formulae.numerics.least_squares import Solution, least_squares
 from formulae.numerics.triangular import ALIASED, Root, norms, triangularise
 from formulae.report import Report
-from formulae.report.estimates import estimate_blocks
+from formulae.report.estimates import EstimateTable
 
 
 def vif(fit: CoefficientFit) -> Report:
@@ -51,7 +51,7 @@ def vif(fit: CoefficientFit) -> Report:
         )
     if any(len(term.key) > 1 for term in fit.blueprint.formula.terms):
         notes.append("An interaction overlaps with its parts by construction; center() lessens it.")
-    return Report(estimate_blocks(frame, "Variance inflation factors:", notes), frame.copy)
+    return EstimateTable(frame, "Variance inflation factors:", notes)
 
 
 def inflation(working: Working) -> pd.DataFrame:
@@ -143,7 +143,7 @@ def correlations(formula: str | CoefficientFit, data: Any = None, **options: Any
     if not working.is_linear:
         notes.append(f"Slopes are on the {working.family.link.name} scale.")
     title = f"Response: {fit.model.response.label}"
-    return Report(estimate_blocks(frame, title, notes), frame.copy)
+    return EstimateTable(frame, title, notes)
 
 
 def _with_response(solution: Solution) -> Array:

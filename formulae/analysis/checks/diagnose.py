@@ -59,8 +59,13 @@ def diagnose(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     'The residuals curve with the fitted values (RESET).'
     """
     check_share("alpha", alpha)
-    checks = _Checks(Working.of(fit, "diagnose").noisy(), alpha)
-    findings = {name: _attempt(check) for name, check in checks.applicable().items()}
+    working = Working.of(fit, "diagnose")
+    if working.has_converged:
+        checks = _Checks(working.noisy(), alpha).applicable()
+        findings = {name: _attempt(check) for name, check in checks.items()}
+    else:
+        advice = "The other checks mean nothing until this is mended."
+        findings = {"convergence": Finding("problem", finding=fit.remarks[-1], advice=advice)}
     columns = [
         Column("Result", [x.status for x in findings.values()], "left"),
         Column("Statistic", [_cell(x.statistic, format_number) for x in findings.values()]),

@@ -10,7 +10,7 @@ from formulae.backends.coefficients import CoefficientFit
 from formulae.errors import DataError, check_share
 from formulae.numerics.distributions import t_critical, t_p_value
 from formulae.report import Report
-from formulae.report.estimates import estimate_blocks
+from formulae.report.estimates import EstimateTable
 
 
 def outliers(fit: CoefficientFit, alpha: float = 0.05) -> Report:
@@ -37,7 +37,7 @@ def outliers(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     notes = [note] if frame["outlier"].any() else [note, f"No row is an outlier at {alpha:g}."]
     if covariance_of(fit).cov_type != "nonrobust":
         notes.append("The test takes the model's variance, not the robust covariance.")
-    return Report(estimate_blocks(frame, "Bonferroni outlier test:", notes), frame.copy)
+    return EstimateTable(frame, "Bonferroni outlier test:", notes)
 
 
 def most_extreme(working: Working, student: "pd.Series[float]", alpha: float) -> pd.DataFrame:

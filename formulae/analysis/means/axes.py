@@ -84,7 +84,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
     others = [x for x in blueprint.program.predictors if x.node.text not in computed]
     for name in axes.keys() - {*columns_read(others), *at}:
         if name in named:
-            own = listing(f'"{x}"' for x in computed if name in columns_read([expressions[x]]))
+            own = listing(repr(x) for x in computed if name in columns_read([expressions[x]]))
             raise ValueError(f"The model sees `{name}` only through a factor. Ask for {own}.")
         # The model does not see this value, so any will do that the formula can take.
         axes[name] = Axis([None], predictors[name].column.take(slice(1)))

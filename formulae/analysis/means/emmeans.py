@@ -20,7 +20,7 @@ from formulae.numerics.distributions import t_critical
 from formulae.numerics.multiplicity import Adjustment, adjusted
 from formulae.numerics.triangular import norms
 from formulae.report import Report
-from formulae.report.estimates import estimate_blocks
+from formulae.report.estimates import EstimateTable
 
 MOST_PAIRS = 5_000_000
 
@@ -147,7 +147,7 @@ class _Cells:
         return pd.MultiIndex.from_arrays([*groups, pairs]) if n_by else pairs
 
 
-class MarginalMeans(Report):
+class MarginalMeans(EstimateTable):
     """The table of marginal means, which can also compare them."""
 
     def __init__(
@@ -161,7 +161,7 @@ class MarginalMeans(Report):
         index = cells.index if cells.index.nlevels > 1 else cells.index.get_level_values(0)
         frame = pd.DataFrame(columns, index)
         notes = [*notes, *scale.mean_notes, _confidence(alpha, df)]
-        super().__init__(estimate_blocks(frame, "Estimated marginal means:", notes), frame.copy)
+        super().__init__(frame, "Estimated marginal means:", notes)
 
     def pairs(self, adjust: Adjustment = "tukey") -> Report:
         """Compare each mean with each later one, within each level of `by`.
@@ -208,8 +208,7 @@ class MarginalMeans(Report):
         groups = f" in each level of {listing(cells.index.names[: cells.n_by])}" * bool(cells.n_by)
         adjustment = f"{_ADJUSTED[adjust]} for the number of pairs{groups}."
         notes = [*self._notes, *self._scale.pair_notes, _confidence(self._alpha, self._df)]
-        blocks = estimate_blocks(frame, "Pairwise comparisons:", [*notes, adjustment])
-        return Report(blocks, frame.copy)
+        return EstimateTable(frame, "Pairwise comparisons:", [*notes, adjustment])
 
 
 def _names(blueprint: Blueprint, given: str | Sequence[str] | None) -> list[str]:

@@ -63,3 +63,13 @@ def test_a_check_that_cannot_run_says_why(cars):
     row = fm.diagnose(fm.ols("mpg ~ C(cyl)", cars).fit()).frame.loc["linearity"]
     assert row.status == "skipped"
     assert "too few distinct" in row.finding
+
+
+def test_separation_is_the_only_finding_and_stops_the_other_checks(data):
+    with pytest.warns(fm.ModelWarning, match="separation"):
+        fit = fm.logit("I(x > 0) ~ x + z", data).fit()
+    assert status(fit).to_dict() == {"convergence": "problem"}
+    for check in (fm.vif, fm.reset, fm.durbin_watson, fm.outliers, fm.bootstrap):
+        with pytest.raises(fm.DataError, match="converged"):
+            check(fit)
+    assert fit.t_test("x").frame["p_value"].isna().all()

@@ -156,3 +156,11 @@ def test_nothing_to_test(cars):
         fm.breusch_pagan(fit, "Ozone")
     with pytest.raises(fm.DataError, match="missing in rows"):
         fm.durbin_watson(fit, order="Ozone")
+
+
+@pytest.mark.parametrize("test", [fm.reset, fm.durbin_watson, fm.outliers, fm.vif])
+def test_a_group_without_trials_is_no_observation(test, cars):
+    cars["trials"] = np.where(np.arange(32) % 7, 9, 0)
+    formula = "cbind(carb * trials / 9, trials - carb * trials / 9) ~ wt + hp"
+    fits = fm.logit(formula, cars).fit(), fm.logit(formula, cars[cars.trials > 0]).fit()
+    close(*(test(fit).frame for fit in fits), rtol=1e-6)

@@ -62,7 +62,7 @@ def test_a_computed_factor_is_a_factor(cars):
     plain = fm.ols("mpg ~ C(am) + size", cars).fit()
     close(fm.emmeans(computed, "am").frame, fm.emmeans(plain, "am").frame)
     close(fm.emmeans(computed, computed.terms[1]).frame, fm.emmeans(plain, "size").frame)
-    with pytest.raises(ValueError, match='Ask for "cut'):
+    with pytest.raises(ValueError, match="Ask for 'cut"):
         fm.emmeans(computed, "wt")
 
 
