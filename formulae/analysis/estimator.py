@@ -12,13 +12,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from formulae.backends import registry
+from formulae.backends.display.naming import plain_column
 from formulae.backends.display.outcomes import classes_of
 from formulae.backends.response_scale import ResponseScale
 from formulae.design.frame import Frame, library_of
 from formulae.design.values import as_series
 from formulae.errors import DataError, check_choice
 from formulae.formula.parser import parse_formula
-from formulae.formula.syntax import Call, Name, Node, called_name, quote
+from formulae.formula.syntax import Name, Node, called_name, quote
 
 _CLASSIFIERS = ("logit", "probit", "mnlogit")
 _CLASS_FAMILIES = ("binomial", "multinomial")
@@ -119,7 +120,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             formula = f"{quote(name)} {formula.strip()}"
             response, right = parse_formula(formula)
             assert response is not None
-        scale, column = ResponseScale.of(response), _column_of(response)
+        scale, column = ResponseScale.of(response), plain_column(response, _names_in(response))
         if y is not None:
             values = _as_vector(y, data.index)
             if scale is not None:
@@ -245,11 +246,8 @@ def _with_column(data: pd.DataFrame, name: str, values: "pd.Series[Any]") -> pd.
     return data
 
 
-def _column_of(response: Node) -> str | None:
-    """The column that a response is, bare or in `C()`."""
-    if isinstance(response, Call) and called_name(response) in ("C", "factor"):
-        response = response.arguments[0] if response.arguments else response
-    return response.name if isinstance(response, Name) else None
+def _names_in(response: Node) -> set[str]:
+    return {node.name for node in response.walk() if isinstance(node, Name)}
 
 
 def _check_untransformed(y: "pd.Series[Any]", data: pd.DataFrame, column: str) -> None:

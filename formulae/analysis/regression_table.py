@@ -11,6 +11,7 @@ from formulae.backends.display.naming import (
     Labels,
     coefficient_frames,
     headings,
+    is_posterior,
     shown_names,
     variable_label,
 )
@@ -204,7 +205,8 @@ def _notes(fits: Sequence[Any], titles: list[str], figures: list[dict[str, Any]]
         weighted = (
             [f"Weighted by {weights.replace('<given>', 'given weights')}."] if weights else []
         )
-        for remark in (*weighted, *fit.remarks):
+        posterior = ["A posterior, with its SDs or credible intervals."] * is_posterior(fit)
+        for remark in (*weighted, *posterior, *fit.remarks):
             owners.setdefault(remark, []).append(heading)
     notes = [
         remark if len(own) == len(fits) else f"{', '.join(own)}: {remark}"

@@ -41,6 +41,8 @@ class Table:
         The heading over the row names.
     rules : collection of int
         Positions, from 0, of the rows that have a rule above them.
+    scrolls : bool
+        Whether, in HTML, a long table may stand in a box that scrolls.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class Table:
     footer: str = ""
     label_heading: str = ""
     rules: Collection[int] = ()
+    scrolls: bool = True
 
     def __post_init__(self) -> None:
         rows = self.row_count

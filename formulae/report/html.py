@@ -73,9 +73,9 @@ def _table(table: Table) -> str:
         for position, row in enumerate(zip(*cells, strict=True))
     )
     grid = f"<table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{body}\n</tbody>\n</table>"
-    is_long = table.row_count > _MOST_ROWS_UNSCROLLED
+    is_long = table.scrolls and table.row_count > _MOST_ROWS_UNSCROLLED
     count = _div("fm-small", f"{table.row_count:,} rows: scroll for more." if is_long else "")
-    return _box(grid, table.row_count) + count + _div("fm-small", table.footer)
+    return _box(grid, table.row_count if is_long else 0) + count + _div("fm-small", table.footer)
 
 
 def _heading(column: Column) -> str:

@@ -55,7 +55,8 @@ def side_by_side(
         texts, marks = zip(*cells, strict=True)
         columns.append(Column(f" {model.heading}", [f" {text}" for text in texts], marks=marks))
     rules = {1, 1 + len(labels)} - {1 + len(labels) + len(figures)}
-    return Table(["", *labels, *figures.values()], columns, title, footer, rules=rules)
+    names = ["", *labels, *figures.values()]
+    return Table(names, columns, title, footer, rules=rules, scrolls=False)
 
 
 def star_legend(stars: Sequence[float]) -> str:

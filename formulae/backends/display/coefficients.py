@@ -14,6 +14,7 @@ from formulae.backends.display.naming import (
     meant_by,
     shown_names,
 )
+from formulae.backends.display.outcomes import response_name
 from formulae.design.layout import INTERCEPT
 from formulae.design.transforms import whole_number
 from formulae.errors import check_share
@@ -113,7 +114,7 @@ def plot_added_variable(
     observations, params = fit.sample.observations, fit.params
     resid, inverse = _linearised(fit)
     worst, panels = extreme_rows(resid, observations.index, extremes), []
-    response = fit.model.response.label
+    response = response_name(fit)
     for name in _chosen(fit, terms):
         # Column j of (X'WX)⁻¹, over its own entry, combines the columns into the residual of j.
         own = inverse[params.index.get_loc(name)]

@@ -11,11 +11,12 @@ import scipy
 
 from formulae.backends.display.outcomes import (
     bin_means,
+    bins_along,
     class_name,
     classes_of,
     family_of,
     observed,
-    quantile_bins,
+    response_name,
 )
 from formulae.design.transforms import whole_number
 from formulae.errors import check_choice
@@ -181,7 +182,7 @@ class Checks:
         """Residuals against leverage: rows beyond Cook's contours sway the fit."""
         x, (y, name) = self._column("leverage"), self._standardised
         names, rank = self._names(self._column("cooks_d")), float(np.nansum(x))
-        smooth = self._smooth(x, y)
+        smooth = self._smooth(x.round(12), y)  # a balanced design's differ only by rounding
         return Cloud("Residuals vs leverage", "Leverage", name, x, y, names, smooth, (0, 0), rank)
 
     def cooks(self) -> Cloud:
@@ -192,7 +193,7 @@ class Checks:
 
     def observed(self) -> Cloud:
         """The response against its fitted values."""
-        x, y, name = self._column("fitted"), observed(self.fit)[0], self.fit.model.response.label
+        x, y, name = self._column("fitted"), observed(self.fit)[0], response_name(self.fit)
         names = self._names(y - x)
         return Cloud("Observed vs fitted", "Fitted values", name, x, y, names, reference=(0, 1))
 
@@ -211,7 +212,7 @@ class Checks:
         """Whether events happen as often as the fit says."""
         classes = classes_of(self.fit)
         first = 1 if len(classes) == 2 else 0
-        means = [bin_means(quantile_bins(own[0]), *own) for own in self._by_class[first:]]
+        means = [bin_means(bins_along(own[0]), *own) for own in self._by_class[first:]]
         names = [class_name(self.fit, label) for label in classes[first:]]
         return Calibration(names, [own[0] for own in means], [own[1] for own in means])
 

@@ -8,13 +8,16 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from formulae.backends.display.naming import is_posterior
 from formulae.backends.display.outcomes import (
     bin_means,
+    bins_along,
     class_name,
     classes_of,
     observed,
-    quantile_bins,
+    response_name,
 )
 from formulae.backends.display.predictors import Predictor, rows_at
 from formulae.backends.display.trend import trend_line
@@ -62,7 +65,9 @@ class Slice:
         if by is None:
             return cls(fit, along, _grid(along, xlim), held, None, np.zeros(1), np.zeros(fit.nobs))
         split = Predictor.of(fit.sample, by)
-        return cls(fit, along, _grid(along, xlim), held, split, *_groups(split, at.get(by)))
+        groups, members = _groups(split, at.get(by))
+        spans = pd.Series(along.places).groupby(members).agg(["min", "max"]).to_numpy().ravel()
+        return cls(fit, along, _grid(along, xlim, spans), held, split, groups, members)
 
     @cached_property
     def has_own_curves(self) -> bool:
@@ -124,7 +129,7 @@ class Slice:
         for group, name in enumerate(self.names()):
             rows = np.flatnonzero(visible & (self.members == group))
             if as_shares:
-                bins = quantile_bins(x[rows]) if self.x.levels is None else x[rows].astype(int)
+                bins = bins_along(x[rows]) if self.x.levels is None else x[rows].astype(int)
                 found.append(Points(name, *bin_means(bins, x[rows], y[rows], weights[rows])))
             else:
                 found.append(Points(name, x[rows], y[rows]))
@@ -159,7 +164,7 @@ def effects(
         y, weights = observed(fit, code)
         y = undo(path.adjusted(y) if points == "adjusted" else y)
         shown = [] if points is None else path.points(y, weights, as_shares=as_shares)
-        response = fit.model.response.label if scale is None else scale.column
+        response = response_name(fit) if scale is None else scale.column
         response = f"P({class_name(fit, classes[code])})" if classes else response
         caption = _caption(
             path, curves[0], interval, alpha, points and ("shares" if as_shares else points)
@@ -194,7 +199,8 @@ def _chosen_column(x: str | None, by: str | None, fit: Any) -> str:
     return read[0]
 
 
-def _grid(x: Predictor, xlim: Any) -> Array:
+def _grid(x: Predictor, xlim: Any, stops: ArrayLike = ()) -> Array:
+    """The places at which to predict, which include the data's ends and any `stops`."""
     if x.levels is not None:
         if xlim is not None:
             raise ValueError(f"xlim= needs numbers or dates, but `{x.name}` is a factor.")
@@ -205,7 +211,7 @@ def _grid(x: Predictor, xlim: Any) -> Array:
     low, high = ends if xlim is None else map(x.place_of, xlim)
     # Quantiles keep a curve smooth where skewed data are dense.
     dense = np.quantile(x.known[:: max(1, len(x.known) // 2000)], np.linspace(0, 1, 25))
-    grid = np.unique(np.concatenate((np.linspace(low, high, _GRID), dense, ends)))
+    grid = np.unique(np.concatenate((np.linspace(low, high, _GRID), dense, ends, stops)))
     return grid[(grid >= low) & (grid <= high)]
 
 
@@ -243,7 +249,7 @@ def _events(classes: tuple[Any, ...], event: Any) -> list[int]:
 def _scale(fit: Any) -> ResponseScale:
     if (scale := ResponseScale.of(fit.blueprint.formula.response)) is None:
         raise ValueError(
-            f"back_transform= undoes a column's log or root, not `{fit.model.response.label}`."
+            f"back_transform= undoes a column's log or root, not `{response_name(fit)}`."
         )
     return scale
 
@@ -265,14 +271,18 @@ def _axis(x: Predictor) -> Axis:
 
 def _caption(path: Slice, curve: Curve, interval: str | None, alpha: float, kind: Any) -> str:
     mark = "Band" if path.x.levels is None else "Bars"
-    held = listing((f"{z.name} = {z.spell(place)}" for z, place in path.held.items()), 6)
+    named = {z: at for z, at in path.held.items() if at != z.typical or len(path.held) <= 4}
+    rest = ["the other predictors' medians or commonest levels"] * (len(named) < len(path.held))
+    held = listing([*(f"{z.name} = {z.spell(at)}" for z, at in named.items()), *rest])
+    if interval == "confidence" and is_posterior(path.fit):
+        interval = "credible"
     points = {"shares": "Points: observed shares.", "adjusted": "Points: partial residuals."}
     sentences = [
         f"{mark}: {100 * (1 - alpha):g}% {interval} interval." if curve.band else "",
         points.get(kind, ""),
         f"At {held}." if held else "",
     ]
-    return " ".join(filter(None, sentences))
+    return "\n".join(filter(None, (" ".join(filter(None, sentences[:2])), sentences[2])))
 
 
 def _overlaid(panels: list[Effect], classes: tuple[Any, ...], fit: Any) -> list[Effect]:
@@ -280,5 +290,5 @@ def _overlaid(panels: list[Effect], classes: tuple[Any, ...], fit: Any) -> list[
     named = list(zip(panels, map(str, classes), strict=True))
     curves = [replace(panel.curves[0], name=name) for panel, name in named]
     points = [replace(own, name=name) for panel, name in named for own in panel.points]
-    by = fit.model.response.label
+    by = response_name(fit)
     return [replace(panels[0], response="Probability", curves=curves, points=points, by=by)]

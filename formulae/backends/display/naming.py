@@ -1,7 +1,7 @@
 """Which coefficients a table or a plot shows, and what it calls them: `drop=` and `labels=`."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from formulae.design.blueprint import Blueprint
 from formulae.design.layout import INTERCEPT
 from formulae.errors import listing, suggestion
-from formulae.formula.syntax import Name, Node
+from formulae.formula.syntax import Call, Name, Node, called_name
 from formulae.formula.terms import Term
 
 Labels = Mapping[str, str] | None
@@ -22,9 +22,16 @@ def coefficient_frames(fit: Any, alpha: float) -> dict[str, pd.DataFrame]:
         raise TypeError(_no_coefficients(fit))
     tidy = fit.tidy(alpha) if hasattr(fit, "conf_int") else fit.params.to_frame("estimate")
     tidy = tidy.reindex(columns=["estimate", "se", "statistic", "p_value", "lower", "upper"])
+    if is_posterior(fit):
+        tidy["p_value"] = float("nan")  # so that it earns no stars
     if tidy.index.nlevels == 1:
         return {"": tidy}
     return {str(name): part.droplevel(0) for name, part in tidy.groupby(level=0, sort=False)}
+
+
+def is_posterior(fit: Any) -> bool:
+    """Whether a fit's intervals are credible ones, and its standard errors posterior SDs."""
+    return bool(fit.model.backend == "bayes_ols")
 
 
 def _no_coefficients(given: Any) -> str:
@@ -83,19 +90,17 @@ def variable_label(node: Node, labels: Labels, columns: Collection[str]) -> str:
     }
     if not renamed:
         return text
-    if (column := _plain_column(node, columns)) is not None:
+    if (column := plain_column(node, columns)) is not None:
         return labels[column]
     pattern = "|".join(rf"(?<![\w.]){re.escape(old)}(?![\w.(=])" for old in renamed)
     return re.sub(pattern, lambda found: renamed[found[0]], text)
 
 
-def _plain_column(node: Node, columns: Collection[str]) -> str | None:
-    """The column that a variable is, perhaps as a factor."""
-    read = node.columns(columns)
-    for column in read[:1]:
-        if re.match(rf"((C|factor)\()?`?{re.escape(column)}`?($|[,)])", node.text):
-            return column
-    return None
+def plain_column(node: Node, columns: Container[str]) -> str | None:
+    """The column that a variable is, bare or as a factor."""
+    if isinstance(node, Call) and called_name(node) in ("C", "factor") and node.arguments:
+        node = node.arguments[0]
+    return node.name if isinstance(node, Name) and node.name in columns else None
 
 
 def _columns(blueprints: Sequence[Blueprint]) -> set[str]:
@@ -117,7 +122,7 @@ def _spellings(names: Iterable[str], blueprints: Sequence[Blueprint]) -> dict[st
     terms, columns = _terms(blueprints), _columns(blueprints)
     spellings = {name: {name, "(Intercept)"} if name == INTERCEPT else {name} for name in names}
     for name in spellings.keys() & terms.keys():
-        plain = [_plain_column(node, columns) or node.text for node in terms[name].variables]
+        plain = [plain_column(node, columns) or node.text for node in terms[name].variables]
         spellings[name] |= {terms[name].label, ":".join(plain)}
     return spellings
 
@@ -137,7 +142,7 @@ def _label(name: str, term: Term | None, labels: dict[str, str], columns: Collec
     pattern = ":".join(re.escape(node.text) + r"(?:\[(?:T\.)?(.*)\])?" for node in term.variables)
     if (found := re.fullmatch(pattern, name, re.DOTALL)) is None:
         return name
-    plain = ":".join(_plain_column(node, columns) or node.text for node in term.variables)
+    plain = ":".join(plain_column(node, columns) or node.text for node in term.variables)
     if (whole := labels.get(term.label, labels.get(plain))) is not None:
         return ": ".join([whole, *filter(None, found.groups())])
     parts = [variable_label(node, labels, columns) for node in term.variables]

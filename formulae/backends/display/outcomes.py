@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from formulae.backends.display.naming import plain_column
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.families import Family
 
@@ -38,12 +39,17 @@ def observed(fit: "ResponseFit", event: int = 1) -> tuple[Array, Array]:
     return 1 - y if count == 2 and event == 0 else y, weights
 
 
-def quantile_bins(x: Array) -> IntArray:
-    """The codes of up to 20 groups of about equal size, which keep tied values together."""
+def bins_along(x: Array) -> IntArray:
+    """The codes of up to 20 bins, halfway between equal counts and equal widths.
+
+    Equal counts would lump together the tail where rare events happen. Ties stay together.
+    """
+    if not len(x):
+        return np.zeros(0, int)
+    spaced = np.sort(x[:: max(1, len(x) // 20_000) | 1])
+    scale = np.linspace(0, 1, len(spaced)) + (spaced - spaced[0]) / (np.ptp(spaced) or 1)
     count = int(np.clip(np.sqrt(len(x)) / 1.5, 2, _MOST_BINS))
-    spaced = x[:: max(1, len(x) // 20_000) | 1]
-    edges = np.quantile(spaced, np.linspace(0, 1, count + 1)[:-1], method="lower") if len(x) else x
-    return np.searchsorted(np.unique(edges), x)
+    return np.searchsorted(np.interp(np.linspace(0, 2, count + 1)[1:-1], scale, spaced), x)
 
 
 def bin_means(bins: IntArray, x: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -54,9 +60,16 @@ def bin_means(bins: IntArray, x: Array, y: Array, weights: Array) -> tuple[Array
     return across, up, totals[used]
 
 
+def response_name(fit: "ResponseFit") -> str:
+    """The response as an axis shows it, without backticks or `C()`."""
+    node = fit.blueprint.formula.response
+    assert node is not None
+    return plain_column(node, fit.blueprint.columns) or node.text
+
+
 def class_name(fit: "ResponseFit", label: object) -> str:
     """A class as an event, such as "am = 1"."""
     response = fit.model.response
     if response.width is not None:
         return "success" if label else "failure"
-    return f"{response.label} = {label}"
+    return f"{response_name(fit)} = {label}"

@@ -44,7 +44,8 @@ class Predictor:
         else:
             factor = as_factor(column.value, name)
             if declared is None:
-                declared = Variable.of_factor(name, replace(factor, declared=True), len(factor))
+                present = replace(factor[factor.codes >= 0], declared=True)
+                declared = Variable.of_factor(name, present, len(present))
             codes = declared.encode(factor)
             places, levels = (
                 np.where((codes < 0) | (factor.codes < 0), np.nan, codes),
@@ -67,7 +68,7 @@ class Predictor:
         """Numpy's "M" for dates and "m" for durations; otherwise empty."""
         return self.column.value.dtype.kind if isinstance(self.column.value, pd.Series) else ""
 
-    @property
+    @cached_property
     def typical(self) -> float:
         """The commonest level, or the lower median: either is a value that some row has."""
         if self.levels is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from formulae.backends.display.outcomes import classes_of, family_of, observed
+from formulae.backends.display.outcomes import classes_of, family_of, observed, response_name
 from formulae.backends.display.predictors import Predictor, rows_at
 from formulae.design.layout import INTERCEPT
 from formulae.numerics.arrays import Array
@@ -39,15 +39,20 @@ def _equation(fit: Any, x: Predictor, grid: Array, curve: Array) -> str:
     blueprint, params = fit.blueprint, getattr(fit, "params", None)
     if params is None or not np.isfinite(curve).all() or len(params) > _MOST_TERMS:
         return ""
-    if list(params.index) != list(blueprint.layout.names):
+    if fit.model.backend == "nls":
         # The formula of a nonlinear fit is its equation.
         values = ", ".join(f"{name} = {value:.4g}" for name, value in params.items())
         return f"{fit.formula.replace('~', '=', 1)}\n{values}"
-    if blueprint.formula.offsets or blueprint.formula.smooths:
+    formula = blueprint.formula
+    if formula.offsets or formula.smooths or tuple(params.index) != blueprint.layout.names:
         return ""
     unbounded = replace(blueprint, ranges={})  # the plot marks extrapolation by itself
     columns = unbounded.replay(rows_at({x: grid}, len(grid))).rows.design.dense()
     coef = np.nan_to_num(params.to_numpy())
+    family = family_of(fit)
+    implied = columns @ coef if family is None else family.link.mean(columns @ coef)
+    if np.abs(implied - curve).max() > _FIDELITY * np.abs(curve).max():
+        return ""  # the back end does more with its coefficients than a link does
     names = ["" if name == INTERCEPT else _plain(name) for name in params.index]
     if any(variable.width for variable in blueprint.variables.values()) or blueprint.scope.learned:
         # The coefficients of a learned basis mean nothing to a reader; those of powers do.
@@ -62,7 +67,7 @@ def _equation(fit: Any, x: Predictor, grid: Array, curve: Array) -> str:
 def _plain(name: str) -> str:
     """A column's name without `I()`, and with its power raised."""
     if not (name.startswith("I(") and name.endswith(")")):
-        return name
+        return name.replace("`", "")
     base, _, power = name[2:-1].partition(" ** ")
     if base.isidentifier() and power in tuple("23456"):
         return base + _POWERS[int(power)]
@@ -72,7 +77,7 @@ def _plain(name: str) -> str:
 def _left_side(fit: Any) -> str:
     family = family_of(fit)
     link = "identity" if family is None else family.link.name
-    label = fit.model.response.label
+    label = response_name(fit)
     mean = "P" if classes_of(fit) else label if link == "identity" else f"mean {label}"
     return mean if link == "identity" else f"{link}({mean})"
 

@@ -38,6 +38,7 @@ _CELLS = (150, 110)
 _PANEL_INCHES = (4.6, 3.6)
 _LABEL_WIDTH = 48
 _MOST_TICKS = 30
+_LETTER = (0.015, 0.05)  # the width and height of a small letter, as shares of a panel
 
 
 def colour(position: int) -> str:
@@ -134,16 +135,17 @@ def _new_panel(figure: "Figure", rows: int, columns: int, place: int) -> "Axes":
 
 def label(ax: "Axes", x: object, y: object, title: object = None) -> "Axes":
     """Name the axes, and the panel if there is a `title`. Long names are wrapped."""
-    ax.set_xlabel(_wrapped(x))
-    ax.set_ylabel(_wrapped(y))
+    ax.set_xlabel(wrapped(x))
+    ax.set_ylabel(wrapped(y))
     if title is not None:
-        ax.set_title(_wrapped(title), fontsize="medium")
+        ax.set_title(wrapped(title), fontsize="medium")
     return ax
 
 
-def _wrapped(text: object) -> str:
+def wrapped(text: object, width: int = _LABEL_WIDTH, most: int = 3) -> str:
+    """A user's text, made `literal`, with each line wrapped into `most` lines or fewer."""
     lines = str(text).split("\n")
-    return literal("\n".join(textwrap.fill(line, _LABEL_WIDTH, max_lines=3) for line in lines))
+    return literal("\n".join(textwrap.fill(line, width, max_lines=most) for line in lines))
 
 
 def name_ticks(axis: "Axis", names: Iterable[object], most: int = _MOST_TICKS) -> None:
@@ -203,7 +205,7 @@ def scatter(
         size = np.interp(math.log10(count or 1), [1.5, 3.7], [24, 6])
         opacity = float(np.interp(math.log10(count or 1), [2, 3.7], [0.8, 0.35]))
         return ax.scatter(across, up, size, color=color, marker=marker, alpha=opacity, linewidths=0)
-    cells = _cell(across, _CELLS[0]) * _CELLS[1] + _cell(up, _CELLS[1])
+    cells = _cells(across, up)
     counts = np.bincount(cells)
     taken = counts.nonzero()[0]
     counts = counts[taken]
@@ -213,22 +215,54 @@ def scatter(
     return ax.scatter(across, up, 6, color=shades, marker=marker, linewidths=0, rasterized=True)
 
 
+def foremost(xs: Sequence[Floats], ys: Sequence[Floats]) -> list[NDArray[np.bool_]]:
+    """Which of each group's finite points to draw.
+
+    Dense clouds on top of each other blend into one muddy colour. So beyond `MOST_POINTS`, each
+    cell of the grid is left to the group that has the largest share of its own rows there.
+    """
+    x, y, sizes = np.concatenate(xs), np.concatenate(ys), [len(own) for own in xs]
+    shown = np.isfinite(x + y)
+    if len(xs) > 1 and np.count_nonzero(shown) > MOST_POINTS:
+        group, cells = np.repeat(np.arange(len(xs)), sizes)[shown], _cells(x[shown], y[shown])
+        counts = np.bincount(cells * len(xs) + group, minlength=math.prod(_CELLS) * len(xs))
+        winners = (counts.reshape(-1, len(xs)) / np.maximum(sizes, 1)).argmax(axis=1)
+        shown[shown.nonzero()] = winners[cells] == group
+    return np.split(shown, np.cumsum(sizes)[:-1])
+
+
+def _cells(x: Floats, y: Floats) -> NDArray[np.intp]:
+    return _cell(x, _CELLS[0]) * _CELLS[1] + _cell(y, _CELLS[1])
+
+
 def _cell(values: Floats, count: int) -> NDArray[np.intp]:
     low, span = values.min(), np.ptp(values)
     return ((values - low) * ((count - 0.5) / (span or 1))).astype(np.intp)
 
 
 def name_points(ax: "Axes", x: ArrayLike, y: ArrayLike, names: Sequence[object]) -> None:
-    """Write a name beside each point, on the side that faces the middle of the panel."""
-    middle, height = np.mean(ax.get_xlim()), abs(np.diff(ax.get_ylim())[0])
-    points = sorted(
-        zip(np.ravel(y), np.ravel(x), [literal(clipped(name)) for name in names], strict=True),
-        reverse=True,
-    )
-    floors = {-1: math.inf, 1: math.inf}
-    for up, across, name in points:
-        side = 1 if across < middle else -1
-        # A name that would touch the one above it moves down.
-        level = floors[side] = min(up, floors[side] - 0.045 * height)
-        text = ax.text(across + side * 0.015 * np.ptp(ax.get_xlim()), level, name, size="x-small")
-        text.set(ha="left" if side > 0 else "right", va="center", in_layout=False)
+    """Write a name beside each point, on the side that faces the middle of the panel.
+
+    A name that would cover another name or named point steps aside, on a thin line.
+    """
+    ax.autoscale_view()
+    points = np.column_stack((x, y)).astype(float)
+    places = (ax.transScale + ax.transLimits).transform(points)  # as shares of the panel
+    taken = [(across - 0.01, across + 0.01, up) for across, up in places]
+    for point, (across, up), name in zip(points, places, map(clipped, names), strict=True):
+        side = 1 if across < 0.5 else -1
+        start = across + side * 0.02
+        left, right = sorted((start, start + side * _LETTER[0] * len(name)))
+        crossed = [level for low, high, level in taken if low < right and high > left]
+        steps = up + np.arange(len(taken) + 1) * _LETTER[1] * (-1 if up > 0.5 else 1)
+        level = next((k for k in steps if all(abs(k - z) > 0.8 * _LETTER[1] for z in crossed)), up)
+        taken.append((left, right, level))
+        leader = {"arrowstyle": "-", "color": GREY, "lw": 0.6, "relpos": (side < 0, 0.5)}
+        text = ax.annotate(
+            literal(name),
+            tuple(point),
+            (start, level),
+            textcoords="axes fraction",
+            arrowprops=None if level == up else leader,
+        )
+        text.set(size="x-small", ha="left" if side > 0 else "right", va="center", in_layout=False)

@@ -1,6 +1,5 @@
 """The data, with a fit's predictions along one predictor."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -69,13 +68,13 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
     levels = effect.axis.levels
     groups = max(len(effect.curves), len(effect.points))
     shared = len(effect.curves) < groups
-    for place, points in enumerate(effect.points):
+    for place, points in enumerate(effect.points if levels else _unmixed(effect.points)):
         _draw_points(ax, points, place, groups, on_levels=levels is not None)
     for place, curve in enumerate(effect.curves):
         # A lone curve stands out from the points; several take the colours of theirs.
         colour = canvas.ink() if shared else canvas.colour(place if groups > 1 else 1)
         if levels is None:
-            _draw_curve(ax, curve, colour)
+            _draw_curve(ax, curve, colour, crowded=sum(len(p.x) for p in effect.points) > 1000)
         else:
             shift = canvas.dodge(place, len(effect.curves))
             _draw_estimates(ax, curve, colour, canvas.marker(place), shift)
@@ -83,12 +82,18 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
     _draw_axis(ax, effect.axis)
     canvas.label(ax, effect.axis.name, effect.response)
     if effect.equation:
-        lines = [textwrap.fill(line, 64) for line in effect.equation.split("\n")]
-        ax.set_title(canvas.literal("\n".join(lines)), fontsize="medium")
+        ax.set_title(canvas.wrapped(effect.equation, 56, 5), fontsize="medium")
     if effect.caption:
-        caption = canvas.literal(textwrap.fill(effect.caption, 60, max_lines=3))
+        caption = canvas.wrapped(effect.caption, 64)
         below = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
         ax.annotate(caption, (0.5, 0), ha="center", va="top", size="small", alpha=0.75, **below)
+
+
+def _unmixed(groups: Sequence[Points]) -> Sequence[Points]:
+    if len(groups) < 2 or groups[0].counts is not None:
+        return groups
+    shown = canvas.foremost([own.x for own in groups], [own.y for own in groups])
+    return [Points(g.name, g.x[rows], g.y[rows]) for g, rows in zip(groups, shown, strict=True)]
 
 
 def _draw_points(ax: "Axes", points: Points, place: int, groups: int, *, on_levels: bool) -> None:
@@ -107,18 +112,20 @@ def _draw_points(ax: "Axes", points: Points, place: int, groups: int, *, on_leve
 
 
 def _halo(ax: "Axes", width: float) -> list[Any]:
-    """An outline in the background's colour, which lifts a line off a dense cloud of its own."""
+    """An outline in the background's colour, which lifts a line off a dense cloud."""
     from matplotlib.patheffects import withStroke
 
     return [withStroke(linewidth=width, foreground=ax.get_facecolor())]
 
 
-def _draw_curve(ax: "Axes", curve: Curve, colour: Any) -> None:
+def _draw_curve(ax: "Axes", curve: Curve, colour: Any, *, crowded: bool) -> None:
     outside = curve.extrapolated
     # The dashes reach the first point inside, so that the curve has no gap.
     reach = np.convolve(outside, np.ones(3), "same") > 0
     inside = np.where(outside, np.nan, curve.y)
-    ax.plot(curve.x, inside, color=colour, linewidth=2, path_effects=_halo(ax, 3.2))
+    ax.plot(
+        curve.x, inside, color=colour, linewidth=2, path_effects=_halo(ax, 4) if crowded else []
+    )
     if outside.any():
         ax.plot(curve.x, np.where(reach, curve.y, np.nan), "--", color=colour, linewidth=1.2)
     for stretch, share in ((~outside, 1), (reach, 0.4)):

@@ -56,6 +56,8 @@ class Cloud:
             ax.axline((x, intercept + slope * x), slope=slope, color=canvas.GREY, ls=":", lw=1)
             ax.set_ylim(limits)
         named = list(self.names)
+        if len(self.x) > canvas.MOST_POINTS:  # a lone row is faint among so many
+            canvas.scatter(ax, self.x[named], self.y[named])
         canvas.name_points(ax, self.x[named], self.y[named], list(self.names.values()))
 
 

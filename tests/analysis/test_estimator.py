@@ -1,0 +1,116 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import close
+
+import formulae as fm
+
+pytestmark = pytest.mark.filterwarnings("ignore::formulae.ExtrapolationWarning")
+FOLDS = KFold(4, shuffle=True, random_state=0)
+
+
+def unpenalised():
+    return LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+
+
+def test_importing_formulae_imports_neither_scikit_learn_nor_matplotlib():
+    code = "import formulae, sys; print({'sklearn', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_every_way_to_give_the_response_scores_alike(cars):
+    X, y = cars[["wt", "hp"]], cars.mpg
+    expected = cross_val_score(LinearRegression(), X, y, cv=FOLDS)
+    for formula, *data in [
+        ("mpg ~ wt + hp", cars),
+        ("mpg ~ wt + hp", cars, y),
+        ("mpg ~ .", X, y.to_numpy()),
+        ("~ .", X, y.reset_index(drop=True)),
+        ("~ .", cars[["wt", "hp", "mpg"]], y),
+        ("y ~ x0 + x1", X.to_numpy(), y.tolist()),
+    ]:
+        close(cross_val_score(fm.Estimator(formula), *data, cv=FOLDS), expected)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_after_another_step_with_weights(cars, output):
+    X, scaler = cars[["wt", "hp"]], StandardScaler().set_output(transform=output)
+    pipeline = make_pipeline(scaler, fm.Estimator("mpg ~ .", "ols"))
+    pipeline.fit(X, cars.mpg, estimator__sample_weight=cars.disp)
+    expected = LinearRegression().fit(X, cars.mpg, cars.disp).predict(X)
+    close(pickle.loads(pickle.dumps(pipeline)).predict(X), expected)
+
+
+def test_a_logged_response_is_predicted_on_the_scale_of_y(cars):
+    estimator = fm.Estimator("log(mpg) ~ wt").fit(cars[["wt"]], cars.mpg)
+    close(estimator.predict(cars), np.exp(fm.ols("log(mpg) ~ wt", cars).fit().fittedvalues))
+    close(estimator.score(cars), estimator.score(cars, cars.mpg))
+    with pytest.raises(fm.DataError, match="Pass y untransformed"):
+        estimator.fit(cars, np.log(cars.mpg))
+    with pytest.raises(fm.DataError, match="cannot stand in"):
+        fm.Estimator("I(1 / mpg) ~ wt").fit(cars, cars.mpg)
+
+
+@pytest.mark.parametrize(
+    "coded",
+    [
+        lambda am: am,
+        lambda am: am == 1,
+        lambda am: 2.0 * am - 1,
+        lambda am: am.map({0: "b", 1: "a"}),
+        lambda am: am.map({0: "b", 1: "a"}).astype(pd.CategoricalDtype(["b", "a"])),
+    ],
+)
+def test_classes_in_any_coding_match_scikit_learn(cars, coded):
+    X, y, ours = cars[["drat"]], coded(cars.vs), fm.Estimator("~ drat", "logit")
+    assert is_classifier(ours)
+    for scoring in (None, "roc_auc", "neg_log_loss"):
+        expected = cross_val_score(unpenalised(), X, y, cv=3, scoring=scoring)
+        close(cross_val_score(ours, X, y, cv=3, scoring=scoring), expected, rtol=1e-6)
+    assert ours.fit(X, y).predict(X).tolist() == unpenalised().fit(X, y).predict(X).tolist()
+
+
+def test_three_classes():
+    iris = fm.datasets.load("iris")
+    X, y = iris[["Sepal.Width"]], iris.Species
+    found = cross_val_predict(fm.Estimator("Species ~ .", "mnlogit"), X, y, method="predict_proba")
+    close(found, cross_val_predict(unpenalised(), X, y, method="predict_proba"), rtol=1e-5)
+
+
+def test_a_learner_classifies_when_told_or_given_labels(cars):
+    assert is_regressor(fm.Estimator("am ~ wt", "tree").fit(cars))
+    assert is_classifier(fm.Estimator("C(am) ~ wt", "tree"))
+    assert is_classifier(fm.Estimator("~ wt", "tree").fit(cars, np.where(cars.am, "a", "b")))
+    told = fm.Estimator("am ~ wt", "tree", task="classification").fit(cars)
+    close(told.score(cars), (told.predict(cars) == cars.am).mean())
+
+
+def test_options_are_tuned_whether_or_not_they_were_given(cars):
+    estimator = fm.Estimator("mpg ~ wt + hp", "elastic_net", l1_ratio=0.3)
+    search = GridSearchCV(estimator, {"penalty": [100.0, 0.1]}, cv=FOLDS).fit(cars)
+    direct = fm.elastic_net("mpg ~ wt + hp", cars, penalty=0.1, l1_ratio=0.3).fit()
+    close(search.best_estimator_.fit_.params, direct.params)
+    assert "penalty" not in clone(estimator).get_params()
+
+
+def test_refusals(cars):
+    with pytest.raises(NotFittedError):
+        fm.Estimator("mpg ~ wt").predict(cars)
+    with pytest.raises(TypeError, match="penalti"):
+        fm.Estimator("mpg ~ wt", "ridge", penalti=1).fit(cars)
+    with pytest.raises(fm.DataError, match="no response"):
+        fm.Estimator("~ wt").fit(cars)
+    with pytest.raises(fm.DataError, match="expecting 2 features"):
+        fm.Estimator().fit(cars[["wt", "hp"]].to_numpy(), cars.mpg).predict(np.ones((2, 3)))
+    with pytest.raises(fm.DataError, match="Row 0 of X has no class"):
+        fm.Estimator("am ~ wt", "logit").fit(cars).predict({"wt": [np.nan]})
