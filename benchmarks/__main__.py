@@ -11,7 +11,7 @@ from benchmarks.harness.measure import cases_of, measure
 TOPICS = [
     module.name
     for module in pkgutil.iter_modules([str(Path(__file__).parent)])
-    if not module.ispkg and module.name not in ("__main__", "accuracy")
+    if not module.ispkg and module.name not in ("__main__", "accuracy", "large_data")
 ]
 
 

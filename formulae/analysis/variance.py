@@ -30,9 +30,11 @@ _HEADINGS = {
 
 def variance_by_term(fit: LinearFit, kind: int) -> Report:
     """The F test of each term of one fit."""
-    tests = {label: found for label, found in _hypotheses(fit, kind).items() if len(found)}
+    tests = plain = _hypotheses(fit, kind, fit.solution.effects[:, None])
+    if fit.is_robust:
+        tests = _hypotheses(fit, kind, fit.test_vectors)
     df = np.array([len(found) for found in tests.values()], int)
-    squares = np.array([found[:, 0] @ found[:, 0] for found in tests.values()])
+    squares = np.array([found[:, 0] @ found[:, 0] for found in plain.values()])
     statistic = np.array([fit.f_statistic(found) for found in tests.values()])
     with np.errstate(invalid="ignore"):
         columns = {
@@ -54,20 +56,20 @@ def variance_by_term(fit: LinearFit, kind: int) -> Report:
     return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
 
 
-def _hypotheses(fit: LinearFit, kind: int) -> dict[str, Array]:
-    """The coordinates of the fit's test vectors in each term's hypothesis."""
-    root, vectors, columns = fit.solution.root, fit.test_vectors, fit.blueprint.layout.columns
-    if kind == 3:
-        constraints = type_three(fit)
-        return {x: hypotheses.constrained(root.inverse, c, vectors) for x, c in constraints.items()}
-    intercept = np.arange(int(fit.blueprint.formula.intercept))
+def _hypotheses(fit: LinearFit, kind: int, vectors: Array) -> dict[str, Array]:
+    """The coordinates of some vectors in the hypothesis of each term that has any dimension."""
+    root, columns = fit.solution.root, fit.blueprint.layout.columns
     if kind == 1:
-        found = hypotheses.sequential(root.matrix, [intercept, *columns.values()], vectors)
-        return dict(zip(columns, found[1:-1], strict=True))
-    return {
-        label: hypotheses.adjusted(root, columns[label], later, vectors)
-        for label, later in type_two_rivals(fit.blueprint).items()
-    }
+        intercept = np.arange(int(fit.blueprint.formula.intercept))
+        steps = hypotheses.sequential(root.matrix, [intercept, *columns.values()], vectors)
+        found = dict(zip(columns, steps[1:-1], strict=True))
+    elif kind == 2:
+        rivals = type_two_rivals(fit.blueprint).items()
+        found = {x: hypotheses.adjusted(root, columns[x], later, vectors) for x, later in rivals}
+    else:
+        constraints = type_three(fit).items()
+        found = {x: hypotheses.constrained(root.inverse, rows, vectors) for x, rows in constraints}
+    return {label: coordinates for label, coordinates in found.items() if len(coordinates)}
 
 
 def _check_spans(small: LinearFit, large: LinearFit) -> None:

@@ -1,7 +1,7 @@
 """How a factor's levels become columns."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,10 @@ class Contrast:
     kind: str = "Treatment"
     baseline: Any = None
     scores: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.baseline, Hashable):
+            raise TypeError("the baseline must be one level")
 
     def left_out(self, levels: Sequence[Any], name: str) -> int:
         """The position of the level that gets no column of its own."""

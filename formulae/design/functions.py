@@ -37,7 +37,11 @@ def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any 
         scheme = replace(scheme, baseline=baseline)
     found = as_factor(x, "x")
     if levels is None:
-        return found if found.declared and scheme is found.contrast else replace(found, declared=True, contrast=scheme)
+        return (
+            found
+            if found.declared and scheme is found.contrast
+            else replace(found, declared=True, contrast=scheme)
+        )
     order = {level: place for place, level in enumerate(np.asarray(levels, object).tolist())}
     if len(order) < len(levels):
         raise ValueError("levels= names a level twice")

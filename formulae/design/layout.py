@@ -70,7 +70,15 @@ class Layout:
 
     @classmethod
     def of(cls, formula: Formula, variables: Mapping[str, Variable]) -> "Layout":
-        """Lay out a formula whose variables are known."""
+        """Lay out a formula whose variables are known. Many fits of one formula share the work."""
+        known = tuple(variables.values())
+        # Equal levels may be spelt differently, as 1 and True are.
+        return cls._of(formula, known, repr([variable.levels for variable in known]))
+
+    @classmethod
+    @lru_cache(maxsize=32)
+    def _of(cls, formula: Formula, known: tuple[Variable, ...], _spelling: str) -> "Layout":
+        variables = {variable.label: variable for variable in known}
         names, columns, pieces = list[str](), dict[str, IntArray](), list[Piece]()
         order = {node.text: place for place, node in enumerate(formula.variables)}
         terms = (_CONSTANT, *formula.terms) if formula.intercept else formula.terms

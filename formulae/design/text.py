@@ -1,6 +1,8 @@
 """Notices text that is really numbers or dates, and levels that are really one level."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +10,7 @@ from formulae.errors import DataError, listing
 
 FEW_CODES = 15  # more distinct integers than this, as text, are measurements rather than codes
 _LOOKED_AT = 200
+_PADDING = " \t\r\n.\u200b\ufeff"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -64,7 +67,7 @@ def _diagnosis(name: str, levels: Sequence[Any]) -> str:
             f'written (decimal=",", thousands=...), or strip other marks with {column}.str.replace'
             "(...) and then call pd.to_numeric."
         )
-    if stray := next((word for word in words if not _is_plain(word)), None):
+    if (stray := next((word for word in words if not _is_plain(word)), None)) is not None:
         return (
             f"`{name}` holds numbers as text, because of {stray!r}. If that means missing, read "
             f"with na_values=[{stray!r}], or convert: {coerce}."
@@ -77,19 +80,18 @@ def _is_plain(word: str) -> bool:
 
 
 def lookalike_note(name: str, levels: Sequence[Any]) -> str | None:
-    """A warning about levels that are blank, or differ only in case or outer spaces."""
-    alike: dict[str, list[str]] = {}
-    for level in levels:
-        if isinstance(level, str):
-            alike.setdefault(level.strip().casefold(), []).append(level)
-    for word, spellings in alike.items():
-        if not word:
-            return (
-                f"`{name}` has a blank level, {spellings[0]!r}. If it means missing, make it NaN."
-            )
-        if len(spellings) > 1:
-            return (
-                f"`{name}` has levels that differ only in case or outer spaces, kept apart: "
-                f"{listing(map(repr, spellings))}. To merge them, use .str.strip().str.lower()."
-            )
-    return None
+    """A warning about levels that are blank, or that a reader would take for the same."""
+    words = [level for level in levels if isinstance(level, str)]
+    plain = [unicodedata.normalize("NFKC", word).strip(_PADDING).casefold() for word in words]
+    if "" in plain:
+        blank = words[plain.index("")]
+        return f"`{name}` has a blank level, {blank!r}. If it means missing, make it NaN."
+    if len(set(plain)) == len(plain):
+        return None
+    shared = Counter(plain).most_common(1)[0][0]
+    spellings = [ascii(word) for word, key in zip(words, plain, strict=True) if key == shared]
+    return (
+        f"`{name}` has levels that differ only in case, outer spaces, a full stop or encoding, and "
+        f"are kept apart: {listing(spellings)}. To merge them, use .str.strip().str.lower() or "
+        ".replace()."
+    )

@@ -29,7 +29,8 @@ class Factor:
     """Integer codes into `levels`, with -1 for missing.
 
     `ordered` says that the levels are in their intended order rather than as they were met, and
-    `declared` that the user called this a factor, so that it may look like numbers.
+    `declared` that the user called this a factor, so that it may look like numbers. `all_used`
+    says that each level is known to occur.
     """
 
     codes: IntArray
@@ -37,6 +38,7 @@ class Factor:
     ordered: bool = False
     declared: bool = False
     contrast: Contrast = Contrast()  # noqa: RUF009
+    all_used: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -44,10 +46,12 @@ class Factor:
     @property
     def used(self) -> IntArray:
         """The codes that occur."""
-        return np.bincount(self.codes).nonzero()[0]
+        return (
+            np.arange(len(self.levels)) if self.all_used else np.bincount(self.codes).nonzero()[0]
+        )
 
     def __getitem__(self, rows: Selection) -> "Factor":
-        return replace(self, codes=self.codes[rows])
+        return replace(self, codes=self.codes[rows], all_used=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +120,7 @@ def _factorise(series: "pd.Series[Any]", name: str) -> Factor:
         codes, levels = pd.factorize(series)
     except TypeError as error:
         raise DataError(f"`{name}` holds lists or other values that cannot be levels.") from error
-    return Factor(codes, levels.tolist())
+    return Factor(codes, levels.tolist(), all_used=True)
 
 
 def any_of(*masks: BoolArray | None) -> BoolArray | None:
@@ -176,7 +180,7 @@ def as_factor(value: Value, name: str) -> Factor:
     codes, distinct = pd.factorize(value)
     # Whole numbers are the same levels whether or not a missing value made the column float.
     levels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct.tolist()]
-    return Factor(codes, levels, declared=True)
+    return Factor(codes, levels, declared=True, all_used=True)
 
 
 def as_series(value: Value) -> Any:

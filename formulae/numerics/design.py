@@ -164,7 +164,7 @@ class Design:
         """The dense and the grouped columns."""
         grouped = self.grouped(self.n_rows)
         if not grouped:
-            return Parts(np.arange(self.n_columns), replace(self), ())
+            return Parts(np.arange(self.n_columns), Design(self.strips, self.n_rows, self.n_columns), ())
         columns = np.flatnonzero(~self.mark(grouped))
         return Parts(columns, self.select(columns), grouped)
 

@@ -30,15 +30,22 @@ def beyond(columns: Array, vectors: Array) -> Array:
     return sequential(columns, [np.arange(columns.shape[1])], vectors)[-1]
 
 
-def adjusted(root: Root, columns: IntArray, left_out: IntArray, vectors: Array) -> Array:
-    """What some columns add to all the others, bar those that are `left_out`."""
-    excluded = np.concatenate((left_out, columns))
+def adjusted(root: Root, columns: IntArray, later: IntArray, vectors: Array) -> Array:
+    """What some columns add to all the others, bar `later` ones that are taken to be zero."""
+    excluded = np.concatenate((later, columns))
     if root.kept.all():
         # A row of the inverse is orthogonal to every column but its own, so only a few are needed.
-        groups = np.split(np.arange(len(excluded)), [len(left_out)])
-        return sequential(root.inverse[excluded].T, groups, vectors, tolerance=0)[1]
-    others = np.setdiff1d(np.arange(len(root.kept)), excluded)
-    return sequential(root.matrix, [others, columns], vectors)[1]
+        groups = np.split(np.arange(len(excluded)), [len(later)])
+        rest, own, _ = sequential(root.inverse[excluded].T, groups, vectors, tolerance=0)
+    else:
+        others = np.setdiff1d(np.arange(len(root.kept)), excluded)
+        _, own, rest, _ = sequential(root.matrix, [others, columns, later], vectors)
+    if vectors.shape[1] == 1 or not len(rest):
+        return own
+    # Under a sandwich the two sets of effects are correlated, so the later ones' being zero tells
+    # something of these: test what is left of them, as car::Anova does.
+    left: Array = own - np.linalg.lstsq(rest[:, 1:].T, own[:, 1:].T)[0].T @ rest
+    return left
 
 
 def constrained(inverse: Array, constraints: Array, vectors: Array) -> Array:

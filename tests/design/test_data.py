@@ -109,7 +109,9 @@ def test_codes_as_text_are_a_factor(cars, words):
     assert len(params("mpg ~ v", cars.assign(v=words * (32 // len(words))))) == len(words)
 
 
-@pytest.mark.parametrize("words", [["a", "A"], ["a", "a "], ["a", " "]])
+@pytest.mark.parametrize(
+    "words", [["a", "A"], ["a", "a "], ["a", " "], ["a", "a."], ["\xe9", "e\u0301"]]
+)
 def test_lookalike_levels_draw_a_warning_at_the_users_line(cars, words):
     with pytest.warns(fm.ModelWarning, match="`v`") as caught:
         fit = fm.ols("mpg ~ v", cars.assign(v=words * 16)).fit()

@@ -66,7 +66,13 @@ def pooled_levels(factors: Sequence[Factor]) -> Factor:
         own = np.array([places.setdefault(level, len(places)) for level in factor.levels], int)
         ordered &= len(places) == len(longest.levels) and bool((np.diff(own) > 0).all())
         used.update(own[factor.codes].tolist())
-    return replace(longest, codes=np.array(sorted(used), int), levels=list(places), ordered=ordered)
+    return replace(
+        longest,
+        codes=np.array(sorted(used), int),
+        levels=list(places),
+        ordered=ordered,
+        all_used=False,
+    )
 
 
 def _needs_all_rows(text: str) -> DataError:
