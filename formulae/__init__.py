@@ -33,6 +33,8 @@ from formulae.backends.learners.neural_net import neural_net
 from formulae.backends.learners.svm import svm
 from formulae.backends.learners.tree import tree
 from formulae.backends.likelihood.model import glm, logit, poisson, probit
+from formulae.backends.likelihood.multinomial import mnlogit
+from formulae.backends.likelihood.negative_binomial import negativebinomial
 from formulae.backends.linear import ols, wls
 from formulae.backends.local.kernel_ridge import kernel_ridge
 from formulae.backends.local.kernel_smooth import kernel_smooth
@@ -90,6 +92,8 @@ __all__ = [
     "lasso",
     "loess",
     "logit",
+    "mnlogit",
+    "negativebinomial",
     "neural_net",
     "nls",
     "normality",

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from formulae.analysis.curve_tests import curve_by_term, curves_by_model
+from formulae.analysis.deviance import deviance_by_model, deviance_by_term
 from formulae.analysis.nesting import check_comparable
 from formulae.analysis.variance import variance_by_model, variance_by_term
 from formulae.backends.base import Fit, Model
+from formulae.backends.likelihood.fit import GLMFit
+from formulae.backends.likelihood.multinomial import MultinomialFit
 from formulae.backends.linear import LinearFit
 from formulae.backends.nonlinear.fit import NonlinearFit
 from formulae.errors import check_choice
@@ -21,6 +24,7 @@ class _Tables(NamedTuple):
 # The first entry whose classes cover all the fits makes the table.
 _KINDS: dict[tuple[type, ...], _Tables] = {
     (LinearFit,): _Tables(variance_by_term, variance_by_model),
+    (GLMFit, MultinomialFit): _Tables(deviance_by_term, deviance_by_model),
     (NonlinearFit, LinearFit): _Tables(curve_by_term, curves_by_model),
 }
 
@@ -42,6 +46,8 @@ def anova(*fits: Fit, type: Literal[1, 2, 3] = 1) -> Report:
     Report
         Its `frame` has the numbers. `partial_r2` is the share of the variance left without a term
         or step that the term or step explains. A fit with a robust covariance gets Wald tests.
+        Likelihood fits get an analysis of deviance: chi-squared tests, or F tests where the
+        dispersion is estimated.
 
     Examples
     --------

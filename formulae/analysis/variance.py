@@ -56,6 +56,11 @@ def variance_by_term(fit: LinearFit, kind: int) -> Report:
     return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
 
 
+def term_statistics(fit: Any, kind: int) -> dict[str, float]:
+    """The F statistic of each term, for any fit with `test_vectors` and an `f_statistic`."""
+    return {label: fit.f_statistic(found) for label, found in _hypotheses(fit, kind).items()}
+
+
 def _hypotheses(fit: LinearFit, kind: int, vectors: Array) -> dict[str, Array]:
     """The coordinates of some vectors in the hypothesis of each term that has any dimension."""
     root, columns = fit.solution.root, fit.blueprint.layout.columns
@@ -91,7 +96,7 @@ def variance_by_model(
     with np.errstate(invalid="ignore", divide="ignore"):
         statistic = squares / df / (largest.sigma**2 or np.nan)
         if any(fit.is_robust for fit in fits):
-            statistic[1:] = _robust_statistics(fits)
+            statistic[1:] = robust_statistics(fits)
         columns = {
             "df_resid": df_resid.astype(int),
             "rss": rss,
@@ -112,7 +117,7 @@ def variance_by_model(
     return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
 
 
-def _robust_statistics(fits: Sequence[LinearFit]) -> list[float]:
+def robust_statistics(fits: Sequence[Any]) -> list[float]:
     """Wald's F for each step, under the largest fit's covariance."""
     largest = fits[-1]
     if not largest.is_robust:

@@ -100,7 +100,9 @@ class Classifier(ResponseFit):
         classes = self._require_classes('kind="class"')
 
         def labels(observations: Observations) -> Any:
-            return pd.Categorical.from_codes(self._chosen(observations, threshold), pd.Index(classes))
+            return pd.Categorical.from_codes(
+                self._chosen(observations, threshold), pd.Index(classes)
+            )
 
         if new is None:
             return self.sample.per_row(labels)

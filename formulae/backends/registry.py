@@ -15,6 +15,8 @@ from formulae.backends.learners.neural_net import neural_net
 from formulae.backends.learners.svm import svm
 from formulae.backends.learners.tree import tree
 from formulae.backends.likelihood.model import glm, logit, poisson, probit
+from formulae.backends.likelihood.multinomial import mnlogit
+from formulae.backends.likelihood.negative_binomial import negativebinomial
 from formulae.backends.linear import ols, wls
 from formulae.backends.local.kernel_ridge import kernel_ridge
 from formulae.backends.local.kernel_smooth import kernel_smooth
@@ -30,6 +32,8 @@ from formulae.formula.terms import SMOOTHS
 BACKENDS: dict[str, Callable[..., Model]] = {
     "ols": ols,
     "wls": wls,
+    "negativebinomial": negativebinomial,
+    "mnlogit": mnlogit,
     "ridge": ridge,
     "lasso": lasso,
     "elastic_net": elastic_net,

@@ -2,26 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from formulae.backends.classes import event_notes, two_classes
-from formulae.backends.likelihood.likelihood import LikelihoodFit
-from formulae.backends.likelihood.response import Totals, coded
-from formulae.design.observations import Observations
-from formulae.errors import NoIntervalError, check_choice
+from formulae.backends.classes import event_notes
+from formulae.backends.likelihood.family_fit import FamilyFit
+from formulae.errors import check_choice
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.distributions import t_critical
 from formulae.numerics.glm import refits
-from formulae.numerics.glm.families import Binomial, Family
-from formulae.numerics.glm.irls import Optimum, null_deviance, working_rows
-from formulae.numerics.influence import glm_influence
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.irls import Optimum, null_deviance
+from formulae.numerics.hypotheses import wald
 from formulae.numerics.least_squares import Solution
-from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.sandwich import leverage
+from formulae.numerics.triangular import Root
 from formulae.report import Block, Text, format_number, progress_bar
 
 if TYPE_CHECKING:
@@ -29,12 +26,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLMFit(LikelihoodFit):
+class GLMFit(FamilyFit):
     """A generalised linear fit."""
 
     model: "GLMModel"
     optimum: Optimum
-    totals: Totals
 
     @property
     def family(self) -> Family:
@@ -42,25 +38,10 @@ class GLMFit(LikelihoodFit):
         return self.model.family
 
     @property
-    def classes(self) -> tuple[Any, ...] | None:
-        """The labels of a binomial response, the event last."""
-        return two_classes(self.model.response) if isinstance(self.family, Binomial) else None
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows used, less any groups without trials."""
-        return self.totals.nobs
-
-    @property
     def solution(self) -> Solution:
         """The least-squares problem at the estimates, whose root is that of the information."""
         assert self.optimum.solution is not None
         return self.optimum.solution
-
-    @property
-    def working(self) -> RowSource:
-        """The rows with the working residual as their response, and the working weights."""
-        return self.model.rows.map(partial(working_rows, self.family, self.optimum.coef))
 
     @property
     def converged(self) -> bool:
@@ -97,23 +78,6 @@ class GLMFit(LikelihoodFit):
             return 1.0
         return self.pearson_chi2 / self.df_resid if self.df_resid else math.nan
 
-    def llf_at(self, deviance: float) -> float:
-        """The log-likelihood of any model of this response and family that has this deviance."""
-        own = self.totals
-        if math.isnan(deviance):
-            return math.nan
-        return self.family.log_likelihood(deviance, own.constant, own.nobs, own.weight)
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood; NaN for a quasi family."""
-        return self.llf_at(self.deviance)
-
-    @property
-    def llnull(self) -> float:
-        """The log-likelihood with only the intercept and the offset."""
-        return self.llf_at(self.null_deviance)
-
     @cached_property
     def llr(self) -> float:
         """The likelihood-ratio statistic against the null model.
@@ -144,6 +108,24 @@ class GLMFit(LikelihoodFit):
         `start` has a value for each of them. By default it comes from this fit.
         """
         return self.refits.of_columns(columns, start)
+
+    @property
+    def design_root(self) -> Root:
+        """The root of the information."""
+        return self.solution.root
+
+    @property
+    def objective(self) -> float:
+        """What the fit minimised: the deviance, plus Firth's penalty if it has one."""
+        return self.optimum.objective
+
+    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
+        """The least `objective` with only some columns, and the number of coefficients."""
+        return self.submodel(columns).least, self.refits.rank_of(columns)
+
+    def deviance_under(self, constraints: Array) -> tuple[float, int]:
+        """The same, for coefficients that have a zero product with some constraints."""
+        return self.refits.constrained(constraints).least, self.rank - len(constraints)
 
     def conf_int(
         self,
@@ -202,22 +184,12 @@ class GLMFit(LikelihoodFit):
         vs                2.0   0.48   8.40     0.34
         """
         if (link := self.family.link.name) != "logit":
+            instead = "np.exp(fit.params) for ratios" if link == "log" else "marginal_effects()"
             raise ValueError(
-                f"Only the logit link gives odds ratios, and this fit has the {link} link. Use "
-                + ("np.exp(fit.params) for ratios of means." if link == "log" else "")
-                + ("" if link == "log" else "marginal_effects().")
+                f"Only the logit link gives odds ratios, and this fit has the {link} link. "
+                f"Use {instead}."
             )
         return self._odds_ratios(self.conf_int(alpha, method))
-
-    @property
-    def resid_deviance(self) -> "pd.Series[float]":
-        """Each used row's signed root of its share of the deviance."""
-        return self.sample.per_row(lambda each: self._residuals(each.rows)[0])  # type: ignore[no-any-return]
-
-    @property
-    def resid_pearson(self) -> "pd.Series[float]":
-        """Each used row's residual over the root of its variance at unit dispersion."""
-        return self.sample.per_row(lambda each: self._residuals(each.rows)[1])  # type: ignore[no-any-return]
 
     @property
     def notes(self) -> list[str]:
@@ -226,52 +198,20 @@ class GLMFit(LikelihoodFit):
         event = event_notes(self.model.response) if self.classes else []
         return [*event, *(firth if self.model.firth else []), *super().notes]
 
-    def _residuals(self, given: Rows) -> tuple[Array, Array]:
-        """The deviance and the Pearson residuals."""
-        rows, family = coded(given), self.family
-        eta = rows.linear_predictor(self.optimum.coef)
-        deviance, weights, resid = family.working(rows.response, eta)
-        signs = np.sign(resid * family.link.slope(eta))
-        squares = np.maximum(deviance, 0), weights * resid * resid
-        return signs * np.sqrt(rows.weigh(squares[0])), signs * np.sqrt(rows.weigh(squares[1]))
+    @property
+    def test_vectors(self) -> Array:
+        """For Wald tests: the effects as a column, then the root of their covariance."""
+        own = self.estimates
+        return self.solution.root.matrix @ np.column_stack((own.coef, own.scale * own.root))
 
-    def _mean(self, observations: Observations) -> Array:
-        with np.errstate(over="ignore", divide="ignore"):
-            return self.family.link.mean(self.estimates.linear_predictor(observations.rows))
+    def f_statistic(self, coordinates: Array) -> float:
+        """Wald's F for a hypothesis, given the coordinates of the `test_vectors` in its subspace."""
+        df = len(coordinates)
+        return wald(coordinates[:, 0], coordinates[:, 1:]) / df if df else math.nan
 
-    def _resid(self, observations: Observations) -> Array:
-        return coded(observations.rows).response - self._mean(observations)
-
-    def _interval(
-        self, observations: Observations, interval: str, alpha: float
-    ) -> tuple[Array, Array, Array, Array]:
-        rows, family = observations.rows, self.family
-        if interval == "prediction" and family.name != "gaussian":
-            raise NoIntervalError(
-                f"The {family.name} family has no prediction intervals. For the mean, use "
-                'interval="confidence".'
-            )
-        eta, se = self.estimates.predictor_and_se(rows)
-        if not (self.converged or self.separated):
-            se = np.full(len(se), np.nan)
-        critical = t_critical(alpha, self.estimates.df)
-        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-            mean, se_of_mean = family.link.mean(eta), se * np.abs(family.link.slope(eta))
-            if interval == "confidence":
-                return mean, se_of_mean, *family.link.interval(eta, critical * se)
-            margin = critical * np.sqrt(se_of_mean**2 + self.dispersion / rows.weigh(np.ones(1)))
-        return mean, se_of_mean, mean - margin, mean + margin
-
-    def _row_figures(self, observations: Observations) -> dict[str, Any]:
-        rows, family = observations.rows, self.family
-        deviance, pearson = self._residuals(rows)
-        working = working_rows(family, self.optimum.coef, coded(rows))
-        hat = leverage(working, self.solution.root.inverse)
-        dispersion = self.dispersion if family.has_dispersion else None
-        totals = self.deviance, self.df_resid, self.rank, dispersion
-        residuals = {"deviance_resid": deviance, "pearson_resid": pearson}
-        measures = glm_influence(deviance, pearson, hat, *totals)
-        return super()._row_figures(observations) | residuals | measures
+    @property
+    def _unscaled_root(self) -> Array:
+        return self.solution.root.inverse
 
     def _figures(self) -> dict[str, Any]:
         return {"dispersion": self.dispersion} | super()._figures()

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,11 @@ import pandas as pd
 
 from formulae.backends.classes import Classifier
 from formulae.backends.coefficients import CoefficientFit
+from formulae.backends.likelihood.margins import marginal_effects
 from formulae.errors import DataError
+from formulae.numerics.arrays import Array
 from formulae.numerics.distributions import chi2_p_value
+from formulae.numerics.rows import Rows
 from formulae.report import Block, Text, format_number, format_numbers, format_p_value
 
 
@@ -47,6 +51,11 @@ class LikelihoodFit(Classifier, CoefficientFit):
         """The log-likelihood with only the intercept and the offset."""
 
     @property
+    def objective(self) -> float:
+        """What the fit minimised: the deviance, plus any penalty."""
+        return self.deviance
+
+    @property
     def llr(self) -> float:
         """The likelihood-ratio statistic against the null model."""
         return 2 * (self.llf - self.llnull)
@@ -72,6 +81,41 @@ class LikelihoodFit(Classifier, CoefficientFit):
         """Refuse work that needs the least deviance, if the search stopped short of it."""
         if not (self.converged or self.separated):
             raise DataError(f"{what} needs a fit that converged, and `{self.formula}` did not.")
+
+    def marginal_effects(
+        self, variables: str | Sequence[str] | None = None, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """The average effect of each column of the data on the predicted mean or probability.
+
+        A number gets its `slope`, and a factor the change from its baseline to each other level.
+        Every transform and interaction moves with the column, while offsets stay as they are.
+        The average is over the fitted rows, by their weights.
+
+        Parameters
+        ----------
+        variables : str or sequence of str, optional
+            The names of some columns; by default, all that the terms read.
+        alpha : float
+            The chance that an interval misses.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`, indexed by `variable`
+            and `contrast`, and for a multinomial fit also by `class`.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.logit("am ~ log(wt)", fm.datasets.load("mtcars")).fit()
+        >>> fit.marginal_effects()["estimate"].round(3).to_dict()
+        {('wt', 'slope'): -0.361}
+        """
+        return marginal_effects(self, variables, alpha)
+
+    @abstractmethod
+    def _summed_means(self, rows: Rows) -> Array:
+        """For each predicted mean, a row: its weighted sum over rows, then that sum's gradient."""
 
     def _odds_ratios(self, ends: pd.DataFrame) -> pd.DataFrame:
         with np.errstate(over="ignore"):

@@ -237,12 +237,13 @@ class GLMModel(Model):
             unbounded = separation.unbounded
             estimates = outcome.unsettle(estimates, unbounded)
             terms = outcome.terms_of(self.sample.blueprint, unbounded)
-            names = [estimates.names[j] for j in np.flatnonzero(unbounded)]
             advice = "Merge or drop the levels or terms at fault."
             if self.family_name != "negativebinomial" and _takes_firth(family):
                 advice = "For finite estimates, pass firth=True."
-            counts = separation.n_rows, totals.nobs
-            cautions.append(outcome.separation_remark(terms, names, *counts, advice))
+            extent = None
+            if separation.n_rows < totals.nobs:
+                extent = f"the prediction is perfect in {separation.n_rows} of {totals.nobs} rows"
+            cautions.append(outcome.separation_remark(terms, estimates, extent, advice))
         elif not optimum.converged:
             estimates = outcome.unsettle(estimates, estimates.kept)
             cautions.append(outcome.failure_remark(optimum.iterations, _failure_advice(family)))

@@ -37,16 +37,15 @@ def terms_of(blueprint: Blueprint, marked: BoolArray) -> tuple[str, ...]:
 
 
 def separation_remark(
-    terms: tuple[str, ...], names: list[str], n_rows: int, nobs: int, advice: str
+    terms: tuple[str, ...], estimates: UnsettledEstimates, extent: str | None, advice: str
 ) -> str:
-    """The warning for separation by some terms, which leaves the `names` without an estimate."""
-    kind, extent = "Complete", "every row"
-    if n_rows < nobs:
-        kind, extent = "Quasi-complete", f"{n_rows} of {counted(nobs, 'row')}"
+    """The warning for separation by some terms. `extent` describes it, unless it is complete."""
+    names = [estimates.names[j] for j in np.flatnonzero(estimates.unsettled)]
     return (
-        f"{kind} separation by {listing(f'`{term}`' for term in terms)}: the response is "
-        f"predicted perfectly in {extent}. There is no finite estimate, and so no standard error "
-        f"or p-value, for {listing(names)}. {advice}"
+        f"{'Quasi-complete' if extent else 'Complete'} separation by "
+        f"{listing(f'`{term}`' for term in terms)}: {extent or 'every row is predicted perfectly'}"
+        f". There is no finite estimate, and so no standard error or p-value, for "
+        f"{listing(names)}. {advice}"
     )
 
 

@@ -208,6 +208,11 @@ class Optimum:
         """The deviance plus the penalty."""
         return self.deviance + self.penalty
 
+    @property
+    def least(self) -> float:
+        """The objective if it is known to be the least, and otherwise NaN."""
+        return self.objective if self.converged else math.nan
+
 
 def irls(
     source: RowSource,

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from formulae.errors import DataError
-from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, Problem, irls, within
@@ -16,7 +16,7 @@ from formulae.numerics.profile import profile_interval
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import ALIASED, Root, norms, triangularise
 
-_TOLERANCE = 1e-6  # the deviance errs by the square of this
+REFIT_TOLERANCE = 1e-6  # the deviance errs by the square of this
 _WARM_ITERATIONS = 25
 
 
@@ -32,20 +32,20 @@ class Refits:
     def of_columns(self, columns: IntArray, start: Array | None = None) -> Optimum:
         """The fit of some columns, in that order."""
         root = self.solution.root
-        if self.is_firth:
-            spanned = Root.of(*self._triangle(columns)[:2]).inverse
-            others = np.linalg.qr(root.matrix[:, columns] @ spanned, "complete")[0]
-            return self.constrained(others[:, spanned.shape[1] :].T @ root.matrix)
-        if start is None:
-            triangle, kept, effects = self._triangle(columns)
-            start = Root.of(triangle, kept).inverse @ effects
+        if start is None or self.is_firth:
+            inverse = root_of_columns(root, columns).inverse
+            spanned = root.matrix[:, columns] @ inverse
+            if self.is_firth:
+                others = np.linalg.qr(spanned, "complete")[0][:, spanned.shape[1] :]
+                return self.constrained(others.T @ root.matrix)
+            start = inverse @ (self.solution.effects @ spanned)
         return self._search(self.source.map(partial(_restricted, columns, None)), start)
 
     def rank_of(self, columns: IntArray) -> int:
         """The number of some columns that are not aliased among themselves."""
         if self.solution.root.kept.all():
             return len(columns)
-        return len(self._triangle(columns)[0])
+        return root_of_columns(self.solution.root, columns).rank
 
     def constrained(self, constraints: Array) -> Optimum:
         """The fit under `constraints @ coef = 0`."""
@@ -83,24 +83,26 @@ class Refits:
             se = min(se, abs(coef[column]) / 4)
         return profile_interval(rise, coef[column], se, critical)
 
-    def _triangle(self, columns: IntArray) -> tuple[Array, BoolArray, Array]:
-        """The root of some columns, which of them it keeps, and the effects in its basis."""
-        own = self.solution.root.matrix[:, columns]
-        whole = np.column_stack((own, self.solution.effects))
-        rotated, kept = triangularise(whole, 100 * ALIASED * norms(own))
-        return rotated[: kept.sum(), :-1], kept, rotated[: kept.sum(), -1]
-
     def _search(self, source: RowSource, start: Array, constraints: Array | None = None) -> Optimum:
         if self.is_firth:
             return firth(source, self.family, start, constraints=constraints)
         if not len(start):
             empty = Problem(source, self.family).at(start)
             return Optimum(start, empty.deviance, 0.0, empty.pearson, 0, True, None)
-        search = partial(irls, source, self.family, constraints=constraints, tolerance=_TOLERANCE)
+        search = partial(
+            irls, source, self.family, constraints=constraints, tolerance=REFIT_TOLERANCE
+        )
         warm = search(start, most_iterations=_WARM_ITERATIONS)
         # Far from the fit, and above all under separation, its approximation may mislead.
         is_sound = warm.converged and warm.solution and warm.solution.root.kept.all()
         return warm if is_sound else min(search(), warm, key=lambda found: found.deviance)
+
+
+def root_of_columns(root: Root, columns: IntArray) -> Root:
+    """The root of some of a design's columns, from that of them all."""
+    own = root.matrix[:, columns]
+    triangle, kept = triangularise(own, ALIASED * norms(own))
+    return Root.of(triangle[: kept.sum()], kept)
 
 
 def _restricted(columns: IntArray, held: Array | None, rows: Rows) -> Rows:

@@ -47,13 +47,14 @@ class Watch:
 def separation_at(iterate: Iterate) -> Separation | None:
     """The separation that an almost converged IRLS is running along, if any."""
     problem, floor = iterate.problem, PERFECT * iterate.unit**2
-    if not problem.family.is_discrete or min(iterate.working.total(_lightest)) > 10 * floor:
+    if not problem.family.is_discrete or min(iterate.working.total(lightest)) > 10 * floor:
         return None
     suspects = problem.source.map(partial(_suspects, problem.family, iterate.coef, floor))
     return find_separation(suspects, (iterate.step.change, iterate.coef))
 
 
-def _lightest(rows: Rows) -> list[float]:
+def lightest(rows: Rows) -> list[float]:
+    """The least weight of some rows, in a list so that parts can be joined."""
     return [float(rows.weigh(np.ones(1)).min(initial=np.inf))]
 
 

@@ -1,0 +1,127 @@
+"""Negative binomial regression, for counts that vary more than Poisson's do."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.likelihood.fit import GLMFit
+from formulae.backends.likelihood.model import GLMModel
+from formulae.backends.likelihood.response import response_totals
+from formulae.backends.robust import Covariance
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import warn
+from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson, link_for
+from formulae.numerics.glm.links import LINKS
+from formulae.numerics.glm.negative_binomial import negative_binomial
+from formulae.numerics.glm.separation import Watch, separation_at
+from formulae.report import Block, Text, format_number
+
+
+def negativebinomial(
+    formula: str,
+    data: Any,
+    *,
+    link: str = "log",
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "NegativeBinomialModel":
+    """Counts with a variance of `mu + mu² / theta`, where theta is estimated. R's `MASS::glm.nb`.
+
+    The link is "log", "identity" or "sqrt", and the other parameters are those of `glm`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.negativebinomial("breaks ~ wool + tension", fm.datasets.load("warpbreaks")).fit()
+    >>> round(fit.theta, 2)
+    9.94
+    """
+    link = link_for(NegativeBinomial, link).name
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return NegativeBinomialModel("negativebinomial", sample, "negativebinomial", link)
+
+
+def _family(link: str, theta: float) -> Family:
+    return Poisson(LINKS[link]) if math.isinf(theta) else NegativeBinomial(LINKS[link], theta=theta)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NegativeBinomialModel(GLMModel):
+    """A negative binomial model that has not been fitted yet."""
+
+    @property
+    def family(self) -> Family:
+        """The family, with a theta that is only a placeholder."""
+        return _family(self.link_name, 1.0)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        return {"link": self.link_name} | super().settings
+
+    def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
+        totals, watch, rows = (
+            response_totals(self.sample, self.family),
+            Watch(separation_at),
+            self.rows,
+        )
+        optimum, theta, theta_se = negative_binomial(
+            rows, self.family.link, most_iterations=most, runs_away=watch, tick=tick
+        )
+        family = _family(self.link_name, theta)
+        totals = replace(totals, constant=rows.total(family.likelihood_constant))
+        fields = self._fields(family, totals, optimum, watch.found, covariance)
+        if math.isinf(theta):
+            remark = (
+                "The counts vary no more than Poisson's, so theta is infinite and this is the "
+                "Poisson fit. Use fm.poisson."
+            )
+            warn(remark)
+            fields["remarks"] += (remark,)
+        return NegativeBinomialFit(**fields, theta=theta, theta_se=theta_se)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NegativeBinomialFit(GLMFit):
+    """A negative binomial fit. As in R, deviances and standard errors take `theta` as known."""
+
+    theta: float
+    theta_se: float
+
+    @property
+    def family(self) -> Family:
+        """The family at the estimated theta."""
+        return _family(self.model.link_name, self.theta)
+
+    @property
+    def n_parameters(self) -> int:
+        """The coefficients and theta."""
+        return self.rank + 1
+
+    @cached_property
+    def llnull(self) -> float:
+        """The log-likelihood with only the intercept and the offset, at its own theta."""
+        if not self.blueprint.formula.intercept or not self.df_model:
+            return self.llf_at(self.null_deviance)
+        rows = self.model.rows.map(lambda own: replace(own, design=own.design.select(np.arange(1))))
+        null, theta, _ = negative_binomial(rows, self.family.link)
+        constant = rows.total(_family(self.model.link_name, theta).likelihood_constant)
+        return constant - null.deviance / 2
+
+    def _figures(self) -> dict[str, Any]:
+        return {"theta": self.theta, "theta_se": self.theta_se} | super()._figures()
+
+    @property
+    def _family_label(self) -> str:
+        return f"Negative Binomial({format_number(round(self.theta, 4))})"
+
+    def _summary_blocks(self) -> list[Block]:
+        theta, se = format_number(self.theta, 4), format_number(self.theta_se, 4)
+        return [*super()._summary_blocks(), Text([f"Theta: {theta},  Std. Err.: {se}"])]

@@ -1,0 +1,191 @@
+"""The multinomial logit, by Newton's method.
+
+The response holds class codes, and class 0 is the baseline. The search runs in a `basis` that
+makes the design's columns orthonormal, so that an ill-conditioned design costs no digits.
+Coefficients are laid out class by class.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.design import Design
+from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Step, descend
+from formulae.numerics.glm.separation import PERFECT, Separation, Watch, find_separation
+from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.triangular import Root, cholesky
+
+
+@dataclass(frozen=True, eq=False)
+class Multinomial:
+    """Where the search ended. The covariance of `coef` is `root @ root.T`."""
+
+    coef: Array
+    root: Array
+    deviance: float
+    iterations: int
+    converged: bool
+    separation: Separation | None
+
+
+def multinomial(
+    source: RowSource,
+    basis: Array,
+    totals: Array,
+    *,
+    tolerance: float = TOLERANCE,
+    most_iterations: int = MOST_ITERATIONS,
+    tick: Callable[[], None] | None = None,
+) -> Multinomial:
+    """Fit within the span of `X @ basis`, given each class's total weight."""
+    ones = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
+    start = np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel()
+    at = partial(_Point, source, basis, len(totals), math.sqrt(totals.sum() / source.n_rows))
+    watch = Watch(_Point.separation)
+    found = descend(
+        at,
+        at(start),
+        is_newton=True,
+        tolerance=tolerance,
+        most_iterations=most_iterations,
+        runs_away=watch if tolerance <= TOLERANCE else None,
+        tick=tick,
+    )
+    last = found.point
+    coef = last.in_columns(last.coef + found.converged * last.step.change)
+    ending = found.iterations, found.converged, watch.found
+    return Multinomial(coef, last.in_columns(last.root.inverse), last.objective, *ending)
+
+
+def log_probabilities(eta: Array) -> Array:
+    """A row for each class, from linear predictors with a row for each but the baseline."""
+    eta = np.vstack((np.zeros(eta.shape[1]), eta))
+    eta -= eta.max(axis=0)
+    eta -= np.log(np.exp(eta).sum(axis=0))
+    return eta
+
+
+def class_probabilities(design: Design, coef: Array) -> Array:
+    """A row of probabilities for each class."""
+    return np.exp(log_probabilities((design @ coef.reshape(-1, design.n_columns).T).T))
+
+
+def class_residuals(codes: Array, probabilities: Array) -> Array:
+    """Each class's indicator less its probability."""
+    resid: Array = (codes == np.arange(len(probabilities))[:, None]) - probabilities
+    return resid
+
+
+def score_rows(coef: Array, rows: Rows) -> Rows:
+    """Rows whose design holds each row's score, with a response of one, for a sandwich."""
+    resid = class_residuals(rows.response, class_probabilities(rows.design, coef))
+    return replace(rows, design=_by_class(rows.design, resid[1:]), response=np.ones(rows.n_rows))
+
+
+def _by_class(design: Design, multipliers: Array) -> Design:
+    """Copies of a design side by side, each times its row of multipliers."""
+    copies = (
+        replace(design, strips=tuple(replace(s, numbers=(*s.numbers, own)) for s in design.strips))
+        for own in multipliers
+    )
+    return reduce(Design.beside, copies)
+
+
+@dataclass(frozen=True, eq=False)
+class _Point:
+    source: RowSource
+    basis: Array
+    n_classes: int
+    unit: float
+    coef: Array
+
+    def in_columns(self, values: Array) -> Array:
+        """Coefficients in the basis, or columns of them, as those of the design's columns."""
+        width = values.shape[1] if values.ndim > 1 else 1
+        by_class = values.reshape(self.n_classes - 1, self.basis.shape[1], width)
+        return (self.basis @ by_class).reshape((len(by_class) * len(self.basis), *values.shape[1:]))
+
+    @property
+    def _slopes(self) -> Array:
+        return self.coef.reshape(self.n_classes - 1, self.basis.shape[1])
+
+    @cached_property
+    def objective(self) -> float:
+        return self.source.total(partial(_deviance, self.basis @ self._slopes.T))
+
+    @cached_property
+    def _derivatives(self) -> tuple[Array, Array]:
+        return self.source.total(partial(_derivatives, self.basis, self._slopes))
+
+    @cached_property
+    def root(self) -> Root:
+        information = self._derivatives[1]
+        return Root.of(*cholesky(information, 1e-7 * np.sqrt(information.diagonal())))
+
+    @cached_property
+    def step(self) -> Step:
+        effects = self._derivatives[0] @ self.root.inverse
+        # Rounding in the columns' combination grows with the design's condition number.
+        noise = 4 * math.ulp(1.0) * self._condition * float(np.linalg.norm(self.coef))
+        return Step(self.root.inverse @ effects, math.sqrt(effects @ effects), noise)
+
+    @property
+    def _condition(self) -> float:
+        rows = self.source.preview(256)
+        lengths = np.linalg.norm(rows.design.dense(), axis=0) / math.sqrt(max(rows.n_rows, 1))
+        scale = self.unit * math.sqrt(self.source.n_rows)
+        return scale * float((lengths @ np.abs(self.basis)).max(initial=0))
+
+    def whitened(self, changes: Array) -> Array:
+        return self.root.matrix @ changes
+
+    def separation(self) -> Separation | None:
+        """Any separation, where a row of the data counts once for each class that it is not."""
+        # In this basis the information along a direction is a mean of p (1 - p).
+        if self.root.kept.all() and (self.root.inverse**2).sum() < 1e5:
+            return None
+        coef = self.in_columns(self.coef)
+        rivals = self.source.map(partial(_rivals, coef, PERFECT * self.unit**2))
+        return find_separation(rivals, (self.in_columns(self.step.change), coef))
+
+
+def _deviance(coef: Array, rows: Rows) -> float:
+    chances = np.empty(rows.n_rows)
+    for where, eta in rows.design.products(coef):
+        codes = rows.response[where].astype(np.intp)
+        chances[where] = log_probabilities(eta.T)[codes, np.arange(len(codes))]
+    return -2 * float(rows.weigh(chances).sum())
+
+
+def _derivatives(basis: Array, slopes: Array, rows: Rows) -> tuple[Array, Array]:
+    """The score and the information."""
+    count, rank = slopes.shape
+    score, information = np.zeros(slopes.shape), np.zeros((slopes.size, slopes.size))
+    own = np.zeros((count, rank, rank))
+    for where, block in rows.design.products(basis):
+        roots = 1.0 if rows.weights is None else np.sqrt(rows.weights[where])
+        chances = np.exp(log_probabilities(slopes @ block.T))
+        columns = np.multiply(block.T, roots, order="C")
+        score += (class_residuals(rows.response[where], chances)[1:] * roots) @ columns.T
+        scaled = (chances[1:, None] * columns).reshape(slopes.size, len(block))
+        information -= scaled @ scaled.T
+        for k, chance in enumerate(chances[1:]):
+            spread = columns * np.sqrt(chance * (1 - chance))
+            own[k] += spread @ spread.T
+    classes = np.arange(count)
+    information.reshape(count, rank, count, rank)[classes, :, classes] = own
+    return score.ravel(), information
+
+
+def _rivals(coef: Array, floor: float, rows: Rows) -> Rows:
+    """For each row and each class that it is not: its own class's predictor less that class's."""
+    chances = class_probabilities(rows.design, coef)
+    classes = np.arange(len(chances))[:, None]
+    rival, row = np.nonzero(classes != rows.response)
+    signs = (rows.response[row] == classes[1:]) * 1.0 - (rival == classes[1:])
+    is_suspect = rows.weigh(chances)[rival, row] < floor
+    return Rows(_by_class(rows.design.take(row), signs), is_suspect * 1.0)
