@@ -169,17 +169,21 @@ class SVMModel(LearnerModel):
         shape = {"kernel": _KERNELS[self.kernel], "degree": self.degree or 3, "coef0": 1.0}
         if self.n_classes:
             # Unbalanced, a margin ignores a rare class. The calibration restores the true shares.
-            machine = SVC(C=cost, gamma=gamma, class_weight="balanced", **shape)
-            return _Calibrated(CalibratedClassifierCV(machine, ensemble=False))
+            machine = SVC(C=cost, gamma=gamma, class_weight="balanced", random_state=0, **shape)
+            return _Machine(CalibratedClassifierCV(machine, ensemble=False))
         epsilon = 0.1 if self.epsilon is None else self.epsilon
-        return Learner(SVR(C=cost, gamma=gamma, epsilon=epsilon, **shape))
+        return _Machine(SVR(C=cost, gamma=gamma, epsilon=epsilon, **shape))
 
 
-class _Calibrated(Learner):
-    """A classifier whose probabilities are fitted on as many folds as its rarest class allows."""
+class _Machine(Learner):
+    """A classifier fits its probabilities on as many folds as its rarest class allows."""
 
     def trained(self, task: Task) -> Self:
         from sklearn.base import clone
 
-        estimator = clone(self.estimator).set_params(cv=min(3, task.rarest))
+        estimator = clone(self.estimator)
+        if task.n_classes:
+            estimator.set_params(cv=min(3, task.rarest))
+        else:  # SVR has no such parameter, and would draw a seed from the user's global stream
+            estimator.random_state = 0
         return replace(self, estimator=estimator.fit(task.x, task.y, task.weights))
