@@ -138,9 +138,9 @@ def _table(
     columns |= {submodels.misfit: deviance, "aic": aic, "statistic": statistic, "p_value": p_value}
 
     names = ("F value", "Pr(>F)") if submodels.has_dispersion else ("LRT", "Pr(>Chi)")
-    if "cov_type" in fit.options:
+    if submodels.special_tests:
         names = (names[0].replace("LRT", "Chisq"), names[1])
-        notes = [*notes, "The tests are Wald's, under the fit's robust covariance."]
+        notes = [*notes, f"The tests rest on {submodels.special_tests}."]
     headings = _HEADINGS | dict(zip(("statistic", "p_value"), names, strict=True))
     shown = {headings[x]: columns[x] for x in columns if x != "aic" or not np.isnan(aic).all()}
     labels = ["<none>", *submodels.scope.labels(terms)]

@@ -46,6 +46,7 @@ class Submodels:
     folds: RandomFolds | None = None
     tick: Callable[[], None] = lambda: None
     measured: dict[Subset, Measure] = field(default_factory=dict)
+    tested: dict[Subset, Any] = field(default_factory=dict)
 
     misfit = "deviance"
 
@@ -54,6 +55,13 @@ class Submodels:
         """Whether the noise is estimated from the residuals."""
         family = getattr(self.fit, "family", None)
         return family is not None and bool(family.has_dispersion)
+
+    @property
+    def special_tests(self) -> str:
+        """What the fit's tests rest on, if not on its plain likelihood; `anova` knows those."""
+        if "cov_type" in self.fit.options:
+            return "the fit's robust covariance"
+        return "Firth's penalised likelihood" if getattr(self.fit.model, "firth", False) else ""
 
     @property
     def null_variance(self) -> float:
@@ -85,10 +93,12 @@ class Submodels:
         df = large.n_parameters - small.n_parameters
         if df <= 0 or (self.has_dispersion and large.df_resid <= 0):
             return Test(df, math.nan, math.nan)
-        if "cov_type" in self.fit.options:
-            pair = self.refit(subset - {term}), self.refit(subset | {term})
-            last = anova(*pair).frame.iloc[-1]
-            return Test(df, last["statistic"], last["p_value"])
+        if self.special_tests:
+            # No other term contains this one, so its type II test is that of dropping it.
+            if (whole := subset | {term}) not in self.tested:
+                self.tested[whole] = anova(self.refit(whole), type=2).frame
+            row = self.tested[whole].loc[self.scope.terms[term].label]
+            return Test(df, row["statistic"], row["p_value"])
         if not self.has_dispersion:
             ratio = max(2 * (large.llf - small.llf), 0)
             return Test(df, ratio, float(chi2_p_value(ratio, df)))

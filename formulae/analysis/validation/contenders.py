@@ -1,5 +1,6 @@
 """The models of a comparison: their names, and the rows that they all have."""
 
+import inspect
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -87,10 +88,15 @@ class Contender:
         """All the rows."""
         return self.model.sample
 
+    def fitted(self, sample: Sample) -> Any:
+        """The fit to a sample, without a progress bar of its own."""
+        has_bar = "progress" in inspect.signature(self.model.fit).parameters
+        return self.model.on(sample).fit(**self.options | ({"progress": False} if has_bar else {}))
+
     @cached_property
     def whole(self) -> ResponseFit:
         """The fit to all the rows."""
-        fit = self.given or self.model.fit(**self.options)
+        fit = self.given or self.fitted(self.sample)
         if not isinstance(fit, ResponseFit):
             raise TypeError(f"`{self.name}` does not predict, so it cannot be cross-validated.")
         return fit

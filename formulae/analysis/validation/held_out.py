@@ -50,8 +50,7 @@ def held_out_predictions(
             warnings.simplefilter("always", ModelWarning)
             warnings.simplefilter("ignore", ExtrapolationWarning)
             try:
-                model = contender.model.on(contender.sample.on_rows(np.flatnonzero(~inside)))
-                fit: Any = model.fit(**contender.options)
+                fit = contender.fitted(contender.sample.on_rows(np.flatnonzero(~inside)))
                 found[inside] = predictions(fit, contender, np.flatnonzero(inside), classes)
             except ValueError as error:
                 error.add_note(f"This was `{contender.name}` without fold {fold + 1}.")

@@ -33,7 +33,7 @@ def split(
 ) -> Splits:
     """Split a sample's rows; at random, each of any `classes` is shared out evenly."""
     repeats = whole_number("repeats=", repeats, 1, MOST_REPEATS)
-    is_loo = isinstance(folds, str) and folds == "loo"
+    is_loo = isinstance(folds, str) and folds in ("loo", "LOO")
     is_given = not is_loo and (isinstance(folds, str) or np.ndim(folds) > 0)
     if (is_loo or is_given) and repeats > 1:
         raise ValueError("repeats= needs random folds: give folds= as a number.")

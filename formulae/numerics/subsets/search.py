@@ -18,6 +18,7 @@ from formulae.numerics.subsets.tree import Nodes, Tree
 
 _BATCH_VALUES = 250_000  # in the triangles of one batch of nodes, which then stay in the cache
 _SCOUTS = 64
+_CHEAP_NODE = 2e-3  # nominal seconds; with dearer nodes, more scouts would delay a refusal
 _OVERRUN = 3  # how many budgets a search may take when the scouts thought that one would do
 
 
@@ -61,7 +62,8 @@ def search(
     records = Records(np.full(largest + 1, np.inf), np.zeros((largest + 1, len(tree.order)), bool))
     rng = np.random.default_rng(0)
     # The first scouts have poor records to prune by, and may overstate the work.
-    if not any(_scout(tree, records, rng, budget) for _ in range(3)):
+    attempts = 3 if _cost(tree.root()) < _CHEAP_NODE else 1
+    if not any(_scout(tree, records, rng, budget) for _ in range(attempts)):
         raise TooLongError
     pending, spent = [tree.root()], 0.0
     while pending:

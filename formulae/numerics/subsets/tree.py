@@ -53,10 +53,10 @@ class Tree:
     @classmethod
     def of(cls, regression: Regression, groups: Sequence[IntArray], needs: BoolArray) -> "Tree":
         """The tree of terms with these groups of columns."""
-        everything = joined(groups)
-        rank = regression.fitted(everything)[0].rank
-        least = np.array([rank - left for left, _ in regression.removals(everything, groups)], int)
-        widths = np.array([len(group) for group in groups], int)
+        everything, widths = joined(groups), np.array([len(group) for group in groups], int)
+        rank, least = regression.fitted(everything)[0].rank, np.zeros(len(groups), int)
+        if len(everything) < 2 * rank:  # among more columns, hardly any term is indispensable
+            least[:] = [rank - left for left, _ in regression.removals(everything, groups)]
         order = _strongest_first(regression, groups, needs, (least < widths) | (widths > 16))
         arranged = regression.select(joined([groups[term] for term in order]))
         return cls(arranged, order, widths[order], least[order], needs[np.ix_(order, order)])
@@ -122,12 +122,17 @@ def _strongest_first(
     """
     urgent = awkward | needs[awkward].any(axis=0)
     waiting, order = np.ones(len(groups), bool), list[int]()
+    unmet = needs.sum(axis=1)
     while waiting.any():
-        ready = np.flatnonzero(waiting & ~needs[:, waiting].any(axis=1))
-        ranks, squares = np.array(list(regression.additions([groups[t] for t in ready.tolist()]))).T
-        gains = (regression.rss - squares) / np.maximum(ranks, 1)
-        term = int(ready[np.lexsort((-gains, ~urgent[ready]))[0]])
-        order.append(term)
-        waiting[term] = False
-        regression = regression.given(groups[term])[1]
+        ready = np.flatnonzero(waiting & (unmet == 0))
+        chosen = ready
+        if regression.rss > regression.noise:  # after a perfect fit, any order is as good
+            own = [groups[term] for term in ready.tolist()]
+            ranks, squares = np.array(list(regression.additions(own))).T
+            gains = (regression.rss - squares) / np.maximum(ranks, 1)
+            chosen = ready[np.lexsort((-gains, ~urgent[ready]))[:1]]
+            regression = regression.given(groups[int(chosen[0])])[1]
+        order += chosen.tolist()
+        waiting[chosen] = False
+        unmet -= needs[:, chosen].sum(axis=1)
     return np.array(order, int)

@@ -127,6 +127,14 @@ def test_a_robust_fit_gets_robust_tests(cars):
     assert fm.step(fit).options == {"cov_type": "HC3"}
 
 
+@pytest.mark.parametrize(("firth", "cov_type"), [(True, "nonrobust"), (False, "HC0")])
+def test_a_glm_keeps_its_own_kind_of_test(cars, firth, cov_type):
+    fit = fm.logit("vs ~ wt + hp", cars, firth=firth).fit(cov_type)
+    expected = fm.anova(fit, type=2).frame["p_value"] if firth else fit.pvalues
+    close(fm.drop1(fit).frame["p_value"].iloc[1:], expected[["wt", "hp"]], rtol=1e-6)
+    close(fm.add1(fit.update(". ~ wt"), "hp").frame.loc["hp", "p_value"], expected["hp"], 1e-6)
+
+
 def test_known_noise_is_not_estimated(cars):
     fit = fm.wls("mpg ~ wt + hp + qsec + drat", cars, sd=np.full(32, 2.5)).fit()
     close(fm.drop1(fit).frame["p_value"].iloc[1:], fit.pvalues.iloc[1:])

@@ -62,6 +62,7 @@ def brute_force(fit, data, keep=()):
         ("a + b + I(a + b) + c + I(2 * c) + c:d + d", 40),
         ("g * h + a + f", 14),
         ("a + b + c + d + e + g", 6),
+        ("a + b + c + d + g + h", 5),
     ],
 )
 @pytest.mark.parametrize("seed", range(2))
