@@ -60,7 +60,7 @@ def bayes_ols(
     >>> fit = fm.bayes_ols("mpg ~ wt", fm.datasets.load("mtcars"), prior_sd=1, sigma=3).fit()
     >>> fit.tidy()[["estimate", "se", "mle"]].round(2)
                estimate    se    mle
-    Intercept     33.29  1.64  37.29
+    Intercept     33.28  1.64  37.29
     wt            -4.10  0.48  -5.34
     """
     if sigma is not None and not 0 < sigma < math.inf:

@@ -9,12 +9,11 @@ import pandas as pd
 
 from formulae.backends.base import Model
 from formulae.backends.local.fit import Evaluation, LocalFit, how_chosen, is_exact, run
-from formulae.backends.local.space import Space, check_predictors, less_offset
+from formulae.backends.local.space import Space, check_predictors
 from formulae.design.options import Functions, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_choice, listing
 from formulae.numerics.arrays import Array
-from formulae.numerics.local.polynomials import Smoother
 from formulae.numerics.local.regression import Trial, best_bandwidths
 from formulae.numerics.local.windows import Gaussian
 from formulae.report import progress_bar
@@ -55,7 +54,8 @@ def kernel_smooth(
     Examples
     --------
     >>> import formulae as fm
-    >>> fit = fm.kernel_smooth("y ~ x", {"x": [0, 1, 2], "y": [0, 3, 0]}, bandwidth=1, degree=0).fit()
+    >>> peak = {"x": [0, 1, 2], "y": [0, 3, 0]}
+    >>> fit = fm.kernel_smooth("y ~ x", peak, bandwidth=1, degree=0).fit()
     >>> fit.fittedvalues.round(3).tolist()
     [1.045, 1.356, 1.045]
     """
@@ -87,21 +87,17 @@ class KernelSmoothModel(Model):
 
     def fit(self) -> "KernelSmoothFit":
         """Fit the surface, first choosing the bandwidths if they are "cv"."""
-        observations, n_rows = self.sample.observations, self.sample.nobs
-        space, rows = Space.learn(self, _robust_sd), observations.rows
-        exact = is_exact(self.surface, n_rows, len(space.names))
-
-        def smoother(space: Space) -> Smoother:
-            points = space.points(self.sample.blueprint, observations)
-            return Smoother.of(points, less_offset(rows), rows.weights, Gaussian(1.0), self.degree)
-
+        space, n_rows = Space.learn(self, _robust_sd), self.sample.nobs
+        exact, window = is_exact(self.surface, n_rows, len(space.names)), Gaussian(1.0)
         with progress_bar("Smoothing", enabled=self.progress) as tick:
             if self.bandwidth == "cv":
-                widths = space.unit * best_bandwidths(Trial.of(smoother(space)), tick)
+                trial = Trial.of(space.smoother(self.sample, window, self.degree))
+                widths = space.unit * best_bandwidths(trial, tick)
             else:
                 widths = self._given(space.names)
             space = replace(space, unit=widths)
-            regression, remarks = run(smoother(space), exact, False, tick)
+            smoother = space.smoother(self.sample, window, self.degree)
+            regression, remarks = run(smoother, exact, False, tick)
         shown = ", ".join(
             f"{x} = {width:.4g}" for x, width in zip(space.names, widths, strict=True)
         )

@@ -8,12 +8,11 @@ import numpy as np
 
 from formulae.backends.base import Model
 from formulae.backends.local.fit import DEGREES, Evaluation, LocalFit, how_chosen, is_exact, run
-from formulae.backends.local.space import Space, check_predictors, less_offset
+from formulae.backends.local.space import Space, check_predictors
 from formulae.design.options import Functions, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError, check_choice, counted
 from formulae.numerics.arrays import Array
-from formulae.numerics.local.polynomials import Smoother
 from formulae.numerics.local.regression import Trial, best_span
 from formulae.numerics.local.surface import MOST_COLUMNS
 from formulae.numerics.local.windows import Tricube
@@ -58,7 +57,7 @@ def loess(
     >>> fit = fm.loess("mpg ~ horsepower", fm.datasets.load("Auto"), span=0.5).fit()
     >>> fit.predict({"horsepower": [100]}, interval="confidence").round(1)
         fit   se  lower  upper  extrapolated
-    0  21.7  0.4   20.8   22.5         False
+    0  21.1  0.5   20.1   22.1         False
     """
     if span != "cv" and not (isinstance(span, int | float | np.number) and 0 < span < math.inf):
         raise ValueError(f'span= must be a positive share of the rows or "cv", not {span!r}.')
@@ -91,15 +90,13 @@ class LoessModel(Model):
 
     def fit(self) -> "LoessFit":
         """Fit the surface, first choosing the span if it is "cv"."""
-        observations, n_rows = self.sample.observations, self.sample.nobs
-        space, rows = Space.learn(self, _trimmed_sd), observations.rows
+        space, n_rows = Space.learn(self, _trimmed_sd), self.sample.nobs
         exact = is_exact(self.surface, n_rows, len(space.names))
-        points = space.points(self.sample.blueprint, observations)
-        if (constant := np.ptp(points, axis=0) == 0).any():
+        smoother = space.smoother(self.sample, Tricube(1), self.degree)
+        if (constant := np.ptp(smoother.points, axis=0) == 0).any():
             name = space.names[constant.argmax()]
             raise DataError(f"`{name}` is constant, so there is nothing to smooth over. Drop it.")
         size = math.comb(len(space.names) + self.degree, self.degree)
-        smoother = Smoother.of(points, less_offset(rows), rows.weights, Tricube(1), self.degree)
         with progress_bar("Smoothing", enabled=self.progress) as tick:
             span, chosen = self.span, ""
             if span == "cv":

@@ -13,8 +13,11 @@ from formulae.backends.gaussian import noise_line
 from formulae.design.blueprint import Blueprint
 from formulae.design.contrasts import labels
 from formulae.design.observations import Observations
+from formulae.design.sample import Sample
 from formulae.errors import DataError, FormulaError, counted
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.local.polynomials import Smoother
+from formulae.numerics.local.windows import Gaussian, Tricube
 from formulae.numerics.rows import Rows
 from formulae.report import Block, Text, frame_table
 
@@ -31,6 +34,7 @@ class Space:
     names: tuple[str, ...]
     centre: Array
     unit: Array
+    is_numeric: BoolArray
 
     @classmethod
     def learn(cls, model: Model, spread: Callable[[Array], float]) -> Self:
@@ -38,12 +42,14 @@ class Space:
         blueprint, observations = model.sample.blueprint, model.sample.observations
         named = column_names(blueprint)
         centre, unit = np.zeros(len(named)), np.ones(len(named))
-        for place, column in enumerate(_columns(blueprint, observations)):
-            if column.dtype != bool:
+        columns = _columns(blueprint, observations)
+        is_numeric = np.array([column.dtype != bool for column in columns])
+        for place, column in enumerate(columns):
+            if is_numeric[place]:
                 is_constant = np.ptp(column) == 0
                 centre[place] = column[0] if is_constant else column.mean()
                 unit[place] = 1 if is_constant else spread(column - centre[place])
-        return cls(named, centre, unit)
+        return cls(named, centre, unit, is_numeric)
 
     def points(self, blueprint: Blueprint, observations: Observations) -> Array:
         """A point for each row."""
@@ -51,6 +57,11 @@ class Space:
             np.column_stack(_columns(blueprint, observations)) - self.centre
         ) / self.unit
         return points
+
+    def smoother(self, sample: Sample, window: Tricube | Gaussian, degree: int) -> Smoother:
+        """Local polynomials of a sample's rows, as points of this space."""
+        points, rows = self.points(sample.blueprint, sample.observations), sample.observations.rows
+        return Smoother.of(points, less_offset(rows), rows.weights, window, degree, self.is_numeric)
 
 
 def column_names(blueprint: Blueprint) -> tuple[str, ...]:

@@ -8,14 +8,14 @@ monomials (rows by powers). A target whose equations are ill conditioned is solv
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
 
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.local.points import distances, distinct
 from formulae.numerics.local.windows import Gaussian, Tricube, weights_at
 from formulae.numerics.triangular import norms
@@ -39,7 +39,8 @@ class Smoother:
     """Rows, with the window and the degree of the polynomial that is fitted around a target.
 
     Points of one column are sorted. The response is held less its `level`. `trust` weighs outliers
-    down, but unlike `weights` says nothing of their variance.
+    down, but unlike `weights` says nothing of their variance. The polynomial is in the `sloped`
+    columns; the others, which indicate levels, only count in distances.
     """
 
     points: Array
@@ -48,6 +49,7 @@ class Smoother:
     level: float
     window: Tricube | Gaussian
     degree: int
+    sloped: BoolArray
     trust: Array | None = None
 
     @classmethod
@@ -58,12 +60,17 @@ class Smoother:
         weights: Array | None,
         window: Tricube | Gaussian,
         degree: int,
+        sloped: BoolArray,
     ) -> Self:
         """The smoother of rows in any order."""
         order: Any = np.argsort(points[:, 0]) if points.shape[1] == 1 else slice(None)
         weights = np.ones(len(points)) if weights is None else weights[order]
         level, points = float(response.mean()), np.ascontiguousarray(points[order])
-        return cls(points, response[order] - level, weights, level, window, degree)
+        return cls(points, response[order] - level, weights, level, window, degree, sloped)
+
+    @cached_property
+    def _powers(self) -> "_Powers":
+        return _powers(tuple(np.flatnonzero(self.sloped).tolist()), self.degree)
 
     def at(self, targets: Array, tick: Callable[[], None] = lambda: None) -> LocalFits:
         """The fits at some targets."""
@@ -85,7 +92,7 @@ class Smoother:
             parts.append(self._sums(targets[block], radii[block]))
             tick()
         basis, sums, squared_sums = map(np.vstack, zip(*parts, strict=True))
-        pairs = _powers(targets.shape[1], self.degree).pairs
+        pairs = self._powers.pairs
         gram, right = sums[:, pairs], sums[:, -len(pairs) :]
         lengths = np.sqrt(np.maximum(gram.diagonal(axis1=1, axis2=2), 1e-140))
         values, vectors = np.linalg.eigh(gram / lengths[:, :, None] / lengths[:, None, :])
@@ -113,7 +120,7 @@ class Smoother:
 
     def _sums(self, targets: Array, radii: Array) -> tuple[Array, Array, Array]:
         """Each target's monomials, and the rows' summed by its weights and by their squares."""
-        centre, powers = targets.mean(axis=0)[None], _powers(targets.shape[1], self.degree)
+        centre, powers = targets.mean(axis=0)[None], self._powers
         reach = float((distances(centre, targets)[0] + radii).max())
         points, response, weights, trust = self._within(centre, reach)
         size, count = len(powers.pairs), len(powers.recipe) + 1
@@ -142,10 +149,9 @@ class Smoother:
                 break
             radius = radius * 1.1  # every row lay on the edge, or was discarded as an outlier
         local, root = local[used], np.sqrt(local[used] * prior[used])
-        powers = _powers(target.shape[1], self.degree)
-        table = powers.table((points[used] - target) / radius[0], root)
+        table = self._powers.table((points[used] - target) / radius[0], root)
         for degree in range(self.degree, -1, -1):
-            design = table[: math.comb(target.shape[1] + degree, degree)].T
+            design = table[: math.comb(int(self.sloped.sum()) + degree, degree)].T
             lengths = np.maximum(norms(design), 1e-140)
             left, singular, right = np.linalg.svd(design / lengths, full_matrices=False)
             kept = singular > _SINGULAR * singular[0]
@@ -176,8 +182,8 @@ class _Powers(NamedTuple):
 
 
 @cache
-def _powers(columns: int, degree: int) -> _Powers:
-    by_degree = (combinations_with_replacement(range(columns), d) for d in range(2 * degree + 1))
+def _powers(columns: tuple[int, ...], degree: int) -> _Powers:
+    by_degree = (combinations_with_replacement(columns, d) for d in range(2 * degree + 1))
     monomials = [monomial for group in by_degree for monomial in group]
     places = {monomial: place for place, monomial in enumerate(monomials)}
     basis = [monomial for monomial in monomials if len(monomial) <= degree]

@@ -115,7 +115,7 @@ class Trial:
 
 
 def best_span(trial: Trial, least: int, robust: bool, tick: Callable[[], None]) -> float:
-    """The span with the least error, squared or if `robust` absolute, among those of `least` rows."""
+    """The span of `least` rows or more with the least error: squared, or absolute if `robust`."""
     n_rows, columns = trial.smoother.points.shape
 
     def score(span: float) -> float:

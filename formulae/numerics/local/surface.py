@@ -16,9 +16,10 @@ from formulae.numerics.local.points import distinct, evenly, far_apart
 from formulae.numerics.local.polynomials import LocalFits, Smoother
 
 MOST_COLUMNS = 4
-TOLERANCE = 0.1  # the interpolation error that we aim for, in standard errors of the fit
+# The error that we allow at the checks, in standard errors. Each digit is dear in several columns.
+_TOLERANCE = {1: 0.05, 2: 0.5, 3: 0.5, 4: 0.5}
 _CHECKS = 96
-_FIRST_KNOTS = {1: 48, 2: 17, 3: 9, 4: 6}
+_FIRST_KNOTS = {1: 48, 2: 17, 3: 10, 4: 8}
 _MOST_PAIRS = 3e9  # of a target and a row: some tens of seconds
 
 
@@ -42,7 +43,8 @@ class Grid:
 
     def at(self, targets: Array) -> Array:
         """The three figures of `LocalFits`, as rows."""
-        found: Array = scipy.interpolate.NdBSpline(self.knots, self.coef, 3)(targets).T
+        degrees = tuple(len(x) - self.coef.shape[j] - 1 for j, x in enumerate(self.knots))
+        found: Array = scipy.interpolate.NdBSpline(self.knots, self.coef, degrees)(targets).T
         found[1:] = np.exp(found[1:])
         return found
 
@@ -72,7 +74,7 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
 
     When neither can be afforded, the grid is the best that can, and its error says so.
     """
-    n_rows, columns = smoother.points.shape
+    n_rows, columns = len(smoother.points), max(1, int(smoother.sloped.sum()))
     targets = distinct(smoother.points)[0]
     # Checks go both where the rows are dense and where they are sparse.
     sparse = far_apart(targets[evenly(len(targets), 20_000)], _CHECKS // 2)
@@ -80,21 +82,27 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
     size, grids = _FIRST_KNOTS[columns], list[Grid]()
     exact = smoother.at(checks, tick)
     ordered = np.sort(smoother.points, axis=0).T
-    while 2 * size**columns < len(targets):
-        if grids and size**columns * n_rows > _MOST_PAIRS:
+    while 2 * (count := size**columns * 2 ** (len(ordered) - columns)) < len(targets):
+        if grids and count * n_rows > _MOST_PAIRS:
             return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
-        grid = _spline(smoother, [_axis(column, size) for column in ordered], tick)
+        axes = [
+            _axis(column, size if is_sloped else 2)
+            for column, is_sloped in zip(ordered, smoother.sloped, strict=True)
+        ]
+        grid = _spline(smoother, axes, tick)
         misses = np.abs(grid.at(checks)[0] - exact.value)
         se = _noise(smoother, grid) * np.sqrt(exact.variance)
         grids.append(Grid(grid.knots, grid.coef, misses.max(), (misses / se).max()))
-        if grids[-1].relative_error <= TOLERANCE / 2:  # unchecked rows may be worse
+        if grids[-1].relative_error <= _TOLERANCE[columns]:
             return Surface(smoother, grids[-1])
         size = math.ceil(size * (2 if columns == 1 else 1.45))
     return Surface(smoother)
 
 
 def _axis(ordered: Array, size: int) -> Array:
-    """Vertices spaced half by the rows' quantiles and half evenly, so that tails and gaps get some."""
+    """Vertices spaced half by quantiles and half evenly, so that tails and gaps get some."""
+    if size == 2 or ordered[0] == ordered[-1]:
+        return np.array([ordered[0], ordered[-1] if np.ptp(ordered) else ordered[0] + 1])
     values = ordered[evenly(len(ordered), 4 * size)]
     mixture = np.linspace(0, 1, len(values)) + (values - values[0]) / np.ptp(values)
     values, first = np.unique(values, return_index=True)
@@ -107,7 +115,7 @@ def _spline(smoother: Smoother, axes: list[Array], tick: Callable[[], None]) -> 
     coef = np.column_stack((value, np.log(variance), np.log(leverage)))
     coef, knots = coef.reshape(*vertices.shape[:-1], 3), []
     for place, axis in enumerate(axes):
-        spline = scipy.interpolate.make_interp_spline(axis, coef, 3, axis=place)
+        spline = scipy.interpolate.make_interp_spline(axis, coef, min(3, len(axis) - 1), axis=place)
         coef = np.moveaxis(spline.c, 0, place)
         knots.append(spline.t)
     return Grid(tuple(knots), np.ascontiguousarray(coef))

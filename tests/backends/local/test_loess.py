@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+from support import close, stored
+
+import formulae as fm
+
+
+def waves(n_rows, columns=1, draw="normal"):
+    rng = np.random.default_rng(0)
+    x = getattr(rng, draw)(size=(n_rows, columns))
+    data = pd.DataFrame(x, columns=list("abcde"[:columns]))
+    return data.assign(y=np.sin(3 * x).sum(axis=1) + rng.normal(0, 0.3, n_rows))
+
+
+@pytest.mark.parametrize("r", stored(__file__, "loess_by_r"), ids=lambda r: r["formula"])
+def test_fits_equal_r(r):
+    data = fm.datasets.load(r["data"])
+    options = {name: r[name] for name in ("span", "degree", "robust", "weights")}
+    fit = fm.loess(r["formula"], data, **options).fit()
+    at = fit.predict(data.iloc[r["rows"]], interval="confidence")
+    close(at["fit"], r["fit"])
+    close(at["se"] / fit.sigma, np.divide(r["se"], r["sigma"]))
+    close(fit.edf, r["trace"])
+    if r["exact_sigma"]:
+        close([fit.sigma, fit.df_resid], [r["exact_sigma"], r["exact_df"]])
+    else:  # R's default only approximates the degrees of freedom
+        close(fit.sigma, r["sigma"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("columns", "draw", "most"), [(1, "lognormal", 0.1), (2, "uniform", 1)])
+def test_interpolation_stays_within_its_stated_error(columns, draw, most):
+    data = waves(3000, columns, draw)
+    exact, rough = (fm.loess("y ~ .", data, surface=s).fit() for s in ("direct", "interpolate"))
+    new = pd.concat([data, data.max().to_frame().T + 0.01])
+    a, b = exact.predict(new, "confidence"), rough.predict(new, "confidence")
+    assert "Interpolated" in str(rough)
+    assert (np.abs(a.fit - b.fit) / a.se).max() < most
+    close(b.se, a.se, rtol=0.03)
+    close(b.fit.iloc[-1], a.fit.iloc[-1])
+
+
+def test_a_quadratic_is_reproduced_in_any_units_and_with_far_rows():
+    x = np.append(np.random.default_rng(0).lognormal(0, 2, 300), 1e5)
+    data = pd.DataFrame({"t": 1.7e9 + x}).assign(y=lambda d: (d.t - 1.7e9 - 3) ** 2)
+    close(fm.loess("y ~ t", data, span=0.1).fit().fittedvalues, data.y, rtol=1e-6, atol=1e-5)
+
+
+def test_windows_that_hold_only_ties_give_their_mean():
+    data = pd.DataFrame({"x": np.repeat([0.0, 1, 2], 10), "y": np.arange(30.0)})
+    fit = fm.loess("y ~ x", data, span=0.2).fit()
+    close(fit.predict({"x": [0, 0.5, 1, 2]}), [4.5, 9.5, 14.5, 24.5])
+
+
+@pytest.mark.parametrize("n_rows", [300, 12_000])
+def test_cross_validation_finds_a_span_that_follows_the_curve(n_rows):
+    data = waves(n_rows)
+    fit = fm.loess("y ~ a", data, span="cv").fit()
+    rivals = [fm.loess("y ~ a", data, span=span).fit() for span in (0.05, 0.1, 0.2, 0.3, 0.5)]
+    own, *others = (np.abs(x.fittedvalues - np.sin(3 * data.a)).mean() for x in (fit, *rivals))
+    assert own < 1.25 * min(others)
+    close(fm.loess("y ~ a", data[::-1], span="cv").fit().span, fit.span)
+
+
+def test_an_offset_is_added_back(cars):
+    fit = fm.loess("mpg ~ wt + offset(qsec)", cars).fit()
+    close(fit.predict(cars), fm.loess("I(mpg - qsec) ~ wt", cars).fit().fittedvalues + cars.qsec)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("mpg ~ wt", {"span": 0.05}, "span of at least 0.125"),
+        ("mpg ~ wt", {"span": "auto"}, "span= must be"),
+        ("mpg ~ wt", {"degree": 3}, "degree= takes"),
+        ("mpg ~ C(cyl)", {}, "is a factor"),
+        ("mpg ~ .", {}, "at most 4 columns"),
+        ("mpg ~ 1", {}, "needs a predictor"),
+        ("mpg ~ wt + I(0 * hp)", {}, "is constant"),
+    ],
+)
+def test_refusals(cars, formula, options, message):
+    with pytest.raises(ValueError, match=message):
+        fm.loess(formula, cars, **options).fit()
+
+
+def test_too_many_rows_for_an_exact_surface():
+    with pytest.raises(fm.DataError, match="at most 50,000 rows"):
+        fm.loess("y ~ a", waves(50_001), surface="direct").fit()
