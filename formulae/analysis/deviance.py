@@ -120,8 +120,8 @@ def deviance_by_model(fits: Sequence[_Fit]) -> Report:
     df = -np.diff(df_resid, prepend=np.nan)
     drop = _drop(before, deviance, df)
     ratios = _f_ratios(largest, drop, df)
-    if any(fit.is_robust for fit in fits):
-        ratios[1:] = robust_statistics(fits)
+    if isinstance(largest, GLMFit) and any(fit.is_robust for fit in fits):
+        ratios[1:] = robust_statistics(fits, largest.working)
     columns = {"df_resid": df_resid, "resid_deviance": deviance, "df": df, "deviance": drop}
     with np.errstate(invalid="ignore", divide="ignore"):
         columns |= _tests(largest, ratios, df) | {"partial_r2": drop / before}

@@ -10,7 +10,7 @@ from formulae.backends.base import Fit
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.least_squares import least_squares
-from formulae.numerics.rows import Rows
+from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import Root
 
 _SAME_SPAN = 1e-7  # the share of a vector that may lie outside a span that holds it
@@ -34,7 +34,8 @@ def check_comparable(fits: Sequence[Fit]) -> None:
 
 def _differences(a: Rows, b: Rows) -> Rows:
     ones = np.ones(a.n_rows)
-    return replace(a, response=a.response - b.response, weights=a.weigh(ones) - b.weigh(ones))
+    differences = a.response - b.response if a.response.shape == b.response.shape else ones
+    return replace(a, response=differences, weights=a.weigh(ones) - b.weigh(ones))
 
 
 def check_nested(small: Fit, large: Fit, root: Root) -> None:
@@ -63,12 +64,12 @@ def check_nested(small: Fit, large: Fit, root: Root) -> None:
             )
 
 
-def coordinates_in(small: Fit, large: Fit, small_root: Root, large_root: Root) -> Array:
-    """The small model's orthonormal basis, in the coordinates of the large model's."""
+def coordinates_in(small: Fit, large: RowSource, small_root: Root, large_root: Root) -> Array:
+    """The small model's basis, in the coordinates of the root of the large model's rows."""
 
     def stacked(big: Rows, little: Rows) -> Rows:
         return replace(big, design=big.design.beside(little.design))
 
-    rows, split = large.sample.rows.pair(small.sample.rows, stacked), len(large_root.inverse)
+    rows, split = large.pair(small.sample.rows, stacked), len(large_root.inverse)
     both = least_squares(rows).root.matrix
     return (both[:, :split] @ large_root.inverse).T @ (both[:, split:] @ small_root.inverse)

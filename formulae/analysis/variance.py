@@ -14,6 +14,7 @@ from formulae.design.layout import INTERCEPT
 from formulae.numerics import hypotheses
 from formulae.numerics.arrays import Array
 from formulae.numerics.distributions import f_p_value
+from formulae.numerics.rows import RowSource
 from formulae.report import Block, Notes, Report, Text, anova_table
 
 _HEADINGS = {
@@ -96,7 +97,7 @@ def variance_by_model(
     with np.errstate(invalid="ignore", divide="ignore"):
         statistic = squares / df / (largest.sigma**2 or np.nan)
         if any(fit.is_robust for fit in fits):
-            statistic[1:] = robust_statistics(fits)
+            statistic[1:] = robust_statistics(fits, largest.sample.rows)
         columns = {
             "df_resid": df_resid.astype(int),
             "rss": rss,
@@ -117,8 +118,8 @@ def variance_by_model(
     return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
 
 
-def robust_statistics(fits: Sequence[Any]) -> list[float]:
-    """Wald's F for each step, under the largest fit's covariance."""
+def robust_statistics(fits: Sequence[Any], rows: RowSource) -> list[float]:
+    """Wald's F for each step, under the covariance of the largest fit, solved on these rows."""
     largest = fits[-1]
     if not largest.is_robust:
         raise ValueError(
@@ -127,6 +128,6 @@ def robust_statistics(fits: Sequence[Any]) -> list[float]:
     if len({tuple(node.text for node in fit.blueprint.formula.offsets) for fit in fits}) > 1:
         raise ValueError("Robust tests need fits with the same offsets.")
     root = largest.solution.root
-    bases = [coordinates_in(fit, largest, fit.solution.root, root) for fit in fits[:-1]]
+    bases = [coordinates_in(fit, rows, fit.solution.root, root) for fit in fits[:-1]]
     steps = hypotheses.nested_steps([*bases, np.eye(root.rank)], largest.test_vectors)
     return [largest.f_statistic(found) for found in steps]

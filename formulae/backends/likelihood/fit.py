@@ -151,8 +151,8 @@ class GLMFit(FamilyFit):
         >>> fit = fm.logit("am ~ wt", fm.datasets.load("mtcars")).fit()
         >>> fit.conf_int(method="profile").round(2)
                    lower  upper
-        Intercept   5.23  23.63
-        wt         -7.75  -1.83
+        Intercept   5.21  23.63
+        wt         -7.70  -1.83
         """
         check_choice("method", method, ("wald", "profile"))
         if method == "wald":

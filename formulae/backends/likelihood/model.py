@@ -28,7 +28,7 @@ from formulae.numerics.glm.descent import MOST_ITERATIONS
 from formulae.numerics.glm.families import Family, Poisson, family_named
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls, working_rows
-from formulae.numerics.glm.separation import Separation, Watch, separation_at
+from formulae.numerics.glm.separation import Separation, Watch, is_on_edge, separation_at
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows, RowSource
 from formulae.report import progress_bar
@@ -223,6 +223,8 @@ class GLMModel(Model):
         covariance: Covariance,
     ) -> dict[str, Any]:
         """The fields of the fit at an optimum. Warns of what deserves it."""
+        if optimum.converged and is_on_edge(self.rows, family, optimum.coef):
+            optimum = replace(optimum, converged=False)  # the score is not zero there
         classical = self._classical(family, totals, optimum, separation)
         working = partial(_working, family, optimum.coef)
         estimates, notes = covariance.apply(classical, self.sample, working, is_linear=False)

@@ -53,5 +53,5 @@ def failure_remark(iterations: int, advice: str) -> str:
     """The warning for a search that stopped before it found the maximum."""
     return (
         f"The fit did not converge in {counted(iterations, 'iteration')}, so its coefficients are "
-        f"not the maximum-likelihood estimates, and have no standard errors. {advice}"
+        f"only where the search stopped, and have no standard errors. {advice}"
     )

@@ -53,6 +53,21 @@ def separation_at(iterate: Iterate) -> Separation | None:
     return find_separation(suspects, (iterate.step.change, iterate.coef))
 
 
+def is_on_edge(source: RowSource, family: Family, coef: Array) -> bool:
+    """Whether a mean has reached an end of its range, as it can under the identity link."""
+    with np.errstate(divide="ignore"):
+        ends = np.array(family.mean_range)[np.isfinite(family.mean_range)]
+        ends = ends[np.isfinite(family.link.predictor(ends))]
+    if not (family.is_discrete and len(ends)):
+        return False
+    return bool(source.total(partial(_count_on_edge, family, coef, ends)))
+
+
+def _count_on_edge(family: Family, coef: Array, ends: Array, rows: Rows) -> int:
+    mu = family.link.mean(rows.linear_predictor(coef))
+    return int(np.count_nonzero(~(np.abs(mu[:, None] - ends) > 1e-12)))
+
+
 def lightest(rows: Rows) -> list[float]:
     """The least weight of some rows, in a list so that parts can be joined."""
     return [float(rows.weigh(np.ones(1)).min(initial=np.inf))]
