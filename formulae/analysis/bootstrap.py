@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.working import Working, covariance_of, require_fit
+from formulae.analysis.working import Working, covariance_of, require_convergence, require_fit
 from formulae.backends.base import Fit
 from formulae.backends.coefficients import CoefficientFit
 from formulae.backends.likelihood.fit import GLMFit
@@ -89,8 +89,7 @@ def bootstrap(
         raise TypeError(
             f"`{fit.model.backend}` has no coefficients. Say what to measure with statistic=."
         )
-    if isinstance(fit, GLMFit):
-        Working.of(fit, "bootstrap").settled()
+    require_convergence("bootstrap", fit)
     codes, units = _units(fit, groups)
     refitter, rng = _Refitter(fit, statistic), np.random.default_rng(seed)
     estimate, folds = refitter.estimate, min(units, _MOST_JACKKNIFED)
@@ -132,9 +131,8 @@ class Bootstrap(EstimateTable):
         self.draws, self._estimate, self._acceleration = draws, estimate, acceleration
         self._method = method
         ends, unreached = self._intervals(alpha, method)
-        figures = np.column_stack(
-            (estimate, *resampling.bias_and_se(draws.to_numpy(), np.asarray(estimate, float)), ends)
-        )
+        bias, se = resampling.bias_and_se(draws.to_numpy(), np.asarray(estimate, float))
+        figures = np.column_stack((estimate, bias, se, ends))
         frame = pd.DataFrame(figures, estimate.index, ["estimate", "bias", "se", "lower", "upper"])
         kind = "BCa" if method == "bca" else method
         notes = [*notes, f"Intervals are {100 * (1 - alpha):.6g}% {kind} intervals."]
@@ -209,9 +207,8 @@ class _Refitter:
         found = fit.params if self.statistic is None else self.statistic(fit)
         if isinstance(found, pd.DataFrame):
             found = found.unstack()
-        return pd.Series(
-            found, None if np.ndim(found) or isinstance(found, dict) else ["statistic"], float
-        )
+        is_number = not (np.ndim(found) or isinstance(found, dict))
+        return pd.Series({"statistic": found} if is_number else found, dtype=float)
 
     @cached_property
     def estimate(self) -> "pd.Series[float]":

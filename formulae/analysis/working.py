@@ -30,6 +30,15 @@ def require_fit(caller: str, fit: object, kind: Any, wanted: str) -> None:
         raise TypeError(f"{caller} takes {wanted}, not {found}.")
 
 
+def require_convergence(caller: str, fit: Fit) -> None:
+    """Refuse a fit whose search stopped short of finite estimates."""
+    if not getattr(fit, "converged", True):
+        raise DataError(
+            f"{caller} needs a fit that converged to finite estimates, and this one did not. The "
+            "notes in its summary say what to try."
+        )
+
+
 def covariance_of(fit: Fit) -> Covariance:
     """The covariance that a fit was asked for."""
     names = Covariance.__dataclass_fields__
@@ -118,11 +127,7 @@ class Working:
 
     def settled(self) -> Self:
         """This, unless the estimates are not a finite maximum of the likelihood."""
-        if not self.has_converged:
-            raise DataError(
-                f"{self.caller} needs a fit that converged to finite estimates, and this one did "
-                "not. The notes in its summary say what to try."
-            )
+        require_convergence(self.caller, self.fit)
         return self
 
     def noisy(self) -> Self:

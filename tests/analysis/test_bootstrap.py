@@ -99,3 +99,9 @@ def test_too_few_draws_and_dependent_rows(cars):
         fm.bootstrap(fm.ols("mpg ~ wt", cars).fit(), 10)
     with pytest.raises(ValueError, match="groups="):
         fm.bootstrap(fm.ols("mpg ~ wt", cars).fit("HAC", maxlags=2))
+
+
+def test_any_back_end_is_refitted_to_the_same_resamples(cars):
+    line = fm.nls("mpg ~ a + b * wt", cars, start={"a": 30, "b": -5}).fit()
+    draws = [fm.bootstrap(x, 30, alpha=0.5).draws for x in (line, fm.ols("mpg ~ wt", cars).fit())]
+    close(*draws, rtol=1e-6)

@@ -76,7 +76,7 @@ def emmeans(
     >>> means.pairs().frame["p_value"].round(4).tolist()
     [0.0127, 0.0028, 0.3871]
     """
-    require_fit("emmeans", fit, CoefficientFit, "a fit with a linear predictor")
+    require_fit("emmeans", fit, CoefficientFit, "a fit with a linear predictor and its errors")
     check_choice("scale", scale, ("link", "response"))
     check_share("alpha", alpha)
     blueprint, estimates = fit.blueprint, fit.estimates
