@@ -37,14 +37,14 @@ def ours(draw: Callable[[Any], Any], frame: pd.DataFrame) -> Answer:
     return rendered(draw(fit), fit)
 
 
-def statsmodels(draw: Callable[[Any, pd.DataFrame], Any]) -> Peer:
+def statsmodels(draw: Callable[[Any, pd.DataFrame], Any], slow: bool) -> Peer:
     """Fit with statsmodels, and draw."""
 
     def run(frame: pd.DataFrame) -> Answer:
         fit = smf.ols(FORMULA, frame).fit()
         return rendered(draw(fit, frame), fit)
 
-    return Peer("statsmodels", run)
+    return Peer("statsmodels", run, slow=slow)
 
 
 def r(code: str, inches: tuple[float, float], *, slow: bool) -> RPeer:
@@ -106,16 +106,19 @@ def cases(size: str, rows: int) -> list[Case]:
     jobs = {
         "diagnostics": (
             partial(ours, lambda fit: fit.plot()),
-            [statsmodels(four_panels), r("par(mfrow = c(2, 2)); plot(fit)", (9.2, 7.2), slow=slow)],
+            [
+                statsmodels(four_panels, slow),
+                r("par(mfrow = c(2, 2)); plot(fit)", (9.2, 7.2), slow=slow),
+            ],
         ),
-        "effect": (partial(ours, lambda fit: fit.plot_effect("x0")), [statsmodels(effect)]),
+        "effect": (partial(ours, lambda fit: fit.plot_effect("x0")), [statsmodels(effect, slow)]),
         "added_variable": (
             partial(ours, lambda fit: fit.plot_added_variable("x0")),
-            [statsmodels(added_variable), r("avPlot(fit, 'x0')", (6.4, 4.8), slow=slow)],
+            [statsmodels(added_variable, slow), r("avPlot(fit, 'x0')", (6.4, 4.8), slow=slow)],
         ),
         "coefficients": (
             partial(ours, lambda fit: fit.plot_coefficients()),
-            [statsmodels(intervals)],
+            [statsmodels(intervals, slow)],
         ),
         "table": (
             partial(table, fm.ols, lambda fits: fm.regression_table(*fits)),

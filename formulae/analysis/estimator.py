@@ -4,7 +4,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-import scipy
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
@@ -55,9 +54,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     >>> import formulae as fm
     >>> from sklearn.model_selection import GridSearchCV
     >>> cars = fm.datasets.load("mtcars")
-    >>> grid = {"formula": ["mpg ~ qsec", "mpg ~ wt + hp"]}
+    >>> grid = {"formula": ["mpg ~ am", "mpg ~ disp"]}
     >>> GridSearchCV(fm.Estimator("mpg ~ 1"), grid).fit(cars, cars.mpg).best_params_
-    {'formula': 'mpg ~ wt + hp'}
+    {'formula': 'mpg ~ disp'}
     """
 
     def __init__(
@@ -77,17 +76,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters. The back end refuses an unknown option when it is fitted."""
-        vars(self).update({name: params.pop(name) for name in _OWN_PARAMETERS if name in params})
+        for name in params.keys() & _OWN_PARAMETERS:
+            setattr(self, name, params.pop(name))
         self._options = self._options | params
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of `X`. Without `y`, the response is read from `X`."""
         check_choice("task", self.task, (None, "regression", "classification"))
-        vars(self).pop("classes_", None)
+        for learned in ("fit_", "classes_", "feature_names_in_"):
+            self.__dict__.pop(learned, None)
         data, options = _as_frame(X), dict(self._options)
         self.n_features_in_, self._columns = data.shape[1], data.columns
-        vars(self).pop("feature_names_in_", None)
         if _has_names(X):
             self.feature_names_in_ = data.columns.to_numpy(object)
         if sample_weight is not None:
@@ -225,16 +225,20 @@ def _as_frame(X: Any) -> pd.DataFrame:
         X = X.to_pandas()
     if _has_names(X):
         return pd.DataFrame(X)
-    X = X.toarray() if scipy.sparse.issparse(X) else X
-    if np.ndim(X) != 2:
-        raise DataError(f"X must be a table or a 2-D array, but has shape {np.shape(X)}.")
+    if library_of(X) == "scipy":
+        X = X.toarray()
+    elif not isinstance(X, pd.DataFrame):
+        # Rows that mix text and numbers keep their numbers.
+        X = np.asarray(X, object if isinstance(X, list) else None)
+    if X.ndim != 2:
+        raise DataError(f"X must be a table, but has shape {X.shape}. Reshape your data to 2-D.")
     data = pd.DataFrame(X).infer_objects()
     return data.set_axis([f"x{j}" for j in range(data.shape[1])], axis=1)
 
 
 def _as_vector(y: Any, index: "pd.Index[Any]") -> "pd.Series[Any]":
     """`y` matched to the rows by position, as scikit-learn matches it."""
-    values = y.array if isinstance(y, pd.Series) else np.asarray(y)
+    values: Any = y.array if isinstance(y, pd.Series) else np.asarray(y)
     if values.shape not in ((len(index),), (len(index), 1)):
         raise DataError(f"y must have one value for each of {len(index)} rows, not {values.shape}.")
     return pd.Series(values if values.ndim == 1 else values[:, 0], index)

@@ -64,7 +64,8 @@ def regression_table(
     Parameters
     ----------
     *fits
-        Any fits with coefficients. A multinomial fit takes a column for each class.
+        Any fits with coefficients. A multinomial fit takes a column for each class, and a
+        smooth one row, for its effective degrees of freedom.
     names : sequence of str, optional
         The column headings; by default (1), (2) and so on.
     labels : dict, optional
@@ -171,7 +172,9 @@ def _figures(
     statistics = [statistics] if isinstance(statistics, str) else statistics
     for name in statistics:
         check_choice("statistics", name, dict.fromkeys([*known, *_FIGURES]))
-    own_rows = dict(rows)
+    edfs = [fit.edf.to_dict() if fit.blueprint.formula.smooths else {} for fit in fits]
+    smooths = {f"edf of {x}": [own.get(x) for own in edfs] for each in edfs for x in each}
+    own_rows: dict[str, Sequence[object]] = {**smooths, **rows}
     if len(set(kinds := list(map(_kind, fits)))) > 1:
         own_rows = {"Model": kinds, **own_rows}
     for label, values in own_rows.items():

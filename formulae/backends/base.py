@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.display.diagnostics import plot_fit
-from formulae.backends.display.effects import PointKind, Slice, effects
+from formulae.backends.display.effects import PointKind, effects
+from formulae.backends.display.slices import Slice
 from formulae.backends.steps import Steps
 from formulae.design.blueprint import Blueprint
 from formulae.design.observations import Observations

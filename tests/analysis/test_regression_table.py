@@ -123,3 +123,10 @@ def test_what_is_not_a_fit_with_coefficients_is_refused(cars, fits):
     ]:
         with pytest.raises(TypeError, match=message):
             fm.regression_table(given)
+
+
+def test_a_smooth_takes_one_row(cars):
+    fit = fm.gam("mpg ~ s(wt) + hp", cars).fit()
+    table = fm.regression_table(fit)
+    assert table.frame.loc["(1)"].index.tolist() == ["Intercept", "hp"]
+    assert f"edf of s(wt) {fit.edf.iloc[0]:.3f}" in lines(table)

@@ -39,9 +39,9 @@ _PROBABILITY_EDGES = np.linspace(0, 1, 21)
 
 def plot_fit(fit: Any, which: str | Sequence[str] | None, extremes: int, ax: "Axes | None") -> Any:
     """Draw the chosen panels, or those that suit the fit."""
-    checks = Checks(fit, whole_number("extremes=", extremes, 0, 100))
+    checks = Checks(fit, fit.sample.observations.index, whole_number("extremes=", extremes, 0, 100))
     names = checks.usual if which is None else [which] if isinstance(which, str) else list(which)
-    for name in names or [None]:
+    for name in names or [""]:
         check_choice("which", name, checks.panels)
     return draw([checks.panels[name]() for name in names], ax, f'which="{names[0]}"')
 
@@ -55,9 +55,10 @@ def extreme_rows(values: Array, index: "pd.Index[Any]", count: int) -> dict[int,
 
 @dataclass(frozen=True, eq=False)
 class Checks:
-    """A fit's panels, in each of which the `extremes` most extreme rows are named."""
+    """A fit's panels, in each of which the `extremes` most extreme rows are named by `index`."""
 
     fit: Any
+    index: "pd.Index[Any]"
     extremes: int
 
     @cached_property
@@ -116,7 +117,7 @@ class Checks:
         (y, weights), fitted = observed(self.fit), self._column("fitted")
         variance = 1 if self.family is None else self.family.variance(fitted)
         with np.errstate(all="ignore"):
-            return (y - fitted) * np.sqrt(weights / variance)  # type: ignore[no-any-return]
+            return (y - fitted) * np.sqrt(weights / variance)
 
     @cached_property
     def _standardised(self) -> tuple[Array, str]:
@@ -131,7 +132,7 @@ class Checks:
             return self._pearson / np.sqrt(np.where(variance > 0, variance, np.nan)), f"Std. {name}"
 
     def _names(self, sizes: Array) -> dict[int, object]:
-        return extreme_rows(sizes, self.rows.index, self.extremes)
+        return extreme_rows(sizes, self.index, self.extremes)
 
     def _smooth(self, x: Array, y: Array) -> tuple[Array, Array]:
         # Rare events have large residuals, which a robust smooth would wrongly discount.
@@ -157,7 +158,7 @@ class Checks:
         y, shift = resid[order], 3 / 8 if len(order) <= 10 else 1 / 2
 
         def quantiles(shares: Array) -> Array:
-            return scipy.special.ndtri((1 + shares) / 2 if halved else shares)  # type: ignore[no-any-return]
+            return scipy.special.ndtri((1 + shares) / 2 if halved else shares)
 
         x = quantiles((np.arange(1, len(y) + 1) - shift) / (len(y) + 1 - 2 * shift))
         line, quartiles = None, np.array([0.25, 0.75])
@@ -204,7 +205,7 @@ class Checks:
         found = np.column_stack((1 - found, found)) if found.ndim == 1 else found
         known = np.isfinite(found[:, 0])
         return [
-            (probability[known], *(each[known] for each in observed(self.fit, event)))  # type: ignore[misc]
+            (probability[known], *(each[known] for each in observed(self.fit, event)))
             for event, probability in enumerate(found.T)
         ]
 

@@ -17,11 +17,16 @@ Drop = str | Collection[str]
 
 
 def coefficient_frames(fit: Any, alpha: float) -> dict[str, pd.DataFrame]:
-    """A fit's tidy coefficients by equation: one called "", or one for each class."""
+    """A fit's tidy coefficients by equation: one called "", or one for each class.
+
+    Those of a penalised smooth mean nothing one by one, and are left out.
+    """
     if not hasattr(fit, "params"):
         raise TypeError(_no_coefficients(fit))
     tidy = fit.tidy(alpha) if hasattr(fit, "conf_int") else fit.params.to_frame("estimate")
     tidy = tidy.reindex(columns=["estimate", "se", "statistic", "p_value", "lower", "upper"])
+    if smooths := {node.text for node in fit.blueprint.formula.smooths}:
+        tidy = tidy.drop([x for x, term in _terms([fit.blueprint]).items() if term.key & smooths])
     if is_posterior(fit):
         tidy["p_value"] = float("nan")  # so that it earns no stars
     if tidy.index.nlevels == 1:

@@ -6,7 +6,7 @@ import numpy as np
 
 from formulae.backends.display.naming import plain_column
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.families import Family, family_named
 
 if TYPE_CHECKING:
     from formulae.backends.base import ResponseFit
@@ -21,7 +21,8 @@ def classes_of(fit: "ResponseFit") -> tuple[Any, ...]:
 
 def family_of(fit: "ResponseFit") -> Family | None:
     """The family of a fit by likelihood; None where that would be plain least squares."""
-    family = getattr(fit, "family", None)
+    family = getattr(fit, "family", None) or getattr(fit.model, "family", None)
+    family = family_named(family) if isinstance(family, str) else family
     if isinstance(family, Family) and (family.name, family.link.name) != ("gaussian", "identity"):
         return family
     return None

@@ -44,7 +44,7 @@ class Predictor:
         else:
             factor = as_factor(column.value, name)
             if declared is None:
-                present = replace(factor[factor.codes >= 0], declared=True)
+                present = replace(factor[np.flatnonzero(factor.codes >= 0)], declared=True)
                 declared = Variable.of_factor(name, present, len(present))
             codes = declared.encode(factor)
             places, levels = (

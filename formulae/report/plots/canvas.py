@@ -149,11 +149,12 @@ def wrapped(text: object, width: int = _LABEL_WIDTH, most: int = 3) -> str:
 
 
 def name_ticks(axis: "Axis", names: Iterable[object], most: int = _MOST_TICKS) -> None:
-    """Put names at 0, 1, 2 and so on: `most` of them at even steps, and slanted if crowded."""
-    texts = [literal(clipped(name)) for name in names]
-    step = math.ceil(len(texts) / most)
+    """Put names at 0, 1, 2 and so on: at even steps if not all fit, and slanted if crowded."""
+    texts, box = [literal(clipped(name)) for name in names], axis.axes.bbox
+    inches = (box.width if axis is axis.axes.xaxis else box.height) / axis.axes.figure.dpi
+    step = math.ceil(len(texts) / min(most, max(6 * inches, 8)))
     shown = texts[::step]
-    crowded = axis is axis.axes.xaxis and max(map(len, shown)) * len(shown) > 50
+    crowded = axis is axis.axes.xaxis and max(map(len, shown)) * len(shown) > 12 * inches
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(range(0, len(texts), step), shown, **slant)
 
@@ -232,7 +233,7 @@ def foremost(xs: Sequence[Floats], ys: Sequence[Floats]) -> list[NDArray[np.bool
 
 
 def _cells(x: Floats, y: Floats) -> NDArray[np.intp]:
-    return _cell(x, _CELLS[0]) * _CELLS[1] + _cell(y, _CELLS[1])
+    return np.asarray(_cell(x, _CELLS[0]) * _CELLS[1] + _cell(y, _CELLS[1]))
 
 
 def _cell(values: Floats, count: int) -> NDArray[np.intp]:

@@ -85,7 +85,7 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
         ax.set_title(canvas.wrapped(effect.equation, 56, 5), fontsize="medium")
     if effect.caption:
         caption = canvas.wrapped(effect.caption, 64)
-        below = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
+        below: Any = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
         ax.annotate(caption, (0.5, 0), ha="center", va="top", size="small", alpha=0.75, **below)
 
 
@@ -151,7 +151,7 @@ def _draw_key(ax: "Axes", effect: Effect, groups: int) -> None:
     on_levels, own_curves = effect.axis.levels is not None, len(effect.curves) == groups
     named = effect.curves if own_curves else effect.points
     names = [each.name for each in named] if effect.by else []
-    stroke = "-" if own_curves and not on_levels else "none"
+    stroke: Any = "-" if own_curves and not on_levels else "none"
     handles = [
         Line2D([], [], color=canvas.colour(place), marker=canvas.marker(place), linestyle=stroke)
         for place in range(len(names))
@@ -169,9 +169,7 @@ def _draw_axis(ax: "Axes", axis: Axis) -> None:
         canvas.name_ticks(ax.xaxis, axis.levels)
         ax.set_xlim(-0.6, len(axis.levels) - 0.4)
     elif axis.dates:
-        from matplotlib import dates
+        import matplotlib as mpl
 
-        locator = dates.AutoDateLocator(axis.zone, minticks=3, maxticks=9)
-        ax.xaxis_date(axis.zone)
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, axis.zone))
+        with mpl.rc_context({"date.converter": "concise"}):
+            ax.xaxis_date(axis.zone)

@@ -67,7 +67,7 @@ def test_coefficient_plot_draws_each_fits_intervals(cars):
 
 
 def test_a_fit_without_leverages_shows_observed_against_fitted(cars):
-    fit = fm.knn("mpg ~ wt", cars).fit()
+    fit = fm.ridge("mpg ~ wt", cars, penalty=1).fit()
     close(points(fit.plot("observed")), [fit.fittedvalues, cars.mpg])
     with pytest.raises(ValueError, match="which= takes 'residuals'"):
         fit.plot("leverage")
@@ -94,3 +94,12 @@ def test_degenerate_fits_still_draw(formula):
     figure = fm.ols(formula, data).fit().plot()
     figure.canvas.draw()
     assert all(ax.get_xlabel() and ax.get_ylabel() for ax in figure.axes)
+
+
+def test_rows_on_dask_are_refused_clearly(cars):
+    dask, frames = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    with dask.config.set(scheduler="synchronous"):
+        fit = fm.ols("mpg ~ wt", frames.from_pandas(cars, npartitions=2)).fit()
+        for plot in (fit.plot, fit.plot_effect, fit.plot_added_variable):
+            with pytest.raises(fm.DataError, match="in memory"):
+                plot()

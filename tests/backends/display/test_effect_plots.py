@@ -143,3 +143,21 @@ def test_missing_values_and_awkward_names(cars):
 def test_refusals(cars, arguments, message):
     with pytest.raises(ValueError, match=message):
         fm.ols("mpg ~ wt + C(cyl)", cars).fit().plot_effect(**arguments)
+
+
+def test_adjusted_counts_scale_with_the_exposure(cars):
+    fit = fm.poisson("carb ~ wt + offset(log(hp))", cars).fit()
+    shown = fit.plot_effect("wt", points="adjusted").collections[0].get_offsets()
+    close(shown[:, 1], cars.carb * 123 / cars.hp)
+
+
+def test_a_prediction_band_follows_weights_that_follow_the_axis(cars):
+    fit = fm.wls("mpg ~ wt", cars, weights="1 / wt").fit()
+    expected = fit.predict({"wt": [cars.wt.max()]}, "prediction")[["lower", "upper"]].iloc[0]
+    close(band_ends(fit.plot_effect(interval="prediction"), cars.wt.max()), expected)
+
+
+@pytest.mark.parametrize("backend", ["glm", "ridge"])
+def test_an_equation_names_its_link(cars, backend):
+    title = fm.fit("carb ~ wt", cars, backend, family="poisson").plot_effect().get_title()
+    assert title.startswith("log(mean carb) = ")
