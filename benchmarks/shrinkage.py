@@ -58,9 +58,8 @@ def scikit_learn(depth: float) -> Peer:
 def glmnet(family: str, *, slow: bool) -> RPeer:
     """cv.glmnet."""
     setup = 'library(glmnet); x <- as.matrix(data[startsWith(names(data), "x")])'
-    code = (
-        f'list(error = min(cv.glmnet(x, data$y, family = "{family}", foldid = data$fold + 1)$cvm))'
-    )
+    fit = f'cv.glmnet(x, data$y, family = "{family}", foldid = data$fold + 1)'
+    code = f"list(error = min({fit}$cvm))"
     return RPeer("glmnet", code, setup, slow=slow, tolerance=0.01)
 
 
@@ -70,8 +69,7 @@ def case(
     """A lasso beside glmnet and any other peers."""
     data = partial(simulate, columns=columns, useful=min(20, columns // 2), family=family)
     peers = [*others, glmnet(family, slow=rows * columns > 2_000_000)]
-    against = None if target == 3 else "glmnet"
-    return Case(name, data, rows, partial(ours, family), peers, target, against)
+    return Case(name, data, rows, partial(ours, family), peers, target)
 
 
 CASES = [

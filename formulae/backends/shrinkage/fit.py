@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.classes import Classifier, event_notes, two_classes
+from formulae.backends.display.coefficients import plot_coefficients
 from formulae.backends.likelihood.response import coded
 from formulae.design.layout import INTERCEPT
 from formulae.design.notes import coding_notes
@@ -59,6 +60,8 @@ class ShrinkageFit(Classifier):
     null_deviance: float
     converged: bool
     validated: Path | None
+
+    plot_coefficients = plot_coefficients
 
     @property
     def params(self) -> "pd.Series[float]":
@@ -168,8 +171,8 @@ class ShrinkageFit(Classifier):
             self.plot("cv", ax=right)
             return figure
         if which != "cv":
-            path, names = self._path, self.blueprint.layout.names
-            return draw_path(ax, path.penalties, path.coefs * self.spreads, names, self.penalty)
+            coefs, names = self._path.coefs * self.spreads, self.blueprint.layout.names
+            return draw_path(ax, self._path.penalties, coefs, names, self.penalty)
         if (path := self.validated) is None:
             raise ValueError(_NOT_VALIDATED)
         rules = sorted(("min", "1se"), key=lambda rule: rule != self.model.tuning.rule)
@@ -271,13 +274,12 @@ class ShrinkageFit(Classifier):
         if (path := self.validated) is not None:
             rule = self.model.tuning.rule
             lines[0] += f', chosen by {path.n_folds}-fold cross-validation (rule="{rule}")'
-            error, se = figures["cv_error"], figures["cv_se"]
-            lines.append(
-                f"Cross-validated {self._measure}: {format_number(error)} (SE {format_number(se)})"
-            )
+            error, se = format_number(figures["cv_error"]), format_number(figures["cv_se"])
+            lines.append(f"Cross-validated {self._measure}: {error} (SE {se})")
+        explained = format_number(self.deviance_explained)
         share = "R-squared" if self.model.family == "gaussian" else "Deviance explained"
         return [
             *lines,
             f"Degrees of freedom: {round(self.df_model, 2):g}",
-            f"{share}: {format_number(self.deviance_explained)} on {counted(self.nobs, 'observation')}",
+            f"{share}: {explained} on {counted(self.nobs, 'observation')}",
         ]

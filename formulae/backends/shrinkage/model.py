@@ -14,11 +14,13 @@ from formulae.backends.shrinkage.options import MOST_FOLDS, FamilyName, Tuning
 from formulae.design.sample import Sample
 from formulae.errors import DataError, FormulaError, check_choice, listing, warn
 from formulae.formula.syntax import quote
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.glm.families import family_named
 from formulae.numerics.penalised.paths import Problem, Solved
 from formulae.numerics.penalised.tuning import (
     N_PENALTIES,
     Path,
+    folds_with_each_outcome,
     follow,
     penalty_grid,
     pose,
@@ -67,6 +69,10 @@ class ShrinkageModel(Model):
         progress : bool
             Whether slow work shows a progress bar.
         """
+        with blas_threads_for(self._order):
+            return self._fit(progress)
+
+    def _fit(self, progress: bool) -> ShrinkageFit:
         tuning, path = self.tuning, None
         problem = self._problem(validated=tuning.fixed is None)
         penalty, start = tuning.fixed, problem.null.coef
@@ -79,7 +85,7 @@ class ShrinkageModel(Model):
             penalty, start = float(path.penalties[chosen]), working[chosen]
         with progress_bar("Fitting", enabled=progress) as tick:
             solved = problem.solve(penalty, start, tick)
-        remarks = self._cautions(problem, solved, path)
+        remarks = self._cautions(problem, solved, path, penalty)
         for remark in remarks:
             warn(remark)
         table = problem.table
@@ -101,7 +107,7 @@ class ShrinkageModel(Model):
         """The path of coefficients alone, without cross-validation, with this penalty on it."""
         problem = self._problem(validated=False)
         penalties = np.union1d(penalty_grid(problem), [penalty])[::-1]
-        with progress_bar("Following the path", len(penalties)) as tick:
+        with blas_threads_for(self._order), progress_bar("Fitting", len(penalties)) as tick:
             return follow(problem, penalties, tick)[0]
 
     def unpenalised(self, sample: Sample) -> Model:
@@ -110,11 +116,24 @@ class ShrinkageModel(Model):
             return LinearModel("ols", sample)
         return GLMModel("glm", sample, self.family, family_named(self.family).link.name)
 
+    @property
+    def _order(self) -> int:
+        """About the order of the largest matrix that is factorised."""
+        layout = self.sample.blueprint.layout
+        widest = max(map(len, layout.columns.values()))
+        return min(self.sample.nobs, len(layout.names) - widest)
+
     def _problem(self, *, validated: bool) -> Problem:
         family, n_folds = family_named(self.family), 0
         rows = self.sample.rows if self.family == "gaussian" else glm_rows(self.sample, family)
         if validated:
             rows, n_folds = self._folded(rows)
+            top = family.mean_range[1]
+            if family.is_discrete and folds_with_each_outcome(rows, n_folds, top) < 2:
+                raise DataError(
+                    f"Without one of the folds `{self.response.label}` has a single value, so "
+                    "no penalty can be chosen. Give penalty=, or folds that share the rare outcome."
+                )
         return pose(rows, family, self.tuning.l1_ratio, n_folds)
 
     def _folded(self, rows: RowSource) -> tuple[RowSource, int]:
@@ -132,7 +151,9 @@ class ShrinkageModel(Model):
             raise DataError(f"folds= must name from 2 to {MOST_FOLDS} folds, not {count}.")
         return rows.pair(labelled, lambda own, other: replace(own, groups=other.groups)), count
 
-    def _cautions(self, problem: Problem, solved: Solved, path: Path | None) -> list[str]:
+    def _cautions(
+        self, problem: Problem, solved: Solved, path: Path | None, penalty: float
+    ) -> list[str]:
         found, table = [], problem.table
         units = table.restore(problem.scalings[0].units)
         if constant := [self.sample.blueprint.layout.names[j] for j in np.flatnonzero(units == 0)]:
@@ -142,10 +163,10 @@ class ShrinkageModel(Model):
                 "The fit did not converge: the penalty is too small to keep the coefficients "
                 "finite. Use a larger one."
             )
-        elif solved.df < np.count_nonzero(solved.coef) and self.tuning.l1_ratio == 1:
+        elif solved.df < np.count_nonzero(solved.coef) and not penalty * (1 - self.tuning.l1_ratio):
             found.append(
                 "The columns that were kept are collinear, so other coefficients would fit equally "
-                "well. Remove the redundant ones, or use elastic_net, whose solution is unique."
+                "well. Remove the redundant ones, or add a ridge penalty, as elastic_net does."
             )
         if path is not None and not path.converged:
             found.append("Some fits along the path did not converge, so their errors are rough.")

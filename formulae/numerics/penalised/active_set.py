@@ -58,6 +58,10 @@ class Penalty:
     ridge: Array
     units: Array
 
+    def take(self, columns: Selection) -> "Penalty":
+        """The penalty on some columns."""
+        return Penalty(self.lasso[columns], self.ridge[columns], self.units[columns])
+
     def __call__(self, coef: Array) -> float:
         """The penalty on some coefficients."""
         return float(self.lasso @ np.abs(coef) + self.ridge @ coef**2 / 2)
@@ -93,6 +97,11 @@ def minimise(
         if idle == 3:
             return coef
     raise ArithmeticError("The penalised fit did not settle. Try a larger penalty.")
+
+
+def gain(curvature: Curvature, penalty: Penalty, change: Array) -> float:
+    """The least by which a step to the minimum lowers twice the objective."""
+    return max(float(change @ (curvature.times(change) + penalty.ridge * change)), 0)
 
 
 def degrees_of_freedom(curvature: Curvature, penalty: Penalty, coef: Array) -> float:

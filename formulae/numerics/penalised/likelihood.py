@@ -1,9 +1,4 @@
-"""Penalised binomial and Poisson fits, by Newton's method with the penalty kept exact.
-
-A cross-validated path is a thousand fits, far too many to give each its own IRLS. So the training
-sets advance together and share each pass over the rows; a pass computes only gradients, for as long
-as the old `X'WX` still gives good steps; and a fit that has hardly moved needs no pass at all.
-"""
+"""Penalised binomial and Poisson fits, by Newton's method with the penalty kept exact."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.glm.descent import MOST_ITERATIONS, Descent, Step, descend
+from formulae.numerics.glm.descent import Descent, Step, descend
 from formulae.numerics.glm.families import Family
 from formulae.numerics.penalised.active_set import (
     EXACT,
@@ -21,18 +16,16 @@ from formulae.numerics.penalised.active_set import (
     Scaling,
     degrees_of_freedom,
     extrapolate,
+    gain,
     minimise,
 )
 from formulae.numerics.penalised.curvature import Curvature
+from formulae.numerics.penalised.lockstep import Lockstep
 from formulae.numerics.penalised.paths import Null, Solved, Traced
-from formulae.numerics.penalised.shortlist import Shortlist
 from formulae.numerics.penalised.slabs import Slab
 from formulae.numerics.penalised.table import NO_FOLD, Table
 from formulae.numerics.rows import Rows
 
-_SETTLED = 1e-6  # along a path, a step that gains a smaller share of the deviance is the last
-_SLOW = 0.01  # a step that gains over this share of what the one before did calls for a new X'WX
-_MOST_HALVINGS = 60
 _ALL_ROWS = np.array([NO_FOLD])
 
 
@@ -78,7 +71,7 @@ class Likelihood:
 
     def trace(self, penalties: Array, tick: Callable[[], None]) -> Traced:
         """Fit every training set at falling penalties, with a `tick` for each fit."""
-        sets, converged = _Lockstep(self), True
+        sets, converged = Lockstep(self), True
         coefs = np.empty((len(self.scalings), len(penalties), len(self.null.coef)))
         recent = [sets.anchors.copy()]
         for place, size in enumerate(penalties.tolist()):
@@ -123,9 +116,8 @@ def _response_and_offset(slab: Slab) -> Array:
 
 
 def _score(family: Family, coefs: Array, folds: IntArray, slab: Slab) -> tuple[Array, Array]:
-    weights = slab.weights_without(folds)
-    # A wild prediction for a held-out row must not spoil the sums that it is no part of.
-    working = family.working(slab.rows.response, np.where(weights > 0, slab.predictors(coefs), 0))
+    weights, predictors = slab.without(folds, coefs)
+    working = family.working(slab.rows.response, predictors)
     deviances = np.einsum("ij,ij->i", weights, working.deviance)
     weights *= working.weights
     weights *= working.resid
@@ -173,79 +165,8 @@ class _Point:
     @cached_property
     def step(self) -> Step:
         change = self.target - self.coef
-        size = math.sqrt(_gain(self.curvature, self.penalty.ridge, change))
+        size = math.sqrt(gain(self.curvature, self.penalty, change))
         return Step(change, size, 1e-14 * float(np.sqrt(self.curvature.diagonal) @ abs(self.coef)))
 
     def whitened(self, changes: Array) -> Array:
         return changes * np.sqrt(self.curvature.diagonal)[:, None]
-
-
-def _gain(curvature: Curvature, ridge: Array, change: Array) -> float:
-    """The least by which a Newton step lowers the quadratic model of the penalised deviance."""
-    return max(float(change @ (curvature.times(change) + ridge * change)), 0)
-
-
-class _Lockstep:
-    """Every training set's quadratic model, taken at its `anchor`, and that model's minimum."""
-
-    def __init__(self, problem: Likelihood) -> None:
-        self.problem, self.folds = problem, problem.table.left_out
-        self.anchors = np.tile(problem.null.coef, (len(self.folds), 1))
-        self.proposals = self.anchors.copy()
-        self.deviances, self.slopes = problem.score(self.anchors, self.folds)
-        self.curvatures = problem.curvatures(self.anchors, self.folds, roughly=True)
-        self.shortlists: list[Shortlist | None] = [None] * len(self.folds)
-        self.stale = np.zeros(len(self.folds), bool)
-        self.floor = 1e-3 * problem.null.deviance
-
-    def settle(self, size: float, guesses: Array) -> bool:
-        """Make the proposals the solutions at a penalty, and say whether that worked."""
-        problem = self.problem
-        penalties = [scaling.penalty(size, problem.l1_ratio) for scaling in problem.scalings]
-        self.proposals = guesses
-        pending, gains = np.arange(len(self.folds)), np.full(len(self.folds), np.inf)
-        for iteration in range(MOST_ITERATIONS):
-            found = np.array([self._propose(each, penalties[each]) for each in pending.tolist()])
-            self.stale[pending] |= found > _SLOW * gains[pending]
-            gains[pending] = found
-            pending = pending[found > _SETTLED * (self.deviances[pending] + self.floor)]
-            if not len(pending):
-                return True
-            self._move(pending, penalties)
-            if self.stale[pending].any():
-                self._refresh(pending, roughly=iteration < 2)
-        return False
-
-    def _propose(self, each: int, penalty: Penalty) -> float:
-        """Minimise one set's model, and return what that gains."""
-        anchor, slope, shortlist = self.anchors[each], self.slopes[each], self.shortlists[each]
-        if shortlist is None or shortlist.overlooks(slope, penalty):
-            whole, share = self.curvatures[each], self.problem.l1_ratio
-            shortlist = Shortlist.draw(whole, anchor, slope, penalty.units, share)
-            self.shortlists[each] = shortlist
-        columns, curvature = shortlist.columns, shortlist.curvature
-        linear = slope[columns] + curvature.times(anchor[columns])
-        self.proposals[each] = proposal = shortlist.minimise(linear, penalty, self.proposals[each])
-        return _gain(curvature, penalty.ridge[columns], proposal[columns] - anchor[columns])
-
-    def _move(self, sets: IntArray, penalties: list[Penalty]) -> None:
-        """Move anchors to the proposals, or only part of the way if that makes things worse."""
-        for _ in range(_MOST_HALVINGS):
-            deviances, slopes = self.problem.score(self.proposals[sets], self.folds[sets])
-            charges = [
-                penalties[s](self.proposals[s]) - penalties[s](self.anchors[s]) for s in sets
-            ]
-            better = deviances + 2 * np.array(charges) <= (1 + 1e-12) * self.deviances[sets]
-            moved, sets = sets[better], sets[~better]
-            self.anchors[moved] = self.proposals[moved]
-            self.deviances[moved], self.slopes[moved] = deviances[better], slopes[better]
-            if not len(sets):
-                return
-            self.proposals[sets] = (self.proposals[sets] + self.anchors[sets]) / 2
-            self.stale[sets] = True
-
-    def _refresh(self, sets: IntArray, *, roughly: bool) -> None:
-        fresh = self.problem.curvatures(self.anchors[sets], self.folds[sets], roughly)
-        for each, curvature in zip(sets.tolist(), fresh, strict=True):
-            self.curvatures[each], self.shortlists[each] = curvature, None
-        self.stale[sets] = False

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray, Selection
-from formulae.numerics.penalised.active_set import Penalty, minimise
+from formulae.numerics.penalised.active_set import Penalty
 from formulae.numerics.penalised.curvature import Curvature, WeightedRows
 from formulae.numerics.penalised.table import Quadratic
 
@@ -43,15 +43,6 @@ class Shortlist:
     def is_everything(self) -> bool:
         """Whether no column is left out."""
         return isinstance(self.columns, slice)
-
-    def minimise(self, linear: Array, penalty: Penalty, start: Array) -> Array:
-        """The solution among these columns. `linear` has an entry for each of them only."""
-        if self.is_everything:
-            return minimise(self.curvature, linear, penalty, start)
-        columns, coef = self.columns, np.zeros(len(start))
-        own = Penalty(penalty.lasso[columns], penalty.ridge[columns], penalty.units[columns])
-        coef[columns] = minimise(self.curvature, linear, own, start[columns])
-        return coef
 
     def overlooks(self, slope: Array, penalty: Penalty) -> bool:
         """Whether a column that is left out would enter a model with this slope."""

@@ -43,6 +43,14 @@ class Slab:
         groups = np.zeros(self.rows.n_rows, int) if self.rows.groups is None else self.rows.groups
         return self.rows.weigh((groups != folds[:, None]).astype(float))
 
+    def without(self, folds: IntArray, coefs: Array) -> tuple[Array, Array]:
+        """`weights_without` some folds, and the predictors of a row of coefficients for each.
+
+        A held-out row's predictor is zero, since a wild one would spoil sums that it is no part of.
+        """
+        weights = self.weights_without(folds)
+        return weights, np.where(weights > 0, self.predictors(coefs), 0)
+
 
 def slabs(rows: Rows, shift: Array) -> Iterator[Slab]:
     """Blocks of rows with numeric columns less their shift. Each overwrites the one before."""

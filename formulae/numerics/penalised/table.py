@@ -80,7 +80,10 @@ class Table(ABC):
     def curvatures(
         self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
     ) -> Sequence[Curvature]:
-        """`X'WX` without each of some folds, at a row of coefficients for each."""
+        """`X'WX` without each of some folds, at a row of coefficients for each.
+
+        If asked only `roughly`, the sets may all take the weights of the first.
+        """
 
     @abstractmethod
     def held_out_squares(self, fold: int, whole: Quadratic, own: Quadratic, path: Array) -> Array:
@@ -170,8 +173,8 @@ class _Tall(Table):
         self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
     ) -> Sequence[Curvature]:
         coefs = self.unshift(coefs)
-        if roughly and len(folds) > 2 and self.n_rows > 50 * self.split:
-            # With so many rows the sets' weights hardly differ, and one set's will do for all.
+        if roughly and folds[0] == NO_FOLD and len(folds) > 2 and self.n_rows > 50 * self.split:
+            # With so many rows the sets' weights hardly differ, and those of all rows will do.
             sets = self._training_sets(self.source.map(partial(_weighted, variance, coefs[0])))
             return [sets[fold - NO_FOLD][0] for fold in folds.tolist()]
         shift, split = self.shift, self.split
@@ -203,10 +206,9 @@ def _less_offset(rows: Rows) -> Rows:
 
 
 def _weighted(variance: Variance, coef: Array, rows: Rows, without: int = NO_FOLD) -> Rows:
-    weights = rows.weigh(variance(rows.linear_predictor(coef)))
-    if without != NO_FOLD:
-        weights = np.where(rows.groups == without, 0, weights)
-    return replace(rows, weights=weights)
+    used = np.ones(rows.n_rows, bool) if without == NO_FOLD else rows.groups != without
+    predictor = np.where(used, rows.linear_predictor(coef), 0)
+    return replace(rows, weights=rows.weigh(used * variance(predictor)))
 
 
 def _products(shift: Array, split: int, rows: Rows) -> tuple[Gram, Array, float]:
@@ -253,8 +255,8 @@ class _Wide(Table):
     def curvatures(
         self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
     ) -> Sequence[Curvature]:
-        weights = self.slab.weights_without(folds) * variance(self.slab.predictors(coefs))
-        return self._weighted(weights, folds)
+        weights, predictors = self.slab.without(folds, coefs)
+        return self._weighted(weights * variance(predictors), folds)
 
     def held_out_squares(self, fold: int, whole: Quadratic, own: Quadratic, path: Array) -> Array:
         held = self.slab.take(np.flatnonzero(self.slab.rows.groups == fold))

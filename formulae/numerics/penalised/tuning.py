@@ -17,7 +17,7 @@ from formulae.numerics.rows import Rows, RowSource
 
 N_PENALTIES = 100
 _DEPTH, _WIDE_DEPTH = 1e-4, 1e-2  # the last penalty of a path, as a share of its first
-_RIDGE_START, _RIDGE_END = 1e3, 1e-4  # ridge penalties, as multiples of a column's own curvature
+_RIDGE_START = 1e3  # the least first penalty of a ridge path, in units of a column's curvature
 _DEEPER = 1e-4  # how much further a path goes if the error is still falling at its end
 
 
@@ -71,21 +71,15 @@ def pose(source: RowSource, family: Family, l1_ratio: float, n_folds: int) -> Pr
 def penalty_grid(problem: Problem, depth: float = 1.0) -> Array:
     """Penalties from one that leaves no slope down to one that hardly shrinks, or `depth` of it."""
     null, scaling, share = problem.null, problem.scalings[0], problem.l1_ratio
+    n_columns = int(np.count_nonzero(scaling.spreads))
+    reach = _WIDE_DEPTH if problem.table.n_rows < n_columns else _DEPTH
     # The ridge part is measured against X'WX, so unlike the lasso's it has no units of y.
-    first, last = _RIDGE_START * null.variance, _RIDGE_END * null.variance
+    first, last = max(_RIDGE_START, 10 * n_columns) * null.variance, reach * null.variance
     steepest = np.abs(null.slope * scaling.units)[1:].max(initial=0) / scaling.weight
     if share > 0 and steepest > 1e-13 * math.sqrt(max(null.deviance, 0) / scaling.weight):
         first = steepest / share
-        is_wide = problem.table.n_rows < np.count_nonzero(scaling.spreads)
-        lasso_last = first * (_WIDE_DEPTH if is_wide else _DEPTH)
-        last = (
-            lasso_last if share == 1 else min(lasso_last, _ridge_end(last, is_wide) / (1 - share))
-        )
+        last = min(first * reach, last / (1 - share) if share < 1 else math.inf)
     return np.geomspace(first, depth * last, N_PENALTIES)
-
-
-def _ridge_end(last: float, is_wide: bool) -> float:
-    return last * (_WIDE_DEPTH / _DEPTH if is_wide else 1)
 
 
 def follow(
@@ -133,3 +127,14 @@ def _deal(decks: tuple[RandomFolds, ...], tallies: list[tuple[int, int]], rows: 
     # The deal goes on from the fold where the events ended, which keeps the sizes even.
     folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows
     return replace(rows, groups=folds % events.count)
+
+
+def folds_with_each_outcome(source: RowSource, count: int, top: float) -> int:
+    """The fewer of the folds that have a response above zero and those with one below `top`."""
+
+    def tally(rows: Rows) -> Array:
+        assert rows.groups is not None
+        sides = (rows.response > 0, rows.response < top)
+        return np.array([np.bincount(rows.groups, rows.weigh(side * 1.0), count) for side in sides])
+
+    return int(np.count_nonzero(source.total(tally), axis=1).min())

@@ -149,3 +149,32 @@ def test_plots_show_the_path_and_the_error(cars):
 def test_bad_options(options, message, cars):
     with pytest.raises(ValueError, match=message):
         fm.elastic_net("mpg ~ .", cars, **options).fit()
+
+
+def test_one_event_cannot_choose_a_penalty(cars):
+    with pytest.raises(fm.DataError, match="Give penalty="):
+        fm.lasso("I(carb == 8) ~ wt + hp", cars, family="binomial").fit()
+
+
+@pytest.mark.parametrize("formula", ["carb ~ wt + hp", "carb ~ .^2"])
+def test_a_wild_held_out_row_does_not_spoil_its_training_set(formula, cars):
+    data = cars.assign(hp=[1e7, *cars.hp[1:]])
+    fit = fm.lasso(formula, data, family="poisson", folds=3).fit()
+    assert fit.converged
+    assert not fit.cv["error"].isna().any()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("mpg ~ wt + C(gear) + offset(drat)", {"weights": "qsec"}),
+        ("mpg ~ wt + hp", {"folds": "cyl"}),
+        ("am ~ qsec + hp", {"family": "binomial", "folds": 3, "penalty": [0.1, 0.01, 0.001]}),
+    ],
+)
+def test_dask_gives_the_same_fit(formula, options, cars):
+    dd = pytest.importorskip("dask.dataframe")
+    parts = dd.from_pandas(cars.reset_index(drop=True), npartitions=3)
+    found, expected = (fm.lasso(formula, data, **options).fit() for data in (parts, cars))
+    close(found.cv, expected.cv, rtol=1e-6)
+    close(found.params, expected.params)

@@ -1,0 +1,91 @@
+"""Newton's method for all the training sets at once, as the penalty falls.
+
+A cross-validated path is a thousand fits, far too many to give each its own IRLS. So the sets
+advance together and share each pass over the rows; a pass computes only gradients, for as long as
+the old `X'WX` still gives good steps; and a fit that has hardly moved needs no pass at all.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.glm.descent import MOST_ITERATIONS
+from formulae.numerics.penalised.active_set import Penalty, gain, minimise
+from formulae.numerics.penalised.shortlist import Shortlist
+
+if TYPE_CHECKING:
+    from formulae.numerics.penalised.likelihood import Likelihood
+
+_SETTLED = 1e-6  # a step that gains a smaller share of the deviance is the last
+_SLOW = 0.01  # a step that gains over this share of what the one before did calls for a new X'WX
+_MOST_HALVINGS = 60
+
+
+class Lockstep:
+    """Every training set's quadratic model, taken at its anchor, and a proposal for its minimum."""
+
+    def __init__(self, problem: "Likelihood") -> None:
+        self.problem, self.folds = problem, problem.table.left_out
+        self.anchors = np.tile(problem.null.coef, (len(self.folds), 1))
+        self.proposals = self.anchors.copy()
+        self.deviances, self.slopes = problem.score(self.anchors, self.folds)
+        self.curvatures = problem.curvatures(self.anchors, self.folds, roughly=True)
+        self.shortlists: dict[int, Shortlist] = {}
+        self.stale = np.zeros(len(self.folds), bool)
+        self.floor = 1e-3 * problem.null.deviance
+
+    def settle(self, size: float, guesses: Array) -> bool:
+        """Make the proposals the solutions at a penalty, and say whether that worked."""
+        problem, pending = self.problem, np.arange(len(self.folds))
+        penalties = [scaling.penalty(size, problem.l1_ratio) for scaling in problem.scalings]
+        self.proposals, before = guesses, np.full(len(self.folds), np.inf)
+        for iteration in range(MOST_ITERATIONS):
+            gains = np.array([self._propose(each, penalties[each]) for each in pending.tolist()])
+            self.stale[pending] |= gains > _SLOW * before[pending]
+            before[pending] = gains
+            pending = pending[gains > _SETTLED * (self.deviances[pending] + self.floor)]
+            if not len(pending):
+                return True
+            self._move(pending, penalties)
+            if self.stale[pending].any():
+                self._refresh(np.union1d(0, pending), roughly=iteration < 2)
+        return False
+
+    def _propose(self, each: int, penalty: Penalty) -> float:
+        """Minimise a set's model, and return what that gains."""
+        anchor, slope, shortlist = self.anchors[each], self.slopes[each], self.shortlists.get(each)
+        if shortlist is None or shortlist.overlooks(slope, penalty):
+            whole, share = self.curvatures[each], self.problem.l1_ratio
+            shortlist = Shortlist.draw(whole, anchor, slope, penalty.units, share)
+            self.shortlists[each] = shortlist
+        columns, curvature = shortlist.columns, shortlist.curvature
+        own = penalty.take(columns)
+        linear = slope[columns] + curvature.times(anchor[columns])
+        found = minimise(curvature, linear, own, self.proposals[each, columns])
+        self.proposals[each] = 0
+        self.proposals[each, columns] = found
+        return gain(curvature, own, found - anchor[columns])
+
+    def _move(self, sets: IntArray, penalties: list[Penalty]) -> None:
+        """Move anchors to the proposals, or only part of the way if that makes things worse."""
+        for _ in range(_MOST_HALVINGS):
+            ahead, behind = self.proposals[sets], self.anchors[sets]
+            deviances, slopes = self.problem.score(ahead, self.folds[sets])
+            moves = zip(sets.tolist(), ahead, behind, strict=True)
+            charges = np.array([penalties[s](new) - penalties[s](old) for s, new, old in moves])
+            better = deviances + 2 * charges <= (1 + 1e-12) * self.deviances[sets]
+            moved, sets = sets[better], sets[~better]
+            self.anchors[moved] = ahead[better]
+            self.deviances[moved], self.slopes[moved] = deviances[better], slopes[better]
+            if not len(sets):
+                return
+            self.proposals[sets] = (ahead[~better] + behind[~better]) / 2
+            self.stale[sets] = True
+
+    def _refresh(self, sets: IntArray, *, roughly: bool) -> None:
+        fresh = self.problem.curvatures(self.anchors[sets], self.folds[sets], roughly)
+        for each, curvature in zip(sets.tolist(), fresh, strict=True):
+            self.curvatures[each] = curvature
+            self.shortlists.pop(each, None)
+        self.stale[sets] = False
