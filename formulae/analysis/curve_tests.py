@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NoReturn
 
+import numpy as np
+
 from formulae.analysis.variance import variance_by_model
 from formulae.backends.linear import LinearFit
 from formulae.backends.nonlinear.fit import NonlinearFit
@@ -32,12 +34,12 @@ def curves_by_model(fits: Sequence[NonlinearFit | LinearFit]) -> Report:
 
 def _check_reaches(small: NonlinearFit | LinearFit, large: NonlinearFit | LinearFit) -> None:
     """Refuse unless the large model, fitted to the small one's fitted values, reproduces them."""
-    target = small.fittedvalues.to_numpy()
+    target = np.asarray(small.fittedvalues, float)
     if isinstance(large, LinearFit):
         miss = least_squares(replace(large.sample.observations.rows, response=target)).rss
     else:
         point = minimise(replace(large.model.problem, response=target), large.estimates.coef)
-        miss = point.rss - point.noise
+        miss = np.inf if point is None else point.rss - point.noise
     if miss > _MISS * small.rss:
         raise DataError(
             f"`{small.formula}` is not nested in `{large.formula}`, so no test compares them. "

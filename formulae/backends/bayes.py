@@ -170,7 +170,7 @@ def _check_prior(names: Sequence[str], mean: Array, sd: Array, data: Solution) -
     }
     for rule, broken in faults.items():
         if broken.any():
-            raise ValueError(f"{rule}, but is not for `{names[broken.argmax()]}`.")
+            raise ValueError(f"{rule}, but is not for `{names[int(broken.argmax())]}`.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

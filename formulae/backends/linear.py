@@ -11,10 +11,10 @@ from formulae.backends.base import Model
 from formulae.backends.coefficients import CoefficientFit, Estimates
 from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
 from formulae.backends.robust import Covariance, CovType
-from formulae.design.blueprint import with_option
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.program import GIVEN_WEIGHTS
 from formulae.design.sample import prepare
 from formulae.errors import FormulaError, warn
 from formulae.formula.syntax import quote
@@ -101,8 +101,8 @@ def wls(
         weights = f"precision({quote(sd) if sd in _column_names(data) else sd})"
     elif sd is not None:
         data = Frame.of(data)
-        data, text = with_option(data, sd if np.ndim(sd) else np.full(len(data), sd), "sd")
-        weights = f"precision({text})"
+        data = data.with_vector(GIVEN_WEIGHTS, sd if np.ndim(sd) else np.full(len(data), sd), "sd")
+        weights = f"precision({quote(GIVEN_WEIGHTS)})"
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
     return LinearModel("wls", sample, has_known_noise=sd is not None)
 
@@ -129,8 +129,7 @@ class LinearModel(Model):
         """The options that the call line shows, as text."""
         if not self.has_known_noise:
             return super().settings
-        text = str(self.sample.blueprint.weights).removeprefix("precision(")[:-1]
-        return {"sd": text.replace("`(sd)`", "<given>")}
+        return {"sd": super().settings["weights"].removeprefix("precision(")[:-1]}
 
     def fit(
         self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None

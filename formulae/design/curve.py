@@ -7,6 +7,7 @@ above those parts becomes the steps of a `Curve`.
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +72,10 @@ class CurveRecipe(Recipe):
         for node in right.walk():
             if isinstance(node, Call) and not names_in(node).isdisjoint(self.parameters):
                 _function_step(node, self.formula, scope)
+        for node in parts:
+            if response is not None and node.text == response.text:
+                problem = f"`{node.text}` is the response, so it cannot be on the right too."
+                raise FormulaError.at(self.formula, node.span, problem)
         terms = tuple(dict.fromkeys(Term.of([node]) for node in parts))
         formula = Formula(self.formula, response, False, terms)
         return formula, Program.bind(formula, self.weights, frame, scope, frame.hint), scope
@@ -94,7 +99,7 @@ def _function_step(call: Call, source: str, scope: Scope) -> Step:
     function = call.function
     if isinstance(function, Name) and not call.keywords:
         bare = function.name.removeprefix("np.").removeprefix("numpy.")
-        found = vars(np).get(_SYNONYMS.get(bare, bare))
+        found: Any = vars(np).get(_SYNONYMS.get(bare, bare))
         is_elementwise = isinstance(found, np.ufunc) and found.nout == 1 and not found.signature
         if function.name not in scope.functions and (is_elementwise or found is np.where):
             if len(call.arguments) != (count := getattr(found, "nin", 3)):

@@ -18,10 +18,12 @@ import scipy
 from formulae.numerics.arrays import Array, Selection
 from formulae.numerics.design import BLOCK_ROWS
 
+_ONE = np.float64(1)  # known by identity, to spare multiplying whole columns by it
+
 # For each argument of a function, its derivative given the result f and the arguments.
 SLOPES: dict[str, tuple[Callable[..., Any], ...]] = {
-    "add": (lambda f, a, b: 1.0, lambda f, a, b: 1.0),
-    "subtract": (lambda f, a, b: 1.0, lambda f, a, b: -1.0),
+    "add": (lambda f, a, b: _ONE, lambda f, a, b: _ONE),
+    "subtract": (lambda f, a, b: _ONE, lambda f, a, b: -1.0),
     "multiply": (lambda f, a, b: b, lambda f, a, b: a),
     "divide": (lambda f, a, b: 1 / b, lambda f, a, b: -f / b),
     "power": (lambda f, a, b: b * a ** (b - 1), lambda f, a, b: scipy.special.xlogy(f, a)),
@@ -133,7 +135,7 @@ class Curve:
 
     def _backward(self, results: list[Any], jacobian: Array) -> None:
         """The steps form a tree, so each has one outer derivative, set before it is reached."""
-        outer: dict[int, Any] = {len(self.steps) - 1: 1.0}
+        outer: dict[int, Any] = {len(self.steps) - 1: _ONE}
         for place, step in reversed(list(enumerate(self.steps))):
             if place not in outer:
                 continue
@@ -146,7 +148,10 @@ class Curve:
                 arguments = [results[inner] for inner in step.inputs]
                 for which, inner in enumerate(step.inputs):
                     if self.steps[inner].kind not in ("column", "constant"):
-                        outer[inner] = slope * self._slope(step, which, results[place], arguments)
+                        own = self._slope(step, which, results[place], arguments)
+                        outer[inner] = (
+                            slope if own is _ONE else own if slope is _ONE else slope * own
+                        )
 
     def _slope(self, step: Step, which: int, result: Any, arguments: list[Any]) -> Any:
         if _has_rule(step):

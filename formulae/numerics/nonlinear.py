@@ -23,6 +23,7 @@ from formulae.numerics.triangular import Root, norms
 
 _PILOT_ROWS = 4_000
 _MOST_EVALUATIONS = 5_000
+_PROFILE_EVALUATIONS = 200  # these searches start next to their answers
 _MOST_STEPS = 30
 _CONVERGED = 1e-4  # the distance to the minimum, in standard errors, that a fit may leave
 _SETTLED = 1e-8  # and that at which we stop trying
@@ -39,6 +40,7 @@ class Problem:
     weights: Array | None
     lower: Array
     upper: Array
+    most_evaluations: int = _MOST_EVALUATIONS
 
     def take(self, rows: IntArray) -> Self:
         """The problem on some of its rows."""
@@ -85,27 +87,34 @@ class Point:
         """Whether this is a minimum."""
         return self.is_within(_CONVERGED)
 
+    @property
+    def is_proper(self) -> bool:
+        """Whether this is a minimum that determines every parameter."""
+        return self.converged and not self.tangled.any()
 
-def minimise(problem: Problem, start: Array, tick: Callable[[], None] = lambda: None) -> Point:
+
+def minimise(
+    problem: Problem, start: Array, tick: Callable[[], None] = lambda: None
+) -> Point | None:
     """The first proper minimum that a search finds, or else the lowest point that any reached.
 
-    The curve and its derivatives must be finite at the start.
+    None if the curve or its derivatives were undefined wherever they ended, and at the start.
     """
     reached = []
     for theta in _searches(problem, start, tick):
         if (point := _polish(problem, theta)) is not None:
-            if point.converged and not point.tangled.any():
+            if point.is_proper:
                 return point
             reached.append(point)
     reached += filter(None, [_linearise(problem, start)])
-    return min(reached, key=lambda point: point.rss)
+    return min(reached, key=lambda point: point.rss, default=None)
 
 
 def profile(
     problem: Problem, best: Array, position: int, rss: float, sigma: float
 ) -> Callable[[float], float]:
     """The least sum of squares with one parameter held at a value: its rise, in variances."""
-    path = [best]
+    path, problem = [best], replace(problem, most_evaluations=_PROFILE_EVALUATIONS)
 
     def rise(value: float) -> float:
         # Starting from the nearest solution on the way out keeps to the estimate's own valley.
@@ -113,9 +122,8 @@ def profile(
         inner = (theta for theta in path if low <= theta[position] <= high)
         start = min(inner, key=lambda theta: abs(theta[position] - value)).copy()
         start[position], held = value, problem.fixing(position, value)
-        if _linearise(held, start) is None:
+        if (point := minimise(held, start)) is None:
             return math.nan
-        point = minimise(held, start)
         path.append(point.theta)
         return (point.rss - rss) / sigma**2
 
@@ -130,9 +138,9 @@ def _searches(problem: Problem, start: Array, tick: Callable[[], None]) -> Itera
         return
     if count > 4 * _PILOT_ROWS:
         rows = np.random.default_rng(0).choice(count, _PILOT_ROWS, replace=False)
-        start_of_all = minimise(problem.take(rows), start, tick)
-        if start_of_all.converged and not start_of_all.tangled.any():
-            yield start_of_all.theta
+        pilot = minimise(problem.take(rows), start, tick)
+        if pilot is not None and pilot.is_proper:
+            yield pilot.theta
     for method in ("marquardt", "relative", "jacobian"):
         theta = _search(problem, start, method, tick)
         if ((problem.lower <= theta) & (theta <= problem.upper)).all():
@@ -163,10 +171,10 @@ def _search(problem: Problem, start: Array, method: str, tick: Callable[[], None
         found = problem.scaled(problem.curve.linearised(placed(point))[1][free]).T * (units / size)
         return np.where(np.isfinite(found), found, 0)
 
-    first = start[free] / units
+    first, patience = start[free] / units, problem.most_evaluations
     with np.errstate(all="ignore"):
         if method == "marquardt":
-            search = partial(scipy.optimize.leastsq, full_output=True, maxfev=_MOST_EVALUATIONS)
+            search = partial(scipy.optimize.leastsq, full_output=True, maxfev=patience)
             return placed(search(residuals, first, Dfun=jacobian, ftol=1e-14, xtol=1e-12)[0])
         found = scipy.optimize.least_squares(
             residuals,
@@ -177,7 +185,7 @@ def _search(problem: Problem, start: Array, method: str, tick: Callable[[], None
             xtol=1e-15,
             gtol=None,
             x_scale="jac" if method == "jacobian" else 1.0,
-            max_nfev=_MOST_EVALUATIONS,
+            max_nfev=patience,
         )
     # This method stays strictly inside the bounds, however hard it presses on one.
     theta = placed(found.x)
@@ -232,4 +240,4 @@ def _tangled(root: Root, lengths: Array, *, exact: bool) -> BoolArray:
         shares = lengths[:, None] * (root.inverse @ root.matrix[:, tangled]) / lengths[tangled]
         inflation = lengths * norms(root.inverse.T)
     unresolved = ~(inflation < (np.inf if exact else 1 / _DIFFERENCE_NOISE))
-    return tangled | unresolved | (np.abs(shares) > 1e-6).any(axis=1)  # type: ignore[no-any-return]
+    return tangled | unresolved | (np.abs(shares) > 1e-6).any(axis=1)

@@ -18,10 +18,13 @@ from formulae.design.options import Functions, Missing
 from formulae.design.sample import Sample
 from formulae.design.scope import Scope
 from formulae.errors import DataError, counted, warn
+from formulae.numerics.arrays import Array
 from formulae.numerics.curves import Step
 from formulae.numerics.nonlinear import Point, Problem, minimise
 from formulae.numerics.rows import weight_totals
 from formulae.report import progress_bar
+
+_LARGEST = 1e140  # beyond this, squares leave float64's range
 
 
 def nls(
@@ -102,9 +105,14 @@ class NonlinearModel(Model):
         if df < 0:
             rows = counted(self.sample.nobs, "row")
             raise DataError(f"{rows} cannot determine {len(parameters.names)} parameters.")
-        self._check_start(problem, parameters)
+        self._require_finite(problem.curve.values(parameters.start), "the right-hand side")
         with progress_bar("Searching", enabled=self.progress) as tick:
             point = minimise(problem, parameters.start, tick)
+        if point is None:
+            slopes = problem.curve.linearised(parameters.start)[1]
+            for name, slope in zip(parameters.names, slopes, strict=True):
+                self._require_finite(slope, f"the slope in `{name}`")
+            raise DataError("The weighted residuals are too large to square. Rescale the weights.")
         _check_determined(point, parameters)
         rss = 0.0 if point.converged and (point.rss <= point.noise or not df) else point.rss
         remarks = _remarks(point, parameters, rss)
@@ -118,15 +126,11 @@ class NonlinearModel(Model):
         logs = self.sample.rows.total(weight_totals)[1]
         return NonlinearFit(self, estimates, steps, rss, logs, point.converged, remarks=remarks)
 
-    def _check_start(self, problem: Problem, parameters: Parameters) -> None:
-        values, jacobian = problem.curve.linearised(parameters.start)
-        sizes = np.abs(jacobian).max(axis=1)
-        if np.abs(values).max() < 1e140 and sizes.max() < 1e140:
+    def _require_finite(self, values: Array, what: str) -> None:
+        """Refuse a start at which something has no usable value on some row."""
+        if not (undefined := ~(np.abs(values) < _LARGEST)).any():
             return
-        undefined, what = ~(np.abs(values) < 1e140), "the right-hand side"
-        if not undefined.any():
-            what = f"the slope in {parameters.named(~(sizes < 1e140))}"
-            undefined = ~(np.abs(jacobian) < 1e140).all(axis=0)
+        parameters = self.translated[1]
         row = self.sample.held_frame.label(self.sample.observations.positions[undefined.argmax()])
         raise DataError(
             f"At the start, {parameters.describe(parameters.start)}, {what} is undefined or "

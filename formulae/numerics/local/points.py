@@ -8,9 +8,9 @@ from formulae.numerics.arrays import Array, IntArray
 
 def in_order(points: Array, response: Array | None = None) -> IntArray:
     """An order along a generic direction, in which equal points are together, by response."""
-    direction = np.random.default_rng(0).uniform(1, 2, points.shape[1])
+    direction = np.random.default_rng(0).uniform(1, 2, points.shape[1:])
     # BLAS could round equal rows differently.
-    along = points[:, 0] if len(direction) == 1 else (points * direction).sum(axis=1)
+    along = points[:, 0] if points.shape[1] == 1 else (points * direction).sum(axis=1)
     return np.argsort(along) if response is None else np.lexsort((response, along))
 
 

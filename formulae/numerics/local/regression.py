@@ -15,6 +15,7 @@ from formulae.numerics.local.windows import Gaussian, Tricube
 
 TUNING_ROWS = 2_000
 _REWEIGHTINGS = 3
+_LEVEL_BANDWIDTH = 0.45  # to start from: a factor's levels borrow a little from each other
 _ISOLATED = 0.02  # the share of rows, the farthest from any others, that do not judge a window
 
 
@@ -92,7 +93,8 @@ class Trial:
         """The trial on all the rows, or on `TUNING_ROWS` that are spread over them."""
         rows = in_order(whole.points, whole.response)[evenly(len(whole.points), TUNING_ROWS)]
         points, response, weights = whole.points[rows], whole.response[rows], whole.weights[rows]
-        gaps, nearest = scipy.spatial.KDTree(points).query(points, min(4, len(rows)))
+        neighbours = scipy.spatial.KDTree(points).query(points, min(4, len(rows)))
+        gaps, nearest = map(np.asarray, neighbours)
         other = np.where(nearest[:, 0] == np.arange(len(rows)), nearest[:, 1], nearest[:, 0])
         # A lone row's error is one of extrapolation, and would outweigh all the others.
         say = weights * (gaps[:, -1] <= np.quantile(gaps[:, -1], 1 - _ISOLATED, method="higher"))
@@ -123,21 +125,25 @@ def best_span(trial: Trial, least: int, robust: bool, tick: Callable[[], None]) 
         return float(trial.say @ np.abs(trial.errors(Tricube(span))) ** (1 if robust else 2))
 
     smallest = min(1.0, least / n_rows)
-    return _least(score, 1.0, smallest, 1.5) * trial.narrowing**columns
+    return _least(score, 1.0, smallest, 1.5) * math.pow(trial.narrowing, columns)
 
 
 def best_bandwidths(trial: Trial, tick: Callable[[], None]) -> Array:
-    """A bandwidth for each standardised column: the best common one, then each moved in turn."""
+    """Each standardised column's bandwidth: the best common to the numbers, then each alone."""
     n_rows, columns = trial.smoother.points.shape
 
     def score(bandwidths: Array) -> float:
         tick()
         return float(trial.say @ trial.errors(Gaussian(1.0), bandwidths) ** 2)
 
-    smallest = 0.2 * n_rows ** (-1 / columns)
-    best = np.full(columns, _least(lambda x: score(np.full(columns, x)), 8.0, smallest, 2.0))
+    smallest = 0.2 * n_rows ** (-1 / max(1, int(trial.smoother.sloped.sum())))
+
+    def common(bandwidth: float) -> Array:
+        return np.where(trial.smoother.sloped, bandwidth, _LEVEL_BANDWIDTH)
+
+    best = common(_least(lambda x: score(common(x)), 8.0, smallest, 2.0))
     least = score(best)
-    for column in range(columns if columns > 1 else 0):
+    for column in np.flatnonzero(~trial.smoother.sloped | (columns > 1)):
         for factor in (3.0, 1 / 1.5):
             while smallest <= best[column] * factor <= 100:
                 moved = np.where(np.arange(columns) == column, best * factor, best)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.local.points import distinct, evenly, far_apart
 from formulae.numerics.local.polynomials import LocalFits, Smoother
 
@@ -36,10 +36,10 @@ class Grid:
     error: float = math.nan
     relative_error: float = math.nan
 
-    def covers(self, targets: Array) -> Array:
+    def covers(self, targets: Array) -> BoolArray:
         """Which targets lie within the grid."""
         low, high = np.array([knots[[0, -1]] for knots in self.knots]).T
-        return ((low <= targets) & (targets <= high)).all(axis=1)  # type: ignore[no-any-return]
+        return np.asarray(((low <= targets) & (targets <= high)).all(axis=1))
 
     def at(self, targets: Array) -> Array:
         """The three figures of `LocalFits`, as rows."""

@@ -66,11 +66,12 @@ class Gaussian:
 
     def radii(self, points: Array, targets: Array) -> Array:
         """How far each target's window reaches. Points of one column must be sorted."""
+        nearest: Array | float
         if points.shape[1] == 1:
             nearest = _run_radii(points[:, 0], targets[:, 0], 1)
         else:
             nearest = scipy.spatial.KDTree(points, balanced_tree=False).query(targets)[0]
-        return np.hypot(nearest, _REACH * self.bandwidth)
+        return np.hypot(np.asarray(nearest), _REACH * self.bandwidth)
 
     def weights(self, gaps: Array, radii: Array) -> Array:
         """The weight at each distance, with a row for each target. Overwrites `gaps`."""

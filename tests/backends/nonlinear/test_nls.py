@@ -144,11 +144,10 @@ def test_a_perfect_fit_has_no_tests():
     assert fit.pvalues.isna().all()
 
 
-def test_a_search_that_does_not_converge_says_so(enzyme, monkeypatch):
-    monkeypatch.setattr("formulae.numerics.nonlinear._MOST_EVALUATIONS", 2)
-    monkeypatch.setattr("formulae.numerics.nonlinear._MOST_STEPS", 0)
+def test_a_search_that_does_not_converge_says_so(cars):
+    """The minimum has c < 0, and on the way there a and b run off to infinity."""
     with pytest.warns(fm.ModelWarning, match="did not converge"):
-        fit = fm.nls(KINETICS, enzyme, start={"Vm": 10, "K": 3}).fit()
+        fit = fm.nls("mpg ~ a + b * wt**c", cars, start={"a": 50, "b": -20, "c": 0.5}).fit()
     assert not fit.converged
     assert fit.bse.isna().all()
     assert "NOT converged" in str(fit)
@@ -160,6 +159,7 @@ def test_a_search_that_does_not_converge_says_so(enzyme, monkeypatch):
         ("a * log(conc - b)", {}, "a = 1 and b = 1, the right-hand side is undefined"),
         ("a * b * conc + c", {"start": dict.fromkeys("abc", 1)}, "cannot tell `a` and `b` apart"),
         ("a * conc + b * floor(conc / 9)", {}, "say nothing of `b`"),
+        ("a * rate + b", {}, "is the response"),
         ("a * conc", {}, "start= names b"),
         ("a * conc + b + K", {}, "If `K` is a parameter"),
         ("a * state + b", {}, r"write name\[state\]"),
