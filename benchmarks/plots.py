@@ -83,7 +83,7 @@ def effect(fit: Any, frame: pd.DataFrame) -> Any:
 
 def added_variable(_: Any, frame: pd.DataFrame) -> Any:
     """Statsmodels' own plot."""
-    return plot_partregress("y", "x0", ["x1", "x2"], frame, obs_labels=False)
+    return plot_partregress("y", "x0", ["x1", "x2"], frame, obs_labels=False, result_object=False)
 
 
 def intervals(fit: Any, _: pd.DataFrame) -> Any:
@@ -103,13 +103,11 @@ def table(ols: Callable[..., Any], tabulate: Callable[..., Any], frame: pd.DataF
 def cases(size: str, rows: int) -> list[Case]:
     """Each call on so many rows."""
     slow = rows > 10_000
+    r_panels = r("par(mfrow = c(2, 2)); plot(fit)", (9.2, 7.2), slow=slow)
     jobs = {
         "diagnostics": (
             partial(ours, lambda fit: fit.plot()),
-            [
-                statsmodels(four_panels, slow),
-                r("par(mfrow = c(2, 2)); plot(fit)", (9.2, 7.2), slow=slow),
-            ],
+            [statsmodels(four_panels, slow), r_panels],
         ),
         "effect": (partial(ours, lambda fit: fit.plot_effect("x0")), [statsmodels(effect, slow)]),
         "added_variable": (

@@ -172,7 +172,7 @@ def _figures(
     statistics = [statistics] if isinstance(statistics, str) else statistics
     for name in statistics:
         check_choice("statistics", name, dict.fromkeys([*known, *_FIGURES]))
-    edfs = [fit.edf.to_dict() if fit.blueprint.formula.smooths else {} for fit in fits]
+    edfs: list[Any] = [fit.edf.to_dict() if fit.blueprint.formula.smooths else {} for fit in fits]
     smooths = {f"edf of {x}": [own.get(x) for own in edfs] for each in edfs for x in each}
     own_rows: dict[str, Sequence[object]] = {**smooths, **rows}
     if len(set(kinds := list(map(_kind, fits)))) > 1:

@@ -233,12 +233,12 @@ def foremost(xs: Sequence[Floats], ys: Sequence[Floats]) -> list[NDArray[np.bool
 
 
 def _cells(x: Floats, y: Floats) -> NDArray[np.intp]:
-    return np.asarray(_cell(x, _CELLS[0]) * _CELLS[1] + _cell(y, _CELLS[1]))
+    return _cell(x, _CELLS[0]) * _CELLS[1] + _cell(y, _CELLS[1])
 
 
 def _cell(values: Floats, count: int) -> NDArray[np.intp]:
     low, span = values.min(), np.ptp(values)
-    return ((values - low) * ((count - 0.5) / (span or 1))).astype(np.intp)
+    return np.asarray((values - low) * ((count - 0.5) / (span or 1)), np.intp)
 
 
 def name_points(ax: "Axes", x: ArrayLike, y: ArrayLike, names: Sequence[object]) -> None:
