@@ -63,8 +63,10 @@ R_DIRECT = RPeer(
 # R's default statistics take time in n².
 R_ROUGH = r_loess("y ~ x", "R loess (no statistics)", ', statistics = "none"')
 
+R_QUICK = r_loess("y ~ x", "R loess (approximate trace, no SEs)", ', trace.hat = "approximate"')
+
 CASES = [
-    Case("loess", simulate, 20_000, CURVE, [r_loess("y ~ x")], target=2),
+    Case("loess", simulate, 20_000, CURVE, [r_loess("y ~ x"), R_QUICK], target=2),
     Case("loess_exact", simulate, 3_000, CURVE, [R_DIRECT], target=2),
     Case("loess_million", simulate, 1_000_000, CURVE, [R_ROUGH]),
     Case(

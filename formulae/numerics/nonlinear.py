@@ -8,55 +8,22 @@ whether the point is a minimum.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
 
 import numpy as np
-import scipy
 
-from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.curves import Curve
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.curve_search import SEARCHES, Problem, Scaled
 from formulae.numerics.design import Design
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows
 from formulae.numerics.triangular import Root, norms
 
 _PILOT_ROWS = 4_000
-_MOST_EVALUATIONS = 5_000
 _PROFILE_EVALUATIONS = 200  # these searches start next to their answers
 _MOST_STEPS = 30
 _CONVERGED = 1e-4  # the distance to the minimum, in standard errors, that a fit may leave
 _SETTLED = 1e-8  # and that at which we stop trying
 _DIFFERENCE_NOISE = 1e-8  # the share of a derivative that a finite difference may get wrong
-_FAR = 1e100  # stands in for a residual that is not finite, so that the search turns back
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """A curve to bring near a response, with bounds on its parameters. Equal bounds fix one."""
-
-    curve: Curve
-    response: Array
-    weights: Array | None
-    lower: Array
-    upper: Array
-    most_evaluations: int = _MOST_EVALUATIONS
-
-    def take(self, rows: IntArray) -> Self:
-        """The problem on some of its rows."""
-        weights = None if self.weights is None else self.weights[rows]
-        curve, response = self.curve.take(rows), self.response[rows]
-        return replace(self, curve=curve, response=response, weights=weights)
-
-    def fixing(self, position: int, value: float) -> Self:
-        """The problem with one parameter held at a value."""
-        held = np.arange(len(self.lower)) == position
-        lower, upper = np.where(held, value, self.lower), np.where(held, value, self.upper)
-        return replace(self, lower=lower, upper=upper)
-
-    def scaled(self, values: Array) -> Array:
-        """Values times the roots of their rows' weights."""
-        return values if self.weights is None else values * np.sqrt(self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,59 +108,10 @@ def _searches(problem: Problem, start: Array, tick: Callable[[], None]) -> Itera
         pilot = minimise(problem.take(rows), start, tick)
         if pilot is not None and pilot.is_proper:
             yield pilot.theta
-    for method in ("marquardt", "relative", "jacobian"):
-        theta = _search(problem, start, method, tick)
+    for search in SEARCHES:
+        theta = search(Scaled(problem, start, tick))
         if ((problem.lower <= theta) & (theta <= problem.upper)).all():
             yield theta
-
-
-def _search(problem: Problem, start: Array, method: str, tick: Callable[[], None]) -> Array:
-    """MINPACK's Levenberg-Marquardt method, which ignores bounds, or the reflective trust region.
-
-    The latter measures steps "relative" to the start's sizes, or by the "jacobian". The search
-    runs in units of the start and of the response, so the data's units do not matter.
-    """
-    free = problem.lower < problem.upper
-    units = np.where(start == 0, 1, np.abs(start))[free]
-    size = float(np.abs(problem.scaled(problem.response)).max()) or 1.0
-
-    def placed(point: Array) -> Array:
-        theta = start.copy()
-        theta[free] = point * units
-        return theta
-
-    def residuals(point: Array) -> Array:
-        tick()
-        found = problem.scaled(problem.curve.values(placed(point)) - problem.response) / size
-        return np.fmax(np.fmin(found, _FAR), -_FAR)
-
-    def jacobian(point: Array) -> Array:
-        found = problem.scaled(problem.curve.linearised(placed(point))[1][free]).T * (units / size)
-        return np.where(np.isfinite(found), found, 0)
-
-    first, patience = start[free] / units, problem.most_evaluations
-    with np.errstate(all="ignore"):
-        if method == "marquardt":
-            search = partial(scipy.optimize.leastsq, full_output=True, maxfev=patience)
-            return placed(search(residuals, first, Dfun=jacobian, ftol=1e-14, xtol=1e-12)[0])
-        found = scipy.optimize.least_squares(
-            residuals,
-            first,
-            jacobian,
-            (problem.lower[free] / units, problem.upper[free] / units),
-            ftol=1e-15,
-            xtol=1e-15,
-            gtol=None,
-            x_scale="jac" if method == "jacobian" else 1.0,
-            max_nfev=patience,
-        )
-    # This method stays strictly inside the bounds, however hard it presses on one.
-    theta = placed(found.x)
-    for bound in (problem.lower, problem.upper):
-        theta[free] = np.where(
-            np.abs(theta - bound)[free] < 1e-10 * units, bound[free], theta[free]
-        )
-    return np.clip(theta, problem.lower, problem.upper)
 
 
 def _polish(problem: Problem, theta: Array) -> Point | None:

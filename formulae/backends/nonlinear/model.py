@@ -19,8 +19,9 @@ from formulae.design.sample import Sample
 from formulae.design.scope import Scope
 from formulae.errors import DataError, counted, warn
 from formulae.numerics.arrays import Array
+from formulae.numerics.curve_search import Problem
 from formulae.numerics.curves import Step
-from formulae.numerics.nonlinear import Point, Problem, minimise
+from formulae.numerics.nonlinear import Point, minimise
 from formulae.numerics.rows import weight_totals
 from formulae.report import progress_bar
 

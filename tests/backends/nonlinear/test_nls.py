@@ -144,10 +144,24 @@ def test_a_perfect_fit_has_no_tests():
     assert fit.pvalues.isna().all()
 
 
+def test_the_search_crosses_a_pole_of_the_linear_parameters(cars):
+    """The minimum has c < 0, and at c = 0 both a and b pass through infinity."""
+    near, far = ({"a": -50, "b": 90, "c": -0.2}, {"a": 50, "b": -20, "c": 0.5})
+    fits = [fm.nls("mpg ~ a + b * wt**c", cars, start=start).fit() for start in (near, far)]
+    close(fits[0].params, fits[1].params, rtol=1e-6)
+
+
+def test_parameters_that_run_away_are_named():
+    """A straight line is the limit of these curves, and none of them."""
+    data = noisy(lambda x: x + x**2 / 20, np.arange(1.0, 12))
+    with pytest.raises(fm.DataError, match="cannot tell `a` and `b` apart"):
+        fm.nls("y ~ a * tanh(x / b)", data, start={"a": 10, "b": 10}).fit()
+
+
 def test_a_search_that_does_not_converge_says_so(cars):
-    """The minimum has c < 0, and on the way there a and b run off to infinity."""
+    """The least sum of squares is at a corner, where the slope is never zero."""
     with pytest.warns(fm.ModelWarning, match="did not converge"):
-        fit = fm.nls("mpg ~ a + b * wt**c", cars, start={"a": 50, "b": -20, "c": 0.5}).fit()
+        fit = fm.nls("mpg ~ -abs(a - 1) * wt", cars, start={"a": 3.3}).fit()
     assert not fit.converged
     assert fit.bse.isna().all()
     assert "NOT converged" in str(fit)
