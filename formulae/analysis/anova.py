@@ -17,19 +17,20 @@ from formulae.report import Report
 
 
 class _Tables(NamedTuple):
-    by_term: Callable[[Any, int], Report]
+    by_term: Callable[..., Report]
     by_model: Callable[[Sequence[Any]], Report]
+    refits: bool = False  # whether `by_term` fits other models, and so takes `progress`
 
 
 # The first entry whose classes cover all the fits makes the table.
 _KINDS: dict[tuple[type, ...], _Tables] = {
     (LinearFit,): _Tables(variance_by_term, variance_by_model),
-    (GLMFit, MultinomialFit): _Tables(deviance_by_term, deviance_by_model),
+    (GLMFit, MultinomialFit): _Tables(deviance_by_term, deviance_by_model, refits=True),
     (NonlinearFit, LinearFit): _Tables(curve_by_term, curves_by_model),
 }
 
 
-def anova(*fits: Fit, type: Literal[1, 2, 3] = 1) -> Report:
+def anova(*fits: Fit, type: Literal[1, 2, 3] = 1, progress: bool = True) -> Report:
     """Test each term of one fit, or each of several nested fits against the one before it.
 
     Parameters
@@ -40,6 +41,8 @@ def anova(*fits: Fit, type: Literal[1, 2, 3] = 1) -> Report:
     type : {1, 2, 3}
         For one fit: test each term after those before it (1), after all that do not contain it
         (2), or after all others under sum-to-zero coding (3).
+    progress : bool
+        Whether a long analysis of deviance shows a progress bar.
 
     Returns
     -------
@@ -75,7 +78,7 @@ def anova(*fits: Fit, type: Literal[1, 2, 3] = 1) -> Report:
         names = " and ".join(dict.fromkeys(fit.model.backend for fit in fits))
         raise TypeError(f"anova has no test for {names}. Use fm.cross_validate to compare them.")
     if len(fits) == 1:
-        return tables.by_term(fits[0], type)
+        return tables.by_term(fits[0], type, *([progress] if tables.refits else []))
     if type != 1:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits.")
     check_comparable(fits)

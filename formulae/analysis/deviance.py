@@ -31,11 +31,11 @@ _HEADINGS = {
 }
 
 
-def deviance_by_term(fit: _Fit, kind: int) -> Report:
+def deviance_by_term(fit: _Fit, kind: int, progress: bool = True) -> Report:
     """The test of each term of one fit."""
     _check_testable(fit)
     labels, found = [], []
-    with progress_bar("Testing terms", len(fit.terms)) as tick:
+    with progress_bar("Testing terms", len(fit.terms), enabled=progress) as tick:
         for label, *numbers in (_in_order, _after_others, _after_all)[kind - 1](fit):
             labels.append(label)
             found.append(numbers)

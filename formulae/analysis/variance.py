@@ -59,7 +59,8 @@ def variance_by_term(fit: LinearFit, kind: int) -> Report:
 
 def term_statistics(fit: Any, kind: int) -> dict[str, float]:
     """The F statistic of each term, for any fit with `test_vectors` and an `f_statistic`."""
-    return {label: fit.f_statistic(found) for label, found in _hypotheses(fit, kind).items()}
+    tests = _hypotheses(fit, kind, fit.test_vectors)
+    return {label: fit.f_statistic(found) for label, found in tests.items()}
 
 
 def _hypotheses(fit: LinearFit, kind: int, vectors: Array) -> dict[str, Array]:

@@ -205,7 +205,7 @@ class GLMFit(FamilyFit):
         return self.solution.root.matrix @ np.column_stack((own.coef, own.scale * own.root))
 
     def f_statistic(self, coordinates: Array) -> float:
-        """Wald's F for a hypothesis, given the coordinates of the `test_vectors` in its subspace."""
+        """Wald's F for a hypothesis, given the `test_vectors`' coordinates in its subspace."""
         df = len(coordinates)
         return wald(coordinates[:, 0], coordinates[:, 1:]) / df if df else math.nan
 

@@ -109,7 +109,7 @@ class LikelihoodFit(Classifier, CoefficientFit):
         >>> import formulae as fm
         >>> fit = fm.logit("am ~ log(wt)", fm.datasets.load("mtcars")).fit()
         >>> fit.marginal_effects()["estimate"].round(3).to_dict()
-        {('wt', 'slope'): -0.361}
+        {('wt', 'slope'): -0.356}
         """
         return marginal_effects(self, variables, alpha)
 

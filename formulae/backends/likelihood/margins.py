@@ -132,7 +132,8 @@ class _Margins:
         blueprint, kept = self.sample.blueprint, self.sample.observations.kept
         expressions = {label: blueprint.program.variables[label] for label in labels}
         frame = self.sample.held_frame.subset(columns_read(expressions.values()), kept)
-        frame.read[column.name] = column.at(places)
+        missing = column.column.missing if column.levels is None else None
+        frame.read[column.name] = replace(column.at(places), missing=missing)
         run, values = blueprint.run(frame), {}
         for label, expression in expressions.items():
             variable = blueprint.variables[label]

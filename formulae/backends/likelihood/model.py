@@ -11,6 +11,7 @@ import numpy as np
 from formulae.backends.base import Model
 from formulae.backends.coefficients import Estimates
 from formulae.backends.likelihood import outcome
+from formulae.backends.likelihood.culprits import culprit_notes
 from formulae.backends.likelihood.fit import GLMFit
 from formulae.backends.likelihood.response import (
     Totals,
@@ -22,7 +23,7 @@ from formulae.backends.robust import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.design.transforms import whole_number
-from formulae.errors import FormulaError, warn
+from formulae.errors import FormulaError, check_choice, warn
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS
 from formulae.numerics.glm.families import Family, Poisson, family_named
@@ -158,6 +159,7 @@ class GLMModel(Model):
         check_response_kind(self, family)
         if not self.sample.blueprint.layout.names:
             raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+        check_choice("firth", self.firth, (False, True))
         if self.firth and not _takes_firth(family):
             raise ValueError(
                 "firth=True goes with the binomial family under the logit, probit, cloglog or "
@@ -204,8 +206,11 @@ class GLMModel(Model):
         most = whole_number("maxiter=", maxiter, 1, 1_000_000)
         with progress_bar("Fitting", enabled=progress) as tick:
             fit = self._fit(covariance, most, tick)
-        limit = {} if most == MOST_ITERATIONS else {"maxiter": most}
-        return replace(fit, options=covariance.options | limit) if limit else fit
+        return (
+            fit
+            if most == MOST_ITERATIONS
+            else replace(fit, options=fit.options | {"maxiter": most})
+        )
 
     def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
         family, watch = self.family, Watch(separation_at)
@@ -223,9 +228,10 @@ class GLMModel(Model):
         covariance: Covariance,
     ) -> dict[str, Any]:
         """The fields of the fit at an optimum. Warns of what deserves it."""
-        if optimum.converged and is_on_edge(self.rows, family, optimum.coef):
-            optimum = replace(optimum, converged=False)  # the score is not zero there
-        classical = self._classical(family, totals, optimum, separation)
+        classical = self._classical(family, totals, optimum)
+        has_lost_columns = np.count_nonzero(classical.kept) > classical.root.shape[1]
+        if optimum.converged and (has_lost_columns or is_on_edge(self.rows, family, optimum.coef)):
+            optimum = replace(optimum, converged=False)  # steps are short, but the score is not 0
         working = partial(_working, family, optimum.coef)
         estimates, notes = covariance.apply(classical, self.sample, working, is_linear=False)
         cautions, terms = [], tuple[str, ...]()
@@ -236,15 +242,11 @@ class GLMModel(Model):
                 f'{family.name} family does not expect. Use family="{quasi}", or cov_type="HC0".'
             )
         if separation is not None:
-            unbounded = separation.unbounded
-            estimates = outcome.unsettle(estimates, unbounded)
-            terms = outcome.terms_of(self.sample.blueprint, unbounded)
-            advice = "Merge or drop the levels or terms at fault."
-            if self.family_name != "negativebinomial" and _takes_firth(family):
-                advice = "For finite estimates, pass firth=True."
-            extent = None
-            if separation.n_rows < totals.nobs:
-                extent = f"the prediction is perfect in {separation.n_rows} of {totals.nobs} rows"
+            estimates = outcome.unsettle(estimates, separation.unbounded)
+            terms = outcome.terms_of(self.sample.blueprint, separation.unbounded)
+            extent = f"the prediction is perfect in {separation.n_rows} of {totals.nobs} rows"
+            extent = extent if separation.n_rows < totals.nobs else ""
+            advice = self._separation_advice(family, terms)
             cautions.append(outcome.separation_remark(terms, estimates, extent, advice))
         elif not optimum.converged:
             estimates = outcome.unsettle(estimates, estimates.kept)
@@ -257,9 +259,14 @@ class GLMModel(Model):
         remarks = (*notes, *cautions)
         return own | {"separated": terms, "options": covariance.options, "remarks": remarks}
 
-    def _classical(
-        self, family: Family, totals: Totals, optimum: Optimum, separation: Separation | None
-    ) -> Estimates:
+    def _separation_advice(self, family: Family, terms: tuple[str, ...]) -> str:
+        is_binomial = family.distribution == "binomial"
+        causes = culprit_notes(self.sample.blueprint, self.rows, terms, is_binomial=is_binomial)
+        if _takes_firth(self.family):
+            return " ".join([*causes, "For finite estimates, pass firth=True."])
+        return " ".join([*causes, "Merge or drop the levels or terms at fault."])
+
+    def _classical(self, family: Family, totals: Totals, optimum: Optimum) -> Estimates:
         """The estimates with the model's own covariance."""
         assert optimum.solution is not None
         root, null_direction = optimum.solution.root, None
@@ -268,7 +275,7 @@ class GLMModel(Model):
             # Working weights that all but vanish must not decide what can be estimated.
             plain = least_squares(self.rows)
             null_direction = plain.null_direction(totals.weight)
-            kept = kept if separation is None else plain.root.kept
+            kept = kept if plain.root.rank <= root.rank else plain.root.kept
         scale, df = 1.0, math.inf
         if family.has_dispersion:
             df = totals.nobs - int(kept.sum())

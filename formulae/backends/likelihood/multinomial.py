@@ -19,7 +19,7 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.design.transforms import whole_number
 from formulae.errors import DataError, FormulaError, warn
-from formulae.formula.algebra import update_formula
+from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.descent import MOST_ITERATIONS
 from formulae.numerics.glm.multinomial import (
@@ -68,9 +68,7 @@ def mnlogit(
                 f"mnlogit takes classes, but `{response.label}` has the value {strays[0]:g}. For "
                 f"a number, use fm.ols; if these are labels, write C({response.label})."
             )
-        right = sample.blueprint.formula.text.partition("~")[2]
-        left = update_formula(sample.blueprint.formula, "C(.) ~ 1").partition("~")[0]
-        sample = sample.with_formula(f"{left}~{right}")
+        sample = sample.with_formula(f"C({response.label}) ~ {parse_formula(formula)[1].text}")
     return MultinomialModel("mnlogit", sample)
 
 
@@ -139,7 +137,7 @@ class MultinomialModel(Model):
             estimates = replace(estimates, unsettled=unbounded)
             terms = outcome.terms_of(sample.blueprint, unbounded.reshape(others, -1).any(axis=0))
             is_complete = separation.n_rows == sample.nobs * others
-            extent = None if is_complete else "some classes are ruled out for certain in some rows"
+            extent = "" if is_complete else "some classes are ruled out for certain in some rows"
             advice = "Merge classes, or drop the terms at fault."
             remarks += (outcome.separation_remark(terms, estimates, extent, advice),)
         elif not found.converged:

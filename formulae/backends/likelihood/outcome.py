@@ -37,7 +37,7 @@ def terms_of(blueprint: Blueprint, marked: BoolArray) -> tuple[str, ...]:
 
 
 def separation_remark(
-    terms: tuple[str, ...], estimates: UnsettledEstimates, extent: str | None, advice: str
+    terms: tuple[str, ...], estimates: UnsettledEstimates, extent: str, advice: str
 ) -> str:
     """The warning for separation by some terms. `extent` describes it, unless it is complete."""
     names = [estimates.names[j] for j in np.flatnonzero(estimates.unsettled)]

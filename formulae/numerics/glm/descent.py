@@ -23,11 +23,15 @@ _REMEMBERED = 6
 
 
 class Step(NamedTuple):
-    """A change of the coefficients, its `size` in the information's norm, and that size's noise."""
+    """A change of the coefficients, its `size` in the information's norm, and that size's noise.
+
+    `stir`, where known, is the largest share by which it changes a working weight.
+    """
 
     change: Array
     size: float
     noise: float = 0.0
+    stir: float = math.inf
 
 
 class Point(Protocol):
@@ -83,15 +87,15 @@ def descend(
     history: list[tuple[Array, Array]] = []
     previous = math.inf
     for iteration in range(1, most_iterations + 1):
-        (change, size, noise), unit = point.step, point.unit
+        (change, size, noise, stir), unit = point.step, point.unit
         enough = tolerance * unit + noise
-        converged = size <= enough or previous <= size <= 100 * enough
+        converged = size <= enough or previous <= size <= 100 * enough or stir <= tolerance / 2
         is_last = converged or iteration == most_iterations
         is_creeping = _SLOW * previous < size < _TRUSTED * unit
         if runs_away and (is_last or is_creeping) and runs_away(point):
             break
         if is_last:
-            return Descent(point, iteration, converged)
+            return Descent(point, iteration, bool(converged))
         history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
         better = None
         if not is_newton and len(history) > 1:

@@ -135,7 +135,14 @@ class Iterate:
             change = target - self.coef
             squares, whole = self.working.total(partial(_squared_lengths, change, target))
             return Step(change, math.sqrt(squares), 1e-13 * math.sqrt(whole))
-        return self.step_for(self.effects)
+        step, family = self.step_for(self.effects), self.problem.family
+        if step.size < 1e-6 * self.unit and family.is_discrete and family.is_canonical:
+            # With many rows a standard error is small, and a step of a millionth of one may
+            # change nothing that is reported. Seeing this saves a pass.
+            design = self.problem.preview.design
+            of_levels = step.change[design.mark([s for s in design.strips if s.coding])]
+            return step._replace(stir=np.abs(np.append(design @ step.change, of_levels)).max())
+        return step
 
     @property
     def effects(self) -> Array:

@@ -80,6 +80,11 @@ def _normal_tails(eta: Array) -> tuple[Array, Array]:
     return small + gap * (eta > 0), small + gap * (eta < 0)
 
 
+def _normal_quantile(mu: Array) -> Array:
+    quantile: Array = scipy.special.ndtri(mu)
+    return quantile
+
+
 def _normal_density(eta: Array) -> Array:
     return np.exp(np.minimum(eta * eta, 24**2) / -2) / math.sqrt(2 * math.pi)
 
@@ -134,7 +139,7 @@ _ALL = (
     ),
     Link(
         "probit",
-        lambda mu: scipy.special.ndtri(mu),
+        _normal_quantile,
         lambda eta: _normal_tails(eta)[0],
         _normal_density,
         lambda eta: -eta * _normal_density(eta),

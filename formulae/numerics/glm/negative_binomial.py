@@ -95,7 +95,7 @@ class _Joint:
 
     @cached_property
     def step(self) -> Step:
-        change, size, noise = self.iterate.step
+        change, size, noise, _ = self.iterate.step
         effect, _, rounding = self.theta * self.derivatives / self._precision
         change = np.append(change, effect / self._precision)
         return Step(change, math.hypot(size, effect), noise + rounding)

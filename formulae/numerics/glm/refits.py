@@ -11,6 +11,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, Problem, irls, within
+from formulae.numerics.glm.separation import PERFECT
 from formulae.numerics.least_squares import Solution
 from formulae.numerics.profile import profile_interval
 from formulae.numerics.rows import Rows, RowSource
@@ -64,7 +65,12 @@ class Refits:
         trace = root.inverse @ root.inverse[column] / variance
         others = np.flatnonzero(root.kept & (np.arange(len(coef)) != column))
 
+        perfect: list[float] = []
+
         def rise(value: float) -> float:
+            # Under complete separation, any multiple of a perfect fit is perfect too.
+            if any(value / known >= 1 for known in perfect):
+                return 0.0
             start = coef + trace * (value - coef[column])
             try:
                 if self.is_firth:
@@ -75,6 +81,8 @@ class Refits:
                     found = self._search(source, start[others])
             except DataError:
                 return math.nan
+            if value and found.deviance < PERFECT and not optimum.converged:
+                perfect.append(value)
             risen = (found.objective - optimum.objective) / dispersion
             return risen if found.converged or risen < critical**2 else math.nan
 

@@ -49,6 +49,11 @@ def separation_at(iterate: Iterate) -> Separation | None:
     problem, floor = iterate.problem, PERFECT * iterate.unit**2
     if not problem.family.is_discrete or min(iterate.working.total(lightest)) > 10 * floor:
         return None
+    # Newton's step carries a separated row about as far as it did the time before.
+    if iterate.reduction.root.kept.all() and not problem.source.total(
+        partial(_count_stirred, iterate.step.change)
+    ):
+        return None
     suspects = problem.source.map(partial(_suspects, problem.family, iterate.coef, floor))
     return find_separation(suspects, (iterate.step.change, iterate.coef))
 
@@ -71,6 +76,10 @@ def _count_on_edge(family: Family, coef: Array, ends: Array, rows: Rows) -> int:
 def lightest(rows: Rows) -> list[float]:
     """The least weight of some rows, in a list so that parts can be joined."""
     return [float(rows.weigh(np.ones(1)).min(initial=np.inf))]
+
+
+def _count_stirred(change: Array, rows: Rows) -> int:
+    return int(np.count_nonzero(np.abs(rows.design @ change) > 1e-4))
 
 
 def _suspects(family: Family, coef: Array, floor: float, rows: Rows) -> Rows:

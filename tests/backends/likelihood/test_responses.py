@@ -148,3 +148,10 @@ def test_roc_curves_share_axes(cars):
     close(ax.lines[-1].get_xydata(), second.roc()[["fpr", "tpr"]])
     assert len(ax.get_legend().get_texts()) == 2
     plt.close("all")
+
+
+def test_filled_values_have_no_slope(cars):
+    data = cars.assign(x=cars.wt.where(cars.carb != 4))
+    fit = fm.logit("am ~ x.fillna(0) + x.isna()", data).fit()
+    slopes = fit.params.iloc[1] * fit.fittedvalues * (1 - fit.fittedvalues) * data.x.notna()
+    close(fit.marginal_effects()["estimate"].iloc[0], slopes.mean(), rtol=1e-7)

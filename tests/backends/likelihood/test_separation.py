@@ -124,3 +124,16 @@ def test_a_maximum_on_the_edge_of_the_range_is_reported():
     data = {"x": np.arange(8.0), "y": [0, 0, 0, 0, 1, 4, 6, 9]}
     with pytest.warns(fm.ModelWarning, match='try link="log"'):
         assert not fm.glm("y ~ x", data, family="poisson", link="identity").fit().converged
+
+
+def test_the_term_or_level_that_separates_alone_is_named(cars):
+    with pytest.warns(fm.ModelWarning, match="A threshold on `leak` alone splits the classes"):
+        fm.logit("am ~ hp + leak + drat", cars.assign(leak=cars.am + cars.wt / 10)).fit()
+    with pytest.warns(fm.ModelWarning, match=r"outcome where C\(gear\) = 3 or C\(gear\) = 5\."):
+        fm.logit("am ~ C(gear)", cars).fit()
+
+
+def test_a_term_that_complete_separation_does_not_need_has_no_limits(cars):
+    with pytest.warns(fm.ModelWarning, match="Complete separation"):
+        fit = fm.logit("am ~ hp + leak", cars.assign(leak=cars.am + cars.wt / 10)).fit()
+    assert fit.conf_int(method="profile").loc["hp"].tolist() == [-np.inf, np.inf]
