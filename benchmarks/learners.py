@@ -141,6 +141,7 @@ def learner(
     data: Callable[[np.random.Generator, int], pd.DataFrame] = friedman,
     rows: int = ROWS,
     tolerance: float = 1e-5,
+    slow: bool = False,
     **options: Any,
 ) -> Case:
     """A back end with its options, against its bare estimator."""
@@ -151,7 +152,7 @@ def learner(
         x = fit.inputs(frame.iloc[fit.model.order[:20]]).to_numpy()
         return {"first": first_predictions(fit.estimator, x), **fit.error}
 
-    peer = Peer(BARE, bare, partial(Ready.of, run), tolerance=tolerance)
+    peer = Peer(BARE, bare, partial(Ready.of, run), slow, tolerance)
     return Case(backend, data, rows, ours, [peer, *others], WITHIN_A_TENTH, against=BARE)
 
 
@@ -173,9 +174,11 @@ CASES = [
     learner("bagging", bare_forest, ranger(10, 8), trees=10),
     learner("forest", bare_forest, ranger(20, 3), trees=20),
     learner("boosting", bare_boosting),
-    learner("svm", bare_svm, data=clear_classes, rows=svm.MOST_ROWS),
+    learner("svm", bare_svm, data=clear_classes, rows=svm.MOST_ROWS, slow=True),
     learner("knn", bare_knn),
-    learner("neural_net", bare_network, tolerance=0.05),  # on few rows its batches differ
+    learner(
+        "neural_net", bare_network, tolerance=0.05, slow=True
+    ),  # on few rows its batches differ
     Case(
         "kmeans",
         blobs,

@@ -122,9 +122,9 @@ def mean_and_sd(values: Array) -> tuple[float, float]:
 
 def seeded_order(keys: list[NDArray[Any]], seed: int) -> IntArray:
     """A shuffle of the rows that depends on their values, and not on the order they came in."""
-    # Two or three continuous columns settle the order, so the rest are seldom sorted.
-    for count in (2, 4, len(keys)):
-        order = np.lexsort(keys[:count][::-1])
+    # A continuous column or two settle the order, so the rest are seldom sorted.
+    for count in (1, 2, 4, len(keys)):
+        order = np.lexsort(keys[:count][::-1]) if count > 1 else np.argsort(keys[0])
         if count >= len(keys) or np.any([np.diff(k[order]) for k in keys[:count]], axis=0).all():
             break
     return np.random.default_rng(seed).permutation(order)

@@ -14,6 +14,7 @@ import scipy
 from formulae.numerics.arrays import Array, IntArray
 
 MOST_ROWS_TO_TRANSFER = 20_000  # beyond this, one point hardly moves a centre
+_REACH = 50  # transfers seldom gain more than so many points' share of the sum of squares
 _MOST_STEPS = 10_000
 
 
@@ -35,11 +36,11 @@ def within_squares(points: Array, labels: IntArray, k: int) -> Array:
     return np.bincount(labels, np.einsum("ij,ij->i", gaps, gaps), k).astype(float)
 
 
-def lloyd(points: Array, centres: Array, tolerance: float = 0.0) -> Any:
-    """A `KMeans` run from some centres, by default until no point changes cluster."""
+def lloyd(points: Array, centres: Array) -> Any:
+    """A `KMeans` run from some centres, until no point changes cluster."""
     from sklearn.cluster import KMeans
 
-    estimator = KMeans(len(centres), init=centres, n_init=1, tol=tolerance, max_iter=_MOST_STEPS)
+    estimator = KMeans(len(centres), init=centres, n_init=1, tol=0, max_iter=_MOST_STEPS)
     return estimator.fit(points)
 
 
@@ -64,41 +65,45 @@ def transferred(points: Array, labels: IntArray, k: int) -> IntArray:
         squares[pair] = scipy.spatial.distance.cdist(centres[pair], points, "sqeuclidean")
 
 
-def descend(points: Array, centres: Array) -> IntArray:
-    """The local optimum that some starting centres lead to."""
-    labels: IntArray = lloyd(points, centres).labels_
+def descend(points: Array, centres: Array) -> Array:
+    """The centres of the local optimum that some starting centres lead to."""
+    labels, k = lloyd(points, centres).labels_, len(centres)
     is_small = len(points) <= MOST_ROWS_TO_TRANSFER
-    return transferred(points, labels, len(centres)) if is_small else labels
+    return centres_of(points, transferred(points, labels, k) if is_small else labels, k)
 
 
-def best_partition(
-    points: Array, k: int, starts: int, seed: int, tick: Callable[[], None]
-) -> IntArray:
-    """The best partition found from so many starts. There must be `k` distinct points.
+def best_centres(points: Array, k: int, starts: int, seed: int, tick: Callable[[], None]) -> Array:
+    """The best centres from so many starts. The points are centred, and `k` at least differ.
 
     The first half of the starts are k-means++. Each of the rest moves one centre of the best so
-    far to a random point, which finds optima that few fresh starts lead to.
+    far to a random point, which finds optima that few fresh starts lead to. On many rows all the
+    starts are k-means++ and stop just short of converging, so follow this with `lloyd`.
     """
-    from sklearn.cluster import kmeans_plusplus
+    from sklearn.cluster import KMeans, kmeans_plusplus
 
-    random = np.random.RandomState(seed)
-    best, least = np.zeros((k, points.shape[1])), np.inf
-    for start in range(starts if k > 1 else 1):
+    best: Array = points.mean(axis=0, keepdims=True)
+    random, least = np.random.RandomState(seed), np.inf
+    if k == 1:
+        return best
+    norms = np.einsum("ij,ij->i", points, points)
+
+    def fresh(centred: Array, count: int, random_state: Any) -> Any:
+        tick()
+        return kmeans_plusplus(centred, count, x_squared_norms=norms, random_state=random_state)[0]
+
+    if len(points) > MOST_ROWS_TO_TRANSFER:
+        found = KMeans(k, init=fresh, n_init=starts, random_state=random).fit(points)
+        return np.asarray(found.cluster_centers_)
+    for start in range(starts):
         if 2 * start < starts:
-            centres = kmeans_plusplus(points, k, random_state=random)[0]
+            centres = fresh(points, k, random)
         else:
+            tick()
             centres = best.copy()
             centres[random.randint(k)] = points[random.randint(len(points))]
-        if len(points) <= MOST_ROWS_TO_TRANSFER:
-            labels = descend(points, centres)
-            centres, squares = (
-                centres_of(points, labels, k),
-                within_squares(points, labels, k).sum(),
-            )
-        else:
-            rough = lloyd(points, centres, tolerance=1e-4)
-            centres, squares = rough.cluster_centers_, rough.inertia_
-        if squares < least:
-            best, least = centres, squares
-        tick()
-    return descend(points, best)
+        found = lloyd(points, centres)
+        if found.inertia_ < least * (1 + _REACH / len(points)):
+            labels = transferred(points, found.labels_, k)
+            if (squares := within_squares(points, labels, k).sum()) < least:
+                best, least = centres_of(points, labels, k), squares
+    return best

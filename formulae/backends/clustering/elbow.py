@@ -27,7 +27,7 @@ class Elbow(Report):
     """A table of `wcss`, `explained` and `silhouette` by k, and the `suggested` k."""
 
     def __init__(self, frame: pd.DataFrame, notes: Iterable[str]) -> None:
-        self.suggested = int(frame.index[frame["silhouette"].argmax()])
+        self.suggested = int(frame.index[int(frame["silhouette"].argmax())])
         lines = [f"Suggested k: {self.suggested}, which has the widest mean silhouette."]
         if frame["silhouette"].max() <= WEAK_SILHOUETTE:
             lines.append(f"No silhouette is above {WEAK_SILHOUETTE}: there may be no clusters.")
@@ -85,7 +85,8 @@ def elbow(
     starts = starts or max(10, partitions.default_starts(len(points)) // 4)
     bar = progress_bar("Starts", starts * sum(j > 1 for j in counts), enabled=progress)
     with threads_for(points.size), bar as tick:
-        found = {j: partitions.best_partition(points, j, starts, seed, tick) for j in counts}
+        centres = {j: partitions.best_centres(points, j, starts, seed, tick) for j in counts}
+        found = {j: partitions.lloyd(points, centres[j]).labels_ for j in counts}
     wcss = np.array([partitions.within_squares(points, found[j], j).sum() for j in counts])
     columns = {
         "wcss": wcss,

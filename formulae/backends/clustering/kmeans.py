@@ -16,6 +16,7 @@ from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
 from formulae.design.sample import over_new_rows, prepare
+from formulae.design.values import as_numbers
 from formulae.errors import DataError, counted, listing
 from formulae.numerics import partitions
 from formulae.numerics.arrays import Array, IntArray
@@ -69,6 +70,8 @@ def kmeans(
     ([16, 13, 13, 8], 56.4)
     """
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    if isinstance(init, str):
+        raise TypeError("init= takes centres. For random starts, leave it out.")
     if init is not None:
         is_table = isinstance(init, pd.DataFrame | Mapping) or hasattr(init, "schema")
         init = Frame.of(init) if is_table else np.array(init, float, ndmin=1)
@@ -108,18 +111,16 @@ class KMeansModel(ClusterModel):
         points = self.points()
         if (distinct := distinct_rows(points, self.k)) < self.k:
             raise DataError(f"k={self.k} is more than the {counted(distinct, 'distinct row')}.")
-        shuffled = points[seeded_order(list(points.T), self.seed)]
+        shuffled = points.take(seeded_order(list(points.T), self.seed), axis=0)
         with threads_for(points.size):
             if self.init is None:
                 starts = self.starts or partitions.default_starts(len(points))
                 with progress_bar("Starts", starts, enabled=self.progress) as tick:
-                    labels = partitions.best_partition(shuffled, self.k, starts, self.seed, tick)
+                    centres = partitions.best_centres(shuffled, self.k, starts, self.seed, tick)
+                estimator = _largest_first(partitions.lloyd(points, centres))
             else:
-                labels = partitions.descend(shuffled, self._given_centres())
-            centres = partitions.centres_of(shuffled, labels, self.k)
-            if self.init is None:
-                centres = centres[np.lexsort((*centres.T[::-1], -np.bincount(labels)))]
-            estimator = partitions.lloyd(points, centres)
+                centres = partitions.descend(shuffled, self._given_centres())
+                estimator = partitions.lloyd(points, centres)
         within = partitions.within_squares(points, estimator.labels_, self.k)
         total = float(np.vdot(points, points))
         return KMeansFit(self, estimator, within, total, remarks=self.remarks_on(points))
@@ -127,7 +128,9 @@ class KMeansModel(ClusterModel):
     def _given_centres(self) -> Array:
         given, names = self.init, self.inputs.names
         if isinstance(given, Frame) and all(name in given.keys for name in names):
-            given = np.column_stack([given[name].value for name in names]).astype(float)
+            if any(given[name].missing is not None for name in names):
+                raise DataError("init= has missing values.")
+            given = np.column_stack([as_numbers(given[name].value, name) for name in names])
         elif isinstance(given, Frame):
             given = self.inputs.raw(self.sample.blueprint.replay(given))
         assert given is not None
@@ -140,6 +143,15 @@ class KMeansModel(ClusterModel):
         if distinct_rows(given, self.k) < self.k:
             raise DataError("init= has the same centre twice. Give distinct centres.")
         return self.inputs.standardised(given)
+
+
+def _largest_first(estimator: Any) -> Any:
+    """A fitted `KMeans` with its clusters numbered by size, and then by their centres."""
+    centres = estimator.cluster_centers_
+    order = np.lexsort((*centres.T[::-1], -np.bincount(estimator.labels_)))
+    estimator.cluster_centers_ = centres[order]
+    estimator.labels_ = order.argsort()[estimator.labels_]
+    return estimator
 
 
 def distinct_rows(points: Array, enough: int) -> int:

@@ -15,6 +15,7 @@ from formulae.backends.learners.task import MOST_ROWS_TO_FOLD, Learner, Task
 from formulae.backends.threads import threads_for
 from formulae.design.observations import Observations
 from formulae.design.sample import over_new_rows
+from formulae.errors import listing
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.learners import mark_out_of_sample, tuning_plot
@@ -151,6 +152,9 @@ class LearnerFit(Classifier):
     def notes(self) -> list[str]:
         """The sentences that end the summary."""
         notes = [*event_notes(self.model.response), *super().notes]
+        if self.classes and (lone := np.flatnonzero(self.model.class_sizes == 1)).size:
+            named = listing(self.classes[code] for code in lone)
+            notes.append(f"A class of one row cannot be judged out of sample: {named}.")
         if not self.classes and np.isin(self.sample.observations.rows.response, (0, 1)).all():
             label = self.model.response.label
             notes.append(f"`{label}` is taken as a number. For classes, write C({label}).")

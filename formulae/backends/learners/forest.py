@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -134,7 +135,7 @@ class ForestModel(LearnerModel):
             for size in sizes:
                 estimator.set_params(n_estimators=size).fit(task.x, task.y, task.weights)
                 tick()
-        learner = Learner(estimator.set_params(warm_start=False))
+        learner = _Forest(estimator.set_params(warm_start=False))
         trials = self.trials(learner, task)
         if not trials:
             raise DataError("No row was left out of any tree's sample. Grow more trees.")
@@ -168,6 +169,15 @@ class _Member(Learner):
 
     def predict(self, x: Matrix) -> Array:
         return self.estimator.tree_.predict(x).reshape(len(x), -1)  # type: ignore[no-any-return]
+
+
+class _Forest(Learner):
+    """Adds up its trees in order: scikit-learn's threads would vary the last bits of the sum."""
+
+    def predict(self, x: Matrix) -> Array:
+        trees = self.estimator.estimators_
+        each = in_parallel(lambda tree: _Member(tree).predict(x), trees, len(x))
+        return reduce(np.add, each) / len(trees)
 
 
 class ForestFit(LearnerFit):

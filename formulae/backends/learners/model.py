@@ -59,11 +59,21 @@ class LearnerModel(Model):
                 f"The response `{label}` has {len(levels):,} classes in {nobs:,} rows, too many "
                 "to learn. Merge rare classes or, if it is a quantity, make it numeric."
             )
+        if levels is not None and np.count_nonzero(self.class_sizes > 1) < 2:
+            raise DataError(
+                f"`{label}` is {levels[self.class_sizes.argmin()]!r} in only one row, which "
+                "cannot both train a learner and test it."
+            )
 
     @property
     def n_classes(self) -> int:
         """The number of classes; 0 for a regression."""
         return len(self.response.levels or ())
+
+    @property
+    def class_sizes(self) -> IntArray:
+        """The number of rows in each class."""
+        return np.bincount(self.sample.observations.rows.response.astype(np.intp))
 
     def levels_per_column(self, n_levels: int) -> int:
         """How many of a factor's levels share one column of codes; 1 gives indicators."""
@@ -124,7 +134,7 @@ class LearnerModel(Model):
 
 def _median_and_spread(values: Array) -> tuple[float, float]:
     """Trees see no gap below 1e-7, so one wild value must not set the scale for all the others."""
-    distinct = np.unique(values)
+    distinct = np.unique(values)  # 0.7 rather than 0.75 leaves out the largest of three
     low, middle, high = (distinct[round(share * (len(distinct) - 1))] for share in (0.25, 0.5, 0.7))
     return float(middle), float(high - low) or 1.0
 

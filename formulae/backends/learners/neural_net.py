@@ -102,10 +102,14 @@ class Network(Learner):
         classes = {"classes": np.arange(task.n_classes)} if task.n_classes else {}
         self.estimator.batch_size = min(self.estimator.batch_size, len(y))
         # scikit-learn turns Ctrl-C into a warning, and carries on.
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), np.errstate(over="raise"):
             warnings.filterwarnings("error", "Training interrupted by user")
             try:
                 self.estimator.partial_fit(x, y, **classes)
+            except FloatingPointError as error:
+                raise ValueError(
+                    "The network's training diverged. Lower learning_rate=."
+                ) from error
             except UserWarning as warning:
                 if isinstance(warning.__context__, KeyboardInterrupt):
                     raise warning.__context__ from None

@@ -99,7 +99,7 @@ class SVMModel(LearnerModel):
             raise ValueError("epsilon= is for a numeric response, and this one has classes.")
         require_at_most(self, MOST_ROWS, "time", "fm.boosting, fm.neural_net or fm.kernel_ridge")
         if levels := self.response.levels:
-            counts = np.bincount(self.sample.observations.rows.response.astype(np.intp))
+            counts = self.class_sizes
             if counts.min() < _LEAST_IN_CLASS:
                 raise DataError(
                     f"`svm` needs {_LEAST_IN_CLASS} rows of each class to fit probabilities, and "
@@ -121,7 +121,7 @@ class SVMModel(LearnerModel):
             few = task.head(TUNING_ROWS)
             losses = self._losses(grid, few)
             best = grid[int(np.argmin(losses))]
-            index = pd.MultiIndex.from_frame(pd.DataFrame(grid))
+            index = pd.DataFrame(grid).set_index(list(best)).index
             tuning = tuning_table(self, index, error=losses)
             if len(few) < len(task):
                 remarks.append(f"The settings were tuned on {len(few):,} random rows.")

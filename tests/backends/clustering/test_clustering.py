@@ -63,6 +63,11 @@ def test_given_centres_are_in_the_datas_units_and_keep_their_order(arrests):
     assert again.labels.equals(logged.labels)
 
 
+def test_given_centres_may_be_dates():
+    data = pd.DataFrame({"day": pd.to_datetime([0, 1, 2, 50, 52], unit="D")})
+    close(fm.kmeans("~ day", data, init=data.iloc[[4, 0]]).fit().centers, [[51], [1]])
+
+
 def test_a_centre_far_from_all_rows_still_gets_some(arrests):
     assert (
         fm.kmeans("~ Murder", arrests, init=[5, 10, 1e4]).fit().sizes.gt(0).tolist() == [True] * 3

@@ -76,6 +76,11 @@ def test_forest_is_near_ranger(seats):
     assert set(fit.importance(1).frame.index[:2]) == set(R["forest"]["top"])
 
 
+def test_a_forest_grown_in_threads_repeats_to_the_last_bit():
+    first, second = (fm.forest("y ~ a + b", signal(1500), trees=12).fit() for _ in range(2))
+    assert first.augment().equals(second.augment())
+
+
 def test_out_of_bag_equals_scikit_learns(seats):
     for formula, name in (("Sales", "oob_prediction_"), ("ShelveLoc", "oob_decision_function_")):
         fit = fm.forest(f"{formula} ~ Price + Age", seats, trees=60).fit()
@@ -171,7 +176,18 @@ def test_awkward_shapes(backend):
         with pytest.raises(fm.DataError, match="'lone' has 1"):
             quick(backend, "kind ~ a", data)
     else:
-        assert quick(backend, "kind ~ a", data).predict(data).shape == (60, 5)
+        fit = quick(backend, "kind ~ a", data)
+        assert fit.predict(data).shape == (60, 5)
+        assert "cannot be judged out of sample: lone" in str(fit)
+
+
+@pytest.mark.parametrize("kernel", ["radial", "linear", "polynomial"])
+def test_svm_takes_the_best_settings_that_it_tried(cars, kernel):
+    fit = fm.svm("mpg ~ wt + hp", cars, kernel=kernel).fit()
+    close(fit.error["rmse"], fit.tuning["error"].min(), 1e-6)
+    curves = fit.plot_tuning().lines[:-1]
+    close(np.concatenate([line.get_ydata() for line in curves]), fit.tuning["error"])
+    plt.close("all")
 
 
 @pytest.mark.parametrize("backend", ["boosting", "forest", "tree"])
@@ -187,10 +203,9 @@ def test_a_factor_of_many_levels_keeps_every_level(backend):
 
 @pytest.mark.parametrize("backend", ["tree", "bagging", "forest", "boosting", "svm"])
 def test_weights_count(backend):
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame({"x": rng.normal(size=200), "y": [0.0, 10.0] * 100, "w": [1, 50] * 100})
+    data = pd.DataFrame({"x": [0, 0, 1, 1] * 50, "y": [0.0, 10.0] * 100, "w": [1, 50] * 100})
     fit = quick(backend, "y ~ x", data, weights="w")
-    assert fit.fittedvalues.median() > 9
+    assert fit.fittedvalues.min() > 9
     close(quick(backend, "y ~ x", data, weights="1000 * w").fittedvalues, fit.fittedvalues)
 
 
@@ -254,6 +269,8 @@ def test_the_shuffle_ignores_the_order_of_tied_rows(columns):
         ("boosting", "mpg ~ wt", {"learning_rate": 0}, "above zero"),
         ("svm", "mpg ~ wt", {"kernel": "linear", "gamma": 1}, "no gamma"),
         ("svm", "C(am) ~ wt", {"epsilon": 1}, "numeric response"),
+        ("neural_net", "mpg ~ wt", {"learning_rate": 1e9}, "diverged"),
+        ("boosting", "I(mpg > 33) ~ wt", {}, "True in only one row"),
         ("knn", "mpg ~ wt", {"k": 32}, "more than the 28 rows"),
         ("neural_net", "mpg ~ wt", {"hidden": (4, 0)}, "hidden= must be"),
     ],
