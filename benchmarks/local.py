@@ -60,15 +60,14 @@ R_DIRECT = RPeer(
     R_NEW,
     slow=True,
 )
-# R's default statistics take time in n².
-R_ROUGH = r_loess("y ~ x", "R loess (no statistics)", ', statistics = "none"')
-
+# R's default trace of the smoother matrix takes time in n².
+R_DEFAULT = r_loess("y ~ x")
 R_QUICK = r_loess("y ~ x", "R loess (approximate trace, no SEs)", ', trace.hat = "approximate"')
 
 CASES = [
-    Case("loess", simulate, 20_000, CURVE, [r_loess("y ~ x"), R_QUICK], target=2),
+    Case("loess", simulate, 20_000, CURVE, [R_DEFAULT, R_QUICK], target=2, against=R_DEFAULT.name),
     Case("loess_exact", simulate, 3_000, CURVE, [R_DIRECT], target=2),
-    Case("loess_million", simulate, 1_000_000, CURVE, [R_ROUGH]),
+    Case("loess_million", simulate, 1_000_000, CURVE, [R_QUICK]),
     Case(
         "loess_surface", TILTED, 20_000, partial(ours, "loess", "y ~ x + z"), [r_loess("y ~ x + z")]
     ),

@@ -152,7 +152,7 @@ def _projection(task: Scaled) -> Array:
     def jacobian(others: Array) -> Array:
         point, columns = solved(others)
         slopes = task.jacobian(point)[:, ~linear]
-        return slopes - columns @ np.linalg.lstsq(columns, slopes)[0]  # type: ignore[no-any-return]
+        return slopes - columns @ np.linalg.lstsq(columns, slopes)[0]
 
     most = task.problem.most_evaluations // 10
     others = _minpack(lambda x: task.residuals(solved(x)[0]), jacobian, first[~linear], most)

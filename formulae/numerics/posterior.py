@@ -8,7 +8,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.least_squares import Solution
@@ -41,7 +40,7 @@ def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float)
     stacked = np.vstack((np.pad(matrix, ((0, 0), (0, 1))), prior_rows))
     # Householder's method copes with rows of very different sizes if the largest come first.
     sizes = np.abs(stacked[:, :size] / np.hypot(data.norms, sigma / sd)).max(axis=1)
-    (triangle,) = scipy.linalg.qr(stacked[np.argsort(-sizes)], mode="r")
+    triangle = np.asarray(np.linalg.qr(stacked[np.argsort(-sizes)], "r"), float)
     root = invert(triangle[:size, :size])
     move = root @ triangle[:size, size]
     rss = data.rss + float(np.sum((matrix @ move) ** 2))

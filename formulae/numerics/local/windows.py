@@ -71,7 +71,7 @@ class Gaussian:
             nearest = _run_radii(points[:, 0], targets[:, 0], 1)
         else:
             nearest = scipy.spatial.KDTree(points, balanced_tree=False).query(targets)[0]
-        return np.hypot(np.asarray(nearest), _REACH * self.bandwidth)
+        return np.asarray(np.hypot(nearest, _REACH * self.bandwidth))
 
     def weights(self, gaps: Array, radii: Array) -> Array:
         """The weight at each distance, with a row for each target. Overwrites `gaps`."""
