@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from formulae.analysis.additive import additive_by_model, additive_by_term
 from formulae.analysis.curve_tests import curve_by_term, curves_by_model
 from formulae.analysis.deviance import deviance_by_model, deviance_by_term
 from formulae.analysis.nesting import check_comparable
 from formulae.analysis.variance import variance_by_model, variance_by_term
+from formulae.backends.additive.fit import GAMFit
 from formulae.backends.base import Fit, Model
 from formulae.backends.likelihood.fit import GLMFit
 from formulae.backends.likelihood.multinomial import MultinomialFit
@@ -27,6 +29,7 @@ _KINDS: dict[tuple[type, ...], _Tables] = {
     (LinearFit,): _Tables(variance_by_term, variance_by_model),
     (GLMFit, MultinomialFit): _Tables(deviance_by_term, deviance_by_model, refits=True),
     (NonlinearFit, LinearFit): _Tables(curve_by_term, curves_by_model),
+    (GAMFit, GLMFit, LinearFit): _Tables(additive_by_term, additive_by_model),
 }
 
 

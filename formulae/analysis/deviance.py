@@ -91,7 +91,7 @@ def _after_all(fit: _Fit) -> Iterator[_Test]:
             yield label, *fit.deviance_under(constraints), fit.objective, fit.rank
 
 
-def _of_columns(fit: _Fit, columns: IntArray) -> tuple[float, float]:
+def _of_columns(fit: _Fit, columns: IntArray) -> tuple[float, int]:
     is_whole = len(columns) == len(fit.blueprint.layout.names)
     return (fit.objective, fit.rank) if is_whole else fit.deviance_of(columns)
 

@@ -27,7 +27,7 @@ def glm_influence(
     hat: Array,
     deviance: float,
     df_resid: float,
-    rank: int,
+    rank: float,
     dispersion: float | None,
 ) -> dict[str, Array]:
     """The same measures for a GLM, as R has them. A `dispersion` of None is a known 1."""

@@ -26,8 +26,8 @@ def culprit_notes(
             names = np.array(labels(piece.factors[0][0].levels or ()), object)
             levels += [f"{label} = {name}" for name in names[is_pure]]
         elif is_binomial and len(columns) == 1 and len(terms) > 1:
-            events, others = source.total(partial(_extremes, columns))
-            if events and others and (min(events) >= max(others) or min(others) >= max(events)):
+            yes, no = source.total(partial(_extremes, columns))
+            if yes and no and (min(yes) >= max(no) or min(no) >= max(yes)):
                 numbers.append(f"`{label}`")
     what = "has only one outcome" if is_binomial else "is always zero"
     sentences = [
@@ -37,11 +37,11 @@ def culprit_notes(
     return [sentence for found, sentence in sentences if found]
 
 
-def _outcomes(column: int, rows: Rows) -> tuple[Array, Array]:
+def _outcomes(column: int, rows: Rows) -> tuple[Array, ...]:
     """The weight of events and of non-events in each level of the factor at a column."""
     cells, coding = next(s for s in rows.design.strips if s.columns[0] == column).factor
     events, others = rows.weigh(rows.response), rows.weigh(1 - rows.response)
-    return tuple(np.bincount(cells, own, coding.n_cells) for own in (events, others))  # type: ignore[return-value]
+    return tuple(np.bincount(cells, own, coding.n_cells).astype(float) for own in (events, others))
 
 
 def _extremes(columns: IntArray, rows: Rows) -> tuple[list[float], ...]:

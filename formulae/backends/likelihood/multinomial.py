@@ -119,7 +119,7 @@ class MultinomialModel(Model):
         columns = sample.blueprint.layout.names
         names = tuple(f"{level}:{name}" for level in levels[1:] for name in columns)
         kept = np.tile(plain.root.kept, others)
-        estimates = _ByClass(
+        estimates = ClassEstimates(
             names,
             found.coef,
             found.root,
@@ -135,7 +135,7 @@ class MultinomialModel(Model):
         if separation := found.separation:
             unbounded = separation.unbounded
             estimates = replace(estimates, unsettled=unbounded)
-            terms = outcome.terms_of(sample.blueprint, unbounded.reshape(others, -1).any(axis=0))
+            terms = outcome.terms_of(sample.blueprint, unbounded.reshape(others, -1).sum(0) > 0)
             is_complete = separation.n_rows == sample.nobs * others
             extent = "" if is_complete else "some classes are ruled out for certain in some rows"
             advice = "Merge classes, or drop the terms at fault."
@@ -155,7 +155,7 @@ def _class_totals(n_classes: int, rows: Rows) -> Array:
     return np.bincount(rows.response.astype(np.intp), rows.weights, n_classes).astype(float)
 
 
-class _ByClass(outcome.UnsettledEstimates):
+class ClassEstimates(outcome.UnsettledEstimates):
     """The coefficients of every class but the first, one class after another."""
 
     def linear_predictor(self, rows: Rows) -> Array:

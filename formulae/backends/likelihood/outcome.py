@@ -40,7 +40,7 @@ def separation_remark(
     terms: tuple[str, ...], estimates: UnsettledEstimates, extent: str, advice: str
 ) -> str:
     """The warning for separation by some terms. `extent` describes it, unless it is complete."""
-    names = [estimates.names[j] for j in np.flatnonzero(estimates.unsettled)]
+    names = [estimates.names[j] for j in np.flatnonzero(estimates.unsettled).tolist()]
     return (
         f"{'Quasi-complete' if extent else 'Complete'} separation by "
         f"{listing(f'`{term}`' for term in terms)}: {extent or 'every row is predicted perfectly'}"

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -256,6 +257,7 @@ FAMILIES: dict[str, type[Family]] = {
 }
 
 
+@cache
 def family_named(name: str, link: str | None = None) -> Family:
     """The family with this name and link, by default its canonical one."""
     check_choice("family", name, FAMILIES)

@@ -14,9 +14,10 @@ import numpy as np
 
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
-from formulae.numerics.design import BLOCK_ROWS
+from formulae.numerics.design import BLOCK_ROWS, SMALL
 from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Descent, Step, descend
 from formulae.numerics.glm.families import Family, tally
+from formulae.numerics.glm.head_start import head_start
 from formulae.numerics.least_squares import Solution, least_squares
 from formulae.numerics.reduction import Reduction, reduce_rows
 from formulae.numerics.rows import Rows, RowSource
@@ -24,6 +25,7 @@ from formulae.numerics.rows import Rows, RowSource
 Solve: TypeAlias = Callable[[RowSource, Array], Array]
 Penalty: TypeAlias = Callable[[Array], float]
 
+_LONGEST_REACH = 3.0
 _PILOT_ROWS = 30_000
 _PILOT_SHRINKAGE = 2e-3
 
@@ -136,13 +138,24 @@ class Iterate:
             squares, whole = self.working.total(partial(_squared_lengths, change, target))
             return Step(change, math.sqrt(squares), 1e-13 * math.sqrt(whole))
         step, family = self.step_for(self.effects), self.problem.family
-        if step.size < 1e-6 * self.unit and family.is_discrete and family.is_canonical:
+        if family.is_discrete:
             # With many rows a standard error is small, and a step of a millionth of one may
             # change nothing that is reported. Seeing this saves a pass.
-            design = self.problem.preview.design
-            of_levels = step.change[design.mark([s for s in design.strips if s.coding])]
-            return step._replace(stir=np.abs(np.append(design @ step.change, of_levels)).max())
-        return step
+            is_short = family.is_canonical and TOLERANCE < step.size / self.unit < 1e-6
+            return step._replace(stir=self._reach(step.change)) if is_short else step
+        if family.link.name != "log" or not self.coef.any():
+            return step
+        # These deviances level off far from the fit. A step must not leap onto such a plateau,
+        # nor pass for short there.
+        reach = self._reach(step.change)
+        size = max(step.size, 1e-3 * self.unit * reach * (reach > 1e-3))
+        return Step(step.change / max(1, reach / _LONGEST_REACH), size, step.noise)
+
+    def _reach(self, change: Array) -> float:
+        """About the most that a change adds to any row's linear predictor."""
+        design = self.problem.preview.design
+        of_levels = change[design.mark([s for s in design.strips if s.coding and not s.numbers])]
+        return float(np.abs(np.append(design @ change, of_levels)).max(initial=0))
 
     @property
     def effects(self) -> Array:
@@ -255,16 +268,20 @@ def irls(
         As for `descend`. By default the steps are taken to be Newton's if the link is canonical.
     """
     problem = Problem(source, family, solve, penalty, constraints)
+    spent, size = 0, source.n_rows * problem.preview.design.n_columns
+    is_plain = solve is None and constraints is None and family.is_canonical
+    if is_plain and 0 < size <= SMALL:
+        start, spent = head_start(source.preview(source.n_rows), family, start, most_iterations - 1)
     found = descend(
         problem.at,
         first_iterate(problem, start),
         is_newton=family.is_canonical if is_newton is None else is_newton,
         tolerance=tolerance,
-        most_iterations=most_iterations,
+        most_iterations=most_iterations - spent,
         runs_away=runs_away,
         tick=tick,
     )
-    return found.point.optimum(found)
+    return found.point.optimum(Descent(found.point, spent + found.iterations, found.converged))
 
 
 def first_iterate(problem: Problem, start: Array | None) -> Iterate:

@@ -155,3 +155,10 @@ def test_filled_values_have_no_slope(cars):
     fit = fm.logit("am ~ x.fillna(0) + x.isna()", data).fit()
     slopes = fit.params.iloc[1] * fit.fittedvalues * (1 - fit.fittedvalues) * data.x.notna()
     close(fit.marginal_effects()["estimate"].iloc[0], slopes.mean(), rtol=1e-7)
+
+
+def test_a_tiny_response_does_not_strand_the_inverse_gaussian():
+    # Its deviance is flat for large means, and a full step from this start lands there.
+    y, t = np.array([0.001, 3, 5, 2, 8, 4]), np.array([1, 2, 1, 2, 1, 2.0])
+    model = fm.glm("y ~ offset(log(t))", {"y": y, "t": t}, family="inverse_gaussian", link="log")
+    close(np.exp(model.fit().params), [(y / t**2).sum() / (1 / t).sum()])
