@@ -22,6 +22,7 @@ from formulae.analysis.selection.single_terms import add1, drop1
 from formulae.analysis.selection.stepwise import step
 from formulae.analysis.selection.subsets import best_subsets
 from formulae.analysis.validation.cross_validation import cross_validate
+from formulae.backends.additive.model import gam
 from formulae.backends.bayes import bayes_ols
 from formulae.backends.clustering.elbow import elbow
 from formulae.backends.clustering.hclust import hclust
@@ -41,6 +42,7 @@ from formulae.backends.local.kernel_smooth import kernel_smooth
 from formulae.backends.local.loess import loess
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.registry import fit, register_backend
+from formulae.backends.saving.files import load
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.design.functions import register_transform
 from formulae.design.matrix import design_matrix
@@ -83,6 +85,7 @@ __all__ = [
     "emmeans",
     "fit",
     "forest",
+    "gam",
     "glm",
     "hclust",
     "kernel_ridge",
@@ -90,6 +93,7 @@ __all__ = [
     "kmeans",
     "knn",
     "lasso",
+    "load",
     "loess",
     "logit",
     "mnlogit",

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from formulae.backends.additive.model import gam
 from formulae.backends.base import Model
 from formulae.backends.bayes import bayes_ols
 from formulae.backends.clustering.hclust import hclust
@@ -41,6 +42,7 @@ BACKENDS: dict[str, Callable[..., Model]] = {
     "logit": logit,
     "poisson": poisson,
     "probit": probit,
+    "gam": gam,
     "kernel_ridge": kernel_ridge,
     "kernel_smooth": kernel_smooth,
     "loess": loess,

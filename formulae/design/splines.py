@@ -1,7 +1,9 @@
 """Spline bases. None spans the constant unless asked to, so none is aliased with an intercept."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +12,9 @@ import scipy
 from formulae.design.distribution import Distribution
 from formulae.design.transforms import whole_number
 from formulae.numerics.arrays import Array
-from formulae.numerics.design import BLOCK_ROWS
+
+_BLOCK_ROWS = 8192
+_HIGHEST_BY_POWERS = 5  # sums of higher powers would lose digits to cancellation
 
 _Knots = Sequence[float] | float | None
 
@@ -49,7 +53,7 @@ class BSpline:
 
     def apply(self, x: Array) -> Array:
         """The basis, whose end pieces go on beyond the boundaries."""
-        return evaluate(self.basis(), x)
+        return evaluate(self.basis(), self.knots, self.degree, x, natural=False)
 
 
 @dataclass(frozen=True)
@@ -73,12 +77,11 @@ class NaturalSpline:
 
     def apply(self, x: Array) -> Array:
         """The combinations of cubic B-splines that have no curvature at either boundary."""
-        cubic, ends = (
-            BSpline(self.knots, 3, intercept=False).basis(),
-            (self.knots[0], self.knots[-1]),
-        )
-        straight = np.linalg.qr(cubic(ends, 2).T + 0.0, mode="complete")[0][:, 2:]
-        return evaluate(scipy.interpolate.BSpline(cubic.t, cubic.c @ straight, 3), x, ends)
+        cubic = BSpline(self.knots, 3, intercept=False).basis()
+        curvature = cubic((self.knots[0], self.knots[-1]), 2)
+        straight = np.linalg.qr(curvature.T + 0.0, mode="complete")[0][:, 2:]
+        spline = scipy.interpolate.BSpline(cubic.t, cubic.c @ straight, 3)
+        return evaluate(spline, self.knots, 3, x, natural=True)
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,8 @@ class CubicSpline:
         low, high = _bounds(x, lower_bound, upper_bound)
         if df is None and knots is None:
             raise ValueError("give df= or knots=")
-        inside = x.distinct[(x.distinct > low) & (x.distinct < high)]
+        distinct = x.distinct
+        inside = distinct[distinct.searchsorted(low, "right") : distinct.searchsorted(high)]
         spaced = Distribution(np.concatenate(([low], inside, [high])))
         return cls(_quantile_knots(spaced, df, knots, 1 - cls.cyclic, (low, high)))
 
@@ -115,10 +119,15 @@ class CubicSpline:
             return scipy.interpolate.CubicSpline(self.knots, values[:, :-1], bc_type="periodic")
         return scipy.interpolate.CubicSpline(self.knots, values, bc_type="natural")
 
+    def full_basis(self, x: Array) -> Array:
+        """The cardinal splines, whose sum is 1. A cycle's last knot is its first."""
+        if self.cyclic:
+            x = self.knots[0] + (x - self.knots[0]) % (self.knots[-1] - self.knots[0])
+        return evaluate(self.cardinal(), self.knots, 3, x, natural=not self.cyclic)
+
     def apply(self, x: Array) -> Array:
         """A column for each knot but the first."""
-        ends = None if self.cyclic else (self.knots[0], self.knots[-1])
-        return evaluate(self.cardinal(), x, ends)[:, 1:]
+        return self.full_basis(x)[:, 1:]
 
 
 class CyclicSpline(CubicSpline):
@@ -127,18 +136,36 @@ class CyclicSpline(CubicSpline):
     cyclic = True
 
 
-def evaluate(spline: Any, x: Array, straight_beyond: tuple[float, float] | None = None) -> Array:
-    """A spline's values, column by column in memory, going on as lines beyond two points."""
-    out = np.empty((len(x), spline.c.shape[-1]), order="F")
-    for start in range(0, len(x), BLOCK_ROWS):
-        rows = slice(start, start + BLOCK_ROWS)
-        out[rows] = spline(x[rows])
-    if straight_beyond is not None:
-        low, high = straight_beyond
-        for end, beyond in ((low, x < low), (high, x > high)):
-            if beyond.any():
-                out[beyond] = spline(end) + np.outer(x[beyond] - end, spline(end, 1))
-    return out
+def evaluate(spline: Any, knots: Sequence[float], degree: int, x: Array, *, natural: bool) -> Array:
+    """A vector-valued spline, column by column in memory. A natural one goes on as a line.
+
+    Between two knots every column is a polynomial in the same powers. Sorting each block of rows
+    by its interval turns the work into one matrix product an interval.
+    """
+    if degree > _HIGHEST_BY_POWERS:
+        return np.asfortranarray(spline(x))
+    # Interval 0 lies before the first knot, and each of the others starts at a knot.
+    origins = np.array([knots[0], *knots])
+    taylor = np.stack([spline(origins, d) / math.factorial(d) for d in range(degree + 1)], axis=2)
+    if natural:
+        taylor[[0, -1], :, 2:] = 0
+    out = np.empty((taylor.shape[1], len(x)))
+    for start in range(0, len(x), _BLOCK_ROWS):
+        values = x[start : start + _BLOCK_ROWS]
+        interval = np.add.reduce(values >= origins[1:, None], dtype=np.min_scalar_type(len(knots)))
+        order, counts = interval.argsort(kind="stable"), np.bincount(interval, None, len(origins))
+        powers = np.ones((degree + 1, len(values)))
+        powers[1] = values[order] - np.repeat(origins, counts)
+        for lower, higher in pairwise(powers[1:]):
+            np.multiply(lower, powers[1], out=higher)
+        ordered = np.empty((len(out), len(values)))
+        for coef, (low, high) in zip(taylor, pairwise([0, *counts.cumsum().tolist()]), strict=True):
+            np.matmul(coef, powers[:, low:high], out=ordered[:, low:high])
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        for column, source in zip(out[:, start : start + _BLOCK_ROWS], ordered, strict=True):
+            source.take(places, out=column, mode="clip")  # any other mode copies through a buffer
+    return out.T
 
 
 def _bounds(x: Distribution, lower: float | None, upper: float | None) -> tuple[float, float]:

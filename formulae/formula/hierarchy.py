@@ -13,11 +13,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 from formulae.errors import FormulaError, check_choice, listing
-from formulae.formula.syntax import Call, Chain, Literal, Name, Node, called_name
+from formulae.formula.syntax import Call, Chain, Literal, Name, Node, Unary, called_name
 from formulae.formula.terms import MOST_TERMS, SMOOTHS, Formula, Term
 
 _LINEAR = ("I", "center", "scale", "standardize")
 _FACTORS = ("C", "factor")
+_LOGICAL = ("<", "<=", ">", ">=", "==", "!=", "%in%", "&", "|", "!", "~")
 
 
 class _Shape(NamedTuple):
@@ -34,11 +35,12 @@ class _Shape(NamedTuple):
 def complete(formula: Formula, hierarchy: str, factors: frozenset[str] = frozenset()) -> Formula:
     """Apply the principle as `hierarchy` says. `factors` are the columns that are not numbers."""
     check_choice("hierarchy", hierarchy, ("add", "raise", "off"))
+    _check_smooths(formula)
     if hierarchy == "off":
         return formula
     present = TermIndex(formula.terms, factors)
     added, absorbed, implied = list[Term](), list[Term](), list[Term]()
-    for margin, term in _all_margins(formula).items():
+    for margin, term in _all_margins(formula, factors).items():
         if margin in present:
             continue
         if present.spanning(margin):
@@ -66,11 +68,15 @@ def complete(formula: Formula, hierarchy: str, factors: frozenset[str] = frozens
     )
 
 
-def margins(term: Term) -> Iterator[Term]:
-    """The lower-order terms that a term brings, lowest first."""
+def margins(term: Term, factors: frozenset[str] = frozenset()) -> Iterator[Term]:
+    """The lower-order terms that a term brings, lowest first.
+
+    A smooth brings its `by` if that is a factor. A numeric `by` lies within the smooth's span.
+    """
     for node in term.variables:
-        if isinstance(node, Call) and called_name(node) in SMOOTHS and "by" in node.keywords:
-            yield Term.of([node.keywords["by"]])
+        by = node.keywords.get("by") if isinstance(node, Call) else None
+        if by is not None and called_name(node) in SMOOTHS and _makes_factor(by, factors):
+            yield Term.of([by])
     for degree in range(1, len(term.variables)):
         for variables in combinations(term.variables, degree):
             margin = Term.of(variables, term.nesting)
@@ -128,7 +134,32 @@ class TermIndex:
         )
 
 
-def _all_margins(formula: Formula) -> dict[Term, Term]:
+def _check_smooths(formula: Formula) -> None:
+    """Refuse a smooth that is not a term by itself, since nothing would penalise it."""
+    crossed = [node for term in formula.terms if len(term.variables) > 1 for node in term.variables]
+    inner = [part for node in formula.variables for part in node.walk() if part is not node]
+    for node in (*crossed, *inner):
+        if called_name(node) in SMOOTHS:
+            raise formula.error(
+                node,
+                f"The smooth `{node.text}` must be a term by itself.",
+                "For a curve in each group, write s(x, by=g); for a surface, te(x, z).",
+            )
+
+
+def _makes_factor(node: Node, factors: frozenset[str]) -> bool:
+    """Whether the spelling shows a variable to be a factor or a boolean."""
+    match node:
+        case Name(name=name):
+            return name in factors
+        case Chain(operators=[operator, *_]) | Unary(operator=operator):
+            return operator in _LOGICAL
+        case Call(arguments=[inner]) if called_name(node) == "I":
+            return _makes_factor(inner, factors)
+    return called_name(node) in (*_FACTORS, "as.factor", "cut")
+
+
+def _all_margins(formula: Formula, factors: frozenset[str]) -> dict[Term, Term]:
     """Each lower-order term, lowest first, with a term that needs it."""
     needed: dict[Term, Term] = {}
     # From the top down: a term that is another's margin brings nothing new.
@@ -136,7 +167,7 @@ def _all_margins(formula: Formula) -> dict[Term, Term]:
         if term in needed and not needed[term].nesting and len(term.key) > 1:
             continue
         too_deep = len(term.key) >= MOST_TERMS.bit_length()
-        needed |= {} if too_deep else {m: term for m in margins(term) if m not in needed}
+        needed |= {} if too_deep else {m: term for m in margins(term, factors) if m not in needed}
         if too_deep or len(needed) > MOST_TERMS:
             raise formula.error(
                 term.variables[0],

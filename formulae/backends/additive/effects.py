@@ -1,0 +1,68 @@
+"""A smooth's partial effect: its own part of the linear predictor, as numbers and as a panel."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.additive.terms import Curve
+from formulae.backends.coefficients import Estimates
+from formulae.design.sample import Sample
+from formulae.numerics.additive.pattern import positions
+from formulae.numerics.arrays import Array
+from formulae.numerics.design import Design
+from formulae.numerics.distributions import t_critical
+from formulae.report.plots.canvas import Panel
+from formulae.report.plots.smooths import CurvePanel, SurfacePanel
+
+_ALONG_A_CURVE = 200
+_ALONG_A_SURFACE = 50
+_RUG_ROWS = 1_000
+
+
+def partial_effect(curve: Curve, estimates: Estimates, at: Any, alpha: float) -> pd.DataFrame:
+    """The effect with its interval, at given values of the curve's arguments or else on a grid."""
+    names = curve.arguments
+    if at is None:
+        points = [each.ravel() for each in np.meshgrid(*_grid(curve), indexing="ij")]
+    else:
+        if not hasattr(at, "keys") and len(names) == 1:
+            at = {names[0]: at}
+        if not hasattr(at, "keys") or set(names) - set(at.keys()):
+            raise ValueError(f"at= takes the values of {names}, by name.")
+        points = list(np.broadcast_arrays(*(np.ravel(np.asarray(at[x], float)) for x in names)))
+    design = Design.of(curve.smooth.basis(*points))
+    effect = design @ estimates.coef[curve.columns]
+    se = estimates.scale * np.sqrt(design.squared_norms(estimates.root[curve.columns]))
+    margin = t_critical(alpha, estimates.df) * se
+    index = pd.MultiIndex.from_arrays(points, names=names)
+    columns = {"effect": effect, "se": se, "lower": effect - margin, "upper": effect + margin}
+    return pd.DataFrame(columns, index if len(names) > 1 else index.get_level_values(0))
+
+
+def panel(curve: Curve, edf: float, estimates: Estimates, sample: Sample, alpha: float) -> Panel:
+    """The picture of a curve or a surface."""
+    grid, names = _grid(curve), curve.arguments
+    frame, rug = partial_effect(curve, estimates, None, alpha), _rug(curve, sample)
+    effect, lower, upper = (frame[x].to_numpy(float) for x in ("effect", "lower", "upper"))
+    name = f"{curve.label}, edf {edf:.2f}"
+    if len(grid) == 1:
+        return CurvePanel(names[0], name, grid[0], effect, (lower, upper), rug[0])
+    name += "".join(f", {x} = {held[0]:.4g}" for x, held in zip(names[2:], grid[2:], strict=True))
+    surface = effect.reshape(len(grid[0]), -1)
+    return SurfacePanel((names[0], names[1]), name, grid[0], grid[1], surface, (rug[0], rug[1]))
+
+
+def _grid(curve: Curve) -> list[Array]:
+    """Points along the first two arguments. Any others are held at their middle knots."""
+    axes = curve.axes
+    count = _ALONG_A_CURVE if len(axes) == 1 else _ALONG_A_SURFACE
+    spanned = [np.linspace(axis.knots[0], axis.knots[-1], count) for axis in axes[:2]]
+    return [*spanned, *(np.median(axis.knots, keepdims=True) for axis in axes[2:])]
+
+
+def _rug(curve: Curve, sample: Sample) -> list[Array]:
+    """Where some of the rows lie. A saved fit has none, and a cycle's basis hides their places."""
+    if sample.frame is None or any(axis.cyclic for axis in curve.axes):
+        return [np.zeros(0)] * len(curve.axes)
+    return positions(sample.rows.preview(_RUG_ROWS).design.select(curve.columns), curve.axes)[2]

@@ -1,0 +1,333 @@
+"""A fitted generalised additive model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.additive import effects
+from formulae.backends.additive.terms import Curve, curves_of
+from formulae.backends.classes import event_notes
+from formulae.backends.coefficients import Estimates
+from formulae.backends.likelihood.family_fit import FamilyFit
+from formulae.design.observations import Observations
+from formulae.errors import check_choice
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.distributions import chi2_p_value
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.irls import null_deviance
+from formulae.report import Block, Table, Text, anova_table, format_number
+from formulae.report.plots.canvas import draw
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from formulae.backends.additive.model import GAMModel
+
+_PATTERN_P_VALUE = 1e-3
+_PATTERN_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class SmoothFigures:
+    """What a fit says of one curve or surface: see `GAMFit.smooths`."""
+
+    label: str
+    edf: float
+    ref_df: float
+    statistic: float
+    p_value: float
+    max_edf: int
+    pattern: float
+    pattern_p_value: float
+
+    @property
+    def is_too_stiff(self) -> bool:
+        """Whether the residuals' pattern is both real and large enough to matter."""
+        return self.pattern_p_value < _PATTERN_P_VALUE and self.pattern > _PATTERN_SHARE
+
+
+@dataclass(frozen=True)
+class Overall:
+    """The figures of the whole fit. `charged_df` adds to `edf` for having chosen the smoothness."""
+
+    deviance: float
+    dispersion: float
+    rsquared_adj: float
+    edf: float
+    ref_df: float
+    charged_df: float
+    converged: bool
+    iterations: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GAMFit(FamilyFit):
+    """A generalised additive fit.
+
+    A smooth's coefficients are its heights at its knots, and the covariance is the Bayesian one.
+    `theta` is that of a negative binomial family.
+    """
+
+    model: "GAMModel"
+    overall: Overall
+    by_smooth: tuple[SmoothFigures, ...]
+    theta: float | None
+
+    @property
+    def family(self) -> Family:
+        """The family, with its `link`."""
+        family: Any = self.model.family
+        return family if self.theta is None else replace(family, theta=self.theta)  # type: ignore[no-any-return]
+
+    @property
+    def edf(self) -> "pd.Series[float]":
+        """The effective degrees of freedom of each smooth: 1 for a straight line."""
+        return pd.Series({each.label: each.edf for each in self.by_smooth}, dtype=float)
+
+    @property
+    def smooths(self) -> pd.DataFrame:
+        """A row for each smooth, or for each level of its `by`.
+
+        `statistic` and `p_value` test that it is zero, on `ref_df`: by F where the dispersion is
+        estimated, and else by chi-squared. `max_edf` is the most that its `k` allows. `pattern`
+        is the share of the residual variance that lies along it, with its `pattern_p_value`.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.gam("wage ~ s(age) + education", fm.datasets.load("Wage")).fit()
+        >>> fit.smooths[["edf", "ref_df", "statistic", "max_edf"]].round(1)
+                edf  ref_df  statistic  max_edf
+        s(age)  5.0     6.1       37.1        9
+        """
+        names = list(SmoothFigures.__dataclass_fields__)
+        rows = [[getattr(each, name) for name in names] for each in self.by_smooth]
+        return pd.DataFrame(rows, columns=names).set_index("label").rename_axis(None)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the coefficients and the smoothness settled at finite values."""
+        return self.overall.converged
+
+    @property
+    def iterations(self) -> int:
+        """The number of rounds of the search for the smoothness."""
+        return self.overall.iterations
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost against a perfect fit, times the dispersion."""
+        return self.overall.deviance
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept and the offset, where the formula has them."""
+        intercept = self.blueprint.formula.intercept
+        return null_deviance(self.model.rows, self.family, intercept=intercept)
+
+    @property
+    def deviance_explained(self) -> float:
+        """The share of the null deviance that the model removes."""
+        return 1 - self.deviance / (self.null_deviance or math.nan)
+
+    @property
+    def rsquared_adj(self) -> float:
+        """The share of the response's variance that the model explains, charged for its edf."""
+        return self.overall.rsquared_adj
+
+    @property
+    def dispersion(self) -> float:
+        """The estimate of the dispersion, or 1 where the family fixes it."""
+        return self.overall.dispersion
+
+    @property
+    def df_resid(self) -> float:
+        """The number of rows less the model's effective degrees of freedom."""
+        return self.nobs - self.overall.edf
+
+    @property
+    def df_model(self) -> float:
+        """The model's effective degrees of freedom, besides the constant."""
+        return self.overall.edf - self.blueprint.formula.intercept
+
+    @property
+    def df_tested(self) -> float:
+        """What a test of deviances counts for the model: more than its edf, as in mgcv."""
+        return self.overall.ref_df + self.overall.charged_df - self.overall.edf
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The approximate p-value of `llr`."""
+        return float(chi2_p_value(self.llr, self.df_tested - self.blueprint.formula.intercept))
+
+    @property
+    def n_parameters(self) -> float:
+        """The edf with an allowance for choosing the smoothness, and any dispersion or theta."""
+        return self.overall.charged_df + (self.family.has_dispersion or self.theta is not None)
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences that end the summary."""
+        event = event_notes(self.model.response) if self.classes else []
+        pairs = zip(self._curves.values(), self.by_smooth, strict=True)
+        stiff = [_k_note(curve, own) for curve, own in pairs if own.is_too_stiff]
+        return [*event, *super().notes, *stiff]
+
+    def partial_effect(self, smooth: str, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """One smooth's part of the linear predictor; under a numeric `by`, for each unit of it.
+
+        Parameters
+        ----------
+        smooth : str
+            Its label, as in `edf`.
+        at : array, or dict or frame of the smooth's arguments, optional
+            By default, a grid over the range of the knots.
+        alpha : float
+            The chance that the interval misses, on average along the smooth.
+
+        Returns
+        -------
+        DataFrame of `effect`, `se`, `lower` and `upper`, indexed by the arguments
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.gam("wage ~ s(age) + education", fm.datasets.load("Wage")).fit()
+        >>> fit.partial_effect("s(age)", [25, 50])["effect"].round().tolist()
+        [-20.0, 6.0]
+        """
+        check_choice("smooth", smooth, self._curves)
+        return effects.partial_effect(self._curves[smooth], self.estimates, at, alpha)
+
+    def plot(
+        self,
+        which: str | Sequence[str] | None = None,
+        *,
+        alpha: float = 0.05,
+        extremes: int = 3,
+        ax: "Axes | None" = None,
+    ) -> Any:
+        """The partial effect of each smooth, on the scale of the linear predictor.
+
+        Parameters
+        ----------
+        which : str or sequence of str, optional
+            Labels of smooths, as in `edf`; by default all. Or else the panels of a linear fit's
+            `plot`, such as "residuals" and "qq".
+        alpha : float
+            The chance that a band misses, on average along its curve.
+        extremes : int
+            How many rows to name in a panel of residuals.
+        ax : matplotlib Axes, optional
+            Where to draw a single panel.
+
+        Returns
+        -------
+        Figure, or Axes for a single panel
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.gam("wage ~ s(age) + education", fm.datasets.load("Wage")).fit()
+        >>> fit.plot().get_xlabel()
+        'age'
+        """
+        curves, edf = self._curves, self.edf
+        names = list(curves if which is None else [which] if isinstance(which, str) else which)
+        if not any("(" in name for name in names):
+            return super().plot(which, extremes=extremes, ax=ax)
+        for name in names:
+            check_choice("which", name, curves)
+        panels = [
+            effects.panel(curves[x], edf[x], self.estimates, self.sample, alpha) for x in names
+        ]
+        return draw(panels, ax, f'which="{names[0]}"')
+
+    def smooth_table(self) -> Table:
+        """Mgcv's table of the smooths' tests."""
+        own, heading = self.by_smooth, "F" if self.family.has_dispersion else "Chisq"
+        columns = {
+            "edf": [round(each.edf, 3) for each in own],
+            "Ref.df": [round(each.ref_df, 3) for each in own],
+            heading: [round(each.statistic, 3) for each in own],
+            f"Pr(>{heading})": [each.p_value for each in own],
+        }
+        title = "Approximate significance of smooth terms:"
+        return anova_table([each.label for each in own], columns, title=title)
+
+    def family_lines(self) -> Text:
+        """The family and the link, as mgcv's tables begin."""
+        theta = "" if self.theta is None else f"({format_number(self.theta, 4)})"
+        return Text(
+            [f"Family: {self.family.name}{theta}", f"Link function: {self.family.link.name}"]
+        )
+
+    @cached_property
+    def _curves(self) -> dict[str, Curve]:
+        return {curve.label: curve for curve in curves_of(self.blueprint)}
+
+    @property
+    def _unscaled_root(self) -> Array:
+        return self.estimates.root
+
+    def _unknown(self, observations: Observations) -> Array:
+        """NaN on rows that are in none of the levels of some smooth's `by`, and else zero."""
+        marks = np.zeros(observations.rows.n_rows)
+        for curve in self._curves.values():
+            if curve.smooth.levels is not None and curve.level == 0:
+                marks[~observations.values[curve.node.text].any(axis=1)] = np.nan
+        return marks
+
+    def _mean(self, observations: Observations) -> Array:
+        return super()._mean(observations) + self._unknown(observations)
+
+    def _interval(
+        self, observations: Observations, interval: str, alpha: float
+    ) -> tuple[Array, Array, Array, Array]:
+        found = np.add(
+            super()._interval(observations, interval, alpha), self._unknown(observations)
+        )
+        return found[0], found[1], found[2], found[3]
+
+    def _figures(self) -> dict[str, Any]:
+        names = ("rsquared_adj", "deviance_explained", "dispersion")
+        return {name: getattr(self, name) for name in names} | super()._figures()
+
+    def _summary_blocks(self) -> list[Block]:
+        plain = np.ones(len(self._names), bool)
+        for curve in self._curves.values():
+            plain[curve.columns] = False
+        tables = [self.smooth_table()] if self.by_smooth else []
+        if plain.any():
+            tables.insert(0, _only(self.estimates, plain).table("Parametric coefficients:"))
+        if len(tables) == 2 and tables[1].footer:
+            tables[0] = replace(tables[0], footer="")
+        lines = [
+            f"R-sq.(adj) = {format_number(self.rsquared_adj, 3)},  "
+            f"Deviance explained = {format_number(100 * self.deviance_explained, 3)}%",
+            f"Scale est. = {format_number(self.dispersion, 5)},  "
+            f"AIC = {format_number(self.aic, 5)},  n = {self.nobs}",
+        ]
+        return [self.family_lines(), *tables, Text(lines)]
+
+
+def _only(estimates: Estimates, wanted: BoolArray) -> Estimates:
+    """Some of the coefficients, for a table."""
+    names = [estimates.names[j] for j in np.flatnonzero(wanted).tolist()]
+    root = np.where(np.isnan(estimates.se[wanted, None]), np.nan, estimates.root[wanted])
+    coef, kept = estimates.coef[wanted], estimates.kept[wanted]
+    return Estimates(names, coef, root, estimates.scale, estimates.df, kept)
+
+
+def _k_note(curve: Curve, figures: SmoothFigures) -> str:
+    doubled = [2 * len(axis.knots) for axis in curve.axes]
+    return (
+        f"k looks too small for {curve.label}: a pattern along it holds {figures.pattern:.0%} of "
+        f"the residual variance, and its edf is {figures.edf:.1f} of at most {figures.max_edf}. "
+        f"Try k={doubled[0] if len(set(doubled)) == 1 else doubled}."
+    )

@@ -1,0 +1,210 @@
+"""`gam`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from formulae.backends.additive.fit import GAMFit, Overall, SmoothFigures
+from formulae.backends.additive.terms import Curve, blocks_of, curves_of
+from formulae.backends.base import Model
+from formulae.backends.coefficients import Estimates
+from formulae.backends.likelihood import outcome
+from formulae.backends.likelihood.response import (
+    Totals,
+    check_response_kind,
+    coded,
+    response_totals,
+)
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import FormulaError, check_choice, listing, warn
+from formulae.numerics.additive.appraisal import PATTERN_ROWS, Appraisal, appraise
+from formulae.numerics.additive.fitting import Additive, fit_additive
+from formulae.numerics.additive.pattern import Cells
+from formulae.numerics.glm.families import (
+    FAMILIES,
+    Family,
+    NegativeBinomial,
+    family_named,
+    link_for,
+)
+from formulae.numerics.rows import Rows, RowSource
+from formulae.report import progress_bar
+
+
+def gam(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "GAMModel":
+    """A generalised additive model: mgcv's `gam` with ``bs="cr"`` and ``method="REML"``.
+
+    Parameters
+    ----------
+    formula : str
+        Ordinary terms beside smooths: ``s(x)``, ``s(x, k=20)``, ``s(x, by=g)``,
+        ``s(hour, bs="cc", knots=[0, 24])`` or ``te(x, z)``.
+    data, missing, hierarchy, functions
+        As for `ols`.
+    family, link, weights
+        As for `glm`. The family may also be "negativebinomial", whose theta is estimated.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.gam("log(Ozone) ~ s(Temp) + s(Wind)", fm.datasets.load("airquality")).fit()
+    >>> fit.edf.round(1).to_dict()
+    {'s(Temp)': 4.5, 's(Wind)': 2.4}
+    """
+    link = _family(family, link).link.name
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    return GAMModel("gam", sample, family, link)
+
+
+def _family(name: str, link: str | None) -> Family:
+    check_choice("family", name, [*FAMILIES, NegativeBinomial.distribution])
+    if name == NegativeBinomial.distribution:
+        return NegativeBinomial(link_for(NegativeBinomial, link))
+    return family_named(name, link)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GAMModel(Model):
+    """A generalised additive model that has not been fitted yet."""
+
+    family_name: str
+    link_name: str
+
+    takes_smooths = True
+
+    def __post_init__(self) -> None:
+        check_response_kind(self, self.family)
+        if not curves_of(self.sample.blueprint) and not self.sample.blueprint.layout.names:
+            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+
+    @property
+    def family(self) -> Family:
+        """The family, with its link."""
+        return _family(self.family_name, self.link_name)
+
+    @property
+    def rows(self) -> RowSource:
+        """The rows as the family sees them."""
+        return self.sample.rows.map(coded)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        return {"family": self.family_name, "link": self.link_name} | super().settings
+
+    def fit(self, *, progress: bool = True) -> GAMFit:
+        """Fit, choosing each smooth's penalty by REML.
+
+        Parameters
+        ----------
+        progress : bool
+            Whether a long fit shows a progress bar.
+        """
+        blueprint, rows = self.sample.blueprint, self.rows
+        totals, curves = response_totals(self.sample, self.family), curves_of(blueprint)
+        blocks = blocks_of(curves, blueprint, rows.total(_column_sums) / rows.n_rows)
+        with progress_bar("Fitting", enabled=progress) as tick:
+            found = fit_additive(rows, totals.nobs, self.family, blocks, tick)
+        family, df_resid, theta = found.family, totals.nobs - found.edf(), None
+        if isinstance(family, NegativeBinomial):
+            totals, theta = response_totals(self.sample, family), family.theta
+        checked = min(totals.nobs, PATTERN_ROWS)
+        grids = [Cells.of(curve.columns, curve.axes, checked / len(curve.grid)) for curve in curves]
+        appraisal = appraise(rows, totals.nobs, family, found.coef, df_resid, grids)
+
+        scale, df = (appraisal.dispersion, df_resid) if family.has_dispersion else (1.0, math.inf)
+        estimates = Estimates(
+            blueprint.layout.names,
+            found.coef,
+            found.root,
+            math.sqrt(scale),
+            df,
+            found.kept,
+            found.null_direction,
+        )
+        estimates, separated, cautions = self._judged(found, estimates, totals)
+        for caution in cautions:
+            warn(caution)
+        overall = Overall(
+            appraisal.deviance,
+            scale,
+            appraisal.rsquared_adj,
+            found.edf(),
+            found.reference_df(),
+            found.charged_df(scale),
+            found.smoothed.converged and not separated,
+            found.smoothed.rounds,
+        )
+        by_smooth = _by_smooth(curves, found, estimates, appraisal)
+        remarks = (*cautions, *_straight_notes(curves, found))
+        return GAMFit(
+            self, estimates, separated, totals, overall, by_smooth, theta, remarks=remarks
+        )
+
+    def _judged(
+        self, found: Additive, estimates: Estimates, totals: Totals
+    ) -> tuple[Estimates, tuple[str, ...], list[str]]:
+        """The estimates less any meaningless standard errors, the separating terms, and warnings."""
+        cautions, terms = [], tuple[str, ...]()
+        if totals.is_fractional:
+            quasi = "quasibinomial" if self.family_name == "binomial" else "quasipoisson"
+            cautions.append(
+                f"The {self.family_name} family expects whole counts, and `{self.response.label}` "
+                f'gives others. Use family="{quasi}".'
+            )
+        if (separation := found.separation(self.rows)) is not None:
+            estimates = outcome.unsettle(estimates, separation.unbounded)
+            terms = outcome.terms_of(self.sample.blueprint, separation.unbounded)
+            names = [estimates.names[j] for j in np.flatnonzero(separation.unbounded)]
+            advice = "Merge or drop the levels or terms at fault."
+            counts = separation.n_rows, totals.nobs
+            cautions.append(outcome.separation_remark(terms, names, *counts, advice))
+        elif not found.smoothed.converged:
+            estimates = outcome.unsettle(estimates, estimates.kept)
+            cautions.append(
+                "The search for the coefficients and the smoothness did not converge, so the fit "
+                "has no standard errors or tests. Lower k, drop a term, or try another link."
+            )
+        elif not estimates.scale > 0:
+            cautions.append("The fit is perfect, which leaves no noise to test against.")
+        return estimates, terms, cautions
+
+
+def _column_sums(rows: Rows) -> Any:
+    return rows.design.transpose_times(np.ones(rows.n_rows))
+
+
+def _by_smooth(
+    curves: Sequence[Curve], found: Additive, estimates: Estimates, appraisal: Appraisal
+) -> tuple[SmoothFigures, ...]:
+    figures = []
+    for block, (curve, pattern) in enumerate(zip(curves, appraisal.patterns, strict=True)):
+        scale = estimates.scale**2 if np.isfinite(estimates.se[curve.columns]).all() else math.nan
+        statistic, df, p_value = found.test(block, scale, estimates.df)
+        statistic /= df if found.family.has_dispersion and df else 1
+        most = int(np.count_nonzero(found.basis.owner == block))
+        own = (found.edf(block), df, statistic, p_value, most, *pattern)
+        figures.append(SmoothFigures(curve.label, *own))
+    return tuple(figures)
+
+
+def _straight_notes(curves: Sequence[Curve], found: Additive) -> list[str]:
+    """The note on smooths whose unpenalised part is aliased."""
+    owner, blocks = found.basis.owner, enumerate(zip(curves, found.blocks, strict=True))
+    cut = [curve.label for place, (curve, own) in blocks if np.sum(owner == place) < own.size]
+    note = f"The straight part of {listing(cut)} is left to the earlier terms that span it."
+    return [note] if cut else []

@@ -1,0 +1,155 @@
+"""Coordinates for an additive model in which its smooths are centred and its penalties diagonal.
+
+A spline's roughness is a quadratic form in its heights at the knots. In the form's eigenvectors it
+is a weighted sum of squares, and in products of two margins' eigenvectors both penalties of a
+surface are. Centring shifts each of these functions by a constant, which changes no roughness.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.least_squares import Solution
+from formulae.numerics.triangular import Root, norms, triangularise
+
+_SPANNED = 1e-7  # the share of a smooth's straight part that may lie outside a span that holds it
+
+
+class Modes(NamedTuple):
+    """Orthonormal `vectors` of heights, the constant first, and each one's `roughness`.
+
+    `roughness` has a row for each penalty.
+    """
+
+    vectors: Array
+    roughness: Array
+
+    @classmethod
+    def of(cls, cardinal: Any, *, cyclic: bool) -> "Modes":
+        """The modes of the integrated squared second derivative of cardinal cubic splines."""
+        knots, size = cardinal.x, cardinal.c.shape[-1]
+        # Two Gauss points an interval integrate the square of a straight line exactly.
+        half = np.repeat(np.diff(knots) / 2, 2)
+        points = np.repeat(knots[:-1], 2) + half * (1 + np.resize([-1, 1], len(half)) / 3**0.5)
+        root = np.sqrt(half)[:, None] * cardinal(points, 2)
+        flat = [np.ones(size)] if cyclic else [np.ones(size), (knots - knots[0]) / np.ptp(knots)]
+        vectors = np.linalg.qr(np.transpose(flat), mode="complete")[0]
+        _, singular, rotation = np.linalg.svd(root @ vectors[:, len(flat) :], full_matrices=False)
+        vectors[:, len(flat) :] @= rotation.T
+        return cls(vectors, np.concatenate((np.zeros(len(flat)), singular**2))[None])
+
+    def times(self, other: "Modes") -> "Modes":
+        """The modes of a tensor product, in which the other margin varies faster."""
+        own = np.repeat(self.roughness, len(other.vectors), axis=1)
+        others = np.tile(other.roughness, len(self.vectors))
+        return Modes(np.kron(self.vectors, other.vectors), np.vstack((own, others)))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The design's `columns` that hold one curve or surface.
+
+    If it is centred, `means` are the averages of its basis functions. `constant`, where known, is
+    a combination of unpenalised columns that equals the sum of the block's.
+    """
+
+    columns: IntArray
+    margins: tuple[Modes, ...]
+    means: Array | None
+    constant: Array | None
+
+    @property
+    def size(self) -> int:
+        """The number of functions that the fit combines."""
+        return len(self.columns) - (self.means is not None)
+
+    def modes(self) -> Modes:
+        """The functions that the fit combines, with their roughness."""
+        vectors, roughness = reduce(Modes.times, self.margins)
+        if self.means is None:
+            return Modes(vectors, roughness)
+        return Modes(vectors[:, 1:] - self.means @ vectors[:, 1:], roughness[:, 1:])
+
+    def conventional(self) -> Array:
+        """The orthonormal basis of heights in which mgcv holds a smooth."""
+        if self.means is None:
+            return np.eye(len(self.columns))
+        return np.linalg.qr(self.means[:, None], mode="complete")[0][:, 1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Coordinates θ, the unpenalised ones first.
+
+    The design's coefficients are `to_design @ θ`. The rows are read through the `working` columns
+    alone, which are not aliased by construction, with coefficients `to_working @ θ`. `owner` is
+    the block of each coordinate, or -1, and `roughness` is penalties by penalised coordinates.
+    """
+
+    working: IntArray
+    to_working: Array
+    to_design: Array
+    owner: IntArray
+    roughness: Array
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], n_columns: int) -> "Basis":
+        """The basis for a design that has these blocks among its columns."""
+        plain = np.ones(n_columns, bool)
+        for block in blocks:
+            plain[block.columns] = False
+        count, modes = int(plain.sum()), [block.modes() for block in blocks]
+        sizes = [block.size for block in blocks]
+        owner = np.repeat(np.arange(-1, len(blocks)), [count, *sizes])
+        to_design = np.zeros((n_columns, len(owner)))
+        to_design[plain, np.arange(count)] = 1
+        for place, (block, own) in enumerate(zip(blocks, modes, strict=True)):
+            to_design[np.ix_(block.columns, owner == place)] = own.vectors
+        roughness = scipy.linalg.block_diag(np.zeros((0, count)), *(m.roughness for m in modes))
+
+        # A block's first column is its constant less its other columns.
+        to_working, working = to_design.copy(), [np.flatnonzero(plain)]
+        for block in blocks:
+            if block.constant is not None:
+                first, used = to_design[block.columns[0]], np.flatnonzero(block.constant)
+                to_working[block.columns] -= first
+                to_working[used] += np.outer(block.constant[used], first)
+            working.append(block.columns[block.constant is not None :])
+        columns, penalised = np.concatenate(working), roughness.any(axis=0)
+        order = np.argsort(penalised, kind="stable")
+        to_working = to_working[np.ix_(columns, order)]
+        return cls(columns, to_working, to_design[:, order], owner[order], roughness[:, penalised])
+
+    @property
+    def n_free(self) -> int:
+        """The number of unpenalised coordinates."""
+        return len(self.owner) - int(self.roughness.shape[1])
+
+    def unpenalised(self, solution: Solution) -> Solution:
+        """A regression on the working columns, cut down to the unpenalised coordinates.
+
+        Only the root and the norms are meant to be read. A plain column is aliased as it would be
+        without the smooths, and a smooth's straight part if the coordinates before it span it.
+        """
+        matrix, plain = solution.root.matrix @ self.to_working[:, : self.n_free], self.owner < 0
+        lengths, count = norms(matrix), int(plain.sum())
+        floors = _SPANNED * lengths
+        floors[:count] = np.where(solution.root.kept[:count], 0, np.inf)
+        rotated, kept = triangularise(matrix, floors)
+        return replace(solution, root=Root.of(rotated[: kept.sum()], kept), norms=lengths)
+
+    def keeping(self, free: BoolArray) -> "Basis":
+        """The basis with only some of its unpenalised coordinates."""
+        kept = np.concatenate((free, np.ones(len(self.owner) - len(free), bool)))
+        return Basis(
+            self.working,
+            self.to_working[:, kept],
+            self.to_design[:, kept],
+            self.owner[kept],
+            self.roughness,
+        )

@@ -1,0 +1,165 @@
+"""An additive model, from its rows to its coefficients and the tests of its smooths."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from formulae.errors import DataError
+from formulae.numerics.additive.basis import Basis, Block
+from formulae.numerics.additive.freedom import (
+    charged_df,
+    conventional_coordinates,
+    degrees_of_freedom,
+)
+from formulae.numerics.additive.laplace import smooth_glm
+from formulae.numerics.additive.reml import Quadratic, Smoothed, smooth_least_squares
+from formulae.numerics.additive.significance import SmoothTest, variance_test, wald_test
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.design import Design
+from formulae.numerics.glm.families import Family, NegativeBinomial
+from formulae.numerics.glm.irls import Problem
+from formulae.numerics.glm.separation import PERFECT, Separation, separation_at
+from formulae.numerics.least_squares import least_squares
+from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.triangular import solve_transposed
+
+THETA_RANGE = (1e-3, 1e6)
+
+
+@dataclass(frozen=True, eq=False)
+class Additive:
+    """A fitted additive model. A negative binomial `family` holds its estimated theta.
+
+    `null_direction` is as for least squares, in the design's columns.
+    """
+
+    family: Family
+    blocks: Sequence[Block]
+    basis: Basis
+    smoothed: Smoothed
+    null_direction: Array | None
+
+    @cached_property
+    def coef(self) -> Array:
+        """The design's coefficients."""
+        return self.basis.to_design @ self.smoothed.coef
+
+    @cached_property
+    def root(self) -> Array:
+        """A root of their Bayesian covariance, at a scale of 1."""
+        return self.basis.to_design @ self.smoothed.fit.whole_inverse
+
+    @property
+    def kept(self) -> BoolArray:
+        """Which of the design's columns are not aliased."""
+        return np.asarray(self.basis.to_design.any(axis=1))
+
+    @cached_property
+    def _freedom(self) -> tuple[Array, Array]:
+        return degrees_of_freedom(self.smoothed.fit)
+
+    def edf(self, block: int | None = None) -> float:
+        """The effective degrees of freedom of a block, or of the whole model."""
+        return float(self._freedom[0].sum(where=block is None or self.basis.owner == block))
+
+    def reference_df(self, block: int | None = None) -> float:
+        """The larger count that tests use, which allows for the bias of smoothing."""
+        return float(self._freedom[1].sum(where=block is None or self.basis.owner == block))
+
+    @cached_property
+    def _conventional(self) -> Array:
+        return conventional_coordinates(self.basis, self.blocks)
+
+    def charged_df(self, scale: float) -> float:
+        """The model's edf, with an allowance for having chosen the smoothness."""
+        return charged_df(self.smoothed, scale, self._conventional)
+
+    def test(self, block: int, scale: float, df_resid: float) -> SmoothTest:
+        """The test that a block is zero."""
+        own, owners, fit = self.basis.owner == block, self.basis.owner, self.smoothed.fit
+        if not scale > 0:
+            return SmoothTest(math.nan, self.reference_df(block), math.nan)
+        coef, inverse = self.smoothed.coef[own] / math.sqrt(scale), fit.whole_inverse
+        if not own[: self.basis.n_free].any():
+            rotation, triangle = np.linalg.qr(inverse[own].T)
+            sampling = fit.problem.root @ (inverse @ rotation)
+            return variance_test(solve_transposed(triangle, coef), sampling, df_resid)
+        on_rows = np.linalg.qr(fit.problem.root[:, own], mode="r")
+        first = np.count_nonzero((owners >= 0) & (owners < block))
+        anchor = on_rows @ self._conventional[own[owners >= 0], first]
+        df = self.reference_df(block)
+        return wald_test(on_rows @ coef, on_rows @ inverse[own], anchor, df, df_resid)
+
+    def separation(self, source: RowSource) -> Separation | None:
+        """Any unpenalised direction in which the likelihood rises for ever, by design column."""
+        if not self.family.is_discrete or self.smoothed.lightest > 10 * PERFECT:
+            return None
+        free, heights = self.basis.n_free, self.basis.to_design
+        plain = heights[:, self.basis.owner < 0].argmax(axis=0)
+        straight, bent = (
+            heights[:, len(plain) : free],
+            heights[:, free:] @ self.smoothed.coef[free:],
+        )
+
+        def unpenalised(rows: Rows) -> Rows:
+            design = rows.design.select(plain).beside(Design.of(rows.design @ straight))
+            return replace(rows, design=design, offset=rows.linear_predictor(bent))
+
+        problem = Problem(source.map(unpenalised), self.family)
+        found = separation_at(problem.at(self.smoothed.coef[:free]))
+        return found and replace(found, unbounded=heights[:, :free][:, found.unbounded].any(axis=1))
+
+
+def fit_additive(
+    source: RowSource, nobs: int, family: Family, blocks: Sequence[Block], tick: Callable[[], None]
+) -> Additive:
+    """Fit the design, whose `blocks` are penalised, with the smoothness that REML chooses.
+
+    `nobs` counts the rows that have any weight.
+    """
+    basis = Basis.of(blocks, source.preview(1).design.n_columns)
+    working = basis.working
+    source = source.map(lambda rows: replace(rows, design=rows.design.select(working)))
+    solution = least_squares(source)
+    free, null = basis.unpenalised(solution), None
+    if not free.root.kept.all():
+        direction = free.null_direction(source.total(lambda rows: rows.total_weight))
+        assert direction is not None
+        null, basis = basis.to_design[:, : basis.n_free] @ direction, basis.keeping(free.root.kept)
+    if nobs <= basis.n_free:
+        raise DataError(
+            f"The model has {basis.n_free} unpenalised coefficients and only {nobs} rows, "
+            "which leaves none to choose the smoothness by. Use fewer terms."
+        )
+    if isinstance(family, NegativeBinomial):
+        family, smoothed = _with_theta(source, nobs, family, basis, tick)
+    elif family.name == "gaussian" and family.is_canonical:
+        smoothed = smooth_least_squares(Quadratic.in_basis(solution, basis), nobs, tick)
+    else:
+        smoothed = smooth_glm(source, nobs, family, basis, tick)
+    return Additive(family, blocks, basis, smoothed, null)
+
+
+def _with_theta(
+    source: RowSource, nobs: int, family: NegativeBinomial, basis: Basis, tick: Callable[[], None]
+) -> tuple[Family, Smoothed]:
+    """The negative binomial fit whose theta, too, minimises the criterion."""
+    tried: dict[float, tuple[Family, Smoothed]] = {}
+
+    def score(log_theta: float) -> float:
+        nearest = min(tried, key=lambda other: abs(other - log_theta), default=None)
+        own = replace(family, theta=math.exp(log_theta))
+        smoothed = smooth_glm(
+            source, nobs, own, basis, tick, None if nearest is None else tried[nearest][1]
+        )
+        tried[log_theta] = own, smoothed
+        return smoothed.score - source.total(own.likelihood_constant)
+
+    low, high = map(math.log, THETA_RANGE)
+    return tried[
+        scipy.optimize.minimize_scalar(score, bounds=(low, high), options={"xatol": 1e-3}).x
+    ]

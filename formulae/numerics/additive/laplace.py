@@ -1,0 +1,318 @@
+"""Smoothing parameters for any family, by the Laplace approximation to REML (Wood 2011).
+
+Near a penalised fit, that criterion is the REML of a least-squares problem, but for one thing: the
+weights in log|X'WX + S| move with the coefficients. One pass finds the slope of this dependence,
+the *tilt*. The tilted problem has the criterion's gradient and nearly its curvature, and is
+minimised without the rows. Its minimum is taken if the criterion itself falls, or else approached.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import scipy
+
+from formulae.numerics.additive.basis import Basis
+from formulae.numerics.additive.reml import Criterion, Penalised, Quadratic, Smoothed, minimise
+from formulae.numerics.arrays import Array
+from formulae.numerics.glm.descent import Step, descend
+from formulae.numerics.glm.families import Family, Gamma
+from formulae.numerics.glm.irls import Iterate, Problem, irls
+from formulae.numerics.glm.separation import lightest
+from formulae.numerics.least_squares import least_squares
+from formulae.numerics.rows import Rows, RowSource
+
+_TOLERANCE = 1e-4  # in standard errors; the step that is this short is still taken
+_TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is taken on the tilted problem's word
+_LAST_GAIN = 1e-4  # and after this one, another round would change nothing that shows
+_MOST_ROUNDS = 60
+_MOST_HALVINGS = 8
+_ROUGH_ROUNDS = 6
+_PILOT_ROWS = 10_000
+_NUDGE = 1e-4
+_LEAST_INFORMATION = 1e-3  # the share of the expected information that the observed is held above
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem(Problem):
+    """A deviance, with the number of rows that have any weight in it."""
+
+    nobs: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Place:
+    """A GLM at the coordinates `coef`. What it reads from the rows serves every ρ."""
+
+    problem: _Problem
+    basis: Basis
+    coef: Array
+    iterate: Iterate
+
+    @classmethod
+    def of(cls, problem: _Problem, basis: Basis, coef: Array) -> "_Place":
+        return cls(problem, basis, coef, problem.at(basis.to_working @ coef))
+
+    @cached_property
+    def expected(self) -> Quadratic:
+        """The deviance nearby, by the expected information."""
+        return self._quadratic(self.iterate.reduction.root.matrix, self._score)
+
+    @cached_property
+    def observed(self) -> Quadratic:
+        """The deviance nearby, by its own second derivative."""
+        problem, root = self.problem, self.iterate.reduction.root
+        if problem.family.is_canonical:
+            return self.expected
+        measure = partial(_information, problem.family, self.iterate.coef, root.inverse)
+        values, vectors = np.linalg.eigh(problem.source.total(measure))
+        lengths = np.sqrt(np.maximum(values, _LEAST_INFORMATION))
+        return self._quadratic((vectors * lengths).T @ root.matrix, self._score @ vectors / lengths)
+
+    @property
+    def _score(self) -> Array:
+        reduction, ones = self.iterate.reduction, self.problem.preview.design.intercept
+        if ones is None:
+            return reduction.effects
+        return reduction.effects + reduction.centre * reduction.root.matrix[:, ones]
+
+    def _quadratic(self, root: Array, score: Array) -> Quadratic:
+        matrix, rest = root @ self.basis.to_working, self.iterate.deviance - float(score @ score)
+        return Quadratic.of(matrix, score + matrix @ self.coef, max(rest, 0), self.basis.roughness)
+
+
+@dataclass(frozen=True, eq=False)
+class _Point:
+    """A place under the penalty of one ρ, as `descend` takes it."""
+
+    place: _Place
+    rho: Array
+
+    @property
+    def coef(self) -> Array:
+        return self.place.coef
+
+    @property
+    def unit(self) -> float:
+        return self.place.iterate.unit
+
+    @cached_property
+    def _penalty_root(self) -> Array:
+        basis = self.place.basis
+        return np.pad(np.sqrt(np.exp(self.rho) @ basis.roughness), (basis.n_free, 0))
+
+    @cached_property
+    def objective(self) -> float:
+        return self.place.iterate.deviance + float(np.sum((self._penalty_root * self.coef) ** 2))
+
+    @cached_property
+    def step(self) -> Step:
+        problem = self.place.expected
+        change = problem.at(self.rho).coef - self.coef
+        size = float(np.linalg.norm(self.whitened(change[:, None])))
+        return Step(change, size, math.sqrt(problem.noise))
+
+    def whitened(self, changes: Array) -> Array:
+        return np.vstack(
+            (self.place.expected.root @ changes, self._penalty_root[:, None] * changes)
+        )
+
+    def moved(self, coef: Array) -> "_Point":
+        return _Point(_Place.of(self.place.problem, self.place.basis, coef), self.rho)
+
+    def settled(
+        self, tick: Callable[[], None], tolerance: float = _TOLERANCE, most_iterations: int = 100
+    ) -> "_Point":
+        """The penalised fit, or as near to it as so many iterations come."""
+        return descend(
+            self.moved,
+            self,
+            is_newton=self.place.problem.family.is_canonical,
+            tolerance=tolerance,
+            most_iterations=most_iterations,
+            tick=tick,
+        ).point
+
+    @property
+    def is_settled(self) -> bool:
+        return self.step.size <= 100 * (_TOLERANCE * self.unit + self.step.noise)
+
+    @cached_property
+    def fit(self) -> Penalised:
+        """The observed quadratic under this penalty."""
+        return self.place.observed.at(self.rho)
+
+    @cached_property
+    def misfit(self) -> tuple[float, float | None]:
+        """The criterion less its determinants, and the scale, if unknown, that minimises it."""
+        problem, loss = self.place.problem, self.objective + self.fit.problem.noise
+        if not problem.family.has_dispersion:
+            return loss / 2, None
+        return _profiled(problem, loss, self.place.basis.n_free)
+
+    @property
+    def score(self) -> float:
+        """Minus the approximate restricted log-likelihood, up to a constant."""
+        return self.misfit[0] + self.fit.volume
+
+    def criterion(self) -> Criterion:
+        """The least-squares criterion that has the gradient of `score` here."""
+        (_, scale), problem, basis = self.misfit, self.place.problem, self.place.basis
+        root = basis.to_working @ self.fit.whole_inverse
+        tilt = problem.source.total(partial(_tilt, problem.family, self.place.iterate.coef, root))
+        df = None if scale is None else (self.fit.loss + self.fit.problem.noise) / scale
+        return Criterion.of(self.fit.problem, df, tilt @ basis.to_working)
+
+
+def smooth_glm(
+    source: RowSource,
+    nobs: int,
+    family: Family,
+    basis: Basis,
+    tick: Callable[[], None],
+    start: Smoothed | None = None,
+) -> Smoothed:
+    """Fit rows that hold the basis's working columns, if need be from an earlier fit."""
+    problem = _Problem(source, family, nobs=nobs)
+    if start is None:
+        point = _rough(problem, basis, tick)
+    else:
+        point = _Point(_Place.of(problem, basis, start.coef), start.fit.rho)
+    point, converged, rounds = point.settled(tick), False, 0
+    while rounds < _MOST_ROUNDS:
+        rounds += 1
+        criterion = point.criterion()
+        target = minimise(point.fit.problem, criterion, point.rho, tick)
+        gain = criterion.value(point.fit) - criterion.value(target)
+        better = _towards(point, target.rho, tick, trusted=gain < _TRUSTED_GAIN)
+        uncertainty, point = criterion.uncertainty(target), better or point
+        if better is None or gain < _LAST_GAIN:
+            converged = gain < 100 * _TRUSTED_GAIN and point.is_settled
+            break
+    return Smoothed(
+        point.coef + point.step.change if converged else point.coef,
+        point.place.expected.at(point.rho),
+        uncertainty,
+        point.score,
+        converged,
+        rounds,
+        min(point.place.iterate.working.total(lightest)),
+    )
+
+
+def _towards(
+    point: _Point, rho: Array, tick: Callable[[], None], *, trusted: bool
+) -> _Point | None:
+    """The fit at the first of ρ, half the way to it and so on that lowers the criterion."""
+    for halvings in range(_MOST_HALVINGS):
+        trial = _Point(point.place, point.rho + (rho - point.rho) / 2**halvings).settled(tick)
+        if trial.score < point.score + trusted * 10 * _TRUSTED_GAIN:
+            return trial
+    return None
+
+
+def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Point:
+    """A start: a few steps of IRLS, each with the ρ that suits its least-squares problem."""
+    place, rho = _from_pilot(problem, basis, tick) or _from_responses(problem, basis), None
+    df = problem.nobs - basis.n_free if problem.family.has_dispersion else None
+    for _ in range(_ROUGH_ROUNDS):
+        quadratic = place.expected
+        if df is not None:  # far from the fit, the deviance is no measure of the scale
+            squares = place.iterate.reduction.squares - np.sum(place.iterate.reduction.effects**2)
+            quadratic = replace(quadratic, rest=max(float(squares), quadratic.rest))
+        rho = minimise(quadratic, Criterion.of(quadratic, df), rho).rho
+        point = _Point(place, rho)
+        if point.step.size < point.unit:
+            break
+        point = point.settled(tick, most_iterations=2)
+        place = point.place
+    return point
+
+
+def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Place | None:
+    """A rough fit to some of many rows, which spares the first passes over them all."""
+    if problem.source.n_rows < 5 * _PILOT_ROWS:
+        return None
+    rows = problem.source.preview(_PILOT_ROWS)
+    if not 20 * rows.design.n_columns < rows.n_rows < problem.source.n_rows / 2:
+        return None
+    rows = rows.take(np.arange(rows.n_rows))  # contiguous, for the passes to come
+    if np.ptp(rows.response) == 0 or not basis.unpenalised(least_squares(rows)).root.kept.all():
+        return None
+    place = _Place.of(
+        problem, basis, _rough(_Problem(rows, problem.family, nobs=rows.n_rows), basis, tick).coef
+    )
+    return place if math.isfinite(place.iterate.deviance) else None
+
+
+def _from_responses(problem: _Problem, basis: Basis) -> _Place:
+    """IRLS's own first guess, under balanced penalties."""
+
+    def solve(rows: RowSource, _: Array) -> Array:
+        quadratic = Quadratic.in_basis(least_squares(rows), basis)
+        return basis.to_working @ quadratic.at(quadratic.balanced).coef
+
+    first = irls(problem.source, problem.family, solve=solve, tolerance=0, most_iterations=1).coef
+    return _Place.of(problem, basis, np.linalg.lstsq(basis.to_working, first, rcond=None)[0])
+
+
+def _weight_and_slope(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:
+    """Half the second and third derivatives of each row's deviance in its linear predictor.
+
+    They are central differences of the first, which a family gives with all its digits.
+    """
+    eta = rows.linear_predictor(coef)
+    with np.errstate(all="ignore"):
+        edges = family.link.predictor(np.array(family.mean_range, float))
+        room = [np.abs(eta - edge) for edge in edges if abs(edge) < 10]
+        nudge = _NUDGE * (np.min(room, axis=0) if room else 1.0)
+        around = (family.working(rows.response, eta + side * nudge) for side in (-1, 0, 1))
+        below, at, above = (working.weights * working.resid for working in around)
+        found = (below - above) / (2 * nudge), (2 * at - below - above) / nudge**2
+    weight, slope = (rows.weigh(np.where(np.isfinite(each), each, 0)) for each in found)
+    return weight, slope
+
+
+def _information(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
+    """The observed information in the columns `X @ root`. Its weights may be negative."""
+    weights, total = _weight_and_slope(family, coef, rows)[0], np.zeros((root.shape[1],) * 2)
+    for where, block in rows.design.products(root):
+        total += (block.T * weights[where]) @ block
+    return total
+
+
+def _tilt(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
+    """The gradient of ½ log|X'WX + S| in the coefficients, where that inverse is `root root'`."""
+    slopes = _weight_and_slope(family, coef, rows)[1]
+    return rows.design.transpose_times(slopes * rows.design.squared_norms(root)) / 2
+
+
+def _profiled(problem: _Problem, loss: float, n_free: int) -> tuple[float, float]:
+    """The least over the scale of `loss / 2 scale - saturated log-likelihood`, and that scale.
+
+    Each unpenalised coordinate, being integrated out, gives back half the scale's logarithm.
+    """
+    df = problem.nobs - n_free
+    if not isinstance(problem.family, Gamma):
+        return df * math.log(loss) / 2, loss / df
+
+    def value(log_scale: float) -> float:
+        saturated = problem.source.total(partial(_saturated_gamma, math.exp(log_scale)))
+        return (loss / math.exp(log_scale) - n_free * log_scale) / 2 - saturated
+
+    guess = math.log(loss / df)
+    best = scipy.optimize.minimize_scalar(value, bracket=(guess - 0.2, guess), tol=1e-7)
+    return float(best.fun), math.exp(best.x)
+
+
+def _saturated_gamma(scale: float, rows: Rows) -> float:
+    """The part of the gamma log-likelihood at `mu = y` that depends on the scale."""
+    shape = rows.weigh(np.ones(1)) / scale
+    # For a large shape the terms cancel, and Stirling's series is exact to rounding.
+    stirling = np.log(shape / (2 * math.pi)) / 2 - 1 / (12 * shape)
+    each = np.where(
+        shape > 1e3, stirling, shape * (np.log(shape) - 1) - scipy.special.gammaln(shape)
+    )
+    return float(each.sum() * (rows.n_rows if rows.weights is None else 1))
