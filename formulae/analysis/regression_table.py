@@ -165,7 +165,7 @@ def _figures(
     fits: Sequence[Any], statistics: Sequence[str] | None, rows: Mapping[str, Sequence[object]]
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """Each fit's values for the rows beneath the coefficients, and those rows' labels."""
-    glances = [fit.glance().to_dict("records")[0] for fit in fits]
+    glances = list(map(_glance, fits))
     known = list(dict.fromkeys(k for own in glances for k in own if not _is_nan(own[k])))
     if statistics is None:
         statistics = [name for name in _USUAL if name in known]
@@ -187,6 +187,14 @@ def _figures(
     ]
     labels = {f"row {label}": str(label) for label in own_rows}
     return figures, labels | {name: _FIGURES.get(name, name) for name in statistics}
+
+
+def _glance(fit: Any) -> dict[str, Any]:
+    figures: dict[str, Any] = fit.glance().to_dict("records")[0]
+    # McFadden's ratio of likelihoods changes with the units of a continuous response.
+    if getattr(getattr(fit, "family", None), "has_dispersion", False):
+        figures.pop("prsquared", None)
+    return figures
 
 
 def _is_nan(value: object) -> bool:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -153,6 +154,12 @@ class Fit(ABC):
         """
         text = update_formula(self.blueprint.formula, formula)
         return self.refitted(self.sample.with_formula(text).announce())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit as JSON, without its rows, for `fm.load` in this or any later version."""
+        from formulae.backends.saving.files import save
+
+        save(self, path)
 
     def refitted(self, sample: Sample) -> Self:
         """The same model, fitted in the same way to another sample."""

@@ -130,3 +130,8 @@ def test_a_smooth_takes_one_row(cars):
     table = fm.regression_table(fit)
     assert table.frame.loc["(1)"].index.tolist() == ["Intercept", "hp"]
     assert f"edf of s(wt) {fit.edf.iloc[0]:.3f}" in lines(table)
+
+
+def test_a_continuous_response_has_no_pseudo_r_squared(cars):
+    assert "Pseudo" not in str(fm.regression_table(fm.glm("mpg ~ wt", cars, family="gamma").fit()))
+    assert "Pseudo" in str(fm.regression_table(fm.poisson("carb ~ wt", cars).fit()))

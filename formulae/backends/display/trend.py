@@ -24,10 +24,8 @@ def trend_line(fit: Any, x: Predictor, grid: Array, curve: Array) -> str:
 def _rsquared(fit: Any) -> str:
     if hasattr(fit, "rsquared"):
         name, value = "R²", fit.rsquared
-    elif hasattr(fit, "prsquared"):
-        name, value = "Pseudo R²", fit.prsquared
     elif classes_of(fit):
-        return ""
+        name, value = "Pseudo R²", getattr(fit, "prsquared", np.nan)
     else:
         y, weights = observed(fit)
         total = float(weights @ (y - np.average(y, weights=weights)) ** 2)

@@ -161,3 +161,7 @@ def test_a_prediction_band_follows_weights_that_follow_the_axis(cars):
 def test_an_equation_names_its_link(cars, backend):
     title = fm.fit("carb ~ wt", cars, backend, family="poisson").plot_effect().get_title()
     assert title.startswith("log(mean carb) = ")
+
+
+def test_a_gaussian_glm_has_the_r_squared_of_least_squares(cars):
+    assert fm.glm("mpg ~ wt", cars).fit().plot_effect().get_title().endswith("\nR² = 0.7528")
