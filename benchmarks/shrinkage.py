@@ -40,7 +40,7 @@ def ours(family: str, frame: pd.DataFrame) -> Answer:
     return {"error": [fit.cv["error"].min()]}
 
 
-def scikit_learn(depth: float) -> Peer:
+def scikit_learn(depth: float, *, slow: bool = False) -> Peer:
     """LassoCV, on a path as deep as ours."""
 
     def prepare(frame: pd.DataFrame) -> tuple[np.ndarray, ...]:
@@ -52,7 +52,7 @@ def scikit_learn(depth: float) -> Peer:
         fit = LassoCV(eps=depth, cv=PredefinedSplit(folds), n_jobs=-1).fit(x, y)
         return {"error": [fit.mse_path_.mean(axis=1).min()]}
 
-    return Peer("scikit-learn", run, prepare, tolerance=0.05)
+    return Peer("scikit-learn", run, prepare, slow, tolerance=0.05)
 
 
 def glmnet(family: str, *, slow: bool) -> RPeer:
@@ -76,7 +76,7 @@ CASES = [
     case("lasso", "gaussian", 100_000, 100, 3, scikit_learn(1e-4)),
     case("logistic_lasso", "binomial", 100_000, 100, 1),
     case("logistic_lasso_small", "binomial", 5_000, 30, 1),
-    case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2)),
+    case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2, slow=True)),
     case("wide_logistic_lasso", "binomial", 200, 5_000, None),
     case("poisson_lasso", "poisson", 20_000, 50, None),
 ]
