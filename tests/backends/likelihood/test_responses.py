@@ -162,3 +162,29 @@ def test_a_tiny_response_does_not_strand_the_inverse_gaussian():
     y, t = np.array([0.001, 3, 5, 2, 8, 4]), np.array([1, 2, 1, 2, 1, 2.0])
     model = fm.glm("y ~ offset(log(t))", {"y": y, "t": t}, family="inverse_gaussian", link="log")
     close(np.exp(model.fit().params), [(y / t**2).sum() / (1 / t).sum()])
+
+
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+@pytest.mark.parametrize(
+    ("backend", "formula", "options"),
+    [
+        ("logit", "am ~ qsec + I(gear == 5)", {}),
+        ("logit", "am ~ C(gear)", {"firth": True}),
+        ("probit", "vs ~ wt", {"cov_type": "cluster", "groups": "carb"}),
+        ("negativebinomial", "hp ~ wt", {}),
+        ("mnlogit", "cyl ~ wt", {}),
+    ],
+)
+def test_partitions_do_not_matter_even_if_empty(cars, backend, formula, options):
+    dask, frames = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    cars = cars.reset_index(drop=True)
+    whole = fm.fit(formula, cars.drop(range(8, 16)), backend, **options)
+    data = frames.from_pandas(cars.assign(row=cars.index), npartitions=4)
+    with dask.config.set(scheduler="synchronous"):
+        parts = fm.fit(formula, data[data.row // 8 != 1], backend, **options)
+        for name in ("params", "bse", "llf", "llr"):
+            close(getattr(parts, name), getattr(whole, name), rtol=1e-9)
+        assert parts.notes == whole.notes
+        if whole.classes:
+            labels = parts.predict(kind="class").compute()
+            assert labels.tolist() == whole.predict(kind="class").tolist()
