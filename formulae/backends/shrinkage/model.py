@@ -13,6 +13,7 @@ from formulae.backends.shrinkage.fit import ShrinkageFit
 from formulae.backends.shrinkage.options import MOST_FOLDS, FamilyName, Tuning
 from formulae.design.sample import Sample
 from formulae.errors import DataError, FormulaError, check_choice, listing, warn
+from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import quote
 from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.glm.families import family_named
@@ -50,16 +51,18 @@ class ShrinkageModel(Model):
         if len(blueprint.layout.names) == blueprint.formula.intercept:
             raise FormulaError(f"`{self.backend}` needs a term besides the intercept to shrink.")
         folds = self.tuning.folds
-        column = quote(folds) if isinstance(folds, str) else None
-        if column in blueprint.variables and str(folds) not in blueprint.formula.text:
-            raise FormulaError(f"`.` makes the folds a predictor. Write . - {column} instead.")
+        if isinstance(folds, str) and (column := quote(folds)) in blueprint.variables:
+            written = parse_formula(blueprint.formula.text)[1].walk()
+            if not any(node.text == column for node in written):
+                raise FormulaError(f"`.` makes the folds a predictor. Write . - {column} instead.")
 
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
         shown = {} if self.family == "gaussian" else {"family": self.family}
         ratio = {"l1_ratio": f"{self.tuning.l1_ratio:g}"} if self.backend == "elastic_net" else {}
-        return {**shown, **ratio, **super().settings}
+        given = {} if self.tuning.fixed is None else {"penalty": f"{self.tuning.fixed:g}"}
+        return {**shown, **ratio, **given, **super().settings}
 
     def fit(self, *, progress: bool = True) -> ShrinkageFit:
         """Choose the penalty by cross-validation, unless it was given, and fit all the rows.

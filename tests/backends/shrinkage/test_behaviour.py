@@ -178,3 +178,10 @@ def test_dask_gives_the_same_fit(formula, options, cars):
     found, expected = (fm.lasso(formula, data, **options).fit() for data in (parts, cars))
     close(found.cv, expected.cv, rtol=1e-6)
     close(found.params, expected.params)
+
+
+def test_folds_are_a_predictor_only_if_written_as_one(cars):
+    data = cars.rename(columns={"gear": "g"})
+    assert "g" in fm.lasso("mpg ~ wt + g", data, folds="g").fit().terms
+    with pytest.raises(fm.FormulaError, match="makes the folds a predictor"):
+        fm.lasso("mpg ~ .", data, folds="g")
