@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from formulae.errors import DataError, listing
+from formulae.errors import DataError, check_choice, listing
 from formulae.numerics.design import Coding
 
 MOST_CONTRAST_LEVELS = 5_000  # other contrasts than dummies need a dense matrix
@@ -22,6 +22,7 @@ class Contrast:
     scores: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
+        check_choice("kind", self.kind, ("Treatment", "Sum", "Poly", "Helmert", "Diff"))
         if not isinstance(self.baseline, Hashable):
             raise TypeError("the baseline must be one level")
 

@@ -63,9 +63,11 @@ def _substitute(text: str, response: Node, old: Node | None) -> str:
 @lru_cache(maxsize=256)
 def _read(text: str, columns: tuple[str, ...], spare: tuple[str, ...]) -> Formula:
     response, right = parse_formula(text)
+    has_dot = any(isinstance(node, Dot) for node in right.walk())
     taken = {*spare, *(() if response is None else response.columns(set(columns)))}
-    others = [Term.of([Name((0, 0), name, quoted=True)]) for name in columns if name not in taken]
-    formula = _Expander(text, others, taken).formula(response, right)
+    dot = tuple(name for name in columns if name not in taken) if has_dot else ()
+    others = [Term.of([Name((0, 0), name, quoted=True)]) for name in dot]
+    formula = replace(_Expander(text, others, taken).formula(response, right), dot=dot)
     if response is not None:
         for node in formula.variables:
             if node.text == response.text:

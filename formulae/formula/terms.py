@@ -55,7 +55,7 @@ class Formula:
     The hierarchy principle fills in `added`, the terms it brought; `absorbed`, written terms that
     an added one spans and so replaces; and `implied`, lower-order terms that another spans.
     `removed` are the terms taken out with `-`, and `nests` the nodes that nest, each with its
-    outer variables.
+    outer variables. `dot` names the columns that a `.` stood for.
     """
 
     text: str
@@ -65,6 +65,7 @@ class Formula:
     offsets: tuple[Node, ...] = ()
     removed: tuple[Term, ...] = ()
     nests: tuple[tuple[Node, tuple[Node, ...]], ...] = ()
+    dot: tuple[str, ...] = ()
     added: tuple[Term, ...] = ()
     absorbed: tuple[Term, ...] = ()
     implied: tuple[Term, ...] = ()

@@ -118,7 +118,12 @@ class Curve:
         return [(rows, self.take(rows)) for rows in parts]
 
     def _function(self, step: Step) -> Any:
-        return getattr(np, step.what) if step.kind == "numpy" else self.functions[step.what]
+        if step.kind != "numpy":
+            return self.functions[step.what]
+        function = vars(np)[step.what]
+        if not (isinstance(function, np.ufunc) or function is np.where):  # steps may be a file's
+            raise ValueError(f"`{step.what}` is not one of numpy's elementwise functions.")
+        return function
 
     def _forward(self, theta: Array) -> list[Any]:
         results: list[Any] = []

@@ -91,7 +91,9 @@ def _wager(reader: Reader, part: pd.DataFrame) -> Blueprint | None:
     try:
         finding = _find(reader, part, 0, 0)[0]
         blueprint = _blueprint(reader.blueprint, [finding]) if finding.count else None
-        return blueprint if blueprint and blueprint.response and blueprint.layout else None
+        if not (blueprint and blueprint.response and blueprint.response.width is None):
+            return None
+        return blueprint if blueprint.layout.names else None
     except ValueError:  # whether the whole frame has this fault is for the survey to say
         return None
 

@@ -1,0 +1,1 @@
+"""Fits as versioned JSON, without their rows."""

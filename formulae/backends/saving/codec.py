@@ -1,0 +1,144 @@
+"""A fit as JSON values, and back. Only the classes in `RECORDS` are ever built."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.saving import values
+from formulae.backends.saving.records import FROM_ROWS, RECORDS
+from formulae.design.blueprint import Blueprint
+from formulae.design.expressions import Transform
+from formulae.design.frame import Frame
+from formulae.design.functions import FUNCTIONS
+from formulae.design.options import Functions
+from formulae.design.sample import Sample
+from formulae.design.scope import Scope
+from formulae.design.values import Column
+from formulae.errors import DataError
+from formulae.formula.syntax import quote
+
+_NAMES = {kind: name for name, kind in RECORDS.items()}
+_REGISTERED = "transform "
+
+
+def encode(value: Any) -> Any:
+    """A fit, or any part of one, as JSON values."""
+    return values.encode(value, _encode_record)
+
+
+def field_names(kind: Any) -> tuple[str, ...]:
+    """What is saved of a class."""
+    if not dataclasses.is_dataclass(kind):
+        return tuple(kind._fields)
+    cached = (name for name in FROM_ROWS if isinstance(getattr(kind, name, None), cached_property))
+    return *(field.name for field in dataclasses.fields(kind)), *cached
+
+
+def _encode_record(value: Any) -> Any:
+    if isinstance(value, Sample):
+        name, contents = "sample", _describe(value)
+    elif isinstance(value, Scope):
+        name, contents = (
+            "scope",
+            {x: getattr(value, x) for x in ("constants", "learned", "row_bound")},
+        )
+    elif name := _NAMES.get(type(value), "") or _registered_name(type(value)):
+        contents = {field: getattr(value, field) for field in field_names(type(value))}
+    else:
+        raise DataError(
+            f"The fit holds a {type(value).__name__}, which cannot be saved. Levels and constants "
+            "must be numbers, text or dates, and a transform of your own a registered dataclass."
+        )
+    return {name: {field: encode(part) for field, part in contents.items()}}
+
+
+def _registered_name(kind: type) -> str:
+    names = (name for name, entry in FUNCTIONS.items() if entry == (Transform, kind))
+    return next((_REGISTERED + name for name in names if dataclasses.is_dataclass(kind)), "")
+
+
+def _describe(sample: Sample) -> dict[str, Any]:
+    blueprint = sample.blueprint
+    return {
+        "recipe": dataclasses.replace(sample.recipe, scope=blueprint.scope),
+        "dot": blueprint.formula.dot,
+        "columns": blueprint.columns,
+        "response": blueprint.response,
+        "variables": tuple(blueprint.variables.values()),
+        "ranges": blueprint.ranges,
+        "design": blueprint.layout.names,
+        "nobs": sample.nobs,
+        "dropped": sample.dropped,
+        "remarks": sample.remarks,
+    }
+
+
+def decode(saved: Any, functions: Functions) -> Any:
+    """What `encode` wrote, with the user's own functions."""
+
+    def record(name: str, contents: dict[str, Any]) -> Any:
+        parts = {field: values.decode(part, record) for field, part in contents.items()}
+        if name == "sample":
+            return _sample(**parts)
+        if name == "scope":
+            return _SealedScope(dict(functions or {}), **parts)
+        kind = _registered(name.removeprefix(_REGISTERED)) if name not in RECORDS else RECORDS[name]
+        if set(parts) != set(field_names(kind)):
+            raise ValueError(f"its {name} has other fields than it should")
+        cached = {
+            x: parts.pop(x)
+            for x in FROM_ROWS
+            if isinstance(getattr(kind, x, None), cached_property)
+        }
+        made = kind(**parts)
+        if cached:
+            vars(made).update(cached)
+        return made
+
+    return values.decode(saved, record)
+
+
+def _registered(name: str) -> Any:
+    role, kind = FUNCTIONS.get(name, (None, None))
+    if role is not Transform:
+        raise DataError(
+            f"The model needs the transform `{name}`: call fm.register_transform first."
+        )
+    return kind
+
+
+class _SealedScope(Scope):
+    """A scope in which a saved formula never reaches the names of the program that loads it."""
+
+    def reopened(self) -> Scope:
+        return Scope(dict(self.functions), dict(self.constants))
+
+
+def _sample(
+    *,
+    recipe: Any,
+    dot: tuple[str, ...],
+    columns: tuple[str, ...],
+    response: Any,
+    variables: tuple[Any, ...],
+    ranges: Any,
+    design: tuple[str, ...],
+    **rest: Any,
+) -> Sample:
+    """A sample without rows. Its formula is read again, on empty columns of the right kinds."""
+    factors = {variable.label for variable in variables if variable.levels is not None}
+    read = {
+        x: Column(np.zeros(0, bool if quote(x) in factors else float)) for x in (*dot, *columns)
+    }
+    frame = Frame(dict(zip(dot, dot, strict=True)), pd.RangeIndex(0), None, read)
+    formula = recipe.read(frame)[0]
+    by_label = {variable.label: variable for variable in variables}
+    blueprint = Blueprint(
+        formula, response, by_label, recipe.weights, recipe.scope, columns, ranges
+    )
+    if blueprint.layout.names != design:
+        raise ValueError("its formula does not give its columns")
+    return Sample(recipe, blueprint, **rest)
