@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.variance import model_list
+from formulae.analysis.term_tests import model_list
 from formulae.backends.additive.fit import GAMFit
 from formulae.backends.linear import LinearFit
 from formulae.errors import DataError, listing
@@ -29,7 +29,7 @@ def additive_by_term(fit: GAMFit, _type: int) -> Report:
     smooths = {node.text for node in formula.smooths}
     plain = [term for term in formula.terms if term.label not in smooths]
     inner = [term.label for term in plain if any(term.key < other.key for other in plain)]
-    is_f, found = fit.family.has_dispersion, {}
+    is_f, found = fit.family.has_dispersion, dict[str, tuple[float, ...]]()
     for label in (term.label for term in plain if term.label not in inner):
         columns = fit.blueprint.layout.columns[label]
         columns = columns[own.kept[columns]]
@@ -57,7 +57,7 @@ def additive_by_term(fit: GAMFit, _type: int) -> Report:
 
 def additive_by_model(given: Sequence[Any]) -> Report:
     """Mgcv's approximate test of each of some fits, smallest first, against the one before it."""
-    # A smooth that shrinks away can leave the larger model with the smaller edf.
+    # A smooth that shrinks away can leave the model of more variables with the smaller edf.
     fits = sorted(given, key=lambda fit: (len(fit.blueprint.columns), _df_used(fit)))
     _check_families(fits)
     outside = max(_check_nested(small, large) for small, large in pairwise(fits))

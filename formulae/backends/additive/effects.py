@@ -1,5 +1,6 @@
 """A smooth's partial effect: its own part of the linear predictor, as numbers and as a panel."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def partial_effect(curve: Curve, estimates: Estimates, at: Any, alpha: float) ->
     if at is None:
         points = [each.ravel() for each in np.meshgrid(*_grid(curve), indexing="ij")]
     else:
-        if not hasattr(at, "keys") and len(names) == 1:
+        if np.ndim(at) < 2 and not isinstance(at, Mapping) and len(names) == 1:
             at = {names[0]: at}
         if not hasattr(at, "keys") or set(names) - set(at.keys()):
             raise ValueError(f"at= takes the values of {names}, by name.")

@@ -1,7 +1,7 @@
 """`gam`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from formulae.errors import FormulaError, check_choice, listing, warn
 from formulae.numerics.additive.appraisal import PATTERN_ROWS, Appraisal, appraise
 from formulae.numerics.additive.fitting import Additive, fit_additive
 from formulae.numerics.additive.pattern import Cells
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.glm.families import (
     FAMILIES,
     Family,
@@ -114,11 +115,15 @@ class GAMModel(Model):
         progress : bool
             Whether a long fit shows a progress bar.
         """
+        width = len(self.sample.blueprint.layout.names)
+        with progress_bar("Fitting", enabled=progress) as tick, blas_threads_for(width):
+            return self._fit(tick)
+
+    def _fit(self, tick: Callable[[], None]) -> GAMFit:
         blueprint, rows = self.sample.blueprint, self.rows
         totals, curves = response_totals(self.sample, self.family), curves_of(blueprint)
         blocks = blocks_of(curves, blueprint, rows.total(_column_sums) / rows.n_rows)
-        with progress_bar("Fitting", enabled=progress) as tick:
-            found = fit_additive(rows, totals.nobs, self.family, blocks, tick)
+        found = fit_additive(rows, totals.nobs, self.family, blocks, tick)
         family, df_resid, theta = found.family, totals.nobs - found.edf(), None
         if isinstance(family, NegativeBinomial):
             totals, theta = response_totals(self.sample, family), family.theta
@@ -158,7 +163,7 @@ class GAMModel(Model):
     def _judged(
         self, found: Additive, estimates: Estimates, totals: Totals
     ) -> tuple[Estimates, tuple[str, ...], list[str]]:
-        """The estimates less any meaningless standard errors, the separating terms, and warnings."""
+        """The estimates without meaningless standard errors, any separating terms, and warnings."""
         cautions, terms = [], tuple[str, ...]()
         if totals.is_fractional:
             quasi = "quasibinomial" if self.family_name == "binomial" else "quasipoisson"
@@ -169,15 +174,15 @@ class GAMModel(Model):
         if (separation := found.separation(self.rows)) is not None:
             estimates = outcome.unsettle(estimates, separation.unbounded)
             terms = outcome.terms_of(self.sample.blueprint, separation.unbounded)
-            names = [estimates.names[j] for j in np.flatnonzero(separation.unbounded)]
             advice = "Merge or drop the levels or terms at fault."
-            counts = separation.n_rows, totals.nobs
-            cautions.append(outcome.separation_remark(terms, names, *counts, advice))
+            perfect = separation.n_rows
+            extent = f"{perfect} of {totals.nobs} rows are fitted exactly" * (perfect < totals.nobs)
+            cautions.append(outcome.separation_remark(terms, estimates, extent, advice))
         elif not found.smoothed.converged:
             estimates = outcome.unsettle(estimates, estimates.kept)
             cautions.append(
-                "The search for the coefficients and the smoothness did not converge, so the fit "
-                "has no standard errors or tests. Lower k, drop a term, or try another link."
+                "The fit did not converge, so it has no standard errors or tests. Smooths that can "
+                "separate the response do this. Lower k, drop a term, or try another link."
             )
         elif not estimates.scale > 0:
             cautions.append("The fit is perfect, which leaves no noise to test against.")

@@ -166,3 +166,14 @@ def test_mixture_tails_against_equal_weights(count):
         statistic, ones = ratio * count, np.ones(count)
         close(mixture_tail(statistic, ones, np.inf), scipy.special.chdtrc(count, statistic), 1e-5)
         close(mixture_tail(statistic, ones, 7), scipy.special.fdtrc(count, 7, ratio), 1e-5)
+
+
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_a_start_from_some_of_the_rows_ends_at_the_same_fit(link):
+    """Many rows take the pilot fit's start, and the same rows grouped into counts do not."""
+    data = simulated(60_000).assign(x=lambda rows: rows.x.round(2))
+    groups = data.groupby("x", as_index=False).event.agg(["sum", "size"])
+    grouped = gam("cbind(sum, size - sum) ~ s(x, bs='cr')", groups, family="binomial", link=link)
+    fit = gam("event ~ s(x)", data, family="binomial", link=link)
+    close(fit.edf, grouped.edf, 1e-3)
+    close(fit.predict(groups), grouped.fittedvalues, 1e-4)
