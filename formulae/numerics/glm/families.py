@@ -289,7 +289,7 @@ def _log_ratio(gap: Array, base: Array) -> Array:
 
 
 def _binomial_deviance(y: Array, failures: Array, mu: Array, rest: Array) -> Array:
-    if not y @ failures:  # only zeros and ones
+    if not (y * failures > 0).any():  # only zeros and ones; a dot would wake BLAS's threads
         return -2 * np.log(y * mu + failures * rest)
     gap = y * rest - failures * mu
     return 2 * (y * _log_ratio(gap, mu) + failures * _log_ratio(-gap, rest))

@@ -52,7 +52,7 @@ def _named(name: str) -> Link:
 
 
 def _within(eta: Array, low: float, high: float) -> Array:
-    return np.minimum(np.maximum(eta, low), high)
+    return eta.clip(low, high)
 
 
 def _exp(eta: Array) -> Array:
