@@ -1,6 +1,7 @@
-"""The path by which a stepwise search came to a fit."""
+"""How a fit's terms were chosen: the search, and the path that a stepwise one took."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +12,18 @@ OPTIMISM = (
     "The terms were chosen on these same rows, so the p-values are optimistic and the intervals "
     "too narrow."
 )
+
+
+@dataclass(frozen=True)
+class Search:
+    """What it takes to choose a fit's terms again, on other rows.
+
+    `method` is the function that chose, with its `options`, among the terms of the formula `scope`.
+    """
+
+    method: str
+    scope: str
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True, repr=False)
