@@ -341,3 +341,26 @@ def test_plots_effects(name):
 def test_cross_validates(name):
     table = fm.cross_validate(usual(name).model, folds=2).frame
     assert np.isfinite(table["accuracy" if "accuracy" in table else "rmse"]).all()
+
+
+ON_DASK = (
+    *("ols", "wls", "bayes_ols", "ridge", "lasso", "elastic_net", "gam"),
+    *("glm", "logit", "probit", "poisson", "negativebinomial", "mnlogit"),
+)
+
+
+@pytest.mark.parametrize("name", sorted(set(REGISTERED) - set(ON_DASK)))
+def test_dask_is_refused_before_a_row_is_read(name):
+    dd = pytest.importorskip("dask.dataframe")
+
+    def unread(part):
+        raise AssertionError("A partition was read.")
+
+    with pytest.raises(fm.DataError, match="Dask"):
+        fitted(name, dd.from_pandas(rows(), 2).map_partitions(unread, meta=rows()[:0]))
+
+
+@over(but=("nls",))
+def test_takes_the_options_of_the_front_end(name):
+    shared = {"weights", "missing", "hierarchy", "functions"}
+    assert shared <= set(inspect.signature(constructor(name)).parameters)

@@ -1,17 +1,15 @@
 """What every model and every fit has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from formulae.backends.display.diagnostics import plot_fit
-from formulae.backends.display.effects import PointKind, effects
-from formulae.backends.display.slices import Slice
+from formulae.backends.display.effects import plot_effect
 from formulae.backends.steps import Steps
 from formulae.design.blueprint import Blueprint
 from formulae.design.observations import Observations
@@ -23,10 +21,6 @@ from formulae.errors import DataError, FormulaError, NoIntervalError, check_choi
 from formulae.formula.algebra import update_formula
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Notes, Report, Text
-from formulae.report.plots.canvas import draw
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
 
@@ -259,96 +253,8 @@ class ResponseFit(Fit):
         weighted = interval == "prediction"
         return over_new_rows(self.blueprint, new, compute, unseen, weights, weighted=weighted)
 
-    def plot(
-        self,
-        which: str | Sequence[str] | None = None,
-        *,
-        extremes: int = 3,
-        ax: "Axes | None" = None,
-    ) -> Any:
-        """Panels that show how well the model suits its rows, with the extreme rows named.
-
-        Parameters
-        ----------
-        which : str or sequence of str, optional
-            A fit with leverages shows R's "residuals", "qq", "scale" and "leverage", and also has
-            "cooks". Other regressions show "observed" in place of "leverage". Other classifiers
-            show "calibration", "separation" and "confusion", which every classifier has.
-        extremes : int
-            How many rows to name in each panel.
-        ax : matplotlib Axes, optional
-            Where to draw a single panel.
-
-        Returns
-        -------
-        Figure, or Axes for a single panel
-
-        Examples
-        --------
-        >>> import formulae as fm
-        >>> fit = fm.ols("mpg ~ wt + hp", fm.datasets.load("mtcars")).fit()
-        >>> [ax.get_title() for ax in fit.plot().axes]
-        ['Residuals vs fitted', 'Normal Q-Q', 'Scale-location', 'Residuals vs leverage']
-        """
-        return plot_fit(self, which, extremes, ax)
-
-    def plot_effect(
-        self,
-        x: str | None = None,
-        by: str | None = None,
-        *,
-        at: Mapping[str, Any] | None = None,
-        xlim: tuple[Any, Any] | None = None,
-        interval: Interval = "confidence",
-        alpha: float = 0.05,
-        points: PointKind = "observed",
-        event: Any = None,
-        back_transform: bool = False,
-        ax: "Axes | None" = None,
-    ) -> Any:
-        """The data and the prediction along one column, dashed where it leaves the data.
-
-        With one predictor, the title is the curve's equation and R².
-
-        Parameters
-        ----------
-        x : str, optional
-            A column of numbers, dates or levels. By default, the only predictor.
-        by : str, optional
-            A column that splits the plot: by its levels, or at its 10th, 50th and 90th
-            percentiles if it has many values. One that is not in the model colours the points.
-        at : dict, optional
-            Where to hold other columns; by default at their medians and commonest levels. For
-            `by`, a list of values.
-        xlim : pair, optional
-            The ends of the curve, which may lie beyond the data.
-        interval : {"confidence", "prediction", None}
-            The band. A back end without confidence intervals has none.
-        alpha : float
-            The chance that the band misses, at any one point.
-        points : {"observed", "adjusted", None}
-            "adjusted" moves each row to where the other columns are held: partial residuals.
-        event : optional
-            The class whose probability is shown. By default the event, or all of three or more.
-        back_transform : bool
-            Show a response such as ``log(y)`` in the units of y. The curve is then a median.
-        ax : matplotlib Axes, optional
-
-        Returns
-        -------
-        Axes, or a Figure with a panel for each class when `by` splits three or more
-
-        Examples
-        --------
-        >>> import formulae as fm
-        >>> fit = fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()
-        >>> print(fit.plot_effect("wt", by="cyl").get_title())
-        mpg = 37.29 − 5.344 wt
-        R² = 0.7528
-        """
-        check_choice("points", points, ("observed", "adjusted", None))
-        path = Slice.of(self, x, by, at or {}, xlim)
-        return draw(effects(path, interval, alpha, points, event, back_transform), ax, "event=")
+    plot = plot_fit
+    plot_effect = plot_effect
 
     @abstractmethod
     def _mean(self, observations: Observations) -> Array:

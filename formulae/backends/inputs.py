@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from formulae.backends.base import Model
 from formulae.design.blueprint import Blueprint
 from formulae.design.contrasts import labels
+from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.design.variables import Variable
@@ -159,3 +160,8 @@ def check_count(option: str, value: object, least: int = 1) -> None:
     """Refuse a value that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{option}= must be a whole number of at least {least}, not {value!r}.")
+
+
+def in_memory(data: Any) -> Frame:
+    """The data of a method that needs all its rows at once. Dask is refused before it is read."""
+    return Frame.of(data)

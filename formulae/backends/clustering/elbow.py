@@ -8,11 +8,11 @@ import pandas as pd
 
 from formulae.backends.clustering.kmeans import distinct_rows, kmeans
 from formulae.backends.inputs import check_count, seeded_order
-from formulae.backends.threads import threads_for
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.errors import DataError
 from formulae.numerics import partitions
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import threads_for
 from formulae.report import Notes, Report, Text, frame_table, progress_bar
 from formulae.report.plots.clusters import elbow_plot
 

@@ -10,7 +10,7 @@ import scipy
 
 from formulae.backends.base import Fit
 from formulae.backends.clustering.points import ClusterModel
-from formulae.backends.inputs import check_count, require_at_most
+from formulae.backends.inputs import check_count, in_memory, require_at_most
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
@@ -55,7 +55,7 @@ def hclust(
     >>> fit.cut(3).value_counts(sort=False).tolist()
     [8, 11, 31]
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return HierarchicalModel("hclust", sample, scale, linkage)
 
 

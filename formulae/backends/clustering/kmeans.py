@@ -10,8 +10,7 @@ import scipy
 
 from formulae.backends.base import Fit
 from formulae.backends.clustering.points import ClusterModel
-from formulae.backends.inputs import check_count, seeded_order
-from formulae.backends.threads import threads_for
+from formulae.backends.inputs import check_count, in_memory, seeded_order
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
@@ -20,6 +19,7 @@ from formulae.design.values import as_numbers
 from formulae.errors import DataError, counted, listing
 from formulae.numerics import partitions
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import threads_for
 from formulae.report import Block, Text, format_number, frame_table, progress_bar
 from formulae.report.plots.clusters import cluster_plot
 
@@ -69,7 +69,7 @@ def kmeans(
     >>> fit.sizes.tolist(), round(fit.wcss, 2)
     ([16, 13, 13, 8], 56.4)
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     if isinstance(init, str):
         raise TypeError("init= takes centres. For random starts, leave it out.")
     if init is not None:

@@ -37,8 +37,37 @@ if TYPE_CHECKING:
 _PROBABILITY_EDGES = np.linspace(0, 1, 21)
 
 
-def plot_fit(fit: Any, which: str | Sequence[str] | None, extremes: int, ax: "Axes | None") -> Any:
-    """Draw the chosen panels, or those that suit the fit."""
+def plot_fit(
+    fit: Any,
+    which: str | Sequence[str] | None = None,
+    *,
+    extremes: int = 3,
+    ax: "Axes | None" = None,
+) -> Any:
+    """Panels that show how well the model suits its rows, with the extreme rows named.
+
+    Parameters
+    ----------
+    which : str or sequence of str, optional
+        A fit with leverages shows R's "residuals", "qq", "scale" and "leverage", and also has
+        "cooks". Other regressions show "observed" in place of "leverage". Other classifiers
+        show "calibration", "separation" and "confusion", which every classifier has.
+    extremes : int
+        How many rows to name in each panel.
+    ax : matplotlib Axes, optional
+        Where to draw a single panel.
+
+    Returns
+    -------
+    Figure, or Axes for a single panel
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ wt + hp", fm.datasets.load("mtcars")).fit()
+    >>> [ax.get_title() for ax in fit.plot().axes]
+    ['Residuals vs fitted', 'Normal Q-Q', 'Scale-location', 'Residuals vs leverage']
+    """
     checks = Checks(fit, fit.sample.observations.index, whole_number("extremes=", extremes, 0, 100))
     names = checks.usual if which is None else [which] if isinstance(which, str) else list(which)
     for name in names or [""]:

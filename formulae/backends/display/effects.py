@@ -1,7 +1,8 @@
 """The numbers behind `fit.plot_effect()`: a slice's curves and points, as panels."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
 
@@ -16,16 +17,79 @@ from formulae.backends.display.predictors import Predictor
 from formulae.backends.display.slices import MOST_GROUPS, Slice, inputs_of
 from formulae.backends.display.trend import trend_line
 from formulae.backends.response_scale import ResponseScale
-from formulae.errors import listing
+from formulae.errors import check_choice, listing
 from formulae.numerics.arrays import Array
+from formulae.report.plots.canvas import draw
 from formulae.report.plots.effects import Axis, Curve, Effect
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 PointKind: TypeAlias = Literal["observed", "adjusted"] | None
 
 _MOST_OUTCOMES_SHOWN = 200  # more zeros and ones than this only blur into two lines
 
 
-def effects(
+def plot_effect(
+    fit: Any,
+    x: str | None = None,
+    by: str | None = None,
+    *,
+    at: Mapping[str, Any] | None = None,
+    xlim: tuple[Any, Any] | None = None,
+    interval: Literal["confidence", "prediction"] | None = "confidence",
+    alpha: float = 0.05,
+    points: PointKind = "observed",
+    event: Any = None,
+    back_transform: bool = False,
+    ax: "Axes | None" = None,
+) -> Any:
+    """The data and the prediction along one column, dashed where it leaves the data.
+
+    With one predictor, the title is the curve's equation and R².
+
+    Parameters
+    ----------
+    x : str, optional
+        A column of numbers, dates or levels. By default, the only predictor.
+    by : str, optional
+        A column that splits the plot: by its levels, or at its 10th, 50th and 90th
+        percentiles if it has many values. One that is not in the model colours the points.
+    at : dict, optional
+        Where to hold other columns; by default at their medians and commonest levels. For
+        `by`, a list of values.
+    xlim : pair, optional
+        The ends of the curve, which may lie beyond the data.
+    interval : {"confidence", "prediction", None}
+        The band. A back end without confidence intervals has none.
+    alpha : float
+        The chance that the band misses, at any one point.
+    points : {"observed", "adjusted", None}
+        "adjusted" moves each row to where the other columns are held: partial residuals.
+    event : optional
+        The class whose probability is shown. By default the event, or all of three or more.
+    back_transform : bool
+        Show a response such as ``log(y)`` in the units of y. The curve is then a median.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    Axes, or a Figure with a panel for each class when `by` splits three or more
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()
+    >>> print(fit.plot_effect("wt", by="cyl").get_title())
+    mpg = 37.29 − 5.344 wt
+    R² = 0.7528
+    """
+    check_choice("points", points, ("observed", "adjusted", None))
+    path = Slice.of(fit, x, by, at or {}, xlim)
+    return draw(_panels(path, interval, alpha, points, event, back_transform), ax, "event=")
+
+
+def _panels(
     path: Slice,
     interval: str | None,
     alpha: float,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.backends.inputs import in_memory
 from formulae.backends.learners.fit import LearnerFit, tuning_table
 from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
 from formulae.backends.learners.task import (
@@ -18,11 +19,11 @@ from formulae.backends.learners.task import (
     Trial,
     held_out,
 )
-from formulae.backends.threads import threads_for
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import warn
 from formulae.numerics.arrays import Array
+from formulae.numerics.blas import threads_for
 from formulae.report import progress_bar
 
 MOST_TREES = 2_000
@@ -69,7 +70,7 @@ def boosting(
     >>> bool(fit.error["rsquared"] > 0.8), bool(fit.chosen["trees"] == fit.tuning["error"].idxmin())
     (True, True)
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return BoostingModel(
         "boosting", sample, seed, progress, trees, learning_rate, leaves, min_leaf, max_depth
     )

@@ -12,11 +12,11 @@ from formulae.backends.classes import Classifier, event_notes
 from formulae.backends.learners.importance import Importance, permutation_importance
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import MOST_ROWS_TO_FOLD, Learner, Task
-from formulae.backends.threads import threads_for
 from formulae.design.observations import Observations
 from formulae.design.sample import over_new_rows
 from formulae.errors import listing
 from formulae.numerics.arrays import Array
+from formulae.numerics.blas import threads_for
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.learners import mark_out_of_sample, tuning_plot
 

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from formulae.backends.inputs import in_memory
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel, check_counts
 from formulae.backends.learners.task import Learner, Matrix, Task, Trial
-from formulae.backends.threads import in_parallel, jobs_for
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
+from formulae.numerics.blas import in_parallel, jobs_for
 from formulae.report import progress_bar
 
 MOST_INDICATORS = 64  # a factor with more levels is one column of codes
@@ -59,7 +60,7 @@ def forest(
     >>> bool(fit.error["accuracy"] > 0.9)
     True
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return ForestModel("forest", sample, seed, progress, trees, features, min_leaf, max_depth)
 
 
@@ -85,7 +86,7 @@ def bagging(
     >>> fm.bagging("mpg ~ wt + hp", fm.datasets.load("mtcars"), trees=50).fit().validation
     'out-of-bag rows'
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return ForestModel("bagging", sample, seed, progress, trees, None, min_leaf, max_depth)
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from formulae.backends.learners.model import LearnerModel, check_counts
 from formulae.backends.learners.task import Learner, Matrix, held_out
-from formulae.backends.threads import in_parallel, threads_for
 from formulae.design.program import columns_read
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import in_parallel, threads_for
 from formulae.report import Notes, Report, frame_table, progress_bar
 from formulae.report.plots.learners import importance_plot
 

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.backends.inputs import in_memory
 from formulae.backends.learners.fit import LearnerFit, tuning_table
 from formulae.backends.learners.model import LearnerModel, check_counts
 from formulae.backends.learners.task import Learner, Task
-from formulae.backends.threads import jobs_for, threads_for
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import jobs_for, threads_for
 from formulae.report import progress_bar
 
 MOST_TRIED = 100
@@ -51,7 +52,7 @@ def knn(
     >>> fit.predict({"wt": [5.3]}).round(2).tolist()
     [11.83]
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return NeighboursModel("knn", sample, seed, progress, k)
 
 

@@ -15,10 +15,10 @@ from formulae.backends.inputs import (
     seeded_order,
 )
 from formulae.backends.learners.task import Learner, Matrix, Task, Trial
-from formulae.backends.threads import in_parallel
 from formulae.design.observations import Observations
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import in_parallel
 
 LEAST_ROWS = 5
 _FARTHEST = 1e15  # standardised values are clipped here, so that their squares fit in float32

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
+from formulae.backends.inputs import in_memory
 from formulae.backends.learners.fit import LearnerFit, tuning_table
 from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
 from formulae.backends.learners.task import Learner, Matrix, Task, held_out
-from formulae.backends.threads import threads_for
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_choice, warn
 from formulae.numerics.arrays import Array
+from formulae.numerics.blas import threads_for
 from formulae.report import progress_bar
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def neural_net(
     >>> list(fit.loss_curve), int(fit.loss_curve.index[-1])
     (['error', 'training'], 100)
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     layers = tuple(hidden) if isinstance(hidden, Iterable) else (hidden,)
     return NetworkModel(
         "neural_net", sample, seed, progress, layers, activation, decay, learning_rate, epochs

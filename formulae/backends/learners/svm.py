@@ -7,14 +7,14 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import require_at_most
+from formulae.backends.inputs import in_memory, require_at_most
 from formulae.backends.learners.fit import LearnerFit, tuning_table
 from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
 from formulae.backends.learners.task import Learner, Task, held_out
-from formulae.backends.threads import in_parallel
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError, check_choice
+from formulae.numerics.blas import in_parallel
 from formulae.report import progress_bar
 
 Kernel: TypeAlias = Literal["radial", "linear", "polynomial"]
@@ -70,7 +70,7 @@ def svm(
     >>> fit.predict({"wt": [3], "hp": [120]}).round(1).tolist()
     [19.6]
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return SVMModel("svm", sample, seed, progress, kernel, cost, gamma, degree, epsilon)
 
 

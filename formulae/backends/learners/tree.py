@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from formulae.backends.inputs import in_memory
 from formulae.backends.learners import rules
 from formulae.backends.learners.fit import LearnerFit, tuning_table
 from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
@@ -61,7 +62,7 @@ def tree(
       2) wt <= 2.26  6  30.07 *
       3) wt > 2.26  26  17.79 *
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return TreeModel("tree", sample, seed, progress, complexity, min_leaf, max_depth)
 
 

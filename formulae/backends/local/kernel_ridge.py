@@ -8,9 +8,10 @@ import numpy as np
 
 from formulae.backends.base import Model
 from formulae.backends.gaussian import gaussian_interval
+from formulae.backends.inputs import in_memory
 from formulae.backends.local.space import Space, SpaceFit, check_predictors, less_offset
 from formulae.design.observations import Observations
-from formulae.design.options import Functions, Missing
+from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.design.transforms import whole_number
 from formulae.numerics.arrays import Array
@@ -30,6 +31,7 @@ def kernel_ridge(
     rank: int = 1_000,
     weights: Any = None,
     missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
     functions: Functions = None,
     progress: bool = True,
 ) -> "KernelRidgeModel":
@@ -37,7 +39,7 @@ def kernel_ridge(
 
     Parameters
     ----------
-    formula, data, weights, missing, functions
+    formula, data, weights, missing, hierarchy, functions
         As for `ols`. Numeric columns are standardised, and the surface includes interactions.
     width : float, optional
         Of the kernel `exp(-distance² / (2 width²))`, in standard deviations of the columns.
@@ -62,7 +64,7 @@ def kernel_ridge(
         if value is not None and not (is_number and 0 < value < math.inf):
             raise ValueError(f"{option}= must be a positive number, or None to tune it: {value!r}.")
     rank = whole_number("rank=", rank, 2, MOST_RANK)
-    sample = prepare(formula, data, weights, missing, "off", functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return KernelRidgeModel("kernel_ridge", sample, width, penalty, rank, progress)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.base import Model
+from formulae.backends.inputs import in_memory
 from formulae.backends.local.fit import Evaluation, LocalFit, how_chosen, is_exact, run
 from formulae.backends.local.space import Space, check_predictors
-from formulae.design.options import Functions, Missing
+from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_choice, listing
 from formulae.numerics.arrays import Array
@@ -32,6 +33,7 @@ def kernel_smooth(
     surface: Evaluation = "auto",
     weights: Any = None,
     missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
     functions: Functions = None,
     progress: bool = True,
 ) -> "KernelSmoothModel":
@@ -41,7 +43,7 @@ def kernel_smooth(
     ----------
     formula : str
         With up to 12 columns, a factor's levels included.
-    data, weights, missing, functions
+    data, weights, missing, hierarchy, functions
         As for `ols`.
     bandwidth : float, dict or "cv"
         The kernel's standard deviation in the data's units: one for all columns, or a dict with
@@ -68,7 +70,7 @@ def kernel_smooth(
         raise ValueError(
             f'bandwidth= must be a positive number, a dict of them or "cv", not {bandwidth!r}.'
         )
-    sample = prepare(formula, data, weights, missing, "off", functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return KernelSmoothModel("kernel_smooth", sample, given, int(degree), surface, progress)
 
 

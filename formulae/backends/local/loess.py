@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from formulae.backends.base import Model
+from formulae.backends.inputs import in_memory
 from formulae.backends.local.fit import DEGREES, Evaluation, LocalFit, how_chosen, is_exact, run
 from formulae.backends.local.space import Space, check_predictors
-from formulae.design.options import Functions, Missing
+from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError, check_choice, counted
 from formulae.numerics.arrays import Array
@@ -29,6 +30,7 @@ def loess(
     surface: Evaluation = "auto",
     weights: Any = None,
     missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
     functions: Functions = None,
     progress: bool = True,
 ) -> "LoessModel":
@@ -38,7 +40,7 @@ def loess(
     ----------
     formula : str
         With one to four numeric predictors. The surface includes their interactions.
-    data, weights, missing, functions
+    data, weights, missing, hierarchy, functions
         As for `ols`.
     span : float or "cv"
         The share of the rows in each window, or "cv" to choose it by cross-validation.
@@ -64,7 +66,7 @@ def loess(
     check_choice("degree", degree, (0, 1, 2))
     check_choice("robust", robust, (False, True))
     check_choice("surface", surface, get_args(Evaluation))
-    sample = prepare(formula, data, weights, missing, "off", functions)
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return LoessModel("loess", sample, span, int(degree), bool(robust), surface, progress)
 
 
