@@ -15,16 +15,18 @@ from formulae.backends.robust import Covariance
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family, family_named
-from formulae.numerics.glm.irls import working_rows
+from formulae.numerics.glm.working import working_rows
 from formulae.numerics.least_squares import constant_direction
 from formulae.numerics.rows import Rows
 from formulae.numerics.triangular import Root
 
 
-def require_fit(caller: str, fit: object, kind: Any, wanted: str) -> None:
+def require_fit(caller: str, fit: object, kind: Any = Fit, wanted: str = "a fit") -> None:
     """Refuse anything but a fit of this kind, which `wanted` describes."""
     if isinstance(fit, Model):
         raise TypeError(f"{caller} takes a fit: call .fit() on the model.")
+    if isinstance(fit, str):
+        raise TypeError(f"{caller} takes a fit: write fm.{caller}(fm.ols(formula, data).fit()).")
     if not isinstance(fit, kind):
         found = f"one by `{fit.model.backend}`" if isinstance(fit, Fit) else type(fit).__name__
         raise TypeError(f"{caller} takes {wanted}, not {found}.")

@@ -7,8 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from formulae.backends.coefficients import Estimates
 from formulae.design.sample import Sample
-from formulae.design.transforms import whole_number
-from formulae.errors import DataError, check_choice, counted
+from formulae.errors import DataError, check_choice, counted, whole_number
 from formulae.numerics import sandwich
 from formulae.numerics.rows import Rows
 
@@ -67,7 +66,7 @@ class Covariance:
             tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"
             note = f"Standard errors are clustered{by} ({count} groups){tests}."
         elif self.cov_type == "HAC":
-            lags = whole_number("maxlags=", self.maxlags, 0, n - 1)
+            lags = whole_number("maxlags", self.maxlags, 0, n - 1)
             root, factor = sandwich.newey_west(working(sample.observations.rows), inverse, lags), 1
             note = (
                 f"Standard errors are Newey-West (HAC) with {counted(lags, 'lag')}, in row order."

@@ -13,9 +13,10 @@ import numpy as np
 
 from formulae.design.distribution import Distribution, quantiles_of_sorted
 from formulae.design.splines import CubicSpline, CyclicSpline
-from formulae.design.transforms import MOST_BASIS_COLUMNS, whole_number
+from formulae.design.transforms import MOST_BASIS_COLUMNS
 from formulae.design.values import Factor, Value, as_numbers
 from formulae.design.variables import Variable
+from formulae.errors import whole_number
 from formulae.numerics.arrays import Array
 
 _BASES = {"cr": CubicSpline, "cc": CyclicSpline}
@@ -118,7 +119,7 @@ def _margin(
         if len(given) < 2 or not (np.isfinite(given).all() and (np.diff(given) > 0).all()):
             raise ValueError("knots= takes the two ends, or all the knots, in rising order")
         if len(given) > 2:
-            if whole_number("the number of knots", len(given), fewest) != (k or len(given)):
+            if whole_number("k", len(given), fewest, MOST_BASIS_COLUMNS) != (k or len(given)):
                 raise ValueError(f"these knots give k={len(given)}; give k= or knots=")
             return kind(tuple(given.tolist()))
     points = x.distinct
@@ -130,7 +131,9 @@ def _margin(
             f"a smooth needs {fewest} distinct values, and the column has {len(points)}; "
             "use it as an ordinary term"
         )
-    count = min(default, len(points)) if k is None else whole_number("k", k, fewest)
+    count = (
+        min(default, len(points)) if k is None else whole_number("k", k, fewest, MOST_BASIS_COLUMNS)
+    )
     if count > len(points):
         raise ValueError(f"k can be at most {len(points)}, the number of distinct values")
     return kind(tuple(quantiles_of_sorted(points, np.linspace(0, 1, count)).tolist()))

@@ -12,8 +12,9 @@ from formulae.analysis.selection.spans import Spans
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.folds import in_fold, outside_fold
-from formulae.numerics.glm.irls import Optimum, Problem, irls
+from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.refits import Refits
+from formulae.numerics.glm.working import deviance_at
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.submodels import Regression
@@ -57,7 +58,7 @@ class GLMSubmodels(Submodels):
         deviance = 0.0
         for k in range(self.folds.count):
             coef = self._fitted(source.map(partial(outside_fold, k)), subset).coef
-            deviance += Problem(source.map(partial(in_fold, k)), family).at(coef).deviance
+            deviance += deviance_at(source.map(partial(in_fold, k)), family, coef)
             self.tick()
         return deviance / source.n_rows if math.isfinite(deviance) else math.inf
 

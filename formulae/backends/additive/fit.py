@@ -19,7 +19,7 @@ from formulae.errors import check_choice
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.distributions import chi2_p_value
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import null_deviance
+from formulae.numerics.glm.null import null_deviance
 from formulae.report import Block, Table, Text, anova_table, format_number
 from formulae.report.plots.canvas import draw
 

@@ -17,7 +17,7 @@ from formulae.errors import NoIntervalError
 from formulae.numerics.arrays import Array
 from formulae.numerics.distributions import t_critical
 from formulae.numerics.glm.families import Binomial, Family
-from formulae.numerics.glm.irls import working_rows
+from formulae.numerics.glm.working import working_rows
 from formulae.numerics.influence import glm_influence
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.sandwich import leverage

@@ -15,7 +15,8 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.distributions import t_critical
 from formulae.numerics.glm import refits
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import Optimum, null_deviance
+from formulae.numerics.glm.irls import Optimum
+from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.hypotheses import wald
 from formulae.numerics.least_squares import Solution
 from formulae.numerics.triangular import Root

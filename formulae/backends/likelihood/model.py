@@ -22,14 +22,14 @@ from formulae.backends.likelihood.response import (
 from formulae.backends.robust import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.design.transforms import whole_number
-from formulae.errors import FormulaError, check_choice, warn
+from formulae.errors import FormulaError, check_choice, warn, whole_number
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS
 from formulae.numerics.glm.families import Family, Poisson, family_named
 from formulae.numerics.glm.firth import firth
-from formulae.numerics.glm.irls import Optimum, irls, working_rows
+from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.separation import Separation, Watch, is_on_edge, separation_at
+from formulae.numerics.glm.working import working_rows
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows, RowSource
 from formulae.report import progress_bar
@@ -203,7 +203,7 @@ class GLMModel(Model):
             Whether a long fit shows a progress bar.
         """
         covariance = Covariance(cov_type, groups, maxlags)
-        most = whole_number("maxiter=", maxiter, 1, 1_000_000)
+        most = whole_number("maxiter", maxiter, 1, 1_000_000)
         with progress_bar("Fitting", enabled=progress) as tick:
             fit = self._fit(covariance, most, tick)
         return (

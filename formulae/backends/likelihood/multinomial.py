@@ -17,8 +17,7 @@ from formulae.design.layout import INTERCEPT
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.design.transforms import whole_number
-from formulae.errors import DataError, FormulaError, warn
+from formulae.errors import DataError, FormulaError, warn, whole_number
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.descent import MOST_ITERATIONS
@@ -110,7 +109,7 @@ class MultinomialModel(Model):
         covariance, sample = Covariance(cov_type, groups, maxlags), self.sample
         if cov_type in ("HC2", "HC3"):
             raise ValueError(f'mnlogit has no leverages for {cov_type}. Use cov_type="HC0".')
-        most, levels = whole_number("maxiter=", maxiter, 1, 1_000_000), self.response.levels or ()
+        most, levels = whole_number("maxiter", maxiter, 1, 1_000_000), self.response.levels or ()
         rows, others = sample.rows, len(levels) - 1
         totals, plain = rows.total(partial(_class_totals, len(levels))), least_squares(rows)
         with progress_bar("Fitting", enabled=progress) as tick:

@@ -21,8 +21,8 @@ from formulae.numerics.additive.significance import SmoothTest, variance_test, w
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.design import Design
 from formulae.numerics.glm.families import Family, NegativeBinomial
-from formulae.numerics.glm.irls import Problem
 from formulae.numerics.glm.separation import PERFECT, Separation, separation_at
+from formulae.numerics.glm.working import Problem
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import solve_transposed

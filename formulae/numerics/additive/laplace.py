@@ -19,8 +19,8 @@ from formulae.numerics.additive.reml import Criterion, Penalised, Quadratic, Smo
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import Step, descend
 from formulae.numerics.glm.families import Family, Gamma
-from formulae.numerics.glm.irls import Iterate, Problem, irls
-from formulae.numerics.glm.separation import lightest
+from formulae.numerics.glm.irls import pilot_rows, start_at_mean
+from formulae.numerics.glm.working import Iterate, Problem
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows, RowSource
 
@@ -58,7 +58,7 @@ class _Place:
     @cached_property
     def expected(self) -> Quadratic:
         """The deviance nearby, by the expected information."""
-        return self._quadratic(self.iterate.reduction.root.matrix, self._score)
+        return self._quadratic(self.iterate.reduction.root.matrix, self.iterate.effects)
 
     @cached_property
     def observed(self) -> Quadratic:
@@ -69,14 +69,8 @@ class _Place:
         measure = partial(_information, problem.family, self.iterate.coef, root.inverse)
         values, vectors = np.linalg.eigh(problem.source.total(measure))
         lengths = np.sqrt(np.maximum(values, _LEAST_INFORMATION))
-        return self._quadratic((vectors * lengths).T @ root.matrix, self._score @ vectors / lengths)
-
-    @property
-    def _score(self) -> Array:
-        reduction, ones = self.iterate.reduction, self.problem.preview.design.intercept
-        if ones is None:
-            return reduction.effects
-        return reduction.effects + reduction.centre * reduction.root.matrix[:, ones]
+        score = self.iterate.effects @ vectors / lengths
+        return self._quadratic((vectors * lengths).T @ root.matrix, score)
 
     def _quadratic(self, root: Array, score: Array) -> Quadratic:
         matrix, rest = root @ self.basis.to_working, self.iterate.deviance - float(score @ score)
@@ -198,7 +192,7 @@ def smooth_glm(
         point.score,
         converged,
         rounds,
-        min(point.place.iterate.working.total(lightest)),
+        point.place.iterate.moments.least_weight,
     )
 
 
@@ -233,12 +227,8 @@ def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Point:
 
 def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Place | None:
     """A rough fit to some of many rows, which spares the first passes over them all."""
-    if problem.source.n_rows < 5 * _PILOT_ROWS:
+    if (rows := pilot_rows(problem.source, _PILOT_ROWS)) is None:
         return None
-    rows = problem.source.preview(_PILOT_ROWS)
-    if not 20 * rows.design.n_columns < rows.n_rows < problem.source.n_rows / 2:
-        return None
-    rows = rows.take(np.arange(rows.n_rows))  # contiguous, for the passes to come
     if np.ptp(rows.response) == 0 or not basis.unpenalised(least_squares(rows)).root.kept.all():
         return None
     place = _Place.of(
@@ -248,13 +238,15 @@ def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _P
 
 
 def _from_responses(problem: _Problem, basis: Basis) -> _Place:
-    """IRLS's own first guess, under balanced penalties."""
-
-    def solve(rows: RowSource, _: Array) -> Array:
-        quadratic = Quadratic.in_basis(least_squares(rows), basis)
-        return basis.to_working @ quadratic.at(quadratic.balanced).coef
-
-    first = irls(problem.source, problem.family, solve=solve, tolerance=0, most_iterations=1).coef
+    """IRLS's own first guess, under balanced penalties; or else one mean for all rows."""
+    near = problem.near_responses()
+    if math.isfinite(near.deviance):
+        matrix = near.reduction.root.matrix @ basis.to_working
+        quadratic = Quadratic.of(matrix, near.effects, 0.0, basis.roughness)
+        place = _Place.of(problem, basis, quadratic.at(quadratic.balanced).coef)
+        if math.isfinite(place.iterate.deviance):
+            return place
+    first = start_at_mean(problem)
     return _Place.of(problem, basis, np.linalg.lstsq(basis.to_working, first, rcond=None)[0])
 
 

@@ -19,6 +19,7 @@ MOST_ITERATIONS = 100
 _MOST_HALVINGS = 60
 _TRUSTED = 1e-4  # so short a step gains less than the objective may be able to show
 _SLOW = 0.2  # steps that shrink by less than this are not converging as Newton's do
+_MOST_LAG = 0.7
 _REMEMBERED = 6
 
 
@@ -98,7 +99,10 @@ def descend(
             return Descent(point, iteration, bool(converged))
         history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
         better = None
-        if not is_newton and len(history) > 1:
+        if is_newton:
+            # Where the deviance flattens out, Newton's steps fall short by about this much.
+            change = change * (1 + 2 * min(size / previous, _MOST_LAG) ** 2)
+        elif len(history) > 1:
             better = _first_better(at, point, _extrapolated(point, history), attempts=1)
         better = better or _first_better(at, point, change, _MOST_HALVINGS)
         if better is None:

@@ -14,7 +14,8 @@ import numpy as np
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS, Step, descend
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import Iterate, Optimum, Problem, first_iterate, working_rows
+from formulae.numerics.glm.irls import Optimum, first_iterate
+from formulae.numerics.glm.working import Iterate, Problem, working_rows
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.sandwich import leverage
 
@@ -39,7 +40,7 @@ def firth(
         most_iterations=most_iterations,
         tick=tick,
     )
-    optimum = found.point.iterate.optimum(found)
+    optimum = Optimum.at(found.point.iterate, found)
     return replace(optimum, penalty=found.point.objective - optimum.deviance)
 
 

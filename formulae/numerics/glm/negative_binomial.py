@@ -14,8 +14,9 @@ import scipy
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS, Step, descend
 from formulae.numerics.glm.families import NegativeBinomial, Poisson, tally
-from formulae.numerics.glm.irls import Iterate, Optimum, Problem, irls
+from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.links import Link
+from formulae.numerics.glm.working import Iterate, Problem
 from formulae.numerics.rows import Rows, RowSource
 
 _LONGEST_STEP = 2.0
@@ -47,7 +48,7 @@ def negative_binomial(
     last = found.point
     information = last.derivatives[1]
     se = information**-0.5 if information > 0 else math.nan
-    return last.iterate.optimum(found), last.theta, se
+    return Optimum.at(last.iterate, found), last.theta, se
 
 
 def _overdispersion(link: Link, coef: Array, rows: Rows) -> tuple[float, float]:

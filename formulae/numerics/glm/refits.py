@@ -10,8 +10,9 @@ from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.firth import firth
-from formulae.numerics.glm.irls import Optimum, Problem, irls, within
+from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.separation import PERFECT
+from formulae.numerics.glm.working import Problem, within
 from formulae.numerics.least_squares import Solution
 from formulae.numerics.profile import profile_interval
 from formulae.numerics.rows import Rows, RowSource

@@ -16,7 +16,7 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import Iterate
+from formulae.numerics.glm.working import Iterate
 from formulae.numerics.reduction import reduce_rows
 from formulae.numerics.rows import Rows, RowSource
 
@@ -47,7 +47,7 @@ class Watch:
 def separation_at(iterate: Iterate) -> Separation | None:
     """The separation that an almost converged IRLS is running along, if any."""
     problem, floor = iterate.problem, PERFECT * iterate.unit**2
-    if not problem.family.is_discrete or min(iterate.working.total(lightest)) > 10 * floor:
+    if not problem.family.is_discrete or iterate.moments.least_weight > 10 * floor:
         return None
     # Newton's step carries a separated row about as far as it did the time before.
     if iterate.reduction.root.kept.all() and not problem.source.total(
@@ -71,11 +71,6 @@ def is_on_edge(source: RowSource, family: Family, coef: Array) -> bool:
 def _count_on_edge(family: Family, coef: Array, ends: Array, rows: Rows) -> int:
     mu = family.link.mean(rows.linear_predictor(coef))
     return int(np.count_nonzero(~(np.abs(mu[:, None] - ends) > 1e-12)))
-
-
-def lightest(rows: Rows) -> list[float]:
-    """The least weight of some rows, in a list so that parts can be joined."""
-    return [float(rows.weigh(np.ones(1)).min(initial=np.inf))]
 
 
 def _count_stirred(change: Array, rows: Rows) -> int:

@@ -1,0 +1,183 @@
+"""A GLM at given coefficients, where its deviance is nearly a weighted sum of squares.
+
+The *working rows* are the rows of that least-squares problem. One pass over them gives both the
+deviance and the cross-products from which the next step comes.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.design import BLOCK_ROWS
+from formulae.numerics.glm.descent import TOLERANCE, Step
+from formulae.numerics.glm.families import Family
+from formulae.numerics.gram import Moments, moments
+from formulae.numerics.reduction import Reduction, reduce_rows
+from formulae.numerics.rows import Rows, RowSource
+
+_LONGEST_REACH = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingRows(Rows):
+    """Rows whose response is the working residual, with the working weights and no offset.
+
+    `deviance` and `pearson`, the sum of squared Pearson residuals, are totals over these rows.
+    """
+
+    deviance: float = 0.0
+    pearson: float = 0.0
+
+
+def working_rows(family: Family, coef: Array, rows: Rows) -> WorkingRows:
+    """The working rows at some coefficients. For a source, map `partial(working_rows, ...)`."""
+    return _linearise(family, rows, rows.linear_predictor(coef))
+
+
+def deviance_at(source: RowSource, family: Family, coef: Array) -> float:
+    """The deviance at some coefficients; not finite where the model is undefined."""
+    return source.total(lambda rows: working_rows(family, coef, rows).deviance)
+
+
+def _linearise(family: Family, rows: Rows, eta: Array) -> WorkingRows:
+    """The working rows at a linear predictor, which is overwritten."""
+    weights, deviance, pearson = np.empty(len(eta)), 0.0, 0.0
+    with np.errstate(all="ignore"):
+        for start in range(0, len(eta), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            deviances, own, resid = family.working(rows.response[block], eta[block])
+            if rows.weights is not None:
+                deviances, own = deviances * rows.weights[block], own * rows.weights[block]
+            weights[block], eta[block] = own, resid
+            deviance += float(np.add.reduce(deviances))
+            pearson += float(np.add.reduce(own * resid * resid))
+    deviance = deviance if math.isfinite(pearson) else math.nan
+    return WorkingRows(rows.design, eta, weights, None, rows.groups, rows.start, deviance, pearson)
+
+
+def _near_responses(family: Family, rows: Rows) -> WorkingRows:
+    with np.errstate(all="ignore"):
+        mu = family.start(rows.response, 1.0 if rows.weights is None else rows.weights)
+        eta = family.link.predictor(mu)
+        working = _linearise(family, rows, eta.copy())
+        working.response[:] += eta if rows.offset is None else eta - rows.offset
+    return working if np.isfinite(eta).all() else replace(working, deviance=math.nan)
+
+
+def _summary(rows: Rows) -> tuple[float, float, Moments]:
+    assert isinstance(rows, WorkingRows)
+    usable = rows if math.isfinite(rows.deviance) else rows.take(slice(0))
+    return rows.deviance, rows.pearson, moments(usable)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A deviance to minimise. Steps leave `constraints @ coef` as it is."""
+
+    source: RowSource
+    family: Family
+    constraints: Array | None = None
+
+    @cached_property
+    def preview(self) -> Rows:
+        """A few of the rows."""
+        return self.source.preview(256)
+
+    @cached_property
+    def least_unit(self) -> float:
+        """A floor for `Iterate.unit`, which keeps steps measurable as the deviance vanishes."""
+        rows = self.preview
+        if not self.family.is_discrete or not rows.n_rows:
+            return 0.0
+        return 0.1 * math.sqrt(min(1, rows.weigh(rows.response + 0.01).sum() / rows.n_rows))
+
+    def at(self, coef: Array) -> "Iterate":
+        """The problem at some coefficients."""
+        return self._around(coef, self.source.map(partial(working_rows, self.family, coef)))
+
+    def near_responses(self) -> "Iterate":
+        """The problem around means that are nearly the responses. Its step is R's first guess."""
+        zeros = np.zeros(self.preview.design.n_columns)
+        return self._around(zeros, self.source.map(partial(_near_responses, self.family)))
+
+    def reach(self, change: Array) -> float:
+        """About the most that a change adds to any row's linear predictor."""
+        design = self.preview.design
+        of_levels = change[design.mark([s for s in design.strips if s.coding and not s.numbers])]
+        return float(np.abs(np.append(design @ change, of_levels)).max(initial=0))
+
+    def _around(self, coef: Array, working: RowSource) -> "Iterate":
+        deviance, pearson, summary = working.total(_summary)
+        unit = max(math.sqrt(max(deviance, 0) / self.source.n_rows), self.least_unit)
+        return Iterate(self, coef, working, deviance, pearson, summary, unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """A problem at some coefficients. `unit` is roughly the size of a step of one SE."""
+
+    problem: Problem
+    coef: Array
+    working: RowSource
+    deviance: float
+    pearson: float
+    moments: Moments
+    unit: float
+
+    @property
+    def objective(self) -> float:
+        """The deviance."""
+        return self.deviance
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        """The working rows, reduced."""
+        return reduce_rows(self.working)
+
+    @property
+    def effects(self) -> Array:
+        """The score, in the basis where the information is the identity."""
+        reduction, ones = self.reduction, self.moments.ones
+        if ones is None:
+            return reduction.effects
+        return reduction.effects + reduction.centre * reduction.root.matrix[:, ones]
+
+    @cached_property
+    def step(self) -> Step:
+        """The step to the minimum of the working sum of squares."""
+        step, problem = self.step_for(self.effects), self.problem
+        family = problem.family
+        if family.is_discrete:
+            # With many rows a standard error is small, and a step of a millionth of one may
+            # change nothing that is reported. Seeing this saves a pass.
+            is_short = TOLERANCE < step.size / self.unit < 1e-6 and family.is_canonical
+            return step._replace(stir=problem.reach(step.change)) if is_short else step
+        if family.link.name != "log" or not self.coef.any():
+            return step
+        # These deviances level off far from the fit. A step must not leap onto such a plateau,
+        # nor pass for short there.
+        reach = problem.reach(step.change)
+        size = max(step.size, 1e-3 * self.unit * reach * (reach > 1e-3))
+        return Step(step.change / max(1, reach / _LONGEST_REACH), size, step.noise)
+
+    def step_for(self, effects: Array) -> Step:
+        """The step that some effects call for, within the constraints."""
+        inverse = self.reduction.root.inverse
+        if self.problem.constraints is not None:
+            effects = within(self.problem.constraints @ inverse, effects)
+        noise = 2 * math.ulp(1.0) * float(self.reduction.norms.dot(np.abs(self.coef)))
+        return Step(inverse.dot(effects), math.sqrt(effects.dot(effects)), noise)
+
+    def whitened(self, changes: Array) -> Array:
+        """Columns of changes, in coordinates where length is size."""
+        return self.reduction.root.matrix @ changes
+
+
+def within(constraints: Array, vector: Array) -> Array:
+    """The nearest vector whose product with the constraints is zero."""
+    basis = np.linalg.qr(constraints[constraints.any(axis=1)].T)[0]
+    nearest: Array = vector - basis @ (vector @ basis)
+    return nearest
