@@ -25,7 +25,7 @@ from formulae.backends.local.loess import loess
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.design.sample import response_of
-from formulae.errors import FormulaError, check_choice
+from formulae.errors import FormulaError, check_choice, listing
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import called_name
 from formulae.formula.terms import SMOOTHS
@@ -90,7 +90,8 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
         As for `ols`.
     backend : str, optional
         The name of a back end. By default it is `gam` if the formula has a smooth term, and else
-        `ols` for a numeric response, `logit` for two classes and `mnlogit` for more.
+        `ols` for a numeric response, `logit` for two classes and `mnlogit` for more. The options
+        `family`, `start` and `sd` choose `glm`, `nls` and `wls`.
     **options
         Those of the back end and of its `fit` method. Any other is a `TypeError`.
 
@@ -102,27 +103,38 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
     """
     reason = None
     if backend is None:
-        backend, reason, implied = _choose(formula, data, options.get("functions"))
+        backend, reason, implied = _choose(formula, data, options)
         options = implied | options
     check_choice("backend", backend, BACKENDS)
     constructor = BACKENDS[backend]
-    parameters = inspect.signature(constructor).parameters
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    own = {name: options.pop(name) for name in list(options) if takes_all or name in parameters}
-    model = constructor(formula, data, **own)
+    model = constructor(formula, data, **_take(options, constructor))
+    fitting = _take(options, model.fit)
+    if options:
+        raise TypeError(f"`{backend}` takes no option {listing(f'`{name}`' for name in options)}.")
     if reason is not None:
         model = model.on(model.sample.noting(f"Fitted by {backend}, since {reason}."))
-    return model.fit(**options)
+    return model.fit(**fitting)
 
 
-def _choose(formula: str, data: Any, functions: Any) -> tuple[str, str, dict[str, Any]]:
+def _take(options: dict[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
+    """Remove and return the options that a function has parameters for."""
+    parameters = inspect.signature(function).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return {name: options.pop(name) for name in list(options) if takes_all or name in parameters}
+
+
+def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
     """A back end, the reason for it, and the options that the response implies."""
     left, right = parse_formula(formula)
     if left is None:
         raise FormulaError('With no response, name a back end: backend="kmeans" or "hclust".')
-    response = response_of(formula, data, functions)
+    is_smooth = any(called_name(node) in SMOOTHS for node in right.walk())
+    for option, backend in (("start", "nls"), ("family", "glm"), ("sd", "wls")):
+        if option in options and not is_smooth:
+            return backend, f"{option}= was given", {}
+    response = response_of(formula, data, options.get("functions"))
     classes = 2 if response.width == 2 else len(response.levels or ())
-    if any(called_name(node) in SMOOTHS for node in right.walk()):
+    if is_smooth:
         return "gam", "the formula has a smooth term", {"family": "binomial"} if classes else {}
     if not classes:
         return "ols", "the response is numeric", {}

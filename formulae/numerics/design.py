@@ -23,6 +23,7 @@ from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
 
 BLOCK_ROWS = 16_384
 BLOCK_VALUES = 1_000_000  # wide blocks are shorter, to stay in the cache
+JOINT_CELLS = 2_048  # the sums of this many cells stay in the cache
 SMALL = 20_000  # values in a matrix below which grouping costs more than it saves
 
 
@@ -60,6 +61,11 @@ class Coding:
         if self.is_dummy and other.is_dummy:
             return Coding(n_cells, np.add.outer(other.columns * self.n_cells, self.columns).ravel())
         return Coding(n_cells, np.kron(other.matrix(), self.matrix()))
+
+    def beside(self, other: "Coding") -> "Coding":
+        """Both codings' columns, on the combinations of their cells, this one's varying fastest."""
+        own, others = np.tile(self.matrix(), (other.n_cells, 1)), other.matrix()
+        return Coding(len(own), np.hstack((own, others.repeat(self.n_cells, axis=0))))
 
     def matrix(self) -> Array:
         """The contrast matrix, a row for each cell."""
@@ -164,9 +170,11 @@ class Design:
         """The dense and the grouped columns."""
         grouped = self.grouped(self.n_rows)
         if not grouped:
-            return Parts(np.arange(self.n_columns), Design(self.strips, self.n_rows, self.n_columns), ())
+            return Parts(
+                np.arange(self.n_columns), Design(self.strips, self.n_rows, self.n_columns), ()
+            )
         columns = np.flatnonzero(~self.mark(grouped))
-        return Parts(columns, self.select(columns), grouped)
+        return Parts(columns, self.select(columns), _joined(grouped, self.n_rows))
 
     def take(self, rows: Selection) -> "Design":
         """The design of some rows."""
@@ -209,6 +217,13 @@ class Design:
         kept short enough for a product that is `width` columns wide.
         """
         height = self.n_columns + spare
+        if 0 < self.n_rows * self.n_columns <= SMALL:
+            block = np.empty((height, self.n_rows))
+            np.subtract(
+                self._whole, 0 if shift is None else shift[:, None], block[: self.n_columns]
+            )
+            yield slice(0, self.n_rows), block
+            return
         step = min(BLOCK_ROWS, max(2048, BLOCK_VALUES // max(height, width, 1)))
         buffer = np.empty(height * min(step, self.n_rows))
         shifts = [0.0 if shift is None else shift[strip.columns[0]] for strip in self.strips]
@@ -226,6 +241,11 @@ class Design:
         for strip in self.strips:
             strip.write(slice(None), out)
         return out.T
+
+    @cached_property
+    def _whole(self) -> Array:
+        """A small design, written out once for all the passes over it."""
+        return self.dense().T
 
     def products(self, coef: Array) -> Iterator[tuple[slice, Array]]:
         """Each block of rows of `X @ coef`."""
@@ -273,6 +293,25 @@ class Design:
         for rows, product in self.products(root):
             out[rows] += np.einsum("ij,ij->i", product, product)
         return np.maximum(out, 0, out=out)
+
+
+def _joined(strips: Sequence[Strip], n_rows: int) -> tuple[Strip, ...]:
+    """The same columns, with small factors joined into one whose cells are their combinations.
+
+    A pass costs about the same for each grouped strip, and more for each pair of them.
+    """
+    most = min(JOINT_CELLS, n_rows // 100)
+    joined: list[Strip] = []
+    for strip in sorted(strips, key=lambda strip: (bool(strip.numbers), strip.factor[1].n_cells)):
+        cells, coding = strip.factor
+        if not joined or strip.numbers or joined[-1].factor[1].n_cells * coding.n_cells > most:
+            joined.append(strip)
+            continue
+        last = joined.pop()
+        (last_cells, last_coding), columns = last.factor, np.append(last.columns, strip.columns)
+        codes = np.multiply(cells, last_coding.n_cells, dtype=np.int16, casting="unsafe")
+        joined.append(Strip(columns, (), codes + last_cells, last_coding.beside(coding)))
+    return tuple(joined)
 
 
 def _scaled(values: Array, a: Strip, b: Strip) -> Array:

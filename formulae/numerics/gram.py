@@ -88,26 +88,36 @@ def accumulate(
 
     The dense columns stand at `places` in the result.
     """
-    roots = None if weights is None else np.sqrt(weights)
-    dense = np.zeros((len(places), len(places)))
-    by_cell = [np.zeros((strip.factor[1].n_cells, len(places))) for strip in grouped]
+    roots, width = None if weights is None else np.sqrt(weights), len(places)
+    dense, by_row = np.zeros((width, width)), np.zeros((0, width + 1))
+    # Each cell's sums with the dense columns, and last with the strip's own values.
+    by_cell = [np.zeros((strip.factor[1].n_cells, width + 1)) for strip in grouped]
     for rows, block in blocks:
         if roots is not None:
             block *= roots[rows]
         dense += block @ block.T
-        if grouped:
-            by_row = np.ascontiguousarray(block.T)
-            for strip, sums in zip(grouped, by_cell, strict=True):
-                sums += _indicators(strip, rows, roots) @ by_row
+        if not grouped:
+            continue
+        if len(by_row) != block.shape[1]:
+            by_row = np.empty((block.shape[1], width + 1))
+        by_row[:, :-1] = block.T
+        for strip, sums in zip(grouped, by_cell, strict=True):
+            indicators = _indicators(strip, rows, roots)
+            by_row[:, -1] = indicators.data
+            sums += indicators @ by_row
     if not grouped:
         return dense
 
-    size = len(places) + sum(len(strip.columns) for strip in grouped)
+    size = width + sum(len(strip.columns) for strip in grouped)
     gram = np.zeros((size, size))
     gram[np.ix_(places, places)] = dense
     for strip, sums in zip(grouped, by_cell, strict=True):
-        _mirror(gram, strip.columns, places, strip.factor[1].fold(sums))
-        _square(gram, strip, weights)
+        own, coding = strip.columns, strip.factor[1]
+        _mirror(gram, own, places, coding.fold(sums[:, :-1]))
+        if coding.is_dummy:
+            gram[own, own] = coding.fold(sums[:, -1])
+        else:
+            gram[np.ix_(own, own)] = coding.fold(sums[:, -1:] * coding.columns)
     for a, b in combinations(grouped, 2):
         _mirror(gram, a.columns, b.columns, _cross_table(a, b, weights))
     return gram
@@ -120,16 +130,6 @@ def _indicators(strip: Strip, rows: slice, scale: Array | None) -> "scipy.sparse
     starts = np.arange(len(codes) + 1, dtype=np.int32)
     entries = np.ones(len(codes)) if values is None else values
     return scipy.sparse.csc_array((entries, codes, starts), shape=(coding.n_cells, len(codes)))
-
-
-def _square(gram: Array, strip: Strip, weights: Array | None) -> None:
-    cells, coding = strip.factor
-    values = strip.values(slice(None), *strip.numbers, weights)
-    by_cell = np.bincount(cells, values, coding.n_cells).astype(float)
-    if coding.is_dummy:
-        gram[strip.columns, strip.columns] = coding.fold(by_cell)
-    else:
-        gram[np.ix_(strip.columns, strip.columns)] = coding.fold(by_cell[:, None] * coding.columns)
 
 
 def _cross_table(a: Strip, b: Strip, weights: Array | None) -> Array:

@@ -16,7 +16,7 @@ from formulae.errors import DataError
 from formulae.numerics import extended
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.design import Design, Strip
-from formulae.numerics.gram import accumulate, moments
+from formulae.numerics.gram import Moments, accumulate, moments
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import (
     ALIASED,
@@ -49,9 +49,9 @@ class Reduction:
     direct: bool
 
 
-def reduce_rows(source: RowSource) -> Reduction:
-    """Reduce rows, with their weights but without their offset."""
-    summary, design = source.total(moments), source.preview(1).design
+def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
+    """Reduce rows, with their weights but without their offset. Their moments may be known."""
+    summary, design = summary or source.total(moments), source.preview(1).design
     gram, shift = summary.gram, summary.shift
     if not np.isfinite(gram.diagonal()).all():
         raise DataError("The model's columns are too large to square. Rescale the data.")

@@ -288,6 +288,22 @@ def test_the_notes_follow_the_table(cars):
     assert repr(fit) == str(fit.summary())
 
 
+@pytest.mark.parametrize(
+    ("formula", "options", "backend"),
+    [
+        ("am ~ wt", {}, "ols"),
+        ("C(am) ~ wt", {}, "logit"),
+        ("cbind(gear, carb) ~ wt", {}, "logit"),
+        ("C(gear) ~ wt", {}, "mnlogit"),
+        ("carb ~ s(wt, k=4)", {"family": "poisson"}, "gam"),
+        ("carb ~ wt", {"family": "poisson"}, "glm"),
+        ("mpg ~ a / wt", {"start": {"a": 1}}, "nls"),
+    ],
+)
+def test_fit_chooses_a_back_end(cars, formula, options, backend):
+    assert f"Fitted by {backend}, since" in str(fm.fit(formula, cars, **options).summary())
+
+
 def test_fit_dispatches_and_says_so(cars):
     assert "Fitted by ols, since the response is numeric." in fm.fit("mpg ~ wt", cars).notes
     expected = fm.wls("mpg ~ wt", cars, weights="hp").fit("HC0")

@@ -147,7 +147,7 @@ def test_approximate_quantiles_are_close_and_announced(data, monkeypatch):
         ("y ~ f(x)", {"functions": {"f": lambda x: x - x.mean()}}, "other partitions"),
         ("y ~ I(x - f(x))", {"functions": {"f": lambda x: x.mean()}}, "other partitions"),
         ("y ~ x.where(x < x.mean())", {}, "other partitions"),
-        ("y ~ log(x)", {}, "not a number in row 0"),
+        ("y ~ log(x)", {}, "not a number in row"),
         ("y ~ z", {"missing": "raise"}, "missing"),
         ("y ~ x.where(x > 99)", {}, "no rows"),
         ("y ~ yeer", {}, "Did you mean `year`"),

@@ -57,10 +57,11 @@ def exact(matrix, response):
     return gram[:-1, -1].astype(float), float(gram[-1, -1]), -gram.diagonal()[:-1].astype(float)
 
 
+@pytest.mark.parametrize("n", [1500, 9000])  # the larger is enough for g and h to be joined
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("right", FORMULAS)
-def test_blocked_products_equal_dense_ones(right, weights):
-    rows, rng = rows_of(right, table(), weights), np.random.default_rng(1)
+def test_blocked_products_equal_dense_ones(right, weights, n):
+    rows, rng = rows_of(right, table(n), weights), np.random.default_rng(1)
     design, dense = rows.design, rows.design.dense()
     p, both = design.n_columns, np.column_stack((dense, rows.response))
     close(cross_products(rows, np.zeros(p + 1)), rows.weigh(both.T) @ both, atol=1e-9)

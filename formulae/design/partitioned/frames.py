@@ -24,8 +24,8 @@ def outline(data: Any) -> Frame:
 
 def narrowed(data: Any, names: Iterable[str]) -> Any:
     """Some columns, so that no others are read."""
-    keys = outline(data).keys
-    return data[[keys[name] for name in dict.fromkeys(names)] or data.columns[:1].tolist()]
+    wanted, labels = set(names), data.columns.tolist()
+    return data[[label for label in labels if str(label) in wanted] or labels[:1]]
 
 
 def with_option(data: Any, given: Any, option: str) -> tuple[Any, str]:
