@@ -1,6 +1,5 @@
 """Small, well-known data sets to try models on, each with its source and terms."""
 
-import difflib
 import functools
 import textwrap
 import tomllib
@@ -9,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from formulae.errors import DataError
+from formulae.errors import DataError, suggestion
 
 __all__ = ["describe", "load", "names"]
 
@@ -125,7 +124,5 @@ def _entry(name: str) -> dict[str, Any]:
     entries: dict[str, dict[str, Any]] = _catalog()["data"]
     if name in entries:
         return entries[name]
-    spellings = {known.casefold(): known for known in entries}
-    near = difflib.get_close_matches(str(name).casefold(), spellings, n=1)
-    hint = f" Did you mean {spellings[near[0]]!r}?" if near else ""
-    raise DataError(f"There is no data set {name!r}.{hint} The data sets: {', '.join(names())}.")
+    hint = f"{suggestion(str(name), entries)} The data sets: {', '.join(names())}."
+    raise DataError(f"There is no data set {name!r}. {hint.lstrip()}")

@@ -60,7 +60,7 @@ def test_description_covers_every_column_the_source_and_the_terms(name):
     ("slip", "meant"), [("mtcar", "mtcars"), ("usarrests", "USArrests"), ("iris.csv", "iris")]
 )
 def test_a_misspelt_name_gets_a_suggestion(function, slip, meant):
-    with pytest.raises(DataError, match=f"Did you mean '{meant}'"):
+    with pytest.raises(DataError, match=f"Did you mean `{meant}`"):
         function(slip)
 
 

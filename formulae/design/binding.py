@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
-from operator import attrgetter
+from operator import attrgetter, getitem
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,17 @@ from formulae.design.foreign import Method, UserFunction, Window
 from formulae.design.scope import ABSENT, Scope
 from formulae.errors import FormulaError, listing, suggestion
 from formulae.formula.syntax import Attribute, Call, Chain, Index, Items, Literal, Name, Node, Unary
+
+# What to write in place of some habits from R.
+_R_CONSTANTS = {"T": "For true, write True.", "F": "For false, write False."}
+_R_FUNCTIONS = {
+    "relevel": 'To choose a baseline, write C(g, baseline="b").',
+    "ordered": "For polynomial contrasts, write C(g, Poly).",
+    "interaction": "For one level a combination, write a:b.",
+    "as.numeric": "For numbers, write x.astype(float).",
+    "lo": "For a smooth term, write s(x) or te(x, z); for local regression, use fm.loess.",
+    **dict.fromkeys(["ti", "t2"], "For a smooth surface, write te(x, z)."),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +83,15 @@ class Binder:
                 owner, path = self._path(node.owner)
                 if path == ["str"]:
                     return self._make(Method, node, lambda x, i: x.str[i], [owner, node.index])
-                if not self.bind(node.owner).is_column:
-                    return self._make(Apply, node, lambda x, i: x[i], node.children)
-                return self._make(Apply, node, lambda x, i: x[:, i], node.children)
+                entry = self._make(Apply, node, getitem, node.children)
+                return replace(entry, function=lambda x, i: x[:, i]) if entry.is_column else entry
         raise self._error(node, "`.` stands for terms, so it cannot go inside an expression.")
 
     def _error(self, node: Node, problem: str, fix: str = "") -> FormulaError:
         return FormulaError.at(self.source, node.span, problem, fix)
 
     def _unknown(self, node: Name) -> FormulaError:
-        fix = self.hint(node.name)
+        fix = _R_CONSTANTS.get(node.name) or self.hint(node.name)
         if self.scope.knows(node):
             fix = f"Columns come only from the data, not from your variable `{node.name}`. {fix}"
         return self._error(node, f"The data has no column `{node.name}`.", fix)
@@ -125,11 +135,7 @@ class Binder:
             raise self._error(
                 node, f"`{operators[0]}` joins terms, not values.", "Multiply with *."
             )
-        if len(operators) == 1:
-            return self._make(Comparison, node, known.COMPARISONS[operators[0]], operands)
-        steps = zip(operators, pairwise(operands), strict=True)
-        tests = tuple(Chain(node.span, pair, (operator,)) for operator, pair in steps)
-        return self.bind(Chain(node.span, tests, ("&",) * (len(tests) - 1)))
+        return self._make(Comparison, node, partial(_compare, operators), operands)
 
     def _path(self, node: Node) -> tuple[Node, list[str]]:
         """A node without the attributes that follow it, and their names."""
@@ -157,6 +163,7 @@ class Binder:
         if (found := self.scope.function(name)) is ABSENT:
             near = suggestion(name.name, (*known.FUNCTIONS, *self.scope.functions))
             fix = f'{near} Pass your own as functions={{"{name.name}": ...}}.'.lstrip()
+            fix = _R_FUNCTIONS.get(name.name, fix)
             raise self._error(name, f"There is no function `{name.name}`.", fix)
         return found
 
@@ -196,6 +203,12 @@ def _fold(operators: tuple[str, ...], first: Any, *rest: Any) -> Any:
     for operator, operand in zip(operators, rest, strict=True):
         first = known.ARITHMETIC[operator](first, operand)
     return first
+
+
+def _compare(operators: tuple[str, ...], *values: Any) -> Any:
+    """As in Python, `a < x < b` is `a < x` and `x < b`."""
+    steps = zip(operators, pairwise(values), strict=True)
+    return reduce(np.logical_and, (known.COMPARISONS[operator](*pair) for operator, pair in steps))
 
 
 def _items(*items: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from formulae.design.program import (
     weights_of,
 )
 from formulae.design.scope import Scope
+from formulae.design.text import unseen_levels
 from formulae.design.values import as_factor, as_numbers, extent, take
 from formulae.design.variables import Encoded, Variable
 from formulae.errors import DataError, ExtrapolationWarning, check_choice, listing, warn
@@ -136,11 +137,7 @@ class Blueprint:
         elif unseen == "raise" and encoded.min() < 0:
             factor = as_factor(value, label)
             strays = [factor.levels[code] for code in np.unique(factor.codes[encoded < 0])]
-            raise DataError(
-                f"`{label}` has a level that the fit has not seen: {listing(map(repr, strays))}. "
-                f"The fit knows {listing(map(repr, variable.levels))}. For NaN on such rows, "
-                'pass unseen="nan".'
-            )
+            raise unseen_levels(label, strays, variable.levels)
         return encoded
 
     def _new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:

@@ -10,7 +10,7 @@ import numpy as np
 from formulae.errors import DataError, check_choice, listing
 from formulae.numerics.design import Coding
 
-MOST_CONTRAST_LEVELS = 5_000  # other contrasts than dummies need a dense matrix
+MOST_POLY_LEVELS = 95  # as in R: higher powers are all rounding error
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,12 @@ class Contrast:
         check_choice("kind", self.kind, ("Treatment", "Sum", "Poly", "Helmert", "Diff"))
         if not isinstance(self.baseline, Hashable):
             raise TypeError("the baseline must be one level")
+
+    def suited_to(self, levels: Sequence[Any]) -> "Contrast":
+        """This scheme, without a baseline or scores that some levels cannot have."""
+        has_baseline = self.baseline in levels or str(self.baseline) in labels(levels)
+        has_scores = len(self.scores or ()) == len(levels)
+        return self if has_baseline or has_scores else Contrast(self.kind)
 
     def left_out(self, levels: Sequence[Any], name: str) -> int:
         """The position of the level that gets no column of its own."""
@@ -46,10 +52,10 @@ class Contrast:
         if self.kind == "Treatment" or count == 1:
             kept = [level for level in range(count) if level != left_out]
             return Coding(count, np.array(kept, int)), [f"[T.{names[level]}]" for level in kept]
-        if count > MOST_CONTRAST_LEVELS:
+        if self.kind == "Poly" and count > MOST_POLY_LEVELS:
             raise DataError(
-                f"`{name}` has {count:,} levels; the limit for {self.kind} contrasts is "
-                f"{MOST_CONTRAST_LEVELS:,}. Use dummies."
+                f"`{name}` has {count:,} levels; the limit for Poly contrasts is "
+                f"{MOST_POLY_LEVELS}. For a trend, use poly() of a number."
             )
         if self.scores is not None and len(self.scores) != count:
             raise DataError(f"`{name}` has {count} levels but {len(self.scores)} scores.")

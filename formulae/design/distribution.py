@@ -10,7 +10,7 @@ from formulae.design.values import extent
 from formulae.numerics.arrays import Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Distribution:
     """The values that a numeric column takes on the rows that a model uses.
 
@@ -19,6 +19,9 @@ class Distribution:
     """
 
     values: Array
+
+    def __repr__(self) -> str:
+        return "a column"
 
     def nodes(self, degree: int) -> tuple[Array, Array | None]:
         """Points and their counts (None for ones) with the same moments up to `2 * degree + 1`."""

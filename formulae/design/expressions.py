@@ -5,7 +5,9 @@ keeps the rows on which nothing is missing. `value` then computes it on such row
 statistic or transform from the kept rows alone.
 """
 
-from collections.abc import Callable, Iterator
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +27,7 @@ from formulae.design.values import (
     is_factor,
     take,
 )
-from formulae.errors import DataError, FormulaError
+from formulae.errors import DataError, FormulaError, listing
 from formulae.formula.syntax import Node
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 
@@ -119,8 +121,24 @@ class Expression:
         except (FormulaError, DataError):
             raise
         except Exception as error:
-            problem = f"`{self.node.text}` cannot be evaluated: {str(error).rstrip('.')}."
+            reason = _misnamed_option(function, self.keywords) or str(error).rstrip(".")
+            # Python names the method that got the wrong arguments, which the user never wrote.
+            reason = re.sub(r"^[\w.<>]+\(\) ", "it ", reason)
+            problem = f"`{self.node.text}` cannot be evaluated: {reason}."
             raise FormulaError.at(self.source, self.node.span, problem) from error
+
+
+def _misnamed_option(function: Callable[..., Any], given: Iterable[str]) -> str | None:
+    """What is wrong, if a function was given a keyword that it does not take."""
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return None
+    parameters = list(inspect.signature(function).parameters.values())
+    known = [option.name for option in parameters if option.kind is not option.VAR_POSITIONAL]
+    unknown = [name for name in given if name not in known]
+    if not unknown or any(option.kind is option.VAR_KEYWORD for option in parameters):
+        return None
+    options = listing(f"{name}=" for name in known if name != "x") or "none"
+    return f"it has no option `{unknown[0]}`; it takes {options}"
 
 
 class Constant(Expression):
@@ -159,9 +177,9 @@ class Arithmetic(Expression):
 
     def value(self, run: Run, rows: IntArray | None) -> Value:
         def operand(part: Expression) -> Any:
-            if not part.is_column and part.value(run, rows) is None:
+            if (value := part.value(run, rows)) is None:
                 return None
-            numbers = part.numbers(run, rows)
+            numbers = as_numbers(value, part.node.text)
             if self.is_column and not part.is_column and np.ndim(numbers):
                 raise ValueError(f"`{part.node.text}` is not a column of the data; add it there")
             return numbers
@@ -174,7 +192,7 @@ class Arithmetic(Expression):
 
 
 class Comparison(Expression):
-    """A comparison of two values, which may be text or dates."""
+    """A comparison of values, which may be text or dates."""
 
     def value(self, run: Run, rows: IntArray | None) -> Value:
         values = {part: part.value(run, rows) for part in self.inputs}

@@ -29,7 +29,7 @@ def library_of(data: object) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Named columns on an index. `keys` maps each name to its key in the `source`.
+    """Named columns on an index. `keys` maps each name to its position in the `source`.
 
     `read` holds the columns read so far, and any given beside the source, such as weights.
     """
@@ -58,9 +58,14 @@ class Frame:
             return cls(_keys(data.column_names), pd.RangeIndex(data.num_rows), data)
         if library_of(data) == "dask":
             raise DataError(NEEDS_MEMORY)
+        fix = (
+            'Name the columns: {"x": [3, 4]}, or pd.DataFrame(array, columns=[...]).'
+            if isinstance(data, np.ndarray | list | tuple | int | float)
+            else "Read a file with pd.read_csv, and .collect() a lazy frame."
+        )
         raise TypeError(
             "The data must be a pandas, polars or pyarrow frame or a dict of columns, not "
-            f"{type(data).__name__}. Read a file with pd.read_csv, and .collect() a lazy frame."
+            f"{type(data).__name__}. {fix}"
         )
 
     def __len__(self) -> int:
@@ -73,7 +78,7 @@ class Frame:
         if name not in self.read:
             if self.keys[name] is _REPEATED:
                 raise DataError(f"The data has several columns named `{name}`. Rename or drop one.")
-            self.read[name] = Column.of(_series(self.source[self.keys[name]]), name)
+            self.read[name] = Column.of(_array(self.source, self.keys[name]), name)
         return self.read[name]
 
     def label(self, position: int) -> str:
@@ -137,7 +142,7 @@ def _squashed(name: str) -> str:
 
 
 def _keys(labels: list[Any]) -> dict[str, Any]:
-    keys = {str(label): label for label in labels}
+    keys: dict[str, Any] = dict(zip(map(str, labels), range(len(labels)), strict=True))
     if len(keys) < len(labels):
         names = pd.Index(map(str, labels))
         keys |= dict.fromkeys(names[names.duplicated()], _REPEATED)
@@ -152,12 +157,23 @@ def _from_mapping(columns: Mapping[Any, Any]) -> pd.DataFrame:
         raise DataError(f"The dict's columns do not make a table: {error}") from error
 
 
+def _array(table: Any, position: int) -> Any:
+    if isinstance(table, pd.DataFrame):
+        # Every public way builds a Series, which costs more than all other work on a short column.
+        return table._get_column_array(position)  # type: ignore[operator]
+    return _series(table.to_series(position) if library_of(table) == "polars" else table[position])
+
+
 def _series(column: Any) -> Any:
     library = library_of(column)
     if library == "polars":
         # Only an Enum's levels have an order that means something.
         if column.dtype.base_type().__name__ == "Categorical":
-            return column.cast(str).to_pandas().astype("category")
+            return _sorted_categories(column.to_pandas().array)
         if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
-            return pd.Series(column.to_numpy(), copy=False)
+            return column.to_numpy()
     return column.to_pandas() if library in ("polars", "pyarrow") else column
+
+
+def _sorted_categories(values: pd.Categorical) -> pd.Categorical:
+    return values.reorder_categories(values.categories.sort_values())

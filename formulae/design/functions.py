@@ -15,8 +15,8 @@ from formulae.design.contrasts import CONTRASTS, Contrast
 from formulae.design.distribution import Distribution
 from formulae.design.expressions import Apply, Arithmetic, Expression, Statistic, Transform
 from formulae.design.foreign import Filler, Method, Window
-from formulae.design.smooths import Smooth, TensorSmooth
 from formulae.design.radial import RadialBasis
+from formulae.design.smooths import Smooth, TensorSmooth
 from formulae.design.splines import BSpline, CubicSpline, CyclicSpline, NaturalSpline
 from formulae.design.transforms import Center, Cut, Poly, Scale, Standardize
 from formulae.design.values import Factor, Value, as_factor

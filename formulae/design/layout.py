@@ -22,6 +22,7 @@ from formulae.numerics.design import Coding, Design, Strip
 
 INTERCEPT = "Intercept"
 MOST_CROSSED_FACTORS = 10
+MOST_CONTRAST_CELLS = 5_000  # other contrasts than dummies need a dense matrix
 
 _CONSTANT = Term.of([])
 _Choice = dict[str, bool]  # the factors of a piece, and whether each is full
@@ -114,8 +115,32 @@ def _distinct(names: list[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _check_size(term: Term, members: list[Variable], choice: _Choice, before: int) -> None:
+    """Refuse a piece that is too large, before anything is made for it."""
+    count, cells, all_dummies = 1, 1, True
+    for variable in members:
+        if variable.levels is None:
+            count *= variable.width or 1
+        else:
+            full = choice[variable.label]
+            count *= len(variable.levels) - (not full)
+            cells *= len(variable.levels)
+            all_dummies &= full or variable.contrast.kind == "Treatment"
+    if before + count > MOST_COLUMNS:
+        raise DataError(
+            f"With `{term.label}` the model has {before + count:,} columns; the limit is "
+            f"{MOST_COLUMNS:,}. Merge rare levels, or cross fewer variables."
+        )
+    if cells > MOST_CONTRAST_CELLS and not all_dummies:
+        raise DataError(
+            f"`{term.label}` has {cells:,} levels; the limit for contrasts other than dummies is "
+            f"{MOST_CONTRAST_CELLS:,}. Use dummies."
+        )
+
+
 def _piece(term: Term, members: list[Variable], choice: _Choice, names: list[str]) -> Piece:
     """The piece whose variables are `members`, fastest first. Appends its columns' names."""
+    _check_size(term, members, choice, len(names))
     suffixes, factors = {}, []
     for variable in members:
         label = variable.label
@@ -129,11 +154,6 @@ def _piece(term: Term, members: list[Variable], choice: _Choice, names: list[str
             suffixes[label] = [""] if width is None else [f"[{j}]" for j in range(width)]
     shape = [len(own) for own in suffixes.values()]
     start, count = len(names), math.prod(shape)
-    if start + count > MOST_COLUMNS:
-        raise DataError(
-            f"With `{term.label}` the model has {start + count:,} columns; the limit is "
-            f"{MOST_COLUMNS:,}. Merge rare levels, or cross fewer variables."
-        )
     written = [node.text for node in term.variables if node.text in suffixes]
     for chosen in product(*reversed(suffixes.values())):
         suffix = dict(zip(reversed(suffixes), chosen, strict=True))
@@ -168,6 +188,9 @@ def _choose(
 @lru_cache(maxsize=256)
 def _ask_patsy(family: tuple[tuple[str, ...], ...]) -> list[list[_Choice]]:
     """The pieces of terms of factors, worked out on one row with two placeholder levels."""
+    present = set(map(frozenset, family))
+    if all(term - {label} in present for term in present for label in term):
+        return [[dict.fromkeys(term, False)] for term in family]  # patsy's time grows as terms²
     import patsy
 
     labels = {label for term in family for label in term}

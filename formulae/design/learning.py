@@ -6,6 +6,7 @@ import numpy as np
 
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions import Expression, Read, Run, present
+from formulae.design.foreign import Method
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.program import Program, checked_extent, columns_read, missing_rows, weights_of
@@ -30,6 +31,11 @@ class Recipe:
     missing: str
     hierarchy: str
     scope: Scope
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.formula, str):
+            kind = type(self.formula).__name__
+            raise TypeError(f'The formula comes first, as a string such as "y ~ x", not {kind}.')
 
     def read(self, frame: Frame) -> tuple[Formula, Program, Scope]:
         """The completed formula, and its expressions bound in a fresh scope."""
@@ -76,9 +82,18 @@ class Dropped:
         return DataError(" ".join(["There are no rows to fit.", *self.notes]))
 
 
+def _sources(expression: Expression) -> list[Expression]:
+    """The columns, and the calls with gaps of their own, that make an expression missing."""
+    if isinstance(expression, Read | Method):
+        return [expression]
+    parts = expression.inputs if expression.is_column else ()
+    return [source for part in parts for source in _sources(part)]
+
+
 def choose_rows(program: Program, run: Run, missing: str) -> tuple[IntArray | None, Dropped]:
     """The rows that have every value and a positive weight."""
-    masks = {x.node.text: mask for x in program.everything if (mask := x.missing(run)) is not None}
+    sources = {x.node.text: x for whole in program.everything for x in _sources(whole)}
+    masks = {label: mask for label, x in sources.items() if (mask := x.missing(run)) is not None}
     if masks and missing == "raise":
         label, mask = next(iter(masks.items()))
         raise DataError(
@@ -86,8 +101,7 @@ def choose_rows(program: Program, run: Run, missing: str) -> tuple[IntArray | No
             f'{run.frame.label(int(mask.argmax()))}. Fill them, or pass missing="drop".'
         )
     kept = present(any_of(*masks.values()))
-    labels = dict.fromkeys(x.node.text for x in program.everything)
-    cause = tuple((x, int(np.count_nonzero(masks[x])) if x in masks else 0) for x in labels)
+    cause = tuple((x, int(np.count_nonzero(masks[x])) if x in masks else 0) for x in sources)
     dropped = Dropped(len(run.frame) - run.count(kept), cause)
     if program.weights is not None and run.count(kept):
         run.kept = kept
@@ -115,10 +129,14 @@ def learn(
     variables, values = dict[str, Variable](), dict[str, Encoded]()
     extents: dict[str, tuple[float, float]] = {}
     for label, expression in program.encoded.items():
-        variables[label], values[label] = Variable.learn(label, expression.value(run, kept))
-        if variables[label].levels is None:
+        variable, values[label] = Variable.learn(label, expression.value(run, kept))
+        if variable.levels is None:
             span = checked_extent(expression, values[label], run, kept)
-            extents |= {expression.function: span} if isinstance(expression, Read) else {}
+            if isinstance(expression, Read):
+                extents[expression.function] = span
+        elif rows is not None:  # a fold or a resample may lack the level that the user chose
+            variable = replace(variable, contrast=variable.contrast.suited_to(variable.levels))
+        variables[label] = variable
     weights = None if program.weights is None else weights_of(program.weights, run, kept)
     offset = program.offset(run, kept)
     ranges = {name: extents.get(name) or range_of(name, run) for name in ranged(program, frame)}

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from formulae.design.distribution import Distribution
-from formulae.design.transforms import MOST_BASIS_COLUMNS, whole_number
+from formulae.design.transforms import MOST_BASIS_COLUMNS, check_size
+from formulae.errors import whole_number
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.points import distances, distinct, evenly, far_apart, gaussian_kernel
 
 _CANDIDATES = 20_000
-_MOST_VALUES = 500_000_000  # 4 GB
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class RadialBasis:
         if np.ndim(centers):
             centres = _listed(centers, len(columns))
         else:
-            centres = _spread(columns, units, whole_number("centers", centers, 1))
+            centres = _spread(
+                columns, units, whole_number("centers", centers, 1, MOST_BASIS_COLUMNS)
+            )
         widths = np.ravel(units * _spacing(centres / units) if width is None else width).astype(
             float
         )
@@ -48,8 +50,7 @@ class RadialBasis:
 
     def apply(self, *columns: Array) -> Array:
         """A column for each centre."""
-        if len(self.centres) * len(columns[0]) > _MOST_VALUES:
-            raise ValueError("it would take over 4 GB; use fewer centers, or fm.kernel_ridge")
+        check_size(len(self.centres), len(columns[0]))
         origin, centres = self.centres[0], np.array(self.centres)
         points = (np.column_stack(columns) - origin) / self.widths
         return gaussian_kernel((centres - origin) / self.widths, points, 1.0).T

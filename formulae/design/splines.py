@@ -10,7 +10,8 @@ import numpy as np
 import scipy
 
 from formulae.design.distribution import Distribution
-from formulae.design.transforms import whole_number
+from formulae.design.transforms import MOST_BASIS_COLUMNS, check_size
+from formulae.errors import whole_number
 from formulae.numerics.arrays import Array
 
 _BLOCK_ROWS = 8192
@@ -40,7 +41,7 @@ class BSpline:
         upper_bound: float | None = None,
     ) -> Self:
         """Inner knots at quantiles, unless given."""
-        degree = whole_number("the degree", degree, 1, 20)
+        degree = whole_number("degree", degree, 1, 20)
         bounds = _bounds(x, lower_bound, upper_bound)
         placed = _quantile_knots(x, df, knots, degree + bool(include_intercept), bounds)
         return cls(placed, degree, bool(include_intercept))
@@ -142,6 +143,7 @@ def evaluate(spline: Any, knots: Sequence[float], degree: int, x: Array, *, natu
     Between two knots every column is a polynomial in the same powers. Sorting each block of rows
     by its interval turns the work into one matrix product an interval.
     """
+    check_size(len(knots), len(x))
     if degree > _HIGHEST_BY_POWERS:
         return np.asfortranarray(spline(x))
     # Interval 0 lies before the first knot, and each of the others starts at a knot.
@@ -183,12 +185,14 @@ def _quantile_knots(
     low, high = bounds
     if knots is not None:
         inner = np.sort(np.asarray(knots, float).ravel())
+        if len(inner) > MOST_BASIS_COLUMNS:
+            raise ValueError(f"it has {len(inner):,} knots; the limit is {MOST_BASIS_COLUMNS:,}")
         if df is not None and df != len(inner) + fewest:
             raise ValueError(f"these knots give df={len(inner) + fewest}; give df= or knots=")
         if not ((inner > low) & (inner < high)).all():
             raise ValueError(f"the knots must lie strictly between {low:g} and {high:g}")
         return low, *inner.tolist(), high
-    count = 0 if df is None else whole_number("df", df, max(1, fewest)) - fewest
+    count = 0 if df is None else whole_number("df", df, max(1, fewest), MOST_BASIS_COLUMNS) - fewest
     inner = x.quantiles(np.linspace(0, 1, count + 2)[1:-1], bounds) if count else np.zeros(0)
     # As in R, a knot that ties put on a boundary moves an eighth of the way to the next one.
     clear = inner[(inner > low) & (inner < high)]

@@ -50,7 +50,8 @@ def not_a_number(name: str, levels: Sequence[Any], declared: bool) -> DataError:
 
 def _diagnosis(name: str, levels: Sequence[Any]) -> str:
     words = [str(level) for level in levels]
-    column = f"data[{name.strip('`')!r}]"
+    name = name.strip("`") if name.count("`") == 2 and name[0] == name[-1] else name
+    column = f"data[{name!r}]"
     dates = [word for word in words[:_LOOKED_AT] if _DATE.fullmatch(word.strip())]
     numbers = [word for word in words[:_LOOKED_AT] if _NUMBER.fullmatch(word.strip())]
     if 2 * len(dates) > len(numbers):
@@ -61,13 +62,13 @@ def _diagnosis(name: str, levels: Sequence[Any]) -> str:
     if not numbers:
         return f"`{name}` is text, such as {words[0]!r}, but a number is needed here."
     coerce = f'{column} = pd.to_numeric({column}, errors="coerce")'
-    if marked := next((word for word in numbers if not _is_plain(word)), None):
+    if marked := next((word for word in numbers if not _is_decimal(word)), None):
         return (
             f"`{name}` holds numbers as text, such as {marked!r}. Tell pd.read_csv how they are "
             f'written (decimal=",", thousands=...), or strip other marks with {column}.str.replace'
             "(...) and then call pd.to_numeric."
         )
-    if (stray := next((word for word in words if not _is_plain(word)), None)) is not None:
+    if (stray := next((word for word in words if not _is_decimal(word)), None)) is not None:
         return (
             f"`{name}` holds numbers as text, because of {stray!r}. If that means missing, read "
             f"with na_values=[{stray!r}], or convert: {coerce}."
@@ -75,14 +76,29 @@ def _diagnosis(name: str, levels: Sequence[Any]) -> str:
     return f"`{name}` holds numbers as text, such as {numbers[0]!r}. Convert it: {coerce}."
 
 
-def _is_plain(word: str) -> bool:
+def _is_decimal(word: str) -> bool:
     return bool(re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", word))
+
+
+def _plain(level: Any) -> str:
+    return unicodedata.normalize("NFKC", str(level)).strip(_PADDING).casefold()
+
+
+def unseen_levels(name: str, strays: Sequence[Any], known: Sequence[Any]) -> DataError:
+    """The error for levels that a fit has not seen, which may be its own spelt another way."""
+    twins = [level for level in known if _plain(level) == _plain(strays[0])]
+    return DataError(
+        f"`{name}` has a level that the fit has not seen: {listing(map(repr, strays))}. "
+        f"The fit knows {listing(map(repr, known))}. "
+        + (f"If {strays[0]!a} is {twins[0]!a}, write it the same way. " if twins else "")
+        + 'For NaN on such rows, pass unseen="nan".'
+    )
 
 
 def lookalike_note(name: str, levels: Sequence[Any]) -> str | None:
     """A warning about levels that are blank, or that a reader would take for the same."""
     words = [level for level in levels if isinstance(level, str)]
-    plain = [unicodedata.normalize("NFKC", word).strip(_PADDING).casefold() for word in words]
+    plain = list(map(_plain, words))
     if "" in plain:
         blank = words[plain.index("")]
         return f"`{name}` has a blank level, {blank!r}. If it means missing, make it NaN."

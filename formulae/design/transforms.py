@@ -9,21 +9,17 @@ import numpy as np
 
 from formulae.design.distribution import Distribution
 from formulae.design.values import Factor
+from formulae.errors import whole_number
 from formulae.numerics.arrays import Array
 
 MOST_BASIS_COLUMNS = 1_000
+_MOST_BASIS_VALUES = 500_000_000
 
 
-def whole_number(option: str, value: Any, least: int, most: int = MOST_BASIS_COLUMNS) -> int:
-    """An option that must be a whole number in a range."""
-    if (
-        not isinstance(value, int | float | np.number)
-        or float(value) % 1
-        or not least <= value <= most
-    ):
-        given = "a column" if isinstance(value, Distribution) else repr(value)
-        raise ValueError(f"{option} must be a whole number from {least} to {most}, not {given}")
-    return int(value)
+def check_size(n_columns: int, n_rows: int) -> None:
+    """Refuse a basis that is too large to hold."""
+    if n_columns * n_rows > _MOST_BASIS_VALUES:
+        raise ValueError(f"{n_columns:,} columns of {n_rows:,} rows take over 4 GB; use fewer")
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ class Poly:
     @classmethod
     def learn(cls, x: Distribution, degree: int = 1, *, raw: bool = False) -> Self:
         """The recurrence's coefficients."""
-        degree = whole_number("the degree", degree, 1, 50)
+        degree = whole_number("degree", degree, 1, 50)
         if raw:
             return cls(degree)
         points = x.nodes(degree)[0]
@@ -95,6 +91,7 @@ class Poly:
 
     def apply(self, x: Array) -> Array:
         """A column for each degree."""
+        check_size(self.degree, len(x))
         out = np.empty((self.degree, len(x)))
         if not self.norms:
             for k, column in enumerate(out, 1):
@@ -144,7 +141,9 @@ class Cut:
                 end = 0 if right else -1
                 edges[end] = np.nextafter(edges[end], -np.inf if right else np.inf)
         else:
-            shown = np.linspace(*x.extent, whole_number("breaks", breaks, 2) + 1)
+            shown = np.linspace(
+                *x.extent, whole_number("breaks", breaks, 2, MOST_BASIS_COLUMNS) + 1
+            )
             edges = np.concatenate(([-np.inf], shown[1:-1], [np.inf]))
             shown[[0, -1]] += np.ptp(x.extent) * np.array([-1e-3, 1e-3])
         if len(shown) < 2 or not (np.diff(shown) > 0).all():

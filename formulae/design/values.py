@@ -20,6 +20,7 @@ from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
 
 Value: TypeAlias = Any
 
+_BLOCK_ROWS = 16_384
 _DAY = np.timedelta64(1, "D")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
@@ -62,16 +63,25 @@ class Column:
     missing: BoolArray | None = None
 
     @classmethod
-    def of(cls, series: "pd.Series[Any]", name: str) -> "Column":
-        """Read a Series of any dtype."""
-        dtype = series.dtype
+    def of(cls, values: Any, name: str) -> "Column":
+        """Read a Series, or an array of numpy or pandas, of any dtype."""
+        dtype = values.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-            return cls._of_numbers(series.to_numpy())
-        if isinstance(series.array, pd.Categorical):
-            levels = series.array.categories.tolist()
-            return cls._of_factor(Factor(series.array.codes, levels, ordered=True, declared=True))
+            return cls._of_numbers(np.asarray(values))
+        array = values.array if isinstance(values, pd.Series) else values
+        if isinstance(array, pd.Categorical):
+            levels = array.categories.tolist()
+            return cls._of_factor(Factor(array.codes, levels, ordered=True, declared=True))
+        if isinstance(dtype, pd.StringDtype):
+            return cls._of_factor(_factorise(array, name))
         if isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith("dictionary"):
-            return cls.of(series.array.__arrow_array__().to_pandas(), name)
+            return cls.of(array.__arrow_array__().to_pandas(), name)
+        return cls._of_objects(pd.Series(array, dtype=dtype, copy=False), name)
+
+    @classmethod
+    def _of_objects(cls, series: "pd.Series[Any]", name: str) -> "Column":
+        """Read a Series by the kind of its values."""
+        dtype = series.dtype
         kind = pd.api.types.infer_dtype(series.iloc[:100].dropna())
         if kind != "string":
             kind = pd.api.types.infer_dtype(series.dropna())
@@ -95,9 +105,13 @@ class Column:
 
     @classmethod
     def _of_numbers(cls, values: np.ndarray[Any, Any]) -> "Column":
-        column = cls(values)
-        if values.dtype.kind == "f" and math.isnan(column.extent[0]):
-            return cls(values, np.isnan(values))
+        values = values.view()
+        values.flags.writeable = False  # it is the user's own memory
+        if values.dtype.kind != "f":
+            return cls(values)
+        span = extent(values)
+        column = cls(values, np.isnan(values) if math.isnan(span[0]) else None)
+        vars(column)["extent"] = span
         return column
 
     @classmethod
@@ -115,9 +129,9 @@ class Column:
         return Column(take(self.value, rows), missing)
 
 
-def _factorise(series: "pd.Series[Any]", name: str) -> Factor:
+def _factorise(values: Any, name: str) -> Factor:
     try:
-        codes, levels = pd.factorize(series)
+        codes, levels = values.factorize()
     except TypeError as error:
         raise DataError(f"`{name}` holds lists or other values that cannot be levels.") from error
     return Factor(codes, levels.tolist(), all_used=True)
@@ -134,6 +148,10 @@ def any_of(*masks: BoolArray | None) -> BoolArray | None:
 
 def extent(values: Array) -> tuple[float, float]:
     """The least and greatest value; NaN if any is NaN."""
+    if len(values) > _BLOCK_ROWS and not values.flags.forc:
+        # A column of a row-major matrix is slow to read, so read it once, a block at a time.
+        starts = range(0, len(values), _BLOCK_ROWS)
+        values = np.array([extent(values[at : at + _BLOCK_ROWS].copy()) for at in starts])
     low = np.minimum.reduce(values, axis=None, initial=np.inf)
     return float(low), float(np.maximum.reduce(values, axis=None, initial=-np.inf))
 

@@ -28,8 +28,6 @@ _Terms = dict[Term, None]  # an ordered set
 
 def read_formula(text: str, columns: Sequence[str] = (), spare: Sequence[str] = ()) -> Formula:
     """Multiply out a formula. `.` is each of the columns that is not spare or in the response."""
-    if not isinstance(text, str):
-        raise TypeError(f'The formula must be a string such as "y ~ x", not {type(text).__name__}.')
     return _read(text, tuple(columns) if "." in text else (), tuple(spare))
 
 

@@ -64,7 +64,7 @@ def complete(formula: Formula, hierarchy: str, factors: frozenset[str] = frozens
         terms=tuple(sorted(terms, key=lambda term: len(term.key))),
         added=tuple(term for term in added if term in present),
         absorbed=tuple(term for term in absorbed if term not in added),
-        implied=(*implied, *absorbed),
+        implied=tuple(dict.fromkeys((*implied, *absorbed))),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.saving import values
-from formulae.backends.saving.records import FROM_ROWS, RECORDS
+from formulae.backends.saving.records import FROM_ROWS, RECORDS, UNSAVED
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions import Transform
 from formulae.design.frame import Frame
@@ -34,7 +34,7 @@ def field_names(kind: Any) -> tuple[str, ...]:
     if not dataclasses.is_dataclass(kind):
         return tuple(kind._fields)
     cached = (name for name in FROM_ROWS if isinstance(getattr(kind, name, None), cached_property))
-    return *(field.name for field in dataclasses.fields(kind)), *cached
+    return *(x.name for x in dataclasses.fields(kind) if x.name not in UNSAVED), *cached
 
 
 def _encode_record(value: Any) -> Any:
