@@ -35,7 +35,7 @@ def simulate(
 
 def ours(family: str, frame: pd.DataFrame) -> Answer:
     """Cross-validate, fit and print."""
-    fit = fm.lasso("y ~ . - fold", frame, family=family, folds="fold").fit(progress=False)
+    fit = fm.lasso("y ~ . - fold", frame, family=family, folds="fold", progress=False).fit()
     str(fit.summary())
     return {"error": [fit.cv["error"].min()]}
 
@@ -75,8 +75,8 @@ def case(
 CASES = [
     case("lasso", "gaussian", 100_000, 100, 3, scikit_learn(1e-4)),
     case("logistic_lasso", "binomial", 100_000, 100, 1),
-    case("logistic_lasso_small", "binomial", 5_000, 30, 1),
+    case("logistic_lasso_small", "binomial", 1_000, 20, 1),
     case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2, slow=True)),
-    case("wide_logistic_lasso", "binomial", 200, 5_000, None),
+    case("wide_logistic_lasso", "binomial", 200, 5_000, 1),
     case("poisson_lasso", "poisson", 20_000, 50, None),
 ]

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.working import Working, covariance_of, require_convergence, require_fit
-from formulae.backends.base import Fit
+from formulae.backends.base import Fit, Model
 from formulae.backends.coefficients import CoefficientFit
 from formulae.backends.likelihood.fit import GLMFit
 from formulae.backends.linear import LinearFit
-from formulae.design.transforms import whole_number
+from formulae.backends.shrinkage.fit import ShrinkageFit
+from formulae.backends.steps import OPTIMISM
 from formulae.errors import (
     DataError,
     ModelWarning,
@@ -23,6 +24,7 @@ from formulae.errors import (
     counted,
     listing,
     warn,
+    whole_number,
 )
 from formulae.numerics import resampling
 from formulae.numerics.arrays import Array, IntArray
@@ -51,7 +53,8 @@ def bootstrap(
 ) -> "Bootstrap":
     """Refit a model to rows drawn with replacement, each with its weight and offset.
 
-    Levels, knots and centres stay those of the fit, so that a coefficient keeps its meaning.
+    Terms, levels, knots, centres and the penalty of a ridge or lasso stay those of the fit, so that
+    a coefficient keeps its meaning.
 
     Parameters
     ----------
@@ -81,10 +84,10 @@ def bootstrap(
     >>> result.draws.shape, round(float(result.frame.loc["wt", "se"]), 1)
     ((999, 2), 0.7)
     """
-    require_fit("bootstrap", fit, Fit, "a fit")
+    require_fit("bootstrap", fit)
     check_choice("method", method, ("bca", "percentile"))
     check_share("alpha", alpha)
-    draws = whole_number("draws=", draws, 2, 1_000_000)
+    draws = whole_number("draws", draws, 2, 1_000_000)
     if statistic is None and not hasattr(fit, "params"):
         raise TypeError(
             f"`{fit.model.backend}` has no coefficients. Say what to measure with statistic=."
@@ -108,6 +111,9 @@ def bootstrap(
 
     drawn = "rows" if codes is None else f"{units:,} groups of rows"
     notes = [f"From {draws:,} resamples of the {drawn}."]
+    if isinstance(fit, ShrinkageFit):
+        notes.append(f"The penalty is held at {fit.penalty:.4g}; intervals ignore its bias.")
+    notes += [OPTIMISM] if fit.search else []
     table = pd.DataFrame(values, columns=estimate.index)
     cautions = _cautions(estimate, table, troubled)
     return Bootstrap(
@@ -216,6 +222,12 @@ class _Refitter:
         return self.measured(self.fit)
 
     @cached_property
+    def model(self) -> Model:
+        """The model to refit. Folds that shared a row's copies would favour too small a penalty."""
+        fit = self.fit
+        return fit.model.at_penalty(fit.penalty) if isinstance(fit, ShrinkageFit) else fit.model
+
+    @cached_property
     def working(self) -> Working | None:
         """The fit's regression, if its resamples can be fitted together."""
         fit = self.fit
@@ -250,7 +262,7 @@ class _Refitter:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ModelWarning)
             try:
-                refit = fit.model.on(replace(sample, kept=kept, nobs=len(kept))).fit(**options)
+                refit = self.model.on(replace(sample, kept=kept, nobs=len(kept))).fit(**options)
                 found = self.measured(refit)
             except DataError as error:
                 self.troubles.append(str(error))

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from formulae.analysis.nesting import check_comparable
-from formulae.analysis.selection.scope import require_fit
 from formulae.analysis.validation.contenders import named
+from formulae.analysis.working import require_fit
 from formulae.errors import warn
 from formulae.report import Notes, Report
 from formulae.report.criteria import criteria_table
@@ -60,7 +60,7 @@ def compare(*fits: Any) -> Report:
             "not rank the fits. Use fm.cross_validate."
         )
         warn(notes[-1])
-    return Report([criteria_table(frame), Notes(notes)], frame.copy)
+    return Report([criteria_table(frame.drop(columns="df_resid")), Notes(notes)], frame.copy)
 
 
 def _is_discrete(fit: Any) -> bool:

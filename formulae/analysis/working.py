@@ -110,6 +110,11 @@ class Working:
         return rows.response if rows.weights is None else rows.response * np.sqrt(rows.weights)
 
     @cached_property
+    def by_row(self) -> dict[str, Array]:
+        """The columns of `augment`, as arrays."""
+        return self.fit._row_figures(self.fit.sample.observations)
+
+    @cached_property
     def constant(self) -> Array | None:
         """The coordinates of a column of ones in the root's basis, if the model spans one."""
         if isinstance(self.fit, LinearFit):

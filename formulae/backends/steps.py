@@ -1,12 +1,15 @@
 """How a fit's terms were chosen: the search, and the path that a stepwise one took."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from formulae.report import Report, Table
 from formulae.report.criteria import criteria_table
+
+if TYPE_CHECKING:
+    from formulae.backends.base import Fit
 
 OPTIMISM = (
     "The terms were chosen on these same rows, so the p-values are optimistic and the intervals "
@@ -18,12 +21,21 @@ OPTIMISM = (
 class Search:
     """What it takes to choose a fit's terms again, on other rows.
 
-    `method` is the function that chose, with its `options`, among the terms of the formula `scope`.
+    `method` is the function that chose, with its `options`, among the terms of the formula `scope`,
+    or among those that an `earlier` search left of them.
     """
 
     method: str
     scope: str
     options: dict[str, Any]
+    earlier: "Search | None" = None
+
+    @classmethod
+    def of(cls, fit: "Fit", method: str, **options: Any) -> "Search":
+        """The search of a fit's terms."""
+        formula, earlier = fit.blueprint.formula, fit.search
+        scope = earlier.scope if earlier else formula.with_terms(formula.terms)
+        return cls(method, scope, options, earlier)
 
 
 @dataclass(frozen=True, repr=False)

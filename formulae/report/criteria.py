@@ -1,6 +1,7 @@
 """Tables of the criteria by which models are chosen."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
@@ -9,7 +10,34 @@ from formulae.report.tables import frame_table
 
 # These are read by their differences, so a large one needs its decimals as much as a small one.
 _DECIMALS = dict.fromkeys(("llf", "aic", "bic", "cp", "delta_aic", "delta_bic"), 2)
-_DECIMALS |= dict.fromkeys(("rsquared", "rsquared_adj", "prsquared"), 4)
+_DECIMALS |= dict.fromkeys(("rsquared", "rsquared_adj", "prsquared", "accuracy", "auc"), 4)
+
+_HEADINGS = {x: x.upper() for x in ("aic", "bic", "rss", "rmse", "mae", "se", "auc", "vif")}
+_HEADINGS |= {
+    x: x.replace("_", " ").capitalize()
+    for x in (
+        *("df", "cp", "deviance", "log_loss", "accuracy", "estimate", "bias", "lower", "upper"),
+        *("statistic", "correlation", "own_slope", "adjusted_slope", "sign_change", "outlier"),
+    )
+}
+_HEADINGS |= {
+    "df_resid": "Res.Df",
+    "llf": "logLik",
+    "delta_aic": "ΔAIC",
+    "delta_bic": "ΔBIC",
+    "rsquared": "R²",
+    "rsquared_adj": "Adj. R²",
+    "prsquared": "Pseudo R²",
+    "p_value": "p-value",
+    "p_unadjusted": "Unadjusted p",
+    "student_resid": "Studentized",
+    "se_factor": "SE factor",
+    "cv_error": "CV error",
+    "difference": "Diff.",
+    "difference_se": "SE diff.",
+    "train_rmse": "Train",
+    "train_log_loss": "Train",
+}
 
 
 def criteria_table(frame: pd.DataFrame, title: str = "") -> Table:
@@ -19,4 +47,10 @@ def criteria_table(frame: pd.DataFrame, title: str = "") -> Table:
         for name, decimals in _DECIMALS.items()
         if name in frame
     }
-    return frame_table(frame.assign(**rounded), title=title, digits=5, p_values={"p_value"})
+    return headed(frame_table(frame.assign(**rounded), title=title, digits=5, p_values={"p_value"}))
+
+
+def headed(table: Table) -> Table:
+    """A frame's table under the headings that are printed for its column names."""
+    columns = [replace(x, heading=_HEADINGS.get(x.heading, x.heading)) for x in table.columns]
+    return replace(table, columns=columns)

@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from formulae.report.blocks import Block, Column, Notes, is_empty
+from formulae.report.criteria import headed
 from formulae.report.report import Report
 from formulae.report.tables import frame_table
 
@@ -27,12 +28,18 @@ class EstimateTable(Report):
     def blocks(self) -> tuple[Block, ...]:  # type: ignore[override]
         """The table and its notes."""
         frame, notes = self._source, list(self._remarks)
-        table = frame_table(frame.iloc[:MOST_SHOWN], title=self._title, p_values=["p_value"])
+        shown, inner = frame.iloc[:MOST_SHOWN], list[Column]()
+        if shown.index.nlevels > 1:
+            levels = map(shown.index.get_level_values, range(1, shown.index.nlevels))
+            inner = [Column(str(x.name), list(map(str, x)), "left") for x in levels]
+            shown = shown.set_axis(shown.index.get_level_values(0))
+        table = headed(frame_table(shown, title=self._title, p_values=["p_value"]))
         if "estimate" in frame and frame["estimate"].hasnans:
             first, *rest = table.columns
             cells = ["nonEst" if cell.strip() == "NA" else cell for cell in first.cells]
             table = replace(table, columns=[Column(first.heading, cells), *rest])
             notes.append("nonEst marks what the data cannot estimate, as when a cell has no rows.")
+        table = replace(table, columns=[*inner, *table.columns])
         if len(frame) > MOST_SHOWN:
             notes.append(f"These are the first {MOST_SHOWN} of {len(frame):,} rows; see .frame.")
         return tuple(block for block in (table, Notes(notes)) if not is_empty(block))

@@ -105,3 +105,10 @@ def test_any_back_end_is_refitted_to_the_same_resamples(cars):
     line = fm.nls("mpg ~ a + b * wt", cars, start={"a": 30, "b": -5}).fit()
     draws = [fm.bootstrap(x, 30, alpha=0.5).draws for x in (line, fm.ols("mpg ~ wt", cars).fit())]
     close(*draws, rtol=1e-6)
+
+
+@few_draws
+def test_a_chosen_penalty_is_held(cars):
+    chosen = fm.lasso("mpg ~ .", cars, rule="1se").fit()
+    given = fm.lasso("mpg ~ .", cars, penalty=chosen.penalty).fit()
+    close(fm.bootstrap(chosen, 5).draws, fm.bootstrap(given, 5).draws)

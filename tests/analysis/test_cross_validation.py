@@ -176,3 +176,31 @@ def test_responses_must_be_the_same_and_fixed(cars):
         fm.cross_validate(fm.ols("scale(mpg) ~ wt", cars))
     with pytest.raises(TypeError, match="options by name"):
         fm.cross_validate(fm.ols("mpg ~ wt", cars), 5)
+
+
+SEARCHES = {
+    "step": lambda d: fm.step(fm.ols("mpg ~ .", d).fit(), "forward", "bic", keep="drat"),
+    "subsets": lambda d: fm.best_subsets(fm.ols("mpg ~ .", d).fit(), 4).best("cp"),
+    "lasso": lambda d: fm.lasso("mpg ~ .", d, folds=3).fit().refit(),
+    "both": lambda d: fm.step(fm.lasso("mpg ~ .", d, penalty=0.1).fit().refit()),
+}
+
+
+@pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
+def test_terms_are_chosen_again_in_each_fold(search, cars):
+    parts = [search(cars[k != FOLDS]).predict(cars[k == FOLDS]) for k in range(4)]
+    expected = np.sqrt(np.mean((cars["mpg"] - pd.concat(parts)) ** 2))
+    close(fm.cross_validate(search(cars), folds=FOLDS).frame["rmse"], [expected])
+
+
+@pytest.mark.parametrize("folds", [5, "loo"])
+def test_terms_chosen_from_noise_predict_nothing(folds):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 21))).add_prefix("x")
+    chosen = fm.best_subsets(fm.ols("x0 ~ .", noise).fit(), 3).best(3)
+    shares = fm.cross_validate(chosen, chosen.model, folds=folds).frame["rsquared"]
+    assert shares.iloc[0] < 0 < shares.iloc[1]
+
+
+def test_a_pickled_search_has_lost_its_candidates(cars):
+    with pytest.raises(fm.DataError, match="chosen again"):
+        fm.cross_validate(pickle.loads(pickle.dumps(SEARCHES["step"](cars))))

@@ -44,7 +44,8 @@ def vif(fit: CoefficientFit) -> Report:
     C(cyl)  5.106   2      1.503
     """
     working = Working.of(fit, "vif").settled()
-    frame, notes = inflation(working), []
+    labels, columns = inflation(working)
+    frame, notes = pd.DataFrame(columns, labels), []
     if working.constant is None:
         notes.append(
             "The model has no constant, so these also count the columns' means as overlap."
@@ -54,8 +55,8 @@ def vif(fit: CoefficientFit) -> Report:
     return EstimateTable(frame, "Variance inflation factors:", notes)
 
 
-def inflation(working: Working) -> pd.DataFrame:
-    """The table of `vif`: each term's generalised variance, over what it would be alone."""
+def inflation(working: Working) -> tuple[list[str], dict[str, Array]]:
+    """The rows and columns of `vif`: a term's generalised variance over what it would be alone."""
     fit, root = working.fit, working.root
     if aliased := fit.estimates.aliased:
         raise DataError(
@@ -79,7 +80,7 @@ def inflation(working: Working) -> pd.DataFrame:
     )
     with np.errstate(over="ignore"):
         columns = {"vif": np.exp(2 * logs), "df": df, "se_factor": np.exp(logs / df)}
-    return pd.DataFrame(columns, index=list(terms))
+    return list(terms), columns
 
 
 def _log_volume(columns: Array) -> float:

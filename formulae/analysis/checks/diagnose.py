@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from formulae.analysis.checks import residuals
@@ -73,7 +74,7 @@ def diagnose(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     ]
     said = [f"{x.finding} {x.advice}".strip() for x in findings.values() if x.status != "ok"]
     blocks: list[Block] = [
-        Table(list(findings), columns, f"Checks of {fit.model!r}"),
+        Table(list(findings), columns, f"Checks of {fit.model}"),
         Notes(said or ["These checks found nothing amiss. fit.plot() may show what they miss."]),
     ]
     return Report(blocks, lambda: pd.DataFrame(list(findings.values()), index=list(findings)))
@@ -97,14 +98,11 @@ class _Checks:
 
     def applicable(self) -> dict[str, Callable[[], Finding]]:
         working, fit = self.working, self.working.fit
-        family, is_gaussian = working.family, working.family.name == "gaussian"
-        # A response of only zeros and ones has the binomial variance, whatever the model.
-        y = working.observed.response
-        is_binary = family.distribution == "binomial" and not y @ (1 - y)
+        is_gaussian = working.family.name == "gaussian"
         checks = {
             "linearity": (self.linearity, fit.df_model > 0),
             "constant variance": (self.variance, is_gaussian and fit.df_model > 0),
-            "dispersion": (self.dispersion, working.is_dispersion_known and not is_binary),
+            "dispersion": (self.dispersion, self.may_be_overdispersed),
             "independence": (self.independence, True),
             "normality": (self.normality, is_gaussian),
             "outliers": (self.outliers, True),
@@ -113,9 +111,19 @@ class _Checks:
         }
         return {name: check for name, (check, applies) in checks.items() if applies}
 
+    @property
+    def may_be_overdispersed(self) -> bool:
+        # A response of only zeros and ones has the binomial variance, whatever the model.
+        working, y = self.working, self.working.observed.response
+        is_binary = working.family.distribution == "binomial" and not y @ (1 - y)
+        return working.is_dispersion_known and not is_binary
+
     @cached_property
-    def by_row(self) -> pd.DataFrame:
-        return self.working.fit.augment()
+    def excess(self) -> float:
+        """How much overdispersion inflates every residual, which is then no one row's fault."""
+        if not self.may_be_overdispersed or (found := self.dispersion()).status == "ok":
+            return 1.0
+        return math.sqrt(found.statistic)
 
     def judge(
         self, found: Finding, *, is_slight: bool, handled_by: tuple[str, ...] = ()
@@ -182,23 +190,26 @@ class _Checks:
         return self.judge(found, is_slight=abs(skewness) < 0.25 and abs(kurtosis) < 0.5)
 
     def outliers(self) -> Finding:
-        table = most_extreme(self.working, self.by_row["student_resid"], self.alpha)
+        student = self.working.by_row["student_resid"] / self.excess
+        table = most_extreme(self.working, student, self.alpha)
         text = f"The model misses {_rows(table.index)} by more than chance explains (Bonferroni)."
         advice = "Look for errors in the data there; fm.outliers has the figures."
         worst, p_value = table["student_resid"].iloc[0], table["p_value"].iloc[0]
         return self.judge(Finding("problem", worst, p_value, text, advice), is_slight=False)
 
     def influence(self) -> Finding:
-        cooks, alone = self.by_row["cooks_d"], self.by_row["leverage"] == 1
-        said = []
-        if len(strong := cooks[cooks > _COOKS].sort_values(ascending=False)):
-            said.append(f"The estimates lean on {_rows(strong.index)} (Cook's distance).")
-        if alone.any():
-            said.append(f"The model has a coefficient just for {_rows(cooks.index[alone])}.")
+        by_row, index = self.working.by_row, self.working.fit.sample.observations.index
+        cooks, said = by_row["cooks_d"] / self.excess**2, []
+        worst = float(np.fmax.reduce(cooks))
+        if len(strong := np.flatnonzero(cooks > _COOKS)):
+            rows = _rows(index[strong[np.argsort(-cooks[strong])]])
+            said.append(f"The estimates lean on {rows} (Cook's distance).")
+        if (alone := by_row["leverage"] == 1).any():
+            said.append(f"The model has a coefficient just for {_rows(index[alone])}.")
         if not said:
-            return Finding("ok", cooks.max())
+            return Finding("ok", worst)
         advice = "Fit again without such rows, and see whether the conclusions hold."
-        return Finding("problem", cooks.max(), math.nan, " ".join(said), advice)
+        return Finding("problem", worst, math.nan, " ".join(said), advice)
 
     def collinearity(self) -> Finding:
         fit, advice = self.working.fit, "Drop or combine predictors, or use fm.ridge to predict."
@@ -210,14 +221,17 @@ class _Checks:
         terms = fit.blueprint.formula.terms
         reads = {term.label: columns_read(variables[x] for x in term.key) for term in terms}
         uses = Counter(name for names in reads.values() for name in names)
-        factors = inflation(self.working)["se_factor"]
-        factors = factors[[all(uses[name] == 1 for name in reads[x]) for x in factors.index]]
-        worst = float(factors.max()) ** 2
-        if not len(wide := factors[factors > _WIDENING]):
+        labels, columns = inflation(self.working)
+        pairs = zip(labels, columns["se_factor"].tolist(), strict=True)
+        factors = {x: value for x, value in pairs if all(uses[name] == 1 for name in reads[x])}
+        if not factors:
+            raise DataError("Every term shares a column with another, so VIFs would say little.")
+        worst = max(factors.values()) ** 2
+        if not (wide := [label for label, factor in factors.items() if factor > _WIDENING]):
             return Finding("ok", worst)
         text = (
-            f"Overlap with other predictors makes the intervals of {listing(wide.index)} up to "
-            f"{wide.max():.1f} times wider (VIF)."
+            f"Overlap with other predictors makes the intervals of {listing(wide)} up to "
+            f"{math.sqrt(worst):.1f} times wider (VIF)."
         )
         return Finding("problem", worst, math.nan, text, advice)
 

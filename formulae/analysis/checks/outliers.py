@@ -8,6 +8,7 @@ import pandas as pd
 from formulae.analysis.working import Working, covariance_of
 from formulae.backends.coefficients import CoefficientFit
 from formulae.errors import DataError, check_share
+from formulae.numerics.arrays import Array
 from formulae.numerics.distributions import t_critical, t_p_value
 from formulae.report import Report
 from formulae.report.estimates import EstimateTable
@@ -32,7 +33,7 @@ def outliers(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     """
     check_share("alpha", alpha)
     working = Working.of(fit, "outliers").noisy()
-    frame = most_extreme(working, fit.augment()["student_resid"], alpha)
+    frame = most_extreme(working, working.by_row["student_resid"], alpha)
     note = "p_value allows for the number of rows, by Bonferroni's method."
     notes = [note] if frame["outlier"].any() else [note, f"No row is an outlier at {alpha:g}."]
     if covariance_of(fit).cov_type != "nonrobust":
@@ -40,23 +41,23 @@ def outliers(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     return EstimateTable(frame, "Bonferroni outlier test:", notes)
 
 
-def most_extreme(working: Working, student: "pd.Series[float]", alpha: float) -> pd.DataFrame:
+def most_extreme(working: Working, student: Array, alpha: float) -> pd.DataFrame:
     """The table of `outliers`, given the studentized residuals."""
     df = (
         working.fit.df_resid - 1
         if working.is_linear and not working.is_dispersion_known
         else math.inf
     )
-    sizes = np.abs(student.to_numpy())
+    sizes = np.abs(student)
     if not (count := np.count_nonzero(~np.isnan(sizes))):
         raise DataError("No row has a studentized residual, so none can be tested.")
     beyond = np.flatnonzero(sizes >= t_critical(alpha / count, df))
     worst = beyond[np.argsort(-sizes[beyond])] if len(beyond) else np.array([np.nanargmax(sizes)])
     alone = t_p_value(sizes[worst], df)
     columns = {
-        "student_resid": student.to_numpy()[worst],
+        "student_resid": student[worst],
         "p_unadjusted": alone,
         "p_value": np.minimum(count * alone, 1),
-        "outlier": len(beyond) > 0,
+        "outlier": np.full(len(worst), len(beyond) > 0),
     }
-    return pd.DataFrame(columns, student.index[worst])
+    return pd.DataFrame(columns, working.fit.sample.observations.index[worst], copy=False)

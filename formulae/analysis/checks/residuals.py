@@ -11,8 +11,7 @@ import scipy
 from formulae.analysis.working import Working, covariance_of
 from formulae.backends.coefficients import CoefficientFit, Estimates
 from formulae.backends.linear import LinearFit
-from formulae.design.transforms import whole_number
-from formulae.errors import DataError, check_choice, listing
+from formulae.errors import DataError, check_choice, listing, whole_number
 from formulae.formula.parser import parse_formula
 from formulae.numerics import hypotheses, serial
 from formulae.numerics.arrays import Array, IntArray
@@ -110,7 +109,7 @@ def reset(fit: CoefficientFit, powers: int | Sequence[int] = (2, 3)) -> Hypothes
     >>> fm.reset(fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()).figures
     'RESET = 5.1315 on 2 and 28 DF, p-value = 0.01263'
     """
-    exponents = [whole_number("powers=", x, 2, 10) for x in np.ravel(powers).tolist()]
+    exponents = [whole_number("powers", x, 2, 10) for x in np.ravel(powers).tolist()]
     return reset_of(Working.of(fit, "reset").noisy(), exponents)
 
 

@@ -208,7 +208,8 @@ class MarginalMeans(EstimateTable):
         groups = f" in each level of {listing(cells.index.names[: cells.n_by])}" * bool(cells.n_by)
         adjustment = f"{_ADJUSTED[adjust]} for the number of pairs{groups}."
         notes = [*self._notes, *self._scale.pair_notes, _confidence(self._alpha, self._df)]
-        return EstimateTable(frame, "Pairwise comparisons:", [*notes, adjustment])
+        notes += [adjustment] if sizes.max() > 1 else []
+        return EstimateTable(frame, "Pairwise comparisons:", notes)
 
 
 def _names(blueprint: Blueprint, given: str | Sequence[str] | None) -> list[str]:

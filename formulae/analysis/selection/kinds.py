@@ -2,8 +2,8 @@
 
 from formulae.analysis.selection.generalised import GLMSubmodels
 from formulae.analysis.selection.linear import LinearSubmodels
-from formulae.analysis.selection.scope import require_fit
 from formulae.analysis.selection.submodels import Submodels
+from formulae.analysis.working import require_fit
 from formulae.backends.base import Fit
 from formulae.backends.likelihood.fit import GLMFit
 from formulae.backends.likelihood.likelihood import LikelihoodFit

@@ -7,8 +7,8 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from formulae.backends.base import Fit, Model
-from formulae.backends.steps import OPTIMISM
+from formulae.backends.base import Fit
+from formulae.backends.steps import OPTIMISM, Search
 from formulae.design.prerequisites import Prerequisites
 from formulae.design.sample import Sample
 from formulae.errors import FormulaError, listing, suggestion
@@ -91,17 +91,10 @@ class Scope:
         text = self.sample.blueprint.formula.with_terms(self.terms[j] for j in sorted(subset))
         return self.sample.with_formula(text, same_rows=True)
 
-    def chosen(self, fit: AnyFit, subset: Subset) -> AnyFit:
+    def chosen(self, fit: AnyFit, subset: Subset, search: Search) -> AnyFit:
         """The submodel that a search ends at, as an ordinary fit that says it was chosen."""
         found = fit.refitted(self.subsample(subset))
-        return replace(found, remarks=(*found.remarks, OPTIMISM))
+        return replace(found, remarks=(*found.remarks, OPTIMISM), search=search)
 
     def _mask(self, subset: Subset) -> BoolArray:
         return np.isin(np.arange(len(self.terms)), list(subset))
-
-
-def require_fit(function: str, fit: object) -> None:
-    """Refuse what is not a fit."""
-    if not isinstance(fit, Fit):
-        fix = ": call .fit() on the model." if isinstance(fit, Model) else "."
-        raise TypeError(f"{function} takes a fit{fix}")

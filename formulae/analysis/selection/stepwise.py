@@ -10,7 +10,7 @@ from formulae.analysis.selection.kinds import submodels_for
 from formulae.analysis.selection.scope import AnyFit, Scope, Subset, TermNames
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.analysis.validation.splits import fold_count
-from formulae.backends.steps import Steps
+from formulae.backends.steps import Search, Steps
 from formulae.errors import DataError, check_choice, check_share
 from formulae.numerics.folds import RandomFolds
 from formulae.report import progress_bar
@@ -76,6 +76,7 @@ def step(
     for option, value, user in (("alpha", alpha, "p_value"), ("folds", folds, "cv")):
         if value is not None and criterion != user:
             raise ValueError(f'{option}= goes with criterion="{user}".')
+    options = {"direction": direction, "criterion": criterion, "alpha": alpha, "folds": folds}
     check_share("alpha", alpha := 0.05 if alpha is None else alpha)
     dealt = None
     if criterion == "cv":
@@ -86,7 +87,7 @@ def step(
 
     with progress_bar("Trying models", enabled=progress) as tick:
         submodels = kind(fit, scope, dealt, tick)
-        search = _Search(submodels, direction, kept)
+        search = _Moves(submodels, direction, kept)
         _check_start(search, criterion)
         rule = _rule(submodels, criterion, alpha)
         path = list(rule.walk(search))
@@ -96,7 +97,8 @@ def step(
     steps = _steps(
         submodels, path, f"Stepwise selection ({direction}) by {rule.name}:", rule.column
     )
-    return replace(scope.chosen(fit, subset), steps=steps)
+    record = Search.of(fit, "step", keep=scope.labels(kept), seed=seed, **options)
+    return replace(scope.chosen(fit, subset, record), steps=steps)
 
 
 class _Stop(NamedTuple):
@@ -108,7 +110,7 @@ class _Stop(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class _Moves:
     """The moves that are open from any subset."""
 
     submodels: Submodels
@@ -150,7 +152,7 @@ class _Descent:
     score: Score | None = None
     shown: Callable[[float], float] = float
 
-    def walk(self, search: _Search) -> Iterator[_Stop]:
+    def walk(self, search: _Moves) -> Iterator[_Stop]:
         subset, term = search.start, None
         value = self.cost(subset, search.submodels.measure(subset))
         while True:
@@ -174,7 +176,7 @@ class _Testing:
     alpha: float
     column = "p_value"
 
-    def walk(self, search: _Search) -> Iterator[_Stop]:
+    def walk(self, search: _Moves) -> Iterator[_Stop]:
         stop, seen = _Stop(search.start, None, math.nan), set[Subset]()
         while stop.subset not in seen:  # tests of different sizes can lead round in a circle
             yield stop
@@ -215,7 +217,7 @@ def _rule(submodels: Submodels, criterion: Criterion, alpha: float) -> _Descent 
     return _Descent(criterion.upper(), criterion, lambda _, x: information(x), information)
 
 
-def _check_start(search: _Search, criterion: Criterion) -> None:
+def _check_start(search: _Moves, criterion: Criterion) -> None:
     start = search.submodels.measure(search.start)
     if criterion in ("aic", "bic") and math.isnan(search.submodels.fit.llf):
         raise ValueError(

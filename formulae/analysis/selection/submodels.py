@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from formulae.analysis.anova import anova
@@ -111,7 +111,7 @@ class Submodels:
         assert self.folds is not None
         # Beside the whole model, every submodel is scored on the same rows.
         with warnings.catch_warnings(action="ignore", category=ModelWarning):
-            pair = self.refit(subset), self.fit
+            pair = self.refit(subset), replace(self.fit, search=None)
             table = cross_validate(
                 *pair, folds=self.folds.count, seed=self.folds.seed, progress=False
             )

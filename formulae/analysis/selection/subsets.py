@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.selection.linear import LinearSubmodels
-from formulae.analysis.selection.scope import Scope, Subset, TermNames, require_fit
+from formulae.analysis.selection.scope import Scope, Subset, TermNames
+from formulae.analysis.working import require_fit
 from formulae.backends.linear import LinearFit
-from formulae.design.transforms import whole_number
-from formulae.errors import DataError, check_choice, counted, listing
+from formulae.backends.steps import Search
+from formulae.errors import DataError, check_choice, counted, listing, whole_number
 from formulae.numerics.subsets.search import TooLongError, search
 from formulae.numerics.triangular import norms
 from formulae.report import Column, Notes, Report, Table, progress_bar
@@ -29,8 +30,14 @@ _NAMES = {"adj_r2": "Adjusted R²", "cp": "Cp", "aic": "AIC", "bic": "BIC"}
 class BestSubsets(Report):
     """The best model of each size. `frame` is indexed by the coefficients besides the intercept."""
 
-    def __init__(self, fit: LinearFit, subsets: Mapping[int, Subset], frame: pd.DataFrame) -> None:
-        self._fit, self._subsets = fit, dict(subsets)
+    def __init__(
+        self,
+        fit: LinearFit,
+        subsets: Mapping[int, Subset],
+        frame: pd.DataFrame,
+        options: dict[str, Any],
+    ) -> None:
+        self._fit, self._subsets, self._options = fit, dict(subsets), options
         vars(self)["frame"] = frame
         figures = criteria_table(frame.drop(columns="terms"), "Best subsets")
         changes = Column("terms", _changes(list(frame["terms"])), "left")
@@ -55,7 +62,8 @@ class BestSubsets(Report):
         size = self._size(criterion) if isinstance(criterion, str) else criterion
         if size not in self._subsets:
             raise ValueError(f"No model has size {size!r}, only {listing(self._subsets, 20)}.")
-        return Scope(self._fit.sample).chosen(self._fit, self._subsets[size])
+        record = Search.of(self._fit, "best_subsets", criterion=criterion, **self._options)
+        return Scope(self._fit.sample).chosen(self._fit, self._subsets[size], record)
 
     def plot(self, criterion: Criterion | None = None, ax: "Axes | None" = None) -> Any:
         """Draw adjusted R², Cp and BIC against size, or one criterion. Returns the figure or axes.
@@ -137,7 +145,7 @@ def best_subsets(
         )
     if not budget > 0:
         raise ValueError(f"budget= must be a positive number of seconds, not {budget!r}.")
-    most = fit.rank if max_size is None else whole_number("max_size=", max_size, 0, 10**9)
+    most = fit.rank if max_size is None else whole_number("max_size", max_size, 0, 10**9)
     scope = Scope(fit.sample)
     submodels, kept = LinearSubmodels(fit, scope), scope.closed(scope.named(keep, "keep"))
     spans, free = submodels.spans, np.array(sorted(scope.everything - kept), int)
@@ -170,7 +178,8 @@ def best_subsets(
     frame.insert(
         0, "terms", pd.Series({x: scope.labels(subsets[x]) for x in subsets}, dtype=object)
     )
-    return BestSubsets(fit, subsets, frame)
+    options = {"max_size": max_size, "keep": scope.labels(kept), "budget": budget}
+    return BestSubsets(fit, subsets, frame, options)
 
 
 def _figures(submodels: LinearSubmodels, ranks: Any, rss: Any) -> pd.DataFrame:

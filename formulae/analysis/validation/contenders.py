@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from formulae.backends.base import Fit, Model, ResponseFit
+from formulae.backends.steps import Search
 from formulae.design.sample import Sample
-from formulae.errors import DataError, counted
+from formulae.errors import DataError, FormulaError, counted
 
 _COVARIANCE_OPTIONS = ("cov_type", "groups", "maxlags")  # these change no prediction
 
@@ -59,12 +60,16 @@ def _names(models: Sequence[Model]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """A model with the options of its `fit()`, and that fit if it was `given`."""
+    """A model with the options of its `fit()`, and that fit if it was `given`.
+
+    If a `search` chose the fit's terms, the model has all the candidates.
+    """
 
     name: str
     model: Model
     options: dict[str, Any]
     given: Fit | None = None
+    search: Search | None = None
 
     @classmethod
     def of(cls, name: str, given: Model | Fit) -> "Contender":
@@ -80,6 +85,9 @@ class Contender:
             )
         if isinstance(given, Model):
             return cls(name, model, {})
+        if given.search is not None:
+            scope = _scope_of(name, model.sample, given.search)
+            return cls(name, model.on(scope), given.options, given, given.search)
         options = {k: v for k, v in given.options.items() if k not in _COVARIANCE_OPTIONS}
         return cls(name, model, options, given)
 
@@ -89,7 +97,13 @@ class Contender:
         return self.model.sample
 
     def fitted(self, sample: Sample) -> Any:
-        """The fit to a sample, without a progress bar of its own."""
+        """The fit to a sample, after any search, without a progress bar of its own."""
+        # Imported here, since a search may itself cross-validate.
+        from formulae.analysis.selection.repetition import repeated
+
+        return repeated(self.search, sample, self._fit) if self.search else self._fit(sample)
+
+    def _fit(self, sample: Sample) -> Any:
         has_bar = "progress" in inspect.signature(self.model.fit).parameters
         return self.model.on(sample).fit(**self.options | ({"progress": False} if has_bar else {}))
 
@@ -100,6 +114,16 @@ class Contender:
         if not isinstance(fit, ResponseFit):
             raise TypeError(f"`{self.name}` does not predict, so it cannot be cross-validated.")
         return fit
+
+
+def _scope_of(name: str, sample: Sample, search: Search) -> Sample:
+    try:
+        return sample.with_formula(search.scope, same_rows=True)
+    except FormulaError:
+        raise DataError(
+            f"The terms of `{name}` must be chosen again in each fold, but a pickled fit keeps "
+            "only the columns that it uses. Repeat the search on the data."
+        ) from None
 
 
 def on_common_rows(contenders: Sequence[Contender]) -> tuple[list[Contender], list[str]]:

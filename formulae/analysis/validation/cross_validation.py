@@ -1,5 +1,6 @@
 """`cross_validate`: several models on the same folds, in one table."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +14,11 @@ from formulae.analysis.validation.held_out import Incidents, held_out_prediction
 from formulae.analysis.validation.scores import Score, score_classes, score_numbers, standard_error
 from formulae.analysis.validation.splits import split
 from formulae.backends.classes import Classifier, class_weights
-from formulae.backends.steps import OPTIMISM
 from formulae.errors import DataError, ExtrapolationWarning, counted, listing, warn
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.rows import Rows
-from formulae.report import Notes, Report, frame_table, progress_bar
+from formulae.report import Notes, Report, progress_bar
+from formulae.report.criteria import criteria_table
 from formulae.report.plots.selection import plot_errors
 
 if TYPE_CHECKING:
@@ -28,7 +29,12 @@ class CrossValidation(Report):
     """The table of a cross-validation. `frame` has a row for each model, its error first."""
 
     def __init__(self, frame: pd.DataFrame, title: str, notes: Sequence[str]) -> None:
-        super().__init__([frame_table(frame, title=title), Notes(notes)], frame.copy)
+        # Whatever is in the error's units is printed with the error's decimals.
+        decimals = 3 - math.floor(math.log10(np.nan_to_num(frame.iloc[:, 0].min()) or 1))
+        form = f"{{:.{max(decimals, 0)}f}}" if -8 < decimals < 9 else "{:.3e}"
+        alike = frame.columns.difference(["rsquared", "accuracy", "auc"])
+        shown = frame.assign(**{name: frame[name].map(form.format) for name in alike})
+        super().__init__([criteria_table(shown, title), Notes(notes)], frame.copy)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each model's error on its training rows, and on held-out rows with its `se`.
@@ -57,8 +63,9 @@ def cross_validate(
 ) -> CrossValidation:
     """Estimate how well models predict new rows, by holding out each fold of the rows in turn.
 
-    Knots, scalings and tuning are learned afresh without each fold. All models get the same rows
-    and folds, and a row that any of them cannot predict is scored for none.
+    Knots, scalings and tuning are learned afresh without each fold, and terms that `step`,
+    `best_subsets` or a lasso's `refit` chose are chosen again. All models get the same rows and
+    folds, and a row that any of them cannot predict is scored for none.
 
     Parameters
     ----------
@@ -201,14 +208,11 @@ def _table(names: list[str], scores: list[list[Score]], training: list[float]) -
 
 
 def _notes(contenders: Sequence[Contender], truth: _Truth) -> list[str]:
-    notes = ["`difference` is from the best model, and its standard error is paired by fold."]
+    notes = ["The difference is from the best model, and its standard error is paired by fold."]
     notes = notes if len(contenders) > 1 else []
     if any(each.sample.blueprint.weights is not None for each in contenders):
         alike = truth.rows.weights is not None
         notes.append("Errors are weighted." if alike else "Weights differ, so errors have none.")
-    if chosen := [f"`{x.name}`" for x in contenders if x.given and OPTIMISM in x.given.remarks]:
-        notes.append(
-            f"The terms of {listing(chosen)} were chosen on all the rows, held-out ones too, so "
-            "the error is optimistic."
-        )
+    if chosen := [f"`{x.name}`" for x in contenders if x.search]:
+        notes.append(f"The search that chose {listing(chosen)} was repeated without each fold.")
     return notes

@@ -42,7 +42,8 @@ def held_out_predictions(
     """A prediction for each row, or with `classes` a row of probabilities; NaN if it has none."""
     found = np.full((len(labels), len(classes)) if classes else len(labels), np.nan)
     folds: IntArray = np.arange(splits.count)
-    if splits.leaves_one_out and (shortcut := _from_leverages(contender.whole)) is not None:
+    is_fixed = splits.leaves_one_out and contender.search is None
+    if is_fixed and (shortcut := _from_leverages(contender.whole)) is not None:
         found, folds = shortcut, labels[np.isnan(shortcut)]
     for fold in folds:
         inside = labels == fold

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from formulae.design.sample import Sample
-from formulae.design.transforms import whole_number
-from formulae.errors import DataError, counted
+from formulae.errors import DataError, counted, whole_number
 from formulae.numerics.arrays import IntArray
 from formulae.numerics.folds import RandomFolds, grouped_folds, stratified_folds
 
@@ -32,7 +31,7 @@ def split(
     sample: Sample, folds: Any, groups: Any, repeats: int, seed: int, classes: IntArray | None
 ) -> Splits:
     """Split a sample's rows; at random, each of any `classes` is shared out evenly."""
-    repeats = whole_number("repeats=", repeats, 1, MOST_REPEATS)
+    repeats = whole_number("repeats", repeats, 1, MOST_REPEATS)
     is_loo = isinstance(folds, str) and folds in ("loo", "LOO")
     is_given = not is_loo and (isinstance(folds, str) or np.ndim(folds) > 0)
     if (is_loo or is_given) and repeats > 1:

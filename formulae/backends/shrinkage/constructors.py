@@ -1,11 +1,15 @@
 """The three back ends, which differ only in the lasso's share of the penalty."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from formulae.backends.shrinkage.model import ShrinkageModel
 from formulae.backends.shrinkage.options import FamilyName, Penalties, Rule, Tuning
+from formulae.design.blueprint import with_option
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.sample import Sample, prepare
 
 
 def lasso(
@@ -15,8 +19,9 @@ def lasso(
     penalty: Penalties = None,
     family: FamilyName = "gaussian",
     rule: Rule = "min",
-    folds: int | str = 10,
+    folds: Any = 10,
     seed: int = 0,
+    progress: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
@@ -37,10 +42,13 @@ def lasso(
     rule : {"min", "1se"}
         Choose the least cross-validated error, or the largest penalty within one standard error
         of it.
-    folds : int or str
-        The number of random folds, or a column or expression that gives each row's fold.
+    folds : int, "loo", str, array or Series
+        A number of random folds; "loo" to leave out one row at a time; or each row's fold, as a
+        column's name or as labels.
     seed : int
         For the random folds.
+    progress : bool
+        Whether slow work shows a progress bar.
 
     Examples
     --------
@@ -49,9 +57,10 @@ def lasso(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 30.578, 'wt': -2.626, 'hp': -0.014, 'drat': 0.0}
     """
-    tuning = Tuning.checked(penalty, 1.0, rule, folds, seed)
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return ShrinkageModel("lasso", sample, family, tuning)
+    sample, folds = _with_labels(sample, folds)
+    tuning = Tuning.checked(penalty, 1.0, rule, folds, seed)
+    return ShrinkageModel("lasso", sample, family, tuning, progress)
 
 
 def ridge(
@@ -61,8 +70,9 @@ def ridge(
     penalty: Penalties = None,
     family: FamilyName = "gaussian",
     rule: Rule = "min",
-    folds: int | str = 10,
+    folds: Any = 10,
     seed: int = 0,
+    progress: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
@@ -79,9 +89,10 @@ def ridge(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 32.922, 'wt': -2.68, 'hp': -0.029}
     """
-    tuning = Tuning.checked(penalty, 0.0, rule, folds, seed)
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return ShrinkageModel("ridge", sample, family, tuning)
+    sample, folds = _with_labels(sample, folds)
+    tuning = Tuning.checked(penalty, 0.0, rule, folds, seed)
+    return ShrinkageModel("ridge", sample, family, tuning, progress)
 
 
 def elastic_net(
@@ -92,8 +103,9 @@ def elastic_net(
     l1_ratio: float = 0.5,
     family: FamilyName = "gaussian",
     rule: Rule = "min",
-    folds: int | str = 10,
+    folds: Any = 10,
     seed: int = 0,
+    progress: bool = True,
     weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
@@ -111,6 +123,15 @@ def elastic_net(
     >>> fm.elastic_net("am ~ wt + hp + drat", cars, family="binomial", penalty=0.2).fit().selected
     ['wt', 'drat']
     """
-    tuning = Tuning.checked(penalty, l1_ratio, rule, folds, seed)
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return ShrinkageModel("elastic_net", sample, family, tuning)
+    sample, folds = _with_labels(sample, folds)
+    tuning = Tuning.checked(penalty, l1_ratio, rule, folds, seed)
+    return ShrinkageModel("elastic_net", sample, family, tuning, progress)
+
+
+def _with_labels(sample: Sample, folds: Any) -> tuple[Sample, int | str]:
+    """Folds that are given row by row become a column, so that they follow their rows."""
+    if not np.ndim(folds):
+        return sample, folds
+    frame, column = with_option(sample.held_frame, folds, "folds")
+    return replace(sample, frame=frame), column

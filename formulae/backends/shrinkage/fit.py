@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,6 +12,7 @@ import pandas as pd
 from formulae.backends.classes import Classifier, event_notes, two_classes
 from formulae.backends.display.coefficients import plot_coefficients
 from formulae.backends.likelihood.response import coded
+from formulae.backends.steps import Search
 from formulae.design.layout import INTERCEPT
 from formulae.design.notes import coding_notes
 from formulae.design.observations import Observations
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 
     from formulae.backends.shrinkage.model import ShrinkageModel
 
-_UNTESTED = ("bse", "tvalues", "pvalues", "conf_int", "cov_params")
+_MOST_SHOWN = 50
+_UNTESTED = ("bse", "tvalues", "pvalues", "conf_int", "cov_params", "llf", "aic", "bic")
 _NOT_VALIDATED = "The penalty was given, so nothing was cross-validated. Leave out penalty=."
 
 
@@ -72,6 +74,18 @@ class ShrinkageFit(Classifier):
     def selected(self) -> list[str]:
         """The labels of the terms that have a coefficient other than zero."""
         return [term.label for term in self._kept]
+
+    @property
+    def df_resid(self) -> float:
+        """The rows less the effective degrees of freedom, the intercept's included."""
+        return self.nobs - self.df_model - self.blueprint.formula.intercept
+
+    @property
+    def rsquared(self) -> float:
+        """The R² of a Gaussian fit."""
+        if self.model.family != "gaussian":
+            raise AttributeError("Only a Gaussian fit has rsquared. Use deviance_explained.")
+        return self.deviance_explained
 
     @property
     def deviance_explained(self) -> float:
@@ -134,7 +148,9 @@ class ShrinkageFit(Classifier):
         note = f"The terms were chosen by {self.model.backend}, so the p-values are optimistic."
         note += f" Restored by the hierarchy principle: {restored}." if restored else ""
         sample = self.sample.with_formula(text, same_rows=True).noting(note)
-        return self.model.unpenalised(sample).fit()
+        options = {name: getattr(self.model, name) for name in ("backend", "family", "tuning")}
+        search = Search.of(self, "refit", **options)
+        return replace(self.model.unpenalised(sample).fit(), search=search)
 
     def plot(
         self,
@@ -203,7 +219,8 @@ class ShrinkageFit(Classifier):
     def _refusal(self, what: str) -> str:
         return (
             f"`{self.model.backend}` gives no {what}: its estimates are biased on purpose, so "
-            "the usual standard errors do not hold. refit() gives the unpenalised fit."
+            "the usual standard errors and criteria do not hold. refit() gives the unpenalised "
+            "fit, and fm.cross_validate compares models."
         )
 
     @cached_property
@@ -255,9 +272,14 @@ class ShrinkageFit(Classifier):
         return [self._coefficients(), Text(self._closing_lines())]
 
     def _coefficients(self) -> Table:
-        """The intercept and the coefficients that are not zero."""
+        """The intercept and the coefficients that are not zero; of very many, the largest."""
         names, first = self.blueprint.layout.names, int(self.blueprint.formula.intercept)
         slopes = first + self.coef[first:].nonzero()[0]
+        footer = []
+        if len(slopes) > _MOST_SHOWN:
+            footer.append(f"The {_MOST_SHOWN} largest per SD of {len(slopes):,}; params has all.")
+            sizes = np.abs(self.coef * self.spreads)[slopes]
+            slopes = slopes[np.argsort(-sizes, kind="stable")[:_MOST_SHOWN]]
         shown = [*range(first), *slopes.tolist()]
         labels = ["(Intercept)" if names[j] == INTERCEPT else names[j] for j in shown]
         standardized = [""] * first + format_numbers((self.coef * self.spreads)[slopes])
@@ -266,8 +288,9 @@ class ShrinkageFit(Classifier):
             Column("Per SD", standardized),
         ]
         zeros = [names[j] for j in (first + np.flatnonzero(self.coef[first:] == 0)).tolist()]
-        footer = f"{counted(len(zeros), 'coefficient')} at zero: {listing(zeros)}" if zeros else ""
-        return Table(labels, columns, "Coefficients:", footer)
+        if zeros:
+            footer.append(f"{counted(len(zeros), 'coefficient')} at zero: {listing(zeros)}")
+        return Table(labels, columns, "Coefficients:", " ".join(footer))
 
     def _closing_lines(self) -> list[str]:
         figures, lines = self._figures(), [f"Penalty: {self.penalty:.4g}"]
@@ -276,6 +299,8 @@ class ShrinkageFit(Classifier):
             lines[0] += f', chosen by {path.n_folds}-fold cross-validation (rule="{rule}")'
             error, se = format_number(figures["cv_error"]), format_number(figures["cv_se"])
             lines.append(f"Cross-validated {self._measure}: {error} (SE {se})")
+            if self.model.family == "gaussian":
+                lines[-1] += f", RMSE {format_number(math.sqrt(figures['cv_error']))}"
         explained = format_number(self.deviance_explained)
         share = "R-squared" if self.model.family == "gaussian" else "Deviance explained"
         return [

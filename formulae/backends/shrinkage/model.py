@@ -1,7 +1,7 @@
 """A penalised model: its rows, their folds, and the way from these to a fit."""
 
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import Self, get_args
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class ShrinkageModel(Model):
 
     family: FamilyName
     tuning: Tuning
+    progress: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,31 +63,30 @@ class ShrinkageModel(Model):
         shown = {} if self.family == "gaussian" else {"family": self.family}
         ratio = {"l1_ratio": f"{self.tuning.l1_ratio:g}"} if self.backend == "elastic_net" else {}
         given = {} if self.tuning.fixed is None else {"penalty": f"{self.tuning.fixed:g}"}
-        return {**shown, **ratio, **given, **super().settings}
+        rule = {} if self.tuning.rule == "min" else {"rule": self.tuning.rule}
+        return {**shown, **ratio, **given, **rule, **super().settings}
 
-    def fit(self, *, progress: bool = True) -> ShrinkageFit:
-        """Choose the penalty by cross-validation, unless it was given, and fit all the rows.
+    def at_penalty(self, penalty: float) -> Self:
+        """This model with its penalty given, so that nothing is cross-validated."""
+        return replace(self, tuning=replace(self.tuning, penalties=(penalty,), rule="min"))
 
-        Parameters
-        ----------
-        progress : bool
-            Whether slow work shows a progress bar.
-        """
+    def fit(self) -> ShrinkageFit:
+        """Choose the penalty by cross-validation, unless it was given, and fit all the rows."""
         with blas_threads_for(self._order):
-            return self._fit(progress)
+            return self._fit()
 
-    def _fit(self, progress: bool) -> ShrinkageFit:
+    def _fit(self) -> ShrinkageFit:
         tuning, path = self.tuning, None
         problem = self._problem(validated=tuning.fixed is None)
         penalty, start = tuning.fixed, problem.null.coef
         if penalty is None:
             given = None if tuning.penalties is None else np.array(tuning.penalties)
             fits = (1 + problem.table.n_folds) * (N_PENALTIES if given is None else len(given))
-            with progress_bar("Cross-validating", fits, enabled=progress) as tick:
+            with progress_bar("Cross-validating", fits, enabled=self.progress) as tick:
                 path, working = follow(problem, given, tick)
             chosen = path.chosen(tuning.rule)
             penalty, start = float(path.penalties[chosen]), working[chosen]
-        with progress_bar("Fitting", enabled=progress) as tick:
+        with progress_bar("Fitting", enabled=self.progress) as tick:
             solved = problem.solve(penalty, start, tick)
         remarks = self._cautions(problem, solved, path, penalty)
         for remark in remarks:
@@ -102,7 +102,6 @@ class ShrinkageModel(Model):
             problem.null.deviance,
             solved.converged,
             path,
-            options={} if progress else {"progress": False},
             remarks=tuple(remarks),
         )
 
@@ -110,7 +109,8 @@ class ShrinkageModel(Model):
         """The path of coefficients alone, without cross-validation, with this penalty on it."""
         problem = self._problem(validated=False)
         penalties = np.union1d(penalty_grid(problem), [penalty])[::-1]
-        with blas_threads_for(self._order), progress_bar("Fitting", len(penalties)) as tick:
+        bar = progress_bar("Fitting", len(penalties), enabled=self.progress)
+        with blas_threads_for(self._order), bar as tick:
             return follow(problem, penalties, tick)[0]
 
     def unpenalised(self, sample: Sample) -> Model:
@@ -146,6 +146,8 @@ class ShrinkageModel(Model):
             raise DataError(
                 f"Choosing a penalty needs at least {_FEWEST_ROWS} rows. Give penalty=."
             )
+        if folds == "loo" and (folds := rows.n_rows) > MOST_FOLDS:
+            raise DataError(f'folds="loo" takes at most {MOST_FOLDS:,} rows. Use fewer folds.')
         if isinstance(folds, int):
             count, stratified = min(folds, rows.n_rows), self.family != "gaussian"
             return with_folds(rows, count, self.tuning.seed, stratified=stratified), count

@@ -7,8 +7,7 @@ from typing import Literal, Self, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from formulae.design.transforms import whole_number
-from formulae.errors import check_choice
+from formulae.errors import check_choice, whole_number
 
 FamilyName: TypeAlias = Literal["gaussian", "binomial", "poisson"]
 Rule: TypeAlias = Literal["min", "1se"]
@@ -35,11 +34,9 @@ class Tuning:
         check_choice("rule", rule, get_args(Rule))
         if not isinstance(l1_ratio, numbers.Real) or not 0 <= float(l1_ratio) <= 1:
             raise ValueError(f"l1_ratio= takes a number from 0 to 1, not {l1_ratio!r}.")
-        if np.ndim(folds):
-            raise ValueError("To give each row's fold, put them in a column and pass its name.")
         if not isinstance(folds, str):
-            folds = whole_number("folds=", folds, 2, MOST_FOLDS)
-        seed = whole_number("seed=", seed, 0, 2**63)
+            folds = whole_number("folds", folds, 2, MOST_FOLDS)
+        seed = whole_number("seed", seed, 0, 2**63)
         tuning = cls(_candidates(penalty), float(l1_ratio), rule, folds, seed)
         if tuning.fixed is not None and rule != "min":
             raise ValueError(f"rule={rule!r} chooses a penalty, so leave out penalty= or rule=.")

@@ -18,6 +18,7 @@ from formulae.numerics.penalised.curvature import Curvature, Factor
 EXACT = 1e-15
 _DAMPING = 1e-12  # makes aliased columns solvable; it shortens steps but does not move the solution
 _TIE = 1e-10  # a column whose slope exceeds its threshold by a smaller share stays out
+_TINY = np.finfo(float).tiny
 _FEWEST_ENTRANTS = 8
 _MOST_ROUNDS = 1000
 
@@ -58,10 +59,6 @@ class Penalty:
     ridge: Array
     units: Array
 
-    def take(self, columns: Selection) -> "Penalty":
-        """The penalty on some columns."""
-        return Penalty(self.lasso[columns], self.ridge[columns], self.units[columns])
-
     def __call__(self, coef: Array) -> float:
         """The penalty on some coefficients."""
         return float(self.lasso @ np.abs(coef) + self.ridge @ coef**2 / 2)
@@ -76,24 +73,23 @@ def minimise(
     """
     lasso, ridge, units = penalty.lasso, penalty.ridge, penalty.units
     coef, slack = start.copy(), tolerance * np.abs(linear * units).max()
-    thresholds, idle = (1 + _TIE) * lasso, 0
+    thresholds, signs, idle = (1 + _TIE) * lasso, np.sign(start), 0
     for _ in range(_MOST_ROUNDS):
-        slope = linear - curvature.times(coef)
-        active = (coef != 0).nonzero()[0]
-        excess = (np.abs(slope) - thresholds) * units
-        excess[active] = 0
-        entrants = (excess > slack).nonzero()[0]
+        slope, is_out = linear - curvature.times(coef) - ridge * coef, coef == 0
+        excess = (np.abs(slope - lasso * signs) - thresholds * is_out) * units
+        if excess[excess.argmax()] <= slack:
+            return coef
+        active, entrants = (~is_out).nonzero()[0], ((excess > slack) & is_out).nonzero()[0]
+        before = signs.copy()
         if len(entrants):
             active = _admit(active, entrants, excess, lasso)
-        own, bounds, shrinkage = coef[active], lasso[active], ridge[active]
-        signs = np.sign(np.where(own, own, slope[active]))
-        pull = slope[active] - bounds * signs - shrinkage * own
-        if np.abs(pull * units[active]).max(initial=0) <= slack:
-            return coef
-        factor = curvature.factor(active, _damped(curvature, active, shrinkage))
-        coef[active] = moved = _descend(factor, own, pull, signs * (bounds > 0))
+            signs[entrants] = np.sign(slope[entrants])
+        bounds = (lasso * signs)[active]
+        factor = curvature.factor(active, _damped(curvature, active, ridge[active]))
+        coef[active] = _descend(factor, coef[active], slope[active] - bounds, np.sign(bounds))
+        signs = np.sign(coef)
         # Rounds that change no sign only refine, and soon have nothing but rounding to work on.
-        idle = idle + 1 if (np.sign(moved) == np.sign(own)).all() else 0
+        idle = 0 if np.count_nonzero(signs != before) else idle + 1
         if idle == 3:
             return coef
     raise ArithmeticError("The penalised fit did not settle. Try a larger penalty.")
@@ -126,7 +122,7 @@ def extrapolate(path: list[Array], penalties: Array) -> Array:
 
 
 def _damped(curvature: Curvature, active: IntArray, ridge: Array) -> Array:
-    return np.maximum(ridge, _DAMPING * curvature.diagonal[active] + np.finfo(float).tiny)
+    return np.maximum(ridge, _DAMPING * curvature.diagonal[active] + _TINY)
 
 
 def _admit(active: IntArray, entrants: IntArray, excess: Array, lasso: Array) -> IntArray:

@@ -4,7 +4,7 @@ Column 0 is always the column of ones. A form can multiply a vector, and can `fa
 some `active` columns (in ascending order) with a positive `ridge` added to its diagonal.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -48,6 +48,7 @@ class Gram:
 
     body: Array
     counts: Array
+    _latest: dict[bytes, Factor] = field(default_factory=dict, init=False)
 
     def __add__(self, other: "Gram") -> "Gram":
         return Gram(self.body + other.body, self.counts + other.counts)
@@ -71,7 +72,13 @@ class Gram:
         return product
 
     def factor(self, active: IntArray, ridge: Array) -> Factor:
-        """Factorise the block of the active columns."""
+        """Factorise the block of the active columns, which along a path is often the last one."""
+        if (key := active.tobytes() + ridge.tobytes()) not in self._latest:
+            self._latest.clear()
+            self._latest[key] = self._factor(active, ridge)
+        return self._latest[key]
+
+    def _factor(self, active: IntArray, ridge: Array) -> Factor:
         split = int(active.searchsorted(len(self.body)))
         block = self.body.take(active[:split], axis=0).take(active, axis=1)
         if split == len(active):
@@ -136,7 +143,7 @@ class WeightedRows:
 
 def combine(coefs: Array, columns: Array) -> Array:
     """`coefs @ columns`, which skips the columns that no coefficient uses if these are many."""
-    used = np.atleast_2d(coefs != 0).any(axis=0).nonzero()[0]
+    used = np.flatnonzero(np.atleast_2d(coefs != 0).any(axis=0))
     return coefs[..., used] @ columns[used] if 4 * len(used) < len(columns) else coefs @ columns
 
 

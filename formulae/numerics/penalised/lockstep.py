@@ -3,6 +3,7 @@
 A cross-validated path is a thousand fits, far too many to give each its own IRLS. So the sets
 advance together and share each pass over the rows; a pass computes only gradients, for as long as
 the old `X'WX` still gives good steps; and a fit that has hardly moved needs no pass at all.
+Each penalty's first pass is made at the guessed solution, from where one step is usually enough.
 """
 
 from typing import TYPE_CHECKING
@@ -32,48 +33,57 @@ class Lockstep:
         self.deviances, self.slopes = problem.score(self.anchors, self.folds)
         self.curvatures = problem.curvatures(self.anchors, self.folds, roughly=True)
         self.shortlists: dict[int, Shortlist] = {}
+        self.unit_penalties = [scaling.penalty(1, problem.l1_ratio) for scaling in problem.scalings]
+        self.lasso, self.ridge = np.stack([(x.lasso, x.ridge) for x in self.unit_penalties], axis=1)
         self.stale = np.zeros(len(self.folds), bool)
         self.floor = 1e-3 * problem.null.deviance
 
     def settle(self, size: float, guesses: Array) -> bool:
         """Make the proposals the solutions at a penalty, and say whether that worked."""
-        problem, pending = self.problem, np.arange(len(self.folds))
-        penalties = [scaling.penalty(size, problem.l1_ratio) for scaling in problem.scalings]
+        pending = np.arange(len(self.folds))
         self.proposals, before = guesses, np.full(len(self.folds), np.inf)
+        distances = (guesses - self.anchors) ** 2 @ self.curvatures[0].diagonal
+        if len(far := pending[distances > self._bearable]):
+            self._move(far, size)
         for iteration in range(MOST_ITERATIONS):
-            gains = np.array([self._propose(each, penalties[each]) for each in pending.tolist()])
+            gains = np.array([self._propose(each, size) for each in pending.tolist()])
             self.stale[pending] |= gains > _SLOW * before[pending]
             before[pending] = gains
-            pending = pending[gains > _SETTLED * (self.deviances[pending] + self.floor)]
+            pending = pending[gains > self._bearable[pending]]
             if not len(pending):
                 return True
-            self._move(pending, penalties)
+            self._move(pending, size)
             if self.stale[pending].any():
                 self._refresh(np.union1d(0, pending), roughly=iteration < 2)
         return False
 
-    def _propose(self, each: int, penalty: Penalty) -> float:
+    @property
+    def _bearable(self) -> Array:
+        """The gain below which each set's step is its last."""
+        return _SETTLED * (self.deviances + self.floor)
+
+    def _propose(self, each: int, size: float) -> float:
         """Minimise a set's model, and return what that gains."""
         anchor, slope, shortlist = self.anchors[each], self.slopes[each], self.shortlists.get(each)
-        if shortlist is None or shortlist.overlooks(slope, penalty):
+        unit = self.unit_penalties[each]
+        if shortlist is None or shortlist.overlooks(slope, size, unit):
             whole, share = self.curvatures[each], self.problem.l1_ratio
-            shortlist = Shortlist.draw(whole, anchor, slope, penalty.units, share)
+            shortlist = Shortlist.draw(whole, anchor, slope, unit.units, share)
             self.shortlists[each] = shortlist
         columns, curvature = shortlist.columns, shortlist.curvature
-        own = penalty.take(columns)
+        own = Penalty(size * unit.lasso[columns], size * unit.ridge[columns], unit.units[columns])
         linear = slope[columns] + curvature.times(anchor[columns])
         found = minimise(curvature, linear, own, self.proposals[each, columns])
         self.proposals[each] = 0
         self.proposals[each, columns] = found
         return gain(curvature, own, found - anchor[columns])
 
-    def _move(self, sets: IntArray, penalties: list[Penalty]) -> None:
+    def _move(self, sets: IntArray, size: float) -> None:
         """Move anchors to the proposals, or only part of the way if that makes things worse."""
         for _ in range(_MOST_HALVINGS):
             ahead, behind = self.proposals[sets], self.anchors[sets]
             deviances, slopes = self.problem.score(ahead, self.folds[sets])
-            moves = zip(sets.tolist(), ahead, behind, strict=True)
-            charges = np.array([penalties[s](new) - penalties[s](old) for s, new, old in moves])
+            charges = size * self._charges(sets, ahead, behind)
             better = deviances + 2 * charges <= (1 + 1e-12) * self.deviances[sets]
             moved, sets = sets[better], sets[~better]
             self.anchors[moved] = ahead[better]
@@ -82,6 +92,13 @@ class Lockstep:
                 return
             self.proposals[sets] = (ahead[~better] + behind[~better]) / 2
             self.stale[sets] = True
+
+    def _charges(self, sets: IntArray, ahead: Array, behind: Array) -> Array:
+        """What each set's move adds to a penalty of size 1."""
+        moved = np.flatnonzero((ahead != behind).any(axis=0))
+        new, old, own = ahead[:, moved], behind[:, moved], (sets[:, None], moved)
+        parts = self.lasso[own] * (abs(new) - abs(old)) + self.ridge[own] * (new**2 - old**2) / 2
+        return np.asarray(parts.sum(axis=1))
 
     def _refresh(self, sets: IntArray, *, roughly: bool) -> None:
         fresh = self.problem.curvatures(self.anchors[sets], self.folds[sets], roughly)

@@ -14,7 +14,7 @@ from formulae.numerics.penalised.active_set import Penalty
 from formulae.numerics.penalised.curvature import Curvature, WeightedRows
 from formulae.numerics.penalised.table import Quadratic
 
-_SPARE = 150  # columns on a shortlist besides those in the model
+_SPARE = 60  # columns on a shortlist besides those in the model
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,11 @@ class Shortlist:
         """Whether no column is left out."""
         return isinstance(self.columns, slice)
 
-    def overlooks(self, slope: Array, penalty: Penalty) -> bool:
-        """Whether a column that is left out would enter a model with this slope."""
+    def overlooks(self, slope: Array, size: float, unit: Penalty) -> bool:
+        """Whether a column that is left out would enter at this slope and size of a penalty."""
         if self.is_everything:
             return False
-        would_enter = (np.abs(slope) > penalty.lasso) & (penalty.units > 0)
+        would_enter = (np.abs(slope) > size * unit.lasso) & (unit.units > 0)
         would_enter[self.columns] = False
         return bool(would_enter.any())
 
@@ -72,4 +72,5 @@ class Shortlist:
         doubtful[self.columns] = False
         suspects = np.flatnonzero(doubtful & (unit.units > 0))
         slopes = whole.linear[suspects] - (rows.weights * fitted) @ rows.columns[suspects].T
-        return (abs(slopes) > np.outer(sizes, unit.lasso[suspects])).any(axis=1).nonzero()[0], last
+        breaches = abs(slopes) > np.outer(sizes, unit.lasso[suspects])
+        return np.flatnonzero(breaches.any(axis=1)), last

@@ -26,6 +26,7 @@ from formulae.numerics.triangular import ALIASED
 
 NO_FOLD = -1  # what the set of all rows leaves out
 _CONSTANT = 1e-12  # a variance below this share of the mean square is rounding noise
+_FEW_VALUES = 250_000  # a design this small stays in the cache, and is not worth streaming
 _FEWEST_LEVELS = 40  # a narrower factor is quicker among the dense columns
 
 # A row's weight in `X'WX`, apart from its own weight, given its linear predictor.
@@ -119,10 +120,13 @@ class Table(ABC):
         return moved
 
 
-def tabulate(source: RowSource, n_folds: int, *, shifted: bool = False) -> Table:
+def tabulate(
+    source: RowSource, n_folds: int, *, shifted: bool = False, revisited: bool = False
+) -> Table:
     """The table of rows whose `groups` are folds. It is `shifted` only if it has an intercept.
 
-    Forcing the shift gives exact standard deviations for a model that has none.
+    Forcing the shift gives exact standard deviations for a model that has none. Rows that will be
+    `revisited` in many passes are held in memory if they are few.
     """
     design = source.preview(256).design
     intercept = design.intercept is not None
@@ -135,9 +139,10 @@ def tabulate(source: RowSource, n_folds: int, *, shifted: bool = False) -> Table
     source = source.map(partial(_arranged, order))
     shift = rough_means(source) if intercept or shifted else np.zeros(len(order) + 1)
     n_rows, split = source.n_rows, len(order) - len(levels)
-    if n_rows >= split:
-        return _Tall(order, shift, intercept, n_rows, n_folds, source, split)
-    return _Wide(order, shift, intercept, n_rows, n_folds, _gathered(source, shift))
+    is_small = revisited and n_rows * len(order) <= _FEW_VALUES and not len(levels)
+    if n_rows >= split and not is_small:
+        return _Streamed(order, shift, intercept, n_rows, n_folds, source, split)
+    return _Held(order, shift, intercept, n_rows, n_folds, _gathered(source, shift))
 
 
 def _arranged(order: IntArray, rows: Rows) -> Rows:
@@ -154,7 +159,7 @@ def _held_out(loss: Callable[[Array, Rows], Array], paths: Array, slab: Slab) ->
 
 
 @dataclass(frozen=True, eq=False)
-class _Tall(Table):
+class _Streamed(Table):
     """Rows that stream past and leave cross-products. Columns from `split` on are dummies."""
 
     source: RowSource
@@ -194,7 +199,7 @@ class _Tall(Table):
             return [source.total(partial(_products, self.shift, self.split))]
         folds = source.total(partial(_fold_products, self.shift, self.split, self.n_folds))
         whole = reduce(merge, folds)
-        return [whole, *(tuple(map(operator.sub, whole, fold)) for fold in folds)]  # type: ignore[list-item]
+        return [whole, *(tuple(map(operator.sub, whole, fold)) for fold in folds)]
 
 
 def _measured(measure: Callable[[Slab], Any], shift: Array, rows: Rows) -> list[Any]:
@@ -228,8 +233,8 @@ def _check_size(diagonal: Array, squares: float) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Wide(Table):
-    """Fewer rows than columns, kept whole since they are smaller than their cross-products."""
+class _Held(Table):
+    """Rows that are kept whole, since they are few or smaller than their cross-products."""
 
     slab: Slab
 
@@ -261,10 +266,14 @@ class _Wide(Table):
     def held_out_squares(self, fold: int, whole: Quadratic, own: Quadratic, path: Array) -> Array:
         held = self.slab.take(np.flatnonzero(self.slab.rows.groups == fold))
         errors = held.rows.response - self.shift[-1] - held.predictors(path)
-        return held.rows.weigh(errors**2).sum(axis=1)
+        return np.asarray(held.rows.weigh(errors**2).sum(axis=1))
 
     def _weighted(self, weights: Array, folds: IntArray) -> list[Curvature]:
-        block, kernels = self.slab.block, self._kernels
+        block = self.slab.block
+        if self.n_rows >= len(block):
+            scaled = (block * roots for roots in np.sqrt(weights))
+            return [Gram(columns @ columns.T, np.zeros(0)) for columns in scaled]
+        kernels = self._kernels
         parts = zip(weights, weights @ self._squares.T, folds.tolist(), strict=True)
         return [WeightedRows(block, own, diagonal, kernels[fold]) for own, diagonal, fold in parts]
 

@@ -57,7 +57,7 @@ class Path:
 
 def pose(source: RowSource, family: Family, l1_ratio: float, n_folds: int) -> Problem:
     """The problem of rows whose `groups` are folds, after one pass over them."""
-    table = centred = tabulate(source, n_folds)
+    table = centred = tabulate(source, n_folds, revisited=family.name != "gaussian")
     quadratics = moments = table.quadratics()
     if not table.intercept:
         centred = tabulate(source, n_folds, shifted=True)
@@ -134,7 +134,7 @@ def folds_with_each_outcome(source: RowSource, count: int, top: float) -> int:
 
     def tally(rows: Rows) -> Array:
         assert rows.groups is not None
-        sides = (rows.response > 0, rows.response < top)
-        return np.array([np.bincount(rows.groups, rows.weigh(side * 1.0), count) for side in sides])
+        sides = np.array([rows.response > 0, rows.response < top], float)
+        return np.array([np.bincount(rows.groups, rows.weigh(side), count) for side in sides])
 
     return int(np.count_nonzero(source.total(tally), axis=1).min())

@@ -24,7 +24,7 @@ def draw_path(
     ax = canvas.axes(ax)
     sizes = np.abs(coefs)
     order = np.lexsort((sizes.max(axis=0), sizes[np.abs(penalties - chosen).argmin()]))[::-1]
-    order = order[sizes.any(axis=0)[order]][:_MOST_DRAWN]
+    order = order[sizes.max(axis=0)[order] > 0][:_MOST_DRAWN]
     named, others = order[:_MOST_NAMED], order[_MOST_NAMED:]
     if len(others):
         ax.plot(penalties, coefs[:, others], color=canvas.GREY, linewidth=0.7, alpha=0.5)
@@ -35,7 +35,8 @@ def draw_path(
     if chosen > 0:
         ax.axvline(chosen, color=canvas.ink(), linestyle="--", linewidth=1)
     if lines:
-        canvas.legend(ax, lines, [names[j] for j in named])
+        _leave_room(ax)
+        canvas.legend(ax, lines, [names[j] for j in named], loc="upper right")
     return canvas.label(ax, "Penalty", "Coefficient per standard deviation", "Path")
 
 
@@ -59,6 +60,12 @@ def draw_error(
     _penalty_axis(ax, penalties)
     canvas.legend(ax, lines, list(marks))
     return canvas.label(ax, "Penalty", measure, "Cross-validated error ± 1 SE")
+
+
+def _leave_room(ax: "Axes") -> None:
+    """Widen the axis to the right, where every coefficient is zero, to make room for the key."""
+    edge = ax.transData.inverted().transform(ax.transAxes.transform((1.35, 0)))[0]
+    ax.set_xlim(right=edge)
 
 
 def _penalty_axis(ax: "Axes", penalties: _Values) -> None:

@@ -73,3 +73,9 @@ def test_separation_is_the_only_finding_and_stops_the_other_checks(data):
         with pytest.raises(fm.DataError, match="converged"):
             check(fit)
     assert fit.t_test("x").frame["p_value"].isna().all()
+
+
+def test_overdispersion_is_not_blamed_on_single_rows():
+    found = status(fm.poisson("breaks ~ wool * tension", fm.datasets.load("warpbreaks")).fit())
+    expected = {"dispersion": "problem", "outliers": "ok", "collinearity": "skipped"}
+    assert found[list(expected)].to_dict() == expected

@@ -165,12 +165,13 @@ def test_the_cv_criterion_is_that_of_refitting():
     seats = fm.datasets.load("Carseats")
     full = fm.ols("Sales ~ Price + ShelveLoc * US + Urban + Education", seats, weights="Age").fit()
     chosen = fm.step(full, criterion="cv", folds=5, seed=3)
-    errors = fm.cross_validate(full, chosen, folds=5, seed=3).frame["rmse"]
+    errors = fm.cross_validate(full, chosen.model, folds=5, seed=3).frame["rmse"]
     close(chosen.steps.frame["cv_error"].iloc[[0, -1]], errors)
     assert errors.iloc[1] < errors.iloc[0]
 
     chosen = fm.step(fm.logit("US ~ Advertising + Age + Price", seats).fit(), "both", "cv", folds=3)
-    loss = fm.cross_validate(chosen, folds=RandomFolds(400, 3).labels()).frame["log_loss"].iloc[0]
+    table = fm.cross_validate(chosen.model, folds=RandomFolds(400, 3).labels())
+    loss = table.frame["log_loss"].iloc[0]
     close(chosen.steps.frame["cv_error"].iloc[-1], 2 * loss, rtol=1e-6)
 
 

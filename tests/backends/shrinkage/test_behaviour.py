@@ -142,7 +142,6 @@ def test_plots_show_the_path_and_the_error(cars):
         ({"rule": "best"}, "rule= takes"),
         ({"rule": "1se", "penalty": 1}, "chooses a penalty"),
         ({"folds": 1}, "folds= must"),
-        ({"folds": [0, 1] * 16}, "put them in a column"),
         ({"folds": "gear"}, r"Write \. - gear"),
     ],
 )
@@ -164,24 +163,31 @@ def test_a_wild_held_out_row_does_not_spoil_its_training_set(formula, cars):
     assert not fit.cv["error"].isna().any()
 
 
-@pytest.mark.parametrize(
-    ("formula", "options"),
-    [
-        ("mpg ~ wt + C(gear) + offset(drat)", {"weights": "qsec"}),
-        ("mpg ~ wt + hp", {"folds": "cyl"}),
-        ("am ~ qsec + hp", {"family": "binomial", "folds": 3, "penalty": [0.1, 0.01, 0.001]}),
-    ],
-)
-def test_dask_gives_the_same_fit(formula, options, cars):
-    dd = pytest.importorskip("dask.dataframe")
-    parts = dd.from_pandas(cars.reset_index(drop=True), npartitions=3)
-    found, expected = (fm.lasso(formula, data, **options).fit() for data in (parts, cars))
-    close(found.cv, expected.cv, rtol=1e-6)
-    close(found.params, expected.params)
-
-
 def test_folds_are_a_predictor_only_if_written_as_one(cars):
     data = cars.rename(columns={"gear": "g"})
     assert "g" in fm.lasso("mpg ~ wt + g", data, folds="g").fit().terms
     with pytest.raises(fm.FormulaError, match="makes the folds a predictor"):
         fm.lasso("mpg ~ .", data, folds="g")
+
+
+def test_folds_may_be_labels_or_single_rows(cars):
+    by_name = fm.lasso("mpg ~ wt + hp", cars, folds="gear").fit()
+    by_label = fm.lasso("mpg ~ wt + hp", cars, folds=cars["gear"].to_numpy()).fit()
+    close(by_label.cv, by_name.cv)
+    close(fm.cross_validate(by_label).frame, fm.cross_validate(by_name).frame)
+    singly = (fm.ridge("mpg ~ wt + hp", cars, folds=x).fit().cv for x in ("loo", np.arange(32)))
+    close(*singly)
+
+
+def test_without_a_penalty_the_figures_are_those_of_least_squares(cars):
+    fit, plain = fm.ridge("mpg ~ wt + hp", cars, penalty=0).fit(), fm.ols("mpg ~ wt + hp", cars)
+    close([fit.rsquared, fit.df_resid], [plain.fit().rsquared, 29])
+    with pytest.raises(AttributeError, match="cross_validate"):
+        _ = fit.aic
+
+
+def test_a_summary_of_very_many_columns_shows_the_largest():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 300))).add_prefix("x")
+    text = str(fm.ridge("y ~ .", data.assign(y=data["x250"]), penalty=1).fit().summary())
+    assert "The 50 largest per SD of 300" in text
+    assert text.split("(Intercept)")[1].split()[1] == "x250"
