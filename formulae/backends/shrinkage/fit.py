@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from formulae.backends.shrinkage.model import ShrinkageModel
 
 _MOST_SHOWN = 50
-_UNTESTED = ("bse", "tvalues", "pvalues", "conf_int", "cov_params", "llf", "aic", "bic")
+_UNTESTED = {"bse", "tvalues", "pvalues", "conf_int", "cov_params", "t_test", "f_test"}
+_UNTESTED |= {"llf", "aic", "bic"}
 _NOT_VALIDATED = "The penalty was given, so nothing was cross-validated. Leave out penalty=."
 
 
