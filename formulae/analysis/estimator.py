@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from formulae.backends import registry
 from formulae.backends.display.naming import plain_column
@@ -21,6 +22,10 @@ from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import Name, Node, called_name, quote
 
 _CLASSIFIERS = ("logit", "probit", "mnlogit")
+_REGRESSORS = (
+    *("ols", "wls", "nls", "bayes_ols", "poisson", "negativebinomial"),
+    *("loess", "kernel_smooth", "kernel_ridge"),
+)
 _CLASS_FAMILIES = ("binomial", "multinomial")
 _OWN_PARAMETERS = ("formula", "backend", "task")
 
@@ -132,7 +137,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 )
             data = _with_column(data, target, values)
         if column in data and self._declared_classifier() and not _is_shares(data[column]):
-            data = _with_column(data, str(column), data[column].astype("category"))
+            data = _with_column(data, str(column), _as_classes(data[column]))
         return formula, data
 
     def _declared_classifier(self) -> bool:
@@ -147,7 +152,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "classes_") if hasattr(self, "fit_") else self._declared_classifier()
 
     def _may_classify(self) -> bool:
-        return self._classifies() if hasattr(self, "fit_") else self.task != "regression"
+        if hasattr(self, "fit_"):
+            return self._classifies()
+        return self.task != "regression" and self.backend not in _REGRESSORS
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -217,10 +224,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 def _has_names(X: Any) -> bool:
     if isinstance(X, pd.DataFrame):
         return any(isinstance(name, str) for name in X.columns)
-    return isinstance(X, dict) or library_of(X) in ("polars", "pyarrow")
+    is_columns = isinstance(X, dict) and library_of(X) != "scipy"  # a sparse array may be a dict
+    return is_columns or library_of(X) in ("polars", "pyarrow")
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
+    if library_of(X) == "dask":
+        raise DataError("Estimator needs its rows in memory. On Dask, call the back end itself.")
     if library_of(X) in ("polars", "pyarrow"):
         X = X.to_pandas()
     if _has_names(X):
@@ -229,9 +239,7 @@ def _as_frame(X: Any) -> pd.DataFrame:
         X = X.toarray()
     elif not isinstance(X, pd.DataFrame):
         # Rows that mix text and numbers keep their numbers.
-        X = np.asarray(X, object if isinstance(X, list) else None)
-    if X.ndim != 2:
-        raise DataError(f"X must be a table, but has shape {X.shape}. Reshape your data to 2-D.")
+        X = check_array(X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False)
     data = pd.DataFrame(X).infer_objects()
     return data.set_axis([f"x{j}" for j in range(data.shape[1])], axis=1)
 
@@ -241,7 +249,7 @@ def _as_vector(y: Any, index: "pd.Index[Any]") -> "pd.Series[Any]":
     values: Any = y.array if isinstance(y, pd.Series) else np.asarray(y)
     if values.shape not in ((len(index),), (len(index), 1)):
         raise DataError(f"y must have one value for each of {len(index)} rows, not {values.shape}.")
-    return pd.Series(values if values.ndim == 1 else values[:, 0], index)
+    return pd.Series(values if values.ndim == 1 else column_or_1d(values, warn=True), index)
 
 
 def _with_column(data: pd.DataFrame, name: str, values: "pd.Series[Any]") -> pd.DataFrame:
@@ -263,4 +271,13 @@ def _check_untransformed(y: "pd.Series[Any]", data: pd.DataFrame, column: str) -
 
 
 def _is_shares(values: "pd.Series[Any]") -> bool:
-    return values.dtype.kind == "f" and bool((values % 1 > 0).any())
+    is_share = values.dtype.kind == "f" and values.dropna().between(0, 1).all()
+    return bool(is_share and (values % 1 > 0).any())
+
+
+def _as_classes(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    if values.dtype.kind == "f":
+        check_classification_targets(values[np.isfinite(values)].to_numpy(float))
+    if values.nunique() == 1:
+        raise DataError(f"A classifier needs two classes, and `{values.name}` has one class.")
+    return values.astype("category")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from formulae.backends.display.naming import (
@@ -13,10 +14,10 @@ from formulae.backends.display.naming import (
     headings,
     is_posterior,
     shown_names,
+    unwrapped,
     variable_label,
 )
-from formulae.design.transforms import whole_number
-from formulae.errors import check_choice, check_share, listing
+from formulae.errors import check_choice, check_share, listing, whole_number
 from formulae.report import Notes, Report
 from formulae.report.side_by_side import Entry, ModelColumn, side_by_side, star_legend
 
@@ -43,6 +44,7 @@ _FIGURES = {
     "aic": "AIC",
     "bic": "BIC",
 }
+_LIKELIHOODS = ("aic", "bic", "llf")
 _USUAL = ("nobs", "rsquared", "rsquared_adj", "prsquared", "sigma", "penalty", "aic")
 
 
@@ -52,7 +54,7 @@ def regression_table(
     labels: Labels = None,
     drop: Drop = (),
     brackets: Brackets = "se",
-    stars: Sequence[float] = (0.05, 0.01, 0.001),
+    stars: Sequence[float] | float | None = (0.05, 0.01, 0.001),
     statistics: Sequence[str] | None = None,
     rows: Mapping[str, Sequence[object]] | None = None,
     digits: int = 3,
@@ -75,7 +77,7 @@ def regression_table(
         The coefficients or terms to leave out. The footer names them.
     brackets : {"se", "ci", "statistic", "p_value", None}
         What stands beneath each estimate.
-    stars : sequence of float
+    stars : float or sequence of float, or None
         A coefficient has a star for each of these that its p-value is below.
     statistics : sequence of str, optional
         The rows of figures, by their names in `fit.glance()`.
@@ -99,18 +101,17 @@ def regression_table(
     >>> small = fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()
     >>> large = small.update(". ~ . + hp")
     >>> fm.regression_table(small, large, labels={"wt": "Weight"}, statistics=["nobs", "rsquared"])
-                    (1)        (2)
-                    mpg        mpg
-    ---------------------------------
-    (Intercept)  37.285***  37.227***
-                 (1.878)    (1.599)
-    Weight       -5.344***  -3.878***
-                 (0.559)    (0.633)
-    hp                      -0.032**
-                            (0.009)
-    ---------------------------------
-    N                32         32
-    R²            0.753      0.827
+    Response: mpg     (1)        (2)
+    -----------------------------------
+    (Intercept)    37.285***  37.227***
+                   (1.878)    (1.599)
+    Weight         -5.344***  -3.878***
+                   (0.559)    (0.633)
+    hp                        -0.032**
+                              (0.009)
+    -----------------------------------
+    N                  32         32
+    R²              0.753      0.827
     ---
     Standard errors in brackets. * p < 0.05, ** p < 0.01, *** p < 0.001
     """
@@ -118,6 +119,7 @@ def regression_table(
         raise TypeError("regression_table needs at least one fit.")
     check_choice("brackets", brackets, _BRACKETS)
     check_share("alpha", alpha)
+    stars = [] if stars is None else np.ravel(stars).tolist()
     for level in stars:
         check_share("stars", level)
     equations = [coefficient_frames(fit, alpha) for fit in fits]
@@ -128,7 +130,8 @@ def regression_table(
 
     columns, frames = [], {}
     for fit, heading, own, numbers in zip(fits, titles, equations, figures, strict=True):
-        response = variable_label(fit.blueprint.formula.response, labels, fit.blueprint.columns)
+        node = fit.blueprint.formula.response
+        response = unwrapped(variable_label(node, labels, fit.blueprint.columns), node)
         for name, frame in own.items():
             suffix = f": {name}" if name else ""
             frames[heading + suffix] = frame = frame[frame.index.isin(shown)]
@@ -145,7 +148,7 @@ def regression_table(
         shown,
         figure_labels,
         stars=stars,
-        digits=whole_number("digits=", digits, 0, 15),
+        digits=whole_number("digits", digits, 0, 15),
         title=title,
         footer="\n".join(filter(None, [key, hidden])),
     )
@@ -182,11 +185,16 @@ def _figures(
             raise ValueError(f"rows= needs a list of {len(fits)} values for {label!r}.")
     figures = [
         {f"row {label}": values[place] for label, values in own_rows.items()}
-        | {name: glance.get(name) for name in statistics}
+        | {name: _rounded(name, glance.get(name)) for name in statistics}
         for place, glance in enumerate(glances)
     ]
     labels = {f"row {label}": str(label) for label in own_rows}
     return figures, labels | {name: _FIGURES.get(name, name) for name in statistics}
+
+
+def _rounded(name: str, value: Any) -> Any:
+    """Likelihoods are compared by their differences, and one below a tenth means nothing."""
+    return f"{value:.1f}" if name in _LIKELIHOODS and not _is_nan(value) else value
 
 
 def _glance(fit: Any) -> dict[str, Any]:
@@ -226,7 +234,7 @@ def _notes(fits: Sequence[Any], titles: list[str], figures: list[dict[str, Any]]
     scored = {
         (fit.blueprint.formula.response.text, fit.nobs)
         for fit, own in zip(fits, figures, strict=True)
-        if not all(_is_nan(own.get(name)) for name in ("aic", "bic", "llf"))
+        if not all(_is_nan(own.get(name)) for name in _LIKELIHOODS)
     }
     if len(scored) > 1:
         notes.append("Likelihoods and AIC compare only models of the same response and rows.")

@@ -1,17 +1,19 @@
 """What every model and every fit has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from formulae.backends.display.diagnostics import plot_fit
 from formulae.backends.display.effects import plot_effect
-from formulae.backends.steps import Steps
+from formulae.backends.steps import Search, Steps
 from formulae.design.blueprint import Blueprint
+from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Unseen
 from formulae.design.sample import Sample, over_new_rows
@@ -23,6 +25,12 @@ from formulae.numerics.arrays import Array
 from formulae.report import Block, Notes, Report, Text
 
 Interval: TypeAlias = Literal["confidence", "prediction"] | None
+
+_LONGEST_SETTING = 60
+_OF_A_FIT = frozenset(
+    {"summary", "params", "bse", "pvalues", "conf_int", "tidy", "glance", "augment", "rsquared"}
+    | {"predict", "fittedvalues", "resid", "plot", "plot_effect", "importance", "labels", "cut"}
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +66,7 @@ class Model(ABC):
             raise FormulaError(f"`{self.backend}` needs a response: write it before the `~`.")
         return response
 
-    def require_numeric_response(self) -> None:
+    def require_numeric_response(self, instead: str = "fm.logit or fm.mnlogit") -> None:
         """Refuse a response that is not one number, or a boolean, for each row."""
         label, levels = self.response.label, self.response.levels
         if self.response.width is not None:
@@ -69,17 +77,41 @@ class Model(ABC):
             if len(levels) == 1:
                 raise DataError(f"The response `{label}` has only one value, {levels[0]!r}.")
             cause = not_a_number(label, levels, declared=True)
-            raise DataError(f"{cause} To model classes, use fm.logit or fm.mnlogit.")
+            raise DataError(f"{cause} To model classes, use {instead}.")
 
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
+        return self._weighting
+
+    @property
+    def _weighting(self) -> dict[str, str]:
         weights = self.sample.blueprint.weights
         return {} if weights is None else {"weights": weights.replace("`(weights)`", "<given>")}
 
-    def __repr__(self) -> str:
+    def _changed(self, constructor: Callable[..., "Model"]) -> dict[str, str]:
+        """The settings of a model whose fields have the names of its constructor's keywords."""
+        shown = {}
+        for name, default in (constructor.__kwdefaults__ or {}).items():
+            value = default if name == "progress" else getattr(self, name, default)
+            if str(value) != str(default):
+                text = f'"{value}"' if isinstance(value, str) else str(value)
+                shown[name] = text if len(text) <= _LONGEST_SETTING else "<given>"
+        return shown | self._weighting
+
+    def __str__(self) -> str:
         shown = {"formula": " ".join(self.sample.blueprint.formula.text.split()), **self.settings}
         return f"{self.backend}({', '.join(f'{key} = {value}' for key, value in shown.items())})"
+
+    def __repr__(self) -> str:
+        return f"<{self}, not fitted yet: call .fit()>"
+
+    if not TYPE_CHECKING:  # which would take this to mean that every name exists
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in _OF_A_FIT:
+                raise AttributeError(f"A model has no `{name}` until it is fitted: .fit().{name}")
+            return object.__getattribute__(self, name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,6 +122,9 @@ class Fit(ABC):
     options: dict[str, Any] = field(default_factory=dict, kw_only=True)
     remarks: tuple[str, ...] = field(default=(), kw_only=True)
     steps: Steps | None = field(default=None, kw_only=True)
+    search: Search | None = field(default=None, kw_only=True)
+
+    lacks: ClassVar[Mapping[str, str]] = {}  # names that other fits have, and why this has not
 
     @property
     def sample(self) -> Sample:
@@ -123,7 +158,7 @@ class Fit(ABC):
 
     def summary(self) -> Report:
         """The fit's tables: text when printed, HTML in a notebook."""
-        call = Text([repr(self.model)], title="Call:")
+        call = Text([str(self.model)], title="Call:")
         steps = [self.steps.table()] if self.steps else []
         blocks = [call, *self._summary_blocks(), *steps, Notes(self.notes)]
         return Report(blocks, self._summary_frame)
@@ -136,8 +171,8 @@ class Fit(ABC):
         """What the fit says of each row that it used."""
         return self.sample.per_row(self._row_figures)  # type: ignore[no-any-return]
 
-    def update(self, formula: str) -> Self:
-        """Fit a changed formula to the same data. A `.` is what that side was before.
+    def update(self, formula: str | None = None, *, data: Any = None) -> Self:
+        """Fit again with a changed formula, or on other `data`. A `.` is what that side was before.
 
         Examples
         --------
@@ -145,9 +180,25 @@ class Fit(ABC):
         >>> fit = fm.ols("mpg ~ wt + qsec", fm.datasets.load("mtcars")).fit()
         >>> fit.update("log(.) ~ . - qsec + hp").formula
         'log(mpg) ~ wt + hp'
+        >>> fit.update(data=fm.datasets.load("mtcars").head(20)).nobs
+        20
         """
-        text = update_formula(self.blueprint.formula, formula)
-        return self.refitted(self.sample.with_formula(text).announce())
+        text = self.formula if formula is None else update_formula(self.blueprint.formula, formula)
+        if data is None:
+            return self.refitted(self.sample.with_formula(text).announce())
+        recipe = replace(self.sample.recipe, formula=text)
+        return self.refitted(Sample.learn(recipe, self._other_rows(data)).announce())
+
+    def _other_rows(self, data: Any) -> Frame:
+        """A frame to fit in place of this fit's, unless an option had a value for each old row."""
+        given = [name for name, value in self.options.items() if np.ndim(value)]
+        given += ["weights"] * ("`(weights)`" in (self.blueprint.weights or ""))
+        if given:
+            raise ValueError(
+                f"{given[0]}= was given row by row, so it does not carry over to other data. "
+                "Make it a column, and give its name."
+            )
+        return Frame.of(data)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit as JSON, without its rows, for `fm.load` in this or any later version."""
@@ -179,6 +230,13 @@ class Fit(ABC):
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in self.lacks:
+                raise AttributeError(f"`{self.model.backend}` has no `{name}`. {self.lacks[name]}")
+            return object.__getattribute__(self, name)
 
 
 class ResponseFit(Fit):

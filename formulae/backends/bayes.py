@@ -10,12 +10,13 @@ import pandas as pd
 
 from formulae.backends.base import Model
 from formulae.backends.coefficients import CoefficientFit, Estimates
+from formulae.backends.explained import ExplainingFit
 from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
 from formulae.design.layout import INTERCEPT
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, FormulaError, listing, suggestion
+from formulae.errors import DataError, FormulaError, check_positive, listing, suggestion
 from formulae.numerics.arrays import Array
 from formulae.numerics.least_squares import Solution, least_squares
 from formulae.numerics.posterior import most_likely_noise, posterior
@@ -25,6 +26,7 @@ from formulae.report import Block, Text, format_number, frame_table
 
 Prior: TypeAlias = float | Mapping[str, float] | Sequence[float] | Array | None
 
+_AS_PRINTED = {"(Intercept)": INTERCEPT}
 _WEAK = 10  # the default prior sd, as a multiple of the largest that least squares could give
 
 
@@ -63,19 +65,22 @@ def bayes_ols(
     Intercept     33.28  1.64  37.29
     wt            -4.10  0.48  -5.34
     """
-    if sigma is not None and not 0 < sigma < math.inf:
-        raise ValueError(f"sigma= must be a positive number, not {sigma!r}.")
+    if sigma is not None:
+        check_positive("sigma", sigma)
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    means, sds = (_copied(given) for given in (prior_mean, prior_sd))
+    means, sds = _copied("prior_mean", prior_mean), _copied("prior_sd", prior_sd)
     model = BayesModel("bayes_ols", sample, means, sds, sigma)
     model.check_names()
     return model
 
 
-def _copied(given: Any) -> Prior:
-    if hasattr(given, "items"):
-        return {str(name): float(value) for name, value in given.items()}
-    return None if given is None else np.asarray(given, float).tolist()
+def _copied(option: str, given: Any) -> Prior:
+    try:
+        if hasattr(given, "items"):
+            return {_AS_PRINTED.get(name, str(name)): float(x) for name, x in given.items()}
+        return None if given is None else np.asarray(given, float).tolist()
+    except (TypeError, ValueError):
+        raise ValueError(f"{option}= takes numbers, not {given!r}.") from None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +106,11 @@ class BayesModel(Model):
                 if name not in known:
                     fix = suggestion(name, known) or f"There are {listing(layout.names)}."
                     raise ValueError(f"{option}= names `{name}`, which is no coefficient. {fix}")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        return self._changed(bayes_ols)
 
     def fit(self) -> "BayesFit":
         """Compute the posterior."""
@@ -174,7 +184,7 @@ def _check_prior(names: Sequence[str], mean: Array, sd: Array, data: Solution) -
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BayesFit(CoefficientFit):
+class BayesFit(CoefficientFit, ExplainingFit):
     """A posterior. `params` is its mode and mean, and `conf_int` gives credible intervals.
 
     `edf` is the effective number of coefficients, and `rss` and `llf` are at the mode.
@@ -256,14 +266,14 @@ class BayesFit(CoefficientFit):
         return {name: getattr(self, name) for name in names} | super()._figures()
 
     def _summary_blocks(self) -> list[Block]:
-        headings = {"estimate": "MAP", "se": "Std. Dev.", "lower": "2.5%", "upper": "97.5%"}
+        headings = {"estimate": "MAP", "se": "Post. sd", "lower": "2.5%", "upper": "97.5%"}
         headings |= {"mle": "MLE", "prior_mean": "Prior mean", "prior_sd": "Prior sd"}
         shown = self.tidy()[list(headings)].rename({INTERCEPT: "(Intercept)"})
         lines = [
             f"Noise standard deviation: {format_number(self.sigma)} (known)"
             if self.has_known_noise
             else noise_line(self.sigma, self.df_resid),
-            f"Effective number of coefficients: {self.edf:.2f} of {self.rank}",
+            f"Effective number of coefficients: {self.edf:.1f} of {self.rank}",
             f"Log marginal likelihood: {self.log_marginal_likelihood:.2f}",
         ]
         return [frame_table(shown.rename(columns=headings), title="Posterior:"), Text(lines)]

@@ -1,12 +1,12 @@
-"""A formula's terms as the dense, standardised matrix that learners and clustering work on.
+"""A formula's terms as the dense, standardised matrix that methods without coefficients use.
 
 These methods have no intercept, so a factor needs no baseline: no level is special, and each gets
 an indicator, or a code where the method can split on codes.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,12 @@ from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.design.variables import Variable
-from formulae.errors import DataError, FormulaError
-from formulae.numerics.arrays import Array, IntArray
+from formulae.errors import DataError, FormulaError, whole_number
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 
 MOST_VALUES = 250_000_000  # 2 GB
+
+Measure: TypeAlias = Callable[[Array], tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,11 @@ class Inputs:
     @classmethod
     def of(cls, sample: Sample, levels_per_column: Callable[[int], int] = lambda _: 1) -> Self:
         """The unscaled columns of a sample, given how many of a factor's levels share a column."""
-        columns = tuple(_columns(sample.blueprint, levels_per_column))
+        return cls.unscaled(sample, tuple(_columns(sample.blueprint, levels_per_column)))
+
+    @classmethod
+    def unscaled(cls, sample: Sample, columns: tuple[Input, ...]) -> Self:
+        """Some columns as they are, if the sample's rows of them fit in memory."""
         if sample.nobs * len(columns) > MOST_VALUES:
             raise DataError(
                 f"This method needs all {sample.nobs:,} rows by {len(columns):,} columns at once, "
@@ -69,6 +75,21 @@ class Inputs:
     def names(self) -> list[str]:
         """The names of the columns."""
         return [column.name for column in self.columns]
+
+    @property
+    def is_numeric(self) -> BoolArray:
+        """Which columns hold numbers, and not a factor's levels."""
+        return np.array([column.covers is None for column in self.columns])
+
+    def scaled_by(self, measure: Measure, rows: Observations) -> Self:
+        """The columns, with the centre and scale that `measure` gives for each one's numbers."""
+        pairs = zip(self.is_numeric, self.raw(rows).T, strict=True)
+        center, scale = np.transpose([measure(x) if numeric else (0, 1) for numeric, x in pairs])
+        return replace(self, center=center, scale=scale)
+
+    def matrix(self, observations: Observations) -> Array:
+        """The columns on some rows, as the method sees them."""
+        return self.standardised(self.raw(observations))
 
     def raw(self, observations: Observations) -> Array:
         """The columns on some rows, in the data's units."""
@@ -89,19 +110,24 @@ class Inputs:
         return (raw - self.center) / self.scale
 
 
+def variable_columns(variable: Variable, levels_per_column: int = 1) -> Iterator[Input]:
+    """The columns of one variable."""
+    if variable.levels is not None:
+        yield from _factor_columns(variable, levels_per_column)
+    elif variable.width is None:
+        yield Input(variable.label, variable)
+    else:
+        yield from (Input(f"{variable.label}[{j}]", variable, j) for j in range(variable.width))
+
+
 def _columns(blueprint: Blueprint, levels_per_column: Callable[[int], int]) -> Iterator[Input]:
     layout = blueprint.layout
     for term in blueprint.formula.terms:
         if len(term.variables) > 1:
             yield from (Input(layout.names[j], None, int(j)) for j in layout.columns[term.label])
-            continue
-        variable = blueprint.variables[term.label]
-        if variable.levels is not None:
-            yield from _factor_columns(variable, levels_per_column(len(variable.levels)))
-        elif variable.width is None:
-            yield Input(term.label, variable)
         else:
-            yield from (Input(f"{term.label}[{j}]", variable, j) for j in range(variable.width))
+            variable = blueprint.variables[term.label]
+            yield from variable_columns(variable, levels_per_column(len(variable.levels or ())))
 
 
 def _factor_columns(variable: Variable, size: int) -> Iterator[Input]:
@@ -140,10 +166,8 @@ def require_plain_terms(model: Model, *, weighted: bool) -> None:
         problem = f"`{model.backend}` cannot honour an offset."
         raise formula.error(formula.offsets[0], problem, "Write it as an ordinary term.")
     if model.sample.blueprint.weights is not None and not weighted:
-        raise ValueError(
-            f"`{model.backend}` cannot honour weights=. Leave them out, or use a method that can, "
-            "such as fm.forest or fm.boosting."
-        )
+        instead = ", or use a method that can, such as fm.forest" if formula.response else ""
+        raise ValueError(f"`{model.backend}` cannot honour weights=. Leave them out{instead}.")
 
 
 def require_at_most(model: Model, most_rows: int, need: str, instead: str) -> None:
@@ -156,10 +180,11 @@ def require_at_most(model: Model, most_rows: int, need: str, instead: str) -> No
         )
 
 
-def check_count(option: str, value: object, least: int = 1) -> None:
-    """Refuse a value that is not a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{option}= must be a whole number of at least {least}, not {value!r}.")
+def settle_counts(model: Model, *required: str, optional: Collection[str] = ()) -> None:
+    """Make a new model's counts and `seed` the ints that scikit-learn insists on, or refuse."""
+    for name in (*required, *(name for name in optional if getattr(model, name) is not None)):
+        limits = (0, 2**32 - 1) if name == "seed" else ()
+        object.__setattr__(model, name, whole_number(name, getattr(model, name), *limits))
 
 
 def in_memory(data: Any) -> Frame:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from formulae.errors import check_share
+from formulae.errors import check_share, warn
 
 
 def t_p_value(statistic: ArrayLike, df: float) -> Any:
@@ -19,6 +19,11 @@ def t_p_value(statistic: ArrayLike, df: float) -> Any:
 def t_critical(alpha: float, df: float) -> float:
     """The half-width, in standard errors, of an interval that misses with probability `alpha`."""
     check_share("alpha", alpha)
+    if alpha > 0.5:
+        warn(
+            f"alpha={alpha:g} asks for a {100 * (1 - alpha):g}% interval. For {100 * alpha:g}%, "
+            f"write alpha={1 - alpha:g}."
+        )
     tail = alpha / 2
     return -float(scipy.special.ndtri(tail) if math.isinf(df) else scipy.special.stdtrit(df, tail))
 

@@ -2,7 +2,8 @@
 
 scikit-learn runs Lloyd's algorithm, which stops when every point is nearest to its own centre. A
 point may then still gain by moving, since its move shifts both centres. R's algorithm makes those
-moves too (Hartigan and Wong, 1979), so to reach R's optimum we make them after Lloyd's.
+moves too (Hartigan and Wong, 1979), so to reach R's optimum we make them after Lloyd's. Without
+them, the best of 200 starts misses it by up to 0.06% for eight clusters of the Auto data.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import in_parallel, threads_for
 
 MOST_ROWS_TO_TRANSFER = 20_000  # beyond this, one point hardly moves a centre
 _REACH = 50  # transfers seldom gain more than so many points' share of the sum of squares
@@ -87,18 +89,25 @@ def best_centres(points: Array, k: int, starts: int, seed: int, tick: Callable[[
         return best
     norms = np.einsum("ij,ij->i", points, points)
 
-    def fresh(centred: Array, count: int, random_state: Any) -> Any:
-        tick()
-        return kmeans_plusplus(centred, count, x_squared_norms=norms, random_state=random_state)[0]
+    def fresh(state: Any) -> Array:
+        return kmeans_plusplus(points, k, x_squared_norms=norms, random_state=state)[0]  # type: ignore[no-any-return]
 
     if len(points) > MOST_ROWS_TO_TRANSFER:
-        found = KMeans(k, init=fresh, n_init=starts, random_state=random).fit(points)
+        # scikit-learn would draw them on one core, which takes as long as improving them on all.
+        with threads_for(0):
+            drawn = list(in_parallel(fresh, random.randint(2**31, size=starts), len(points)))
+
+        def next_drawn(*_: Any, **__: Any) -> Array:
+            tick()
+            return drawn.pop()
+
+        found = KMeans(k, init=next_drawn, n_init=starts, random_state=random).fit(points)
         return np.asarray(found.cluster_centers_)
     for start in range(starts):
+        tick()
         if 2 * start < starts:
-            centres = fresh(points, k, random)
+            centres = fresh(random)
         else:
-            tick()
             centres = best.copy()
             centres[random.randint(k)] = points[random.randint(len(points))]
         found = lloyd(points, centres)

@@ -1,5 +1,6 @@
 """Reports as HTML that takes its colours from the page around it."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 from itertools import zip_longest
@@ -8,11 +9,13 @@ from formulae.report.blocks import Block, Column, Notes, Table, Text
 from formulae.report.text import visible
 
 _MOST_ROWS_UNSCROLLED = 30
+_IN_BACKTICKS = re.compile(r"(?<![^\s(])`([^`]+)`(?=[.,:;?)]?(?:\s|$))")
 
 # "&" stands for the report's own element, named twice to outrank Jupyter's rules for tables. The
 # sticky header hides the rows beneath it with the theme's background, or failing that a blur.
 _STYLE = """
-& {line-height: 1.45; font-variant-numeric: tabular-nums}
+& {line-height: 1.45; font-variant-numeric: tabular-nums;
+  border-left: 2px solid #8886; padding-left: .8em}
 & .fm-block {margin: 0 0 1em}
 & .fm-title {font-weight: 600; white-space: pre-wrap; margin-bottom: .2em}
 & .fm-lines {white-space: pre-wrap}
@@ -20,6 +23,7 @@ _STYLE = """
 & .fm-box {overflow: auto; width: fit-content; max-width: 100%}
 & .fm-long {max-height: 32em}
 & pre {margin: 0; padding: 0; color: inherit; background: none; white-space: pre}
+& code {padding: 0 .2em; color: inherit; background: #8882}
 & ul {margin: 0; padding-left: 1.4em}
 & table {border: 0; border-collapse: separate; border-spacing: 0; table-layout: auto; margin: 0;
   color: inherit; font-size: inherit}
@@ -49,10 +53,15 @@ def render(blocks: Sequence[Block]) -> str:
 
 def _block(block: Block) -> str:
     if isinstance(block, Notes):
-        items = "".join(f"<li>{escape(visible(note))}</li>" for note in block.lines)
+        items = "".join(f"<li>{_prose(note)}</li>" for note in block.lines)
         return _div("fm-title", "Notes:") + _box(f"<ul>{items}</ul>", len(block.lines))
     body = _table(block) if isinstance(block, Table) else _text(block)
-    return _div("fm-title", block.title) + body
+    heading, _, details = block.title.partition("\n")
+    return _div("fm-title", heading) + _div("fm-lines", details.lstrip("\n")) + body
+
+
+def _prose(text: str) -> str:
+    return _IN_BACKTICKS.sub(r"<code>\1</code>", escape(visible(text)))
 
 
 def _text(block: Text) -> str:
@@ -69,7 +78,9 @@ def _table(table: Table) -> str:
         for position, column in enumerate(columns)
     ]
     body = "\n".join(
-        ('<tr class="fm-rule">' if position in table.rules else "<tr>") + "".join(row) + "</tr>"
+        ('<tr class="fm-rule">' if position and position in table.rules else "<tr>")
+        + "".join(row)
+        + "</tr>"
         for position, row in enumerate(zip(*cells, strict=True))
     )
     grid = f"<table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{body}\n</tbody>\n</table>"

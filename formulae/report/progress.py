@@ -1,11 +1,14 @@
 """A progress bar that appears only once work has proved slow."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from time import monotonic
+from typing import TypeVar
 
 _QUIET_SECONDS = 2.0
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -54,3 +57,15 @@ def progress_bar(
 
     with ExitStack() as cleanup:
         yield tick
+
+
+def counted_off(
+    results: Iterable[Result], description: str, total: int, *, enabled: bool = True
+) -> list[Result]:
+    """Collect results that are made one by one, under a progress bar."""
+    collected = []
+    with progress_bar(description, total, enabled=enabled) as tick:
+        for result in results:
+            collected.append(result)
+            tick()
+    return collected

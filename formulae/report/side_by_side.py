@@ -46,17 +46,20 @@ def side_by_side(
     """The table whose rows are `coefficients` and then `figures`, each a key and its label."""
     lines = 1 + any(entry.beneath for model in models for entry in model.entries.values())
     labels = [text for name in coefficients.values() for text in (name, "")[:lines]]
+    responses = {model.response for model in models}
+    heads = int(len(responses) > 1)  # a response that all share is named once, in the corner
     columns = []
     for model in models:
-        cells = [(model.response, "")]
+        cells = [(model.response, "")] * heads
         for key in coefficients:
             cells += _coefficient(model.entries.get(key), stars, digits)[:lines]
         cells += [(_figure(model.figures.get(key), digits), "") for key in figures]
         texts, marks = zip(*cells, strict=True)
         columns.append(Column(f" {model.heading}", [f" {text}" for text in texts], marks=marks))
-    rules = {1, 1 + len(labels)} - {1 + len(labels) + len(figures)}
-    names = ["", *labels, *figures.values()]
-    return Table(names, columns, title, footer, rules=rules, scrolls=False)
+    rules = {heads, heads + len(labels)} - {heads + len(labels) + len(figures)}
+    names = [""] * heads + [*labels, *figures.values()]
+    corner = "" if heads else f"Response: {responses.pop()}"
+    return Table(names, columns, title, footer, corner, rules=rules, scrolls=False)
 
 
 def star_legend(stars: Sequence[float]) -> str:

@@ -96,6 +96,9 @@ def anova_table(
         if heading.startswith("Pr("):
             shown += _p_columns(heading, values, _ANOVA_DIGITS, missing="")
             continue
+        if heading == "Partial R2":
+            shown.append(Column(heading, [f"{x:.4f}" if isfinite(x) else "" for x in values]))
+            continue
         if _STATISTIC_HEADING.match(heading):
             values = round_floats(values, _ANOVA_DIGITS - 1)
         elif not heading.endswith("Df"):

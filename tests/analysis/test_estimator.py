@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 from support import close
 
 import formulae as fm
@@ -20,7 +21,8 @@ FOLDS = KFold(4, shuffle=True, random_state=0)
 
 
 def unpenalised():
-    return LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+    none = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
+    return LogisticRegression(**none, solver="newton-cholesky", tol=1e-12)
 
 
 def test_importing_formulae_imports_neither_scikit_learn_nor_matplotlib():
@@ -114,3 +116,21 @@ def test_refusals(cars):
         fm.Estimator().fit(cars[["wt", "hp"]].to_numpy(), cars.mpg).predict(np.ones((2, 3)))
     with pytest.raises(fm.DataError, match="Row 0 of X has no class"):
         fm.Estimator("am ~ wt", "logit").fit(cars).predict({"wt": [np.nan]})
+
+
+NO_CLASS = "A row that the fit cannot estimate has no class, and we refuse to guess one."
+UNMET = {
+    "ols": {},
+    "mnlogit": {
+        "check_sample_weight_equivalence_on_dense_data": NO_CLASS,
+        "check_sample_weight_equivalence_on_sparse_data": NO_CLASS,
+        "check_classifiers_one_label_sample_weights": "Refused, but in other words.",
+        "check_estimators_pickle": NO_CLASS,
+    },
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("backend", UNMET)
+def test_passes_the_checks_of_scikit_learn(backend):
+    check_estimator(fm.Estimator(backend=backend), expected_failed_checks=UNMET[backend])

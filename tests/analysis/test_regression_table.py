@@ -35,7 +35,7 @@ def test_frame_holds_each_fits_numbers(fits):
 def test_labels_reach_levels_interactions_and_the_response(fits):
     labels = {"wt": "Weight", "cyl": "Cylinders", "mpg": "Economy", "Intercept": "Constant"}
     shown = lines(fm.regression_table(*fits, labels=labels))
-    assert shown[1] == "Economy Economy"
+    assert shown[0] == "Response: Economy (1) (2)"
     for start in ("Constant 37.285***", "Cylinders: 6 -11.162", "Weight × Cylinders: 8 3.455*"):
         assert any(line.startswith(start) for line in shown)
 
@@ -54,7 +54,7 @@ def test_drop_takes_coefficients_terms_and_factors_and_says_so(fits):
 @pytest.mark.parametrize("power", range(-14, 15, 2))
 def test_no_unit_rounds_a_coefficient_away(cars, power):
     fit = fm.ols("mpg ~ x", cars.assign(x=cars.wt * 10.0**power)).fit()
-    estimate, se = lines(fm.regression_table(fit, drop="Intercept"))[3:5]
+    estimate, se = lines(fm.regression_table(fit, drop="Intercept"))[2:4]
     close(float(estimate.strip("x* ")), fit.params["x"], rtol=0.05, atol=0)
     close(float(se.strip("()")), fit.bse["x"], rtol=0.35, atol=0)
 
@@ -63,7 +63,7 @@ def test_brackets_stars_and_own_rows(fits):
     table = fm.regression_table(
         fits[0], brackets="ci", stars=[0.1], digits=2, statistics=["bic"], rows={"Wave": ["one"]}
     )
-    assert {"wt -5.34*", "(-6.49, -4.20)", "Wave one", "BIC 170.43"} <= set(lines(table))
+    assert {"wt -5.34*", "(-6.49, -4.20)", "Wave one", "BIC 170.4"} <= set(lines(table))
 
 
 def test_a_mix_of_fits_says_what_each_is(cars):
@@ -135,3 +135,9 @@ def test_a_smooth_takes_one_row(cars):
 def test_a_continuous_response_has_no_pseudo_r_squared(cars):
     assert "Pseudo" not in str(fm.regression_table(fm.glm("mpg ~ wt", cars, family="gamma").fit()))
     assert "Pseudo" in str(fm.regression_table(fm.poisson("carb ~ wt", cars).fit()))
+
+
+def test_responses_that_differ_head_their_columns(cars, fits):
+    table = fm.regression_table(fits[0], fits[0].update("I(100 / mpg) ~ ."), stars=None)
+    assert lines(table)[1] == "mpg 100 / mpg"
+    assert "*" not in str(table)

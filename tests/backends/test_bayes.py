@@ -87,7 +87,7 @@ def test_priors_by_term_and_by_name(cars):
         ({"prior_sd": {"wtt": 1}}, "Did you mean `wt`"),
         ({"prior_sd": 0}, "must be positive"),
         ({"prior_mean": [1, 2]}, "one value for each"),
-        ({"sigma": -1}, "positive number"),
+        ({"sigma": -1}, "number above zero"),
     ],
 )
 def test_bad_priors_are_refused(cars, options, message):

@@ -76,7 +76,7 @@ def test_stars_follow_the_p_value_wherever_it_stands():
     table = anova_table(["a", "b"], {"Pr(>F)": [0.002, np.nan], "Partial R2": [0.25, np.nan]})
     assert str(show(table)).splitlines()[:3] == [
         "  Pr(>F)    Partial R2",
-        "a  0.002 **       0.25",
+        "a  0.002 **     0.2500",
         "b",
     ]
 
@@ -166,3 +166,10 @@ def test_latex_keeps_the_indent_of_preformatted_lines():
 def test_markdown_lines_open_no_list_and_close_no_fence():
     assert show(Text(["1. a", "- b", "1.5"])).to_markdown() == "1\\. a  \n\\- b  \n1.5\n"
     assert show(Text(["```"], preformatted=True)).to_markdown() == "````\n```\n````\n"
+
+
+def test_html_sets_quoted_names_as_code_and_only_a_titles_first_line_in_bold():
+    blocks = [Text(["body"], title="Table\n\nModel 1"), Notes(["See `a<b`, not 5` or 6`."])]
+    html = Report(blocks, dict).to_html()
+    assert "See <code>a&lt;b</code>, not 5` or 6`." in html
+    assert '<div class="fm-title">Table</div><div class="fm-lines">Model 1</div>' in html

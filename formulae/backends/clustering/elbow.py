@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.clustering.kmeans import distinct_rows, kmeans
-from formulae.backends.inputs import check_count, seeded_order
+from formulae.backends.inputs import seeded_order
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.errors import DataError
+from formulae.errors import DataError, whole_number
 from formulae.numerics import partitions
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.blas import threads_for
@@ -71,18 +71,16 @@ def elbow(
     >>> table.suggested, table.frame["wcss"].round(1).tolist()
     (2, [196.0, 102.9, 78.3, 56.4])
     """
-    wanted = list(k) if isinstance(k, Iterable) else [k]
-    for count in wanted:
-        check_count("k", count)
+    wanted = [whole_number("k", count) for count in (k if isinstance(k, Iterable) else [k])]
     rules: dict[str, Any] = {"missing": missing, "hierarchy": hierarchy, "functions": functions}
     model = kmeans(formula, data, 1, starts=starts, scale=scale, seed=seed, **rules)
-    points = model.points()
+    points, seed = model.points(), model.seed
     points = points[seeded_order(list(points.T), seed)]
     most = min(distinct_rows(points, max(wanted, default=1)), len(points) - 1)
     counts = [j for j in range(1, most + 1) if j in wanted or not isinstance(k, Iterable)]
     if max(counts, default=0) < 2:
         raise DataError("elbow needs a k of at least 2, and more rows than that which differ.")
-    starts = starts or max(10, partitions.default_starts(len(points)) // 4)
+    starts = model.starts or max(10, partitions.default_starts(len(points)) // 4)
     bar = progress_bar("Starts", starts * sum(j > 1 for j in counts), enabled=progress)
     with threads_for(points.size), bar as tick:
         centres = {j: partitions.best_centres(points, j, starts, seed, tick) for j in counts}

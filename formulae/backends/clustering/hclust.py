@@ -1,8 +1,9 @@
 """Agglomerative hierarchical clustering."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,11 @@ import scipy
 
 from formulae.backends.base import Fit
 from formulae.backends.clustering.points import ClusterModel
-from formulae.backends.inputs import check_count, in_memory, require_at_most
+from formulae.backends.inputs import in_memory, require_at_most
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, check_choice
+from formulae.errors import DataError, check_choice, whole_number
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.clusters import dendrogram_plot
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Linkage: TypeAlias = Literal["single", "complete", "average", "ward", "centroid"]
+Distance: TypeAlias = Literal["euclidean", "manhattan", "correlation"]
 
 MOST_ROWS = 20_000  # their distances take 1.6 GB, and scipy works on a copy
 _MERGES_SHOWN = 9
@@ -33,6 +35,7 @@ def hclust(
     data: Any,
     *,
     linkage: Linkage = "complete",
+    distance: Distance = "euclidean",
     scale: bool = True,
     weights: None = None,
     missing: Missing = "drop",
@@ -47,6 +50,8 @@ def hclust(
         As for `kmeans`.
     linkage : {"complete", "single", "average", "ward", "centroid"}
         The distance between two clusters. "ward" is R's "ward.D2".
+    distance : {"euclidean", "manhattan", "correlation"}
+        That between two rows. "correlation" is 1 less the correlation of their values.
 
     Examples
     --------
@@ -56,7 +61,7 @@ def hclust(
     [8, 11, 31]
     """
     sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
-    return HierarchicalModel("hclust", sample, scale, linkage)
+    return HierarchicalModel("hclust", sample, scale, linkage, distance)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,22 +69,38 @@ class HierarchicalModel(ClusterModel):
     """A hierarchical clustering that has not been fitted yet."""
 
     linkage: Linkage
+    distance: Distance
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("linkage", self.linkage, get_args(Linkage))
+        check_choice("distance", self.distance, get_args(Distance))
+        if self.distance != "euclidean" and self.linkage in ("ward", "centroid"):
+            raise ValueError(f'{self.linkage} linkage needs Euclidean distances. Use "average".')
         require_at_most(self, MOST_ROWS, "memory", "fm.kmeans")
 
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        return {"linkage": self.linkage, **super().settings}
+        return self._changed(hclust)
 
     def fit(self) -> "HierarchicalFit":
         """Build the tree of merges."""
         points = self.points()
-        merges = scipy.cluster.hierarchy.linkage(scipy.spatial.distance.pdist(points), self.linkage)
+        merges = scipy.cluster.hierarchy.linkage(self._distances(points), self.linkage)
         return HierarchicalFit(self, np.asarray(merges, float), remarks=self.remarks_on(points))
+
+    def _distances(self, points: Array) -> Array:
+        if self.distance == "manhattan":
+            return scipy.spatial.distance.pdist(points, "cityblock")
+        if self.distance == "euclidean":
+            return scipy.spatial.distance.pdist(points)
+        # Centring the columns changes the rows' correlations, so it comes only with scaling.
+        values = points if self.scale else self.inputs.raw(self.sample.observations)
+        if (is_flat := np.ptp(values, axis=1) == 0).any():
+            row = self.sample.held_frame.label(self.sample.observations.positions[is_flat.argmax()])
+            raise DataError(f"Row {row} is the same in every column, so it has no correlations.")
+        return scipy.spatial.distance.pdist(values, "correlation")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +109,11 @@ class HierarchicalFit(Fit):
 
     model: HierarchicalModel
     merges: Array
+
+    lacks: ClassVar[Mapping[str, str]] = {
+        "predict": "Its tree holds only the fitted rows: see cut(k), or fm.kmeans for new ones.",
+        "labels": "Choose the number of clusters, with cut(k).",
+    }
 
     @property
     def heights(self) -> Array:
@@ -117,8 +143,7 @@ class HierarchicalFit(Fit):
         if (k is None) == (height is None):
             raise TypeError("Give either k, the number of clusters, or height=.")
         if k is not None:
-            check_count("k", k)
-            if k > self.nobs:
+            if (k := whole_number("k", k)) > self.nobs:
                 raise DataError(f"k={k} is more than the {self.nobs} rows.")
             return k
         if height is None or math.isnan(height):
@@ -137,7 +162,7 @@ class HierarchicalFit(Fit):
         *,
         height: float | None = None,
         labels: Any = None,
-        leaves: int = 60,
+        leaves: int = 100,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """The dendrogram.
@@ -152,7 +177,7 @@ class HierarchicalFit(Fit):
             The most leaves to draw. A leaf that stands for several rows shows their number.
         ax : Axes, optional
         """
-        check_count("leaves", leaves, 2)
+        leaves = whole_number("leaves", leaves, 2)
         clusters = None if k is None and height is None else self.cut(k, height=height).to_numpy()
         names = self._row_names(labels)
         title = f"{self.model.linkage.capitalize()} linkage"
@@ -179,13 +204,13 @@ class HierarchicalFit(Fit):
 
     def _summary_frame(self) -> pd.DataFrame:
         counts = pd.RangeIndex(2, min(_MERGES_SHOWN + 1, self.nobs) + 1, name="k")
-        sizes = [tuple(sorted(np.bincount(self.cut(k)).tolist(), reverse=True)) for k in counts]
+        sizes = [tuple(np.bincount(self.cut(k)).tolist()) for k in counts]
         return pd.DataFrame({"height": self.heights[::-1][: len(counts)], "sizes": sizes}, counts)
 
     def _summary_blocks(self) -> list[Block]:
         lines = [
             f"Cluster method: {self.model.linkage}",
-            "Distance: Euclidean",
+            f"Distance: {self.model.distance.capitalize()}",
             f"Number of objects: {self.nobs}",
         ]
         title = "The last k clusters, and the height of their next merge:"

@@ -10,7 +10,7 @@ import scipy
 
 from formulae.backends.base import Fit
 from formulae.backends.clustering.points import ClusterModel
-from formulae.backends.inputs import check_count, in_memory, seeded_order
+from formulae.backends.inputs import in_memory, seeded_order, settle_counts
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
@@ -25,6 +25,9 @@ from formulae.report.plots.clusters import cluster_plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_COLUMNS_SHOWN = 12
+_MOST_ROWS_NAMED = 60
 
 
 def kmeans(
@@ -93,18 +96,15 @@ class KMeansModel(ClusterModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("k", self.k)
-        check_count("seed", self.seed, 0)
-        if self.starts is not None:
-            check_count("starts", self.starts)
-            if self.init is not None:
-                raise ValueError("init= is the one start, so leave out starts=.")
+        settle_counts(self, "k", "seed", optional=["starts"])
+        if self.starts is not None and self.init is not None:
+            raise ValueError("init= is the one start, so leave out starts=.")
 
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
         given = {} if self.init is None else {"init": "<given>"}
-        return {"k": str(self.k), **given, **super().settings}
+        return {"k": str(self.k)} | self._changed(kmeans) | given
 
     def fit(self) -> "KMeansFit":
         """Search for the best clusters."""
@@ -218,16 +218,14 @@ class KMeansFit(Fit):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The clusters and their centres; beyond two columns, on two principal components."""
-        inputs, labels = self.model.inputs, self.estimator.labels_
+        inputs, labels, rows = self.model.inputs, self.estimator.labels_, self.sample.observations
         if len(inputs.names) <= 2:
-            shown, names = inputs.raw(self.sample.observations), inputs.names
+            shown, names = inputs.raw(rows), inputs.names
         else:
-            points = self.model.points()
-            squares, directions = np.linalg.eigh(points.T @ points)
-            shown, shares = points @ directions[:, [-1, -2]], squares[::-1] / (self.tss or 1)
-            names = [f"Component {j + 1} ({shares[j]:.0%} of the variance)" for j in (0, 1)]
+            shown, names = _components(self.model.points(), inputs.names)
         centres = partitions.centres_of(shown, labels, self.model.k)
-        return cluster_plot(shown, labels, centres, names, ax)
+        is_named = self.nobs <= _MOST_ROWS_NAMED and pd.api.types.is_string_dtype(rows.index)
+        return cluster_plot(shown, labels, centres, names, list(rows.index) if is_named else [], ax)
 
     def _distances(self, observations: Observations) -> Array:
         points = self.model.points(observations)
@@ -243,22 +241,43 @@ class KMeansFit(Fit):
         return {"k": self.model.k, "wcss": self.wcss, "bcss": self.bcss, "tss": self.tss}
 
     def _summary_frame(self) -> pd.DataFrame:
-        return pd.concat([self._by_cluster(), self.centers], axis=1)
-
-    def _by_cluster(self) -> pd.DataFrame:
-        return self.sizes.to_frame().assign(within_ss=self.within)
+        return pd.concat(
+            [self.sizes.to_frame().assign(within_ss=self.within), self.centers], axis=1
+        )
 
     def _summary_blocks(self) -> list[Block]:
         sizes = ", ".join(map(str, self.sizes))
         heading = f"K-means clustering with {counted(self.model.k, 'cluster')} of sizes {sizes}"
-        within, between, total = map(format_number, (self.wcss, self.bcss, self.tss))
-        totals = [
-            f"Sums of squares: within {within}, between {between}, total {total}",
+        within = ", ".join(map(format_number, self.within))
+        squares = [
+            f"Within cluster sum of squares: {format_number(self.wcss)} ({within})",
             f"between_SS / total_SS = {100 * self.bcss / (self.tss or 1):.1f} %",
         ]
-        return [
-            Text([heading]),
-            frame_table(self.centers, title="Cluster means:", digits=7),
-            frame_table(self._by_cluster(), title="Within cluster sum of squares by cluster:"),
-            Text(totals),
-        ]
+        return [Text([heading]), self._means_table(), Text(squares)]
+
+    def _means_table(self) -> Block:
+        centers, title = self.centers, "Cluster means:"
+        if centers.shape[1] > _MOST_COLUMNS_SHOWN:
+            between = self.sizes.to_numpy() @ self.estimator.cluster_centers_**2
+            title = (
+                f"Cluster means of the {_MOST_COLUMNS_SHOWN} columns that differ most "
+                f"(centers has all {centers.shape[1]:,}):"
+            )
+            centers = centers.iloc[:, np.sort(np.argsort(-between)[:_MOST_COLUMNS_SHOWN])]
+        return frame_table(centers, title=title)
+
+
+def _components(points: Array, names: list[str]) -> tuple[Array, list[str]]:
+    """The first two principal components, each named with the columns that weigh most in it."""
+    from sklearn.decomposition import PCA
+
+    with np.errstate(invalid="ignore"):  # constant columns have no variance to share out
+        found = PCA(2, random_state=0).fit(points)
+    titles = []
+    for place, loadings in enumerate(found.components_):
+        sizes = np.abs(loadings)
+        leading = [j for j in np.argsort(-sizes)[:3] if sizes[j] > 0.6 * sizes.max()]
+        parts = ", ".join(("low " if loadings[j] < 0 else "high ") + names[j] for j in leading)
+        share = np.nan_to_num(found.explained_variance_ratio_[place])
+        titles.append(f"Component {place + 1} ({share:.0%} of the variance)\n{parts}")
+    return found.transform(points), titles

@@ -38,22 +38,17 @@ class ClusterModel(Model):
 
     def points(self, observations: Observations | None = None) -> Array:
         """Some rows, by default the model's own, in the space where distances are measured."""
-        raw = self.inputs.raw(observations or self.sample.observations)
-        return np.ascontiguousarray(self.inputs.standardised(raw))
+        return np.ascontiguousarray(self.inputs.matrix(observations or self.sample.observations))
 
     def remarks_on(self, points: Array) -> tuple[str, ...]:
         """Notes on the columns of the model's points, with a warning of any that is constant."""
         remarks = ["Distances and sums of squares are on standardised columns."] * self.scale
         variables = self.sample.blueprint.variables
         if factors := [label for label, each in variables.items() if each.levels is not None]:
-            remarks.append(f"The levels of {listing(factors)} enter as columns of 0 and 1.")
+            sway = " Once standardised, each counts as much as a numeric column." * self.scale
+            remarks.append(f"The levels of {listing(factors)} enter as columns of 0 and 1.{sway}")
         columns = zip(self.inputs.names, points.T, strict=True)
         if constant := [name for name, values in columns if not values.any()]:
             remarks.append(f"Constant, and so of no effect on the clusters: {listing(constant)}.")
             warn(remarks[-1])
         return tuple(remarks)
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return {} if self.scale else {"scale": "False"}

@@ -16,8 +16,7 @@ from formulae.backends.display.naming import (
 )
 from formulae.backends.display.outcomes import response_name
 from formulae.design.layout import INTERCEPT
-from formulae.design.transforms import whole_number
-from formulae.errors import check_share
+from formulae.errors import check_share, whole_number
 from formulae.numerics.arrays import Array
 from formulae.report import format_number
 from formulae.report.plots.canvas import draw
@@ -110,7 +109,7 @@ def plot_added_variable(
     >>> fit.plot_added_variable("wt").get_title()
     'Slope −3.878'
     """
-    extremes = whole_number("extremes=", extremes, 0, 100)
+    extremes = whole_number("extremes", extremes, 0, 100)
     observations, params = fit.sample.observations, fit.params
     resid, inverse = _linearised(fit)
     worst, panels = extreme_rows(resid, observations.index, extremes), []

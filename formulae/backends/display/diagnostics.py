@@ -18,8 +18,7 @@ from formulae.backends.display.outcomes import (
     observed,
     response_name,
 )
-from formulae.design.transforms import whole_number
-from formulae.errors import check_choice
+from formulae.errors import check_choice, whole_number
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
 from formulae.numerics.lowess import lowess
@@ -68,7 +67,7 @@ def plot_fit(
     >>> [ax.get_title() for ax in fit.plot().axes]
     ['Residuals vs fitted', 'Normal Q-Q', 'Scale-location', 'Residuals vs leverage']
     """
-    checks = Checks(fit, fit.sample.observations.index, whole_number("extremes=", extremes, 0, 100))
+    checks = Checks(fit, fit.sample.observations.index, whole_number("extremes", extremes, 0, 100))
     names = checks.usual if which is None else [which] if isinstance(which, str) else list(which)
     for name in names or [""]:
         check_choice("which", name, checks.panels)

@@ -1,12 +1,12 @@
 """The numbers behind `fit.plot_effect()`: a slice's curves and points, as panels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
 
-from formulae.backends.display.naming import is_posterior
+from formulae.backends.display.naming import headings, is_posterior
 from formulae.backends.display.outcomes import (
     class_name,
     classes_of,
@@ -35,6 +35,8 @@ def plot_effect(
     x: str | None = None,
     by: str | None = None,
     *,
+    beside: Sequence[Any] = (),
+    names: Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
     xlim: tuple[Any, Any] | None = None,
     interval: Literal["confidence", "prediction"] | None = "confidence",
@@ -55,6 +57,10 @@ def plot_effect(
     by : str, optional
         A column that splits the plot: by its levels, or at its 10th, 50th and 90th
         percentiles if it has many values. One that is not in the model colours the points.
+    beside : sequence of fits
+        Other fits of the same response, whose curves are drawn over the same points.
+    names : sequence of str, optional
+        What the key calls this fit and those `beside` it; by default their formulas or back ends.
     at : dict, optional
         Where to hold other columns; by default at their medians and commonest levels. For
         `by`, a list of values.
@@ -85,8 +91,58 @@ def plot_effect(
     R² = 0.7528
     """
     check_choice("points", points, ("observed", "adjusted", None))
-    path = Slice.of(fit, x, by, at or {}, xlim)
-    return draw(_panels(path, interval, alpha, points, event, back_transform), ax, "event=")
+    fits = [fit, *(beside if isinstance(beside, Sequence) else [beside])]
+    if len(fits) == 1:
+        path = Slice.of(fit, x, by, at or {}, xlim)
+        return draw(_panels(path, interval, alpha, points, event, back_transform), ax, "event=")
+    if by is not None or (event is None and len(classes_of(fit)) > 2):
+        raise ValueError("beside= gives each fit one curve: leave out by=, or choose an event=.")
+    paths = _slices(fits, x, at or {}, xlim)
+    scales = [ResponseScale.of(each.blueprint.formula.response) for each in fits]
+    panels = [
+        _panels(path, interval, alpha, points, event, back_transform and scale is not None)[0]
+        for path, scale in zip(paths, scales, strict=True)
+    ]
+    # The fit that holds the most predictors has the fullest caption.
+    caption = max((panel.caption for panel in panels), key=len)
+    return draw([_compared(panels, _fit_names(fits, names), caption)], ax, "event=")
+
+
+def _slices(fits: list[Any], x: str | None, at: Mapping[str, Any], xlim: Any) -> list[Slice]:
+    """Each fit's slice along one column. `at` may name columns that only some fits use."""
+    for each in fits:
+        if not hasattr(each, "plot_effect"):
+            raise TypeError(f"beside= takes a list of fits, not a {type(each).__name__}.")
+    used = {name for each in fits for name in inputs_of(each)}
+    paths = []
+    for each in fits:
+        own = {name: at[name] for name in at if name in inputs_of(each) or name not in used}
+        paths.append(Slice.of(each, x, None, own, xlim))
+        x = paths[0].x.name
+    if len({path.x.levels for path in paths}) > 1:
+        raise ValueError(f"`{x}` must be a number in every fit, or a factor with the same levels.")
+    return paths
+
+
+def _fit_names(fits: list[Any], names: Sequence[str] | None) -> list[str]:
+    """The given names, or else the first kind that tells the fits apart."""
+    backends, formulas = [each.model.backend for each in fits], [each.formula for each in fits]
+    calls = [str(each.model).replace("formula = ", "", 1) for each in fits]
+    distinct = (own for own in (backends, formulas, calls) if len(set(own)) == len(fits))
+    return headings(names or next(distinct, None), len(fits))
+
+
+def _compared(panels: list[Effect], names: list[str], caption: str) -> Effect:
+    """The first panel's points, with every panel's curve."""
+    if len(responses := dict.fromkeys(panel.response for panel in panels)) > 1:
+        raise ValueError(
+            f"The fits predict {listing(responses)}, which cannot share an axis. To undo a log or "
+            "a root, give back_transform=True."
+        )
+    curves = [
+        replace(panel.curves[0], name=name) for panel, name in zip(panels, names, strict=True)
+    ]
+    return replace(panels[0], curves=curves, equation="", caption=caption, compares_fits=True)
 
 
 def _panels(

@@ -41,9 +41,9 @@ def is_posterior(fit: Any) -> bool:
 
 def _no_coefficients(given: Any) -> str:
     if hasattr(given, "model") and hasattr(given, "blueprint"):
-        return f"A `{given.model.backend}` fit has no coefficients. To compare it, use fm.compare."
+        return f"A `{given.model.backend}` fit has no coefficients. See fm.cross_validate."
     if hasattr(given, "backend"):
-        return f"{given!r} has not been fitted. Call its .fit() first."
+        return f"{given} has not been fitted. Call its .fit() first."
     return f"Expected a fit, not a {type(given).__name__}. Give fits one by one, or as *fits."
 
 
@@ -99,6 +99,11 @@ def variable_label(node: Node, labels: Labels, columns: Collection[str]) -> str:
         return labels[column]
     pattern = "|".join(rf"(?<![\w.]){re.escape(old)}(?![\w.(=])" for old in renamed)
     return re.sub(pattern, lambda found: renamed[found[0]], text)
+
+
+def unwrapped(label: str, node: Node) -> str:
+    """A variable's label without the `I()` that only the formula needs."""
+    return label[2:-1] if called_name(node) == "I" and label.startswith("I(") else label
 
 
 def plain_column(node: Node, columns: Container[str]) -> str | None:

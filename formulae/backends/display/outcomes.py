@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from formulae.backends.display.naming import plain_column
+from formulae.backends.display.naming import plain_column, unwrapped
+from formulae.formula.syntax import called_name
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.families import Family, family_named
 
@@ -62,10 +63,10 @@ def bin_means(bins: IntArray, x: Array, y: Array, weights: Array) -> tuple[Array
 
 
 def response_name(fit: "ResponseFit") -> str:
-    """The response as an axis shows it, without backticks or `C()`."""
+    """The response as an axis shows it, without backticks, `C()` or `I()`."""
     node = fit.blueprint.formula.response
     assert node is not None
-    return plain_column(node, fit.blueprint.columns) or node.text
+    return plain_column(node, fit.blueprint.columns) or unwrapped(node.text, node)
 
 
 def class_name(fit: "ResponseFit", label: object) -> str:
@@ -73,4 +74,7 @@ def class_name(fit: "ResponseFit", label: object) -> str:
     response = fit.model.response
     if response.width is not None:
         return "success" if label else "failure"
-    return f"{response_name(fit)} = {label}"
+    name, node = response_name(fit), fit.blueprint.formula.response
+    if node is not None and called_name(node) == "I" and isinstance(label, bool):
+        return name if label else f"not {name}"
+    return f"{name} = {label}"

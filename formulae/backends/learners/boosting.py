@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory
+from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners.fit import LearnerFit, tuning_table
-from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
+from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import (
     MOST_ROWS_TO_FOLD,
     Learner,
@@ -21,10 +21,10 @@ from formulae.backends.learners.task import (
 )
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import warn
+from formulae.errors import check_positive, warn
 from formulae.numerics.arrays import Array
 from formulae.numerics.blas import threads_for
-from formulae.report import progress_bar
+from formulae.report.progress import counted_off
 
 MOST_TREES = 2_000
 MOST_CATEGORIES = 255  # scikit-learn's limit for one column
@@ -90,20 +90,15 @@ class BoostingModel(LearnerModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_counts(optional=True, **self._sizes)
+        settle_counts(self, optional=("trees", "leaves", "min_leaf", "max_depth"))
         check_positive("learning_rate", self.learning_rate)
         if self.leaves == 1:
             raise ValueError("leaves= must be at least 2, or a tree could make no split.")
 
     @property
-    def _sizes(self) -> dict[str, int | None]:
-        return {name: getattr(self, name) for name in ("trees", "leaves", "min_leaf", "max_depth")}
-
-    @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        rate = None if self.learning_rate == 0.1 else self.learning_rate
-        return self._given(**self._sizes, learning_rate=rate)
+        return self._changed(boosting)
 
     def levels_per_column(self, n_levels: int) -> int:
         """A wide factor takes several columns, in each of which one category means "elsewhere"."""
@@ -112,12 +107,8 @@ class BoostingModel(LearnerModel):
     def trials(self, learner: Learner, task: Task) -> list[Trial]:
         """The trials, one after another, since each already uses every core."""
         splits = task.splits(self.folds)
-        with progress_bar("Boosting", len(splits), enabled=self.progress) as tick:
-            trials: list[Trial] = []
-            for held in splits:
-                trials.append((learner.trained(task.without(held)), held))
-                tick()
-        return trials
+        trials = ((learner.trained(task.without(held)), held) for held in splits)
+        return counted_off(trials, "Boosting", len(splits), enabled=self.progress)
 
     def fit(self) -> LearnerFit:
         """Choose the number of trees on held-out rows, and grow that many on all the rows."""
@@ -158,7 +149,7 @@ class BoostingModel(LearnerModel):
         can_watch = task.rarest >= 3 and len(task) >= max(50, 15 * task.n_classes)
         most = MOST_TREES if can_watch else min(MOST_TREES, round(_TREES_UNWATCHED * slowness))
         kind = HistGradientBoostingClassifier if task.n_classes else HistGradientBoostingRegressor
-        is_factor = [len(column.covers or ()) > 0 for column in self.inputs.columns]
+        is_factor = (~self.inputs.is_numeric).tolist()
         return kind(
             max_iter=self.trees or most,
             learning_rate=self.learning_rate,

@@ -1,9 +1,9 @@
 """What every trained learner has: predictions, out-of-sample error and importance."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.blas import threads_for
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.learners import mark_out_of_sample, tuning_plot
+from formulae.report.progress import counted_off
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,6 +56,11 @@ class LearnerFit(Classifier):
     unseen: Array
     chosen: dict[str, Any]
     tuning: pd.DataFrame | None = None
+
+    lacks: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(("params", "bse", "pvalues", "tidy"), "See importance() or plot_effect()."),
+        **dict.fromkeys(("rsquared", "rmse"), "On its own rows that would mislead: see `error`."),
+    }
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -173,8 +179,10 @@ class LearnerFit(Classifier):
             predicted = self.unseen[:0]
         else:
             x = self.model.matrix(observations)
+            batches = self.model.batches(x)
             with threads_for(max(len(x), self.nobs) * x.shape[1]):
-                predicted = self.learner.predict(x)
+                each, shown = map(self.learner.predict, batches), self.model.progress
+                predicted = np.vstack(counted_off(each, "Predicting", len(batches), enabled=shown))
         center, scale = self.response_units
         return center + scale * predicted
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from formulae.backends.inputs import in_memory
+from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners.fit import LearnerFit
-from formulae.backends.learners.model import LearnerModel, check_counts
+from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, Task, Trial
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
@@ -103,16 +103,12 @@ class ForestModel(LearnerModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_counts(trees=self.trees, min_leaf=self.min_leaf)
-        check_counts(features=self.features, max_depth=self.max_depth, optional=True)
+        settle_counts(self, "trees", "min_leaf", optional=("features", "max_depth"))
 
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        leaf = None if self.min_leaf == 3 else self.min_leaf
-        return self._given(
-            trees=self.trees, features=self.features, min_leaf=leaf, max_depth=self.max_depth
-        )
+        return self._changed(forest if self.backend == "forest" else bagging)
 
     def levels_per_column(self, n_levels: int) -> int:
         """Indicators or codes: levels ranked by the response would flatter the out-of-bag error."""

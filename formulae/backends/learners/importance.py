@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from formulae.backends.learners.model import LearnerModel, check_counts
+from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, held_out
 from formulae.design.program import columns_read
+from formulae.errors import whole_number
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.blas import in_parallel, threads_for
 from formulae.report import Notes, Report, frame_table, progress_bar
@@ -29,17 +30,16 @@ class Importance(Report):
 
     def plot(self, most: int = 25, *, ax: "Axes | None" = None) -> "Axes":
         """Bars for the `most` important columns, with two standard errors on each side."""
-        check_counts(most=most)
-        return importance_plot(self.frame.head(most), self.measure, ax)
+        return importance_plot(self.frame.head(whole_number("most", most)), self.measure, ax)
 
 
 def permutation_importance(
     model: LearnerModel, learner: Learner, validation: str, repeats: int | None, seed: int
 ) -> Importance:
     """The importance of each column that the model's variables read."""
-    check_counts(repeats=repeats, optional=True)
     task, random = model.task(), np.random.default_rng(seed)
-    repeats = repeats or min(5, max(1, 20_000 // len(task)))
+    usual = min(5, max(1, 20_000 // len(task)))
+    repeats = usual if repeats is None else whole_number("repeats", repeats)
     names = columns_read(model.sample.blueprint.program.variables.values())
     shuffles = [random.permutation(len(task)) for _ in range(repeats)]
     bar = progress_bar("Shuffling", len(names) * repeats, enabled=model.progress)

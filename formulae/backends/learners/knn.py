@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory
+from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners.fit import LearnerFit, tuning_table
-from formulae.backends.learners.model import LearnerModel, check_counts
+from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Task
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.blas import jobs_for, threads_for
-from formulae.report import progress_bar
+from formulae.report.progress import counted_off
 
 MOST_TRIED = 100
+_PAIRS = 1_000_000_000  # of rows, whose distances take a second or two
 MOST_COLUMNS_FOR_A_TREE = 6  # beyond this, a k-d tree visits most rows and comparing all is faster
 
 
@@ -68,12 +69,21 @@ class NeighboursModel(LearnerModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_counts(k=self.k, optional=True)
+        settle_counts(self, optional=["k"])
 
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        return self._given(k=self.k)
+        return self._changed(knn)
+
+    @property
+    def batch_rows(self) -> int:
+        """Without a k-d tree, each row is compared with every fitted one."""
+        return super().batch_rows if self._has_tree else max(512, _PAIRS // self.sample.nobs)
+
+    @property
+    def _has_tree(self) -> bool:
+        return len(self.inputs.columns) <= MOST_COLUMNS_FOR_A_TREE
 
     def fit(self) -> LearnerFit:
         """Choose `k` unless it was given. One search for neighbours serves every k."""
@@ -100,20 +110,22 @@ class NeighboursModel(LearnerModel):
 
     def _neighbours(self, task: Task, splits: list[IntArray], k: int) -> IntArray:
         """For each held-out row, the `k` nearest of the other folds' rows, nearest first."""
-        found = []
-        with progress_bar("Finding neighbours", len(splits), enabled=self.progress) as tick:
+
+        def search() -> Iterator[IntArray]:
             for held in splits:
                 others = np.delete(np.arange(len(task)), held)
-                search = self._learner(task, k).trained(task.take(others)).estimator
-                found.append(others[search.kneighbors(task.x[held], return_distance=False)])
-                tick()
-        return np.concatenate(found)
+                known = self._learner(task, k).trained(task.take(others)).estimator
+                for x in self.batches(task.x[held]):
+                    yield others[known.kneighbors(x, return_distance=False)]
+
+        total = sum(len(self.batches(held)) for held in splits)
+        return np.concatenate(counted_off(search(), "Searching", total, enabled=self.progress))
 
     def _learner(self, task: Task, k: int) -> Learner:
         from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
         kind = KNeighborsClassifier if task.n_classes else KNeighborsRegressor
-        algorithm = "kd_tree" if task.x.shape[1] <= MOST_COLUMNS_FOR_A_TREE else "brute"
+        algorithm = "kd_tree" if self._has_tree else "brute"
         return Learner(kind(k, algorithm=algorithm, n_jobs=jobs_for(len(task) // 10)))
 
 

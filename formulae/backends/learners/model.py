@@ -1,18 +1,20 @@
 """What the learners' models share: the checks, and the way from a sample to a `Task`."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from formulae.backends.base import Model
 from formulae.backends.inputs import (
     Inputs,
-    check_count,
     mean_and_sd,
     require_plain_terms,
     seeded_order,
+    settle_counts,
 )
 from formulae.backends.learners.task import Learner, Matrix, Task, Trial
 from formulae.design.observations import Observations
@@ -44,7 +46,7 @@ class LearnerModel(Model):
         super().__post_init__()
         label, levels, nobs = self.response.label, self.response.levels, self.sample.nobs
         require_plain_terms(self, weighted=self.takes_weights)
-        check_count("seed", self.seed, 0)
+        settle_counts(self, "seed")
         if self.response.width is not None:
             raise DataError(f"`{self.backend}` takes one response, but `{label}` has several.")
         if nobs < LEAST_ROWS:
@@ -84,9 +86,7 @@ class LearnerModel(Model):
         """The columns, with each number's centre and scale. Codes and indicators stay as is."""
         inputs = Inputs.of(self.sample, self.levels_per_column)
         measure = _median_and_spread if self.splits_on_inputs else mean_and_sd
-        columns = zip(inputs.columns, inputs.raw(self.sample.observations).T, strict=True)
-        center, scale = np.transpose([(0, 1) if c.covers else measure(x) for c, x in columns])
-        return replace(inputs, center=center, scale=scale)
+        return inputs.scaled_by(measure, self.sample.observations)
 
     @cached_property
     def response_units(self) -> tuple[float, float]:
@@ -106,8 +106,17 @@ class LearnerModel(Model):
 
     def matrix(self, observations: Observations) -> Matrix:
         """The standardised inputs of some rows."""
-        values = self.inputs.standardised(self.inputs.raw(observations))
+        values = self.inputs.matrix(observations)
         return np.clip(values, -_FARTHEST, _FARTHEST, out=values).astype(np.float32, order="C")
+
+    @property
+    def batch_rows(self) -> int:
+        """The rows to predict in one call of the estimator, which Ctrl-C cannot interrupt."""
+        return 100_000
+
+    def batches(self, x: NDArray[Any]) -> list[NDArray[Any]]:
+        """Some rows, in parts of `batch_rows`."""
+        return np.array_split(x, math.ceil(len(x) / self.batch_rows))
 
     def task(self) -> Task:
         """The rows to train on."""
@@ -125,30 +134,9 @@ class LearnerModel(Model):
         trained = in_parallel(lambda held: learner.trained(task.without(held)), splits, len(task))
         return list(zip(trained, splits, strict=True))
 
-    def _given(self, **options: object) -> dict[str, str]:
-        """The call line's options: those that are not None, the seed and the weights."""
-        options["seed"] = self.seed or None
-        shown = {name: str(value) for name, value in options.items() if value is not None}
-        return shown | super().settings
-
 
 def _median_and_spread(values: Array) -> tuple[float, float]:
     """Trees see no gap below 1e-7, so one wild value must not set the scale for all the others."""
     distinct = np.unique(values)  # 0.7 rather than 0.75 leaves out the largest of three
     low, middle, high = (distinct[round(share * (len(distinct) - 1))] for share in (0.25, 0.5, 0.7))
     return float(middle), float(high - low) or 1.0
-
-
-def check_positive(option: str, value: object, *, or_zero: bool = False) -> None:
-    """Refuse a value that is not a finite number above zero."""
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    if not (is_number and (0 < value < np.inf or (or_zero and value == 0))):  # type: ignore[operator]
-        bound = "zero or more" if or_zero else "above zero"
-        raise ValueError(f"{option}= must be a number {bound}, not {value!r}.")
-
-
-def check_counts(*, optional: bool = False, **options: object) -> None:
-    """Refuse any option that is not a positive whole number, or None if they are `optional`."""
-    for option, value in options.items():
-        if value is not None or not optional:
-            check_count(option, value)

@@ -2,20 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory
+from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners.fit import LearnerFit, tuning_table
-from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
+from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, Task, held_out
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_choice, warn
+from formulae.errors import check_choice, check_positive, warn, whole_number
 from formulae.numerics.arrays import Array
 from formulae.numerics.blas import threads_for
 from formulae.report import progress_bar
@@ -71,7 +71,7 @@ def neural_net(
     (['error', 'training'], 100)
     """
     sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
-    layers = tuple(hidden) if isinstance(hidden, Iterable) else (hidden,)
+    layers = tuple(whole_number("hidden", units) for units in np.ravel(hidden).tolist())
     return NetworkModel(
         "neural_net", sample, seed, progress, layers, activation, decay, learning_rate, epochs
     )
@@ -135,9 +135,7 @@ class NetworkModel(LearnerModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for units in self.hidden:
-            check_counts(hidden=units)
-        check_counts(epochs=self.epochs, optional=True)
+        settle_counts(self, optional=["epochs"])
         check_choice("activation", self.activation, get_args(Activation))
         check_positive("decay", self.decay, or_zero=True)
         check_positive("learning_rate", self.learning_rate)
@@ -145,7 +143,7 @@ class NetworkModel(LearnerModel):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        return self._given(hidden=self.hidden, epochs=self.epochs)
+        return self._changed(neural_net)
 
     def fit(self) -> "NetworkFit":
         """Choose the number of epochs on held-out rows, and train so long on all the rows."""

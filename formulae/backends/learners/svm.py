@@ -7,15 +7,15 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory, require_at_most
+from formulae.backends.inputs import in_memory, require_at_most, settle_counts
 from formulae.backends.learners.fit import LearnerFit, tuning_table
-from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
+from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Task, held_out
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, check_choice
+from formulae.errors import DataError, check_choice, check_positive
 from formulae.numerics.blas import in_parallel
-from formulae.report import progress_bar
+from formulae.report.progress import counted_off
 
 Kernel: TypeAlias = Literal["radial", "linear", "polynomial"]
 
@@ -87,7 +87,7 @@ class SVMModel(LearnerModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("kernel", self.kernel, get_args(Kernel))
-        check_counts(degree=self.degree, optional=True)
+        settle_counts(self, optional=["degree"])
         for option in ("cost", "gamma", "epsilon"):
             if (value := getattr(self, option)) is not None:
                 check_positive(option, value, or_zero=option == "epsilon")
@@ -109,8 +109,12 @@ class SVMModel(LearnerModel):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        names = ("kernel", "cost", "gamma", "degree", "epsilon")
-        return self._given(**{name: getattr(self, name) for name in names})
+        return self._changed(svm)
+
+    @property
+    def batch_rows(self) -> int:
+        """Each row is compared with every support vector."""
+        return 2_000
 
     def fit(self) -> LearnerFit:
         """Tune what was not given, and train on all the rows."""
@@ -127,7 +131,8 @@ class SVMModel(LearnerModel):
                 remarks.append(f"The settings were tuned on {len(few):,} random rows.")
         splits = task.splits(self.folds)
         parts = [task, *(task.without(held) for held in splits)]
-        learner, *others = in_parallel(self._learner(**best).trained, parts, len(task))
+        trained = in_parallel(self._learner(**best).trained, parts, len(task))
+        learner, *others = counted_off(trained, "Training", len(parts), enabled=self.progress)
         unseen = task.pooled(held_out(zip(others, splits, strict=True), task.x))
         machine = learner.estimator
         machine = machine.calibrated_classifiers_[0].estimator if task.n_classes else machine
@@ -154,13 +159,9 @@ class SVMModel(LearnerModel):
             trials = ((learner.trained(task.without(held)), held) for held in splits)
             return task.loss(task.pooled(held_out(trials, task.x)))
 
-        losses = []
-        with progress_bar("Tuning", len(grid), enabled=self.progress) as tick:
-            # A machine on a few hundred rows already spends most of its time outside Python.
-            for found in in_parallel(loss, grid, 4 * len(task)):
-                losses.append(found)
-                tick()
-        return losses
+        # A machine on a few hundred rows already spends most of its time outside Python.
+        losses = in_parallel(loss, grid, 4 * len(task))
+        return counted_off(losses, "Tuning", len(grid), enabled=self.progress)
 
     def _learner(self, cost: float, gamma: float = 1.0) -> Learner:
         from sklearn.calibration import CalibratedClassifierCV

@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory
+from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners import rules
 from formulae.backends.learners.fit import LearnerFit, tuning_table
-from formulae.backends.learners.model import LearnerModel, check_counts, check_positive
-from formulae.backends.learners.pruning import pruned
-from formulae.backends.learners.task import Learner, Matrix, Task
+from formulae.backends.learners.model import LearnerModel
+from formulae.backends.learners.pruning import cut_back, price_for, pruned
+from formulae.backends.learners.task import Learner, Matrix, Task, Trial
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_choice
+from formulae.errors import check_choice, check_positive, whole_number
 from formulae.numerics.arrays import Array, IntArray
-from formulae.report import Block, Report, progress_bar
+from formulae.numerics.blas import in_parallel
+from formulae.report import Block, Report
 from formulae.report.plots.trees import tree_plot
+from formulae.report.progress import counted_off
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +35,7 @@ def tree(
     data: Any,
     *,
     complexity: float | Literal["cv", "1se"] = "cv",
+    leaves: int | None = None,
     min_leaf: int = 5,
     max_depth: int | None = None,
     seed: int = 0,
@@ -52,6 +55,8 @@ def tree(
         The share of the root's impurity that each leaf must earn, as rpart's `cp`; 0 prunes
         nothing. "cv" takes the share with the least out-of-sample error, and "1se" the largest
         within one standard error of that.
+    leaves : int, optional
+        In place of `complexity`: prune to the largest subtree with at most so many leaves.
 
     Examples
     --------
@@ -63,7 +68,7 @@ def tree(
       3) wt > 2.26  26  17.79 *
     """
     sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
-    return TreeModel("tree", sample, seed, progress, complexity, min_leaf, max_depth)
+    return TreeModel("tree", sample, seed, progress, complexity, leaves, min_leaf, max_depth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +82,17 @@ class RankedTree(Learner):
     ranks: dict[int, IntArray] = field(default_factory=dict)
 
     def trained(self, task: Task) -> Self:
-        """A tree with these settings, ranked and grown afresh."""
+        """A tree with these settings: ranked, grown and pruned afresh."""
+        from sklearn.base import clone
+
         ranks = {j: _ranks(task, j, len(old)) for j, old in self.ranks.items()}
-        return Learner.trained(replace(self, ranks=ranks), task)
+        alpha, unpruned = self.estimator.ccp_alpha, clone(self.estimator).set_params(ccp_alpha=0.0)
+        grown = Learner.trained(replace(self, estimator=unpruned, ranks=ranks), task)
+        return grown.pruned(alpha) if alpha else grown
+
+    def pruned(self, alpha: float) -> Self:
+        """The subtree that is best at a price for each leaf."""
+        return replace(self, estimator=cut_back(self.estimator, alpha))
 
     def inputs(self, x: Matrix) -> Matrix:
         """Ranks in place of codes."""
@@ -113,6 +126,7 @@ class TreeModel(LearnerModel):
     """A tree that has not been grown yet."""
 
     complexity: float | str
+    leaves: int | None
     min_leaf: int
     max_depth: int | None
 
@@ -122,8 +136,9 @@ class TreeModel(LearnerModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_counts(min_leaf=self.min_leaf)
-        check_counts(max_depth=self.max_depth, optional=True)
+        settle_counts(self, "min_leaf", optional=("leaves", "max_depth"))
+        if self.leaves is not None and self.complexity != "cv":
+            raise ValueError("leaves= and complexity= both set the tree's size. Give one.")
         if isinstance(self.complexity, str):
             check_choice("complexity", self.complexity, ("cv", "1se"))
         else:
@@ -132,8 +147,7 @@ class TreeModel(LearnerModel):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        leaf = None if self.min_leaf == 5 else self.min_leaf
-        return self._given(complexity=self.complexity, min_leaf=leaf, max_depth=self.max_depth)
+        return self._changed(tree)
 
     def levels_per_column(self, n_levels: int) -> int:
         """A factor is one column of codes."""
@@ -142,18 +156,19 @@ class TreeModel(LearnerModel):
     def fit(self) -> "TreeFit":
         """Grow the tree, and prune it."""
         task = self.task()
-        is_tuned = isinstance(self.complexity, str)
-        shares = COMPLEXITIES if is_tuned else np.array([self.complexity], float)
-        means = np.average(task.targets, axis=0, weights=task.weights)
-        impurity = np.average((task.targets - means) ** 2, axis=0, weights=task.weights).sum()
-        with progress_bar("Growing", 2, enabled=self.progress) as tick:
-            held, predictions, leaves = self._validate(task, shares * impurity)
-            tick()
-            judged = task.take(held)
-            loss, se = np.transpose([judged.mean_and_se(judged.losses(p)) for p in predictions])
-            slack = se[loss.argmin()] if self.complexity == "1se" else 1e-12
-            best = int(np.argmax(loss <= loss.min() + slack))
-            learner = self._learner(shares[best] * impurity).trained(task).onto_thresholds()
+        whole, trials = self._grown(task)
+        impurity = float(whole.estimator.tree_.impurity[0])
+        is_tuned = isinstance(self.complexity, str) and self.leaves is None
+        if self.leaves is not None:
+            shares = np.array([price_for(whole.estimator, self.leaves) / (impurity or 1)])
+        else:
+            shares = COMPLEXITIES if is_tuned else np.array([self.complexity], float)
+        held, predictions, leaves = _validate(trials, task, shares * impurity)
+        judged = task.take(held)
+        loss, se = np.transpose([judged.mean_and_se(judged.losses(p)) for p in predictions])
+        slack = se[loss.argmin()] if self.complexity == "1se" else 1e-12
+        best = int(np.argmax(loss <= loss.min() + slack))
+        learner = whole.pruned(shares[best] * impurity).onto_thresholds()
         index = pd.Index(shares, name="complexity")
         tuning = tuning_table(self, index, error=loss).assign(leaves=leaves) if is_tuned else None
         chosen = {
@@ -164,30 +179,37 @@ class TreeModel(LearnerModel):
         unseen = task.pooled([(held, predictions[best])])
         return TreeFit(self, "Decision tree", learner, unseen, chosen, tuning)
 
-    def _validate(self, task: Task, alphas: Array) -> tuple[IntArray, Array, Array]:
-        """The held-out rows and, at each price, their predictions and the trees' mean size."""
-        trials = self.trials(self._learner(0.0), task)
-        predictions, sizes = [], []
-        for grown, held in trials:
-            stops, leaves = pruned(grown.estimator, alphas, grown.inputs(task.x[held]))
-            predictions.append(grown.estimator.tree_.value[stops, 0])
-            sizes.append(leaves)
-        rows = np.concatenate([held for _, held in trials])
-        return rows, np.concatenate(predictions, axis=1), np.mean(sizes, axis=0)
+    def _grown(self, task: Task) -> tuple[RankedTree, list[Trial]]:
+        """The unpruned tree of all the rows, and one without each held-out part."""
+        splits = task.splits(self.folds)
+        parts = [task, *(task.without(held) for held in splits)]
+        grown = in_parallel(self._learner().trained, parts, len(task))
+        whole, *others = counted_off(grown, "Growing", len(parts), enabled=self.progress)
+        return whole, list(zip(others, splits, strict=True))
 
-    def _learner(self, alpha: float) -> RankedTree:
+    def _learner(self) -> RankedTree:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
         estimator = (DecisionTreeClassifier if self.n_classes else DecisionTreeRegressor)(
             min_samples_leaf=self.min_leaf,
             max_depth=self.max_depth,
-            ccp_alpha=alpha,
             random_state=self.seed,
         )
         columns = enumerate(self.inputs.columns)
         return RankedTree(
             estimator, {j: np.arange(len(c.covers) + 1) for j, c in columns if c.covers}
         )
+
+
+def _validate(trials: list[Trial], task: Task, alphas: Array) -> tuple[IntArray, Array, Array]:
+    """The held-out rows and, at each price, their predictions and the trees' mean size."""
+    predictions, sizes = [], []
+    for grown, held in trials:
+        stops, leaves = pruned(grown.estimator, alphas, grown.inputs(task.x[held]))
+        predictions.append(grown.estimator.tree_.value[stops, 0])
+        sizes.append(leaves)
+    rows = np.concatenate([held for _, held in trials])
+    return rows, np.concatenate(predictions, axis=1), np.mean(sizes, axis=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,7 +224,7 @@ class TreeFit(LearnerFit):
         The children of node `j` are `2j` and `2j + 1`. `.frame` has each node's `depth`, `rule`,
         `threshold`, `rows`, `prediction`, for classes its `probability`, and `leaf`.
         """
-        check_counts(depth=depth, optional=True)
+        depth = None if depth is None else whole_number("depth", depth)
         nodes = rules.nodes(self.model, self.estimator.tree_, self.learner.ranks, depth)
         return Report([rules.printed(nodes)], nodes.copy)
 

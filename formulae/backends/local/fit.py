@@ -11,7 +11,7 @@ import numpy as np
 from formulae.backends.gaussian import gaussian_interval
 from formulae.backends.local.space import SpaceFit
 from formulae.design.observations import Observations
-from formulae.errors import DataError, warn
+from formulae.errors import DataError, check_positive, warn
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.polynomials import LocalFits, Smoother
 from formulae.numerics.local.regression import TUNING_ROWS, Regression, regress
@@ -23,6 +23,14 @@ Evaluation: TypeAlias = Literal["auto", "direct", "interpolate"]
 EXACT_ROWS = 10_000
 MOST_EXACT_ROWS = 50_000
 DEGREES = ("constant", "linear", "quadratic")
+
+
+def check_positive_or_cv(option: str, value: object) -> None:
+    """Refuse a width that is neither a number above zero nor "cv"."""
+    if not isinstance(value, str):
+        check_positive(option, value)
+    elif value != "cv":
+        raise ValueError(f'{option}= must be a number above zero or "cv", not {value!r}.')
 
 
 def is_exact(surface: Evaluation, n_rows: int, columns: int) -> bool:
@@ -46,7 +54,7 @@ def run(
     regression, remarks = regress(smoother, exact, robust, tick), list[str]()
     if (grid := regression.surface.grid) is not None:
         remarks.append(
-            f"Interpolated from exact fits at {grid.coef[..., 0].size:,} points. At the rows "
+            f"Interpolated from fits at {grid.coef[..., 0].size:,} points. At the rows "
             f"checked, the largest error is {grid.error:.2g}, and {grid.relative_error:.2g} in "
             "standard errors."
         )

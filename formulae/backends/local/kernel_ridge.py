@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from formulae.backends.base import Model
+from formulae.backends.explained import less_offset
 from formulae.backends.gaussian import gaussian_interval
 from formulae.backends.inputs import in_memory
-from formulae.backends.local.space import Space, SpaceFit, check_predictors, less_offset
+from formulae.backends.local.space import SpaceFit, check_predictors, space_of
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.design.transforms import whole_number
+from formulae.errors import check_positive, whole_number
 from formulae.numerics.arrays import Array
 from formulae.numerics.local import kernel_ridge as numerics
 from formulae.report import Block, Text, progress_bar
@@ -60,10 +61,9 @@ def kernel_ridge(
     2.9
     """
     for option, value in (("width", width), ("penalty", penalty)):
-        is_number = isinstance(value, int | float | np.number)
-        if value is not None and not (is_number and 0 < value < math.inf):
-            raise ValueError(f"{option}= must be a positive number, or None to tune it: {value!r}.")
-    rank = whole_number("rank=", rank, 2, MOST_RANK)
+        if value is not None:
+            check_positive(option, value)
+    rank = whole_number("rank", rank, 2, MOST_RANK)
     sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
     return KernelRidgeModel("kernel_ridge", sample, width, penalty, rank, progress)
 
@@ -81,10 +81,16 @@ class KernelRidgeModel(Model):
         super().__post_init__()
         check_predictors(self, MOST_COLUMNS, "fm.ridge or fm.boosting")
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        return self._changed(kernel_ridge)
+
     def fit(self) -> "KernelRidgeFit":
         """Fit, first tuning whichever of the width and the penalty were not given."""
-        observations, space = self.sample.observations, Space.learn(self, lambda x: float(x.std()))
-        points, rows = space.points(self.sample.blueprint, observations), observations.rows
+        observations = self.sample.observations
+        space = space_of(self.sample, lambda column: float(column.std()))
+        points, rows = np.ascontiguousarray(space.matrix(observations)), observations.rows
         data = numerics.Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
         landmarks, is_exact = numerics.landmarks_among(points, self.rank)
         with progress_bar("Fitting kernels", enabled=self.progress) as tick:

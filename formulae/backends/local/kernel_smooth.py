@@ -8,14 +8,21 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.base import Model
-from formulae.backends.inputs import in_memory
-from formulae.backends.local.fit import Evaluation, LocalFit, how_chosen, is_exact, run
-from formulae.backends.local.space import Space, check_predictors
+from formulae.backends.inputs import Inputs, in_memory
+from formulae.backends.local.fit import (
+    Evaluation,
+    LocalFit,
+    check_positive_or_cv,
+    how_chosen,
+    is_exact,
+    run,
+)
+from formulae.backends.local.space import check_predictors, smoother_of, space_columns, space_of
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_choice, listing
+from formulae.errors import check_choice, check_positive, listing, suggestion
 from formulae.numerics.arrays import Array
-from formulae.numerics.local.regression import Trial, best_bandwidths
+from formulae.numerics.local.regression import LEVEL_BANDWIDTH, Trial, best_bandwidths
 from formulae.numerics.local.windows import Gaussian
 from formulae.report import progress_bar
 
@@ -46,8 +53,9 @@ def kernel_smooth(
     data, weights, missing, hierarchy, functions
         As for `ols`.
     bandwidth : float, dict or "cv"
-        The kernel's standard deviation in the data's units: one for all columns, or a dict with
-        one for each. By default each column's is chosen by cross-validation.
+        The kernel's standard deviation in the data's units: one for all numeric columns, or a
+        dict with one for each. A factor's indicators have 0.45, unless the dict names the factor.
+        By default each column's is chosen by cross-validation.
     degree : {0, 1}
         0 is Nadaraya and Watson's weighted mean. 1, a local line, has less bias at the edges.
     surface, progress
@@ -64,14 +72,21 @@ def kernel_smooth(
     check_choice("degree", degree, (0, 1))
     check_choice("surface", surface, get_args(Evaluation))
     given: Any = dict(bandwidth) if hasattr(bandwidth, "items") else bandwidth  # type: ignore[arg-type]
-    values = given.values() if isinstance(given, dict) else [given]
-    is_valid = all(isinstance(x, int | float | np.number) and 0 < x < np.inf for x in values)
-    if not (is_valid or (isinstance(given, str) and given == "cv")):
-        raise ValueError(
-            f'bandwidth= must be a positive number, a dict of them or "cv", not {bandwidth!r}.'
-        )
+    if isinstance(given, dict):
+        for width in given.values():
+            check_positive("bandwidth", width)
+    else:
+        check_positive_or_cv("bandwidth", given)
     sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
-    return KernelSmoothModel("kernel_smooth", sample, given, int(degree), surface, progress)
+    model = KernelSmoothModel("kernel_smooth", sample, given, int(degree), surface, progress)
+    # A refit may lack some of the names, so only the first model checks them.
+    columns = (column.name for column in space_columns(sample))
+    known = dict.fromkeys([*sample.blueprint.variables, *columns])
+    for name in given if isinstance(given, dict) else ():
+        if name not in known:
+            fix = suggestion(str(name), known) or f"There are {listing(known)}."
+            raise ValueError(f"bandwidth= names `{name}`, which is no predictor. {fix}")
+    return model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,18 +102,23 @@ class KernelSmoothModel(Model):
         super().__post_init__()
         check_predictors(self, MOST_COLUMNS, "fm.kernel_ridge, fm.gam or fm.boosting")
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        return self._changed(kernel_smooth)
+
     def fit(self) -> "KernelSmoothFit":
         """Fit the surface, first choosing the bandwidths if they are "cv"."""
-        space, n_rows = Space.learn(self, _robust_sd), self.sample.nobs
+        space, n_rows = space_of(self.sample, _robust_sd), self.sample.nobs
         exact, window = is_exact(self.surface, n_rows, len(space.names)), Gaussian(1.0)
         with progress_bar("Smoothing", enabled=self.progress) as tick:
             if self.bandwidth == "cv":
-                trial = Trial.of(space.smoother(self.sample, window, self.degree))
-                widths = space.unit * best_bandwidths(trial, tick)
+                trial = Trial.of(smoother_of(space, self.sample, window, self.degree))
+                widths = space.scale * best_bandwidths(trial, tick)
             else:
-                widths = self._given(space.names)
-            space = replace(space, unit=widths)
-            smoother = space.smoother(self.sample, window, self.degree)
+                widths = self._given(space)
+            space = replace(space, scale=widths)
+            smoother = smoother_of(space, self.sample, window, self.degree)
             regression, remarks = run(smoother, exact, False, tick)
         shown = ", ".join(
             f"{x} = {width:.4g}" for x, width in zip(space.names, widths, strict=True)
@@ -109,12 +129,21 @@ class KernelSmoothModel(Model):
         )
         return KernelSmoothFit(self, space, regression, description, self.progress, remarks=remarks)
 
-    def _given(self, names: tuple[str, ...]) -> Array:
+    def _given(self, space: Inputs) -> Array:
+        """A width in the units of the numbers would mean nothing for a factor's indicators."""
         if not isinstance(self.bandwidth, Mapping):
-            return np.full(len(names), float(self.bandwidth))
-        if absent := [name for name in names if name not in self.bandwidth]:
-            raise ValueError(f"bandwidth= lacks {listing(map(repr, absent))}.")
-        return np.array([self.bandwidth[name] for name in names], float)
+            return np.where(space.is_numeric, float(self.bandwidth), LEVEL_BANDWIDTH)
+        widths = []
+        for column in space.columns:
+            assert column.variable is not None
+            usual = LEVEL_BANDWIDTH if column.covers else None
+            width = self.bandwidth.get(
+                column.name, self.bandwidth.get(column.variable.label, usual)
+            )
+            if width is None:
+                raise ValueError(f"bandwidth= lacks {column.name!r}.")
+            widths.append(width)
+        return np.array(widths, float)
 
 
 def _robust_sd(column: Array) -> float:
@@ -129,4 +158,4 @@ class KernelSmoothFit(LocalFit):
     @property
     def bandwidth(self) -> "pd.Series[float]":
         """The kernel's standard deviation along each column, in the data's units."""
-        return pd.Series(self.space.unit, list(self.space.names), copy=True)
+        return pd.Series(self.space.scale, self.space.names, copy=True)

@@ -8,8 +8,16 @@ import numpy as np
 
 from formulae.backends.base import Model
 from formulae.backends.inputs import in_memory
-from formulae.backends.local.fit import DEGREES, Evaluation, LocalFit, how_chosen, is_exact, run
-from formulae.backends.local.space import Space, check_predictors
+from formulae.backends.local.fit import (
+    DEGREES,
+    Evaluation,
+    LocalFit,
+    check_positive_or_cv,
+    how_chosen,
+    is_exact,
+    run,
+)
+from formulae.backends.local.space import check_predictors, smoother_of, space_of
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError, check_choice, counted
@@ -61,8 +69,7 @@ def loess(
         fit   se  lower  upper  extrapolated
     0  21.1  0.5   20.1   22.1         False
     """
-    if span != "cv" and not (isinstance(span, int | float | np.number) and 0 < span < math.inf):
-        raise ValueError(f'span= must be a positive share of the rows or "cv", not {span!r}.')
+    check_positive_or_cv("span", span)
     check_choice("degree", degree, (0, 1, 2))
     check_choice("robust", robust, (False, True))
     check_choice("surface", surface, get_args(Evaluation))
@@ -90,11 +97,16 @@ class LoessModel(Model):
                 )
         check_predictors(self, MOST_COLUMNS, "fm.gam, fm.kernel_ridge or fm.boosting")
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows."""
+        return self._changed(loess)
+
     def fit(self) -> "LoessFit":
         """Fit the surface, first choosing the span if it is "cv"."""
-        space, n_rows = Space.learn(self, _trimmed_sd), self.sample.nobs
+        space, n_rows = space_of(self.sample, _trimmed_sd), self.sample.nobs
         exact = is_exact(self.surface, n_rows, len(space.names))
-        smoother = space.smoother(self.sample, Tricube(1), self.degree)
+        smoother = smoother_of(space, self.sample, Tricube(1), self.degree)
         if (constant := np.ptp(smoother.points, axis=0) == 0).any():
             name = space.names[constant.argmax()]
             raise DataError(f"`{name}` is constant, so there is nothing to smooth over. Drop it.")

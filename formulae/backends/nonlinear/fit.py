@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.coefficients import CoefficientFit, Estimates
+from formulae.backends.explained import ExplainingFit
 from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
 from formulae.backends.nonlinear.parameters import starting_values
 from formulae.design.curve import CurveRecipe, curve_on, names_in, updated
@@ -39,7 +40,7 @@ class CurveEstimates(Estimates):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NonlinearFit(CoefficientFit):
+class NonlinearFit(CoefficientFit, ExplainingFit):
     """A nonlinear least-squares fit. `log_weights` is the sum of the weights' logarithms."""
 
     model: "NonlinearModel"
@@ -54,11 +55,6 @@ class NonlinearFit(CoefficientFit):
     def sigma(self) -> float:
         """The residual standard error."""
         return self.estimates.scale
-
-    @property
-    def rmse(self) -> float:
-        """The root of the mean squared residual, with divisor n."""
-        return math.sqrt(self.rss / self.nobs)
 
     @property
     def llf(self) -> float:
@@ -105,8 +101,14 @@ class NonlinearFit(CoefficientFit):
                 tick()
         return pd.DataFrame(ends, self._names, ["lower", "upper"])
 
-    def update(self, formula: str, start: Mapping[str, Any] | None = None) -> Self:
-        """Fit a changed formula to the same data. A `.` is what that side was before.
+    def update(
+        self,
+        formula: str | None = None,
+        start: Mapping[str, Any] | None = None,
+        *,
+        data: Any = None,
+    ) -> Self:
+        """Fit again with a changed formula, or on other `data`. A `.` is what that side was before.
 
         Parameters that stay start where they did, unless `start` says otherwise.
 
@@ -118,14 +120,18 @@ class NonlinearFit(CoefficientFit):
         >>> fit.update(". ~ . + base", start={"base": 0}).formula
         'rate ~ Vm * conc / (K + conc) + base'
         """
-        model, text = self.model, updated(self.formula, formula)
+        model, text = (
+            self.model,
+            self.formula if formula is None else updated(self.formula, formula),
+        )
         used = names_in(parse_formula(text)[1])
         values = {name: value for name, value in model.start.items() if name in used}
         values = starting_values(values | dict({} if start is None else start))
         bounds = {name: limits for name, limits in model.bounds.items() if name in used}
         assert isinstance(self.sample.recipe, CurveRecipe)
         recipe = replace(self.sample.recipe, formula=text, parameters=tuple(values))
-        sample = Sample.learn(recipe, self.sample.held_frame).announce()
+        frame = self.sample.held_frame if data is None else self._other_rows(data)
+        sample = Sample.learn(recipe, frame).announce()
         return replace(model, sample=sample, start=values, bounds=bounds).fit()  # type: ignore[return-value]
 
     def _mean(self, observations: Observations) -> Array:

@@ -7,7 +7,7 @@ monomials (rows by powers). A target whose equations are ill conditioned is solv
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, Self
@@ -24,6 +24,7 @@ _TARGETS, _ROWS = 48, 1024  # a tile of weights that stays in the cache
 _BATCH = 64 * _TARGETS
 _WELL_CONDITIONED = 1e-7  # the least eigenvalue of scaled equations that keeps nine digits
 _SINGULAR = 1e-12
+_RUNS_IN_RADIUS = 4_000
 
 
 class LocalFits(NamedTuple):
@@ -40,7 +41,8 @@ class Smoother:
 
     Points of one column are sorted. The response is held less its `level`. `trust` weighs outliers
     down, but unlike `weights` says nothing of their variance. The polynomial is in the `sloped`
-    columns; the others, which indicate levels, only count in distances.
+    columns; the others, which indicate levels, only count in distances. Where rows were `merged`,
+    the `unmerged` points still set the windows.
     """
 
     points: Array
@@ -51,6 +53,7 @@ class Smoother:
     degree: int
     sloped: BoolArray
     trust: Array | None = None
+    unmerged: Array | None = None
 
     @classmethod
     def of(
@@ -67,6 +70,32 @@ class Smoother:
         weights = np.ones(len(points)) if weights is None else weights[order]
         level, points = float(response.mean()), np.ascontiguousarray(points[order])
         return cls(points, response[order] - level, weights, level, window, degree, sloped)
+
+    def merged(self) -> Self:
+        """Nearly the same smoother on fewer rows, if it has one column.
+
+        Each run of rows that is tiny beside the windows around it becomes its weighted mean.
+        """
+        if self.points.shape[1] > 1:
+            return self
+        x, trust = self.points[:, 0], 1.0 if self.trust is None else self.trust
+        radii = self.window.radii(self.points, self.points)
+        steps = np.minimum(np.diff(x, prepend=x[0]) / radii, 1)
+        starts = np.flatnonzero(np.diff(np.floor(steps.cumsum() * _RUNS_IN_RADIUS), prepend=-1))
+        shares = self.weights * trust
+        sums = np.array(
+            [np.add.reduceat(shares * each, starts) for each in (1.0, trust, x, self.response)]
+        )
+        total, trusted, along, response = sums[:, sums[0] > 0]
+        # A run keeps both its share in a fit, weight × trust, and in a variance, weight × trust².
+        return replace(
+            self,
+            points=(along / total)[:, None],
+            response=response / total,
+            weights=total * (total / trusted),
+            trust=None if self.trust is None else trusted / total,
+            unmerged=self.points,
+        )
 
     @cached_property
     def _powers(self) -> "_Powers":
@@ -86,7 +115,8 @@ class Smoother:
         return LocalFits(*found[:, places])
 
     def _solve(self, targets: Array, tick: Callable[[], None]) -> Array:
-        radii, parts = self.window.radii(self.points, targets), []
+        points = self.points if self.unmerged is None else self.unmerged
+        radii, parts = self.window.radii(points, targets), []
         for start in range(0, len(targets), _TARGETS):
             block = slice(start, start + _TARGETS)
             parts.append(self._sums(targets[block], radii[block]))

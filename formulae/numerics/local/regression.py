@@ -15,7 +15,7 @@ from formulae.numerics.local.windows import Gaussian, Tricube
 
 TUNING_ROWS = 2_000
 _REWEIGHTINGS = 3
-_LEVEL_BANDWIDTH = 0.45  # to start from: a factor's levels borrow a little from each other
+LEVEL_BANDWIDTH = 0.45  # at which a factor's levels borrow a little from each other
 _ISOLATED = 0.02  # the share of rows, the farthest from any others, that do not judge a window
 
 
@@ -139,7 +139,7 @@ def best_bandwidths(trial: Trial, tick: Callable[[], None]) -> Array:
     smallest = 0.2 * n_rows ** (-1 / max(1, int(trial.smoother.sloped.sum())))
 
     def common(bandwidth: float) -> Array:
-        return np.where(trial.smoother.sloped, bandwidth, _LEVEL_BANDWIDTH)
+        return np.where(trial.smoother.sloped, bandwidth, LEVEL_BANDWIDTH)
 
     best = common(_least(lambda x: score(common(x)), 8.0, smallest, 2.0))
     least = score(best)

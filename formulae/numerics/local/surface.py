@@ -1,7 +1,7 @@
-"""A smoother's fits everywhere: exact, or a cubic spline through exact fits on a grid.
+"""A smoother's fits everywhere: exact, or a cubic spline through fits on a grid.
 
-Exact fits at all n rows cost n². A grid costs n for each vertex, and is refined until the spline
-agrees with exact fits at rows that were kept to check it.
+Exact fits at all n rows cost n². A grid costs n for each vertex, or along one column far less, and
+is refined until the spline agrees with exact fits at rows that were kept to check it.
 """
 
 import math
@@ -74,22 +74,22 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
 
     When neither can be afforded, the grid is the best that can, and its error says so.
     """
-    n_rows, columns = len(smoother.points), max(1, int(smoother.sloped.sum()))
+    columns = max(1, int(smoother.sloped.sum()))
     targets = distinct(smoother.points)[0]
     # Checks go both where the rows are dense and where they are sparse.
     sparse = far_apart(targets[evenly(len(targets), 20_000)], _CHECKS // 2)
     checks = np.vstack((targets[evenly(len(targets), _CHECKS // 2)], sparse))
     size, grids = _FIRST_KNOTS[columns], list[Grid]()
-    exact = smoother.at(checks, tick)
+    exact, merged = smoother.at(checks, tick), smoother.merged()
     ordered = np.sort(smoother.points, axis=0).T
     while 2 * (count := size**columns * 2 ** (len(ordered) - columns)) < len(targets):
-        if grids and count * n_rows > _MOST_PAIRS:
+        if grids and count * len(merged.points) > _MOST_PAIRS:
             return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
         axes = [
             _axis(column, size if is_sloped else 2)
             for column, is_sloped in zip(ordered, smoother.sloped, strict=True)
         ]
-        grid = _spline(smoother, axes, tick)
+        grid = _spline(merged, axes, tick)
         misses = np.abs(grid.at(checks)[0] - exact.value)
         se = _noise(smoother, grid) * np.sqrt(exact.variance)
         grids.append(Grid(grid.knots, grid.coef, misses.max(), (misses / se).max()))

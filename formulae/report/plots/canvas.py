@@ -165,6 +165,8 @@ def legend(
     names: Sequence[object],
     title: object = None,
     loc: Any = "best",
+    *,
+    outside: bool = False,
 ) -> None:
     """A key to `handles`, which also shows names that start with an underscore."""
     # matplotlib before 3.10 leaves such names out, so they are filled in afterwards.
@@ -172,7 +174,8 @@ def legend(
         handles,
         ["-"] * len(names),
         title=None if title is None else literal(title),
-        loc=loc,
+        loc="upper left" if outside else loc,
+        bbox_to_anchor=(1, 1) if outside else None,
         fontsize="small",
         title_fontsize="small",
         ncols=math.ceil(len(names) / 12) or 1,

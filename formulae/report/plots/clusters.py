@@ -19,9 +19,13 @@ def cluster_plot(
     labels: NDArray[Any],
     centres: NDArray[Any],
     names: Sequence[str],
+    rows: Sequence[object],
     ax: "Axes | None",
 ) -> "Axes":
-    """Points of two columns by cluster, with each centre numbered. One column gets strips."""
+    """Points of two columns by cluster, with each centre numbered and any `rows` named.
+
+    One column gets a strip for each cluster.
+    """
     ax = canvas.axes(ax)
     if len(names) == 1:
         points = np.column_stack((points, labels))
@@ -33,6 +37,9 @@ def cluster_plot(
         canvas.scatter(ax, x, y, colour, canvas.marker(cluster))
         disc = {"boxstyle": "circle", "facecolor": colour, "edgecolor": canvas.ink()}
         ax.text(centre[0], centre[1], str(cluster), ha="center", va="center", c="white", bbox=disc)
+    for point, row in zip(points, rows, strict=False):
+        above: Any = {"xytext": (0, 3), "textcoords": "offset points", "ha": "center"}
+        ax.annotate(canvas.literal(canvas.clipped(row)), point, size=6, alpha=0.8, **above)
     return canvas.label(ax, names[0], names[1], "Clusters and their centres")
 
 
@@ -59,6 +66,7 @@ def dendrogram_plot(
 ) -> "Axes":
     """The last merges of a linkage matrix, with the branches of each of the `clusters` coloured."""
     from matplotlib.collections import LineCollection
+    from matplotlib.lines import Line2D
 
     n = len(names)
     children = merges[:, :2].astype(int).tolist()
@@ -89,4 +97,8 @@ def dendrogram_plot(
         text.set_color(colours[leaf])
     ax.tick_params(axis="x", length=0)
     ax.set(xlim=(-1, len(leaves)), ylim=(0, 1.05 * merges[:, 2].max() or 1))
+    if clusters is not None and clusters.max() < len(canvas.PALETTE):
+        numbers = range(clusters.max() + 1)
+        keys = [Line2D([], [], color=canvas.colour(number)) for number in numbers]
+        canvas.legend(ax, keys, numbers, "Cluster", outside=True)
     return canvas.label(ax, "", "Height", title)

@@ -30,5 +30,5 @@ def draw_coefficients(
     canvas.name_ticks(ax.yaxis, names, _MOST_NAMED)
     ax.set_ylim(len(names) - 0.4, -0.6)
     if count > 1:
-        canvas.legend(ax, handles, list(frames))
+        canvas.legend(ax, handles, list(frames), outside=True)
     return canvas.label(ax, x_label, "Coefficient")

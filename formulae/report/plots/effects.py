@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_LARGE_MARKS = 30
+_LETTERS_PER_INCH = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,10 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """One panel. Each group of `points` has its own curve, or else they all share one."""
+    """One panel. Each group of `points` has its own curve, or else they all share one.
+
+    If it `compares_fits`, one group of points lies under a curve for each.
+    """
 
     axis: Axis
     response: str
@@ -58,6 +62,7 @@ class Effect:
     by: str | None = None
     equation: str = ""
     caption: str = ""
+    compares_fits: bool = False
 
     def draw(self, ax: "Axes") -> None:
         """The points, the curves with their bands, and the words that go with them."""
@@ -69,7 +74,8 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
     groups = max(len(effect.curves), len(effect.points))
     shared = len(effect.curves) < groups
     for place, points in enumerate(effect.points if levels else _unmixed(effect.points)):
-        _draw_points(ax, points, place, groups, on_levels=levels is not None)
+        shade = canvas.GREY if effect.compares_fits else canvas.colour(place)
+        _draw_points(ax, points, shade, place, len(effect.points), on_levels=levels is not None)
     for place, curve in enumerate(effect.curves):
         # A lone curve stands out from the points; several take the colours of theirs.
         colour = canvas.ink() if shared else canvas.colour(place if groups > 1 else 1)
@@ -81,10 +87,11 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
     _draw_key(ax, effect, groups)
     _draw_axis(ax, effect.axis)
     canvas.label(ax, effect.axis.name, effect.response)
+    letters = max(24, round(_LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi))
     if effect.equation:
-        ax.set_title(canvas.wrapped(effect.equation, 56, 5), fontsize="medium")
+        ax.set_title(canvas.wrapped(effect.equation, letters, 5), fontsize="medium")
     if effect.caption:
-        caption = canvas.wrapped(effect.caption, 64)
+        caption = canvas.wrapped(effect.caption, round(1.2 * letters), 4)
         below: Any = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
         ax.annotate(caption, (0.5, 0), ha="center", va="top", size="small", alpha=0.75, **below)
 
@@ -96,8 +103,10 @@ def _unmixed(groups: Sequence[Points]) -> Sequence[Points]:
     return [Points(g.name, g.x[rows], g.y[rows]) for g, rows in zip(groups, shown, strict=True)]
 
 
-def _draw_points(ax: "Axes", points: Points, place: int, groups: int, *, on_levels: bool) -> None:
-    x, colour, marker = points.x, canvas.colour(place), canvas.marker(place)
+def _draw_points(
+    ax: "Axes", points: Points, colour: str, place: int, groups: int, *, on_levels: bool
+) -> None:
+    x, marker = points.x, canvas.marker(place)
     if on_levels:
         reach = 0.25 * canvas.LEVEL_WIDTH / groups
         jitter = np.random.default_rng(0).uniform(-reach, reach, len(x))
@@ -150,10 +159,11 @@ def _draw_key(ax: "Axes", effect: Effect, groups: int) -> None:
 
     on_levels, own_curves = effect.axis.levels is not None, len(effect.curves) == groups
     named = effect.curves if own_curves else effect.points
-    names = [each.name for each in named] if effect.by else []
+    names = [each.name for each in named] if effect.by or effect.compares_fits else []
     stroke: Any = "-" if own_curves and not on_levels else "none"
+    is_marked = on_levels or not effect.compares_fits
     handles = [
-        Line2D([], [], color=canvas.colour(place), marker=canvas.marker(place), linestyle=stroke)
+        Line2D([], [], c=canvas.colour(place), marker=canvas.marker(place) * is_marked, ls=stroke)
         for place in range(len(names))
     ]
     if any((curve.extrapolated & np.isfinite(curve.y)).any() for curve in effect.curves):

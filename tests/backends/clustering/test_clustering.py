@@ -187,3 +187,25 @@ def test_a_deep_dendrogram_is_cut_short(arrests):
     shown = [text.get_text() for text in fit.plot(leaves=10).get_xticklabels()]
     assert len(shown) == 10
     assert "(1491 rows)" in shown
+
+
+def test_wide_data_print_and_plot_briefly():
+    values = np.random.default_rng(0).normal(size=(20, 1500))
+    values[:10, 700] += 50
+    fit = fm.kmeans("~ .", pd.DataFrame(values).add_prefix("v"), 2, starts=2, scale=False).fit()
+    assert len(str(fit)) < 2_000
+    assert "v700" in str(fit)
+    assert "v700" in fit.plot().get_xlabel()
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_single_linkage_first_merges_the_nearest_rows_by_each_distance(arrests, scale):
+    values = ((arrests - arrests.mean()) / arrests.std() if scale else arrests).to_numpy()
+    every = {
+        "correlation": 1 - np.corrcoef(values),
+        "manhattan": np.abs(values[:, None] - values).sum(axis=2),
+    }
+    for name, distances in every.items():
+        fit = fm.hclust("~ .", arrests, linkage="single", distance=name, scale=scale).fit()
+        np.fill_diagonal(distances, np.inf)
+        close(fit.augment()["height"], distances.min(axis=1), atol=1e-12)

@@ -165,3 +165,15 @@ def test_an_equation_names_its_link(cars, backend):
 
 def test_a_gaussian_glm_has_the_r_squared_of_least_squares(cars):
     assert fm.glm("mpg ~ wt", cars).fit().plot_effect().get_title().endswith("\nR² = 0.7528")
+
+
+def test_several_fits_share_one_scatter(cars):
+    line, logged = (fm.ols(formula, cars).fit() for formula in ("mpg ~ wt", "log(mpg) ~ wt + hp"))
+    ax = line.plot_effect(beside=[logged], at={"hp": 100}, interval=None, back_transform=True)
+    assert [text.get_text() for text in ax.get_legend().texts] == [line.formula, logged.formula]
+    assert len(ax.collections) == 1
+    (x, first), (_, second) = (each.get_data() for each in ax.lines)
+    close(first, line.predict({"wt": x}))
+    close(second, np.exp(logged.predict({"wt": x, "hp": np.full(len(x), 100)})))
+    with pytest.raises(ValueError, match="cannot share an axis"):
+        line.plot_effect(beside=[logged])

@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import close, stored
 
 import formulae as fm
-from formulae.backends.learners.pruning import pruned
+from formulae.backends.learners.pruning import cut_back, pruned
 
 R = stored(__file__, "learners")
 NUMBERS = "Sales ~ Price + CompPrice + Age + Advertising"
@@ -92,6 +92,22 @@ def test_pruning_one_tree_equals_growing_one_for_each_price(kind):
         own = kind(random_state=0, ccp_alpha=alpha).fit(x, y, weights)
         assert leaves == own.get_n_leaves()
         close(full.tree_.value[stops], own.tree_.value[own.apply(new)])
+        cut = cut_back(full, alpha)
+        assert (cut.get_depth(), cut.get_params()) == (own.get_depth(), own.get_params())
+        for name in ("children_left", "children_right", "feature", "threshold", "value"):
+            assert np.array_equal(getattr(cut.tree_, name), getattr(own.tree_, name))
+
+
+def test_leaves_gives_the_largest_subtree_of_that_size(seats):
+    whole = fm.tree(NUMBERS, seats, complexity=0).fit()
+    task = whole.model.task()
+    alphas = whole.estimator.cost_complexity_pruning_path(task.x, task.y).ccp_alphas
+    sizes = pruned(whole.estimator, alphas * (1 + 1e-9), task.x)[1]
+    for leaves in (1, 2, 5, 12, 1000):
+        fit = fm.tree(NUMBERS, seats, leaves=leaves).fit()
+        assert fit.chosen["leaves"] == sizes[sizes <= leaves].max()
+    with pytest.raises(ValueError, match="Give one"):
+        fm.tree(NUMBERS, seats, leaves=3, complexity=0.1)
 
 
 def test_noise_is_pruned_away_and_ranks_do_not_leak():

@@ -103,9 +103,9 @@ def test_rbf_defaults_bend_in_any_units():
     ("backend", "formula", "options", "message"),
     [
         ("kernel_ridge", "mpg ~ wt", {"rank": 10**6}, "from 2 to 5000"),
-        ("kernel_ridge", "mpg ~ wt", {"width": 0}, "positive number"),
-        ("kernel_smooth", "mpg ~ wt + qsec", {"bandwidth": WIDTHS}, "lacks 'qsec'"),
-        ("kernel_smooth", "mpg ~ wt", {"bandwidth": -1}, "positive number"),
+        ("kernel_ridge", "mpg ~ wt", {"width": 0}, "number above zero"),
+        ("kernel_smooth", "mpg ~ wt + qsec", {"bandwidth": {"wt": 1}}, "lacks 'qsec'"),
+        ("kernel_smooth", "mpg ~ wt", {"bandwidth": -1}, "number above zero"),
         ("ols", "mpg ~ rbf(wt, 5)", {}, "centers= and width= by name"),
         ("ols", "mpg ~ rbf(wt, width=[1, 2])", {}, "one for each column"),
     ],
@@ -113,3 +113,14 @@ def test_rbf_defaults_bend_in_any_units():
 def test_refusals(cars, backend, formula, options, message):
     with pytest.raises(ValueError, match=message):
         fm.fit(formula, cars, backend, **options)
+
+
+def test_a_bandwidth_in_large_units_does_not_blur_a_factor():
+    cars = fm.datasets.load("mtcars")
+    pounds = cars.assign(wt=1000 * cars["wt"])
+    expected = fm.kernel_smooth("mpg ~ wt + C(cyl)", cars, bandwidth=0.5).fit().fittedvalues
+    for bandwidth in (500, {"wt": 500}, {"wt": 500, "C(cyl)": 0.45}):
+        fit = fm.kernel_smooth("mpg ~ wt + C(cyl)", pounds, bandwidth=bandwidth).fit()
+        close(fit.fittedvalues, expected)
+    with pytest.raises(ValueError, match="names `cly`"):
+        fm.kernel_smooth("mpg ~ wt + C(cyl)", cars, bandwidth={"wt": 1, "cly": 1})

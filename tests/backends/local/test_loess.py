@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from support import close, stored
 
 import formulae as fm
+from formulae.numerics.local.polynomials import Smoother
+from formulae.numerics.local.windows import Gaussian, Tricube
 
 
 def waves(n_rows, columns=1, draw="normal"):
@@ -87,3 +91,18 @@ def test_refusals(cars, formula, options, message):
 def test_too_many_rows_for_an_exact_surface():
     with pytest.raises(fm.DataError, match="at most 50,000 rows"):
         fm.loess("y ~ a", waves(50_001), surface="direct").fit()
+
+
+@pytest.mark.parametrize("window", [Tricube(0.3), Gaussian(0.5)])
+@pytest.mark.parametrize("robust", [False, True])
+def test_merged_rows_give_the_fits_of_all_the_rows(window, robust):
+    rng = np.random.default_rng(0)
+    x, (weights, trust) = rng.lognormal(size=(100_000, 1)), rng.uniform(0, 1, (2, 100_000))
+    y = np.sin(x[:, 0]) + rng.normal(size=len(x))
+    whole = Smoother.of(x, y, weights, window, 2, np.array([True]))
+    whole = replace(whole, trust=trust * (trust > 0.2) if robust else None)
+    merged, targets = whole.merged(), np.quantile(x, np.linspace(0, 1, 9), axis=0, method="lower")
+    exact, found = whole.at(targets), merged.at(targets)
+    assert len(merged.points) < len(x) / 3
+    assert (np.abs(found.value - exact.value) < 0.005 * np.sqrt(exact.variance)).all()
+    close(found[1:], exact[1:], 1e-3)
