@@ -22,6 +22,7 @@ from formulae.numerics.triangular import (
     ALIASED,
     Root,
     absorbing_cholesky,
+    cholesky,
     solve_transposed,
     triangularise,
 )
@@ -67,7 +68,8 @@ def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
     settled = root.kept | (lengths == 0)
     if not settled.all():
         # Which of two aliased columns gives way is a matter of formula order.
-        root = absorbing_cholesky(gram, floors, _widest(())) if grouped else root
+        if grouped and not root.follows_order(floors):
+            root = Root.of(*cholesky(gram, floors))
         settled = root.kept | (lengths == 0)
         if summary.least_weight > 1e-9 * summary.total_weight:
             settled |= _aliased_dummies(design, root, spreads)
@@ -146,7 +148,7 @@ class _Basis:
 def _reorthogonalise(
     source: RowSource, gram: Array, shift: Array, centre: float, fixed: BoolArray, lengths: Array
 ) -> tuple[Root, Array]:
-    """The root in formula order and the effects, starting from the shifted cross-products."""
+    """The root and the effects, starting from the shifted cross-products."""
     design = source.preview(1).design
     anchored, loose = np.flatnonzero(fixed), np.flatnonzero(~fixed)
     order, first = np.concatenate((anchored, loose)), len(anchored)
@@ -154,7 +156,7 @@ def _reorthogonalise(
     lengths, scales = lengths[order], extended.power_of_two(lengths[loose])
     mixture = np.eye(len(order), len(loose), -first)
     mixture[order == design.intercept] -= shift[loose]
-    gram, products = gram[np.ix_(order, order)], np.zeros(0)
+    gram, products = gram[order].take(order, axis=1), np.zeros(0)
 
     for passes_left in reversed(range(_MOST_PASSES)):
         spreads, noise = np.sqrt(gram.diagonal()), ALIASED * lengths
@@ -174,14 +176,24 @@ def _reorthogonalise(
         gram = source.total(_Basis(anchored, loose, mixture, scales, centre).cross_products)
         products, gram = gram[:-1, -1], gram[:-1, :-1]
 
-    # Undo the mixture, then settle which columns are aliased in formula order.
-    own = root.matrix[:, first:] - root.matrix[:, :first] @ mixture[:first]
-    whole = np.empty((root.rank, len(order) + 1))
-    whole[:, anchored], whole[:, -1] = root.matrix[:, :first], products @ root.inverse
-    whole[:, loose] = solve_transposed(mixture[first:], own.T).T
-    rotated, kept = triangularise(whole, noise[np.argsort(order)])
+    back, effects = np.argsort(order), products @ root.inverse
+    root = _unmixed(root, mixture, back)
+    if root.follows_order(noise[back]):
+        return root, effects
+    rotated, kept = triangularise(np.column_stack((root.matrix, effects)), noise[back])
     rotated = rotated[: kept.sum()]
     return Root.of(rotated[:, :-1], kept), rotated[:, -1]
+
+
+def _unmixed(root: Root, mixture: Array, back: IntArray) -> Root:
+    """The root of the design's own columns, from that of the anchored and the mixed ones."""
+    matrix, inverse, first = root.matrix, root.inverse, len(mixture) - mixture.shape[1]
+    own = matrix[:, first:] - matrix[:, :first] @ mixture[:first]
+    matrix[:, first:] = solve_transposed(mixture[first:], own.T).T
+    mixed = mixture @ inverse[first:]
+    inverse[:first] += mixed[:first]
+    inverse[first:] = mixed[first:]
+    return Root(matrix.take(back, axis=1), inverse[back], root.kept[back])
 
 
 def _residualiser(root: Root, first: int) -> Array:

@@ -40,6 +40,17 @@ class Root:
         """The number of columns kept."""
         return len(self.matrix)
 
+    def follows_order(self, floors: Array) -> bool:
+        """Whether going through the columns in their own order would keep the same ones.
+
+        It would if no kept column is within its floor of all the others, and no skipped column
+        leans on a later one by more than its floor.
+        """
+        reach, skipped = norms(self.inverse.T), np.flatnonzero(~self.kept)
+        leaning = np.abs(self.inverse @ self.matrix[:, skipped]) > np.outer(reach, floors[skipped])
+        later = np.arange(len(reach))[:, None] > skipped
+        return bool((reach * floors < 1).all() and not (leaning & later).any())
+
 
 def norms(matrix: Array) -> Array:
     """The length of each column."""

@@ -180,5 +180,6 @@ def test_a_cluster_survives_the_loss_of_a_worker(data, tmp_path):
         lazy = dd.read_parquet(tmp_path / "data.parquet", split_row_groups=True)
         lazy = lazy.map_partitions(end_a_worker_once, meta=lazy)
         fit = fm.ols("y ~ poly(x, 2) + z + g + late", lazy).fit("HC1")
+        close((fit.resid**2).sum().compute(), fit.rss)
     assert mark.exists()
     same(fit, fm.ols("y ~ poly(x, 2) + z + g + late", data).fit("HC1"))

@@ -174,3 +174,38 @@ def test_both_factorisations_skip_dependent_columns(shape):
         assert kept.tolist() == expected.tolist()
         close(factor.T @ factor, gram, atol=1e-7)
         assert not np.tril(factor[:, kept], -1).any()
+
+
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_random_redundant_designs_agree_with_householder(seed):
+    rng = np.random.default_rng(seed)
+    data = table(int(rng.choice([30, 120, 900])), seed)
+    codes = data.g.cat.codes
+    data = data.assign(
+        third=pd.Categorical(codes // 3), size=np.sqrt(codes + 1.0), sum=data.x + data.z
+    )
+    pool = [
+        "x",
+        "z",
+        "sum",
+        "size",
+        "g",
+        "h",
+        "third",
+        "g:h",
+        "g:x",
+        "h:size",
+        "year",
+        "I(year**2)",
+    ]
+    terms = [rng.choice(["0", "1"]), *rng.choice(pool, rng.integers(2, 7), replace=False)]
+    rows = rows_of(" + ".join(terms), data, rng.choice([None, "w"]))
+    scale = np.sqrt(rows.weigh(np.ones(rows.n_rows)))
+    dense, response = rows.design.dense() * scale[:, None], rows.response * scale
+    rotated, kept = triangularise(np.column_stack((dense, response)), 1e-10 * norms(dense))
+    solution = least_squares(rows)
+    assert solution.root.kept.tolist() == kept.tolist()
+    close(solution.rss, (rotated[kept.sum() :, -1] ** 2).sum(), rtol=1e-7)
+    close(((response - dense @ solution.coef) ** 2).sum(), solution.rss, rtol=1e-7, atol=1e-9)
+    assert not solution.coef[~kept].any()
