@@ -15,8 +15,9 @@ from formulae.numerics import hypotheses
 from formulae.numerics.arrays import Array
 from formulae.numerics.distributions import f_p_value
 from formulae.numerics.rows import RowSource
-from formulae.report import Block, Notes, Report, Text, anova_table
+from formulae.report import Block, Notes, Report, anova_table
 
+_TITLE = "Analysis of Variance Table"
 _HEADINGS = {
     "df_resid": "Res.Df",
     "rss": "RSS",
@@ -49,9 +50,9 @@ def variance_by_term(fit: LinearFit, kind: int) -> Report:
     labels = [*tests, "Residuals"]
     shown = ["(Intercept)" if label == INTERCEPT else label for label in labels]
     headed = {_HEADINGS[name]: values for name, values in columns.items()}
+    title = f"{_TITLE}{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
     blocks: list[Block] = [
-        Text([f"Analysis of Variance Table{TITLES[kind]}"]),
-        anova_table(shown, headed, title=f"Response: {fit.model.response.label}"),
+        anova_table(shown, headed, title=title),
         Notes([*fit.sample.notes, *fit.remarks]),
     ]
     return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
@@ -112,8 +113,7 @@ def variance_by_model(
     headed = {headings[name]: values for name, values in columns.items()}
     labels = [str(number) for number in range(1, len(fits) + 1)]
     blocks: list[Block] = [
-        Text(["Analysis of Variance Table"]),
-        anova_table(labels, headed, title=model_list(fits)),
+        anova_table(labels, headed, title=f"{_TITLE}\n\n{model_list(fits)}"),
         Notes(largest.remarks),
     ]
     return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
