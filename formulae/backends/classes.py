@@ -108,15 +108,15 @@ class Classifier(ResponseFit):
             return self.sample.per_row(labels)
         return over_new_rows(self.blueprint, new, labels, unseen)
 
-    def confusion_matrix(self, threshold: float | None = None, *, data: Any = None) -> pd.DataFrame:
+    def confusion_matrix(self, data: Any = None, *, threshold: float | None = None) -> pd.DataFrame:
         """Count the observed classes, down the rows, against the predicted ones.
 
         Parameters
         ----------
-        threshold : float, optional
-            With two classes, the probability above which the event is predicted; by default 0.5.
         data : frame, optional
             Other rows to judge the fit on, with their response. By default, the fitted rows.
+        threshold : float, optional
+            With two classes, the probability above which the event is predicted; by default 0.5.
 
         Rows count by their weights, and grouped responses by their trials.
 
@@ -130,6 +130,8 @@ class Classifier(ResponseFit):
         1           2  11
         """
         classes = self._require_classes("A confusion matrix")
+        if isinstance(data, float):
+            raise TypeError(f"The first argument is the data. Write threshold={data}.")
         observations = self._judged(data)
         chosen = self._chosen(observations, threshold) + 1  # zero for rows without a prediction
         by_class = class_weights(observations.rows, len(classes))

@@ -1,7 +1,7 @@
 """A smooth's partial effect: its own part of the linear predictor, as numbers and as a panel."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from formulae.numerics.design import Design
 from formulae.numerics.distributions import t_critical
 from formulae.report.plots.canvas import Panel
 from formulae.report.plots.smooths import CurvePanel, SurfacePanel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _ALONG_A_CURVE = 200
 _ALONG_A_SURFACE = 50
@@ -52,6 +55,18 @@ def panel(curve: Curve, edf: float, estimates: Estimates, sample: Sample, alpha:
     name += "".join(f", {x} = {held[0]:.4g}" for x, held in zip(names[2:], grid[2:], strict=True))
     surface = effect.reshape(len(grid[0]), -1)
     return SurfacePanel((names[0], names[1]), name, grid[0], grid[1], surface, (rug[0], rug[1]))
+
+
+def share_scale(curves: Sequence[Curve], axes: Sequence["Axes"]) -> None:
+    """Put curves on one vertical scale, but for those under a numeric `by`, whose units differ."""
+    alike = [
+        ax
+        for curve, ax in zip(curves, axes, strict=False)
+        if len(curve.axes) == 1 and (curve.smooth.by is None or curve.smooth.levels)
+    ]
+    ends = [end for ax in alike for end in ax.get_ylim()]
+    for ax in alike:
+        ax.set_ylim(min(ends), max(ends))
 
 
 def _grid(curve: Curve) -> list[Array]:

@@ -1,6 +1,5 @@
 """A fitted generalised additive model."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -131,11 +130,6 @@ class GAMFit(FamilyFit):
         return null_deviance(self.model.rows, self.family, intercept=intercept)
 
     @property
-    def deviance_explained(self) -> float:
-        """The share of the null deviance that the model removes."""
-        return 1 - self.deviance / (self.null_deviance or math.nan)
-
-    @property
     def rsquared_adj(self) -> float:
         """The share of the response's variance that the model explains, charged for its edf."""
         return self.overall.rsquared_adj
@@ -239,6 +233,8 @@ class GAMFit(FamilyFit):
         """
         curves, edf = self._curves, self.edf
         names = list(curves if which is None else [which] if isinstance(which, str) else which)
+        if plain := [name for name in names if name in self.terms and "(" not in name]:
+            raise ValueError(f'`{plain[0]}` is not a smooth. Use plot_effect("{plain[0]}").')
         if not any("(" in name for name in names):
             return super().plot(which, extremes=extremes, ax=ax)
         for name in names:
@@ -246,7 +242,10 @@ class GAMFit(FamilyFit):
         panels = [
             effects.panel(curves[x], edf[x], self.estimates, self.sample, alpha) for x in names
         ]
-        return draw(panels, ax, f'which="{names[0]}"')
+        drawn = draw(panels, ax, f'which="{names[0]}"')
+        if len(names) > 1:
+            effects.share_scale([curves[name] for name in names], drawn.axes)
+        return drawn
 
     def smooth_table(self) -> Table:
         """Mgcv's table of the smooths' tests."""
@@ -283,16 +282,12 @@ class GAMFit(FamilyFit):
                 marks[~observations.values[curve.node.text].any(axis=1)] = np.nan
         return marks
 
-    def _mean(self, observations: Observations) -> Array:
-        return super()._mean(observations) + self._unknown(observations)
+    def _predictor(self, observations: Observations) -> Array:
+        return super()._predictor(observations) + self._unknown(observations)
 
-    def _interval(
-        self, observations: Observations, interval: str, alpha: float
-    ) -> tuple[Array, Array, Array, Array]:
-        found = np.add(
-            super()._interval(observations, interval, alpha), self._unknown(observations)
-        )
-        return found[0], found[1], found[2], found[3]
+    def _predictor_and_se(self, observations: Observations) -> tuple[Array, Array]:
+        (eta, se), unknown = super()._predictor_and_se(observations), self._unknown(observations)
+        return eta + unknown, se + unknown
 
     def _figures(self) -> dict[str, Any]:
         names = ("rsquared_adj", "deviance_explained", "dispersion")

@@ -20,7 +20,7 @@ from formulae.backends.likelihood.response import (
 )
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import FormulaError, check_choice, listing, warn
+from formulae.errors import check_choice, listing, warn
 from formulae.numerics.additive.appraisal import PATTERN_ROWS, Appraisal, appraise
 from formulae.numerics.additive.fitting import Additive, fit_additive
 from formulae.numerics.additive.pattern import Cells
@@ -46,6 +46,7 @@ def gam(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "GAMModel":
     """A generalised additive model: mgcv's `gam` with ``bs="cr"`` and ``method="REML"``.
 
@@ -56,7 +57,7 @@ def gam(
         ``s(hour, bs="cc", knots=[0, 24])`` or ``te(x, z)``.
     data, missing, hierarchy, functions
         As for `ols`.
-    family, link, weights
+    family, link, weights, progress
         As for `glm`. The family may also be "negativebinomial", whose theta is estimated.
 
     Examples
@@ -68,7 +69,7 @@ def gam(
     """
     link = _family(family, link).link.name
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return GAMModel("gam", sample, family, link)
+    return GAMModel("gam", sample, family, link, progress)
 
 
 def _family(name: str, link: str | None) -> Family:
@@ -84,13 +85,14 @@ class GAMModel(Model):
 
     family_name: str
     link_name: str
+    progress: bool = True
 
     takes_smooths = True
 
     def __post_init__(self) -> None:
         check_response_kind(self, self.family)
-        if not curves_of(self.sample.blueprint) and not self.sample.blueprint.layout.names:
-            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+        curves_of(self.sample.blueprint)  # refuses a repeated smooth
+        outcome.require_columns(self.sample.blueprint)
 
     @property
     def family(self) -> Family:
@@ -105,18 +107,14 @@ class GAMModel(Model):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
-        return {"family": self.family_name, "link": self.link_name} | super().settings
+        family = {} if self.family_name == "gaussian" else {"family": self.family_name}
+        link = {} if self.link_name == self.family.links[0] else {"link": self.link_name}
+        return family | link | super().settings
 
-    def fit(self, *, progress: bool = True) -> GAMFit:
-        """Fit, choosing each smooth's penalty by REML.
-
-        Parameters
-        ----------
-        progress : bool
-            Whether a long fit shows a progress bar.
-        """
+    def fit(self) -> GAMFit:
+        """Fit, choosing each smooth's penalty by REML."""
         width = len(self.sample.blueprint.layout.names)
-        with progress_bar("Fitting", enabled=progress) as tick, blas_threads_for(width):
+        with progress_bar("Fitting", enabled=self.progress) as tick, blas_threads_for(width):
             return self._fit(tick)
 
     def _fit(self, tick: Callable[[], None]) -> GAMFit:
@@ -166,11 +164,7 @@ class GAMModel(Model):
         """The estimates without meaningless standard errors, any separating terms, and warnings."""
         cautions, terms = [], tuple[str, ...]()
         if totals.is_fractional:
-            quasi = "quasibinomial" if self.family_name == "binomial" else "quasipoisson"
-            cautions.append(
-                f"The {self.family_name} family expects whole counts, and `{self.response.label}` "
-                f'gives others. Use family="{quasi}".'
-            )
+            cautions.append(outcome.fraction_remark(self.response.label, self.family_name))
         if (separation := found.separation(self.rows)) is not None:
             estimates = outcome.unsettle(estimates, separation.unbounded)
             terms = outcome.terms_of(self.sample.blueprint, separation.unbounded)
@@ -181,11 +175,11 @@ class GAMModel(Model):
         elif not found.smoothed.converged:
             estimates = outcome.unsettle(estimates, estimates.kept)
             cautions.append(
-                "The fit did not converge, so it has no standard errors or tests. Smooths that can "
-                "separate the response do this. Lower k, drop a term, or try another link."
+                "The fit did not converge, so it has no standard errors or tests. Lower k, drop a "
+                "term, or try another link."
             )
         elif not estimates.scale > 0:
-            cautions.append("The fit is perfect, which leaves no noise to test against.")
+            cautions.append(outcome.PERFECT_REMARK)
         return estimates, terms, cautions
 
 

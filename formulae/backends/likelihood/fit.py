@@ -222,6 +222,12 @@ class GLMFit(FamilyFit):
         blocks = self._deviance_blocks("Fisher Scoring")
         return [self.estimates.table(), Text([f"(Dispersion parameter for {dispersion})"]), *blocks]
 
+    def _likelihood_lines(self) -> list[str]:
+        lines = super()._likelihood_lines()
+        if self.family.has_dispersion and self.df_model and self.null_deviance:
+            lines.append(f"Deviance explained: {self.deviance_explained:.4g}")
+        return lines
+
     @property
     def _family_label(self) -> str:
         return self.family.name

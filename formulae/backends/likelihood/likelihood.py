@@ -153,6 +153,6 @@ class LikelihoodFit(Classifier, CoefficientFit):
                 f"{format_number(self.llr, 5)} on {self.df_model} DF,  "
                 f"p-value: {format_p_value(p_value)}"
             )
-        if has_likelihood and self.df_model:
+        if math.isfinite(self.prsquared) and self.df_model:
             lines.append(f"McFadden R-squared: {self.prsquared:.4g}")
         return lines

@@ -22,7 +22,7 @@ from formulae.backends.likelihood.response import (
 from formulae.backends.robust import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import FormulaError, check_choice, warn, whole_number
+from formulae.errors import check_choice, warn
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS
 from formulae.numerics.glm.families import Family, Poisson, family_named
@@ -46,6 +46,7 @@ def glm(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "GLMModel":
     """A generalised linear model. R's `glm`.
 
@@ -65,6 +66,8 @@ def glm(
         under separation.
     weights : str, array or Series, optional
         Prior weights, which divide the variance.
+    progress : bool
+        Whether a long fit shows a progress bar.
 
     Examples
     --------
@@ -75,7 +78,7 @@ def glm(
     """
     link = family_named(family, link).link.name
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return GLMModel("glm", sample, family, link, firth)
+    return GLMModel("glm", sample, family, link, firth, progress)
 
 
 def logit(
@@ -87,6 +90,7 @@ def logit(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "GLMModel":
     """Logistic regression: `glm` with the binomial family.
 
@@ -97,7 +101,7 @@ def logit(
     {'Intercept': 12.04, 'wt': -4.024}
     """
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return GLMModel("logit", sample, "binomial", "logit", firth)
+    return GLMModel("logit", sample, "binomial", "logit", firth, progress)
 
 
 def probit(
@@ -109,6 +113,7 @@ def probit(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "GLMModel":
     """Probit regression: `glm` with the binomial family and the probit link.
 
@@ -119,7 +124,7 @@ def probit(
     {'Intercept': 6.726, 'wt': -2.258}
     """
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return GLMModel("probit", sample, "binomial", "probit", firth)
+    return GLMModel("probit", sample, "binomial", "probit", firth, progress)
 
 
 def poisson(
@@ -131,6 +136,7 @@ def poisson(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "GLMModel":
     """Poisson regression: `glm` with the Poisson family. For rates, add `offset(log(exposure))`.
 
@@ -142,7 +148,7 @@ def poisson(
     {'Intercept': 3.435, 'wool[T.B]': -0.206}
     """
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return GLMModel("poisson", sample, "poisson", "log", firth)
+    return GLMModel("poisson", sample, "poisson", "log", firth, progress)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -152,13 +158,13 @@ class GLMModel(Model):
     family_name: str
     link_name: str
     firth: bool = False
+    progress: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         family = self.family
         check_response_kind(self, family)
-        if not self.sample.blueprint.layout.names:
-            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+        outcome.require_columns(self.sample.blueprint)
         check_choice("firth", self.firth, (False, True))
         if self.firth and not _takes_firth(family):
             raise ValueError(
@@ -189,7 +195,6 @@ class GLMModel(Model):
         groups: Any = None,
         maxlags: int | None = None,
         maxiter: int = MOST_ITERATIONS,
-        progress: bool = True,
     ) -> GLMFit:
         """Fit by maximum likelihood.
 
@@ -199,18 +204,12 @@ class GLMModel(Model):
             The covariance behind the standard errors, as for a linear model.
         maxiter : int
             The most iterations.
-        progress : bool
-            Whether a long fit shows a progress bar.
         """
         covariance = Covariance(cov_type, groups, maxlags)
-        most = whole_number("maxiter", maxiter, 1, 1_000_000)
-        with progress_bar("Fitting", enabled=progress) as tick:
+        most, chosen = outcome.iteration_limit(maxiter)
+        with progress_bar("Fitting", enabled=self.progress) as tick:
             fit = self._fit(covariance, most, tick)
-        return (
-            fit
-            if most == MOST_ITERATIONS
-            else replace(fit, options=fit.options | {"maxiter": most})
-        )
+        return replace(fit, options=fit.options | chosen) if chosen else fit
 
     def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
         family, watch = self.family, Watch(separation_at)
@@ -236,11 +235,7 @@ class GLMModel(Model):
         estimates, notes = covariance.apply(classical, self.sample, working, is_linear=False)
         cautions, terms = [], tuple[str, ...]()
         if totals.is_fractional and not covariance.options:
-            quasi = "quasibinomial" if family.name == "binomial" else "quasipoisson"
-            cautions.append(
-                f"`{self.response.label}` gives counts that are not whole numbers, which the "
-                f'{family.name} family does not expect. Use family="{quasi}", or cov_type="HC0".'
-            )
+            cautions.append(outcome.fraction_remark(self.response.label, family.name))
         if separation is not None:
             estimates = outcome.unsettle(estimates, separation.unbounded)
             terms = outcome.terms_of(self.sample.blueprint, separation.unbounded)
@@ -252,7 +247,7 @@ class GLMModel(Model):
             estimates = outcome.unsettle(estimates, estimates.kept)
             cautions.append(outcome.failure_remark(optimum.iterations, _failure_advice(family)))
         elif not classical.scale > 0:
-            cautions.append("The fit is perfect, which leaves no noise to test against.")
+            cautions.append(outcome.PERFECT_REMARK)
         for caution in cautions:
             warn(caution)
         own = {"model": self, "estimates": estimates, "optimum": optimum, "totals": totals}

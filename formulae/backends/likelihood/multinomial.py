@@ -17,7 +17,7 @@ from formulae.design.layout import INTERCEPT
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, FormulaError, warn, whole_number
+from formulae.errors import DataError, warn
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.descent import MOST_ITERATIONS
@@ -44,10 +44,11 @@ def mnlogit(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "MultinomialModel":
     """The log-odds of each class against the first, linear in the terms. R's `nnet::multinom`.
 
-    The response is labels or whole numbers, and the parameters are those of `ols`. The fit's
+    The response is labels or whole numbers, and the parameters are those of `glm`. The fit's
     coefficients are indexed by class and name, and its predictions have a column for each class.
 
     Examples
@@ -68,12 +69,14 @@ def mnlogit(
                 f"a number, use fm.ols; if these are labels, write C({response.label})."
             )
         sample = sample.with_formula(f"C({response.label}) ~ {parse_formula(formula)[1].text}")
-    return MultinomialModel("mnlogit", sample)
+    return MultinomialModel("mnlogit", sample, progress)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MultinomialModel(Model):
     """A multinomial logit that has not been fitted yet."""
+
+    progress: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,9 +91,8 @@ class MultinomialModel(Model):
         if offsets := blueprint.formula.offsets:
             problem = "mnlogit takes no offset, since each class would need its own."
             raise blueprint.formula.error(offsets[0], problem, "Make it an ordinary term.")
-        if not (count := len(blueprint.layout.names) * (len(levels) - 1)):
-            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
-        if count > MOST_COEFFICIENTS:
+        outcome.require_columns(blueprint)
+        if (count := len(blueprint.layout.names) * (len(levels) - 1)) > MOST_COEFFICIENTS:
             raise DataError(
                 f"The {len(levels):,} classes of `{label}` need {count:,} coefficients; the limit "
                 f"is {MOST_COEFFICIENTS:,}. Merge rare classes, or use fewer terms."
@@ -103,16 +105,15 @@ class MultinomialModel(Model):
         groups: Any = None,
         maxlags: int | None = None,
         maxiter: int = MOST_ITERATIONS,
-        progress: bool = True,
     ) -> "MultinomialFit":
         """Fit by maximum likelihood. The parameters are a GLM's, less "HC2" and "HC3"."""
         covariance, sample = Covariance(cov_type, groups, maxlags), self.sample
         if cov_type in ("HC2", "HC3"):
             raise ValueError(f'mnlogit has no leverages for {cov_type}. Use cov_type="HC0".')
-        most, levels = whole_number("maxiter", maxiter, 1, 1_000_000), self.response.levels or ()
+        (most, chosen), levels = outcome.iteration_limit(maxiter), self.response.levels or ()
         rows, others = sample.rows, len(levels) - 1
         totals, plain = rows.total(partial(_class_totals, len(levels))), least_squares(rows)
-        with progress_bar("Fitting", enabled=progress) as tick:
+        with progress_bar("Fitting", enabled=self.progress) as tick:
             found = multinomial(rows, plain.root.inverse, totals, most_iterations=most, tick=tick)
 
         columns = sample.blueprint.layout.names
@@ -143,7 +144,7 @@ class MultinomialModel(Model):
             remarks += (outcome.failure_remark(found.iterations, "Raise maxiter=."),)
         if not found.converged:
             warn(remarks[-1])
-        options = covariance.options | ({} if most == MOST_ITERATIONS else {"maxiter": most})
+        options = covariance.options | chosen
         ending = found.deviance, found.iterations, found.converged
         return MultinomialFit(
             self, estimates, terms, plain.root, totals, *ending, options=options, remarks=remarks

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from formulae.backends.likelihood.fit import GLMFit
 from formulae.backends.likelihood.model import GLMModel
 from formulae.backends.likelihood.response import response_totals
-from formulae.backends.robust import Covariance
+from formulae.backends.robust import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import warn
@@ -31,6 +31,7 @@ def negativebinomial(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "NegativeBinomialModel":
     """Counts with a variance of `mu + mu² / theta`, where theta is estimated. R's `MASS::glm.nb`.
 
@@ -45,7 +46,9 @@ def negativebinomial(
     """
     link = link_for(NegativeBinomial, link).name
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return NegativeBinomialModel("negativebinomial", sample, "negativebinomial", link)
+    return NegativeBinomialModel(
+        "negativebinomial", sample, "negativebinomial", link, False, progress
+    )
 
 
 def _family(link: str, theta: float) -> Family:
@@ -66,12 +69,21 @@ class NegativeBinomialModel(GLMModel):
         """The options that the call line shows, as text."""
         return {"link": self.link_name} | super().settings
 
+    if TYPE_CHECKING:
+
+        def fit(
+            self,
+            cov_type: CovType = "nonrobust",
+            *,
+            groups: Any = None,
+            maxlags: int | None = None,
+            maxiter: int = ...,
+        ) -> "NegativeBinomialFit":
+            """Fit by maximum likelihood. The parameters are a GLM's."""
+
     def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
-        totals, watch, rows = (
-            response_totals(self.sample, self.family),
-            Watch(separation_at),
-            self.rows,
-        )
+        totals = response_totals(self.sample, self.family)
+        rows, watch = self.rows, Watch(separation_at)
         optimum, theta, theta_se = negative_binomial(
             rows, self.family.link, most_iterations=most, runs_away=watch, tick=tick
         )

@@ -7,8 +7,11 @@ import numpy as np
 
 from formulae.backends.coefficients import Estimates
 from formulae.design.blueprint import Blueprint
-from formulae.errors import counted, listing
+from formulae.errors import FormulaError, counted, listing, whole_number
 from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.glm.descent import MOST_ITERATIONS
+
+PERFECT_REMARK = "The fit is perfect, which leaves no noise to test against."
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,18 @@ def unsettle(estimates: Estimates, unsettled: BoolArray) -> UnsettledEstimates:
     """The same estimates, with no standard error for some."""
     own = {name: getattr(estimates, name) for name in Estimates.__dataclass_fields__}
     return UnsettledEstimates(**own, unsettled=unsettled)
+
+
+def require_columns(blueprint: Blueprint) -> None:
+    """Refuse a design without columns."""
+    if not blueprint.layout.names:
+        raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+
+
+def iteration_limit(maxiter: int) -> tuple[int, dict[str, int]]:
+    """The checked `maxiter=`, and the options that a refit needs in order to repeat it."""
+    most = whole_number("maxiter", maxiter)
+    return most, {} if most == MOST_ITERATIONS else {"maxiter": most}
 
 
 def terms_of(blueprint: Blueprint, marked: BoolArray) -> tuple[str, ...]:
@@ -54,4 +69,13 @@ def failure_remark(iterations: int, advice: str) -> str:
     return (
         f"The fit did not converge in {counted(iterations, 'iteration')}, so its coefficients are "
         f"only where the search stopped, and have no standard errors. {advice}"
+    )
+
+
+def fraction_remark(response: str, family: str) -> str:
+    """The warning for counts that are not whole."""
+    quasi = "quasibinomial" if family == "binomial" else "quasipoisson"
+    return (
+        f"`{response}` gives counts that are not whole numbers, which the {family} family does "
+        f'not expect. Use family="{quasi}".'
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from formulae.numerics.additive.pattern import Cells, Pattern, pattern
+from formulae.numerics.additive.thinning import every_nth
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import mean_response
@@ -66,5 +67,5 @@ def _sums(
     )
     gaps = np.array([y - mu, y - mean]) * (1.0 if rows.weights is None else np.sqrt(rows.weights))
     moments = np.array([gaps.sum(axis=1), np.einsum("ij,ij->i", gaps, gaps)])
-    some = Rows(rows.design, resid, weights).take(slice(-rows.start % stride, None, stride))
+    some = every_nth(stride, Rows(rows.design, resid, weights, start=rows.start))
     return misfit, moments, tuple(grid.sums(some) for grid in grids)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy
@@ -95,9 +95,15 @@ class Additive:
         return wald_test(on_rows @ coef, on_rows @ inverse[own], anchor, df, df_resid)
 
     def separation(self, source: RowSource) -> Separation | None:
-        """Any unpenalised direction in which the likelihood rises for ever, by design column."""
+        """Any direction in which the likelihood rises for ever, by design column.
+
+        A penalty holds the curves back, unless they split every row and so drive it to zero.
+        """
         if not self.family.is_discrete or self.smoothed.lightest > 10 * PERFECT:
             return None
+        may_split = self.family.link.tails is not None and not self.smoothed.converged
+        if may_split and not source.total(partial(_count_unsplit, self.coef)):
+            return Separation(source.n_rows, self.kept)
         free, heights = self.basis.n_free, self.basis.to_design
         plain = heights[:, self.basis.owner < 0].argmax(axis=0)
         straight, bent = (
@@ -112,6 +118,11 @@ class Additive:
         problem = Problem(source.map(unpenalised), self.family)
         found = separation_at(problem.at(self.smoothed.coef[:free]))
         return found and replace(found, unbounded=heights[:, :free][:, found.unbounded].any(axis=1))
+
+
+def _count_unsplit(coef: Array, rows: Rows) -> int:
+    """The number of binomial rows that the sign of `X @ coef` does not predict."""
+    return int(np.count_nonzero(rows.weigh((rows.design @ coef > 0) - rows.response)))
 
 
 def fit_additive(

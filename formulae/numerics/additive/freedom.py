@@ -10,6 +10,7 @@ from formulae.numerics.additive.reml import Penalised, Smoothed
 from formulae.numerics.arrays import Array
 
 _PRIOR_PRECISION = 0.1  # of ρ, which bounds its variance where the criterion is flat
+_LEAST_CURVATURE = 1e-10  # a flatter ρ is infinite, and moves nothing
 _MOST_VALUES = 20_000_000
 
 
@@ -45,7 +46,7 @@ def charged_df(smoothed: Smoothed, scale: float, conventional: Array) -> float:
     if not scale > 0 or not 0 < len(curvature) * conventional.size <= _MOST_VALUES:
         return most
     values, vectors = np.linalg.eigh(curvature)
-    known = values > 0
+    known = values > _LEAST_CURVATURE
     spread = fit.problem.root @ moves @ (vectors[:, known] / np.sqrt(values[known]))
     bounded = vectors / np.sqrt(values * known + _PRIOR_PRECISION)
     wobble = np.tensordot(bounded.T, _root_derivatives(fit, conventional), 1)

@@ -12,17 +12,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-import scipy
 
 from formulae.numerics.additive.basis import Basis
+from formulae.numerics.additive.derivatives import information, profiled, tilt
 from formulae.numerics.additive.reml import Criterion, Penalised, Quadratic, Smoothed, minimise
+from formulae.numerics.additive.thinning import thinned
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import Step, descend
-from formulae.numerics.glm.families import Family, Gamma
-from formulae.numerics.glm.irls import pilot_rows, start_at_mean
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.irls import start_at_mean
 from formulae.numerics.glm.working import Iterate, Problem
 from formulae.numerics.least_squares import least_squares
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.rows import RowSource
 
 _TOLERANCE = 1e-4  # in standard errors; the step that is this short is still taken
 _TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is taken on the tilted problem's word
@@ -31,7 +32,6 @@ _MOST_ROUNDS = 60
 _MOST_HALVINGS = 8
 _ROUGH_ROUNDS = 6
 _PILOT_ROWS = 10_000
-_NUDGE = 1e-4
 _LEAST_INFORMATION = 1e-3  # the share of the expected information that the observed is held above
 
 
@@ -66,7 +66,7 @@ class _Place:
         problem, root = self.problem, self.iterate.reduction.root
         if problem.family.is_canonical:
             return self.expected
-        measure = partial(_information, problem.family, self.iterate.coef, root.inverse)
+        measure = partial(information, problem.family, self.iterate.coef, root.inverse)
         values, vectors = np.linalg.eigh(problem.source.total(measure))
         lengths = np.sqrt(np.maximum(values, _LEAST_INFORMATION))
         score = self.iterate.effects @ vectors / lengths
@@ -144,7 +144,7 @@ class _Point:
         problem, loss = self.place.problem, self.objective + self.fit.problem.noise
         if not problem.family.has_dispersion:
             return loss / 2, None
-        return _profiled(problem, loss, self.place.basis.n_free)
+        return profiled(problem.source, problem.family, problem.nobs, loss, self.place.basis.n_free)
 
     @property
     def score(self) -> float:
@@ -155,9 +155,9 @@ class _Point:
         """The least-squares criterion that has the gradient of `score` here."""
         (_, scale), problem, basis = self.misfit, self.place.problem, self.place.basis
         root = basis.to_working @ self.fit.whole_inverse
-        tilt = problem.source.total(partial(_tilt, problem.family, self.place.iterate.coef, root))
+        slope = problem.source.total(partial(tilt, problem.family, self.place.iterate.coef, root))
         df = None if scale is None else (self.fit.loss + self.fit.problem.noise) / scale
-        return Criterion.of(self.fit.problem, df, tilt @ basis.to_working)
+        return Criterion.of(self.fit.problem, df, slope @ basis.to_working)
 
 
 def smooth_glm(
@@ -227,8 +227,11 @@ def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Point:
 
 def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Place | None:
     """A rough fit to some of many rows, which spares the first passes over them all."""
-    if (rows := pilot_rows(problem.source, _PILOT_ROWS)) is None:
+    stride = problem.source.n_rows // _PILOT_ROWS
+    if stride < 5 or 20 * len(basis.working) > _PILOT_ROWS:
         return None
+    # Where the search ends depends a little on its start, so that must not depend on the parts.
+    rows = thinned(problem.source, stride)
     if np.ptp(rows.response) == 0 or not basis.unpenalised(least_squares(rows)).root.kept.all():
         return None
     place = _Place.of(
@@ -248,63 +251,3 @@ def _from_responses(problem: _Problem, basis: Basis) -> _Place:
             return place
     first = start_at_mean(problem)
     return _Place.of(problem, basis, np.linalg.lstsq(basis.to_working, first, rcond=None)[0])
-
-
-def _weight_and_slope(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:
-    """Half the second and third derivatives of each row's deviance in its linear predictor.
-
-    They are central differences of the first, which a family gives with all its digits.
-    """
-    eta = rows.linear_predictor(coef)
-    with np.errstate(all="ignore"):
-        edges = family.link.predictor(np.array(family.mean_range, float))
-        room = [np.abs(eta - edge) for edge in edges if abs(edge) < 10]
-        nudge = _NUDGE * (np.min(room, axis=0) if room else 1.0)
-        around = (family.working(rows.response, eta + side * nudge) for side in (-1, 0, 1))
-        below, at, above = (working.weights * working.resid for working in around)
-        found = (below - above) / (2 * nudge), (2 * at - below - above) / nudge**2
-    weight, slope = (rows.weigh(np.where(np.isfinite(each), each, 0)) for each in found)
-    return weight, slope
-
-
-def _information(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
-    """The observed information in the columns `X @ root`. Its weights may be negative."""
-    weights, total = _weight_and_slope(family, coef, rows)[0], np.zeros((root.shape[1],) * 2)
-    for where, block in rows.design.products(root):
-        total += (block.T * weights[where]) @ block
-    return total
-
-
-def _tilt(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
-    """The gradient of ½ log|X'WX + S| in the coefficients, where that inverse is `root root'`."""
-    slopes = _weight_and_slope(family, coef, rows)[1]
-    return rows.design.transpose_times(slopes * rows.design.squared_norms(root)) / 2
-
-
-def _profiled(problem: _Problem, loss: float, n_free: int) -> tuple[float, float]:
-    """The least over the scale of `loss / 2 scale - saturated log-likelihood`, and that scale.
-
-    Each unpenalised coordinate, being integrated out, gives back half the scale's logarithm.
-    """
-    df = problem.nobs - n_free
-    if not isinstance(problem.family, Gamma):
-        return df * math.log(loss) / 2, loss / df
-
-    def value(log_scale: float) -> float:
-        saturated = problem.source.total(partial(_saturated_gamma, math.exp(log_scale)))
-        return (loss / math.exp(log_scale) - n_free * log_scale) / 2 - saturated
-
-    guess = math.log(loss / df)
-    best = scipy.optimize.minimize_scalar(value, bracket=(guess - 0.2, guess), tol=1e-7)
-    return float(best.fun), math.exp(best.x)
-
-
-def _saturated_gamma(scale: float, rows: Rows) -> float:
-    """The part of the gamma log-likelihood at `mu = y` that depends on the scale."""
-    shape = rows.weigh(np.ones(1)) / scale
-    # For a large shape the terms cancel, and Stirling's series is exact to rounding.
-    stirling = np.log(shape / (2 * math.pi)) / 2 - 1 / (12 * shape)
-    each = np.where(
-        shape > 1e3, stirling, shape * (np.log(shape) - 1) - scipy.special.gammaln(shape)
-    )
-    return float(each.sum() * (rows.n_rows if rows.weights is None else 1))

@@ -23,6 +23,7 @@ _REACH = 30.0  # how far ρ may move from a balanced penalty; by then it is as g
 _NEARLY_STRAIGHT = 10.0
 _LONGEST_STEP = 3.0
 _FLAT = 1e-6  # a slope in ρ that counts as zero
+_MOST_RESTARTS = 20
 _MOST_STEPS = 200
 _MOST_HALVINGS = 25
 
@@ -202,6 +203,12 @@ def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], Non
     """The Gaussian fit with the smoothness that REML chooses."""
     criterion = Criterion.of(problem, n_rows - problem.n_free)
     fit = minimise(problem, criterion, tick=tick)
+    if len(fit.rho) <= _MOST_RESTARTS:
+        # The criterion may have a second, lower minimum where some smooth is straight.
+        straight = np.where(np.eye(len(fit.rho)), problem.balanced + _REACH, fit.rho)
+        for rho in straight[fit.rho < problem.balanced + _NEARLY_STRAIGHT]:
+            if criterion.value(problem.at(rho)) < criterion.value(fit) - _FLAT:
+                fit = minimise(problem, criterion, rho, tick)
     return Smoothed(fit.coef, fit, criterion.uncertainty(fit), criterion.value(fit))
 
 
@@ -236,4 +243,19 @@ def minimise(
         else:
             break  # what descent is left is lost in rounding
         fit = trial
-    return fit
+    return _finished(fit, criterion, high)
+
+
+def _finished(fit: Penalised, criterion: Criterion, high: Array) -> Penalised:
+    """The limit of a search that has all but ended, so that where it stopped leaves no trace.
+
+    A ρ that is still rising on a flat criterion is on its way to infinity. The others take one
+    more of Newton's steps, whose gain may be too small for the criterion to show.
+    """
+    slope, curvature = criterion.derivatives(fit)
+    sharp = curvature.diagonal() > 100 * _FLAT
+    rho = np.where(~sharp & (slope < 0) & (curvature.diagonal() < -10 * slope), high, fit.rho)
+    step = np.linalg.lstsq(curvature[np.ix_(sharp, sharp)], slope[sharp], rcond=1e-9)[0]
+    rho[sharp] -= step * (np.abs(step).max(initial=0) < 0.1)
+    limit, value = fit.problem.at(rho), criterion.value(fit)
+    return limit if criterion.value(limit) <= value + 1e-12 * abs(value) + _FLAT else fit

@@ -15,9 +15,12 @@ import numpy as np
 from formulae.numerics.arrays import Array
 from formulae.numerics.design import Design
 from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Step, descend
+from formulae.numerics.glm.irls import pilot_rows
 from formulae.numerics.glm.separation import PERFECT, Separation, Watch, find_separation
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import Root, cholesky
+
+_PILOT_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +45,13 @@ def multinomial(
     tick: Callable[[], None] | None = None,
 ) -> Multinomial:
     """Fit within the span of `X @ basis`, given each class's total weight."""
-    ones = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
-    start = np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel()
     at = partial(_Point, source, basis, len(totals), math.sqrt(totals.sum() / source.n_rows))
+    ones = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
+    first = at(np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel())
     watch = Watch(_Point.separation)
     found = descend(
         at,
-        at(start),
+        _from_pilot(first, tolerance, tick),
         is_newton=True,
         tolerance=tolerance,
         most_iterations=most_iterations,
@@ -59,6 +62,28 @@ def multinomial(
     coef = last.in_columns(last.coef + found.converged * last.step.change)
     ending = found.iterations, found.converged, watch.found
     return Multinomial(coef, last.in_columns(last.root.inverse), last.objective, *ending)
+
+
+def _from_pilot(first: "_Point", tolerance: float, tick: Callable[[], None] | None) -> "_Point":
+    """A start that is often the fit itself, by steps that take the information from some rows.
+
+    The information costs a pass for each pair of classes, and the score only one in all.
+    """
+    source = first.source
+    if (rows := pilot_rows(source, max(_PILOT_ROWS, 80 * len(first.coef)))) is None:
+        return first
+    at = partial(_Point, rows, first.basis, first.n_classes, first.unit)
+    pilot = descend(at, at(first.coef), is_newton=True, tolerance=3, most_iterations=10, tick=tick)
+    root, scale = pilot.point.root, math.sqrt(source.n_rows / rows.n_rows)
+    if not (pilot.converged and root.kept.all()):
+        return first
+    borrowed = Root(root.matrix * scale, root.inverse / scale, root.kept)
+    at = partial(_Point, source, first.basis, first.n_classes, first.unit, borrowed=borrowed)
+    point = at(pilot.point.coef + pilot.point.step.change)
+    found = descend(
+        at, point, is_newton=False, tolerance=tolerance / 2, most_iterations=40, tick=tick
+    )
+    return replace(first, coef=found.point.coef)
 
 
 def log_probabilities(eta: Array) -> Array:
@@ -97,11 +122,14 @@ def _by_class(design: Design, multipliers: Array) -> Design:
 
 @dataclass(frozen=True, eq=False)
 class _Point:
+    """The likelihood at some coefficients. A `borrowed` root stands in for the information's."""
+
     source: RowSource
     basis: Array
     n_classes: int
     unit: float
     coef: Array
+    borrowed: Root | None = None
 
     def in_columns(self, values: Array) -> Array:
         """Coefficients in the basis, or columns of them, as those of the design's columns."""
@@ -114,21 +142,23 @@ class _Point:
         return self.coef.reshape(self.n_classes - 1, self.basis.shape[1])
 
     @cached_property
-    def objective(self) -> float:
-        return self.source.total(partial(_deviance, self.basis @ self._slopes.T))
+    def _deviance_and_score(self) -> tuple[float, Array]:
+        return self.source.total(partial(_deviance_and_score, self.basis @ self._slopes.T))
 
-    @cached_property
-    def _derivatives(self) -> tuple[Array, Array]:
-        return self.source.total(partial(_derivatives, self.basis, self._slopes))
+    @property
+    def objective(self) -> float:
+        return self._deviance_and_score[0]
 
     @cached_property
     def root(self) -> Root:
-        information = self._derivatives[1]
+        if self.borrowed:
+            return self.borrowed
+        information = self.source.total(partial(_information, self.basis, self._slopes))
         return Root.of(*cholesky(information, 1e-7 * np.sqrt(information.diagonal())))
 
     @cached_property
     def step(self) -> Step:
-        effects = self._derivatives[0] @ self.root.inverse
+        effects = (self._deviance_and_score[1] @ self.basis).ravel() @ self.root.inverse
         # Rounding in the columns' combination grows with the design's condition number.
         noise = 4 * math.ulp(1.0) * self._condition * float(np.linalg.norm(self.coef))
         return Step(self.root.inverse @ effects, math.sqrt(effects @ effects), noise)
@@ -153,24 +183,34 @@ class _Point:
         return find_separation(rivals, (self.in_columns(self.step.change), coef))
 
 
-def _deviance(coef: Array, rows: Rows) -> float:
-    chances = np.empty(rows.n_rows)
-    for where, eta in rows.design.products(coef):
-        codes = rows.response[where].astype(np.intp)
-        chances[where] = log_probabilities(eta.T)[codes, np.arange(len(codes))]
-    return -2 * float(rows.weigh(chances).sum())
+def _deviance_and_score(coef: Array, rows: Rows) -> tuple[float, Array]:
+    """The score has a row for each class but the first, in the design's columns."""
+    columns, dense, grouped = rows.design.parts
+    tables = [strip.factor[1].spread(coef[strip.columns]) for strip in grouped]
+    own, resid = np.empty(rows.n_rows), np.empty((coef.shape[1], rows.n_rows))
+    score = np.zeros(coef.shape[::-1])
+    for where, block in dense.blocks(width=coef.shape[1]):
+        eta, codes = coef[columns].T @ block, rows.response[where].astype(np.intp)
+        for strip, table in zip(grouped, tables, strict=True):
+            eta += strip.gather(where, table).T
+        logs = log_probabilities(eta)
+        own[where] = logs[codes, np.arange(len(codes))]
+        resid[:, where] = class_residuals(codes, np.exp(logs))[1:]
+        if rows.weights is not None:
+            resid[:, where] *= rows.weights[where]
+        score[:, columns] += resid[:, where] @ block.T
+    for strip in grouped:
+        score[:, strip.columns] = [strip.sums(each) for each in resid]
+    return -2 * float(rows.weigh(own).sum()), score
 
 
-def _derivatives(basis: Array, slopes: Array, rows: Rows) -> tuple[Array, Array]:
-    """The score and the information."""
+def _information(basis: Array, slopes: Array, rows: Rows) -> Array:
     count, rank = slopes.shape
-    score, information = np.zeros(slopes.shape), np.zeros((slopes.size, slopes.size))
-    own = np.zeros((count, rank, rank))
+    information, own = np.zeros((slopes.size, slopes.size)), np.zeros((count, rank, rank))
     for where, block in rows.design.products(basis):
         roots = 1.0 if rows.weights is None else np.sqrt(rows.weights[where])
         chances = np.exp(log_probabilities(slopes @ block.T))
         columns = np.multiply(block.T, roots, order="C")
-        score += (class_residuals(rows.response[where], chances)[1:] * roots) @ columns.T
         scaled = (chances[1:, None] * columns).reshape(slopes.size, len(block))
         information -= scaled @ scaled.T
         for k, chance in enumerate(chances[1:]):
@@ -178,7 +218,7 @@ def _derivatives(basis: Array, slopes: Array, rows: Rows) -> tuple[Array, Array]
             own[k] += spread @ spread.T
     classes = np.arange(count)
     information.reshape(count, rank, count, rank)[classes, :, classes] = own
-    return score.ravel(), information
+    return information
 
 
 def _rivals(coef: Array, floor: float, rows: Rows) -> Rows:

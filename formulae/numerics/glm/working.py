@@ -135,7 +135,7 @@ class Iterate:
     @cached_property
     def reduction(self) -> Reduction:
         """The working rows, reduced."""
-        return reduce_rows(self.working)
+        return reduce_rows(self.working, self.moments)
 
     @property
     def effects(self) -> Array:

@@ -55,7 +55,7 @@ fit_of <- function(case) {
   family <- do.call(maker, as.list(c(link = case$link)))
   data$prior <- if (is.null(case$weights)) 1 else data[[case$weights]]
   gam(formula, family, data, weights = prior, knots = case$knots, method = "REML",
-      control = list(epsilon = 1e-10, newton = list(conv.tol = 1e-9)))
+      control = list(epsilon = 1e-10, newton = list(conv.tol = 1e-12)))
 }
 
 # The last two rows lie beyond the range of x.
@@ -93,7 +93,24 @@ comparisons <- list(
   quasi = compared("clumped ~ s(x)", "clumped ~ s(x) + s(z)", "quasipoisson", "F")
 )
 
+# Beside s(x), mgcv drops one of te's columns, which changes te's penalty. Here the same surface
+# loses only the line in x, which has no penalty, and enters as a matrix.
+overlapping <- function(response, family) {
+  surface <- smoothCon(te(x, z), data, absorb.cons = TRUE)[[1]]
+  line <- qr.coef(qr(surface$X), data$x - mean(data$x))
+  rest <- qr.Q(qr(line), complete = TRUE)[, -1]
+  columns <- c(data, list(X = surface$X %*% rest))
+  penalties <- lapply(surface$S, function(S) t(rest) %*% S %*% rest)
+  fit <- gam(reformulate(c("s(x, bs = 'cr')", "X"), response), family, columns,
+             paraPen = list(X = penalties), method = "REML",
+             control = list(epsilon = 1e-10, newton = list(conv.tol = 1e-12)))
+  at <- predict(fit, type = "response", se.fit = TRUE)
+  list(response = response, df_resid = fit$df.residual, deviance = deviance(fit),
+       predicted = as.numeric(at$fit[1:8]), se = as.numeric(at$se.fit[1:8]))
+}
+overlaps <- list(gaussian = overlapping("y", "gaussian"), poisson = overlapping("count", "poisson"))
+
 jsonlite::write_json(
-  list(data = data, new = new, cases = lapply(cases, answer), comparisons = comparisons),
+  list(data = data, new = new, overlaps = overlaps, cases = lapply(cases, answer), comparisons = comparisons),
   "from_mgcv.json", dataframe = "columns", auto_unbox = TRUE, digits = I(8), na = "null"
 )

@@ -59,12 +59,7 @@ def test_the_figures_of_the_whole_fit(name):
         close(fit.deviance_explained, r["deviance_explained"], SEARCH)
 
 
-DIFFERS = pytest.mark.xfail(reason="our allowance is 0.37 above mgcv's under this numeric by")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=DIFFERS) if x == "numeric_by" else x for x in MGCV["cases"]]
-)
+@each_case
 def test_aic_charges_for_the_choice_of_smoothness(name):
     fit, r = fitted(name)
     is_least_squares = r["family"] == "gaussian" and "link" not in r
@@ -108,3 +103,13 @@ def test_anova_against_a_simpler_fit(name):
         close(table["df_resid"], r["df_resid"], 0, 0.15)
         close(table["resid_deviance"], r["deviance"], 1e-4)
         close(np.log(table["p_value"].iloc[1]), np.log(r["p_value"]), 0.02)
+
+
+@pytest.mark.parametrize("family", MGCV["overlaps"])
+def test_a_curve_beside_a_surface_that_contains_it(family):
+    r = MGCV["overlaps"][family]
+    fit = fm.gam(f"{r['response']} ~ s(x) + te(x, z)", DATA, family=family).fit()
+    close([fit.deviance, fit.df_resid], [r["deviance"], r["df_resid"]], 1e-4)
+    at = fit.predict(DATA[:8], interval="confidence")
+    close(at["fit"], r["predicted"], SEARCH)
+    close(at["se"], r["se"], SEARCH)

@@ -110,6 +110,13 @@ def test_separation_is_named():
     assert fit.bse.index[fit.bse.isna()].tolist() == ["g[T.c]"]
 
 
+def test_separation_by_a_curve_is_named():
+    with pytest.warns(fm.ModelWarning, match=r"Complete separation by `s\(x\)`"):
+        fit = gam("I(abs(x - 0.5) < 0.2) ~ s(x)", family="binomial")
+    assert fit.separated == ("s(x)",)
+    assert fit.bse.isna().all()
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
@@ -117,7 +124,7 @@ def test_separation_is_named():
         ("y ~ s(x):g", "a term by itself"),
         ("y ~ I(s(x))", "a term by itself"),
         ("y ~ s(x, bs='tp')", "bs= takes"),
-        ("y ~ s(x, k=2)", "k must be"),
+        ("y ~ s(x, k=2)", "must be a whole number"),
         ("y ~ s(round(4 * x), k=9)", "at most 5"),
         ("y ~ s(round(x))", "ordinary term"),
         ("y ~ s(x, by='g')", "without quotes"),
@@ -140,15 +147,25 @@ def test_anova_takes_nearly_nested_fits_and_refuses_others():
         fm.anova(fm.probit("event ~ x", DATA).fit(), gam("event ~ s(x)", family="binomial"))
 
 
-@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("event", "binomial")])
-def test_dask_gives_the_same_fit(response, family):
+@pytest.mark.parametrize(
+    ("formula", "family", "n"),
+    [
+        ("y ~ g + s(x, by=g, k=5) + s(z)", "gaussian", 400),
+        ("y ~ s(x) + te(x, z)", "gaussian", 400),
+        ("event ~ g + s(x, by=g, k=5) + s(z)", "binomial", 400),
+        ("exp(y) ~ s(x) + z", "gamma", 400),
+        ("event ~ s(x, k=6) + g", "binomial", 50_000),
+    ],
+)
+def test_dask_gives_the_same_fit(formula, family, n):
     dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
-    formula = f"{response} ~ g + s(x, by=g, k=5) + s(z)"
+    data = simulated(n).round(3)  # few distinct values, so that the knots are exact
     with dask.config.set(scheduler="synchronous"):
-        split = gam(formula, dd.from_pandas(DATA, npartitions=3), family=family)
-    whole = gam(formula, family=family)
-    close(split.params, whole.params, 1e-6, 1e-8)
-    close(split.smooths, whole.smooths, 1e-5, 1e-8)
+        split = gam(formula, dd.from_pandas(data, npartitions=3), family=family)
+    whole = gam(formula, data, family=family)
+    for name in ("params", "bse", "edf", "deviance", "aic"):
+        close(getattr(split, name), getattr(whole, name), 1e-9, 1e-11)
+    close(split.smooths, whole.smooths, 1e-9, 1e-9)
 
 
 def test_plots_show_each_smooth():

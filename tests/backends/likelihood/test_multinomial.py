@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import close, stored
 
@@ -88,3 +89,14 @@ def test_separation_spares_the_classes_that_overlap():
 def test_refusals(cars, formula, message):
     with pytest.raises(ValueError, match=message):
         fm.mnlogit(formula, cars)
+
+
+def test_a_start_from_some_of_the_rows_ends_at_the_same_fit():
+    """Many rows borrow a pilot's information, and the same rows as weighted cells do not."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.integers(0, 9, 50_000), "g": rng.choice(list("abcdef"), 50_000)})
+    data["y"] = (np.outer(data.x, [0, 0.2, -0.1]) + rng.gumbel(size=(50_000, 3))).argmax(axis=1)
+    cells = data.value_counts().reset_index()
+    many, few = fm.mnlogit("y ~ x + g", data), fm.mnlogit("y ~ x + g", cells, weights="count")
+    for name in ("params", "bse", "deviance"):
+        close(getattr(many.fit(), name), getattr(few.fit(), name), rtol=1e-9)

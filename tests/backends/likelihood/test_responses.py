@@ -124,7 +124,7 @@ def test_classes_keep_their_labels(cars):
     assert "The event is box = manual, against auto." in fit.notes
     chosen = fit.predict(kind="class", threshold=0.3)
     assert chosen.tolist() == np.where(fit.fittedvalues > 0.3, "manual", "auto").tolist()
-    close(fit.confusion_matrix(0.3), pd.crosstab(cars.box, chosen))
+    close(fit.confusion_matrix(threshold=0.3), pd.crosstab(cars.box, chosen))
     assert fit.predict({"cyl": [4, np.nan]}, kind="class").isna().tolist() == [False, True]
     events, others = (fit.fittedvalues[cars.am == k].to_numpy() for k in (1, 0))
     close(fit.auc(), np.mean(np.sign(events[:, None] - others) + 1) / 2)
@@ -134,7 +134,7 @@ def test_classes_keep_their_labels(cars):
 def test_a_classifier_is_judged_on_other_rows(cars):
     fit, test = fm.logit("am ~ wt", cars).fit(), cars[:12].copy()
     test.loc[test.index[0], "am"] = test.loc[test.index[1], "wt"] = np.nan
-    close(fit.confusion_matrix(data=test), fit.confusion_matrix(data=cars[2:12]))
+    close(fit.confusion_matrix(test), fit.confusion_matrix(data=cars[2:12]))
     assert fit.auc(cars) == fit.auc()
     with pytest.raises(fm.DataError, match="not one of the fit's classes"):
         fit.auc(cars.assign(am=2))
@@ -188,3 +188,18 @@ def test_partitions_do_not_matter_even_if_empty(cars, backend, formula, options)
         if whole.classes:
             labels = parts.predict(kind="class").compute()
             assert labels.tolist() == whole.predict(kind="class").tolist()
+
+
+def test_the_linear_predictor(cars):
+    fit = fm.poisson("carb ~ wt + offset(log(cyl))", cars).fit()
+    link, mean = (fit.predict(cars, "confidence", kind=kind) for kind in ("link", "response"))
+    close(np.exp(link[["fit", "lower", "upper"]]), mean[["fit", "lower", "upper"]])
+    close(link["se"], mean["se"] / mean["fit"])
+    close(fit.predict(kind="link"), link["fit"])
+
+
+def test_a_continuous_response_has_no_share_that_depends_on_its_units(cars):
+    miles, metres = (fm.glm(f"I({x} * mpg) ~ wt", cars, family="gamma").fit() for x in (1, 1609))
+    assert np.isnan(miles.prsquared)
+    assert "McFadden" not in str(miles)
+    close(miles.deviance_explained, metres.deviance_explained)

@@ -1,0 +1,88 @@
+"""What the Laplace approximation needs of the rows, beyond the passes of IRLS."""
+
+import math
+from functools import partial
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.glm.families import Family, Gamma
+from formulae.numerics.rows import Rows, RowSource
+
+_NUDGE = 1e-3  # the differences' bias is then 1e-7, and their noise 1e-10
+_MOST_STEPS = 50
+
+
+def _weight_and_slope(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:
+    """Half the second and third derivatives of each row's deviance in its linear predictor.
+
+    They are central differences of the first, which a family gives with all its digits.
+    """
+    eta = rows.linear_predictor(coef)
+    with np.errstate(all="ignore"):
+        edges = family.link.predictor(np.array(family.mean_range, float))
+        room = [np.abs(eta - edge) for edge in edges if abs(edge) < 10]
+        nudge = _NUDGE * (np.min(room, axis=0) if room else 1.0)
+        around = (family.working(rows.response, eta + side * nudge) for side in (-1, 0, 1))
+        below, at, above = (working.weights * working.resid for working in around)
+        found = (below - above) / (2 * nudge), (2 * at - below - above) / nudge**2
+    weight, slope = (rows.weigh(np.where(np.isfinite(each), each, 0)) for each in found)
+    return weight, slope
+
+
+def information(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
+    """The observed information in the columns `X @ root`. Its weights may be negative."""
+    weights, total = _weight_and_slope(family, coef, rows)[0], np.zeros((root.shape[1],) * 2)
+    for where, block in rows.design.products(root):
+        total += (block.T * weights[where]) @ block
+    return total
+
+
+def tilt(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
+    """The gradient of ½ log|X'WX + S| in the coefficients, where that inverse is `root root'`."""
+    slopes = _weight_and_slope(family, coef, rows)[1]
+    return rows.design.transpose_times(slopes * rows.design.squared_norms(root)) / 2
+
+
+def profiled(
+    source: RowSource, family: Family, nobs: int, loss: float, n_free: int
+) -> tuple[float, float]:
+    """The least over the scale of `loss / 2 scale - saturated log-likelihood`, and that scale.
+
+    Each unpenalised coordinate, being integrated out, gives back half the scale's logarithm.
+    """
+    df = nobs - n_free
+    if not isinstance(family, Gamma):
+        return df * math.log(loss) / 2, loss / df
+
+    scale = loss / df
+    for _ in range(_MOST_STEPS):  # Newton's, on a function that is convex in log(scale)
+        saturated, slope, curvature = source.total(partial(_saturated_gamma, scale))
+        misfit = loss / scale / 2
+        gradient = -misfit - n_free / 2 + slope
+        step = -gradient / max(misfit - curvature, df / 4)
+        value = misfit - n_free * math.log(scale) / 2 - saturated + gradient * step / 2
+        scale *= math.exp(step)
+        if abs(step) < 1e-6:
+            break
+    return float(value), scale
+
+
+def _saturated_gamma(scale: float, rows: Rows) -> Array:
+    """What depends on the scale in the gamma log-likelihood at `mu = y`.
+
+    Its first two derivatives in log(1 / scale) follow it.
+    """
+    shape, special = rows.weigh(np.ones(1)) / scale, scipy.special
+    slope = shape * (np.log(shape) - special.digamma(shape))
+    exact = (
+        shape * (np.log(shape) - 1) - special.gammaln(shape),
+        slope,
+        slope + shape * (1 - shape * special.polygamma(1, shape)),
+    )
+    # For a large shape the terms cancel, and Stirling's series is exact to rounding.
+    small = 1 / (12 * shape)
+    stirling = np.log(shape / (2 * math.pi)) / 2 - small, 0.5 + small, -small
+    sums: Array = np.where(shape > 1e3, stirling, exact).sum(axis=1)
+    return sums * (rows.n_rows if rows.weights is None else 1)
