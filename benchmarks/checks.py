@@ -179,10 +179,9 @@ def bootstrap_cases(size: Size) -> list[Case]:
         return linear(fm.poisson(size.formula.replace("y ~", "count ~"), frame).fit())
 
     glm = replace(peer("glm.fit(x[i, ], d$count[i], family = poisson())"), slow=size.is_large)
-    rows = min(size.rows, 100_000)  # glm.fit is too slow for a million
     return [
         size.case("bootstrap", linear, [peer(".lm.fit(x[i, ], d$y[i])")]),
-        Case(f"bootstrap_poisson_{size.name}", size.data, rows, counts, [glm], target=2),
+        Case(f"bootstrap_poisson_{size.name}", size.data, size.rows, counts, [glm], target=2),
     ]
 
 
@@ -191,7 +190,8 @@ LARGE = Size("large", 1_000_000, numeric=10, levels=10)
 WIDE = Size("wide", 20_000, numeric=3, levels=200)  # the peers' dense designs allow no more
 
 CASES = [
-    *(case for size in (SMALL, LARGE, WIDE) for case in residual_cases(size)),
-    *(case for size in (SMALL, LARGE, WIDE) for case in coefficient_cases(size)),
-    *(case for size in (SMALL, LARGE) for case in bootstrap_cases(size)),
+    *(case for size in (SMALL, LARGE) for case in residual_cases(size) + coefficient_cases(size)),
+    residual_cases(WIDE)[-1],  # diagnose, which runs all the others
+    coefficient_cases(WIDE)[-1],  # all pairs of 200 means
+    *(case for size in (SMALL, replace(LARGE, rows=100_000)) for case in bootstrap_cases(size)),
 ]

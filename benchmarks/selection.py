@@ -51,9 +51,9 @@ def r_step(call: str) -> RPeer:
     return RPeer("R step", code, slow=True)
 
 
-def subsets(frame: pd.DataFrame) -> Answer:
-    """The best subset of every size."""
-    return {"rss": fm.best_subsets(fm.ols("y ~ .", frame).fit()).frame["rss"].loc[1:]}
+def subsets(frame: pd.DataFrame, max_size: int | None = None) -> Answer:
+    """The best subset of each size."""
+    return {"rss": fm.best_subsets(fm.ols("y ~ .", frame).fit(), max_size).frame["rss"].loc[1:]}
 
 
 def cross_validation(frame: pd.DataFrame) -> Answer:
@@ -71,12 +71,11 @@ def scikit_learn(data: tuple[np.ndarray, np.ndarray]) -> Answer:
     return {"rmse": [np.sqrt(np.mean((y - predicted) ** 2))]}
 
 
-LEAPS = RPeer(
-    "leaps",
-    "list(rss = summary(regsubsets(y ~ ., data, nvmax = ncol(data)))$rss)",
-    "library(leaps)",
-    slow=True,
-)
+def leaps(max_size: int = 40, *, slow: bool = False) -> RPeer:
+    """The same search by regsubsets."""
+    search = f"regsubsets(y ~ ., data, nvmax = {max_size}, really.big = TRUE)"
+    return RPeer("leaps", f"list(rss = summary({search})$rss)", "library(leaps)", slow=slow)
+
 
 CASES = [
     Case("step", simulate, ROWS, partial(stepwise, "ols"), [r_step("lm(y ~ ., data)")], 100),
@@ -87,9 +86,12 @@ CASES = [
         partial(stepwise, "logit"),
         [r_step("glm(y ~ ., binomial, data)")],
     ),
-    Case("subsets", simulate, ROWS, subsets, [LEAPS], 2),
-    Case("subsets_chained", partial(simulate, chained=True), ROWS, subsets, [LEAPS], 2),
-    Case("subsets_tied", partial(simulate, terms=30, tied=True), ROWS, subsets, [LEAPS]),
+    Case("subsets", simulate, ROWS, subsets, [leaps()], 2),
+    Case("subsets_chained", partial(simulate, chained=True), ROWS, subsets, [leaps(slow=True)], 2),
+    Case("subsets_tied", partial(simulate, terms=30, tied=True), 5_000, subsets, [leaps(30)]),
+    Case(
+        "subsets_few", partial(simulate, terms=100), 1_000, partial(subsets, max_size=4), [leaps(4)]
+    ),
     Case(
         "cross_validate",
         simulate,

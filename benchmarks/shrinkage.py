@@ -55,12 +55,12 @@ def scikit_learn(depth: float, *, slow: bool = False) -> Peer:
     return Peer("scikit-learn", run, prepare, slow, tolerance=0.05)
 
 
-def glmnet(family: str, *, slow: bool) -> RPeer:
+def glmnet(family: str) -> RPeer:
     """cv.glmnet."""
     setup = 'library(glmnet); x <- as.matrix(data[startsWith(names(data), "x")])'
     fit = f'cv.glmnet(x, data$y, family = "{family}", foldid = data$fold + 1)'
     code = f"list(error = min({fit}$cvm))"
-    return RPeer("glmnet", code, setup, slow=slow, tolerance=0.01)
+    return RPeer("glmnet", code, setup, tolerance=0.01)
 
 
 def case(
@@ -68,15 +68,15 @@ def case(
 ) -> Case:
     """A lasso beside glmnet and any other peers."""
     data = partial(simulate, columns=columns, useful=min(20, columns // 2), family=family)
-    peers = [*others, glmnet(family, slow=rows * columns > 2_000_000)]
+    peers = [*others, glmnet(family)]
     return Case(name, data, rows, partial(ours, family), peers, target)
 
 
 CASES = [
     case("lasso", "gaussian", 100_000, 100, 3, scikit_learn(1e-4)),
-    case("logistic_lasso", "binomial", 100_000, 100, 1),
+    case("logistic_lasso", "binomial", 20_000, 50, 1),
     case("logistic_lasso_small", "binomial", 1_000, 20, 1),
     case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2, slow=True)),
     case("wide_logistic_lasso", "binomial", 200, 5_000, 1),
-    case("poisson_lasso", "poisson", 20_000, 50, None),
+    case("poisson_lasso", "poisson", 5_000, 30, None),
 ]

@@ -9,7 +9,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.working import Working, covariance_of, require_convergence, require_fit
+from formulae.analysis.working import (
+    Working,
+    covariance_of,
+    quiet,
+    require_convergence,
+    require_fit,
+)
 from formulae.backends.base import Fit, Model
 from formulae.backends.coefficients import CoefficientFit
 from formulae.backends.likelihood.fit import GLMFit
@@ -225,7 +231,8 @@ class _Refitter:
     def model(self) -> Model:
         """The model to refit. Folds that shared a row's copies would favour too small a penalty."""
         fit = self.fit
-        return fit.model.at_penalty(fit.penalty) if isinstance(fit, ShrinkageFit) else fit.model
+        model = fit.model.at_penalty(fit.penalty) if isinstance(fit, ShrinkageFit) else fit.model
+        return quiet(model)
 
     @cached_property
     def working(self) -> Working | None:

@@ -41,6 +41,11 @@ def require_convergence(caller: str, fit: Fit) -> None:
         )
 
 
+def quiet(model: Model) -> Model:
+    """A model that shows no progress bar of its own, for refitting under another."""
+    return replace(model, progress=False) if hasattr(model, "progress") else model  # type: ignore[call-arg]
+
+
 def covariance_of(fit: Fit) -> Covariance:
     """The covariance that a fit was asked for."""
     names = Covariance.__dataclass_fields__

@@ -204,3 +204,9 @@ def test_terms_chosen_from_noise_predict_nothing(folds):
 def test_a_pickled_search_has_lost_its_candidates(cars):
     with pytest.raises(fm.DataError, match="chosen again"):
         fm.cross_validate(pickle.loads(pickle.dumps(SEARCHES["step"](cars))))
+
+
+@pytest.mark.filterwarnings("ignore:.*could not be predicted")
+def test_a_fold_may_lack_the_chosen_baseline(cars):
+    models = [fm.ols(f"mpg ~ wt + C(carb{option})", cars) for option in ("", ", baseline=8")]
+    close(*fm.cross_validate(models).frame["rmse"])

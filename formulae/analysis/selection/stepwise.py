@@ -12,6 +12,7 @@ from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.analysis.validation.splits import fold_count
 from formulae.backends.steps import Search, Steps
 from formulae.errors import DataError, check_choice, check_share
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.folds import RandomFolds
 from formulae.report import progress_bar
 
@@ -85,7 +86,8 @@ def step(
     scope = Scope(fit.sample)
     kept = scope.closed(scope.named(keep, "keep"))
 
-    with progress_bar("Trying models", enabled=progress) as tick:
+    threads = blas_threads_for(len(fit.blueprint.layout.names))
+    with threads, progress_bar("Trying models", enabled=progress) as tick:
         submodels = kind(fit, scope, dealt, tick)
         search = _Moves(submodels, direction, kept)
         _check_start(search, criterion)

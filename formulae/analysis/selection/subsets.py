@@ -13,6 +13,7 @@ from formulae.analysis.working import require_fit
 from formulae.backends.linear import LinearFit
 from formulae.backends.steps import Search
 from formulae.errors import DataError, check_choice, counted, listing, whole_number
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.subsets.search import TooLongError, search
 from formulae.numerics.triangular import norms
 from formulae.report import Column, Notes, Report, Table, progress_bar
@@ -160,8 +161,9 @@ def best_subsets(
         )
     is_alive = norms(rest.matrix[:, :-1]) > rest.floors
     groups = [spans.groups[term][is_alive[spans.groups[term]]] for term in free]
+    bar = progress_bar("Searching subsets", enabled=progress)
     try:
-        with progress_bar("Searching subsets", enabled=progress) as tick:
+        with blas_threads_for(fit.rank), bar as tick:
             records = search(rest, groups, scope.needs[np.ix_(free, free)], largest, budget, tick)
     except TooLongError:
         raise DataError(

@@ -1,6 +1,5 @@
 """The models of a comparison: their names, and the rows that they all have."""
 
-import inspect
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from formulae.analysis.working import quiet
 from formulae.backends.base import Fit, Model, ResponseFit
 from formulae.backends.steps import Search
 from formulae.design.sample import Sample
@@ -104,8 +104,7 @@ class Contender:
         return repeated(self.search, sample, self._fit) if self.search else self._fit(sample)
 
     def _fit(self, sample: Sample) -> Any:
-        has_bar = "progress" in inspect.signature(self.model.fit).parameters
-        return self.model.on(sample).fit(**self.options | ({"progress": False} if has_bar else {}))
+        return quiet(self.model).on(sample).fit(**self.options)
 
     @cached_property
     def whole(self) -> ResponseFit:

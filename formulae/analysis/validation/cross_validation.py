@@ -16,6 +16,7 @@ from formulae.analysis.validation.splits import split
 from formulae.backends.classes import Classifier, class_weights
 from formulae.errors import DataError, ExtrapolationWarning, counted, listing, warn
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.rows import Rows
 from formulae.report import Notes, Report, progress_bar
 from formulae.report.criteria import criteria_table
@@ -105,7 +106,8 @@ def cross_validate(
     incidents, scores = Incidents(), list[list[Score]]()
     always = np.ones(truth.rows.n_rows, bool)
     fits = len(contenders) * len(splits.labels) * splits.count
-    with progress_bar("Cross-validating", fits, enabled=progress) as tick:
+    widest = max(len(each.sample.blueprint.layout.names) for each in contenders)
+    with blas_threads_for(widest), progress_bar("Cross-validating", fits, enabled=progress) as tick:
         for labels in splits.labels:
             found = [
                 held_out_predictions(each, splits, labels, truth.classes, incidents, tick)

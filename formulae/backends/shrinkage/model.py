@@ -31,6 +31,7 @@ from formulae.numerics.rows import RowSource
 from formulae.report import progress_bar
 
 _FEWEST_ROWS = 3
+_MOST_PRODUCTS = 500_000_000  # of all the training sets together: 4 GB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,6 +132,7 @@ class ShrinkageModel(Model):
         rows = self.sample.rows if self.family == "gaussian" else glm_rows(self.sample, family)
         if validated:
             rows, n_folds = self._folded(rows)
+            self._check_size(n_folds)
             top = family.mean_range[1]
             if family.is_discrete and folds_with_each_outcome(rows, n_folds, top) < 2:
                 raise DataError(
@@ -138,6 +140,14 @@ class ShrinkageModel(Model):
                     "no penalty can be chosen. Give penalty=, or folds that share the rare outcome."
                 )
         return pose(rows, family, self.tuning.l1_ratio, n_folds)
+
+    def _check_size(self, n_folds: int) -> None:
+        width = len(self.sample.blueprint.layout.names)
+        if (size := n_folds * self._order * min(width, self.sample.nobs)) > _MOST_PRODUCTS:
+            raise DataError(
+                f"{n_folds:,} folds of {width:,} columns need {size:,} cross-products; the limit "
+                f"is {_MOST_PRODUCTS:,}. Use fewer folds or columns, or give penalty=."
+            )
 
     def _folded(self, rows: RowSource) -> tuple[RowSource, int]:
         """The rows with their folds as groups, and the number of folds."""

@@ -14,7 +14,7 @@ from formulae.numerics.penalised.active_set import Penalty
 from formulae.numerics.penalised.curvature import Curvature, WeightedRows
 from formulae.numerics.penalised.table import Quadratic
 
-_SPARE = 60  # columns on a shortlist besides those in the model
+_SPARE = 110  # columns on a shortlist besides those in the model
 
 
 @dataclass(frozen=True, eq=False)

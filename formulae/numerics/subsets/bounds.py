@@ -4,7 +4,8 @@ Let z be the columns' t statistics times sigma, and C the correlation of their c
 Dropping a set D raises the residual sum of squares by `z[D]' inv(C[D, D]) z[D]`. That is at least
 the largest `z²` in D. It is also at least the sum of `z² / g` over D, where g holds the absolute
 row sums of C, because `diag(g) - C` is diagonally dominant. The first bound is the better where
-columns are strongly correlated, and the second is nearly exact where they are not.
+columns are strongly correlated, and the second is nearly exact where they are not. Both are
+weak when nearly all the columns go, and it is then better to ask what the few that stay can gain.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from formulae.numerics.arrays import Array, BoolArray
 
 _WORST_CONDITION = 1e7  # beyond it the inverse has too few digits to prune by
 _SAFETY = 1 - 1e-7
+_ROUNDING = 1e-12  # the most that a correlation can be off by
 
 
 def least_losses(triangles: Array, doomed: BoolArray) -> Array:
@@ -31,6 +33,26 @@ def least_losses(triangles: Array, doomed: BoolArray) -> Array:
         losses[:, 1:] = _SAFETY * np.maximum(largest, total)
     losses[np.arange(width + 1) < doomed.sum(axis=1, keepdims=True)] = np.inf
     return losses
+
+
+def most_gains(triangles: Array, usable: BoolArray) -> Array:
+    """For each triangular `[X y]`, a bound on the gain from one usable column, and from two.
+
+    Every pair is tried, so the bound is exact but for a margin that covers the rounding.
+    """
+    products = triangles.transpose(0, 2, 1) @ triangles
+    lengths = np.sqrt(products.diagonal(axis1=1, axis2=2))
+    scales = np.divide(1, lengths[:, :-1], out=np.zeros(usable.shape), where=usable)
+    z, r = products[:, -1, :-1] * scales, products[:, :-1, :-1] * scales[:, None]
+    r *= scales[:, :, None]
+    np.einsum("nii->ni", r)[:] = 0
+    # Column j's effect and squared length, given column i.
+    effects = np.abs(z[:, None] - r * z[:, :, None]) + _ROUNDING * lengths[:, -1, None, None]
+    np.einsum("nii->ni", effects)[:] = 0
+    effects *= effects
+    effects /= np.maximum(1 - _ROUNDING - r * r, _ROUNDING**4)
+    gains = np.column_stack(((z * z).max(axis=1), (z * z + effects.max(axis=2)).max(axis=1)))
+    return np.asarray(gains + _ROUNDING * lengths[:, -1:] ** 2)
 
 
 def _column_losses(triangles: Array, effects: Array) -> tuple[Array, Array]:

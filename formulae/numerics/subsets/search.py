@@ -13,7 +13,7 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.submodels import Regression
-from formulae.numerics.subsets.bounds import least_losses
+from formulae.numerics.subsets.bounds import least_losses, most_gains
 from formulae.numerics.subsets.tree import Nodes, Tree
 
 _BATCH_VALUES = 250_000  # in the triangles of one batch of nodes, which then stay in the cache
@@ -122,6 +122,9 @@ def _promising(tree: Tree, nodes: Nodes, records: Records) -> Nodes:
     to_beat = np.append(records.rss, 0)[np.minimum(nodes.sizes[:, None] + added, largest + 1)]
     room = to_beat * (1 - 1e-12) - tails[:, -1:]
     is_open &= (room > 0).any(axis=1)
+    if width and len(full := np.flatnonzero(is_open & (nodes.sizes == largest - 2))):
+        least = tails[full, :1] - most_gains(nodes.triangles[full], _usable(tree, nodes[full]))
+        is_open[full] = (least < records.rss[-2:]).any(axis=1)
     nodes, room = nodes[is_open], room[is_open]
     if width and len(nodes):
         losses = least_losses(nodes.triangles, np.repeat(nodes.barred[:, depth:], widths, axis=1))
@@ -129,6 +132,14 @@ def _promising(tree: Tree, nodes: Nodes, records: Records) -> Nodes:
             losses = np.minimum.accumulate(losses, axis=1)
         return nodes[(losses[:, width - added] < room).any(axis=1)]
     return nodes
+
+
+def _usable(tree: Tree, nodes: Nodes) -> BoolArray:
+    """The columns that are neither barred nor aliased with a node's own terms."""
+    columns, depth = nodes.triangles[:, :, :-1], nodes.depth
+    floors = tree.regression.floors[tree.starts[depth] :]
+    is_barred = np.repeat(nodes.barred[:, depth:], tree.widths[depth:], axis=1)
+    return np.asarray((np.einsum("nij,nij->nj", columns, columns) > floors**2) & ~is_barred)
 
 
 def _offer_runs(tree: Tree, nodes: Nodes, tails: Array, records: Records) -> None:

@@ -140,3 +140,16 @@ def test_bad_input_is_refused(cars):
         fm.best_subsets(fit).best("r2")
     with pytest.raises(ValueError, match="No model has size 7"):
         fm.best_subsets(fit).best(7)
+
+
+@pytest.mark.parametrize("gap", [1, 1e-4, 1e-7])
+def test_a_pair_that_matters_only_together_is_found(gap):
+    rng = np.random.default_rng(1)
+    x, hidden = rng.normal(size=(60, 16)), rng.normal(size=60)
+    x[:, 9] = x[:, 4] + gap * hidden
+    y = hidden + x[:, 0] + rng.normal(size=60)
+    fit = fm.ols("y ~ .", pd.DataFrame(x).add_prefix("x").assign(y=y)).fit()
+    for size in (2, 3):
+        designs = (np.column_stack((np.ones(60), x[:, c])) for c in combinations(range(16), size))
+        least = min(np.linalg.lstsq(design, y, rcond=None)[1][0] for design in designs)
+        close(fm.best_subsets(fit, size).frame.loc[size, "rss"], least, rtol=1e-7)

@@ -191,3 +191,9 @@ def test_a_summary_of_very_many_columns_shows_the_largest():
     text = str(fm.ridge("y ~ .", data.assign(y=data["x250"]), penalty=1).fit().summary())
     assert "The 50 largest per SD of 300" in text
     assert text.split("(Intercept)")[1].split()[1] == "x250"
+
+
+def test_too_many_folds_of_many_columns_are_refused():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 800))).add_prefix("x")
+    with pytest.raises(fm.DataError, match="fewer folds"):
+        fm.ridge("x0 ~ .", data, folds="loo").fit()
