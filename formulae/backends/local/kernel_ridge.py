@@ -16,6 +16,7 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_positive, whole_number
 from formulae.numerics.arrays import Array
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.local import kernel_ridge as numerics
 from formulae.report import Block, Text, progress_bar
 
@@ -93,7 +94,8 @@ class KernelRidgeModel(Model):
         points, rows = np.ascontiguousarray(space.matrix(observations)), observations.rows
         data = numerics.Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
         landmarks, is_exact = numerics.landmarks_among(points, self.rank)
-        with progress_bar("Fitting kernels", enabled=self.progress) as tick:
+        bar = progress_bar("Fitting kernels", enabled=self.progress)
+        with bar as tick, blas_threads_for(len(landmarks) // 2):
             width = self.width or numerics.best_width(data, self.penalty, tick)
             solution = numerics.solve(data, landmarks, width, self.penalty, tick)
         note = (

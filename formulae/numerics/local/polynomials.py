@@ -16,6 +16,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.local.points import distances, distinct
 from formulae.numerics.local.windows import Gaussian, Tricube, weights_at
 from formulae.numerics.triangular import norms
@@ -24,6 +25,7 @@ _TARGETS, _ROWS = 48, 1024  # a tile of weights that stays in the cache
 _BATCH = 64 * _TARGETS
 _WELL_CONDITIONED = 1e-7  # the least eigenvalue of scaled equations that keeps nine digits
 _SINGULAR = 1e-12
+_CANCELLED = 1e-9
 _RUNS_IN_RADIUS = 4_000
 
 
@@ -82,15 +84,16 @@ class Smoother:
         radii = self.window.radii(self.points, self.points)
         steps = np.minimum(np.diff(x, prepend=x[0]) / radii, 1)
         starts = np.flatnonzero(np.diff(np.floor(steps.cumsum() * _RUNS_IN_RADIUS), prepend=-1))
-        shares = self.weights * trust
-        sums = np.array(
-            [np.add.reduceat(shares * each, starts) for each in (1.0, trust, x, self.response)]
-        )
-        total, trusted, along, response = sums[:, sums[0] > 0]
+        # Measured from each run's first row, the mean of tied rows is exact.
+        gaps = x - x[starts].repeat(np.diff(starts, append=len(x)))
+        shares, parts = self.weights * trust, (1.0, trust, gaps, self.response)
+        sums = np.array([np.add.reduceat(shares * part, starts) for part in parts])
+        kept = sums[0] > 0
+        total, trusted, along, response = sums[:, kept]
         # A run keeps both its share in a fit, weight × trust, and in a variance, weight × trust².
         return replace(
             self,
-            points=(along / total)[:, None],
+            points=(x[starts[kept]] + along / total)[:, None],
             response=response / total,
             weights=total * (total / trusted),
             trust=None if self.trust is None else trusted / total,
@@ -108,9 +111,10 @@ class Smoother:
         if targets.shape[1] > 1 and len(targets) > _TARGETS:
             order = scipy.spatial.KDTree(targets).indices
         found = np.empty((3, len(targets)))
-        for start in range(0, len(targets), _BATCH):
-            batch = order[start : start + _BATCH]
-            found[:, batch] = self._solve(targets[batch], tick)
+        with blas_threads_for(_TARGETS):
+            for start in range(0, len(targets), _BATCH):
+                batch = order[start : start + _BATCH]
+                found[:, batch] = self._solve(targets[batch], tick)
         found[0] += self.level
         return LocalFits(*found[:, places])
 
@@ -131,7 +135,10 @@ class Smoother:
         spread = np.einsum("tij,tj->ti", squared_sums[:, pairs], coef)
         found = np.array([np.einsum("ti,ti->t", coef, x) for x in (right, spread, basis)])
         found[2] *= self.window.weights(np.zeros((len(radii), 1)), radii)[:, 0]
-        for place in np.flatnonzero(values[:, 0] < _WELL_CONDITIONED):
+        # Far from its rows, a target's variance is a small difference of large sums.
+        bulk = np.einsum("ti,tij,tj->t", abs(coef), abs(squared_sums[:, pairs]), abs(coef))
+        is_unsound = (values[:, 0] < _WELL_CONDITIONED) | (found[1] < _CANCELLED * bulk)
+        for place in np.flatnonzero(is_unsound):
             found[:, place] = self._alone(targets[place, None], radii[place, None])
             tick()
         return found

@@ -19,6 +19,8 @@ MOST_COLUMNS = 4
 # The error that we allow at the checks, in standard errors. Each digit is dear in several columns.
 _TOLERANCE = {1: 0.05, 2: 0.5, 3: 0.5, 4: 0.5}
 _CHECKS = 96
+_FAR_ROWS = 20  # at each end of a column, the most that may be left off the grid
+_SPARSE_WINDOW = 200  # rows
 _FIRST_KNOTS = {1: 48, 2: 17, 3: 10, 4: 8}
 _MOST_PAIRS = 3e9  # of a target and a row: some tens of seconds
 
@@ -51,7 +53,7 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A smoother, and the grid that stands in for it, if any, within the range of its rows."""
+    """A smoother, and the grid that stands in for it, if any, within the bulk of its rows."""
 
     smoother: Smoother
     grid: Grid | None = None
@@ -75,13 +77,14 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
     When neither can be afforded, the grid is the best that can, and its error says so.
     """
     columns = max(1, int(smoother.sloped.sum()))
-    targets = distinct(smoother.points)[0]
+    bulk = _bulk(smoother)
+    targets = distinct(bulk)[0]
     # Checks go both where the rows are dense and where they are sparse.
     sparse = far_apart(targets[evenly(len(targets), 20_000)], _CHECKS // 2)
     checks = np.vstack((targets[evenly(len(targets), _CHECKS // 2)], sparse))
     size, grids = _FIRST_KNOTS[columns], list[Grid]()
     exact, merged = smoother.at(checks, tick), smoother.merged()
-    ordered = np.sort(smoother.points, axis=0).T
+    ordered = np.sort(bulk, axis=0).T
     while 2 * (count := size**columns * 2 ** (len(ordered) - columns)) < len(targets):
         if grids and count * len(merged.points) > _MOST_PAIRS:
             return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
@@ -90,13 +93,36 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
             for column, is_sloped in zip(ordered, smoother.sloped, strict=True)
         ]
         grid = _spline(merged, axes, tick)
-        misses = np.abs(grid.at(checks)[0] - exact.value)
-        se = _noise(smoother, grid) * np.sqrt(exact.variance)
+        checked, truth = checks, np.array(exact)
+        if len(axes) == 1:  # merged rows are so few that every interval can have a check
+            middles = targets[targets[:, 0].searchsorted((axes[0][1:] + axes[0][:-1]) / 2)]
+            checked = np.vstack((checks, middles))
+            truth = np.hstack((truth, np.array(merged.at(middles, tick))))
+        misses = np.abs(grid.at(checked)[0] - truth[0])
+        se = _noise(smoother, grid) * np.sqrt(truth[1])
         grids.append(Grid(grid.knots, grid.coef, misses.max(), (misses / se).max()))
         if grids[-1].relative_error <= _TOLERANCE[columns]:
             return Surface(smoother, grids[-1])
         size = math.ceil(size * (2 if columns == 1 else 1.45))
     return Surface(smoother)
+
+
+def _bulk(smoother: Smoother) -> Array:
+    """The points that a grid should cover: not a few far rows, nor one column's sparse tails.
+
+    No grid could follow the fit from one lone row to the next, and exact fits there cost little.
+    """
+    points, share = smoother.points, min(0.01, _FAR_ROWS / len(smoother.points))
+    low, high = np.quantile(points, [share, 1 - share], axis=0)
+    is_near = (2 * low - high <= points) & (points <= 2 * high - low)
+    near = points[is_near.all(axis=1)]
+    if points.shape[1] > 1:
+        return near
+    x, probes = points[:, 0], near[evenly(len(near), 5_000), 0]
+    radii = smoother.window.radii(points, probes[:, None])
+    counts = x.searchsorted(probes + radii, "right") - x.searchsorted(probes - radii)
+    dense = probes[counts >= _SPARSE_WINDOW]
+    return near[(dense[0] <= near[:, 0]) & (near[:, 0] <= dense[-1])] if len(dense) else near
 
 
 def _axis(ordered: Array, size: int) -> Array:
@@ -123,7 +149,8 @@ def _spline(smoother: Smoother, axes: list[Array], tick: Callable[[], None]) -> 
 
 def _noise(smoother: Smoother, grid: Grid) -> float:
     """A rough sigma that outliers do not sway, and that noiseless data do not bring to zero."""
-    rows = evenly(len(smoother.points), 2_000)
+    rows = np.flatnonzero(grid.covers(smoother.points))
+    rows = rows[evenly(len(rows), 2_000)]
     response, root = smoother.response[rows], np.sqrt(smoother.weights[rows])
     resid = response + smoother.level - grid.at(smoother.points[rows])[0]
     floor = 1e-3 * np.std(response * root) + 1e-9 * abs(smoother.level) * root.max() + 1e-200

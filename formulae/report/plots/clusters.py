@@ -26,7 +26,7 @@ def cluster_plot(
 
     One column gets a strip for each cluster.
     """
-    ax = canvas.axes(ax)
+    ax = canvas.axes(ax, (8, 6) if rows else None)
     if len(names) == 1:
         points = np.column_stack((points, labels))
         centres, names = np.column_stack((centres, range(len(centres)))), [*names, "Cluster"]

@@ -91,7 +91,7 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
     if effect.equation:
         ax.set_title(canvas.wrapped(effect.equation, letters, 5), fontsize="medium")
     if effect.caption:
-        caption = canvas.wrapped(effect.caption, round(1.2 * letters), 4)
+        caption = canvas.wrapped(effect.caption, round(1.3 * letters), 4)
         below: Any = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
         ax.annotate(caption, (0.5, 0), ha="center", va="top", size="small", alpha=0.75, **below)
 

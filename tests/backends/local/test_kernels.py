@@ -124,3 +124,17 @@ def test_a_bandwidth_in_large_units_does_not_blur_a_factor():
         close(fit.fittedvalues, expected)
     with pytest.raises(ValueError, match="names `cly`"):
         fm.kernel_smooth("mpg ~ wt + C(cyl)", cars, bandwidth={"wt": 1, "cly": 1})
+
+
+@pytest.mark.parametrize("backend", ["kernel_smooth", "loess"])
+def test_a_long_tail_and_a_wild_value_are_fitted_exactly(backend):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.lognormal(0, 2, 3_000), 1e9)
+    data = {"x": x, "y": np.tanh(x) + rng.normal(size=len(x))}
+    width = {"bandwidth": 0.3} if backend == "kernel_smooth" else {}
+    rough, exact = (
+        fm.fit("y ~ x", data, backend, surface=surface, **width).predict(interval="confidence")
+        for surface in ("interpolate", "direct")
+    )
+    assert not rough["fit"].equals(exact["fit"])
+    assert ((rough["fit"] - exact["fit"]).abs() <= 0.1 * exact["se"]).all()

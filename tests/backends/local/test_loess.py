@@ -106,3 +106,13 @@ def test_merged_rows_give_the_fits_of_all_the_rows(window, robust):
     assert len(merged.points) < len(x) / 3
     assert (np.abs(found.value - exact.value) < 0.005 * np.sqrt(exact.variance)).all()
     close(found[1:], exact[1:], 1e-3)
+
+
+def test_variances_far_from_the_rows_are_those_of_lone_fits():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 2, (20_000, 1))
+    smoother = Smoother.of(x, rng.normal(size=len(x)), None, Gaussian(0.3), 1, np.array([True]))
+    targets = np.linspace(100, x.max(), 2_000)[:, None]
+    together = smoother.at(targets).variance
+    assert (together > 0).all()
+    close(together[::20], [smoother.at(target[None]).variance[0] for target in targets[::20]], 1e-4)
