@@ -18,6 +18,7 @@ from formulae.design.expressions import (
     Constant,
     Expression,
     Read,
+    Setting,
     Statistic,
     Transform,
 )
@@ -78,7 +79,7 @@ class Binder:
             case Unary():
                 return self._make(Arithmetic, node, known.PREFIXES[node.operator], [node.operand])
             case Items():
-                return self._make(Apply, node, _pairs if node.paired else _items, node.items)
+                return self._make(Setting, node, _pairs if node.paired else _items, node.items)
             case Index():
                 owner, path = self._path(node.owner)
                 if path == ["str"]:
@@ -113,8 +114,9 @@ class Binder:
             for argument in arguments[:1]:
                 self.column(argument)
             raise self._error(node, f"`{node.text}` needs a column as its first argument.")
-        if function in (_items, _pairs) and has_column:
-            raise self._error(node, "A list in a formula holds constants, not columns.")
+        if kind is Setting and has_column:
+            fix = "For contrasts, write C(g, Sum); for several columns, cbind(a, b)."
+            raise self._error(node, f"`{node.text}` holds constants, not columns.", fix)
         kind = Apply if issubclass(kind, Method) and not has_column else kind
         is_column = has_column and kind is not Statistic
         return kind(node, self.source, is_column, function, positional, named)
@@ -220,8 +222,15 @@ def _pairs(*items: Any) -> dict[Any, Any]:
 
 
 def _call_method(name: str, column: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if name == "fillna" and isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories([x for x in arguments if x not in column.cat.categories])
+    # A method must mean the same on categories as on the text that new rows may bring.
+    if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
+        if name in ("between", "clip"):
+            raise TypeError("to rank the levels of a factor, compare them: I(g >= a & g <= b)")
+        if name == "fillna":
+            new = [x for x in arguments if x not in column.cat.categories]
+            column = column.cat.add_categories(new)
+        elif name in ("map", "replace"):
+            column = column.astype(column.cat.categories.dtype)
     return attrgetter(name)(column)(*arguments, **keywords)
 
 

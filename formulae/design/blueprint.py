@@ -114,7 +114,7 @@ class Blueprint:
             kept = known if kept is None else kept[known]
         new_weights = self._new_weights(frame, kept, weights) if weighted else None
         found = self.assemble(frame, kept, values, new_weights, program.offset(run, kept))
-        return replace(found, extrapolated=self._extrapolated(frame, kept))
+        return replace(found, extrapolated=self._extrapolated(found))
 
     def extra(self, frame: Frame, given: Any, option: str) -> tuple[Expression, Run]:
         """Bind a per-row option: a column's name, an expression, an array or a Series."""
@@ -155,18 +155,23 @@ class Blueprint:
         weights[slice(None) if rows is None else rows] = weights_of(expression, run, rows)
         return take(weights, kept)  # type: ignore[no-any-return]
 
-    def _extrapolated(self, frame: Frame, kept: IntArray | None) -> BoolArray:
-        outside = np.zeros(len(frame if kept is None else kept), bool)
+    def _extrapolated(self, found: Observations) -> BoolArray:
+        frame, kept = found.frame, found.kept
+        outside = np.zeros(found.rows.n_rows, bool)
         for name, (low, high) in self.ranges.items() if len(outside) else ():
-            values = as_numbers(take(frame[name].value, kept), name)
+            if kept is not None and (label := quote(name)) in found.values:
+                values = found.values[label]  # these rows have been taken already
+            else:
+                values = as_numbers(take(frame[name].value, kept), name)
             least, greatest = frame[name].extent if kept is None else extent(values)
             if least >= low and greatest <= high:
                 continue
-            outside |= (values < low) | (values > high)
-            beyond = np.fmax(low - values, values - high)
-            if np.nanmax(beyond, initial=0) > FAR * (high - low):
+            rows = np.flatnonzero((values < low) | (values > high))
+            outside[rows] = True
+            beyond = np.maximum(low - values[rows], values[rows] - high)
+            if beyond.max(initial=0) > FAR * (high - low):
                 warn(
-                    f"`{name}` = {values[np.nanargmax(beyond)]:.6g} lies far outside the range "
+                    f"`{name}` = {values[rows[beyond.argmax()]]:.6g} lies far outside the range "
                     f"that the model was fitted on, {low:.6g} to {high:.6g}.",
                     ExtrapolationWarning,
                 )

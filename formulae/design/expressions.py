@@ -8,7 +8,7 @@ statistic or transform from the kept rows alone.
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,11 @@ from formulae.design.values import (
     as_numbers,
     as_series,
     is_factor,
+    is_float,
     take,
 )
 from formulae.errors import DataError, FormulaError, listing
-from formulae.formula.syntax import Node
+from formulae.formula.syntax import Chain, Node
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 
 
@@ -58,7 +59,7 @@ class Run:
 
     def check_defined(self, value: Value, rows: IntArray | None, label: str) -> None:
         """Refuse a NaN that arithmetic has made, before it passes for false or for missing."""
-        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and np.isnan(value).any():
+        if is_float(value) and np.isnan(value).any():
             self.check_finite(np.where(np.isnan(value), value, 0), rows, label)
 
     def check_finite(self, values: Array, rows: IntArray | None, label: str) -> None:
@@ -172,6 +173,23 @@ class Apply(Expression):
         return self.call(self.function, lambda part: part.value(run, rows))
 
 
+class Setting(Apply):
+    """A list, a contrast or the like, which is made of constants alone."""
+
+
+class Categorise(Expression):
+    """`C(...)`, which must not make a level of a NaN or an infinity."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        def checked(part: Expression) -> Value:
+            value = part.value(run, rows)
+            if part.is_column and is_float(value):
+                run.check_finite(value, rows, part.node.text)
+            return value
+
+        return self.call(self.function, checked)
+
+
 class Arithmetic(Expression):
     """An elementwise function of numbers, in float64."""
 
@@ -201,6 +219,8 @@ class Comparison(Expression):
 
         def operand(part: Expression) -> Any:
             value = values[part]
+            if isinstance(value, Factor):
+                value = self.ranked(run, part, value)
             if by_level or by_text:
                 return as_series(value) if part.is_column else value
             numbers = as_numbers(value, part.node.text)
@@ -211,6 +231,14 @@ class Comparison(Expression):
             return numbers
 
         return np.asarray(self.call(self.function, operand), bool)
+
+    def ranked(self, run: Run, part: Expression, factor: Factor) -> Factor:
+        """A factor that `<` ranks as at the fit: by its categories if it had them, else as text."""
+        order: tuple[Any, ...] = ()
+        if isinstance(self.node, Chain) and not set(self.node.operators) <= {"==", "!="}:
+            own = tuple(factor.levels) if factor.ordered else ()
+            order = run.learned.setdefault(f"order of {part.node.text}", own)
+        return factor.in_order(order) if order else replace(factor, declared=False)
 
 
 class Learner(Expression):

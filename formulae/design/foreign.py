@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.design.expressions import Expression, Run, present
-from formulae.design.values import Column, Factor, Value, any_of, as_series, spread, take
+from formulae.design.values import Column, Factor, Value, any_of, as_series, is_float, spread, take
 from formulae.errors import DataError
 from formulae.numerics.arrays import BoolArray, IntArray
 
@@ -53,7 +53,7 @@ class Method(Expression):
             value = part.value(run, rows)
             if not part.is_column:
                 return value
-            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            if is_float(value):
                 # A NaN that arithmetic made must not pass for missing: as an infinity, it is
                 # refused wherever it ends up being used.
                 value = np.where(np.isnan(value), np.inf, value)
@@ -116,7 +116,7 @@ class UserFunction(Method):
             run.row_bound.add(label)
             return column if rows is None else self.on_all_rows(run)
         # After an invalid operation a NaN is a fault to report, not a missing value.
-        return Column(column.value, absent) if invalid and _is_float(column.value) else column
+        return Column(column.value, absent) if invalid and is_float(column.value) else column
 
     def is_row_wise(self, run: Run, column: Column, rows: IntArray | None) -> bool:
         """Whether some rows, alone or in another order, get the values that they get among all."""
@@ -142,16 +142,12 @@ class UserFunction(Method):
         return True
 
 
-def _is_float(value: Value) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
-
-
 def _agree(expected: Any, found: Any) -> bool:
     expected, found = np.ravel(expected), np.ravel(found)
     if expected.shape != found.shape:
         return False
     absent = pd.isna(found)
-    if _is_float(expected):
+    if is_float(expected):
         found = pd.to_numeric(np.where(absent, np.nan, found), errors="coerce")
         return bool(np.allclose(found, expected, rtol=1e-9, atol=0, equal_nan=True))
     return bool((expected[~absent] == found[~absent]).all())

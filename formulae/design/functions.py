@@ -13,14 +13,23 @@ import pandas as pd
 
 from formulae.design.contrasts import CONTRASTS, Contrast
 from formulae.design.distribution import Distribution
-from formulae.design.expressions import Apply, Arithmetic, Expression, Statistic, Transform
+from formulae.design.expressions import (
+    Apply,
+    Arithmetic,
+    Categorise,
+    Expression,
+    Setting,
+    Statistic,
+    Transform,
+)
 from formulae.design.foreign import Filler, Method, Window
 from formulae.design.radial import RadialBasis
 from formulae.design.smooths import Smooth, TensorSmooth
 from formulae.design.splines import BSpline, CubicSpline, CyclicSpline, NaturalSpline
 from formulae.design.transforms import Center, Cut, Poly, Scale, Standardize
 from formulae.design.values import Factor, Value, as_factor
-from formulae.errors import DataError, listing
+from formulae.errors import DataError
+from formulae.formula.terms import FACTORS
 from formulae.numerics.arrays import Array
 
 Entry = tuple[type[Expression], Any]
@@ -36,19 +45,11 @@ def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any 
             raise ValueError(f"{scheme.kind} contrasts have no baseline; order the levels=")
         scheme = replace(scheme, baseline=baseline)
     found = as_factor(x, "x")
-    if levels is None:
-        return (
-            found
-            if found.declared and scheme is found.contrast
-            else replace(found, declared=True, contrast=scheme)
-        )
-    order = {level: place for place, level in enumerate(np.asarray(levels, object).tolist())}
-    if len(order) < len(levels):
-        raise ValueError("levels= names a level twice")
-    codes = np.array([order.get(level, -1) for level in found.levels], int)[found.codes]
-    if strays := [found.levels[code] for code in np.unique(found.codes[codes < 0])]:
-        raise ValueError(f"levels= lacks {listing(map(repr, strays))}")
-    return Factor(codes, list(order), ordered=True, declared=True, contrast=scheme)
+    if levels is not None:
+        found = found.in_order(np.asarray(levels, object).tolist())
+    if found.declared and scheme is found.contrast:
+        return found
+    return replace(found, declared=True, contrast=scheme)
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
@@ -118,18 +119,21 @@ _NUMPY = {
     **_entries(Arithmetic, {"round": _round, "clip": lambda x, low, high: x.clip(low, high)}),
     **_entries(Filler, {"where": _where, "isnan": pd.isna, "isfinite": _UFUNCS["isfinite"]}),
     **_entries(Statistic, _statistics(ddof=0)),
-    **_entries(Apply, {"linspace": _linspace}),
+    **_entries(Setting, {"linspace": _linspace}),
 }
 
 FUNCTIONS: dict[str, Entry] = {
     **{f"{prefix}{name}": _NUMPY[name] for name in _NUMPY for prefix in ("", "np.", "numpy.")},
     **_entries(Statistic, _statistics(ddof=1) | {"sd": lambda x: x.variance() ** 0.5}),
     **_entries(Filler, {"ifelse": _where, "is.na": pd.isna}),
-    **_entries(Arithmetic, {"offset": lambda x: x, "cbind": lambda *xs: np.stack(xs).T}),
+    **_entries(
+        Arithmetic, {"offset": lambda x: x, "cbind": lambda *xs: np.vstack([x.T for x in xs]).T}
+    ),
     **_entries(Arithmetic, {"precision": _precision}),
     **_entries(Arithmetic, {"pmin": _UFUNCS["minimum"], "pmax": _UFUNCS["maximum"]}),
-    **_entries(Apply, {"I": lambda x: x, "c": lambda *items: list(items), **CONTRASTS}),
-    **_entries(Apply, dict.fromkeys(["C", "factor", "as.factor"], factor)),
+    **_entries(Setting, {"c": lambda *items: list(items), **CONTRASTS}),
+    **_entries(Apply, {"I": lambda x: x}),
+    **_entries(Categorise, dict.fromkeys(FACTORS, factor)),
     **_entries(
         Transform,
         {
@@ -173,7 +177,9 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
     "//": operator.floordiv,
+    "%/%": operator.floordiv,
     "%": operator.mod,
+    "%%": operator.mod,
     "**": operator.pow,
     "&": np.logical_and,
     "|": np.logical_or,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formulae.design.blueprint import Blueprint
-from formulae.design.expressions import Expression, Read, Run, present
+from formulae.design.expressions import Categorise, Expression, Read, Run, present
 from formulae.design.foreign import Method
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
@@ -43,13 +43,8 @@ class Recipe:
         weights = None if self.weights is None else parse_expression(self.weights)
         named = weights.children[0] if weights and called_name(weights) == "precision" else weights
         spare = [named.name] if isinstance(named, Name) else []
-        formula = read_formula(self.formula, list(frame.keys), spare)
-        factors = frozenset(
-            node.name
-            for variable in formula.variables
-            for node in variable.walk()
-            if isinstance(node, Name) and node.name in frame and is_factor(frame[node.name].value)
-        )
+        formula = read_formula(self.formula, frame.keys, spare)
+        factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
         formula, scope = complete(formula, self.hierarchy, factors), self.scope.reopened()
         return formula, Program.bind(formula, self.weights, frame, scope, frame.hint), scope
 
@@ -185,7 +180,7 @@ def ranged(program: Program, frame: Frame) -> list[str]:
 def _measured(expression: Expression) -> list[str]:
     if isinstance(expression, Read):
         return [expression.function]
-    if not expression.is_column or called_name(expression.node) in ("C", "factor", "as.factor"):
+    if not expression.is_column or isinstance(expression, Categorise):
         return []
     return [name for part in expression.inputs for name in _measured(part)]
 

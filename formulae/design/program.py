@@ -60,7 +60,7 @@ class Program:
         response = {} if self.response is None else {self.response.node.text: self.response}
         return response | self.variables
 
-    @property
+    @cached_property
     def everything(self) -> tuple[Expression, ...]:
         """What a fit needs."""
         return tuple(x for x in (self.response, *self.predictors, self.weights) if x is not None)

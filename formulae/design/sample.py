@@ -166,8 +166,9 @@ def _learn(recipe: Recipe, data: Any, weights: Any = None) -> Sample:
         return PartitionedSample.of(recipe, data, weights)
     frame = Frame.of(data)
     if weights is not None:
-        frame, weights = with_option(frame, weights, "weights")
-    return Sample.learn(replace(recipe, weights=weights), frame)
+        frame, text = with_option(frame, weights, "weights")
+        recipe = replace(recipe, weights=text)
+    return Sample.learn(recipe, frame)
 
 
 def over_new_rows(

@@ -6,6 +6,7 @@ Series of dates or durations. Which rows are missing is kept beside the value, i
 
 import datetime as dt
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -15,12 +16,13 @@ import pandas as pd
 
 from formulae.design.contrasts import Contrast
 from formulae.design.text import not_a_number
-from formulae.errors import DataError
+from formulae.errors import DataError, listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
 
 Value: TypeAlias = Any
 
 _BLOCK_ROWS = 16_384
+_FEW_ROWS = 300  # fewer cost less to sort than pandas' hash table does to set up
 _DAY = np.timedelta64(1, "D")
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
@@ -50,6 +52,17 @@ class Factor:
         return (
             np.arange(len(self.levels)) if self.all_used else np.bincount(self.codes).nonzero()[0]
         )
+
+    def in_order(self, levels: Sequence[Any]) -> "Factor":
+        """The same values, as codes into other levels that include them all."""
+        places = {level: place for place, level in enumerate(levels)}
+        if len(places) < len(levels):
+            raise ValueError("levels= names a level twice")
+        codes = np.array([places.get(level, -1) for level in self.levels], int)[self.codes]
+        if strays := [self.levels[code] for code in np.unique(self.codes[codes < 0])]:
+            known = listing(map(repr, levels))
+            raise ValueError(f"the list of levels, {known}, lacks {listing(map(repr, strays))}")
+        return Factor(codes, list(levels), ordered=True, declared=True)
 
     def __getitem__(self, rows: Selection) -> "Factor":
         return replace(self, codes=self.codes[rows], all_used=False)
@@ -187,6 +200,11 @@ def is_factor(value: Value) -> bool:
     return isinstance(value, Factor)
 
 
+def is_float(value: Value) -> bool:
+    """Whether a value is an array of floats."""
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
 def as_factor(value: Value, name: str) -> Factor:
     """A value as a factor, whatever it holds."""
     if isinstance(value, Factor):
@@ -195,7 +213,11 @@ def as_factor(value: Value, name: str) -> Factor:
         raise DataError(f"`{name}` has several columns, so it cannot be a factor.")
     if value.dtype == bool:
         return Factor(value.view(np.int8), [False, True], ordered=True, declared=True)
-    codes, distinct = pd.factorize(value)
+    if value.dtype.kind == "i" and len(value) < _FEW_ROWS:
+        distinct = np.array(sorted(set(value.tolist())), int)
+        codes = distinct.searchsorted(value)
+    else:
+        codes, distinct = pd.factorize(value)
     # Whole numbers are the same levels whether or not a missing value made the column float.
     levels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct.tolist()]
     return Factor(codes, levels, declared=True, all_used=True)

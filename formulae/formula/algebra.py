@@ -1,6 +1,6 @@
 """Wilkinson and Rogers' term algebra, as R reads it: a syntax tree to a list of terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
@@ -26,7 +26,7 @@ _MOST_STEPS = 20 * MOST_TERMS  # variables handled while multiplying out, duplic
 _Terms = dict[Term, None]  # an ordered set
 
 
-def read_formula(text: str, columns: Sequence[str] = (), spare: Sequence[str] = ()) -> Formula:
+def read_formula(text: str, columns: Iterable[str] = (), spare: Sequence[str] = ()) -> Formula:
     """Multiply out a formula. `.` is each of the columns that is not spare or in the response."""
     return _read(text, tuple(columns) if "." in text else (), tuple(spare))
 
@@ -36,7 +36,7 @@ def update_formula(old: Formula, change: str) -> str:
     response, right = parse_formula(change)
     before = "" if old.response is None else old.response.text
     left = before if response is None else _substitute(change, response, old.response)
-    expander = _Expander(change, old.terms)
+    expander = _Expander(change, lambda dot: (_moved(term, dot) for term in old.terms))
     if any(isinstance(node, Dot) for node in right.walk()):
         expander.intercept = old.intercept
         expander.offsets = {node.text: node for node in old.offsets}
@@ -64,7 +64,10 @@ def _read(text: str, columns: tuple[str, ...], spare: tuple[str, ...]) -> Formul
     has_dot = any(isinstance(node, Dot) for node in right.walk())
     taken = {*spare, *(() if response is None else response.columns(set(columns)))}
     dot = tuple(name for name in columns if name not in taken) if has_dot else ()
-    others = [Term.of([Name((0, 0), name, quoted=True)]) for name in dot]
+
+    def others(place: Dot) -> Iterable[Term]:
+        return (Term.of([Name(place.span, name, quoted=True)]) for name in dot)
+
     formula = replace(_Expander(text, others, taken).formula(response, right), dot=dot)
     if response is not None:
         for node in formula.variables:
@@ -76,7 +79,9 @@ def _read(text: str, columns: tuple[str, ...], spare: tuple[str, ...]) -> Formul
 class _Expander:
     """Walks a right-hand side, noting the intercept, offsets and removals on the way."""
 
-    def __init__(self, text: str, dot: Sequence[Term], taken: Iterable[str] = ()) -> None:
+    def __init__(
+        self, text: str, dot: Callable[[Dot], Iterable[Term]], taken: Iterable[str] = ()
+    ) -> None:
         self.text, self.dot, self.taken = text, dot, set(taken)
         self.intercept, self.steps = True, 0
         self.offsets: dict[str, Node] = {}
@@ -106,8 +111,7 @@ class _Expander:
         match node:
             case Dot():
                 # The columns take the dot's place in the text, which orders the variables.
-                moved = (_moved(term, node) for term in self.dot)
-                return self.collect(node, moved)
+                return self.collect(node, self.dot(node))
             case Literal(value=0 | 1):
                 self.intercept = bool(node.value) == positive
                 return {}

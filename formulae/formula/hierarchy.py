@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from formulae.errors import FormulaError, check_choice, listing
 from formulae.formula.syntax import Call, Chain, Literal, Name, Node, Unary, called_name
-from formulae.formula.terms import MOST_TERMS, SMOOTHS, Formula, Term
+from formulae.formula.terms import FACTORS, MOST_TERMS, SMOOTHS, Formula, Term
 
 _LINEAR = ("I", "center", "scale", "standardize")
-_FACTORS = ("C", "factor")
 _LOGICAL = ("<", "<=", ">", ">=", "==", "!=", "%in%", "&", "|", "!", "~")
 
 
@@ -36,11 +35,11 @@ def complete(formula: Formula, hierarchy: str, factors: frozenset[str] = frozens
     """Apply the principle as `hierarchy` says. `factors` are the columns that are not numbers."""
     check_choice("hierarchy", hierarchy, ("add", "raise", "off"))
     _check_smooths(formula)
-    if hierarchy == "off":
+    if hierarchy == "off" or not (needed := _all_margins(formula, factors)):
         return formula
     present = TermIndex(formula.terms, factors)
     added, absorbed, implied = list[Term](), list[Term](), list[Term]()
-    for margin, term in _all_margins(formula, factors).items():
+    for margin, term in needed.items():
         if margin in present:
             continue
         if present.spanning(margin):
@@ -156,7 +155,7 @@ def _makes_factor(node: Node, factors: frozenset[str]) -> bool:
             return operator in _LOGICAL
         case Call(arguments=[inner]) if called_name(node) == "I":
             return _makes_factor(inner, factors)
-    return called_name(node) in (*_FACTORS, "as.factor", "cut")
+    return called_name(node) in (*FACTORS, "cut")
 
 
 def _all_margins(formula: Formula, factors: frozenset[str]) -> dict[Term, Term]:
@@ -164,7 +163,7 @@ def _all_margins(formula: Formula, factors: frozenset[str]) -> dict[Term, Term]:
     needed: dict[Term, Term] = {}
     # From the top down: a term that is another's margin brings nothing new.
     for term in sorted(formula.terms, key=lambda term: -len(term.key)):
-        if term in needed and not needed[term].nesting and len(term.key) > 1:
+        if len(term.key) > 1 and term in needed and not needed[term].nesting:
             continue
         too_deep = len(term.key) >= MOST_TERMS.bit_length()
         needed |= {} if too_deep else {m: term for m in margins(term, factors) if m not in needed}
@@ -194,7 +193,7 @@ def _shape(node: Node, factors: frozenset[str]) -> _Shape:
         case _ if name in _LINEAR:
             # `I(a + b)` and `scale(a + b)` share a base.
             return _shape(inner, factors)
-        case _ if name in _FACTORS:
+        case _ if name in FACTORS:
             return _Shape(inner.text, exact=False, factor=True)
         case "poly", _:
             top = _whole(node.keywords.get("degree", node.arguments[-1]))

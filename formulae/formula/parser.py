@@ -34,12 +34,11 @@ _TOKEN = re.compile(
       | (?P<name>{NAME})
       | (?P<quoted>`[^`]+`)
       | (?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')
-      | (?P<symbol>%in%|%%|\*\*|//|[<>=!]=|\S)
+      | (?P<symbol>%in%|%/?%|\*\*|//|[<>=!]=|\S)
       | (?P<end>\Z)
     )""",
     re.VERBOSE,
 )
-_SYNONYMS = {"^": "**", "%%": "%"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _QUOTING = "Join terms with +. A column name with spaces or symbols goes in backticks: `my name`."
 
@@ -82,7 +81,7 @@ class _Parser:
         self.tokens = []
         for match in _TOKEN.finditer(text):
             kind = str(match.lastgroup)
-            spelling = _SYNONYMS.get(match[kind], match[kind])
+            spelling = "**" if match[kind] == "^" else match[kind]
             self.tokens.append(_Token(kind, spelling, match.span(kind)))
             if spelling in ("`", '"', "'"):
                 raise self.error(match.span(kind), f"This {spelling} is never closed.")

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from formulae.errors import FormulaError
-from formulae.formula.syntax import Node, called_name
+from formulae.formula.syntax import Name, Node, called_name
 
 MOST_TERMS = 20_000
+FACTORS = frozenset({"C", "factor", "as.factor"})
 SMOOTHS = frozenset({"s", "te"})
 
 
@@ -78,6 +79,12 @@ class Formula:
         for node in sorted(everywhere, key=lambda node: node.span[0]):
             first.setdefault(node.text, node)
         return tuple(first.values())
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names within the variables, some of which will be columns."""
+        parts = (part for node in self.variables for part in node.walk())
+        return tuple(dict.fromkeys(part.name for part in parts if isinstance(part, Name)))
 
     @cached_property
     def smooths(self) -> tuple[Node, ...]:

@@ -174,3 +174,53 @@ def test_a_function_cannot_change_the_data():
     data = DATA.dropna()
     fm.design_matrix("~ spoil(x)", data)
     assert data["x"].tolist() == [1, 8, 6]
+
+
+GRADES = pd.Categorical(["low", "mid", "high", "mid"] * 8, ["low", "mid", "high"], ordered=True)
+
+
+def test_levels_rank_as_at_the_fit_when_new_rows_bring_text(cars, tmp_path):
+    fit = fm.ols("mpg ~ I(grade >= 'mid')", cars.assign(grade=GRADES)).fit()
+    fit.save(tmp_path / "fit.json")
+    low, rest = cars.mpg[GRADES == "low"].mean(), cars.mpg[GRADES != "low"].mean()
+    for model in (fit, fm.load(tmp_path / "fit.json")):
+        close(model.predict({"grade": ["high", "low"]}), [rest, low])
+    with pytest.raises(fm.FormulaError, match="lacks 'top'"):
+        fit.predict({"grade": ["top"]})
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("I(C(cyl) > 4)", lambda d: d.cyl > 4),
+        ("I(2 * hp %% 3)", lambda d: 2 * (d.hp % 3)),  # R's precedence
+        ("I(2 * hp % 3)", lambda d: 2 * d.hp % 3),  # Python's
+        ("I(2 * hp %/% 7)", lambda d: 2 * (d.hp // 7)),
+        ("grade.map({'low': 1, 'mid': 2, 'high': 4})", lambda _: [1, 2, 4, 2] * 8),
+        ("cbind(cbind(wt))", lambda d: d.wt),
+        # Each of these once took time exponential in its depth.
+        ("I(wt * " + "(1 + " * 25 + "1" + ")" * 26, lambda d: 26 * d.wt),
+        ("I(wt * " + "[" * 25 + "2" + "][0]" * 25 + ")", lambda d: 2 * d.wt),
+        ("I(" + "0 < (" * 25 + "am" + ") < 2" * 25 + ")", lambda d: d.am),
+    ],
+)
+def test_the_value_of_an_unusual_expression(cars, term, expected):
+    matrix = fm.design_matrix(f"~ {term}", cars.assign(grade=GRADES))
+    close(matrix.frame.iloc[:, 1:], np.c_[expected(cars)])
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("C(floor(log(wt - 2)))", "not a number in row 'Honda Civic'"),
+        ("c(grade)", "holds constants"),
+        ("Poly(wt)", r"C\(g, Sum\)"),
+        ("grade.between('low', 'mid')", "compare them"),
+        ("ns(wt, 4, Boundary.knots=[1, 6])", "no option `Boundary.knots`; it takes df=, knots="),
+        ("poly(wt, 2, raw=T)", "write True"),
+        ("relevel(grade, ref='mid')", "baseline="),
+    ],
+)
+def test_an_unusable_expression_is_explained(cars, term, message):
+    with pytest.raises((fm.FormulaError, fm.DataError), match=message):
+        fm.design_matrix(f"~ {term}", cars.assign(grade=GRADES))

@@ -22,6 +22,7 @@ from formulae.formula.syntax import quote
 
 _NAMES = {kind: name for name, kind in RECORDS.items()}
 _REGISTERED = "transform "
+_SCOPE: dict[str, Any] = {"constants": dict, "learned": dict, "row_bound": set}
 
 
 def encode(value: Any) -> Any:
@@ -33,18 +34,18 @@ def field_names(kind: Any) -> tuple[str, ...]:
     """What is saved of a class."""
     if not dataclasses.is_dataclass(kind):
         return tuple(kind._fields)
-    cached = (name for name in FROM_ROWS if isinstance(getattr(kind, name, None), cached_property))
-    return *(x.name for x in dataclasses.fields(kind) if x.name not in UNSAVED), *cached
+    return *(x.name for x in dataclasses.fields(kind) if x.name not in UNSAVED), *_from_rows(kind)
+
+
+def _from_rows(kind: type) -> list[str]:
+    return [name for name in FROM_ROWS if isinstance(getattr(kind, name, None), cached_property)]
 
 
 def _encode_record(value: Any) -> Any:
     if isinstance(value, Sample):
         name, contents = "sample", _describe(value)
     elif isinstance(value, Scope):
-        name, contents = (
-            "scope",
-            {x: getattr(value, x) for x in ("constants", "learned", "row_bound")},
-        )
+        name, contents = "scope", {field: getattr(value, field) for field in _SCOPE}
     elif name := _NAMES.get(type(value), "") or _registered_name(type(value)):
         contents = {field: getattr(value, field) for field in field_names(type(value))}
     else:
@@ -84,15 +85,11 @@ def decode(saved: Any, functions: Functions) -> Any:
         if name == "sample":
             return _sample(**parts)
         if name == "scope":
-            return _SealedScope(dict(functions or {}), **parts)
+            return _SealedScope(dict(functions or {}), **{x: _SCOPE[x](parts[x]) for x in _SCOPE})
         kind = _registered(name.removeprefix(_REGISTERED)) if name not in RECORDS else RECORDS[name]
         if set(parts) != set(field_names(kind)):
             raise ValueError(f"its {name} has other fields than it should")
-        cached = {
-            x: parts.pop(x)
-            for x in FROM_ROWS
-            if isinstance(getattr(kind, x, None), cached_property)
-        }
+        cached = {field: parts.pop(field) for field in _from_rows(kind)}
         made = kind(**parts)
         if cached:
             vars(made).update(cached)
@@ -136,9 +133,16 @@ def _sample(
     frame = Frame(dict(zip(dot, dot, strict=True)), pd.RangeIndex(0), None, read)
     formula = recipe.read(frame)[0]
     by_label = {variable.label: variable for variable in variables}
+    ranges = {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
     blueprint = Blueprint(
         formula, response, by_label, recipe.weights, recipe.scope, columns, ranges
     )
-    if blueprint.layout.names != design:
+    if blueprint.layout.names != design or not set(ranges) <= set(columns):
         raise ValueError("its formula does not give its columns")
+    for part in (part for whole in blueprint.program.predictors for part in whole.walk()):
+        # Without its state, a transform would learn afresh from the rows to be predicted.
+        if isinstance(part, Transform) and not hasattr(
+            recipe.scope.learned.get(part.node.text), "apply"
+        ):
+            raise ValueError(f"it lacks what `{part.node.text}` learned")
     return Sample(recipe, blueprint, **rest)

@@ -32,6 +32,8 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     contents = codec.encode(rowless)
     document = {"format": FORMAT, "version": VERSION, "sha256": digest(contents), "fit": contents}
     target = Path(path)
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent} to save {target.name} in.")
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
         with draft.open("x", encoding="utf-8") as file:
@@ -86,7 +88,7 @@ def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:
         raise DataError(f"{path} is damaged: it has changed since it was saved.")
     try:
         fit = codec.decode(document["fit"], functions)
-        fit.summary()
+        str(fit.summary())  # a file with a part missing or amiss fails now, not on first use
     except (DataError, FormulaError):
         raise
     except Exception as error:
