@@ -43,15 +43,17 @@ class Covariance:
         working: Callable[[Rows], Rows],
         *,
         is_linear: bool = True,
+        nobs: int | None = None,
     ) -> tuple[Estimates, tuple[str, ...]]:
         """The estimates with this covariance, and a note on it.
 
         `working` gives rows whose response is the residual, with the weights of the final solve.
         As in R's `vcovCL`, clustered errors are charged for the coefficients only if `is_linear`.
+        `nobs` is given where some of the sample's rows are no observations.
         """
         if self.cov_type == "nonrobust":
             return classical, ()
-        inverse, n, df = classical.root, sample.nobs, classical.df
+        inverse, n, df = classical.root, nobs or sample.nobs, classical.df
         df_resid = n - inverse.shape[1]
         if df_resid <= 0:
             raise DataError("Robust standard errors need more rows than coefficients.")

@@ -32,7 +32,7 @@ def partial_effect(curve: Curve, estimates: Estimates, at: Any, alpha: float) ->
     else:
         if np.ndim(at) < 2 and not isinstance(at, Mapping) and len(names) == 1:
             at = {names[0]: at}
-        if not hasattr(at, "keys") or set(names) - set(at.keys()):
+        if isinstance(at, np.ndarray | list) or any(name not in at for name in names):
             raise ValueError(f"at= takes the values of {names}, by name.")
         points = list(np.broadcast_arrays(*(np.ravel(np.asarray(at[x], float)) for x in names)))
     design = Design.of(curve.smooth.basis(*points))

@@ -232,7 +232,9 @@ class GLMModel(Model):
         if optimum.converged and (has_lost_columns or is_on_edge(self.rows, family, optimum.coef)):
             optimum = replace(optimum, converged=False)  # steps are short, but the score is not 0
         working = partial(_working, family, optimum.coef)
-        estimates, notes = covariance.apply(classical, self.sample, working, is_linear=False)
+        estimates, notes = covariance.apply(
+            classical, self.sample, working, is_linear=False, nobs=totals.nobs
+        )
         cautions, terms = [], tuple[str, ...]()
         if totals.is_fractional and not covariance.options:
             cautions.append(outcome.fraction_remark(self.response.label, family.name))

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.families import Family, Gamma
+from formulae.numerics.glm.families import Family, Gamma, saturated_gamma
 from formulae.numerics.rows import Rows, RowSource
 
 _NUDGE = 1e-3  # the differences' bias is then 1e-7, and their noise 1e-10
@@ -76,13 +76,8 @@ def _saturated_gamma(scale: float, rows: Rows) -> Array:
     """
     shape, special = rows.weigh(np.ones(1)) / scale, scipy.special
     slope = shape * (np.log(shape) - special.digamma(shape))
-    exact = (
-        shape * (np.log(shape) - 1) - special.gammaln(shape),
-        slope,
-        slope + shape * (1 - shape * special.polygamma(1, shape)),
-    )
-    # For a large shape the terms cancel, and Stirling's series is exact to rounding.
-    small = 1 / (12 * shape)
-    stirling = np.log(shape / (2 * math.pi)) / 2 - small, 0.5 + small, -small
-    sums: Array = np.where(shape > 1e3, stirling, exact).sum(axis=1)
+    curvature = slope + shape * (1 - shape * special.polygamma(1, shape))
+    stirling = 0.5 + 1 / (12 * shape), -1 / (12 * shape)
+    each = np.vstack((saturated_gamma(shape), np.where(shape > 1e3, stirling, (slope, curvature))))
+    sums: Array = each.sum(axis=1)
     return sums * (rows.n_rows if rows.weights is None else 1)

@@ -133,8 +133,7 @@ class Gamma(Family):
     def log_likelihood(self, deviance: float, constant: float, nobs: int, weight: float) -> float:
         if deviance <= 0:
             return math.inf
-        shape = weight / deviance
-        return constant + weight * (shape * (math.log(shape) - 1) - math.lgamma(shape) - 0.5)
+        return constant + weight * (float(saturated_gamma(np.array(weight / deviance))) - 0.5)
 
 
 class InverseGaussian(Family):
@@ -293,6 +292,14 @@ def _binomial_deviance(y: Array, failures: Array, mu: Array, rest: Array) -> Arr
         return -2 * np.log(y * mu + failures * rest)
     gap = y * rest - failures * mu
     return 2 * (y * _log_ratio(gap, mu) + failures * _log_ratio(-gap, rest))
+
+
+def saturated_gamma(shape: Array) -> Array:
+    """The log of the density at 1 of a gamma variable whose mean is 1."""
+    # For a large shape the terms cancel, and Stirling's series is exact to rounding.
+    stirling = np.log(shape / (2 * math.pi)) / 2 - 1 / (12 * shape)
+    exact = shape * (np.log(shape) - 1) - scipy.special.gammaln(shape)
+    return np.where(shape > 1e3, stirling, exact)
 
 
 def _saturated_poisson(y: Array) -> Array:

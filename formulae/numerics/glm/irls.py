@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
@@ -122,24 +123,25 @@ def pilot_rows(source: RowSource, size: int) -> Rows | None:
 def _from_pilot(problem: Problem) -> Array | None:
     """A fit to some of many rows, then a step by its information and the score of them all."""
     source, family = problem.source, problem.family
-    if (rows := pilot_rows(source, _PILOT_ROWS)) is None:
+    if problem.constraints is not None or (rows := pilot_rows(source, _PILOT_ROWS)) is None:
         return None
     if family.is_discrete:  # so that a level without events among these rows stays finite
         y = rows.response
         rows = replace(rows, response=y + _PILOT_SHRINKAGE * (y.mean() - y))
     try:
-        pilot = irls(rows, family, constraints=problem.constraints, tolerance=3, most_iterations=15)
+        pilot = irls(rows, family, tolerance=3, most_iterations=15)
     except DataError:
         return None
     if not pilot.converged or pilot.solution is None:
         return None
-    inverse, score = pilot.solution.root.inverse, source.total(partial(_score, family, pilot.coef))
-    effects = score @ inverse * (rows.n_rows / source.n_rows)
-    if problem.constraints is not None:
-        effects = within(problem.constraints @ inverse, effects)
-    # The pilot knows too little of a rare level to be trusted with a long step.
-    change = inverse @ effects
-    return pilot.coef + change if problem.reach(change) < _TRUSTED_REACH else pilot.coef
+    # The pilot knows little of a rare level, so a prior of unit variance holds it near the others.
+    inverse = pilot.solution.root.inverse
+    levels = inverse[problem.level_columns & family.is_discrete]
+    precision = scipy.linalg.cho_factor(np.eye(inverse.shape[1]) + levels.T @ levels)
+    coef = inverse @ scipy.linalg.cho_solve(precision, pilot.solution.effects)
+    score = source.total(partial(_score, family, coef)) * (rows.n_rows / source.n_rows)
+    change = inverse @ scipy.linalg.cho_solve(precision, score @ inverse, check_finite=False)
+    return coef + change if problem.reach(change) < _TRUSTED_REACH else coef
 
 
 def _score(family: Family, coef: Array, rows: Rows) -> Array:

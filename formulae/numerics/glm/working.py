@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.design import BLOCK_ROWS
 from formulae.numerics.glm.descent import TOLERANCE, Step
 from formulae.numerics.glm.families import Family
@@ -94,6 +94,12 @@ class Problem:
             return 0.0
         return 0.1 * math.sqrt(min(1, rows.weigh(rows.response + 0.01).sum() / rows.n_rows))
 
+    @cached_property
+    def level_columns(self) -> BoolArray:
+        """Which columns come from factors alone."""
+        design = self.preview.design
+        return design.mark([strip for strip in design.strips if strip.coding and not strip.numbers])
+
     def at(self, coef: Array) -> "Iterate":
         """The problem at some coefficients."""
         return self._around(coef, self.source.map(partial(working_rows, self.family, coef)))
@@ -105,9 +111,8 @@ class Problem:
 
     def reach(self, change: Array) -> float:
         """About the most that a change adds to any row's linear predictor."""
-        design = self.preview.design
-        of_levels = change[design.mark([s for s in design.strips if s.coding and not s.numbers])]
-        return float(np.abs(np.append(design @ change, of_levels)).max(initial=0))
+        on_rows = self.preview.design @ change
+        return float(np.abs(np.append(on_rows, change[self.level_columns])).max(initial=0))
 
     def _around(self, coef: Array, working: RowSource) -> "Iterate":
         deviance, pearson, summary = working.total(_summary)

@@ -203,3 +203,15 @@ def test_a_continuous_response_has_no_share_that_depends_on_its_units(cars):
     assert np.isnan(miles.prsquared)
     assert "McFadden" not in str(miles)
     close(miles.deviance_explained, metres.deviance_explained)
+
+
+def test_groups_without_trials_do_not_count_in_robust_errors(cars):
+    cars = cars.assign(wins=cars.am * cars.vs, losses=cars.carb - 1)
+    used = cars[cars.wins + cars.losses > 0]
+    close(*(fm.logit("cbind(wins, losses) ~ wt", rows).fit("HC1").bse for rows in (cars, used)))
+
+
+def test_a_gamma_likelihood_keeps_its_digits_when_the_noise_is_tiny(cars):
+    """With so little noise the distribution is normal."""
+    cars = cars.assign(y=1 + 1e-6 * np.sin(cars.mpg))
+    close(*(fm.glm("y ~ 1", cars, family=x).fit().llf for x in ("gamma", "gaussian")), rtol=1e-5)
