@@ -111,4 +111,4 @@ def whole_number(option: str, value: Any, least: int = 1, most: float = math.inf
 
 
 def _is_finite_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -234,10 +234,11 @@ class Comparison(Expression):
 
     def ranked(self, run: Run, part: Expression, factor: Factor) -> Factor:
         """A factor that `<` ranks as at the fit: by its categories if it had them, else as text."""
-        order: tuple[Any, ...] = ()
-        if isinstance(self.node, Chain) and not set(self.node.operators) <= {"==", "!="}:
-            own = tuple(factor.levels) if factor.ordered else ()
-            order = run.learned.setdefault(f"order of {part.node.text}", own)
+        if isinstance(self.node, Chain) and set(self.node.operators) <= {"==", "!="}:
+            # Codes are quicker than text, but two factors' codes cannot be compared.
+            return replace(factor, declared=sum(x.is_column for x in self.inputs) == 1)
+        own = tuple(factor.levels) if factor.ordered else ()
+        order = run.learned.setdefault(f"order of {part.node.text}", own)
         return factor.in_order(order) if order else replace(factor, declared=False)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,24 +80,17 @@ class Layout:
     @classmethod
     @lru_cache(maxsize=32)
     def _of(cls, formula: Formula, known: tuple[Variable, ...], _spelling: str) -> "Layout":
-        variables = {variable.label: variable for variable in known}
-        names, columns, pieces = list[str](), dict[str, IntArray](), list[Piece]()
-        order = {node.text: place for place, node in enumerate(formula.variables)}
-        terms = (_CONSTANT, *formula.terms) if formula.intercept else formula.terms
-        choices = _choose(terms, formula.implied, variables)
-        for term in terms:
-            start = len(names)
-            for choice in choices.get(term, [{}]):
-                # As in R, the variable that the formula names first varies fastest.
-                labels = sorted(
-                    (t for t in term.key if _is_in(t, choice, variables)), key=lambda t: order[t]
-                )
-                pieces.append(_piece(term, [variables[label] for label in labels], choice, names))
-            if term is not _CONSTANT:
-                columns[term.label] = np.arange(start, len(names))
-        return cls(
-            _distinct(names), columns, tuple(piece for piece in pieces if piece.columns.size)
-        )
+        plans = _plans(formula, {variable.label: variable for variable in known})
+        _check_size(plans)
+        names, pieces = list[str](), list[Piece]()
+        starts = dict[str, int]()
+        columns = {term.label: np.arange(0) for term in formula.terms}
+        for plan in plans:
+            start = starts.setdefault(plan.term.label, len(names))
+            pieces.append(_piece(*plan, names))
+            if plan.term is not _CONSTANT:
+                columns[plan.term.label] = np.arange(start, len(names))
+        return cls(_distinct(names), columns, tuple(x for x in pieces if x.columns.size))
 
     def design(self, values: Mapping[str, Encoded], n_rows: int) -> Design:
         """The design on rows where each variable has these values."""
@@ -104,8 +98,26 @@ class Layout:
         return Design(tuple(strips), n_rows, len(self.names))
 
 
-def _is_in(label: str, choice: _Choice, variables: Mapping[str, Variable]) -> bool:
-    return variables[label].levels is None or label in choice
+class _Plan(NamedTuple):
+    """A piece to be made. Its `members` come fastest first."""
+
+    term: Term
+    members: list[Variable]
+    choice: _Choice
+
+
+def _plans(formula: Formula, variables: Mapping[str, Variable]) -> list[_Plan]:
+    # As in R, the variable that the formula names first varies fastest.
+    order = {node.text: place for place, node in enumerate(formula.variables)}
+    terms = (_CONSTANT, *formula.terms) if formula.intercept else formula.terms
+    choices = _choose(terms, formula.implied, variables)
+    plans = []
+    for term in terms:
+        own = [variables[label] for label in sorted(term.key, key=order.__getitem__)]
+        for choice in choices.get(term, [{}]):
+            members = [x for x in own if x.levels is None or x.label in choice]
+            plans.append(_Plan(term, members, choice))
+    return plans
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:
@@ -115,32 +127,33 @@ def _distinct(names: list[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _check_size(term: Term, members: list[Variable], choice: _Choice, before: int) -> None:
-    """Refuse a piece that is too large, before anything is made for it."""
-    count, cells, all_dummies = 1, 1, True
-    for variable in members:
-        if variable.levels is None:
-            count *= variable.width or 1
-        else:
-            full = choice[variable.label]
-            count *= len(variable.levels) - (not full)
-            cells *= len(variable.levels)
-            all_dummies &= full or variable.contrast.kind == "Treatment"
-    if before + count > MOST_COLUMNS:
-        raise DataError(
-            f"With `{term.label}` the model has {before + count:,} columns; the limit is "
-            f"{MOST_COLUMNS:,}. Merge rare levels, or cross fewer variables."
-        )
-    if cells > MOST_CONTRAST_CELLS and not all_dummies:
-        raise DataError(
-            f"`{term.label}` has {cells:,} levels; the limit for contrasts other than dummies is "
-            f"{MOST_CONTRAST_CELLS:,}. Use dummies."
-        )
+def _check_size(plans: list[_Plan]) -> None:
+    """Refuse a design that is too large, before anything is made for it."""
+    total = 0
+    for term, members, choice in plans:
+        count, cells, all_dummies = 1, 1, True
+        for variable in members:
+            if variable.levels is None:
+                count *= variable.width or 1
+            else:
+                full = choice[variable.label]
+                count *= len(variable.levels) - (not full)
+                cells *= len(variable.levels)
+                all_dummies &= full or variable.contrast.kind == "Treatment"
+        if (total := total + count) > MOST_COLUMNS:
+            raise DataError(
+                f"With `{term.label}` the model has {total:,} columns; the limit is "
+                f"{MOST_COLUMNS:,}. Merge rare levels, or cross fewer variables."
+            )
+        if cells > MOST_CONTRAST_CELLS and not all_dummies:
+            raise DataError(
+                f"`{term.label}` has {cells:,} levels; the limit for contrasts other than dummies "
+                f"is {MOST_CONTRAST_CELLS:,}. Use dummies."
+            )
 
 
 def _piece(term: Term, members: list[Variable], choice: _Choice, names: list[str]) -> Piece:
     """The piece whose variables are `members`, fastest first. Appends its columns' names."""
-    _check_size(term, members, choice, len(names))
     suffixes, factors = {}, []
     for variable in members:
         label = variable.label

@@ -12,11 +12,13 @@ FEW_CODES = 15  # more distinct integers than this, as text, are measurements ra
 _LOOKED_AT = 200
 _PADDING = " \t\r\n.\u200b\ufeff"
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_DAY = r"\d\d?(?:\.|st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"""(?:[a-z]+day,?\s)?
-    (?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:\d\d|\d{{4}}) | (?:19|20)\d\d-[01]\d
-      | \d\d?\.?[-\s]?{_MONTH}[-\s,]*\d{{2,4}} | {_MONTH}[-\s]\d\d?,?[-\s]\d{{2,4}}
+    rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s)?
+    (?: \d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\s?\d\d?\2\s?(?:\d\d|\d{{4}})
+      | {_DAY}[-/\s]?{_MONTH}[-/\s,]*\d{{2,4}} | {_MONTH}[-\s]{_DAY},?[-\s]\d{{2,4}}
+      | \d{{4}}[-\s]{_MONTH}[-\s]\d\d? | \d{{4}}年\d\d?月\d\d?日 | (?:19|20)\d\d-[01]\d
     )(?:[T\s,]+\d\d?:\d\d.*)?""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -81,7 +81,7 @@ class Column:
         dtype = values.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
             return cls._of_numbers(np.asarray(values))
-        array = values.array if isinstance(values, pd.Series) else values
+        array: Any = values.array if isinstance(values, pd.Series) else values
         if isinstance(array, pd.Categorical):
             levels = array.categories.tolist()
             return cls._of_factor(Factor(array.codes, levels, ordered=True, declared=True))
@@ -215,7 +215,7 @@ def as_factor(value: Value, name: str) -> Factor:
         return Factor(value.view(np.int8), [False, True], ordered=True, declared=True)
     if value.dtype.kind == "i" and len(value) < _FEW_ROWS:
         distinct = np.array(sorted(set(value.tolist())), int)
-        codes = distinct.searchsorted(value)
+        codes: IntArray = distinct.searchsorted(np.asarray(value))
     else:
         codes, distinct = pd.factorize(value)
     # Whole numbers are the same levels whether or not a missing value made the column float.

@@ -221,6 +221,22 @@ def test_any_change_of_structure_gives_a_fit_or_a_clear_error(path):
     assert refused > 100
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"row_bound": {"set": []}', '"row_bound": null'),
+        ('[["scale(wt)", {"scale"', '[["other", {"scale"'),
+        ('["wt", [1.513, 5.424]]', '["wt", [1.513, null]]'),
+        ('["wt", [1.513, 5.424]]', '["other", [1.513, 5.424]]'),
+    ],
+)
+def test_a_file_that_could_not_predict_is_refused_when_loaded(path, old, new):
+    fm.ols("mpg ~ scale(wt)", CARS).fit().save(path)
+    replace_text(path, old, new)
+    with pytest.raises(fm.DataError, match="damaged"):
+        fm.load(path)
+
+
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     def full_disk(_):
         raise OSError("no space")

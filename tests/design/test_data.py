@@ -90,6 +90,9 @@ def test_durations_count_days(cars):
         (["2020-01-05", "2020-02-01"], "to_datetime"),
         (["05/01/2020", "1/2/20"], "to_datetime"),
         (["5 Jan 2020", "Feb 1, 2020"], "to_datetime"),
+        (["Sun, 05 Jan 2020", "January 6th, 2020"], "to_datetime"),
+        (["5. März 2020", "6. 3. 2020"], "to_datetime"),
+        (["2020-Jan-05", "06/Jan/2020"], "to_datetime"),
         (["2020-01-05 10:30:00", "2020-01-06T11:00"], "to_datetime"),
     ],
 )
@@ -139,6 +142,52 @@ def test_a_missing_column_is_explained(text, message):
         params("mpg ~ wt", pd.read_csv(io.StringIO(text)))
 
 
+CLEAN = "y,x,g\n1.5,2.5,a\n2.5,3.5,b\n4.5,4.25,a\n5.5,6.5,b\n6.25,9.5,b\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (CLEAN.replace("a\n", "a\n,,\n\n"), {}, None),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}, None),
+        (CLEAN.replace("\n", ",\n"), {}, None),
+        (CLEAN.replace(",", ";").replace(".", ","), {}, "sep=';'"),
+        (CLEAN.replace(",", ";").replace(".", ","), {"sep": ";"}, 'decimal=","'),
+        ("Report,,\n,,\n" + CLEAN, {}, "title above"),
+        (CLEAN.upper(), {}, "has '[XY]'"),
+        (CLEAN.replace(",", ", "), {}, "has ' x'"),
+        (CLEAN.replace("3.5", "#DIV/0!"), {}, "na_values"),
+    ],
+)
+def test_a_dirty_file_gives_the_clean_result_or_its_cause(text, options, message):
+    clean, dirty = pd.read_csv(io.StringIO(CLEAN)), pd.read_csv(io.StringIO(text), **options)
+    fit = fm.ols("y ~ x + g", clean).fit()
+    for use in (lambda: fm.ols("y ~ x + g", dirty).fit().fittedvalues, lambda: fit.predict(dirty)):
+        if message is None:
+            close(use().dropna(), fit.fittedvalues)
+        else:
+            with pytest.raises((fm.DataError, fm.FormulaError), match=message):
+                use()
+
+
+def test_an_unseen_level_that_looks_like_a_known_one_is_spelt_out():
+    fit = fm.ols("y ~ g", {"y": [1, 2, 4], "g": ["a", "\xe9", "a"]}).fit()
+    with pytest.raises(fm.DataError, match=r"If 'e.u0301' is '.xe9'"):
+        fit.predict({"g": ["e\u0301"]})
+
+
+def test_a_row_major_frame_is_read_across_blocks():
+    matrix = np.random.default_rng(0).normal(size=(40_000, 3))
+    matrix[-1, 1], matrix[20_000, 2] = 9, np.nan
+    fit = fm.ols("y ~ x + z", pd.DataFrame(matrix, columns=["y", "x", "z"], copy=False)).fit()
+    assert (fit.nobs, fit.blueprint.ranges["x"][1]) == (39_999, 9)
+
+
+def test_swapped_arguments_are_explained(cars):
+    with pytest.raises(TypeError, match="formula comes first"):
+        fm.ols(cars, "mpg ~ wt")
+
+
 def test_repeated_and_unusual_column_names(cars):
     with pytest.raises(fm.DataError, match="several columns named `wt`"):
         params("mpg ~ wt", cars[["mpg", "wt", "wt"]])
@@ -150,7 +199,7 @@ def test_repeated_and_unusual_column_names(cars):
 
 
 def test_missing_rows_are_counted_or_refused(mixed):
-    notes = fm.ols("mpg ~ wt + g", mixed).fit().notes
+    notes = fm.ols("mpg ~ log(wt) + g + I(wt**2)", mixed).fit().notes
     assert "2 observations deleted due to missingness (1 in wt and 1 in g)." in notes
     with pytest.raises(fm.DataError, match="`wt` is missing in 1 row, first in row 2"):
         fm.ols("mpg ~ wt", mixed, missing="raise")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
-from support import close
+from support import close, stored
 
 import formulae as fm
 
@@ -64,6 +64,20 @@ def test_names_and_values_are_patsys(formula):
     assert ours.shape == theirs.shape
 
 
+@pytest.mark.parametrize(("right", "expected"), stored(__file__, "formulas").items())
+def test_formulas_as_written_are_rs(cars, right, expected):
+    data = cars.assign(manual=cars.am == 1, engine=np.where(cars.vs, "line", "vee"))
+    close(fm.design_matrix(f"~ {right}", data, hierarchy="off").frame.iloc[2], expected["row"])
+    close(
+        fm.ols(f"mpg ~ {right}", data, hierarchy="off").fit().fittedvalues[:8], expected["fitted"]
+    )
+
+
+def test_a_slope_for_each_level_does_not_depend_on_the_baseline():
+    # R takes x to be present within x:z, and leaves out the baseline's slope.
+    assert len(fm.design_matrix("~ x:z + x:g", DATA, hierarchy="off").terms["x:g"]) == 3
+
+
 def test_the_factor_named_first_varies_fastest_as_in_r():
     names = fm.design_matrix("~ C(k) + g + g:C(k)", DATA).terms["g:C(k)"]
     assert names[:2] == ["g[T.b]:C(k)[T.2]", "g[T.b]:C(k)[T.3]"]
@@ -72,7 +86,15 @@ def test_the_factor_named_first_varies_fastest_as_in_r():
 @pytest.mark.filterwarnings("ignore::formulae.HierarchyWarning")
 @pytest.mark.parametrize(
     "formula",
-    ["poly(x, 2) + x:g", "C(g) + g:h", "k + C(k):x", "x + poly(x, 2):g", "ns(x, df=3) + x:g:h"],
+    [
+        "poly(x, 2) + x:g",
+        "x + x:g + poly(x, 2):h",
+        "g + C(g):x + g:z",
+        "C(g) + g:h",
+        "k + C(k):x",
+        "x + poly(x, 2):g",
+        "ns(x, df=3) + x:g:h",
+    ],
 )
 def test_completion_adds_no_aliased_column(formula):
     matrix = np.asarray(fm.design_matrix(f"~ {formula}", DATA))
@@ -101,6 +123,20 @@ def test_too_many_columns_are_refused():
         fm.design_matrix("~ C(id)", data)
     with pytest.raises(fm.DataError, match="limit is 20,000"):
         fm.design_matrix("~ C(a) * C(b)", data)
+    with pytest.raises(fm.DataError, match="other than dummies is 5,000"):
+        fm.design_matrix("~ C(a, Sum) * C(b)", data[:10_000])
+    with pytest.raises(fm.DataError, match="Poly contrasts is 95"):
+        fm.design_matrix("~ C(a, Poly)", data)
+    with pytest.raises(fm.FormulaError, match="5,000 knots"):
+        fm.design_matrix("~ bs(a, knots=linspace(1, 9, 5000))", data)
+    with pytest.raises(fm.FormulaError, match="over 4 GB"):
+        fm.design_matrix("~ bs(x, df=1000)", {"x": np.arange(600_000)})
+
+
+def test_some_rows_may_lack_the_chosen_baseline():
+    sample = fm.ols('x ~ C(g, baseline="b")', DATA).sample
+    names = sample.on_rows(np.flatnonzero(DATA.g != "b")).blueprint.layout.names
+    assert [name[-5:] for name in names[1:]] == ["[T.c]"]
 
 
 def test_a_numeric_variable_cannot_nest():

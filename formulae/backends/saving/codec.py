@@ -37,7 +37,7 @@ def field_names(kind: Any) -> tuple[str, ...]:
     return *(x.name for x in dataclasses.fields(kind) if x.name not in UNSAVED), *_from_rows(kind)
 
 
-def _from_rows(kind: type) -> list[str]:
+def _from_rows(kind: Any) -> list[str]:
     return [name for name in FROM_ROWS if isinstance(getattr(kind, name, None), cached_property)]
 
 
