@@ -16,8 +16,10 @@ from formulae.numerics.local.points import distinct, evenly, far_apart
 from formulae.numerics.local.polynomials import LocalFits, Smoother
 
 MOST_COLUMNS = 4
-# The error that we allow at the checks, in standard errors. Each digit is dear in several columns.
-_TOLERANCE = {1: 0.05, 2: 0.5, 3: 0.5, 4: 0.5}
+# The error that we allow at the checks, in standard errors. Each digit is dear in several columns,
+# and on a fine grid, where what is left is the roughness of the exact fits themselves.
+_TOLERANCE, _DEAR_TOLERANCE, _FINE_GRID = 0.05, 0.5, 1_000
+_SWAYED = 0.1  # the leverage from which a fit follows single rows, and so changes abruptly
 _CHECKS = 96
 _FAR_ROWS = 20  # at each end of a column, the most that may be left off the grid
 _SPARSE_WINDOW = 200  # rows
@@ -47,7 +49,7 @@ class Grid:
         """The three figures of `LocalFits`, as rows."""
         degrees = tuple(len(x) - self.coef.shape[j] - 1 for j, x in enumerate(self.knots))
         found: Array = scipy.interpolate.NdBSpline(self.knots, self.coef, degrees)(targets).T
-        found[1:] = np.exp(found[1:])
+        found[1:] = np.exp(np.minimum(found[1:], 300))
         return found
 
 
@@ -63,11 +65,10 @@ class Surface:
         if self.grid is None:
             return self.smoother.at(targets, tick)
         inside = self.grid.covers(targets)
-        if inside.all():
-            return LocalFits(*self.grid.at(targets))
-        found = np.empty((3, len(targets)))
+        found = np.full((3, len(targets)), np.inf)
         found[:, inside] = self.grid.at(targets[inside])
-        found[:, ~inside] = self.smoother.at(targets[~inside], tick)
+        if (apart := found[2] * self.smoother.weights.mean() > _SWAYED).any():
+            found[:, apart] = self.smoother.at(targets[apart], tick)
         return LocalFits(*found)
 
 
@@ -87,7 +88,7 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
     ordered = np.sort(bulk, axis=0).T
     while 2 * (count := size**columns * 2 ** (len(ordered) - columns)) < len(targets):
         if grids and count * len(merged.points) > _MOST_PAIRS:
-            return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
+            break
         axes = [
             _axis(column, size if is_sloped else 2)
             for column, is_sloped in zip(ordered, smoother.sloped, strict=True)
@@ -101,9 +102,12 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
         misses = np.abs(grid.at(checked)[0] - truth[0])
         se = _noise(smoother, grid) * np.sqrt(truth[1])
         grids.append(Grid(grid.knots, grid.coef, misses.max(), (misses / se).max()))
-        if grids[-1].relative_error <= _TOLERANCE[columns]:
+        is_dear = columns > 1 or size > _FINE_GRID
+        if grids[-1].relative_error <= (_DEAR_TOLERANCE if is_dear else _TOLERANCE):
             return Surface(smoother, grids[-1])
         size = math.ceil(size * (2 if columns == 1 else 1.45))
+    if grids and len(targets) * len(smoother.points) > _MOST_PAIRS:
+        return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
     return Surface(smoother)
 
 

@@ -34,7 +34,7 @@ def test_fits_equal_r(r):
 
 @pytest.mark.parametrize(("columns", "draw", "most"), [(1, "lognormal", 0.1), (2, "uniform", 1)])
 def test_interpolation_stays_within_its_stated_error(columns, draw, most):
-    data = waves(3000, columns, draw)
+    data = waves(8000 // columns, columns, draw)
     exact, rough = (fm.loess("y ~ .", data, surface=s).fit() for s in ("direct", "interpolate"))
     new = pd.concat([data, data.max().to_frame().T + 0.01])
     a, b = exact.predict(new, "confidence"), rough.predict(new, "confidence")
