@@ -35,7 +35,9 @@ _OPERATORS = {
     "/": "divide",
     "**": "power",
     "//": "floor_divide",
+    "%/%": "floor_divide",
     "%": "remainder",
+    "%%": "remainder",
     "&": "logical_and",
     "|": "logical_or",
     "<": "less",
@@ -204,7 +206,8 @@ class Translation:
 def _is_arithmetic(chain: Chain) -> bool:
     """`a < x < b` is not: read from the left, it would compare a truth with b."""
     is_comparison = chain.operators[0][0] in "<>=!"
-    return chain.operators[0] in _OPERATORS and not (is_comparison and len(chain.operators) > 1)
+    known = set(chain.operators) <= set(_OPERATORS)
+    return known and not (is_comparison and len(chain.operators) > 1)
 
 
 def _is_boolean(variable: Variable) -> bool:

@@ -107,13 +107,7 @@ class Column:
         if kind in _NUMBERS:
             return cls._of_numbers(series.to_numpy(float, na_value=np.nan))
         if kind.startswith(("date", "timedelta")):
-            convert: Any = pd.to_datetime if kind.startswith("date") else pd.to_timedelta
-            times = (
-                series
-                if isinstance(dtype, np.dtype | pd.DatetimeTZDtype)
-                else series.astype(object)
-            )
-            return cls(convert(times).reset_index(drop=True), missing)
+            return cls(_times(series, name, dates=kind.startswith("date")), missing)
         raise DataError(f"`{name}` holds values of a kind that no model can use: {kind}.")
 
     @classmethod
@@ -140,6 +134,18 @@ class Column:
         """The column of some rows."""
         missing = None if self.missing is None else any_of(self.missing[rows])
         return Column(take(self.value, rows), missing)
+
+
+def _times(series: "pd.Series[Any]", name: str, *, dates: bool) -> Any:
+    if not isinstance(series.dtype, np.dtype | pd.DatetimeTZDtype):
+        series = series.astype(object)
+    try:
+        return pd.to_datetime(series) if dates else pd.to_timedelta(series)
+    except ValueError as error:
+        raise DataError(
+            f"`{name}` holds times that pandas cannot put in one column: {error}. For mixed time "
+            "zones, convert it with pd.to_datetime(..., utc=True)."
+        ) from error
 
 
 def _factorise(values: Any, name: str) -> Factor:

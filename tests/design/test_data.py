@@ -70,6 +70,12 @@ def test_large_identifiers_stay_distinct():
     close(params("y ~ C(id)", data), [1.5, 4.5])
 
 
+def test_mixed_time_zones_are_explained():
+    times = [pd.Timestamp("2020", tz=zone) for zone in ("UTC", "Asia/Tokyo")]
+    with pytest.raises(fm.DataError, match=r"`t`.*utc=True"):
+        params("y ~ t", {"y": [1, 2], "t": times})
+
+
 def test_durations_count_days(cars):
     close(
         params("mpg ~ t", cars.assign(t=cars.hp * dt.timedelta(days=1))), params("mpg ~ hp", cars)
