@@ -2,7 +2,8 @@
 
 A peer is handed the shuffled, standardised arrays and the settings that our fit chose. It then
 makes the fits that the tuning needs, so the ratio shows what the formula and the checks cost.
-Forests have few trees, to keep the run short: the time for each tree is the same with more.
+Forests have few trees, to keep the run short: the time for each tree is the same with more. For the
+same reason `svm` and `hclust` run at half their limit of rows, which ``--scale 2`` reaches.
 """
 
 from collections.abc import Callable
@@ -141,7 +142,6 @@ def learner(
     data: Callable[[np.random.Generator, int], pd.DataFrame] = friedman,
     rows: int = ROWS,
     tolerance: float = 1e-5,
-    slow: bool = False,
     **options: Any,
 ) -> Case:
     """A back end with its options, against its bare estimator."""
@@ -152,13 +152,13 @@ def learner(
         x = fit.inputs(frame.iloc[fit.model.order[:20]]).to_numpy()
         return {"first": first_predictions(fit.estimator, x), **fit.error}
 
-    peer = Peer(BARE, bare, partial(Ready.of, run), slow, tolerance)
+    peer = Peer(BARE, bare, partial(Ready.of, run), tolerance=tolerance)
     return Case(backend, data, rows, ours, [peer, *others], WITHIN_A_TENTH, against=BARE)
 
 
 def ranger(trees: int, features: int) -> RPeer:
     code = RANGER.format(trees=trees, features=features)
-    return RPeer("R ranger", code, "loadNamespace('ranger')", slow=True, tolerance=0.1)
+    return RPeer("R ranger", code, "loadNamespace('ranger')", tolerance=0.1)
 
 
 def standardised(frame: pd.DataFrame) -> np.ndarray:
@@ -171,14 +171,12 @@ def bare_kmeans(x: np.ndarray) -> dict:
 
 CASES = [
     learner("tree", bare_tree),
-    learner("bagging", bare_forest, ranger(10, 8), trees=10),
-    learner("forest", bare_forest, ranger(20, 3), trees=20),
+    learner("bagging", bare_forest, ranger(4, 8), trees=4),
+    learner("forest", bare_forest, ranger(10, 3), trees=10),
     learner("boosting", bare_boosting),
-    learner("svm", bare_svm, data=clear_classes, rows=svm.MOST_ROWS, slow=True),
+    learner("svm", bare_svm, data=clear_classes, rows=svm.MOST_ROWS // 2),
     learner("knn", bare_knn),
-    learner(
-        "neural_net", bare_network, tolerance=0.05, slow=True
-    ),  # on few rows its batches differ
+    learner("neural_net", bare_network, tolerance=0.05),  # on few rows its batches differ
     Case(
         "kmeans",
         blobs,
@@ -190,9 +188,9 @@ CASES = [
     Case(
         "hclust",
         blobs,
-        20_000,
+        10_000,
         lambda frame: {"heights": fm.hclust("~ .", frame).fit().heights},
-        [Peer("scipy", lambda x: {"heights": linkage(x, "complete")[:, 2]}, standardised, True)],
+        [Peer("scipy", lambda x: {"heights": linkage(x, "complete")[:, 2]}, standardised)],
         WITHIN_A_TENTH,
     ),
 ]

@@ -35,7 +35,7 @@ def ours(backend: str, formula: str, frame: pd.DataFrame, **options: Any) -> Ans
 def r_loess(formula: str, name: str = "R loess (no SEs)", options: str = "") -> RPeer:
     """Fit and predict in R, whose own interpolation is good to about a percent."""
     code = f"list(fit = predict(loess({formula}, data{options}), new))"
-    return RPeer(name, code, R_NEW, slow=True, tolerance=2e-2)
+    return RPeer(name, code, R_NEW, tolerance=2e-2)
 
 
 def kernel_regression(frame: pd.DataFrame) -> Answer:

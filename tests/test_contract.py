@@ -408,3 +408,9 @@ def test_the_call_line_shows_the_options_that_differ_from_their_defaults():
     model = fm.svm("y ~ x", rows(), kernel="linear", seed=1.0, progress=False, weights="w")
     assert str(model) == 'svm(formula = y ~ x, kernel = "linear", seed = 1, weights = w)'
     assert str(fm.neural_net("y ~ x", rows())) == "neural_net(formula = y ~ x)"
+
+
+def test_other_data_do_not_add_their_columns_to_a_dot():
+    data = rows()
+    fit = fm.ols("y ~ .", data[["y", "x"]]).fit().update(data=data)
+    assert fit.formula == "y ~ x"

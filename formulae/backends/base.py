@@ -171,7 +171,7 @@ class Fit(ABC):
         """What the fit says of each row that it used."""
         return self.sample.per_row(self._row_figures)  # type: ignore[no-any-return]
 
-    def update(self, formula: str | None = None, *, data: Any = None) -> Self:
+    def update(self, formula: str = "~ .", *, data: Any = None) -> Self:
         """Fit again with a changed formula, or on other `data`. A `.` is what that side was before.
 
         Examples
@@ -183,7 +183,9 @@ class Fit(ABC):
         >>> fit.update(data=fm.datasets.load("mtcars").head(20)).nobs
         20
         """
-        text = self.formula if formula is None else update_formula(self.blueprint.formula, formula)
+        if not isinstance(formula, str):
+            raise TypeError("update takes a formula. For other rows, write update(data=...).")
+        text = update_formula(self.blueprint.formula, formula)
         if data is None:
             return self.refitted(self.sample.with_formula(text).announce())
         recipe = replace(self.sample.recipe, formula=text)
@@ -192,10 +194,10 @@ class Fit(ABC):
     def _other_rows(self, data: Any) -> Frame:
         """A frame to fit in place of this fit's, unless an option had a value for each old row."""
         given = [name for name, value in self.options.items() if np.ndim(value)]
-        given += ["weights"] * ("`(weights)`" in (self.blueprint.weights or ""))
+        given += ["weights= or sd"] * ("`(weights)`" in (self.blueprint.weights or ""))
         if given:
             raise ValueError(
-                f"{given[0]}= was given row by row, so it does not carry over to other data. "
+                f"{given[0]}= was given as values, so it does not carry over to other data. "
                 "Make it a column, and give its name."
             )
         return Frame.of(data)

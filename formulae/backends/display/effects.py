@@ -92,6 +92,8 @@ def plot_effect(
     """
     check_choice("points", points, ("observed", "adjusted", None))
     fits = [fit, *(beside if isinstance(beside, Sequence) else [beside])]
+    if len(fits) == 1 and names is not None:
+        raise ValueError("names= goes with other fits, given as beside=.")
     if len(fits) == 1:
         path = Slice.of(fit, x, by, at or {}, xlim)
         return draw(_panels(path, interval, alpha, points, event, back_transform), ax, "event=")

@@ -103,7 +103,7 @@ class NonlinearFit(CoefficientFit, ExplainingFit):
 
     def update(
         self,
-        formula: str | None = None,
+        formula: str = ". ~ .",
         start: Mapping[str, Any] | None = None,
         *,
         data: Any = None,
@@ -120,10 +120,7 @@ class NonlinearFit(CoefficientFit, ExplainingFit):
         >>> fit.update(". ~ . + base", start={"base": 0}).formula
         'rate ~ Vm * conc / (K + conc) + base'
         """
-        model, text = (
-            self.model,
-            self.formula if formula is None else updated(self.formula, formula),
-        )
+        model, text = self.model, updated(self.formula, formula)
         used = names_in(parse_formula(text)[1])
         values = {name: value for name, value in model.start.items() if name in used}
         values = starting_values(values | dict({} if start is None else start))
