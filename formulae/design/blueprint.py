@@ -167,9 +167,11 @@ class Blueprint:
             if least >= low and greatest <= high:
                 continue
             rows = np.flatnonzero((values < low) | (values > high))
+            if (missing := frame[name].missing) is not None:  # a filled gap is no value of its own
+                rows = rows[~missing[rows if kept is None else kept[rows]]]
             outside[rows] = True
             beyond = np.maximum(low - values[rows], values[rows] - high)
-            if beyond.max(initial=0) > FAR * (high - low):
+            if (beyond > FAR * (high - low)).any():
                 warn(
                     f"`{name}` = {values[rows[beyond.argmax()]]:.6g} lies far outside the range "
                     f"that the model was fitted on, {low:.6g} to {high:.6g}.",

@@ -224,3 +224,14 @@ def test_the_value_of_an_unusual_expression(cars, term, expected):
 def test_an_unusable_expression_is_explained(cars, term, message):
     with pytest.raises((fm.FormulaError, fm.DataError), match=message):
         fm.design_matrix(f"~ {term}", cars.assign(grade=GRADES))
+
+
+def test_a_filled_gap_is_no_extrapolation(cars):
+    data = cars.assign(n=cars.cyl.astype("Int64").mask(cars.hp > 200))
+    fit = fm.ols("mpg ~ n.fillna(8)", data).fit()
+    assert not fit.predict(data, interval="confidence").extrapolated.any()
+
+
+def test_a_column_with_no_value_on_the_rows_used_has_no_range():
+    matrix = fm.design_matrix("~ z.where(isnan(x))", DATA)
+    close(matrix.replay(DATA[:2]).frame.iloc[:, 1], [np.nan, 1])
