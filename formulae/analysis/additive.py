@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.deviance import TITLE
 from formulae.analysis.term_tests import model_list
 from formulae.backends.additive.fit import GAMFit
 from formulae.backends.linear import LinearFit
@@ -17,7 +18,7 @@ from formulae.numerics.distributions import f_p_value
 from formulae.numerics.hypotheses import wald
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows
-from formulae.report import Block, Notes, Report, Text, anova_table
+from formulae.report import Block, Notes, Report, anova_table
 
 _EXACT = 1e-8
 _NEARLY = 0.25  # degrees of freedom of a simpler fit that may lie outside the larger one's span
@@ -41,10 +42,8 @@ def additive_by_term(fit: GAMFit, _type: int) -> Report:
 
     blocks: list[Block] = [fit.family_lines()]
     if found:
-        name, (_, df, statistic, p_value) = (
-            "F" if is_f else "Chisq",
-            np.transpose([*found.values()]),
-        )
+        _, df, statistic, p_value = np.transpose([*found.values()])
+        name = "F" if is_f else "Chisq"
         headed = {"Df": df, name: statistic, f"Pr(>{name})": p_value}
         blocks.append(anova_table(list(found), headed, title="Parametric terms:"))
     blocks += [fit.smooth_table()] if fit.by_smooth else []
@@ -74,17 +73,16 @@ def additive_by_model(given: Sequence[Any]) -> Report:
     headed = dict(zip(("Resid. Df", "Resid. Dev", "Df", "Deviance"), columns.values(), strict=True))
     headed |= {"F": ratios, "Pr(>F)": p_values} if is_f else {"Pr(>Chi)": p_values}
     columns |= {"statistic": ratios if is_f else ratios * tested, "p_value": p_values}
-    columns["partial_r2"] = drops / np.where(
-        np.roll(deviances, 1) > 0, np.roll(deviances, 1), np.nan
-    )
+    before = np.roll(deviances, 1)
+    columns["partial_r2"] = drops / np.where(before > 0, before, np.nan)
     notes = ["The tests are approximate, since the smoothness was chosen from these rows."]
     if outside > _EXACT:
         notes.append(
             f"The fits are only nearly nested: to within {outside:.2g} degrees of freedom."
         )
     labels = [str(number) for number in range(1, len(fits) + 1)]
-    table = anova_table(labels, headed, title=model_list(fits))
-    blocks: list[Block] = [Text(["Analysis of Deviance Table"]), table, Notes(notes)]
+    table = anova_table(labels, headed, title=f"{TITLE}\n\n{model_list(fits)}")
+    blocks: list[Block] = [table, Notes(notes)]
     return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
 
 

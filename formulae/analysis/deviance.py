@@ -18,10 +18,11 @@ from formulae.design.layout import INTERCEPT
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.distributions import f_p_value
-from formulae.report import Block, Notes, Report, Text, anova_table, progress_bar
+from formulae.report import Block, Notes, Report, anova_table, progress_bar
 
 _Fit: TypeAlias = GLMFit | MultinomialFit
 
+TITLE = "Analysis of Deviance Table"
 _HEADINGS = {
     "df": "Df",
     "deviance": "Deviance",
@@ -53,8 +54,8 @@ def deviance_by_term(fit: _Fit, kind: int, progress: bool = True) -> Report:
     columns |= _tests(fit, ratios, df)
     order = "\n\nTerms added sequentially (first to last)" if kind == 1 else ""
     title = f"Model: {_kind_of(fit)}\n\nResponse: {fit.model.response.label}{order}"
+    title = f"{TITLE}{TITLES[kind]}\n\n{title}"
     blocks: list[Block] = [
-        Text([f"Analysis of Deviance Table{TITLES[kind]}"]),
         anova_table(labels, _headed(fit, columns), title=title),
         Notes([*fit.sample.notes, *fit.remarks, *_notes(fit, by_term=True)]),
     ]
@@ -127,8 +128,7 @@ def deviance_by_model(fits: Sequence[_Fit]) -> Report:
         columns |= _tests(largest, ratios, df) | {"partial_r2": drop / before}
     labels = [str(number) for number in range(1, len(fits) + 1)]
     blocks: list[Block] = [
-        Text(["Analysis of Deviance Table"]),
-        anova_table(labels, _headed(largest, columns), title=model_list(fits)),
+        anova_table(labels, _headed(largest, columns), title=f"{TITLE}\n\n{model_list(fits)}"),
         Notes([*largest.remarks, *_notes(largest, by_term=False)]),
     ]
     return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))

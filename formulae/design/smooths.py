@@ -78,9 +78,11 @@ class Smooth:
         if self.by is None:
             return basis.T
         if self.levels is None:
-            return np.multiply(basis, as_numbers(by, "by"), out=basis).T
+            basis *= as_numbers(by, "by")
+            return basis.T
         members = self.by.encode(by) == np.arange(len(self.levels))[:, None, None]
-        return np.multiply(members, basis).reshape(len(self.levels) * self.size, -1).T
+        by_level: Array = members * basis
+        return by_level.reshape(len(self.levels) * self.size, -1).T
 
 
 class TensorSmooth(Smooth):

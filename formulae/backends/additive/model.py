@@ -16,6 +16,7 @@ from formulae.backends.likelihood.response import (
     Totals,
     check_response_kind,
     coded,
+    family_settings,
     response_totals,
 )
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -107,9 +108,8 @@ class GAMModel(Model):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
-        family = {} if self.family_name == "gaussian" else {"family": self.family_name}
-        link = {} if self.link_name == self.family.links[0] else {"link": self.link_name}
-        return family | link | super().settings
+        family = family_settings(self.family)
+        return ({} if family == {"family": "gaussian"} else family) | super().settings
 
     def fit(self) -> GAMFit:
         """Fit, choosing each smooth's penalty by REML."""

@@ -17,6 +17,7 @@ from formulae.backends.likelihood.response import (
     Totals,
     check_response_kind,
     coded,
+    family_settings,
     response_totals,
 )
 from formulae.backends.robust import Covariance, CovType
@@ -185,7 +186,7 @@ class GLMModel(Model):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
-        own = {"family": self.family_name, "link": self.link_name} if self.backend == "glm" else {}
+        own = family_settings(self.family) if self.backend == "glm" else {}
         return own | super().settings | ({"firth": "True"} if self.firth else {})
 
     def fit(

@@ -67,7 +67,7 @@ class NegativeBinomialModel(GLMModel):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
-        return {"link": self.link_name} | super().settings
+        return ({} if self.link_name == "log" else {"link": self.link_name}) | super().settings
 
     if TYPE_CHECKING:
 

@@ -32,11 +32,17 @@ class Totals:
     is_fractional: bool
 
 
+def family_settings(family: Family) -> dict[str, str]:
+    """The family as a call line shows it, with its link unless that is the default."""
+    link = {} if family.link.name == family.links[0] else {"link": family.link.name}
+    return {"family": family.name} | link
+
+
 def check_response_kind(model: Model, family: Family) -> None:
     """Refuse a response of a kind that the family does not take, without a look at its rows."""
     response = model.response
     if not isinstance(family, Binomial):
-        model.require_numeric_response()
+        model.require_numeric_response('family="binomial" or fm.mnlogit')
     elif response.width not in (None, 2):
         raise DataError(
             f"`{response.label}` has {counted(response.width or 0, 'column')}. A grouped binomial "

@@ -47,7 +47,9 @@ class Modes(NamedTuple):
         """The modes of a tensor product, in which the other margin varies faster."""
         own = np.repeat(self.roughness, len(other.vectors), axis=1)
         others = np.tile(other.roughness, len(self.vectors))
-        return Modes(np.kron(self.vectors, other.vectors), np.vstack((own, others)))
+        return Modes(
+            np.asarray(np.kron(self.vectors, other.vectors), float), np.vstack((own, others))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +115,8 @@ class Basis:
         roughness = scipy.linalg.block_diag(np.zeros((0, count)), *(m.roughness for m in modes))
 
         # A block's first column is its constant less its other columns.
-        to_working, working = to_design.copy(), [np.flatnonzero(plain)]
+        to_working = to_design.copy()
+        working: list[IntArray] = [np.flatnonzero(plain)]
         for block in blocks:
             if block.constant is not None:
                 first, used = to_design[block.columns[0]], np.flatnonzero(block.constant)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-import scipy
 
 from formulae.errors import DataError
 from formulae.numerics.additive.basis import Basis, Block
@@ -18,6 +17,7 @@ from formulae.numerics.additive.freedom import (
 from formulae.numerics.additive.laplace import smooth_glm
 from formulae.numerics.additive.reml import Quadratic, Smoothed, smooth_least_squares
 from formulae.numerics.additive.significance import SmoothTest, variance_test, wald_test
+from formulae.numerics.additive.theta import smooth_counts
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.design import Design
 from formulae.numerics.glm.families import Family, NegativeBinomial
@@ -26,8 +26,6 @@ from formulae.numerics.glm.working import Problem
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import solve_transposed
-
-THETA_RANGE = (1e-3, 1e6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +115,9 @@ class Additive:
 
         problem = Problem(source.map(unpenalised), self.family)
         found = separation_at(problem.at(self.smoothed.coef[:free]))
-        return found and replace(found, unbounded=heights[:, :free][:, found.unbounded].any(axis=1))
+        if found is None:
+            return None
+        return Separation(found.n_rows, (heights[:, :free] != 0) @ found.unbounded)
 
 
 def _count_unsplit(coef: Array, rows: Rows) -> int:
@@ -147,30 +147,9 @@ def fit_additive(
             "which leaves none to choose the smoothness by. Use fewer terms."
         )
     if isinstance(family, NegativeBinomial):
-        family, smoothed = _with_theta(source, nobs, family, basis, tick)
+        family, smoothed = smooth_counts(source, nobs, family, basis, tick)
     elif family.name == "gaussian" and family.is_canonical:
         smoothed = smooth_least_squares(Quadratic.in_basis(solution, basis), nobs, tick)
     else:
         smoothed = smooth_glm(source, nobs, family, basis, tick)
     return Additive(family, blocks, basis, smoothed, null)
-
-
-def _with_theta(
-    source: RowSource, nobs: int, family: NegativeBinomial, basis: Basis, tick: Callable[[], None]
-) -> tuple[Family, Smoothed]:
-    """The negative binomial fit whose theta, too, minimises the criterion."""
-    tried: dict[float, tuple[Family, Smoothed]] = {}
-
-    def score(log_theta: float) -> float:
-        nearest = min(tried, key=lambda other: abs(other - log_theta), default=None)
-        own = replace(family, theta=math.exp(log_theta))
-        smoothed = smooth_glm(
-            source, nobs, own, basis, tick, None if nearest is None else tried[nearest][1]
-        )
-        tried[log_theta] = own, smoothed
-        return smoothed.score - source.total(own.likelihood_constant)
-
-    low, high = map(math.log, THETA_RANGE)
-    return tried[
-        scipy.optimize.minimize_scalar(score, bounds=(low, high), options={"xatol": 1e-3}).x
-    ]

@@ -250,4 +250,5 @@ def _from_responses(problem: _Problem, basis: Basis) -> _Place:
         if math.isfinite(place.iterate.deviance):
             return place
     first = start_at_mean(problem)
-    return _Place.of(problem, basis, np.linalg.lstsq(basis.to_working, first, rcond=None)[0])
+    coef = np.linalg.lstsq(basis.to_working, first, rcond=None)[0]
+    return _Place.of(problem, basis, np.asarray(coef, float))

@@ -107,7 +107,7 @@ class Penalised:
         root, free = self.problem.root, self.problem.n_free
         whole = scipy.linalg.block_diag(invert(root[:free, :free]), self.inverse)
         whole[:free, free:] = -whole[:free, :free] @ (root[:free, free:] @ self.inverse)
-        return whole  # type: ignore[no-any-return]
+        return whole
 
     @cached_property
     def coef(self) -> Array:

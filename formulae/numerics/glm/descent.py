@@ -82,8 +82,9 @@ def descend(
 ) -> Descent[P]:
     """Descend from a point with a finite objective, until a step is below the tolerance.
 
-    Steps that are not Newton's converge only linearly, so they are extrapolated. When steps are
-    short but shrink slowly, and at the end, `runs_away` is asked if the minimum lies at infinity.
+    Newton's steps are lengthened while they shrink slowly. Other steps converge only linearly,
+    so they are extrapolated. When steps are short but shrink slowly, and at the end, `runs_away`
+    is asked if the minimum lies at infinity.
     """
     history: list[tuple[Array, Array]] = []
     previous = math.inf
@@ -97,13 +98,14 @@ def descend(
             break
         if is_last:
             return Descent(point, iteration, bool(converged))
-        history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
         better = None
         if is_newton:
             # Where the deviance flattens out, Newton's steps fall short by about this much.
             change = change * (1 + 2 * min(size / previous, _MOST_LAG) ** 2)
-        elif len(history) > 1:
-            better = _first_better(at, point, _extrapolated(point, history), attempts=1)
+        else:
+            history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
+            if len(history) > 1:
+                better = _first_better(at, point, _extrapolated(point, history), attempts=1)
         better = better or _first_better(at, point, change, _MOST_HALVINGS)
         if better is None:
             if runs_away:
@@ -120,11 +122,12 @@ def _first_better(at: Callable[[Array], P], point: P, change: Array, attempts: i
     slack = 1e-13 * abs(point.objective) + 4 * point.step.noise * math.sqrt(abs(point.objective))
     if point.step.size < _TRUSTED * point.unit:
         slack += (100 * _TRUSTED * point.unit) ** 2
-    for halvings in range(attempts):
-        trial = at(point.coef + change / 2**halvings)
+    for _ in range(attempts):
+        trial = at(point.coef + change)
         if math.isfinite(trial.objective) and trial.objective <= point.objective + slack:
             return trial
         del trial  # it may hold a value for every row
+        change = change / 2
     return None
 
 

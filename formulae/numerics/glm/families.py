@@ -193,7 +193,8 @@ class Binomial(Family):
         """Also for rows whose response is still the counts of successes and of failures."""
         y, repeats = rows.response, rows.weigh(np.ones(1))
         if y.ndim == 1:
-            mixed = np.flatnonzero((y > 0) & (y < 1))
+            if not len(mixed := np.flatnonzero((y > 0) & (y < 1))):
+                return 0.0
             trials = repeats if rows.weights is None else repeats[mixed]
             y, repeats = np.column_stack((trials * y[mixed], trials * (1 - y[mixed]))), np.ones(1)
         terms = _saturated_poisson(y).sum(axis=1) - _saturated_poisson(y.sum(axis=1))
@@ -288,7 +289,7 @@ def _log_ratio(gap: Array, base: Array) -> Array:
 
 
 def _binomial_deviance(y: Array, failures: Array, mu: Array, rest: Array) -> Array:
-    if not (y * failures > 0).any():  # only zeros and ones; a dot would wake BLAS's threads
+    if not np.count_nonzero(y * failures > 0):  # only 0 and 1; a dot would wake BLAS's threads
         return -2 * np.log(y * mu + failures * rest)
     gap = y * rest - failures * mu
     return 2 * (y * _log_ratio(gap, mu) + failures * _log_ratio(-gap, rest))

@@ -51,10 +51,6 @@ def _named(name: str) -> Link:
     return LINKS[name]
 
 
-def _within(eta: Array, low: float, high: float) -> Array:
-    return eta.clip(low, high)
-
-
 def _exp(eta: Array) -> Array:
     return np.exp(np.maximum(eta, -_FAR))
 
@@ -64,7 +60,7 @@ def _positive(eta: Array) -> Array:
 
 
 def _logistic_tails(eta: Array) -> tuple[Array, Array]:
-    odds = np.exp(_within(eta, -_FAR, _FAR))
+    odds = np.exp(eta.clip(-_FAR, _FAR))
     rest = 1 / (1 + odds)
     return odds * rest, rest
 
@@ -90,7 +86,8 @@ def _normal_density(eta: Array) -> Array:
 
 
 def _hazard(eta: Array) -> Array:
-    return np.exp(_within(eta, -_FAR, math.log(_FAR)))
+    hazard: Array = np.exp(eta.clip(-_FAR, math.log(_FAR)))
+    return hazard
 
 
 def _gumbel_tails(eta: Array) -> tuple[Array, Array]:

@@ -195,7 +195,7 @@ def _deviance_and_score(coef: Array, rows: Rows) -> tuple[float, Array]:
             eta += strip.gather(where, table).T
         logs = log_probabilities(eta)
         own[where] = logs[codes, np.arange(len(codes))]
-        resid[:, where] = class_residuals(codes, np.exp(logs))[1:]
+        resid[:, where] = class_residuals(rows.response[where], np.exp(logs))[1:]
         if rows.weights is not None:
             resid[:, where] *= rows.weights[where]
         score[:, columns] += resid[:, where] @ block.T
@@ -228,4 +228,4 @@ def _rivals(coef: Array, floor: float, rows: Rows) -> Rows:
     rival, row = np.nonzero(classes != rows.response)
     signs = (rows.response[row] == classes[1:]) * 1.0 - (rival == classes[1:])
     is_suspect = rows.weigh(chances)[rival, row] < floor
-    return Rows(_by_class(rows.design.take(row), signs), is_suspect * 1.0)
+    return Rows(_by_class(rows.design.take(row), signs), is_suspect.astype(float))

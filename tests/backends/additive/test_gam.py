@@ -154,6 +154,7 @@ def test_anova_takes_nearly_nested_fits_and_refuses_others():
         ("y ~ s(x) + te(x, z)", "gaussian", 400),
         ("event ~ g + s(x, by=g, k=5) + s(z)", "binomial", 400),
         ("exp(y) ~ s(x) + z", "gamma", 400),
+        ("round(exp(y + z)) ~ s(x, k=5)", "negativebinomial", 400),
         ("event ~ s(x, k=6) + g", "binomial", 50_000),
     ],
 )
@@ -173,6 +174,7 @@ def test_plots_show_each_smooth():
     assert len(fit.plot().axes) == 5  # with the surface's colour bar
     line = fit.plot("s(x):g[b]").lines[0]
     close(line.get_ydata(), fit.partial_effect("s(x):g[b]")["effect"])
+    assert len({ax.get_ylim() for ax in fit.plot().axes[:3]}) == 1
     assert "Q-Q" in fit.plot("qq").get_title()
     plt.close("all")
 
