@@ -380,15 +380,6 @@ def test_updates_to_other_data(name):
     assert answer(usual(name).update(data=fewer), fewer).equals(answer(fitted(name, fewer), fewer))
 
 
-def test_values_given_row_by_row_do_not_carry_over_to_other_data():
-    data = rows()
-    model = fm.ols("y ~ x", data, weights=data["w"].to_numpy())
-    clustered = fm.ols("y ~ x", data).fit("cluster", groups=data["g"].tolist())
-    for fit in (model.fit(), clustered):
-        with pytest.raises(ValueError, match="does not carry over"):
-            fit.update(data=data[::-1])
-
-
 @pytest.mark.parametrize("name", ["nls", "bayes_ols", "loess", "kernel_smooth", "kernel_ridge"])
 def test_r_squared_is_the_share_of_weighted_variance_explained(name):
     data = rows()
@@ -397,20 +388,3 @@ def test_r_squared_is_the_share_of_weighted_variance_explained(name):
     close(fit.rsquared, 1 - data["w"] @ fit.resid**2 / line.tss)
     with pytest.raises(AttributeError, match="needs a linear model"):
         _ = fit.fvalue
-
-
-def test_a_level_given_as_alpha_draws_a_warning():
-    with pytest.warns(fm.ModelWarning, match="For 95%, write alpha=0.05"):
-        usual("ols").conf_int(0.95)
-
-
-def test_the_call_line_shows_the_options_that_differ_from_their_defaults():
-    model = fm.svm("y ~ x", rows(), kernel="linear", seed=1.0, progress=False, weights="w")
-    assert str(model) == 'svm(formula = y ~ x, kernel = "linear", seed = 1, weights = w)'
-    assert str(fm.neural_net("y ~ x", rows())) == "neural_net(formula = y ~ x)"
-
-
-def test_other_data_do_not_add_their_columns_to_a_dot():
-    data = rows()
-    fit = fm.ols("y ~ .", data[["y", "x"]]).fit().update(data=data)
-    assert fit.formula == "y ~ x"

@@ -10,7 +10,7 @@ import pandas as pd
 from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners.fit import LearnerFit, tuning_table
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import Learner, Task
+from formulae.backends.learners.task import Learner, Matrix, Task
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
@@ -114,19 +114,37 @@ class NeighboursModel(LearnerModel):
         def search() -> Iterator[IntArray]:
             for held in splits:
                 others = np.delete(np.arange(len(task)), held)
-                known = self._learner(task, k).trained(task.take(others)).estimator
+                known = self._learner(task, k).trained(task.take(others))
                 for x in self.batches(task.x[held]):
-                    yield others[known.kneighbors(x, return_distance=False)]
+                    yield others[known.nearest(x)]
 
         total = sum(len(self.batches(held)) for held in splits)
         return np.concatenate(counted_off(search(), "Searching", total, enabled=self.progress))
 
-    def _learner(self, task: Task, k: int) -> Learner:
+    def _learner(self, task: Task, k: int) -> "_Neighbours":
         from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
         kind = KNeighborsClassifier if task.n_classes else KNeighborsRegressor
         algorithm = "kd_tree" if self._has_tree else "brute"
-        return Learner(kind(k, algorithm=algorithm, n_jobs=jobs_for(len(task) // 10)))
+        return _Neighbours(kind(k, algorithm=algorithm))
+
+
+class _Neighbours(Learner):
+    """Searches on threads only for many rows: starting them takes longer than one row does."""
+
+    def predict(self, x: Matrix) -> Array:
+        with _threads(x):
+            return super().predict(x)
+
+    def nearest(self, x: Matrix) -> IntArray:
+        with _threads(x):
+            return self.estimator.kneighbors(x, return_distance=False)  # type: ignore[no-any-return]
+
+
+def _threads(x: Matrix) -> Any:
+    from joblib import parallel_config
+
+    return parallel_config("threading", n_jobs=jobs_for(len(x)))
 
 
 def _running_means(targets: Array, near: IntArray) -> Iterator[Array]:

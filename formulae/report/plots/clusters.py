@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_NAME_SIZE = 6  # points
+_SIDES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])
+
 
 def cluster_plot(
     points: NDArray[Any],
@@ -37,10 +40,26 @@ def cluster_plot(
         canvas.scatter(ax, x, y, colour, canvas.marker(cluster))
         disc = {"boxstyle": "circle", "facecolor": colour, "edgecolor": canvas.ink()}
         ax.text(centre[0], centre[1], str(cluster), ha="center", va="center", c="white", bbox=disc)
-    for point, row in zip(points, rows, strict=False):
-        above: Any = {"xytext": (0, 3), "textcoords": "offset points", "ha": "center"}
-        ax.annotate(canvas.literal(canvas.clipped(row)), point, size=6, alpha=0.8, **above)
+    if rows:
+        _name_rows(ax, points, centres, list(map(canvas.clipped, rows)))
     return canvas.label(ax, names[0], names[1], "Clusters and their centres")
+
+
+def _name_rows(ax: "Axes", points: NDArray[Any], centres: NDArray[Any], names: list[str]) -> None:
+    """Write each name on the side of its point where it covers least of what is there already."""
+    from matplotlib.transforms import Bbox
+
+    ax.autoscale_view()
+    places, discs = (ax.transData.transform(x) * 72 / ax.figure.dpi for x in (points, centres))
+    taken = [Bbox([at - 2, at + 2]) for at in places] + [Bbox([at - 8, at + 8]) for at in discs]
+    for point, place, name in zip(points, places, names, strict=True):
+        half = np.array([0.3 * len(name), 0.5]) * _NAME_SIZE
+        shifts = _SIDES * (half + np.array([4, 3]))
+        boxes = [Bbox([place + shift - half, place + shift + half]) for shift in shifts]
+        best = int(np.argmin([box.count_overlaps(taken) for box in boxes]))
+        taken.append(boxes[best])
+        text = ax.annotate(canvas.literal(name), point, shifts[best], textcoords="offset points")
+        text.set(size=_NAME_SIZE, alpha=0.8, ha="center", va="center")
 
 
 def elbow_plot(frame: pd.DataFrame, suggested: int) -> "Figure":
