@@ -1,4 +1,4 @@
-"""Logistic and Poisson regression, from a data frame to a printed summary."""
+"""Logistic, Poisson and multinomial regression, from a data frame to a printed summary."""
 
 from functools import partial
 
@@ -7,12 +7,15 @@ import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from glum import GeneralizedLinearRegressor
+from sklearn.linear_model import LogisticRegression
 
 import formulae as fm
 from benchmarks.harness import Answer, Case, Peer, RPeer
 from benchmarks.least_squares import ROWS, simulate
 
 NUMERIC, LEVELS = 10, (10, 50)
+SLOPES = "y ~ " + " + ".join(f"x{j}" for j in range(NUMERIC))
+PROBED = 50
 MEMORY_MB = 200
 TOLERANCE = 1e-3  # at their defaults, peers take standard errors from the weights of a step earlier
 
@@ -83,16 +86,49 @@ def fixest(formula: str, family: str) -> RPeer:
 
 def large(name: str, family: str) -> Case:
     """Make the case of a million rows for a family."""
-    slopes = "y ~ " + " + ".join(f"x{j}" for j in range(NUMERIC))
-    formula = f"{slopes} + g0 + g1"
+    formula = f"{SLOPES} + g0 + g1"
     peers = [
         glum(family),
-        fixest(f"{slopes} | g0 + g1", family),
+        fixest(f"{SLOPES} | g0 + g1", family),
         statsmodels(formula, family, slow=True),
         r_glm(formula, family, slow=True),
     ]
     fit = partial(ours, formula, family)
     return Case(name, partial(draw, family), ROWS, fit, peers, 3, memory_target=MEMORY_MB)
+
+
+def rare_levels() -> Case:
+    """Make a logit with a factor of 300 levels, most of which are rare."""
+
+    def data(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+        codes = np.minimum(rng.zipf(1.5, rows), 300)
+        return draw("binomial", rng, rows).assign(g1=pd.Categorical(codes))
+
+    fit = partial(ours, f"{SLOPES} + g0 + g1", "binomial")
+    return Case("logit_rare_levels", data, ROWS, fit, [glum("binomial")])
+
+
+def multinomial() -> Case:
+    """Make a case of four classes. scikit-learn gets a ready matrix, and gives no SEs."""
+
+    def data(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+        frame = draw("poisson", rng, rows)
+        return frame.assign(y=np.minimum(frame["y"], 3).astype(int))
+
+    def fit(frame: pd.DataFrame) -> Answer:
+        found = fm.mnlogit(f"{SLOPES} + g0 + g1", frame).fit()
+        str(found.summary())
+        return {"chances": found.predict(frame[:PROBED])}
+
+    def prepare(frame: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
+        return pd.get_dummies(frame.drop(columns="y"), drop_first=True).to_numpy(float), frame["y"]
+
+    def run(data: tuple[np.ndarray, pd.Series]) -> Answer:
+        found = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-6).fit(*data)
+        return {"chances": found.predict_proba(data[0][:PROBED])}
+
+    peer = Peer("scikit-learn (no SEs)", run, prepare, tolerance=TOLERANCE)
+    return Case("mnlogit", data, 200_000, fit, [peer])
 
 
 def small(name: str, formula: str, family: str) -> Case:
@@ -107,4 +143,6 @@ CASES = [
     small("mtcars_poisson", "carb ~ wt + hp + qsec", "poisson"),
     large("logit", "binomial"),
     large("poisson", "poisson"),
+    rare_levels(),
+    multinomial(),
 ]

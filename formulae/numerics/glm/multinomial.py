@@ -13,6 +13,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from formulae.numerics.arrays import Array
+from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.design import Design
 from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Step, descend
 from formulae.numerics.glm.irls import pilot_rows
@@ -49,15 +50,16 @@ def multinomial(
     ones = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
     first = at(np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel())
     watch = Watch(_Point.separation)
-    found = descend(
-        at,
-        _from_pilot(first, tolerance, tick),
-        is_newton=True,
-        tolerance=tolerance,
-        most_iterations=most_iterations,
-        runs_away=watch if tolerance <= TOLERANCE else None,
-        tick=tick,
-    )
+    with blas_threads_for(len(first.coef)):
+        found = descend(
+            at,
+            _from_pilot(first, tolerance, tick),
+            is_newton=True,
+            tolerance=tolerance,
+            most_iterations=most_iterations,
+            runs_away=watch if tolerance <= TOLERANCE else None,
+            tick=tick,
+        )
     last = found.point
     coef = last.in_columns(last.coef + found.converged * last.step.change)
     ending = found.iterations, found.converged, watch.found
