@@ -49,8 +49,8 @@ from .backends.saving.files import load as load
 from .backends.shrinkage.constructors import elastic_net as elastic_net
 from .backends.shrinkage.constructors import lasso as lasso
 from .backends.shrinkage.constructors import ridge as ridge
-from .design.functions import register_transform as register_transform
 from .design.matrix import design_matrix as design_matrix
+from .design.registration import register_transform as register_transform
 from .errors import DataError as DataError
 from .errors import ExtrapolationWarning as ExtrapolationWarning
 from .errors import FormulaError as FormulaError

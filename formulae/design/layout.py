@@ -84,7 +84,7 @@ class Layout:
         _check_size(plans)
         names, pieces = list[str](), list[Piece]()
         starts = dict[str, int]()
-        columns = {term.label: np.arange(0) for term in formula.terms}
+        columns: dict[str, IntArray] = {term.label: np.arange(0) for term in formula.terms}
         for plan in plans:
             start = starts.setdefault(plan.term.label, len(names))
             pieces.append(_piece(*plan, names))

@@ -5,11 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formulae.design.blueprint import Blueprint
-from formulae.design.expressions import Categorise, Expression, Read, Run, present
-from formulae.design.foreign import Method
+from formulae.design.expressions import Read, Run, present
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
-from formulae.design.program import Program, checked_extent, columns_read, missing_rows, weights_of
+from formulae.design.program import (
+    Program,
+    checked_extent,
+    missing_rows,
+    self_contained,
+    weights_of,
+)
 from formulae.design.scope import Scope
 from formulae.design.values import any_of, as_numbers, extent, is_factor, take
 from formulae.design.variables import Encoded, Variable
@@ -46,7 +51,10 @@ class Recipe:
         formula = read_formula(self.formula, frame.keys, spare)
         factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
         formula, scope = complete(formula, self.hierarchy, factors), self.scope.reopened()
-        return formula, Program.bind(formula, self.weights, frame, scope, frame.hint), scope
+        columns = (*frame.keys, *frame.read)
+        shared = None if scope.functions else self_contained(formula, self.weights, columns)
+        program = shared or Program.bind(formula, self.weights, frame, scope, frame.hint)
+        return formula, program, scope
 
 
 @dataclass(frozen=True)
@@ -77,17 +85,9 @@ class Dropped:
         return DataError(" ".join(["There are no rows to fit.", *self.notes]))
 
 
-def _sources(expression: Expression) -> list[Expression]:
-    """The columns, and the calls with gaps of their own, that make an expression missing."""
-    if isinstance(expression, Read | Method):
-        return [expression]
-    parts = expression.inputs if expression.is_column else ()
-    return [source for part in parts for source in _sources(part)]
-
-
 def choose_rows(program: Program, run: Run, missing: str) -> tuple[IntArray | None, Dropped]:
     """The rows that have every value and a positive weight."""
-    sources = {x.node.text: x for whole in program.everything for x in _sources(whole)}
+    sources = program.sources
     masks = {label: mask for label, x in sources.items() if (mask := x.missing(run)) is not None}
     if masks and missing == "raise":
         label, mask = next(iter(masks.items()))
@@ -166,23 +166,13 @@ def draw_up(
                     f"For a ratio, write I({node.text}); to nest, write C({name}).",
                 )
     response = None if formula.response is None else variables.pop(formula.response.text)
-    columns = tuple(columns_read(program.everything))
     closed = replace(scope, open=False)
-    return Blueprint(formula, response, variables, weights, closed, columns, ranges)
+    return Blueprint(formula, response, variables, weights, closed, program.columns, ranges)
 
 
 def ranged(program: Program, frame: Frame) -> list[str]:
     """The numeric columns whose values, rather than levels, a prediction depends on."""
-    names = (name for expression in program.variables.values() for name in _measured(expression))
-    return [name for name in dict.fromkeys(names) if not is_factor(frame[name].value)]
-
-
-def _measured(expression: Expression) -> list[str]:
-    if isinstance(expression, Read):
-        return [expression.function]
-    if not expression.is_column or isinstance(expression, Categorise):
-        return []
-    return [name for part in expression.inputs for name in _measured(part)]
+    return [name for name in program.measured if not is_factor(frame[name].value)]
 
 
 def range_of(name: str, run: Run) -> tuple[float, float]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from formulae.design.binding import Binder
-from formulae.design.expressions import Expression, Read, Run
+from formulae.design.expressions import Categorise, Expression, Read, Run
+from formulae.design.foreign import Method
 from formulae.design.scope import Scope
 from formulae.design.values import any_of, extent
 from formulae.design.variables import Encoded
-from formulae.errors import DataError
+from formulae.errors import DataError, FormulaError
 from formulae.formula.parser import parse_expression
 from formulae.formula.terms import Formula
 from formulae.numerics.arrays import Array, BoolArray, IntArray
@@ -65,10 +66,38 @@ class Program:
         """What a fit needs."""
         return tuple(x for x in (self.response, *self.predictors, self.weights) if x is not None)
 
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that a fit reads."""
+        return tuple(columns_read(self.everything))
+
+    @cached_property
+    def sources(self) -> dict[str, Expression]:
+        """The columns, and the calls with gaps of their own, that can make a row missing."""
+        return {x.node.text: x for whole in self.everything for x in _sources(whole)}
+
+    @cached_property
+    def measured(self) -> tuple[str, ...]:
+        """The columns that the variables read, other than through `C()`."""
+        return tuple(
+            dict.fromkeys(x for whole in self.variables.values() for x in _measured(whole))
+        )
+
     def offset(self, run: Run, rows: IntArray | None) -> Array | None:
         """The sum of the offsets."""
         parts = [vector(offset, run, rows) for offset in self.offsets]
         return np.sum(parts, axis=0) if parts else None
+
+
+@lru_cache(maxsize=32)
+def self_contained(
+    formula: Formula, weights: str | None, columns: tuple[str, ...]
+) -> Program | None:
+    """The program that many fits can share, if it needs no function or constant of the user's."""
+    try:
+        return Program.bind(formula, weights, frozenset(columns), Scope())
+    except FormulaError:
+        return None
 
 
 def missing_rows(expressions: Iterable[Expression], run: Run) -> BoolArray | None:
@@ -80,6 +109,21 @@ def columns_read(expressions: Iterable[Expression]) -> list[str]:
     """The names of the columns that some expressions read."""
     parts = (part for expression in expressions for part in expression.walk())
     return list(dict.fromkeys(part.function for part in parts if isinstance(part, Read)))
+
+
+def _sources(expression: Expression) -> list[Expression]:
+    if isinstance(expression, Read | Method):
+        return [expression]
+    parts = expression.inputs if expression.is_column else ()
+    return [source for part in parts for source in _sources(part)]
+
+
+def _measured(expression: Expression) -> list[str]:
+    if isinstance(expression, Read):
+        return [expression.function]
+    if not expression.is_column or isinstance(expression, Categorise):
+        return []
+    return [name for part in expression.inputs for name in _measured(part)]
 
 
 def vector(expression: Expression, run: Run, rows: IntArray | None) -> Array:

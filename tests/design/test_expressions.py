@@ -235,3 +235,10 @@ def test_a_filled_gap_is_no_extrapolation(cars):
 def test_a_column_with_no_value_on_the_rows_used_has_no_range():
     matrix = fm.design_matrix("~ z.where(isnan(x))", DATA)
     close(matrix.replay(DATA[:2]).frame.iloc[:, 1], [np.nan, 1])
+
+
+def test_a_formula_is_bound_afresh_when_its_names_mean_something_else():
+    assert fm.design_matrix("~ 0 + I(z * pi)", {"z": [1]}).frame.iloc[0, 0] == np.pi
+    assert fm.design_matrix("~ 0 + I(z * pi)", {"z": [1], "pi": [3]}).frame.iloc[0, 0] == 3
+    for functions, expected in [(None, 2), ({"sqrt": lambda x: x}, 4)]:
+        close(fm.design_matrix("~ 0 + sqrt(z)", {"z": [4]}, functions=functions), [[expected]])
