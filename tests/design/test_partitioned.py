@@ -97,6 +97,14 @@ def test_categories_known_or_not(data, known):
     pd.testing.assert_series_equal(*(fm.ols("y ~ late", d).fit().params for d in (lazy, eager)))
 
 
+def test_the_order_of_categories_holds_at_prediction(data):
+    dtype, formula = pd.CategoricalDtype(["v", "u", "a rare one"]), "y ~ I(late >= 'u')"
+    lazy, eager = (fm.ols(formula, d.astype({"late": dtype})).fit() for d in (split(data), data))
+    close(lazy.predict({"late": ["v", "u"]}), eager.predict({"late": ["v", "u"]}))
+    with pytest.raises(fm.DataError, match="differ between partitions"):
+        fm.ols(formula, split(data).astype({"late": "category"}))
+
+
 def test_results_stay_lazy(data):
     lazy, eager = (fm.ols("y ~ x + z + g", d).fit() for d in (split(data), data))
     assert isinstance(lazy.resid, dd.Series)

@@ -6,7 +6,7 @@ cross-products on the way: when the wager holds, least squares has read the data
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -39,13 +39,17 @@ _USUAL = (moments, weight_totals)
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """What a partition holds. A variable's kind is a `Factor` of the levels used, or a width."""
+    """What a partition holds. A variable's kind is a `Factor` of the levels used, or a width.
+
+    `orders` are those of the categories that the formula compares with `<`.
+    """
 
     count: int
     dropped: Dropped
     kinds: dict[str, Factor | int | None]
     ranges: dict[str, tuple[float, float]]
     sample: pd.DataFrame
+    orders: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +126,7 @@ def _find(
     run, dropped = reader.open(part)
     count = run.count(run.kept)
     if not count:
-        return Finding(0, dropped, {}, {}, part[:0]), run, {}
+        return Finding(0, dropped, {}, {}, part[:0], {}), run, {}
     values = {label: x.value(run, run.kept) for label, x in program.encoded.items()}
     for label, value in values.items():
         if is_factor(value):
@@ -135,7 +139,9 @@ def _find(
     ranges = {name: range_of(name, run) for name in ranged(program, run.frame)}
     chosen = np.sort(np.random.default_rng(number).choice(count, min(count, size), replace=False))
     sample = part.iloc[chosen if run.kept is None else run.kept[chosen]]
-    return Finding(count, dropped, kinds, ranges, sample), run, values
+    known = reader.blueprint.scope.learned
+    orders = {key: order for key, order in run.learned.items() if key not in known}
+    return Finding(count, dropped, kinds, ranges, sample, orders), run, values
 
 
 def _blueprint(draft: Blueprint, findings: Sequence[Finding]) -> Blueprint:
@@ -154,4 +160,10 @@ def _blueprint(draft: Blueprint, findings: Sequence[Finding]) -> Blueprint:
         name: (min(f.ranges[name][0] for f in findings), max(f.ranges[name][1] for f in findings))
         for name in findings[0].ranges
     }
-    return draw_up(draft.formula, draft.program, draft.weights, draft.scope, variables, ranges)
+    if any(finding.orders != findings[0].orders for finding in findings):
+        raise DataError(
+            "The formula ranks categories that differ between partitions. Give them an order, "
+            "with .astype(pd.CategoricalDtype([...]))."
+        )
+    scope = replace(draft.scope, learned=draft.scope.learned | findings[0].orders)
+    return draw_up(draft.formula, draft.program, draft.weights, scope, variables, ranges)
