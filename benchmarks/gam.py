@@ -54,4 +54,4 @@ def case(family: str, target: float | None = None) -> Case:
     return Case(family, data, ROWS, partial(ours, family), peers, target)
 
 
-CASES = [case("gaussian", target=2), case("binomial")]
+CASES = [case("gaussian", target=2), case("binomial", target=2)]

@@ -56,9 +56,11 @@ def profiled(
     if not isinstance(family, Gamma):
         return df * math.log(loss) / 2, loss / df
 
-    scale = loss / df
+    scale, one = loss / df, source.preview(1)
+    # Without weights every row adds the same, so no pass is needed.
+    rows, copies = (one.take(slice(1)), nobs) if one.weights is None else (source, 1)
     for _ in range(_MOST_STEPS):  # Newton's, on a function that is convex in log(scale)
-        saturated, slope, curvature = source.total(partial(_saturated_gamma, scale))
+        saturated, slope, curvature = copies * rows.total(partial(_saturated_gamma, scale))
         misfit = loss / scale / 2
         gradient = -misfit - n_free / 2 + slope
         step = -gradient / max(misfit - curvature, df / 4)
@@ -74,10 +76,10 @@ def _saturated_gamma(scale: float, rows: Rows) -> Array:
 
     Its first two derivatives in log(1 / scale) follow it.
     """
-    shape, special = rows.weigh(np.ones(1)) / scale, scipy.special
+    shape, special = rows.weigh(np.ones(rows.n_rows)) / scale, scipy.special
     slope = shape * (np.log(shape) - special.digamma(shape))
     curvature = slope + shape * (1 - shape * special.polygamma(1, shape))
     stirling = 0.5 + 1 / (12 * shape), -1 / (12 * shape)
     each = np.vstack((saturated_gamma(shape), np.where(shape > 1e3, stirling, (slope, curvature))))
     sums: Array = each.sum(axis=1)
-    return sums * (rows.n_rows if rows.weights is None else 1)
+    return sums

@@ -79,14 +79,22 @@ class _Joint:
         return self.iterate.unit
 
     @cached_property
-    def objective(self) -> float:
-        constant = self.source.total(self.iterate.problem.family.likelihood_constant)
-        return self.iterate.deviance - 2 * constant
+    def _sums(self) -> tuple[float, Array]:
+        family, coef = NegativeBinomial(self.link, theta=self.theta), self.coef[:-1]
+        return self.source.total(
+            lambda rows: (family.likelihood_constant(rows), _derivatives(family, coef, rows))
+        )
 
-    @cached_property
+    @property
+    def objective(self) -> float:
+        if not math.isfinite(self.iterate.deviance):
+            return math.nan
+        return self.iterate.deviance - 2 * self._sums[0]
+
+    @property
     def derivatives(self) -> Array:
         """The score and the observed information of theta, and the rounding in that score."""
-        return self.source.total(partial(_derivatives, self.link, self.coef[:-1], self.theta))
+        return self._sums[1]
 
     @property
     def _precision(self) -> float:
@@ -105,11 +113,11 @@ class _Joint:
         return np.vstack((self.iterate.whitened(changes[:-1]), self._precision * changes[-1]))
 
 
-def _derivatives(link: Link, coef: Array, theta: float, rows: Rows) -> Array:
-    special, (counts, weights) = scipy.special, tally(rows)
+def _derivatives(family: NegativeBinomial, coef: Array, rows: Rows) -> Array:
+    special, theta, (counts, weights) = scipy.special, family.theta, tally(rows)
     digammas = special.digamma(counts + theta)
     trigammas = special.polygamma(1, theta) - special.polygamma(1, counts + theta)
-    mu = link.mean(rows.linear_predictor(coef))
+    mu = family.link.mean(rows.linear_predictor(coef))
     share, gap = mu / (mu + theta), (mu - rows.response) / (mu + theta)
     score = weights @ (digammas - special.digamma(theta))
     score += rows.weigh(gap - np.log1p(mu / theta)).sum()

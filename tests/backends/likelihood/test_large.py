@@ -63,3 +63,12 @@ def test_a_start_from_some_of_the_rows_ends_at_the_same_fit(response, family):
     few = fm.glm(f"{response} ~ x + g", cells, family=family, weights="rows").fit()
     for name in ("params", "bse", "deviance", "null_deviance"):
         close(getattr(many, name), getattr(few, name), rtol=1e-9)
+
+
+def test_rare_levels_do_not_spoil_that_start():
+    data = simulated(130_000)
+    data["level"] = np.where(data.index < 2_000, data.index // 20, -1)
+    data["event"] = np.where(data.index < 2_000, data.index % 2 == 0, data["event"])
+    fit = fm.logit("event ~ x + C(level)", data).fit()  # every fourth row is an event there
+    assert fit.converged
+    assert fit.iterations <= 6
