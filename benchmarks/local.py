@@ -63,14 +63,13 @@ R_DIRECT = RPeer(
 # R's default trace of the smoother matrix takes time in n².
 R_DEFAULT = r_loess("y ~ x")
 R_QUICK = r_loess("y ~ x", "R loess (approximate trace, no SEs)", ', trace.hat = "approximate"')
+R_SURFACE = r_loess("y ~ x + z", R_QUICK.name, ', trace.hat = "approximate"')
 
 CASES = [
     Case("loess", simulate, 20_000, CURVE, [R_DEFAULT, R_QUICK], target=2, against=R_DEFAULT.name),
     Case("loess_exact", simulate, 3_000, CURVE, [R_DIRECT], target=2),
     Case("loess_million", simulate, 1_000_000, CURVE, [R_QUICK]),
-    Case(
-        "loess_surface", TILTED, 20_000, partial(ours, "loess", "y ~ x + z"), [r_loess("y ~ x + z")]
-    ),
+    Case("loess_surface", TILTED, 20_000, partial(ours, "loess", "y ~ x + z"), [R_SURFACE]),
     Case(
         "kernel_smooth",
         simulate,

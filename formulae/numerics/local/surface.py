@@ -119,7 +119,7 @@ def _bulk(smoother: Smoother) -> Array:
     points, share = smoother.points, min(0.01, _FAR_ROWS / len(smoother.points))
     low, high = np.quantile(points, [share, 1 - share], axis=0)
     is_near = (2 * low - high <= points) & (points <= 2 * high - low)
-    near = points[is_near.all(axis=1)]
+    near: Array = points[is_near.all(axis=1)]
     if points.shape[1] > 1:
         return near
     x, probes = points[:, 0], near[evenly(len(near), 5_000), 0]
