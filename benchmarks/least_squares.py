@@ -139,7 +139,7 @@ CASES = [
         ],
         target=2,
     ),
-    large("numeric", 20, [], target=5),
+    large("numeric", 20, [], target=5, against="fixest"),
     TWO_FACTORS,
     with_text(TWO_FACTORS),
     large("many_levels", 5, [2000], target=2, against="glum (no SEs)"),

@@ -150,6 +150,13 @@ class Design:
         ones = (int(s.columns[0]) for s in self.strips if not s.numbers and s.coding is None)
         return next(ones, None)
 
+    @cached_property
+    def numeric(self) -> tuple[IntArray, Array]:
+        """The columns that have numbers but no factor, and their values, transposed."""
+        strips = [strip for strip in self.strips if strip.numbers and strip.coding is None]
+        values = np.array([strip.times(None) for strip in strips]).reshape(len(strips), self.n_rows)
+        return np.array([strip.columns[0] for strip in strips], int), values
+
     def mark(self, strips: Sequence[Strip]) -> BoolArray:
         """Which columns belong to some strips."""
         marked = np.zeros(self.n_columns, bool)

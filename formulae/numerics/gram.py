@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import blas_threads_for_pass
 from formulae.numerics.design import Strip
 from formulae.numerics.rows import Rows, RowSource
 
@@ -57,9 +58,8 @@ def rough_means(source: RowSource) -> Array:
     design, weight = rows.design, rows.total_weight
     shift = np.zeros(design.n_columns + 1)
     if design.intercept is not None and weight:
-        for strip in design.strips:
-            if strip.coding is None and strip.numbers:
-                shift[strip.columns[0]] = np.add.reduce(strip.times(rows.weights))
+        columns, values = design.numeric
+        shift[columns] = np.add.reduce(rows.weigh(values), axis=1)
         shift[-1] = np.add.reduce(rows.weigh(rows.response))
         shift /= weight
     return shift
@@ -75,7 +75,8 @@ def cross_products(rows: Rows, shift: Array) -> Array:
             yield where, block
 
     places = np.concatenate((columns, [rows.design.n_columns]))
-    return accumulate(blocks(), places, grouped, rows.weights)
+    with blas_threads_for_pass(rows.n_rows, len(places)):
+        return accumulate(blocks(), places, grouped, rows.weights)
 
 
 def accumulate(
