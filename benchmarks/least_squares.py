@@ -118,10 +118,20 @@ def with_text(case: Case) -> Case:
     return Case(name, data, case.rows, case.ours, peers, 1 / 1.5, memory_target=MEMORY_MB)
 
 
-def fresh_import(module: str, _: pd.DataFrame) -> Answer:
-    """Start Python and import a module."""
-    subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
+def fresh_python(code: str, _: pd.DataFrame) -> Answer:
+    """Start Python and run a line."""
+    subprocess.run([sys.executable, "-c", code], check=True)
     return {}
+
+
+def importing(name: str, code: str) -> Case:
+    """Make a case of an import in a fresh process."""
+    peers = [
+        Peer("pandas", partial(fresh_python, "import pandas")),
+        Peer("statsmodels", partial(fresh_python, "import statsmodels.formula.api")),
+    ]
+    run = partial(fresh_python, code)
+    return Case(name, lambda rng, rows: pd.DataFrame(), 0, run, peers, 1 / 1.4, against="pandas")
 
 
 TWO_FACTORS = large("two_factors", 10, [10, 50], target=3)
@@ -143,16 +153,7 @@ CASES = [
     TWO_FACTORS,
     with_text(TWO_FACTORS),
     large("many_levels", 5, [2000], target=2, against="glum (no SEs)"),
-    Case(
-        "import",
-        data=lambda rng, rows: pd.DataFrame(),
-        rows=0,
-        ours=partial(fresh_import, "formulae"),
-        peers=[
-            Peer("pandas", partial(fresh_import, "pandas")),
-            Peer("statsmodels", partial(fresh_import, "statsmodels.formula.api")),
-        ],
-        target=1 / 1.4,
-        against="pandas",
-    ),
+    importing("import", "import formulae"),
+    # The package loads its parts on first use, so this is the fairer figure.
+    importing("import_ols", "from formulae import ols"),
 ]

@@ -7,6 +7,7 @@ conditioned. This is Cholesky QR with reorthogonalisation, and as stable as Hous
 his, it lets a wide factor stay *anchored* as codes while the *loose* columns move around it.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -53,20 +54,20 @@ class Reduction:
 def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
     """Reduce rows, with their weights but without their offset. Their moments may be known."""
     summary, design = summary or source.total(moments), source.preview(1).design
-    gram, shift = summary.gram, summary.shift
-    if not np.isfinite(gram.diagonal()).all():
+    if not math.isfinite(summary.gram.trace()):
         raise DataError("The model's columns are too large to square. Rescale the data.")
-    products, squares, gram = gram[:-1, -1].copy(), float(gram[-1, -1]), gram[:-1, :-1]
-    centre, shift, ones = float(shift[-1]), shift[:-1], design.intercept
+    gram, products, squares = summary.gram[:-1, :-1], summary.gram[-1, :-1], summary.gram[-1, -1]
+    centre, shift, ones = float(summary.shift[-1]), summary.shift[:-1], summary.ones
 
-    spreads = lengths = np.sqrt(gram.diagonal())
+    variations = gram.diagonal()
+    spreads = lengths = np.sqrt(variations)
     if ones is not None:
-        lengths = np.sqrt(np.abs(spreads**2 + shift * (2 * gram[ones] + shift * gram[ones, ones])))
+        lengths = np.sqrt(np.abs(variations + shift * (2 * gram[ones] + shift * gram[ones, ones])))
     floors = np.maximum(_UNRESOLVED * spreads, ALIASED * lengths)
     grouped = design.grouped(source.n_rows)
     root = absorbing_cholesky(gram, floors, _widest(grouped))
-    settled = root.kept | (lengths == 0)
-    if not settled.all():
+    settled = root.kept
+    if root.rank < len(gram):
         # Which of two aliased columns gives way is a matter of formula order.
         if grouped and not root.follows_order(floors):
             root = Root.of(*cholesky(gram, floors))
@@ -74,18 +75,18 @@ def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
         if summary.least_weight > 1e-9 * summary.total_weight:
             settled |= _aliased_dummies(design, root, spreads)
 
-    inflation = np.einsum("ij,ij->i", root.inverse, root.inverse) * spreads**2
-    if settled.all() and _is_mild(design, inflation):
-        effects = products @ root.inverse
+    inflation = np.vecdot(root.inverse, root.inverse) * variations
+    if np.count_nonzero(settled) == len(gram) and _is_mild(design, inflation):
+        effects = products.dot(root.inverse)
         if ones is not None:
-            moved = shift.nonzero()[0]
+            moved = shift.nonzero()[0] if grouped else slice(None)
             root.matrix[:, moved] += root.matrix[:, ones, None] * shift[moved]
-            root.inverse[ones] -= shift[moved] @ root.inverse[moved]
-        return Reduction(root, effects, squares, centre, lengths, direct=True)
+            root.inverse[ones] -= shift[moved].dot(root.inverse[moved])
+        return Reduction(root, effects, float(squares), centre, lengths, direct=True)
 
     anchored = design.mark(grouped) & settled & (inflation < 100 * _FACTOR_INFLATION)
     root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths)
-    return Reduction(root, effects, squares, centre, lengths, direct=False)
+    return Reduction(root, effects, float(squares), centre, lengths, direct=False)
 
 
 def _widest(grouped: tuple[Strip, ...]) -> IntArray:
@@ -110,7 +111,7 @@ def _aliased_dummies(design: Design, root: Root, spreads: Array) -> BoolArray:
 def _is_mild(design: Design, inflation: Array) -> bool:
     # Rounding grows with the width on any route, so a wide design gains less by a second pass.
     limit = max(_INFLATION, 100.0 * design.n_columns)
-    if inflation.max(initial=0) <= limit:
+    if np.maximum.reduce(inflation, initial=0) <= limit:
         return True
     return bool((inflation <= np.where(_indicator_columns(design), _FACTOR_INFLATION, limit)).all())
 

@@ -91,7 +91,7 @@ class Rows:
     @property
     def total_weight(self) -> float:
         """The sum of the weights."""
-        return float(self.n_rows if self.weights is None else np.sum(self.weights))
+        return float(self.n_rows if self.weights is None else np.add.reduce(self.weights))
 
     def linear_predictor(self, coef: Array) -> Array:
         """`X @ coef`, plus the offset."""

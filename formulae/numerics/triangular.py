@@ -70,7 +70,7 @@ def cholesky(gram: Array, floors: Array) -> tuple[Array, BoolArray]:
         return gram, np.zeros(0, bool)
     factor, failure = scipy.linalg.lapack.dpotrf(gram)
     kept = factor.diagonal() > floors
-    if not failure and kept.all():
+    if not failure and np.count_nonzero(kept) == size:
         return factor, kept
     if size == 1 or (gram.diagonal() <= floors**2).all():
         return np.zeros((0, size)), np.zeros(size, bool)
