@@ -1,4 +1,4 @@
-"""Least squares on Parquet files through a Dask cluster, beside the time that reading them takes."""
+"""Least squares on Parquet files through a Dask cluster, beside the time to read them."""
 
 import argparse
 import tempfile

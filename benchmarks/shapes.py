@@ -53,7 +53,7 @@ def fitted(name: str, right: str, peer: RPeer, **options: Any) -> Case:
 
 def after(name: str, call: Callable[..., Any], peer: Callable[..., Any], rows: int) -> Case:
     """A case that fits a model with an interaction and then calls something on the fit."""
-    formula = f"y ~ {SLOPES} + g0 + x0:g0"
+    formula = f"y ~ {SLOPES} + g0 + x4:g0"
 
     def run(make: Callable[..., Any], then: Callable[..., Any], frame: pd.DataFrame) -> Answer:
         return {"value": then(make(formula, frame).fit(), frame)}
@@ -63,11 +63,11 @@ def after(name: str, call: Callable[..., Any], peer: Callable[..., Any], rows: i
 
 
 def by_term(kind: int) -> Case:
-    """A type of ANOVA, compared on the term whose test is the same in every type."""
+    """A type of ANOVA, compared on the term that both libraries put last."""
     return after(
         f"anova_{kind}",
-        lambda fit, _: fm.anova(fit, type=kind).frame.loc["x0:g0", "sum_sq"],
-        lambda fit, _: sm.stats.anova_lm(fit, typ=kind).loc["x0:g0", "sum_sq"],
+        lambda fit, _: fm.anova(fit, type=kind).frame.loc["x4:g0", "sum_sq"],
+        lambda fit, _: sm.stats.anova_lm(fit, typ=kind).loc["x4:g0", "sum_sq"],
         ROWS // 10,
     )
 

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -229,15 +229,21 @@ class CoefficientFit(ResponseFit):
         explained = f"Aliased, being zero or a combination of earlier columns: {listing(aliased)}."
         return [*super().notes, *coding_notes(self.blueprint), *([explained] if aliased else [])]
 
-    @cached_property
+    @property
     def _names(self) -> "pd.Index[str]":
-        return pd.Index(self.estimates.names)
+        return _index_of(tuple(self.estimates.names)).view()
 
     def _by_name(self, values: Array) -> "pd.Series[float]":
-        return pd.Series(values, self._names.view(), copy=True)
+        return pd.Series(values, self._names, copy=True)
 
     def _figures(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("df_model", "df_resid", "llf", "aic", "bic")}
 
     def _summary_frame(self) -> pd.DataFrame:
         return self.tidy()
+
+
+@lru_cache(maxsize=32)
+def _index_of(names: tuple[str, ...]) -> "pd.Index[str]":
+    """Making an index is a tenth of a small fit, so many fits of one formula share it."""
+    return pd.Index(names)

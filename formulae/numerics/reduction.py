@@ -16,6 +16,7 @@ import numpy as np
 from formulae.errors import DataError
 from formulae.numerics import extended
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.blas import blas_threads_for_pass
 from formulae.numerics.design import Design, Strip
 from formulae.numerics.gram import Moments, accumulate, moments
 from formulae.numerics.rows import Rows, RowSource
@@ -85,7 +86,8 @@ def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
         return Reduction(root, effects, float(squares), centre, lengths, direct=True)
 
     anchored = design.mark(grouped) & settled & (inflation < 100 * _FACTOR_INFLATION)
-    root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths)
+    with blas_threads_for_pass(source.n_rows, int(np.count_nonzero(~anchored))):
+        root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths)
     return Reduction(root, effects, float(squares), centre, lengths, direct=False)
 
 

@@ -83,13 +83,19 @@ def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
     assert groups is not None
     sparse, parts = scipy.sparse, list[Any]()
     for strip in rows.design.strips:
-        values = strip.values(slice(None), scores)
-        assert values is not None
+        values = strip.times(scores)
         if strip.coding is None:
             parts.append(sparse.csc_array(np.bincount(groups, values, n_groups)[:, None]))
             continue
         cells, coding = strip.factor
-        table = sparse.csc_array((values, (groups, cells)), shape=(n_groups, coding.n_cells))
+        shape = n_groups, coding.n_cells
+        if math.prod(shape) <= rows.n_rows:  # counting is quicker than the sort that sparse needs
+            pairs = np.multiply(groups, coding.n_cells, dtype=np.intp) + cells
+            table: Any = sparse.csc_array(
+                np.bincount(pairs, values, math.prod(shape)).reshape(shape)
+            )
+        else:
+            table = sparse.csc_array((values, (groups, cells)), shape=shape)
         columns = coding.columns
         parts.append(table[:, columns] if coding.is_dummy else sparse.csc_array(table @ columns))
     order = np.argsort(np.concatenate([strip.columns for strip in rows.design.strips]))

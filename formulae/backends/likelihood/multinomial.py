@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -255,7 +255,7 @@ class MultinomialFit(LikelihoodFit):
     def _n_equations(self) -> int:
         return len(self.totals) - 1
 
-    @cached_property
+    @property
     def _names(self) -> "pd.Index[Any]":
         levels = [list(self.classes[1:]), list(self.blueprint.layout.names)]
         codes = np.indices([len(level) for level in levels]).reshape(2, -1).tolist()
