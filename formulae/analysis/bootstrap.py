@@ -229,10 +229,8 @@ class _Refitter:
 
     @cached_property
     def model(self) -> Model:
-        """The model to refit. Folds that shared a row's copies would favour too small a penalty."""
-        fit = self.fit
-        model = fit.model.at_penalty(fit.penalty) if isinstance(fit, ShrinkageFit) else fit.model
-        return quiet(model)
+        """The model to refit, not tuned again: folds that shared a row's copies would overfit."""
+        return quiet(self.fit.tuned_model())
 
     @cached_property
     def working(self) -> Working | None:

@@ -212,6 +212,13 @@ class Fit(ABC):
         """The same model, fitted in the same way to another sample."""
         return self.model.on(sample).fit(**self.options)  # type: ignore[return-value]
 
+    def tuned_model(self) -> Model:
+        """The model, with any setting that cross-validation chose held at this fit's value."""
+        return replace(self.model, **self._tuned())
+
+    def _tuned(self) -> dict[str, Any]:
+        return {}
+
     @abstractmethod
     def _summary_blocks(self) -> list[Block]:
         """What the summary shows between the call and the notes."""

@@ -112,3 +112,26 @@ def test_a_chosen_penalty_is_held(cars):
     chosen = fm.lasso("mpg ~ .", cars, rule="1se").fit()
     given = fm.lasso("mpg ~ .", cars, penalty=chosen.penalty).fit()
     close(fm.bootstrap(chosen, 5).draws, fm.bootstrap(given, 5).draws)
+
+
+@few_draws
+@pytest.mark.parametrize(
+    ("backend", "options", "setting"),
+    [
+        ("knn", {}, lambda fit: fit.chosen["k"]),
+        ("tree", {}, lambda fit: fit.chosen["complexity"]),
+        ("boosting", {}, lambda fit: fit.chosen["trees"]),
+        ("svm", {}, lambda fit: [fit.chosen["cost"], fit.chosen["gamma"]]),
+        ("neural_net", {"hidden": 4}, lambda fit: fit.chosen["epochs"]),
+        ("loess", {"span": "cv"}, lambda fit: fit.span),
+        ("kernel_smooth", {}, lambda fit: fit.bandwidth),
+        ("kernel_ridge", {}, lambda fit: [fit.width, fit.penalty]),
+        ("lasso", {}, lambda fit: fit.penalty),
+    ],
+)
+def test_resamples_keep_the_settings_that_cross_validation_chose(backend, options, setting):
+    data = fm.datasets.load("Auto")[:80]
+    fit = fm.fit("mpg ~ weight", data, backend, **options)
+    close(fit.tuned_model().fit().predict(data), fit.fittedvalues, rtol=1e-6)
+    result = fm.bootstrap(fit, 3, statistic=setting, groups=np.arange(80) % 4)
+    close(result.draws, [np.ravel(setting(fit))] * 3)

@@ -234,6 +234,10 @@ class LearnerFit(Classifier):
         columns = {"accuracy": right, "brier": losses, "auc": areas}
         return pd.DataFrame(columns, [self.model.backend, "class shares alone"])
 
+    def _tuned(self) -> dict[str, Any]:
+        names = () if self.tuning is None else map(str, self.tuning.index.names)
+        return {name: self.chosen[name] for name in names}
+
     def _figures(self) -> dict[str, Any]:
         return {**dict(self.error), "validation": self.validation, **self.chosen}
 

@@ -164,6 +164,9 @@ class KernelRidgeFit(SpaceFit):
         leverage = self.solution.expansion.leverage(self._points(observations))
         return {**super()._row_figures(observations), "leverage": observations.rows.weigh(leverage)}
 
+    def _tuned(self) -> dict[str, Any]:
+        return {"width": self.width, "penalty": self.penalty}
+
     def _figures(self) -> dict[str, Any]:
         names = ("width", "penalty", "cv_rmse", "sigma", "rss", "edf", "df_resid")
         return {name: getattr(self, name) for name in names}

@@ -159,3 +159,6 @@ class KernelSmoothFit(LocalFit):
     def bandwidth(self) -> "pd.Series[float]":
         """The kernel's standard deviation along each column, in the data's units."""
         return pd.Series(self.space.scale, self.space.names, copy=True)
+
+    def _tuned(self) -> dict[str, Any]:
+        return {"bandwidth": self.bandwidth.to_dict()}

@@ -153,5 +153,8 @@ class LoessFit(LocalFit):
 
     span: float
 
+    def _tuned(self) -> dict[str, Any]:
+        return {"span": self.span}
+
     def _figures(self) -> dict[str, Any]:
         return {"span": self.span, **super()._figures()}

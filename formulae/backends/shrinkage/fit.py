@@ -258,6 +258,9 @@ class ShrinkageFit(Classifier):
     def _interval(self, observations: Observations, interval: str, alpha: float) -> NoReturn:
         raise NoIntervalError(self._refusal(f"{interval} intervals"))
 
+    def _tuned(self) -> dict[str, Any]:
+        return {"tuning": replace(self.model.tuning, penalties=(self.penalty,), rule="min")}
+
     def _figures(self) -> dict[str, Any]:
         names = ("penalty", "df_model", "deviance", "null_deviance", "deviance_explained")
         error = se = math.nan

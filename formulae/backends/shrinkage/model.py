@@ -1,7 +1,7 @@
 """A penalised model: its rows, their folds, and the way from these to a fit."""
 
 from dataclasses import dataclass, replace
-from typing import Self, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -66,10 +66,6 @@ class ShrinkageModel(Model):
         given = {} if self.tuning.fixed is None else {"penalty": f"{self.tuning.fixed:g}"}
         rule = {} if self.tuning.rule == "min" else {"rule": self.tuning.rule}
         return {**shown, **ratio, **given, **rule, **super().settings}
-
-    def at_penalty(self, penalty: float) -> Self:
-        """This model with its penalty given, so that nothing is cross-validated."""
-        return replace(self, tuning=replace(self.tuning, penalties=(penalty,), rule="min"))
 
     def fit(self) -> ShrinkageFit:
         """Choose the penalty by cross-validation, unless it was given, and fit all the rows."""
