@@ -4,7 +4,9 @@ import difflib
 import inspect
 import math
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Real
 from types import FrameType
 from typing import Any
@@ -57,8 +59,40 @@ def caller() -> tuple[FrameType | None, int]:
 _TRANSPARENT = ("formulae", "functools")
 
 
+_MUTED: ContextVar[tuple[tuple[type[ModelWarning], list[str]], ...]] = ContextVar(
+    "muted", default=()
+)
+
+
+@contextmanager
+def muted(category: type[ModelWarning] = ModelWarning) -> Iterator[list[str]]:
+    """Collect the messages of our warnings of a category, in place of issuing them.
+
+    The warning filters belong to the whole process, so `warnings.catch_warnings` is not safe
+    among threads. This holds for the calling thread alone. The innermost block that matches a
+    warning takes it.
+
+    Examples
+    --------
+    >>> with muted() as messages:
+    ...     warn("Unheard.")
+    >>> messages
+    ['Unheard.']
+    """
+    messages: list[str] = []
+    token = _MUTED.set(((category, messages), *_MUTED.get()))
+    try:
+        yield messages
+    finally:
+        _MUTED.reset(token)
+
+
 def warn(message: str, category: type[ModelWarning] = ModelWarning) -> None:
     """Warn, pointing at the user's line."""
+    for muted_category, messages in _MUTED.get():
+        if issubclass(category, muted_category):
+            messages.append(message)
+            return
     warnings.warn(message, category, stacklevel=caller()[1] + 1)
 
 

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache
 from importlib import import_module
 from threading import Lock
@@ -18,38 +19,42 @@ Result = TypeVar("Result")
 
 
 @cache
-def _pools(module: str) -> Any:
-    """The thread pools, once a module has loaded the libraries that own them."""
+def _pools(module: str, user_api: str) -> Any:
+    """The thread pools of one kind, once a module has loaded the libraries that own them."""
     from threadpoolctl import ThreadpoolController
 
     import_module(module)
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api=user_api)
 
 
-class _OneThread:
-    """Holds BLAS to one thread for as long as any of the program's threads is inside.
+class _SharedContext:
+    """A change to the whole process, made by the first thread to enter and undone by the last.
 
-    The limit is the whole process's, so it is set by the first to enter and lifted by the last to
-    leave; otherwise fits that overlap would restore each other's limit and leave it on for good.
+    Calls that each saved and restored the state would, when they overlap, restore each other's
+    change and leave it on for good.
     """
 
-    def __init__(self) -> None:
-        self._lock, self._inside, self._limit = Lock(), 0, ExitStack()
+    def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._change = change
+        self._lock = Lock()
+        self._inside = 0
+        self._undo = ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit.enter_context(_pools("scipy.linalg").limit(limits=1, user_api="blas"))
+                self._undo.enter_context(self._change())
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._limit.close()
+                self._undo.close()
 
 
-_ONE_THREAD = _OneThread()
+_ONE_THREAD = _SharedContext(lambda: _pools("scipy.linalg", "blas").limit(limits=1))
+FILTERS_RESTORED = _SharedContext(warnings.catch_warnings)
 
 
 def blas_threads_for(order: int) -> AbstractContextManager[Any]:
@@ -66,10 +71,16 @@ def blas_threads_for_pass(n_rows: int, width: int) -> AbstractContextManager[Any
     return _ONE_THREAD if width < _WIDE and n_rows * width > _MANY_VALUES else nullcontext()
 
 
-def threads_for(n_values: int) -> AbstractContextManager[Any]:
-    """One thread for scikit-learn's OpenMP and for BLAS, on a small matrix."""
-    limit = 1 if n_values < _MANY_VALUES else None
-    return _pools("sklearn").limit(limits=limit)  # type: ignore[no-any-return]
+@contextmanager
+def threads_for(n_values: int) -> Iterator[None]:
+    """The context of every call of scikit-learn: one OpenMP thread if the matrix is small.
+
+    scikit-learn swaps the process's warning filters and BLAS limit, and calls that overlap leave
+    them mixed, so both are held here. OpenMP's limit belongs to the calling thread.
+    """
+    openmp = _pools("sklearn", "openmp").limit(limits=1 if n_values < _MANY_VALUES else None)
+    with openmp, FILTERS_RESTORED, _ONE_THREAD:
+        yield
 
 
 def jobs_for(n_rows: int) -> int:
@@ -84,6 +95,6 @@ def in_parallel(
     from joblib import Parallel, delayed
 
     pool = Parallel(jobs_for(n_rows), require="sharedmem", return_as="generator")
-    # scikit-learn swaps the warning filters as it checks its input, and threads leave them mixed.
-    with warnings.catch_warnings():
-        yield from pool(delayed(work)(item) for item in items)
+    context = copy_context()  # which says what warnings are muted
+    with FILTERS_RESTORED:
+        yield from pool(delayed(context.copy().run)(work, item) for item in items)
