@@ -20,11 +20,12 @@ from formulae.design.program import (
 from formulae.design.scope import Scope
 from formulae.design.text import unseen_levels
 from formulae.design.values import as_factor, as_numbers, extent, take
-from formulae.design.variables import Encoded, Variable
+from formulae.design.variables import MISSING, UNSEEN, Encoded, Variable
 from formulae.errors import DataError, ExtrapolationWarning, check_choice, listing, warn
 from formulae.formula.syntax import quote
 from formulae.formula.terms import Formula
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.design import Design
 from formulae.numerics.rows import Rows
 
 FAR = 0.5  # how far beyond a column's range, as a share of that range, draws a warning
@@ -35,7 +36,8 @@ class Blueprint:
     """Plain data that turns rows into a design.
 
     `weights` is the text of their expression, `columns` are those that the model reads, and
-    `ranges` holds the extent of each numeric column that a predictor reads.
+    `ranges` holds the extent of each numeric column that a predictor reads. With `keep_missing`,
+    a row that lacks a predictor stays, with NaN for a number and MISSING for a level.
     """
 
     formula: Formula
@@ -45,6 +47,7 @@ class Blueprint:
     scope: Scope
     columns: tuple[str, ...]
     ranges: dict[str, tuple[float, float]]
+    keep_missing: bool = False
 
     @cached_property
     def layout(self) -> Layout:
@@ -75,15 +78,35 @@ class Blueprint:
         count = len(frame if kept is None else kept)
         label = None if self.response is None else self.response.label
         response = values[label] if label in values else np.broadcast_to(np.nan, count)
-        design = self.layout.design(values, count)
+        make = self._design_with_gaps if self.keep_missing else self.layout.design
+        design = make(values, count)
         rows = Rows(design, response.astype(float, copy=False), weights, offset)
         return Observations(frame, kept, values, rows)
+
+    def _design_with_gaps(self, values: dict[str, Encoded], count: int) -> Design:
+        """The design, with NaN in the terms of a factor wherever its level is missing."""
+        factors = (x for x, variable in self.variables.items() if variable.levels is not None)
+        gaps = {x: mask for x in factors if (mask := values[x] == MISSING).any()}
+        filled = {x: np.where(mask, 0, values[x]) for x, mask in gaps.items()}
+        design = self.layout.design(values | filled, count)
+        for label, mask in gaps.items():
+            terms = [term.label for term in self.formula.terms if label in term.key]
+            own = {j for term in terms for j in self.layout.columns[term]}
+            blank = np.where(mask, np.nan, 1.0)
+            strips = (
+                replace(strip, numbers=(*strip.numbers, blank))
+                if strip.columns[0] in own
+                else strip
+                for strip in design.strips
+            )
+            design = replace(design, strips=tuple(strips))
+        return design
 
     def observe(self, frame: Frame, kept: IntArray | None) -> Observations:
         """Replay on rows that the model was learned from, with their response and weights."""
         run, program = self.run(frame), self.program
         values = {
-            variable.label: self._encode(variable, run, kept, "raise")
+            variable.label: self.encode(variable, run, kept)
             for variable in filter(None, (self.response, *self.variables.values()))
         }
         weights = None if program.weights is None else weights_of(program.weights, run, kept)
@@ -92,7 +115,7 @@ class Blueprint:
     def replay(
         self, frame: Frame, unseen: str = "raise", weights: Any = None, *, weighted: bool = False
     ) -> Observations:
-        """Replay on new rows, keeping those that have every predictor.
+        """Replay on new rows, keeping those that have what the model needs.
 
         If `weighted`, the rows get the given `weights`, or else the model's own expression.
         """
@@ -105,9 +128,10 @@ class Blueprint:
                 "rows. Compute it as a column first, or use a transform such as scale()."
             )
         run = self.run(frame)
-        kept = present(missing_rows(program.predictors, run))
-        values = {x: self._encode(v, run, kept, unseen) for x, v in self.variables.items()}
-        unknown = [values[x] < 0 for x, v in self.variables.items() if v.levels is not None]
+        needed = program.offsets if self.keep_missing else program.predictors
+        kept = present(missing_rows(needed, run))
+        values = {x: self.encode(v, run, kept, unseen) for x, v in self.variables.items()}
+        unknown = [values[x] == UNSEEN for x, v in self.variables.items() if v.levels is not None]
         if unseen == "nan" and np.any(unknown):
             known = np.flatnonzero(~np.any(unknown, axis=0))
             values = {label: value[known] for label, value in values.items()}
@@ -125,20 +149,24 @@ class Blueprint:
         assert expression is not None
         return expression, Run(frame, scope.learned, scope.row_bound)
 
-    def _encode(self, variable: Variable, run: Run, kept: IntArray | None, unseen: str) -> Encoded:
+    def encode(
+        self, variable: Variable, run: Run, kept: IntArray | None, unseen: str = "raise"
+    ) -> Encoded:
+        """A variable's numbers or codes on some rows of a run."""
         label = variable.label
-        if run.count(kept) == 0:  # an empty column has no telling what kind it is
-            shape = (0,) if variable.width is None else (0, variable.width)
-            return np.zeros(shape, float if variable.levels is None else int)
-        value = self.program.encoded[label].value(run, kept)
+        expression = self.program.encoded[label]
+        rows, gaps = expression.present_among(run, kept) if self.keep_missing else (kept, None)
+        if run.count(rows) == 0:  # an empty column has no telling what kind it is
+            return variable.blank(run.count(kept))
+        value = expression.value(run, rows)
         encoded = variable.encode(value)
         if variable.levels is None:
-            run.check_finite(encoded, kept, label)
+            run.check_finite(encoded, rows, label)
         elif unseen == "raise" and encoded.min() < 0:
             factor = as_factor(value, label)
             strays = [factor.levels[code] for code in np.unique(factor.codes[encoded < 0])]
             raise unseen_levels(label, strays, variable.levels)
-        return encoded
+        return variable.padded(encoded, gaps)
 
     def _new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:
         expression, run = self.program.weights, self.run(frame)
@@ -164,7 +192,7 @@ class Blueprint:
             else:
                 values = as_numbers(take(frame[name].value, kept), name)
             least, greatest = frame[name].extent if kept is None else extent(values)
-            if least >= low and greatest <= high:
+            if (least >= low and greatest <= high) or low > high:  # or no value at the fit
                 continue
             rows = np.flatnonzero((values < low) | (values > high))
             if (missing := frame[name].missing) is not None:  # a filled gap is no value of its own

@@ -106,6 +106,16 @@ class Expression:
         """The rows without a value: by default, those where an input has none."""
         return any_of(*[part.missing(run) for part in self.inputs])
 
+    def present_among(
+        self, run: Run, rows: IntArray | None
+    ) -> tuple[IntArray | None, BoolArray | None]:
+        """Those of some rows that have a value, and a mask of the others (None for no row)."""
+        missing = self.missing(run)
+        gaps = None if missing is None else any_of(take(missing, rows))
+        if gaps is None:
+            return rows, None
+        return present(gaps) if rows is None else rows[~gaps], gaps
+
     def value(self, run: Run, rows: IntArray | None) -> Value:
         """The value on some rows, none of them missing."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """Learns a blueprint from a formula and a frame."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Recipe:
     missing: str
     hierarchy: str
     scope: Scope
+    keep_missing: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):
@@ -80,14 +81,28 @@ class Dropped:
         ]
         return [f"{counted(count, 'observation')} {what}." for count, what in sentences if count]
 
+    def caution(self, n_used: int) -> str | None:
+        """A warning, if over half of all the rows were lost to missing values."""
+        n_rows = n_used + self.missing + self.zero
+        if 2 * self.missing <= n_rows:
+            return None
+        worst_first = sorted(self.cause, key=lambda cause: -cause[1])
+        cause = listing(f"{count:,} in `{label}`" for label, count in worst_first if count)
+        return (
+            f"{self.missing:,} of {n_rows:,} rows are dropped for missing values: {cause}. To keep "
+            "more, leave out such a predictor or fill its gaps, as in x.fillna(x.median())."
+        )
+
     def refuse_no_rows(self) -> DataError:
         """The error when these were all the rows."""
         return DataError(" ".join(["There are no rows to fit.", *self.notes]))
 
 
-def choose_rows(program: Program, run: Run, missing: str) -> tuple[IntArray | None, Dropped]:
-    """The rows that have every value and a positive weight."""
-    sources = program.sources
+def choose_rows(
+    program: Program, run: Run, missing: str, *, keep_missing: bool = False
+) -> tuple[IntArray | None, Dropped]:
+    """The rows that have every value that is needed, and a positive weight."""
+    sources = program.required if keep_missing and missing == "drop" else program.sources
     masks = {label: mask for label, x in sources.items() if (mask := x.missing(run)) is not None}
     if masks and missing == "raise":
         label, mask = next(iter(masks.items()))
@@ -115,7 +130,11 @@ def learn(
     run = Run(frame, {}, scope.row_bound)
     if len(frame) == 0:
         raise Dropped().refuse_no_rows()
-    kept, dropped = choose_rows(program, run, recipe.missing) if rows is None else (rows, Dropped())
+    kept, dropped = (
+        choose_rows(program, run, recipe.missing, keep_missing=recipe.keep_missing)
+        if rows is None
+        else (rows, Dropped())
+    )
     if run.count(kept) == 0:
         raise dropped.refuse_no_rows()
     if kept is not None:
@@ -124,9 +143,11 @@ def learn(
     variables, values = dict[str, Variable](), dict[str, Encoded]()
     extents: dict[str, tuple[float, float]] = {}
     for label, expression in program.encoded.items():
-        variable, values[label] = Variable.learn(label, expression.value(run, kept))
+        own, gaps = expression.present_among(run, kept) if recipe.keep_missing else (kept, None)
+        variable, encoded = Variable.learn(label, expression.value(run, own))
+        values[label] = variable.padded(encoded, gaps)
         if variable.levels is None:
-            span = checked_extent(expression, values[label], run, kept)
+            span = checked_extent(expression, encoded, run, own)
             if isinstance(expression, Read):
                 extents[expression.function] = span
         elif rows is not None:  # a fold or a resample may lack the level that the user chose
@@ -137,6 +158,8 @@ def learn(
     ranges = {name: extents.get(name) or range_of(name, run) for name in ranged(program, frame)}
     scope.learned.update(run.learned)
     blueprint = draw_up(formula, program, recipe.weights, scope, variables, ranges)
+    if recipe.keep_missing:
+        blueprint = replace(blueprint, keep_missing=True)
     return blueprint, blueprint.assemble(frame, kept, values, weights, offset), dropped
 
 
@@ -144,6 +167,8 @@ def _relearned(program: Program, run: Run, kept: IntArray) -> Run:
     """A run that learns from the kept rows, forgetting what was learned while choosing them."""
     fresh = Run(run.frame, {}, run.row_bound, kept, {} if run.learned else run.results)
     lost = missing_rows(program.everything, fresh) if run.learned else None
+    if lost is not None and (known := missing_rows(program.everything, run)) is not None:
+        lost = lost & ~known  # gaps that the model keeps are no loss
     # A statistic that itself chose the rows, as in `x.where(x < x.quantile(0.9))`, must stand.
     return fresh if lost is None or not lost[kept].any() else replace(run, kept=kept)
 

@@ -74,7 +74,12 @@ class Program:
     @cached_property
     def sources(self) -> dict[str, Expression]:
         """The columns, and the calls with gaps of their own, that can make a row missing."""
-        return {x.node.text: x for whole in self.everything for x in _sources(whole)}
+        return _sources_of(self.everything)
+
+    @cached_property
+    def required(self) -> dict[str, Expression]:
+        """The sources that even a model which keeps missing predictors cannot do without."""
+        return _sources_of(filter(None, (self.response, *self.offsets, self.weights)))
 
     @cached_property
     def measured(self) -> tuple[str, ...]:
@@ -109,6 +114,10 @@ def columns_read(expressions: Iterable[Expression]) -> list[str]:
     """The names of the columns that some expressions read."""
     parts = (part for expression in expressions for part in expression.walk())
     return list(dict.fromkeys(part.function for part in parts if isinstance(part, Read)))
+
+
+def _sources_of(expressions: Iterable[Expression]) -> dict[str, Expression]:
+    return {x.node.text: x for whole in expressions for x in _sources(whole)}
 
 
 def _sources(expression: Expression) -> list[Expression]:

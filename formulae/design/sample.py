@@ -54,6 +54,8 @@ class Sample:
         """Warn of what deserves it."""
         for message, category in cautions(self.blueprint):
             warn(message, category)
+        if loss := self.dropped.caution(self.nobs):
+            warn(loss)
         return self
 
     @property
@@ -153,9 +155,15 @@ def prepare(
     missing: str = "drop",
     hierarchy: str = "add",
     functions: Functions = None,
+    *,
+    keep_missing: bool = False,
 ) -> Sample:
-    """The front end of every model: learn a sample from the user's arguments."""
-    recipe = Recipe(formula, None, missing, hierarchy, Scope(dict(functions or {})))
+    """The front end of every model: learn a sample from the user's arguments.
+
+    With `keep_missing`, rows in memory that lack only predictors are kept: see `Blueprint`.
+    """
+    scope = Scope(dict(functions or {}))
+    recipe = Recipe(formula, None, missing, hierarchy, scope, keep_missing=keep_missing)
     return _learn(recipe, data, weights).announce()
 
 

@@ -10,8 +10,11 @@ from formulae.design.contrasts import Contrast
 from formulae.design.text import check_levels
 from formulae.design.values import Factor, Value, as_factor, as_numbers, is_factor
 from formulae.errors import DataError
+from formulae.numerics.arrays import BoolArray
 
 MOST_COLUMNS = 20_000
+UNSEEN = -1  # the code of a level that the fit has not seen
+MISSING = -2  # the code of a missing level, on a row that a model keeps
 
 Encoded = NDArray[Any]  # numbers, or a factor's codes
 
@@ -38,7 +41,10 @@ class Variable:
     @classmethod
     def of_factor(cls, label: str, factor: Factor, n_rows: int) -> "Variable":
         """The variable that has those of a factor's levels that are used, in their order."""
-        levels = [factor.levels[code] for code in factor.used.tolist()]
+        # A fold in which a factor is always missing must still know it for a factor.
+        levels = [factor.levels[code] for code in factor.used.tolist()] or list(factor.levels)
+        if not levels:
+            raise DataError(f"`{label}` is missing in every row. Leave it out.")
         if not factor.declared:
             check_levels(label, levels, n_rows)
         if len(levels) > MOST_COLUMNS:
@@ -54,7 +60,7 @@ class Variable:
         return cls(label, None, tuple(levels), factor.contrast)
 
     def encode(self, value: Value) -> Encoded:
-        """A value as numbers, or as codes of this variable's levels with -1 for any other."""
+        """A value as numbers, or as codes of this variable's levels with UNSEEN for any other."""
         if self.levels is None:
             numbers: Encoded = as_numbers(value, self.label)
             if numbers.shape[1:] != (() if self.width is None else (self.width,)):
@@ -64,5 +70,19 @@ class Variable:
         if tuple(factor.levels) == self.levels:
             return factor.codes
         places = {level: place for place, level in enumerate(self.levels)}
-        table = [places.get(level, -1) for level in factor.levels]
-        return np.array(table, np.int16).take(factor.codes)
+        table = [places.get(level, UNSEEN) for level in factor.levels]
+        return np.array(table, np.int32).take(factor.codes)
+
+    def blank(self, count: int) -> Encoded:
+        """The encoded value of rows on which the variable is missing."""
+        if self.levels is not None:
+            return np.full(count, MISSING, np.int32)
+        return np.full(count if self.width is None else (count, self.width), np.nan, order="F")
+
+    def padded(self, encoded: Encoded, gaps: BoolArray | None) -> Encoded:
+        """The values of the rows that have one, with a blank in each gap."""
+        if gaps is None:
+            return encoded
+        whole = self.blank(len(gaps))
+        whole[~gaps] = encoded
+        return whole

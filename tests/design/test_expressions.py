@@ -5,6 +5,8 @@ from support import close
 
 import formulae as fm
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*rows are dropped for missing values")
+
 DAYS = ["2020-01-01", "2020-02-01", "2020-02-03", None, "2021-01-01", "2021-03-01"]
 DATA = pd.DataFrame(
     {

@@ -87,9 +87,9 @@ def decode(saved: Any, functions: Functions) -> Any:
         if name == "scope":
             return _SealedScope(dict(functions or {}), **{x: _SCOPE[x](parts[x]) for x in _SCOPE})
         kind = _registered(name.removeprefix(_REGISTERED)) if name not in RECORDS else RECORDS[name]
-        if set(parts) != set(field_names(kind)):
+        if not set(parts) <= set(field_names(kind)):  # an older file leaves a field at its default
             raise ValueError(f"its {name} has other fields than it should")
-        cached = {field: parts.pop(field) for field in _from_rows(kind)}
+        cached = {field: parts.pop(field) for field in _from_rows(kind) if field in parts}
         made = kind(**parts)
         if cached:
             vars(made).update(cached)

@@ -89,5 +89,6 @@ RECORDS: dict[str, type] = {
 # Cached properties that come from the rows, and so are saved beside the fields.
 FROM_ROWS = ("residual_quartiles", "null_deviance", "llnull", "llr")
 
-# Fields that are left at their defaults: a search names unused columns, and needs the rows.
-UNSAVED = ("search",)
+# Fields that are left at their defaults: a search names unused columns, and needs the rows, and
+# no back end with coefficients keeps missing predictors.
+UNSAVED = ("search", "keep_missing")
