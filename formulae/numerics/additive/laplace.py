@@ -23,6 +23,7 @@ from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import start_at_mean
 from formulae.numerics.glm.working import Iterate, Problem
 from formulae.numerics.least_squares import least_squares
+from formulae.numerics.line_search import backtrack
 from formulae.numerics.rows import RowSource
 
 _TOLERANCE = 1e-4  # in standard errors; the step that is this short is still taken
@@ -200,11 +201,11 @@ def _towards(
     point: _Point, rho: Array, tick: Callable[[], None], *, trusted: bool
 ) -> _Point | None:
     """The fit at the first of ρ, half the way to it and so on that lowers the criterion."""
-    for halvings in range(_MOST_HALVINGS):
-        trial = _Point(point.place, point.rho + (rho - point.rho) / 2**halvings).settled(tick)
-        if trial.score < point.score + trusted * 10 * _TRUSTED_GAIN:
-            return trial
-    return None
+    return backtrack(
+        lambda length: _Point(point.place, point.rho + length * (rho - point.rho)).settled(tick),
+        lambda trial: trial.score < point.score + trusted * 10 * _TRUSTED_GAIN,
+        _MOST_HALVINGS,
+    )
 
 
 def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Point:

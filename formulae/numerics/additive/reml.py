@@ -17,6 +17,7 @@ import scipy
 from formulae.numerics.additive.basis import Basis
 from formulae.numerics.arrays import Array
 from formulae.numerics.least_squares import Solution
+from formulae.numerics.line_search import backtrack
 from formulae.numerics.triangular import invert, solve_transposed
 
 _REACH = 30.0  # how far ρ may move from a balanced penalty; by then it is as good as 0 or infinite
@@ -235,15 +236,22 @@ def minimise(
         step = np.zeros(len(slope))
         along = slope[moving] @ vectors / np.maximum(np.abs(values), _FLAT / 100)
         step[moving] = -vectors @ along.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        value = criterion.value(fit)
-        for halvings in range(_MOST_HALVINGS):
-            trial = problem.at((fit.rho + step / 2**halvings).clip(low, high))
-            if criterion.value(trial) < value:
-                break
-        else:
+        if (lower := _lower(fit, criterion, step, low, high)) is None:
             break  # what descent is left is lost in rounding
-        fit = trial
+        fit = lower
     return _finished(fit, criterion, high)
+
+
+def _lower(
+    fit: Penalised, criterion: Criterion, step: Array, low: Array, high: Array
+) -> Penalised | None:
+    """A fit along a step, within the bounds, at which the criterion is lower."""
+    value = criterion.value(fit)
+    return backtrack(
+        lambda length: fit.problem.at((fit.rho + length * step).clip(low, high)),
+        lambda trial: criterion.value(trial) < value,
+        _MOST_HALVINGS,
+    )
 
 
 def _finished(fit: Penalised, criterion: Criterion, high: Array) -> Penalised:

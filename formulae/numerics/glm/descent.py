@@ -12,11 +12,11 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from formulae.numerics.arrays import Array
+from formulae.numerics.line_search import MAX_HALVINGS, backtrack
 
 TOLERANCE = 1e-9
 MOST_ITERATIONS = 100
 
-_MOST_HALVINGS = 60
 _TRUSTED = 1e-4  # so short a step gains less than the objective may be able to show
 _SLOW = 0.2  # steps that shrink by less than this are not converging as Newton's do
 _MOST_LAG = 0.7
@@ -106,7 +106,7 @@ def descend(
             history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
             if len(history) > 1:
                 better = _first_better(at, point, _extrapolated(point, history), attempts=1)
-        better = better or _first_better(at, point, change, _MOST_HALVINGS)
+        better = better or _first_better(at, point, change, MAX_HALVINGS)
         if better is None:
             if runs_away:
                 runs_away(point)
@@ -122,13 +122,11 @@ def _first_better(at: Callable[[Array], P], point: P, change: Array, attempts: i
     slack = 1e-13 * abs(point.objective) + 4 * point.step.noise * math.sqrt(abs(point.objective))
     if point.step.size < _TRUSTED * point.unit:
         slack += (100 * _TRUSTED * point.unit) ** 2
-    for _ in range(attempts):
-        trial = at(point.coef + change)
-        if math.isfinite(trial.objective) and trial.objective <= point.objective + slack:
-            return trial
-        del trial  # it may hold a value for every row
-        change = change / 2
-    return None
+    return backtrack(
+        lambda length: at(point.coef + length * change),
+        lambda trial: -math.inf < trial.objective <= point.objective + slack,
+        attempts,
+    )
 
 
 def _extrapolated(point: Point, history: list[tuple[Array, Array]]) -> Array:
