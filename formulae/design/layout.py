@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,18 +42,24 @@ class Piece:
     full: frozenset[str]
     columns: IntArray
 
-    def strips(self, values: Mapping[str, Encoded]) -> list[Strip]:
-        """The piece's columns on some rows."""
+    def strips(
+        self, values: Mapping[str, Any], crossed: dict[tuple[str, ...], IntArray]
+    ) -> list[Strip]:
+        """The piece's columns on some rows. `crossed` holds the cells that pieces share."""
         cells = coding = None
+        labels: tuple[str, ...] = ()
         for variable, own in self.factors:
             codes = values[variable.label]
+            labels += (variable.label,)
             if coding is None:
                 cells, coding = codes, own
-            else:
-                cells = np.multiply(codes, coding.n_cells, dtype=np.intp) + cells
-                coding = coding.cross(own)
+                continue
+            if labels not in crossed:
+                crossed[labels] = np.multiply(codes, coding.n_cells, dtype=np.intp) + cells
+            cells = crossed[labels]
+            coding = coding.cross(own)
         vectors = [
-            [values[variable.label]] if variable.width is None else values[variable.label].T
+            [values[variable.label]] if variable.width is None else values[variable.label]
             for variable in self.numbers
         ]
         return [
@@ -93,8 +99,13 @@ class Layout:
         return cls(_distinct(names), columns, tuple(x for x in pieces if x.columns.size))
 
     def design(self, values: Mapping[str, Encoded], n_rows: int) -> Design:
-        """The design on rows where each variable has these values."""
-        strips = [strip for piece in self.pieces for strip in piece.strips(values)]
+        """The design on rows where each variable has these values.
+
+        Strips that have the same number, or the same factors, point at the same array.
+        """
+        split = {label: list(x.T) if x.ndim == 2 else x for label, x in values.items()}
+        crossed: dict[tuple[str, ...], IntArray] = {}
+        strips = [strip for piece in self.pieces for strip in piece.strips(split, crossed)]
         return Design(tuple(strips), n_rows, len(self.names))
 
 

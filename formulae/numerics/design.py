@@ -184,15 +184,12 @@ class Design:
         return Parts(columns, self.select(columns), _joined(grouped, self.n_rows))
 
     def take(self, rows: Selection) -> "Design":
-        """The design of some rows."""
+        """The design of some rows. Strips that shared an array still do."""
+        arrays = {id(x): x for strip in self.strips for x in (*strip.numbers, strip.cells)}
+        taken: dict[int, Any] = {key: x if x is None else x[rows] for key, x in arrays.items()}
         strips = tuple(
-            Strip(
-                strip.columns,
-                tuple([numbers[rows] for numbers in strip.numbers]),
-                None if strip.cells is None else strip.cells[rows],
-                strip.coding,
-            )
-            for strip in self.strips
+            Strip(s.columns, tuple([taken[id(x)] for x in s.numbers]), taken[id(s.cells)], s.coding)
+            for s in self.strips
         )
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         return Design(strips, n_rows, self.n_columns)

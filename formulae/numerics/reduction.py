@@ -52,8 +52,13 @@ class Reduction:
     direct: bool
 
 
-def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
-    """Reduce rows, with their weights but without their offset. Their moments may be known."""
+def reduce_rows(
+    source: RowSource, summary: Moments | None = None, coarseness: Array | None = None
+) -> Reduction:
+    """Reduce rows, with their weights but without their offset. Their moments may be known.
+
+    `coarseness` multiplies the rounding error that each column is taken to have.
+    """
     summary, design = summary or source.total(moments), source.preview(1).design
     if not math.isfinite(summary.gram.trace()):
         raise DataError("The model's columns are too large to square. Rescale the data.")
@@ -64,7 +69,8 @@ def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
     spreads = lengths = np.sqrt(variations)
     if ones is not None:
         lengths = np.sqrt(np.abs(variations + shift * (2 * gram[ones] + shift * gram[ones, ones])))
-    floors = np.maximum(_UNRESOLVED * spreads, ALIASED * lengths)
+    uncentred = lengths if coarseness is None else lengths * coarseness
+    floors = np.maximum(_UNRESOLVED * spreads, ALIASED * uncentred)
     grouped = design.grouped(source.n_rows)
     root = absorbing_cholesky(gram, floors, _widest(grouped))
     settled = root.kept
@@ -87,7 +93,7 @@ def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
 
     anchored = design.mark(grouped) & settled & (inflation < 100 * _FACTOR_INFLATION)
     with blas_threads_for_pass(source.n_rows, int(np.count_nonzero(~anchored))):
-        root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths)
+        root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths, uncentred)
     return Reduction(root, effects, float(squares), centre, lengths, direct=False)
 
 
@@ -149,14 +155,21 @@ class _Basis:
 
 
 def _reorthogonalise(
-    source: RowSource, gram: Array, shift: Array, centre: float, fixed: BoolArray, lengths: Array
+    source: RowSource,
+    gram: Array,
+    shift: Array,
+    centre: float,
+    fixed: BoolArray,
+    lengths: Array,
+    uncentred: Array,
 ) -> tuple[Root, Array]:
     """The root and the effects, starting from the shifted cross-products."""
     design = source.preview(1).design
     anchored, loose = np.flatnonzero(fixed), np.flatnonzero(~fixed)
     order, first = np.concatenate((anchored, loose)), len(anchored)
     diagonal = _widest(design.select(anchored).strips)
-    lengths, scales = lengths[order], extended.power_of_two(lengths[loose])
+    scales = extended.power_of_two(lengths[order])
+    lengths = uncentred[order]
     mixture = np.eye(len(order), len(loose), -first)
     mixture[order == design.intercept] -= shift[loose]
     gram, products = gram[order].take(order, axis=1), np.zeros(0)
@@ -176,23 +189,32 @@ def _reorthogonalise(
         step = _residualiser(root, first)
         mixture = mixture @ step[first:]
         mixture[:first] += step[:first]
-        gram = source.total(_Basis(anchored, loose, mixture, scales, centre).cross_products)
+        gram = source.total(_Basis(anchored, loose, mixture, scales[first:], centre).cross_products)
         products, gram = gram[:-1, -1], gram[:-1, :-1]
 
     back, effects = np.argsort(order), products @ root.inverse
-    root = _unmixed(root, mixture, back)
+    root = _unmixed(root, mixture, scales, back)
     if root.follows_order(noise[back]):
         return root, effects
     rotated, kept = triangularise(np.column_stack((root.matrix, effects)), noise[back])
+    if np.array_equal(kept, root.kept):
+        return root, effects
     rotated = rotated[: kept.sum()]
     return Root.of(rotated[:, :-1], kept), rotated[:, -1]
 
 
-def _unmixed(root: Root, mixture: Array, back: IntArray) -> Root:
+def _unmixed(root: Root, mixture: Array, scales: Array, back: IntArray) -> Root:
     """The root of the design's own columns, from that of the anchored and the mixed ones."""
     matrix, inverse, first = root.matrix, root.inverse, len(mixture) - mixture.shape[1]
-    own = matrix[:, first:] - matrix[:, :first] @ mixture[:first]
+    target = matrix[:, first:].copy()
+    own = target - matrix[:, :first] @ mixture[:first]
     matrix[:, first:] = solve_transposed(mixture[first:], own.T).T
+    # The mixture is as ill conditioned as the design, so this solution needs a step of refinement.
+    leading, rest = extended.product(
+        extended.split(matrix / scales, len(scales), axis=1),
+        extended.split(mixture * scales[:, None], len(scales), axis=0),
+    )
+    matrix[:, first:] += solve_transposed(mixture[first:], (target - leading - rest).T).T
     mixed = mixture @ inverse[first:]
     inverse[:first] += mixed[:first]
     inverse[first:] = mixed[first:]

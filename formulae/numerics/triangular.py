@@ -18,8 +18,8 @@ _PANEL = 64
 class Root:
     """A square root of `X'X`, with `X = Q @ matrix` for some orthonormal Q.
 
-    `matrix` is rank by p and, in some order of the `kept` columns, triangular. `inverse` is p by
-    rank, with zero rows for aliased columns: `X @ inverse = Q`.
+    `matrix` is rank by p, and need not be triangular. `inverse` is p by rank, with zero rows for
+    the columns that are not `kept`: `X @ inverse = Q`.
     """
 
     matrix: Array
