@@ -2,9 +2,8 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,86 +12,14 @@ import pandas as pd
 from formulae.backends import constraints
 from formulae.backends.base import ResponseFit
 from formulae.backends.display.coefficients import plot_added_variable, plot_coefficients
-from formulae.design.layout import INTERCEPT
+from formulae.core.estimates import Estimates
 from formulae.design.notes import coding_notes
 from formulae.errors import listing
-from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.distributions import t_critical, t_p_value
-from formulae.numerics.rows import Rows
-from formulae.report import Report, Table, coefficient_table
+from formulae.numerics.arrays import Array
+from formulae.report import Report
 from formulae.report.hypothesis import HypothesisTest
 
-
-@dataclass(frozen=True, eq=False)
-class Estimates:
-    """Coefficients whose covariance is `scale² root root'`, tested on `df` (inf for z tests).
-
-    Those not `kept` are aliased, and held as zero. A row whose product with `null_direction`
-    exceeds 1 depends on them, and cannot be estimated.
-    """
-
-    names: Sequence[str]
-    coef: Array
-    root: Array
-    scale: float
-    df: float
-    kept: BoolArray
-    null_direction: Array | None = None
-
-    @cached_property
-    def values(self) -> Array:
-        """The coefficients, with NaN for aliased ones."""
-        return np.where(self.kept, self.coef, np.nan)
-
-    @cached_property
-    def se(self) -> Array:
-        """The standard errors."""
-        lengths = np.sqrt(np.einsum("ij,ij->i", self.root, self.root))
-        return np.where(self.kept, self.scale * lengths, np.nan)
-
-    @cached_property
-    def statistic(self) -> Array:
-        """Each coefficient in standard errors; NaN where there is no noise to measure it by."""
-        return self.coef / np.where(self.se > 0, self.se, np.nan)
-
-    @cached_property
-    def p_value(self) -> Array:
-        """Two-sided p-values."""
-        return t_p_value(self.statistic, self.df)  # type: ignore[no-any-return]
-
-    @property
-    def aliased(self) -> list[str]:
-        """The names of the aliased columns."""
-        return [self.names[j] for j in (~self.kept).nonzero()[0].tolist()]
-
-    def linear_predictor(self, rows: Rows) -> Array:
-        """`X @ coef` plus the offset, with NaN on rows that cannot be estimated."""
-        values = rows.linear_predictor(self.coef)
-        if self.null_direction is not None:
-            values[np.abs(rows.design @ self.null_direction) > 1] = np.nan
-        return values
-
-    def predictor_and_se(self, rows: Rows) -> tuple[Array, Array]:
-        """The linear predictor and its standard error."""
-        values = self.linear_predictor(rows)
-        se = self.scale * np.sqrt(rows.design.squared_norms(self.root))
-        return values, np.where(np.isnan(values), np.nan, se)
-
-    def combine(self, matrix: Array) -> tuple[Array, Array]:
-        """`matrix @ coef` and a root of its covariance, which is NaN where a part of it is."""
-        unknown = self.kept & np.isnan(self.se)
-        root = self.scale * (matrix @ np.where(unknown[:, None], 0, self.root))
-        root[matrix[:, unknown].any(axis=1)] = np.nan
-        return matrix @ self.coef, root
-
-    def table(self, title: str = "Coefficients:") -> Table:
-        """R's table of coefficients."""
-        labels = ["(Intercept)" if name == INTERCEPT else name for name in self.names]
-        if aliased := len(labels) - np.count_nonzero(self.kept):
-            title += f" ({aliased} not defined because of singularities)"
-        columns = (self.values, self.se, self.statistic, self.p_value)
-        name = "z" if math.isinf(self.df) else "t"
-        return coefficient_table(labels, *columns, statistic_name=name, title=title)
+__all__ = ["CoefficientFit", "Estimates"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,19 +44,16 @@ class CoefficientFit(ResponseFit):
     @property
     def tvalues(self) -> "pd.Series[float]":
         """Each coefficient over its standard error."""
-        return self._by_name(self.estimates.statistic)
+        return self._by_name(self.estimates.coefficients.statistic)
 
     @property
     def pvalues(self) -> "pd.Series[float]":
         """The two-sided p-value of each coefficient's being zero."""
-        return self._by_name(self.estimates.p_value)
+        return self._by_name(self.estimates.coefficients.p_value)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The `lower` and `upper` ends of intervals that each miss with probability `alpha`."""
-        estimates = self.estimates
-        margin = t_critical(alpha, estimates.df) * estimates.se
-        ends = {"lower": estimates.values - margin, "upper": estimates.values + margin}
-        return pd.DataFrame(ends, index=self._names)
+        return pd.DataFrame(self.estimates.coefficients.interval(alpha), index=self._names)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients."""
@@ -141,10 +65,7 @@ class CoefficientFit(ResponseFit):
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row a coefficient: `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`."""
-        own = self.estimates
-        columns = {"estimate": own.values, "se": own.se, "statistic": own.statistic}
-        ends = {str(name): end.to_numpy() for name, end in self.conf_int(alpha).items()}
-        return pd.DataFrame({**columns, "p_value": own.p_value, **ends}, index=self._names)
+        return pd.DataFrame(self.estimates.coefficients.table(alpha), index=self._names)
 
     def t_test(self, hypotheses: Any, alpha: float = 0.05) -> Report:
         """Test linear hypotheses about the coefficients one by one, with this fit's covariance.

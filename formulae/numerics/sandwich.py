@@ -1,4 +1,4 @@
-"""Sandwich covariances, as square roots: each function returns F, and the covariance is `F F'`.
+"""Sandwich covariances, as square roots: the covariance is `F F'` for the root F.
 
 All take rows whose response is the (working) residual and whose weights are the (working)
 weights, and `inverse`, a root of the bread. None applies a small-sample factor. The meat is formed
@@ -14,21 +14,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.design import BLOCK_VALUES
+from formulae.numerics.leverage import leverage
 from formulae.numerics.reduction import reduce_rows
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import cholesky
 
-FULL_LEVERAGE = 1 - 1e-10
-
-
-def leverage(rows: Rows, inverse: Array) -> Array:
-    """The diagonal of the hat matrix."""
-    hat = rows.weigh(rows.design.squared_norms(inverse))
-    hat[hat > FULL_LEVERAGE] = 1
-    return hat
+__all__ = ["leverage"]
 
 
 def heteroskedastic(source: RowSource, inverse: Array, power: int) -> Array:
@@ -37,24 +30,34 @@ def heteroskedastic(source: RowSource, inverse: Array, power: int) -> Array:
     def reweighted(rows: Rows) -> Rows:
         squares = rows.weigh(rows.response) ** 2
         if power:
-            room = 1 - leverage(rows, inverse)
-            if not room.all():
-                raise DataError(
-                    "HC2 and HC3 are undefined here: a row has leverage 1, as the only row of a "
-                    'level has. Use cov_type="HC1", or drop that row.'
-                )
-            squares /= room**power
+            hat = leverage(rows, inverse)
+            squares /= np.where(hat < 1, 1 - hat, np.inf) ** power
         return replace(rows, weights=squares)
 
     return inverse @ (reduce_rows(source.map(reweighted)).root.matrix @ inverse).T
 
 
-def clustered(source: RowSource, inverse: Array, n_groups: int) -> Array:
-    """The covariance that lets errors be correlated within each of the rows' `groups`."""
+def cluster_meat(source: RowSource, inverse: Array, n_groups: int) -> Array:
+    """The cross-products of the sums of the scores in each of the rows' `groups`."""
     scores = source.total(partial(group_scores, n_groups=n_groups))
     step = max(1024, BLOCK_VALUES // max(1, len(inverse)))
-    whitened = (scores[start : start + step] @ inverse for start in range(0, n_groups, step))
-    return _close(inverse, whitened)
+    return _meat(scores[start : start + step] @ inverse for start in range(0, n_groups, step))
+
+
+def clustered(inverse: Array, meat: Array) -> Array:
+    """The covariance that lets errors be correlated within the groups of one factor."""
+    return _root(inverse, meat)
+
+
+def multiway(inverse: Array, meat: Array) -> tuple[Array, bool]:
+    """The covariance from a sum and difference of meats, and whether it had to be repaired.
+
+    Negative eigenvalues are set to zero (Cameron, Gelbach and Miller, 2011). That is done in the
+    orthonormal basis, so the result does not depend on the columns' units or origins.
+    """
+    values, vectors = np.linalg.eigh(meat)
+    is_indefinite = bool(values[0] < -1e-9 * values[-1])
+    return inverse @ (vectors * np.sqrt(np.maximum(values, 0))), is_indefinite
 
 
 def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
@@ -62,7 +65,8 @@ def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
 
     Bartlett's weights are what the cross-products of moving sums over `lags + 1` rows give.
     """
-    scores, padding = rows.weigh(rows.response), np.zeros((lags, inverse.shape[1]))
+    scores = rows.weigh(rows.response)
+    padding = np.zeros((lags, inverse.shape[1]))
 
     def moving_sums() -> Iterable[Array]:
         recent = padding
@@ -74,7 +78,7 @@ def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
                 running[lags + 1 :] -= running[: -lags - 1].copy()
                 yield running[lags:]
 
-    return _close(inverse, moving_sums()) / math.sqrt(lags + 1)
+    return _root(inverse, _meat(moving_sums())) / math.sqrt(lags + 1)
 
 
 def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
@@ -102,9 +106,10 @@ def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
     return sparse.csr_array(sparse.hstack(parts, format="csc")[:, order])
 
 
-def _close(inverse: Array, whitened: Iterable[Array]) -> Array:
-    """Put the bread around the cross-products of scores in the orthonormal basis."""
-    meat = np.zeros((inverse.shape[1],) * 2)
-    for block in whitened:
-        meat += block.T @ block
+def _meat(whitened: Iterable[Array]) -> Array:
+    """The cross-products of blocks of scores in the orthonormal basis."""
+    return np.asarray(sum(block.T @ block for block in whitened))
+
+
+def _root(inverse: Array, meat: Array) -> Array:
     return inverse @ cholesky(meat, 1e-7 * np.sqrt(meat.diagonal()))[0].T

@@ -110,7 +110,6 @@ def test_robust_errors_survive_ill_conditioning(cars):
         ({"cov_type": "HAC", "maxlags": -1}, "whole number"),
         ({"cov_type": "cluster", "groups": "cyl * 0"}, "two groups"),
         ({"cov_type": "cluster", "groups": [None, *range(31)]}, "missing in row 'Mazda RX4'"),
-        ({"cov_type": "HC3"}, "leverage 1"),
     ],
 )
 def test_impossible_covariances(cars, options, message):

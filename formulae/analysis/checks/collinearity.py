@@ -132,7 +132,7 @@ def correlations(formula: str | CoefficientFit, data: Any = None, **options: Any
         "correlation": _with_response(linear),
         "own_slope": own,
         "adjusted_slope": adjusted,
-        "p_value": fit.estimates.p_value[1:],
+        "p_value": fit.estimates.coefficients.p_value[1:],
         # A slope that is zero but for rounding has no sign.
         "sign_change": (own * adjusted < 0) & ~(np.minimum(abs(own), abs(adjusted)) < 1e-9 * se),
     }

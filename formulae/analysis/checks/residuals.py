@@ -11,6 +11,7 @@ import scipy
 from formulae.analysis.working import Working, covariance_of
 from formulae.backends.coefficients import CoefficientFit, Estimates
 from formulae.backends.linear import LinearFit
+from formulae.core.covariance import Scores
 from formulae.errors import DataError, check_choice, listing, whole_number
 from formulae.formula.parser import parse_formula
 from formulae.numerics import hypotheses, serial
@@ -143,8 +144,8 @@ def reset_of(working: Working, exponents: Sequence[int]) -> HypothesisTest:
         return replace(rows, response=left, groups=part.groups)
 
     is_linear = isinstance(fit, LinearFit)
-    estimates, notes = covariance_of(fit).apply(
-        classical, fit.sample, residuals, is_linear=is_linear
+    estimates, notes = covariance_of(fit).robust(
+        classical, fit.sample, Scores(residuals, is_linear=is_linear)
     )
     spreads = estimates.scale * estimates.root[added]
     statistic = hypotheses.wald(solution.coef[added], spreads) / df if scale else math.inf

@@ -21,6 +21,7 @@ from formulae.backends.likelihood.response import (
     response_totals,
 )
 from formulae.backends.robust import Covariance, CovType
+from formulae.core.covariance import Scores
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_choice, warn
@@ -234,7 +235,7 @@ class GLMModel(Model):
             optimum = replace(optimum, converged=False)  # steps are short, but the score is not 0
         working = partial(_working, family, optimum.coef)
         estimates, notes = covariance.apply(
-            classical, self.sample, working, is_linear=False, nobs=totals.nobs
+            classical, self.sample, Scores(working, is_penalised=self.firth, nobs=totals.nobs)
         )
         cautions, terms = [], tuple[str, ...]()
         if totals.is_fractional and not covariance.options:

@@ -13,6 +13,7 @@ from formulae.backends.base import Model
 from formulae.backends.likelihood import outcome
 from formulae.backends.likelihood.likelihood import LikelihoodFit
 from formulae.backends.robust import Covariance, CovType
+from formulae.core.covariance import Scores
 from formulae.design.layout import INTERCEPT
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -129,12 +130,18 @@ class MultinomialModel(Model):
             plain.null_direction(totals.sum()),
             unsettled=kept & (not found.converged),
         )
-        scores, terms = partial(score_rows, found.coef), tuple[str, ...]()
-        robust, remarks = covariance.apply(estimates, sample, scores, is_linear=False)
-        estimates = replace(estimates, root=robust.root, scale=robust.scale)
+        scores = Scores(
+            partial(score_rows, found.coef), design_inverse=plain.root.inverse, n_equations=others
+        )
+        terms = tuple[str, ...]()
+        robust, remarks = covariance.apply(estimates, sample, scores)
+        estimates = replace(
+            estimates,
+            **{x: getattr(robust, x) for x in ("root", "scale", "unsupported", "confounded")},
+        )
         if separation := found.separation:
             unbounded = separation.unbounded
-            estimates = replace(estimates, unsettled=unbounded)
+            estimates = replace(estimates, unsettled=unbounded, unbounded=None)
             terms = outcome.terms_of(sample.blueprint, unbounded.reshape(others, -1).sum(0) > 0)
             is_complete = separation.n_rows == sample.nobs * others
             extent = "" if is_complete else "some classes are ruled out for certain in some rows"

@@ -1,14 +1,14 @@
 """How a maximisation ended, and what a user is told when it ended badly."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from formulae.backends.coefficients import Estimates
+from formulae.core.estimates import along
 from formulae.design.blueprint import Blueprint
 from formulae.errors import FormulaError, counted, listing, whole_number
-from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.arrays import BoolArray
 from formulae.numerics.glm.descent import MOST_ITERATIONS
 
 PERFECT_REMARK = "The fit is perfect, which leaves no noise to test against."
@@ -20,11 +20,9 @@ class UnsettledEstimates(Estimates):
 
     unsettled: BoolArray = field(kw_only=True)
 
-    @cached_property
-    def se(self) -> Array:
-        """The standard errors."""
-        settled = Estimates(self.names, self.coef, self.root, self.scale, self.df, self.kept)
-        return np.where(self.unsettled, np.nan, settled.se)
+    def __post_init__(self) -> None:
+        if self.unbounded is None and self.unsettled.any():
+            object.__setattr__(self, "unbounded", along(self.unsettled))
 
 
 def unsettle(estimates: Estimates, unsettled: BoolArray) -> UnsettledEstimates:

@@ -11,6 +11,7 @@ import formulae as fm
 R = stored(__file__, "means_by_r")
 
 
+@pytest.mark.filterwarnings("ignore:Each level of `plot`")
 @pytest.mark.parametrize("case", R["cases"], ids=lambda x: f"{x['formula']} {x['factors']}")
 def test_against_r(case):
     data = R["fields"] if case["data"] == "fields" else fm.datasets.load(case["data"])

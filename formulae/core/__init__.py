@@ -1,0 +1,1 @@
+"""What every model shares: estimates, their covariances, and the protocols that fits follow."""

@@ -1,0 +1,76 @@
+"""Terms that are constant within the levels of a later factor, such as sex beside subject.
+
+The factor then loses a column to aliasing, and the term's coefficient merely compares the level
+that was lost with the baseline. It would change if the levels were renamed, so it gets no test.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from formulae.core.estimates import Estimates
+from formulae.design.sample import Sample
+from formulae.errors import listing
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.rows import Rows, RowSource
+
+_PILOT_ROWS = 2_000
+_ROUNDING = 1e-13
+
+
+def mark_confounded(estimates: Estimates, sample: Sample) -> tuple[Estimates, tuple[str, ...]]:
+    """The estimates with such terms marked, and a caution for each factor that confounds any."""
+    layout = sample.blueprint.layout
+    if estimates.null_direction is None:
+        return estimates, ()
+    kept = estimates.kept[: len(layout.names)]
+    marked = np.zeros(len(kept), bool)
+    cautions = []
+    for piece in layout.pieces:
+        own = piece.columns.ravel()
+        if len(piece.term.key) != 1 or not piece.factors or kept[own].all():
+            continue
+        earlier = {
+            label: columns[kept[columns]]
+            for label, columns in layout.columns.items()
+            if kept[columns].any() and columns[0] < own[0]
+        }
+        inside = [x for x in earlier if _is_constant_within(sample.rows, earlier[x], int(own[0]))]
+        for label in inside:
+            marked[earlier[label]] = True
+        if inside:
+            names = listing(f"`{label}`" for label in inside)
+            cautions.append(
+                f"Each level of `{piece.term.label}` has one value of {names}, so the data cannot "
+                f"tell their effects apart, and there is no standard error for {names}. For a "
+                f"test, leave `{piece.term.label}` out and cluster the errors by it."
+            )
+    if not cautions:
+        return estimates, ()
+    confounded = np.zeros(len(estimates.kept), bool)
+    repeated = np.tile(marked, len(confounded) // len(marked))  # once for each equation
+    confounded[: len(repeated)] = repeated
+    return replace(estimates, confounded=confounded), tuple(cautions)
+
+
+def _is_constant_within(source: RowSource, columns: IntArray, factor_column: int) -> bool:
+    measure = partial(_ranges, columns, factor_column)
+    for rows in (source.preview(_PILOT_ROWS), source):
+        parts = np.array(rows.total(measure))
+        least, greatest = parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)
+        size = np.abs(greatest[np.isfinite(greatest)]).max()
+        if (greatest - least > _ROUNDING * size).any():
+            return False
+    return True
+
+
+def _ranges(columns: IntArray, factor_column: int, rows: Rows) -> list[tuple[Array, Array]]:
+    """The least and greatest value in each level of a generic combination of some columns."""
+    cells, coding = next(s for s in rows.design.strips if factor_column in s.columns).factor
+    values = rows.design.select(columns) @ np.random.default_rng(0).uniform(1, 2, len(columns))
+    least = np.full(coding.n_cells, np.inf)
+    greatest = np.full(coding.n_cells, -np.inf)
+    np.minimum.at(least, cells, values)
+    np.maximum.at(greatest, cells, values)
+    return [(least, greatest)]

@@ -1,0 +1,254 @@
+"""The choice of a covariance that does not trust the model's variance: `fit(cov_type=...)`."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import combinations
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+
+from formulae.core.confounding import mark_confounded
+from formulae.core.estimates import Estimates, along
+from formulae.design.groups import Grouping, groupings
+from formulae.design.sample import Sample
+from formulae.errors import DataError, check_choice, counted, listing, warn, whole_number
+from formulae.numerics import leverage, sandwich
+from formulae.numerics.arrays import Array
+from formulae.numerics.rows import Rows, RowSource
+
+CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
+
+OPTIONS = ("cov_type", "groups", "maxlags")
+_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """What a back end supplies for robust errors. The bread is the root of its own `Estimates`.
+
+    Attributes
+    ----------
+    working
+        Turns the sample's rows into rows whose score is `weight * response * design`. As a rule
+        these are the working residuals and weights of the last least-squares step.
+    is_linear
+        Whether the fit is by least squares. As in R's `vcovCL`, only then are clustered errors
+        charged for the number of coefficients.
+    is_penalised
+        Whether a penalty keeps the scores from summing to zero.
+    nobs
+        The number of observations, where some of the sample's rows are none.
+    design_inverse, n_equations
+        Given where the working rows' cross-products are not the information: a root of the inverse
+        of the sample's own `X'WX`, and how many sets of coefficients that design has.
+    """
+
+    working: Callable[[Rows], Rows]
+    is_linear: bool = False
+    is_penalised: bool = False
+    nobs: int | None = None
+    design_inverse: Array | None = None
+    n_equations: int = 1
+
+
+class _Sandwich(NamedTuple):
+    """A root of a covariance, its small-sample factor, and what rests on one row or cluster."""
+
+    root: Array
+    factor: float
+    df: float
+    unsupported: Array
+    note: str
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The arguments of `fit` that choose a covariance."""
+
+    cov_type: CovType = "nonrobust"
+    groups: Any = None
+    maxlags: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("cov_type", self.cov_type, get_args(CovType))
+        for cov_type, option in (("cluster", "groups"), ("HAC", "maxlags")):
+            if (self.cov_type == cov_type) != (getattr(self, option) is not None):
+                raise ValueError(f'cov_type="{cov_type}" and {option}= go together.')
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether the covariance is a sandwich."""
+        return self.cov_type != "nonrobust"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that were given, out of the reach of later edits."""
+        given = vars(self).items() if self.is_robust else ()
+        return {name: copy.deepcopy(value) for name, value in given if value is not None}
+
+    def apply(
+        self, classical: Estimates, sample: Sample, scores: Scores | Callable[[Rows], Rows]
+    ) -> tuple[Estimates, tuple[str, ...]]:
+        """The estimates with this covariance and only the errors that the data supports; notes."""
+        scores = scores if isinstance(scores, Scores) else Scores(scores, is_linear=True)
+        robust, notes = self.robust(classical, sample, scores)
+        estimates, cautions = self.supported(robust, sample)
+        return estimates, (*notes, *cautions)
+
+    def supported(self, robust: Estimates, sample: Sample) -> tuple[Estimates, tuple[str, ...]]:
+        """The estimates without the errors that the data cannot support, with warnings of those."""
+        estimates, cautions = mark_confounded(robust, sample)
+        if estimates.unsupported is not None:
+            lost = np.isnan(estimates.se) & ~np.isnan(replace(estimates, unsupported=None).se)
+            if names := listing(estimates.named(lost)):
+                unit = "cluster" if self.cov_type == "cluster" else "row"
+                cautions += (
+                    f"There is no robust standard error for {names}: the estimate rests on a "
+                    f"single {unit}, or on too few to show its noise.",
+                )
+        for caution in cautions:
+            warn(caution)
+        return estimates, cautions
+
+    def robust(
+        self, classical: Estimates, sample: Sample, scores: Scores
+    ) -> tuple[Estimates, tuple[str, ...]]:
+        """The estimates with this covariance, and a note on it."""
+        if not self.is_robust:
+            return classical, ()
+        work = _Robust(classical, sample, scores)
+        if work.df_resid <= 0:
+            raise DataError("Robust standard errors need more rows than coefficients.")
+        if self.cov_type == "cluster":
+            found = work.clustered(groupings(sample, self.groups))
+        elif self.cov_type == "HAC":
+            found = work.newey_west(whole_number("maxlags", self.maxlags, 0, work.nobs - 1))
+        else:
+            found = work.heteroskedastic(self.cov_type)
+        estimates = replace(
+            classical,
+            root=found.root,
+            scale=math.sqrt(found.factor) if classical.scale else 0.0,  # a perfect fit stays one
+            df=found.df,
+            unsupported=found.unsupported if found.unsupported.any() else None,
+        )
+        return estimates, (found.note,)
+
+
+@dataclass(frozen=True, eq=False)
+class _Robust:
+    """The sandwiches of one fit."""
+
+    classical: Estimates
+    sample: Sample
+    scores: Scores
+
+    @property
+    def bread(self) -> Array:
+        return self.classical.root
+
+    @property
+    def nobs(self) -> int:
+        return self.scores.nobs or self.sample.nobs
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self.bread.shape[1]
+
+    def heteroskedastic(self, cov_type: str) -> _Sandwich:
+        power = _LEVERAGE_POWERS[cov_type]
+        if power and self.scores.design_inverse is not None:
+            raise ValueError(
+                f"{cov_type} needs the leverages of a weighted regression, which this model is "
+                'not. Use cov_type="HC1".'
+            )
+        root = sandwich.heteroskedastic(
+            self.sample.rows.map(self.scores.working), self.bread, power
+        )
+        factor = self.nobs / self.df_resid if cov_type == "HC1" else 1
+        note = f"Standard errors are robust to heteroskedasticity ({cov_type})."
+        return _Sandwich(root, factor, self.classical.df, self._on_one_row(), note)
+
+    def newey_west(self, lags: int) -> _Sandwich:
+        rows = self.scores.working(self.sample.observations.rows)
+        root = sandwich.newey_west(rows, self.bread, lags)
+        note = f"Standard errors are Newey-West (HAC) with {counted(lags, 'lag')}, in row order."
+        return _Sandwich(root, 1, self.classical.df, self._on_one_row(), note)
+
+    def clustered(self, ways: list[Grouping]) -> _Sandwich:
+        count = min(way.count for way in ways)
+        if count < 2:
+            raise DataError("Clustered standard errors need at least two groups.")
+        meats = [self._meat(way) for way in ways]
+        bases = [self._on_one_cluster(way, meat) for way, meat in zip(ways, meats, strict=True)]
+        basis = np.hstack(bases)
+        generic = basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
+        unsupported = self._in_coefficients(generic)
+        repair = ""
+        if len(ways) == 1:
+            root = sandwich.clustered(self.bread, meats[0])
+        else:
+            meat = self._multiway_meat(ways, meats, basis)
+            root, is_repaired = sandwich.multiway(self.bread, meat)
+            if is_repaired:
+                unsupported += along(np.vecdot(self.bread @ meat, self.bread) < 0)
+                repair = " Negative eigenvalues of the covariance were set to zero."
+        factor = count / (count - 1)
+        factor *= (self.nobs - 1) / self.df_resid if self.scores.is_linear else 1
+        df = self.classical.df if math.isinf(self.classical.df) else count - 1
+        by = listing(f"{f'by {x.name} ' if x.name else ''}({x.count} groups)" for x in ways)
+        tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"
+        note = f"Standard errors are clustered {by}{tests}.{repair}"
+        return _Sandwich(root, factor, df, unsupported, note)
+
+    def _meat(self, way: Grouping) -> Array:
+        return sandwich.cluster_meat(way.rows.map(self.scores.working), self.bread, way.count)
+
+    def _multiway_meat(self, ways: list[Grouping], meats: list[Array], lost: Array) -> Array:
+        """By inclusion and exclusion, and without the `lost` directions, where it means nothing."""
+        meat: Array = np.sum(meats, axis=0)
+        for size in range(2, len(ways) + 1):
+            for some in combinations(ways, size):
+                meat -= (-1) ** size * self._meat(reduce(Grouping.cross, some))
+        if lost.size and self.scores.design_inverse is None:
+            others = leverage.null_space(lost @ lost.T, 1.0)
+            meat = others @ (others.T @ meat @ others) @ others.T
+        return meat
+
+    def _regression(self, source: RowSource) -> tuple[RowSource, Array]:
+        """Rows and a root of the inverse of their cross-products, which tell what rests on what."""
+        if self.scores.design_inverse is None:
+            return source.map(self.scores.working), self.bread
+        return source, self.scores.design_inverse
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.scores.design_inverse is None and not self.scores.is_penalised
+
+    def _on_one_row(self) -> Array:
+        regression = self._regression(self.sample.rows)
+        return self._in_coefficients(
+            leverage.single_row_direction(*regression, is_exact=self._is_exact)
+        )
+
+    def _on_one_cluster(self, way: Grouping, meat: Array) -> Array:
+        source, inverse = self._regression(way.rows)
+        if self._is_exact:  # then no cluster has a score in such a direction
+            scale = self.classical.scale
+            candidates = leverage.null_space(meat, scale**2 if scale > 0 else 1.0)
+        else:
+            candidates = np.eye(inverse.shape[1])
+        return leverage.single_cluster_basis(source, inverse, candidates, way.count)
+
+    def _in_coefficients(self, direction: Array) -> Array:
+        coef = np.zeros(len(self.bread))
+        if direction.any():
+            source, inverse = self._regression(self.sample.rows)
+            weight = source.total(lambda rows: rows.total_weight)
+            own = leverage.in_coefficients(direction, inverse, weight)
+            generic = np.random.default_rng(0).uniform(1, 2, self.scores.n_equations)
+            coef[: generic.size * own.size] = np.kron(generic, own)
+        return coef

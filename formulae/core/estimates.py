@@ -1,0 +1,222 @@
+"""Estimates with their covariance: the one way to a standard error, a p-value and an interval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.design import Design
+from formulae.numerics.distributions import f_p_value, t_critical, t_p_value
+from formulae.numerics.hypotheses import wald
+from formulae.numerics.rows import Rows
+from formulae.numerics.triangular import norms
+from formulae.report import Table, coefficient_table
+
+_CANCELLED = 1e-8  # a sum below this share of its terms' sizes is zero but for rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """Estimates and standard errors, tested against `null` on `df` degrees of freedom.
+
+    Infinite degrees of freedom give z tests.
+    """
+
+    estimate: Array
+    se: Array
+    df: float
+    null: Array | float = 0.0
+
+    @cached_property
+    def statistic(self) -> Array:
+        """Each estimate in standard errors; NaN where there is no noise to measure it by."""
+        return (self.estimate - self.null) / np.where(self.se > 0, self.se, np.nan)
+
+    @cached_property
+    def p_value(self) -> Array:
+        """Two-sided p-values."""
+        return t_p_value(self.statistic, self.df)  # type: ignore[no-any-return]
+
+    def margin(self, alpha: float) -> Array:
+        """The half-widths of the intervals with confidence `1 - alpha`."""
+        return t_critical(alpha, self.df) * self.se
+
+    def interval(self, alpha: float) -> dict[str, Array]:
+        """The `lower` and `upper` confidence limits."""
+        margin = self.margin(alpha)
+        return {"lower": self.estimate - margin, "upper": self.estimate + margin}
+
+    def table(self, alpha: float) -> dict[str, Array]:
+        """The columns of `tidy`."""
+        tests = {"statistic": self.statistic, "p_value": self.p_value}
+        return {"estimate": self.estimate, "se": self.se, **tests, **self.interval(alpha)}
+
+
+class WaldTest(NamedTuple):
+    """A joint test, as an F statistic. On infinite `df_resid`, `df` times it is chi-squared."""
+
+    statistic: float
+    df: int
+    df_resid: float
+
+    @property
+    def p_value(self) -> float:
+        """The upper tail."""
+        return float(f_p_value(self.statistic, self.df, self.df_resid))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Coefficients whose covariance is `scale² root root'`, tested on `df` (inf for z tests).
+
+    Coefficients that are not `kept` are aliased, and held as zero. Each of the three directions
+    below is a generic vector of a subspace, scaled so that its product with a row of the design
+    exceeds 1 only if that row's prediction depends on the subspace.
+
+    Attributes
+    ----------
+    null_direction
+        What the design leaves undetermined. Whatever depends on it has no estimate.
+    unbounded
+        Where the likelihood has no maximum that the search could find, as under separation.
+        Whatever depends on it is only where the search stopped, and has no standard error.
+    unsupported
+        What a single row or cluster determines, and so has no robust standard error.
+    confounded
+        The coefficients whose value depends on which level of a later factor was aliased.
+    """
+
+    names: Sequence[str]
+    coef: Array
+    root: Array
+    scale: float
+    df: float
+    kept: BoolArray
+    null_direction: Array | None = None
+    unbounded: Array | None = None
+    unsupported: Array | None = None
+    confounded: BoolArray | None = None
+
+    @cached_property
+    def values(self) -> Array:
+        """The coefficients, with NaN for aliased ones."""
+        return np.where(self.kept, self.coef, np.nan)
+
+    @cached_property
+    def se(self) -> Array:
+        """The standard errors."""
+        se = np.where(self.kept, self.scale * norms(self.root.T), np.nan)
+        for marked in (self.unbounded, self.unsupported, self.confounded):
+            if marked is not None:
+                se[marked != 0] = np.nan
+        return se
+
+    @cached_property
+    def coefficients(self) -> Inference:
+        """The inference on each coefficient."""
+        return Inference(self.values, self.se, self.df_for(None))
+
+    @property
+    def aliased(self) -> list[str]:
+        """The names of the aliased columns."""
+        return self.named(~self.kept)
+
+    def named(self, marked: Any) -> list[str]:
+        """The names of the coefficients at which a vector is not zero."""
+        return [self.names[j] for j in np.flatnonzero(marked).tolist()]
+
+    def df_for(self, contrast: Array | None) -> float:
+        """The degrees of freedom of a test of some contrasts, or of the coefficients themselves."""
+        return self.df
+
+    def root_of(self, matrix: Array) -> Array:
+        """A root of the covariance of `matrix @ coef`; NaN for a row that has no error."""
+        root: Array = self.scale * (matrix @ self.root)
+        root[self.lacks_error(matrix)] = np.nan
+        return root
+
+    def lacks_error(self, matrix: Array) -> BoolArray:
+        """Which rows of a matrix of contrasts have no standard error."""
+        lacking = depends_on(matrix, self.unbounded) | depends_on(matrix, self.unsupported)
+        if self.confounded is not None:
+            is_arbitrary = depends_on(matrix, self.null_direction)
+            lacking |= is_arbitrary & matrix[:, self.confounded].any(axis=1)
+        return lacking
+
+    def linear(self, matrix: Array, null: Array | float = 0.0) -> Inference:
+        """The inference on `matrix @ coef`."""
+        return replace(self.delta(matrix @ self.coef, matrix), null=null)
+
+    def delta(self, values: Array, jacobian: Array | Design) -> Inference:
+        """The inference on functions of the coefficients, by the delta method.
+
+        The Jacobian has a row for each of the `values`. For a function of each row of the data it
+        is a `Design`, which need only have the leading coefficients' columns.
+        """
+        if isinstance(jacobian, Design):
+            se = self.scale * np.sqrt(jacobian.squared_norms(self.root[: jacobian.n_columns]))
+            for direction in (self.unbounded, self.unsupported):
+                if direction is not None:
+                    se[rests_on(jacobian, direction)] = np.nan
+            df = self.df_for(None)
+        else:
+            se = norms(self.root_of(jacobian).T)
+            df = self.df_for(jacobian)
+        return Inference(values, np.where(np.isnan(values), np.nan, se), df)
+
+    def wald(self, matrix: Array, null: Array | float = 0.0) -> WaldTest:
+        """The test that `matrix @ coef = null`, for linearly independent rows."""
+        root = self.root_of(matrix)
+        is_testable = len(matrix) and not np.isnan(root).any()
+        chi2 = wald(matrix @ self.coef - null, root) if is_testable else np.nan
+        return WaldTest(chi2 / max(len(matrix), 1), len(matrix), self.df_for(matrix))
+
+    def linear_predictor(self, rows: Rows) -> Array:
+        """`X @ coef` plus the offset, with NaN on rows that cannot be estimated."""
+        values = rows.linear_predictor(self.coef[: rows.design.n_columns])
+        if self.null_direction is not None:
+            values[rests_on(rows.design, self.null_direction)] = np.nan
+        return values
+
+    def predictor_and_se(self, rows: Rows) -> tuple[Array, Array]:
+        """The linear predictor and its standard error."""
+        found = self.delta(self.linear_predictor(rows), rows.design)
+        return found.estimate, found.se
+
+    def combine(self, matrix: Array) -> tuple[Array, Array]:
+        """`matrix @ coef` and a root of its covariance."""
+        return matrix @ self.coef, self.root_of(matrix)
+
+    def table(self, title: str = "Coefficients:") -> Table:
+        """R's table of coefficients."""
+        labels = ["(Intercept)" if name == "Intercept" else name for name in self.names]
+        if aliased := len(labels) - np.count_nonzero(self.kept):
+            title += f" ({aliased} not defined because of singularities)"
+        own = self.coefficients
+        columns = (own.estimate, own.se, own.statistic, own.p_value)
+        name = "z" if np.isinf(self.df) else "t"
+        return coefficient_table(labels, *columns, statistic_name=name, title=title)
+
+    def unconverged(self) -> Self:
+        """These estimates without any standard error, for a search that did not settle."""
+        return replace(self, unbounded=along(self.kept))
+
+
+def along(marked: BoolArray) -> Array:
+    """A direction on which everything depends that involves any of some coefficients."""
+    return marked * np.random.default_rng(0).uniform(1e100, 2e100, len(marked))
+
+
+def rests_on(design: Design, direction: Array) -> BoolArray:
+    """Which rows' predictions depend on one of the directions of `Estimates`."""
+    return np.abs(design @ direction[: design.n_columns]) > 1
+
+
+def depends_on(matrix: Array, direction: Array | None) -> BoolArray:
+    """Which contrasts, in whatever units, depend on one of the directions of `Estimates`."""
+    if direction is None:
+        return np.zeros(len(matrix), bool)
+    return np.abs(matrix @ direction) > _CANCELLED * (np.abs(matrix) @ np.abs(direction))

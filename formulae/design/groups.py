@@ -1,0 +1,141 @@
+"""The factors that `groups=` names: one for each way in which the rows are clustered."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.design.sample import Sample
+from formulae.errors import FormulaError, listing
+from formulae.formula.parser import parse_expression
+from formulae.formula.syntax import Chain, Name, Node, Unary, quote
+from formulae.numerics.arrays import IntArray
+from formulae.numerics.rows import Rows, RowSource
+
+_COMBINING = (":", "**")  # `a^b`, as fixest spells a combination, is parsed as a power
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Rows whose `groups` hold the codes of `count` groups. Given as values, it has no `name`."""
+
+    name: str
+    rows: RowSource
+    count: int
+
+    @property
+    def codes(self) -> IntArray:
+        """The group of every row."""
+        return np.concatenate(self.rows.total(lambda rows: [np.asarray(rows.groups)]))
+
+    def cross(self, other: "Grouping") -> "Grouping":
+        """The grouping by the combinations of both factors' levels that occur."""
+        paired = self.rows.pair(other.rows, partial(_paired, other.count))
+        keys = np.unique(np.concatenate(paired.total(_distinct)))
+        return Grouping(f"{self.name}:{other.name}", paired.map(partial(_coded, keys)), len(keys))
+
+
+def groupings(sample: Sample, given: Any, option: str = "groups") -> list[Grouping]:
+    """Read `"firm"`, `"firm + year"`, `"~firm"`, `"month:day"`, values, or a list of these."""
+    found = []
+    for factors in _ways(sample, given, option):
+        parts = (
+            Grouping(each if isinstance(each, str) else "", *sample.grouped(each, option))
+            for each in factors
+        )
+        found.append(reduce(Grouping.cross, parts))
+    return found
+
+
+def one_grouping(sample: Sample, given: Any, option: str = "groups") -> Grouping:
+    """The groups for a method that keeps each of them whole, which crossed factors do not allow."""
+    first, *others = groupings(sample, given, option)
+    if others:
+        names = [each.name or "values" for each in (first, *others)]
+        example = f'{option}="{first.name}"' if first.name else f"one column as {option}="
+        raise ValueError(
+            f"The rows are grouped in {len(names)} ways, by {listing(names)}, and whole groups "
+            f"can be resampled in only one. Choose it: give {example}."
+        )
+    return first
+
+
+def group_columns(sample: Sample, given: Any) -> list[str]:
+    """The columns of the data that `groups=` reads."""
+    texts = [x for factors in _ways(sample, given, "groups") for x in factors if isinstance(x, str)]
+    return [name for text in texts for name in parse_expression(text).columns(_frame(sample))]
+
+
+def _ways(sample: Sample, given: Any, option: str) -> Iterator[list[Any]]:
+    """For each way of clustering, the factors whose combination it is."""
+    if isinstance(given, str):
+        text = quote(given) if given in _frame(sample) else given.strip().removeprefix("~")
+        whole = parse_expression(text)
+        for way in {way.text: way for way in _operands(whole, ("+",))}.values():
+            factors = list(_operands(way, _COMBINING))
+            for node in factors:
+                _check_no_arithmetic(text, whole, node, option)
+            yield [node.text for node in factors]
+    elif isinstance(given, pd.DataFrame):
+        yield from ([column] for _, column in given.items())
+    elif isinstance(given, np.ndarray) and given.ndim == 2:
+        yield from ([column] for column in given.T)
+    elif isinstance(given, list | tuple) and _lists_factors(sample, given):
+        for each in given:
+            yield from _ways(sample, each, option)
+    else:
+        yield [given]
+
+
+def _lists_factors(sample: Sample, given: Any) -> bool:
+    """Whether a list holds factors, and not a label for each row."""
+    if not given or np.ndim(given[0]):
+        return bool(given)
+    is_short = len(given) < sample.nobs
+    return all(isinstance(x, str) and (is_short or x in _frame(sample)) for x in given)
+
+
+def _operands(node: Node, operators: tuple[str, ...]) -> Iterator[Node]:
+    if isinstance(node, Chain) and set(node.operators) <= set(operators):
+        for operand in node.operands:
+            yield from _operands(operand, operators)
+    else:
+        yield node.operand if isinstance(node, Unary) and node.operator == "~" else node
+
+
+def _check_no_arithmetic(text: str, whole: Node, node: Node, option: str) -> None:
+    """Refuse a factor such as `firm * year`, or `100 * firm` in a sum."""
+    is_arithmetic = isinstance(node, Chain) and set(node.operators) <= set("+-*/|&")
+    is_on_ids = is_arithmetic and any(isinstance(part, Name) for part in node.children)
+    if is_on_ids and sum(isinstance(part, Name) for part in whole.walk()) > 1:
+        raise FormulaError.at(
+            text,
+            node.span,
+            f"{option}= lists factors, and arithmetic on their ids would merge unrelated groups.",
+            "For two-way clusters write a + b, and for the combination a:b. To compute a "
+            f"grouping, write I({whole.text}).",
+        )
+
+
+def _paired(count: int, rows: Rows, other: Rows) -> Rows:
+    assert rows.groups is not None
+    return replace(rows, groups=np.multiply(rows.groups, count, dtype=np.int64) + other.groups)
+
+
+def _distinct(rows: Rows) -> list[IntArray]:
+    return [pd.unique(np.asarray(rows.groups))]
+
+
+def _coded(keys: IntArray, rows: Rows) -> Rows:
+    return replace(rows, groups=pd.Index(keys).get_indexer(pd.Index(rows.groups)))
+
+
+def _frame(sample: Any) -> Any:
+    if sample.frame is None and getattr(sample, "data", None) is not None:
+        from formulae.design.partitioned.frames import outline
+
+        return outline(sample.data)
+    return sample.held_frame
