@@ -1,0 +1,38 @@
+"""Tell the bulk of a column from a few far values, such as a 999 that stands for missing."""
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+
+_TAIL = 0.1  # the share of the distinct values at each end that may be far
+
+
+def bulk_extent(distinct: Array) -> tuple[float, float]:
+    """The least and the greatest of some sorted, distinct values that are not far from the rest.
+
+    Outwards from the middle, the bulk ends at the first gap that is longer than all it has covered.
+    A long tail that thins out gradually is therefore part of it.
+
+    Examples
+    --------
+    >>> bulk_extent(np.array([1.0, 2, 3, 5, 8, 13, 999]))
+    (1.0, 13.0)
+    """
+    tail = int(np.ceil(_TAIL * len(distinct)))
+    if len(distinct) < 2 * tail + 3:
+        return float(distinct[0]), float(distinct[-1])
+    low = -_last_before_gap(-distinct[:-tail][::-1], len(distinct) - 2 * tail)
+    high = _last_before_gap(distinct[tail:], len(distinct) - 2 * tail)
+    return low, high
+
+
+def _last_before_gap(ordered: Array, n_middle: int) -> float:
+    outer = ordered[n_middle - 1 :]
+    is_last = np.diff(outer, append=np.inf) > outer - ordered[0]
+    return float(outer[is_last.argmax()])
+
+
+def bulk_sd(values: Array) -> float:
+    """The standard deviation, with divisor n, of the values that are not far from the rest."""
+    low, high = bulk_extent(np.unique(values))
+    return float(values[(low <= values) & (values <= high)].std())
