@@ -34,21 +34,23 @@ class GLMSubmodels(Submodels):
         return Spans.of(self.scope.sample)
 
     def neighbours(
-        self, subset: Subset, terms: Sequence[int], score: Score | None = None
-    ) -> dict[int, Measure]:
-        centre, found = self._optimum(subset), dict[int, Measure]()
-        hopes, least = dict.fromkeys(terms, -math.inf), math.inf
+        self, subset: Subset, others: Sequence[Subset], score: Score | None = None
+    ) -> dict[Subset, Measure]:
+        centre = self._optimum(subset)
+        found: dict[Subset, Measure] = {}
+        hopes = dict.fromkeys(others, -math.inf)
+        least = math.inf
         if score is not None:
-            hopes = {term: self._hope(subset ^ {term}, score) for term in terms}
+            hopes = {other: self._hope(other, score) for other in others}
             least = score(self.measure(subset))
-        for term in sorted(terms, key=hopes.__getitem__):
-            if hopes[term] > least:
+        for other in sorted(others, key=hopes.__getitem__):
+            if hopes[other] > least:
                 break
-            if (other := subset ^ {term}) not in self.measured:
+            if other not in self.measured:
                 self._note(other, self._beside(subset, centre, other))
-            found[term] = self.measured[other]
-            least = min(least, score(found[term])) if score else least
-        return {term: found[term] for term in terms if term in found}
+            found[other] = self.measured[other]
+            least = min(least, score(found[other])) if score else least
+        return {other: found[other] for other in others if other in found}
 
     def held_out_error(self, subset: Subset) -> float:
         """The deviance of held-out rows, for each row."""

@@ -50,17 +50,19 @@ class LinearSubmodels(Submodels):
         return Measure(rank + is_estimated, fit.nobs - rank, rss, llf)
 
     def neighbours(
-        self, subset: Subset, terms: Sequence[int], score: Score | None = None
-    ) -> dict[int, Measure]:
-        columns, groups = self.spans.columns(subset), self.spans.groups
-        found: dict[int, Measure] = {}
-        if inside := [term for term in terms if term in subset]:
-            smaller = self.regression.removals(columns, [groups[term] for term in inside])
-            found |= {t: self.measure_of(*x) for t, x in zip(inside, smaller, strict=True)}
-        if outside := [term for term in terms if term not in subset]:
+        self, subset: Subset, others: Sequence[Subset], score: Score | None = None
+    ) -> dict[Subset, Measure]:
+        columns = self.spans.columns(subset)
+        found: dict[Subset, Measure] = {}
+        if smaller := [other for other in others if other < subset]:
+            groups = [self.spans.of_terms(subset - other) for other in smaller]
+            fits = zip(smaller, self.regression.removals(columns, groups), strict=True)
+            found |= {other: self.measure_of(rank, rss) for other, (rank, rss) in fits}
+        if larger := [other for other in others if other > subset]:
             rank, rest = self.regression.given(columns)
-            larger = zip(outside, rest.additions([groups[term] for term in outside]), strict=True)
-            found |= {t: self.measure_of(rank + gain, rss) for t, (gain, rss) in larger}
+            groups = [self.spans.of_terms(other - subset) for other in larger]
+            fits = zip(larger, rest.additions(groups), strict=True)
+            found |= {other: self.measure_of(rank + gain, rss) for other, (gain, rss) in fits}
         return found
 
     def held_out_error(self, subset: Subset) -> float:

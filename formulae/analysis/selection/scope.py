@@ -45,7 +45,8 @@ class Scope:
         needs = np.zeros((len(places), len(places)), bool)
         for term, place in places.items():
             needs[place, [places[x] for x in prerequisites.closed([term]) - {term}]] = True
-        return needs
+        # Terms that stand in for each other's parts could need each other; the later one yields.
+        return needs & ~np.triu(needs.T)
 
     def addable(self, subset: Subset) -> list[int]:
         """The terms outside a subset that it has all the needs of."""
@@ -78,7 +79,7 @@ class Scope:
 
     def closed(self, subset: Subset) -> Subset:
         """A subset with all that it needs."""
-        return subset.union(np.flatnonzero(self.needs[self._mask(subset)].any(axis=0)).tolist())
+        return subset.union(np.flatnonzero(self.needs[list(subset)].any(axis=0)).tolist())
 
     def labels(self, subset: Iterable[int]) -> tuple[str, ...]:
         """The labels of some terms, in the formula's order."""

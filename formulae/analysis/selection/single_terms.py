@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,8 @@ def drop1(fit: Fit, terms: TermNames = None, *, progress: bool = True) -> Report
             "use fm.anova(fit, type=2)."
         )
     with progress_bar("Dropping terms", enabled=progress) as tick:
-        return _table("deletions", kind(fit, scope, None, tick), scope.everything, wanted, [])
+        smaller = {term: scope.everything - {term} for term in wanted}
+        return _table("deletions", kind(fit, scope, None, tick), scope.everything, smaller, [])
 
 
 def add1(fit: Fit, terms: str | Iterable[str], *, progress: bool = True) -> Report:
@@ -69,7 +70,8 @@ def add1(fit: Fit, terms: str | Iterable[str], *, progress: bool = True) -> Repo
         A least-squares or likelihood fit.
     terms : str or list of str
         The terms to try, such as ``"hp + C(cyl)"``. A `.` is the fit's own terms, so ``".^2"``
-        tries their interactions. If they lack values, all the models are held to the same rows.
+        tries their interactions. A term is added together with any terms that it needs. If they
+        lack values, all the models are held to the same rows.
     progress : bool
 
     Returns
@@ -96,11 +98,14 @@ def add1(fit: Fit, terms: str | Iterable[str], *, progress: bool = True) -> Repo
     offsets = scope.sample.blueprint.formula.offsets
     if len(subset) < len(own) or len(offsets) > len(formula.offsets):
         raise FormulaError("These would change the fit's own terms or offset. Use fm.compare.")
-    if not (wanted := scope.addable(subset)):
+    larger = {x: subset | scope.closed(frozenset({x})) for x in sorted(scope.everything - subset)}
+    if not larger:
         raise FormulaError("The fit has all of these terms already, so there is none to add.")
-    notes = []
-    if later := scope.labels(scope.everything - subset - set(wanted)):
-        notes.append(f"Not tried, for want of lower-order terms: {listing(later)}.")
+    notes = [
+        f"{scope.terms[term].label} is added and tested together with {listing(parents)}."
+        for term, other in larger.items()
+        if (parents := scope.labels(other - subset - {term}))
+    ]
     if scope.sample.nobs < fit.nobs:
         notes.append(
             f"The new terms lack values, so all these models are fitted on {scope.sample.nobs} of "
@@ -109,7 +114,7 @@ def add1(fit: Fit, terms: str | Iterable[str], *, progress: bool = True) -> Repo
         warn(notes[-1])
         fit = kind(fit, scope).refit(subset)
     with progress_bar("Adding terms", enabled=progress) as tick:
-        return _table("additions", kind(fit, scope, None, tick), subset, wanted, notes)
+        return _table("additions", kind(fit, scope, None, tick), subset, larger, notes)
 
 
 def _on_rows_of(sample: Sample, formula: str) -> Sample:
@@ -122,12 +127,14 @@ def _on_rows_of(sample: Sample, formula: str) -> Sample:
 
 
 def _table(
-    change: str, submodels: Submodels, subset: Subset, terms: Sequence[int], notes: list[str]
+    change: str, submodels: Submodels, subset: Subset, others: dict[int, Subset], notes: list[str]
 ) -> Report:
-    fit, found = submodels.fit, submodels.neighbours(subset, terms)
-    tests = [(math.nan,) * 3, *(submodels.test(subset, term, found[term]) for term in terms)]
+    """A row for a subset, and one for each term, with the model that it leads to."""
+    fit = submodels.fit
+    found = submodels.neighbours(subset, list(others.values()))
+    tests = [(math.nan,) * 3, *(submodels.test(subset, x, found[x]) for x in others.values())]
     df, statistic, p_value = np.array(tests).T
-    measures = [submodels.measure(subset), *(found[term] for term in terms)]
+    measures = [submodels.measure(subset), *(found[other] for other in others.values())]
     n_parameters, df_resid, deviance, llf = np.array(measures).T
     columns: dict[str, Any] = {"df": df}
     aic = 2 * n_parameters - 2 * llf
@@ -143,7 +150,7 @@ def _table(
         notes = [*notes, f"The tests rest on {submodels.special_tests}."]
     headings = _HEADINGS | dict(zip(("statistic", "p_value"), names, strict=True))
     shown = {headings[x]: columns[x] for x in columns if x != "aic" or not np.isnan(aic).all()}
-    labels = ["<none>", *submodels.scope.labels(terms)]
+    labels = ["<none>", *submodels.scope.labels(others)]
     formula = fit.blueprint.formula
     title = f"Model:\n{formula.with_terms(formula.terms)}"
     blocks = Text([f"Single term {change}"]), anova_table(labels, shown, title=title), Notes(notes)

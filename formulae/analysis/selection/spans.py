@@ -47,7 +47,11 @@ class Spans:
 
     def columns(self, subset: frozenset[int]) -> IntArray:
         """The columns of a submodel."""
-        return joined([self.base, *(self.groups[term] for term in sorted(subset))])
+        return joined([self.base, self.of_terms(subset)])
+
+    def of_terms(self, terms: frozenset[int]) -> IntArray:
+        """The columns of some terms, without the intercept."""
+        return joined([self.groups[term] for term in sorted(terms)])
 
     def rows(self, source: RowSource) -> RowSource:
         """The rows of the design that has all these columns."""

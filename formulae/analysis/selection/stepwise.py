@@ -1,25 +1,31 @@
 """`step`: add and drop one term at a time, for as long as the model gets better."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from itertools import pairwise
+from typing import Literal, TypeAlias, get_args
 
 from formulae.analysis.selection.kinds import submodels_for
-from formulae.analysis.selection.scope import AnyFit, Scope, Subset, TermNames
-from formulae.analysis.selection.submodels import Measure, Score, Submodels
+from formulae.analysis.selection.scope import AnyFit, Scope, TermNames
+from formulae.analysis.selection.submodels import Measure, Submodels
+from formulae.analysis.selection.walks import (
+    Descent,
+    Direction,
+    ExtendedDescent,
+    Moves,
+    Stop,
+    Testing,
+)
 from formulae.analysis.validation.splits import fold_count
 from formulae.backends.steps import Search, Steps
-from formulae.errors import DataError, check_choice, check_share
+from formulae.errors import DataError, check_choice, check_share, warn
 from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.folds import RandomFolds
 from formulae.report import progress_bar
 
-Direction: TypeAlias = Literal["both", "backward", "forward"]
 Criterion: TypeAlias = Literal["aic", "bic", "adj_r2", "p_value", "cv"]
-
-_LEAST_GAIN = 1e-10  # as a share of the criterion; a smaller gain is rounding
+Rule: TypeAlias = Descent | ExtendedDescent | Testing
 
 
 def step(
@@ -36,7 +42,8 @@ def step(
     """Choose among a fit's terms by adding or dropping one at a time. R's `step`.
 
     A factor moves whole. A term stays while an interaction that contains it stays, and `x` while
-    `I(x**2)` does. Every candidate is fitted on the rows of the given fit.
+    `I(x**2)` does. When no single move helps, a term may enter together with the terms that it
+    needs. Every candidate is fitted on the rows of the given fit.
 
     Parameters
     ----------
@@ -46,7 +53,8 @@ def step(
         "forward" starts from the intercept and the kept terms, the others from the whole fit.
     criterion : {"aic", "bic", "adj_r2", "p_value", "cv"}
         For a GLM, "adj_r2" is the adjusted share of the deviance that is explained, and "cv" is
-        the held-out deviance for each row.
+        the held-out deviance for each row. Going forward with more columns than rows, "aic" and
+        "bic" are extended by a penalty for the number of terms to choose from.
     keep : str or list of str, optional
         Terms that must stay, such as ``"age + sex"``. They bring the terms that they need.
     alpha : float
@@ -89,126 +97,42 @@ def step(
     threads = blas_threads_for(len(fit.blueprint.layout.names))
     with threads, progress_bar("Trying models", enabled=progress) as tick:
         submodels = kind(fit, scope, dealt, tick)
-        search = _Moves(submodels, direction, kept)
-        _check_start(search, criterion)
-        rule = _rule(submodels, criterion, alpha)
-        path = list(rule.walk(search))
+        moves = Moves(submodels, direction, kept)
+        _check_start(moves, criterion)
+        rule = _rule(moves, criterion, alpha)
+        path = list(rule.walk(moves))
+        if direction == "forward":
+            value = math.nan if criterion == "p_value" else path[-1].value
+            path += [Stop(x, value) for x in submodels.reductions(path[-1].subset, kept)]
     subset = path[-1].subset
     if not subset and not fit.blueprint.formula.intercept:
-        raise DataError("No term earns its place, and without an intercept nothing is left to fit.")
-    steps = _steps(
-        submodels, path, f"Stepwise selection ({direction}) by {rule.name}:", rule.column
-    )
+        raise DataError(
+            "No term earns its place, and without an intercept nothing is left to fit. Put the "
+            "intercept back, or name a term in keep=."
+        )
+    if direction == "forward" and submodels.is_wide and not isinstance(rule, ExtendedDescent):
+        _warn_if_overfitted(submodels, path, criterion)
+    steps = _steps(submodels, path, rule, direction)
     record = Search.of(fit, "step", keep=scope.labels(kept), seed=seed, **options)
     return replace(scope.chosen(fit, subset, record), steps=steps)
 
 
-class _Stop(NamedTuple):
-    """A model on the path, the term that was moved to reach it, and the criterion's value."""
-
-    subset: Subset
-    term: int | None
-    value: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Moves:
-    """The moves that are open from any subset."""
-
-    submodels: Submodels
-    direction: Direction
-    kept: Subset
-
-    @property
-    def start(self) -> Subset:
-        return self.kept if self.direction == "forward" else self.submodels.scope.everything
-
-    def moves(self, subset: Subset, score: Score | None = None) -> dict[int, Measure]:
-        """The terms to drop and then to add, each with the measure after its move.
-
-        As in R, a term that adds nothing to the others goes first, the last of them first of all.
-        """
-        scope, own = self.submodels.scope, self.submodels.measure(subset)
-        terms = [] if self.direction == "forward" else scope.droppable(subset)
-        terms = [term for term in terms if term not in self.kept]
-        terms += [] if self.direction == "backward" else scope.addable(subset)
-        found = self.submodels.neighbours(subset, terms, score)
-        idle = [term for term, other in found.items() if other.df_resid == own.df_resid]
-        if spare := [term for term in idle if term in subset]:
-            return {spare[-1]: found[spare[-1]]}
-        least_df = int(self.submodels.has_dispersion)
-        return {t: x for t, x in found.items() if t not in idle and x.df_resid >= least_df}
-
-    def is_idle(self, subset: Subset, other: Measure) -> bool:
-        """Whether a move leaves the model as it was."""
-        return other.df_resid == self.submodels.measure(subset).df_resid
-
-
-@dataclass(frozen=True, eq=False)
-class _Descent:
-    """Make the move that lowers a cost most. `score` gives it from a measure, if that suffices."""
-
-    name: str
-    column: str
-    cost: Callable[[Subset, Measure], float]
-    score: Score | None = None
-    shown: Callable[[float], float] = float
-
-    def walk(self, search: _Moves) -> Iterator[_Stop]:
-        subset, term = search.start, None
-        value = self.cost(subset, search.submodels.measure(subset))
-        while True:
-            yield _Stop(subset, term, self.shown(value))
-            if not (moves := search.moves(subset, self.score)):
-                return
-            costs = {t: self.cost(subset ^ {t}, other) for t, other in moves.items()}
-            least = min(costs.values())
-            margin = _LEAST_GAIN * abs(least) if math.isfinite(least) else 0
-            term = next(t for t, cost in costs.items() if cost <= least + margin)
-            if not (costs[term] < value - margin or search.is_idle(subset, moves[term])):
-                return
-            subset, value = subset ^ {term}, costs[term]
-
-
-@dataclass(frozen=True)
-class _Testing:
-    """Drop the least significant term above `alpha`; if there is none, add the most below it."""
-
-    name: str
-    alpha: float
-    column = "p_value"
-
-    def walk(self, search: _Moves) -> Iterator[_Stop]:
-        stop, seen = _Stop(search.start, None, math.nan), set[Subset]()
-        while stop.subset not in seen:  # tests of different sizes can lead round in a circle
-            yield stop
-            seen.add(subset := stop.subset)
-            moves = search.moves(subset)
-            tests = {t: search.submodels.test(subset, t, other) for t, other in moves.items()}
-            # The statistic ranks p-values that are too small for a float to tell apart.
-            order = sorted(tests, key=lambda t: (tests[t].p_value, -tests[t].statistic))
-            weak = [t for t in order if t in subset and not tests[t].p_value <= self.alpha]
-            strong = [t for t in order if t not in subset and tests[t].p_value < self.alpha]
-            if weak or strong:
-                term = weak[-1] if weak else strong[0]
-                stop = _Stop(subset ^ {term}, term, tests[term].p_value)
-
-
-def _rule(submodels: Submodels, criterion: Criterion, alpha: float) -> _Descent | _Testing:
+def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
+    submodels = moves.submodels
     if criterion == "p_value":
-        return _Testing(f"p-value at {alpha:g}", alpha)
+        return Testing(f"p-value at {alpha:g}", alpha)
     if criterion == "cv":
         assert submodels.folds is not None
         error = cache(submodels.held_out_error)
         name = f"{submodels.folds.count}-fold cross-validation"
-        return _Descent(name, "cv_error", lambda subset, _: error(subset))
+        return Descent(name, "cv_error", lambda subset, _: error(subset))
     if criterion == "adj_r2":
         variance = submodels.null_variance
 
         def unexplained(measure: Measure) -> float:
             return measure.deviance / measure.df_resid / variance if measure.df_resid else math.inf
 
-        return _Descent(
+        return Descent(
             "adjusted R²", "rsquared_adj", lambda _, x: unexplained(x), unexplained, lambda x: 1 - x
         )
     penalty = 2 if criterion == "aic" else math.log(submodels.fit.nobs)
@@ -216,36 +140,53 @@ def _rule(submodels: Submodels, criterion: Criterion, alpha: float) -> _Descent 
     def information(measure: Measure) -> float:
         return -2 * measure.llf + penalty * measure.n_parameters
 
-    return _Descent(criterion.upper(), criterion, lambda _, x: information(x), information)
+    if moves.direction == "forward" and submodels.is_wide:
+        name = f"extended {criterion.upper()}"
+        return ExtendedDescent(name, f"extended_{criterion}", information)
+    return Descent(criterion.upper(), criterion, lambda _, x: information(x), information)
 
 
-def _check_start(search: _Moves, criterion: Criterion) -> None:
-    start = search.submodels.measure(search.start)
-    if criterion in ("aic", "bic") and math.isnan(search.submodels.fit.llf):
+def _check_start(moves: Moves, criterion: Criterion) -> None:
+    start = moves.submodels.measure(moves.start)
+    if criterion in ("aic", "bic") and math.isnan(moves.submodels.fit.llf):
         raise ValueError(
             f"This family has no likelihood, and so no {criterion.upper()}. Use "
             'criterion="p_value" or "cv".'
         )
-    if start.df_resid <= 0 and search.submodels.has_dispersion:
+    if start.df_resid <= 0 and moves.submodels.has_dispersion:
         raise DataError(
             "The search would start from a model with as many coefficients as rows, which fits "
             'perfectly. Use direction="forward" and keep few terms, or fm.lasso.'
         )
 
 
-def _steps(submodels: Submodels, path: list[_Stop], title: str, column: str) -> Steps:
-    terms, measures = submodels.scope.terms, [submodels.measure(stop.subset) for stop in path]
+def _warn_if_overfitted(submodels: Submodels, path: list[Stop], criterion: Criterion) -> None:
+    first, last = (submodels.measure(stop.subset) for stop in (path[0], path[-1]))
+    if 2 * last.df_resid < first.df_resid:
+        stricter = 'criterion="bic"'
+        if math.isnan(last.llf):
+            stricter = f'criterion="p_value" and alpha={0.05 / len(submodels.scope.terms):.1g}'
+        warn(
+            f'With more columns than rows, criterion="{criterion}" lets in terms that fit noise: '
+            f"the search used over half the degrees of freedom. Use {stricter}."
+        )
+
+
+def _steps(submodels: Submodels, path: list[Stop], rule: Rule, direction: Direction) -> Steps:
+    labels = submodels.scope.labels
     moves = [
-        "<start>" if term is None else f"{'+' if term in subset else '-'} {terms[term].label}"
-        for subset, term, _ in path
+        " ".join([*(f"+ {x}" for x in labels(new - old)), *(f"- {x}" for x in labels(old - new))])
+        for old, new in pairwise(stop.subset for stop in path)
     ]
+    measures = [submodels.measure(stop.subset) for stop in path]
     sizes = [measure.n_parameters for measure in measures]
     columns = {
-        "df": [
-            abs(after - before) for before, after in zip(sizes[:1] + sizes, sizes, strict=False)
-        ],
+        "df": [abs(after - before) for before, after in pairwise(sizes[:1] + sizes)],
         "df_resid": [measure.df_resid for measure in measures],
         submodels.misfit: [measure.deviance for measure in measures],
-        column: [stop.value for stop in path],
     }
-    return Steps(title, tuple(moves), tuple((name, tuple(x)) for name, x in columns.items()))
+    if isinstance(rule, ExtendedDescent):
+        columns[rule.column.removeprefix("extended_")] = list(map(rule.score, measures))
+    columns[rule.column] = [stop.value for stop in path]
+    title = f"Stepwise selection ({direction}) by {rule.name}:"
+    return Steps(title, ("<start>", *moves), tuple((name, tuple(x)) for name, x in columns.items()))

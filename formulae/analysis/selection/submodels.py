@@ -1,15 +1,16 @@
 """What a search asks of the submodels of a fit, answered for any fit by fitting each of them."""
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from formulae.analysis.anova import anova
 from formulae.analysis.selection.scope import Scope, Subset
 from formulae.analysis.validation.cross_validation import cross_validate
-from formulae.errors import ModelWarning
+from formulae.errors import muted
 from formulae.numerics.distributions import chi2_p_value, f_p_value
 from formulae.numerics.folds import RandomFolds
 
@@ -69,6 +70,22 @@ class Submodels:
         null = self.measure(frozenset())
         return null.deviance / null.df_resid
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are more columns than rows, or as many and none left for the noise."""
+        n_columns = len(self.scope.sample.blueprint.layout.names)
+        return bool(n_columns + self.has_dispersion > self.fit.nobs)
+
+    def search_penalty(self, n_chosen: int, df_resid: float) -> float:
+        """What an extended AIC or BIC adds for having chosen some of the scope's terms.
+
+        The best of p terms of noise lowers -2 log L by about `2 log p`, and by `n / df_resid` times
+        as much when few degrees of freedom are left.
+        """
+        if df_resid <= 0:
+            return math.inf
+        return float(2 * n_chosen * math.log(len(self.scope.terms)) * self.fit.nobs / df_resid)
+
     def measure(self, subset: Subset) -> Measure:
         """How well one submodel fits."""
         if subset not in self.measured:
@@ -77,28 +94,33 @@ class Submodels:
         return self.measured[subset]
 
     def neighbours(
-        self, subset: Subset, terms: Sequence[int], score: Score | None = None
-    ) -> dict[int, Measure]:
-        """The measure of a subset with each of some terms added, or dropped if it is there.
+        self, subset: Subset, others: Sequence[Subset], score: Score | None = None
+    ) -> dict[Subset, Measure]:
+        """The measures of some `others`, each of which contains a subset or lies within it.
 
         Given a `score`, those that are sure to have neither the least nor less than the subset's
         own may be left out.
         """
-        return {term: self.measure(subset ^ {term}) for term in terms}
+        return {other: self.measure(other) for other in others}
 
-    def test(self, subset: Subset, term: int, other: Measure) -> Test:
-        """The test of adding or dropping a term, given the measure of the `other` model."""
+    def reductions(self, subset: Subset, kept: Subset) -> Iterator[Subset]:
+        """A subset less each term in turn that adds nothing to its others, the last first."""
+        df_resid = self.measure(subset).df_resid
+        smaller = [subset - {term} for term in self.scope.droppable(subset) if term not in kept]
+        found = self.neighbours(subset, smaller)
+        if same := [other for other in smaller if found[other].df_resid == df_resid]:
+            yield same[-1]
+            yield from self.reductions(same[-1], kept)
+
+    def test(self, subset: Subset, other: Subset, measure: Measure) -> Test:
+        """The test of a subset against a smaller or larger `other`, whose `measure` is given."""
         own = self.measure(subset)
-        small, large = (other, own) if term in subset else (own, other)
+        small, large = (measure, own) if other < subset else (own, measure)
         df = large.n_parameters - small.n_parameters
         if df <= 0 or (self.has_dispersion and large.df_resid <= 0):
             return Test(df, math.nan, math.nan)
         if self.special_tests:
-            # No other term contains this one, so its type II test is that of dropping it.
-            if (whole := subset | {term}) not in self.tested:
-                self.tested[whole] = anova(self.refit(whole), type=2).frame
-            row = self.tested[whole].loc[self.scope.terms[term].label]
-            return Test(df, row["statistic"], row["p_value"])
+            return Test(df, *self._special_test(subset & other, subset | other))
         if not self.has_dispersion:
             ratio = max(2 * (large.llf - small.llf), 0)
             return Test(df, ratio, float(chi2_p_value(ratio, df)))
@@ -110,7 +132,7 @@ class Submodels:
         """The cross-validated error of one submodel."""
         assert self.folds is not None
         # Beside the whole model, every submodel is scored on the same rows.
-        with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        with muted():
             pair = self.refit(subset), replace(self.fit, search=None)
             table = cross_validate(
                 *pair, folds=self.folds.count, seed=self.folds.seed, progress=False
@@ -120,8 +142,27 @@ class Submodels:
 
     def refit(self, subset: Subset) -> Any:
         """A submodel as an ordinary fit. Its warnings are of no use until it is chosen."""
-        with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        with muted():
             return self.fit.refitted(self.scope.subsample(subset))
+
+    def _special_test(self, small: Subset, large: Subset) -> tuple[float, float]:
+        """The statistic and p-value of the fit's own kind of test."""
+        labels = self.scope.labels(large - small)
+        if len(labels) == 1:
+            # No other term contains this one, so its type II test is that of dropping it.
+            if large not in self.tested:
+                self.tested[large] = anova(self.refit(large), type=2).frame
+            row = self.tested[large].loc[labels[0]]
+        elif "cov_type" in self.fit.options:
+            row = anova(self.refit(small), self.refit(large)).frame.iloc[-1]
+        else:  # Firth's penalty must be the larger model's in both
+            fit = self.refit(large)
+            layout = fit.blueprint.layout
+            tested = np.concatenate([layout.columns[label] for label in labels])
+            deviance, rank = fit.deviance_of(np.setdiff1d(np.arange(len(layout.names)), tested))
+            ratio = max(deviance - fit.objective, 0)
+            return ratio, float(chi2_p_value(ratio, fit.rank - rank))
+        return row["statistic"], row["p_value"]
 
     def _measure(self, subset: Subset) -> Measure:
         fit = self.refit(subset)

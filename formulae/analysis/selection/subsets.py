@@ -43,10 +43,11 @@ class BestSubsets(Report):
         figures = criteria_table(frame.drop(columns="terms"), "Best subsets")
         changes = Column("terms", _changes(list(frame["terms"])), "left")
         table = Table(figures.labels, [*figures.columns, changes], figures.title, "", "size")
-        best = [f"{self._size(x)} by {_NAMES[x]}" for x in _NAMES if self._values(x).notna().any()]
+        known = [x for x in _NAMES if self._values(x).notna().any()]
+        best = listing(f"{self._size(x)} by {self._name(x)}" for x in known)
         notes = [
             "The size counts coefficients. Each model's terms are a change from the one above.",
-            f"The best size is {listing(best).replace('Adjusted', 'adjusted')}.",
+            f"The best size is {best.replace('Adjusted', 'adjusted').replace('Ext', 'ext')}.",
         ]
         super().__init__([table, Notes(notes)], frame.copy)
 
@@ -82,7 +83,7 @@ class BestSubsets(Report):
         best = {x: self._size(x) for x in wanted}
         # The intercept alone is usually so far off that it would flatten the rest of the curve.
         first = int(sizes[0] == 0 and 0 not in best.values())
-        curves = {_NAMES[x]: (self._values(x).to_numpy()[first:], best[x]) for x in wanted}
+        curves = {self._name(x): (self._values(x).to_numpy()[first:], best[x]) for x in wanted}
         if not (criterion or ax):
             return plot_criteria(sizes[first:], curves)
         ((name, curve),) = curves.items()
@@ -90,7 +91,11 @@ class BestSubsets(Report):
 
     def _values(self, criterion: str) -> "pd.Series[float]":
         check_choice("criterion", criterion, get_args(Criterion))
-        return self.frame["rsquared_adj" if criterion == "adj_r2" else criterion]
+        column = "rsquared_adj" if criterion == "adj_r2" else criterion
+        return self.frame.get(f"extended_{column}", self.frame[column])
+
+    def _name(self, criterion: str) -> str:
+        return "Extended " * (f"extended_{criterion}" in self.frame) + _NAMES[criterion]
 
     def _size(self, criterion: str) -> int:
         values = self._values(criterion)
@@ -129,7 +134,8 @@ def best_subsets(
     -------
     BestSubsets
         Its `frame` has `terms`, `rss`, `rsquared_adj`, Mallows's `cp`, `aic` and `bic`. A size that
-        no set of whole terms adds up to has no row.
+        no set of whole terms adds up to has no row. With more columns than rows, `extended_aic` and
+        `extended_bic` add a penalty for the number of terms to choose from, and `best` uses them.
 
     Examples
     --------
@@ -157,7 +163,7 @@ def best_subsets(
     if largest < 0:
         raise DataError(
             f"The kept terms alone have {counted(least, 'coefficient')}, which is too many for "
-            f"{f'max_size={most}' if most < least else counted(fit.nobs, 'row')}."
+            f"{f'max_size={most}' if most < least else counted(fit.nobs, 'row')}. Keep fewer."
         )
     is_alive = norms(rest.matrix[:, :-1]) > rest.floors
     groups = [spans.groups[term][is_alive[spans.groups[term]]] for term in free]
@@ -173,9 +179,20 @@ def best_subsets(
         ) from None
     added = [int(x) for x in np.flatnonzero(np.isfinite(records.rss)) if rank + x]
     if not added:
-        raise DataError("No term fits within max_size=, and there is no intercept to stand alone.")
+        raise DataError(
+            "No term fits within max_size=, and there is no intercept to stand alone. Raise "
+            "max_size=."
+        )
     subsets = {least + x: kept.union(free[records.taken[x]].tolist()) for x in added}
+    # The search counts coefficients, so a term that adds none may have come along.
+    subsets = {size: [x, *submodels.reductions(x, kept)][-1] for size, x in subsets.items()}
     frame = _figures(submodels, rank + np.array(added), records.rss[added])
+    if submodels.is_wide:
+        penalties = [
+            submodels.search_penalty(len(subset - kept), fit.nobs - len(spans.base) - size)
+            for size, subset in subsets.items()
+        ]
+        frame = frame.assign(**{f"extended_{x}": frame[x] + penalties for x in ("aic", "bic")})
     frame.index = pd.Index(list(subsets), name="size")
     frame.insert(
         0, "terms", pd.Series({x: scope.labels(subsets[x]) for x in subsets}, dtype=object)

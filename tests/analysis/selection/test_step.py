@@ -79,9 +79,6 @@ def test_single_terms_keep_the_hierarchy(cars):
     assert list(fm.drop1(fit).frame.index) == ["<none>", "I(qsec ** 2)", "wt:hp"]
     with pytest.raises(fm.FormulaError, match="need hp"):
         fm.drop1(fit, "hp")
-    table = fm.add1(fm.ols("mpg ~ wt", cars).fit(), "wt:hp")
-    assert list(table.frame.index) == ["<none>", "hp"]
-    assert "Not tried" in str(table)
 
 
 @pytest.mark.parametrize(
