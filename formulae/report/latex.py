@@ -1,58 +1,27 @@
 """Reports as LaTeX, with booktabs rules."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from itertools import zip_longest
 
 from formulae.report.blocks import Block, Column, Notes, Table
+from formulae.report.latex_characters import definitions, escape
 from formulae.report.text import visible
 
 _MOST_ROWS_ON_A_PAGE = 40
 
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
-    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-)
-
-
-def _greek_letter(name: str) -> str:
-    case = "SMALL" if name.islower() else "CAPITAL"
-    return unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('LAMBDA', 'LAMDA')}")
-
-
-_ESCAPES = str.maketrans(
-    {
-        **{character: "\\" + character for character in "#$%&_{}"},
-        # Bare, these would be read as options of the \\ or the rule that ends the line before.
-        **{character: "{" + character + "}" for character in "[]*"},
-        # pdflatex has these only as mathematics.
-        **{_greek_letter(name): f"$\\{name}$" for name in _GREEK.split()},
-        "≤": r"$\leq$",
-        "≥": r"$\geq$",
-        "\N{MINUS SIGN}": "$-$",
-        "\\": r"\textbackslash{}",
-        "~": r"$\sim$",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        "'": r"\textquotesingle{}",
-        '"': r"\texttt{\char34}",
-    }
-)
 _LIGATURE = re.compile(r"([-,])(?=\1)")
 _MINUS = re.compile(r"(^\(?|(?<=\d, ))-(?=\d|Inf$)")
 
 
 def render(blocks: Sequence[Block]) -> str:
     """The blocks as paragraphs, without a preamble or a float around them."""
-    return "\n\n\\medskip\n".join(map(_block, blocks)) + "\n"
+    body = "\n\n\\medskip\n".join(map(_block, blocks))
+    return "\n".join([*definitions(body), body]) + "\n"
 
 
-def _escape(text: str) -> str:
-    return _LIGATURE.sub(r"\1{}", visible(text).translate(_ESCAPES))
+def _escape(text: str, font: str = "%s") -> str:
+    return _LIGATURE.sub(r"\1{}", escape(visible(text), font))
 
 
 def _block(block: Block) -> str:
@@ -66,7 +35,8 @@ def _block(block: Block) -> str:
         return _table(block, title)
     lines = "\n".join(block.lines).splitlines()
     if block.preformatted:
-        kept = [_escape(line.expandtabs()).replace(" ", "~") for line in lines]
+        # The typewriter font has other glyphs in the places of some accents.
+        kept = [_escape(line.expandtabs(), r"\textrm{%s}").replace(" ", "~") for line in lines]
         # Without the empty box, TeX drops the spaces that start a line.
         return _paragraph(title + [rf"\texttt{{\mbox{{}}{line}}}" for line in kept])
     return _paragraph(title + [_escape(line) if line.strip() else r"\mbox{}" for line in lines])
