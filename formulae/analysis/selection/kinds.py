@@ -16,9 +16,9 @@ def submodels_for(function: str, fit: Fit) -> type[Submodels]:
     if isinstance(fit, LinearFit):
         return LinearSubmodels
     if not isinstance(fit, LikelihoodFit) or fit.model.takes_smooths:
-        raise TypeError(
-            f"{function} takes least-squares and likelihood fits, not `{fit.model.backend}`. "
-            "Use fm.cross_validate to compare such models."
-        )
+        problem = f"{function} takes least-squares and likelihood fits, not `{fit.model.backend}`."
+        if fit.blueprint.response is None:
+            raise TypeError(problem)
+        raise TypeError(f"{problem} Use fm.cross_validate to compare such models.")
     is_plain = type(fit) is GLMFit and not fit.model.firth
     return GLMSubmodels if is_plain else Submodels

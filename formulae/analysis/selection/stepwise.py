@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Literal, TypeAlias, get_args
 
 from formulae.analysis.selection.kinds import submodels_for
-from formulae.analysis.selection.scope import AnyFit, Scope, TermNames
+from formulae.analysis.selection.scope import AnyFit, Scope, Subset, TermNames
 from formulae.analysis.selection.submodels import Measure, Submodels
 from formulae.analysis.selection.walks import (
     Descent,
@@ -123,18 +123,29 @@ def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
         return Testing(f"p-value at {alpha:g}", alpha)
     if criterion == "cv":
         assert submodels.folds is not None
-        error = cache(submodels.held_out_error)
+        # Only `cross_validate` knows how to hold out rows that depend on each other.
+        are_dependent = submodels.fit.options.get("cov_type") in ("cluster", "HAC")
+        error = cache(submodels.refitted_error if are_dependent else submodels.held_out_error)
         name = f"{submodels.folds.count}-fold cross-validation"
         return Descent(name, "cv_error", lambda subset, _: error(subset))
     if criterion == "adj_r2":
+        # Deviances compare only at one theta, so each model is held against a null with its own.
+        has_theta = hasattr(submodels.fit, "theta")
         variance = submodels.null_variance
 
         def unexplained(measure: Measure) -> float:
             return measure.deviance / measure.df_resid / variance if measure.df_resid else math.inf
 
-        return Descent(
-            "adjusted R²", "rsquared_adj", lambda _, x: unexplained(x), unexplained, lambda x: 1 - x
-        )
+        def cost(subset: Subset, measure: Measure) -> float:
+            if not has_theta:
+                return unexplained(measure)
+            null_deviance = submodels.measure(frozenset()).deviance
+            return float(
+                unexplained(measure) * null_deviance / submodels.refit(subset).null_deviance
+            )
+
+        score = None if has_theta else unexplained
+        return Descent("adjusted R²", "rsquared_adj", cost, score, lambda x: 1 - x)
     penalty = 2 if criterion == "aic" else math.log(submodels.fit.nobs)
 
     def information(measure: Measure) -> float:

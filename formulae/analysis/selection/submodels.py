@@ -129,7 +129,11 @@ class Submodels:
         return Test(df, statistic, float(f_p_value(statistic, df, large.df_resid)))
 
     def held_out_error(self, subset: Subset) -> float:
-        """The cross-validated error of one submodel."""
+        """The cross-validated error of one submodel, by the quickest way."""
+        return self.refitted_error(subset)
+
+    def refitted_error(self, subset: Subset) -> float:
+        """The error that `cross_validate` gives one submodel."""
         assert self.folds is not None
         # Beside the whole model, every submodel is scored on the same rows.
         with muted():

@@ -148,7 +148,7 @@ def best_subsets(
     if not isinstance(fit, LinearFit):
         raise TypeError(
             f"best_subsets takes a least-squares fit, not `{fit.model.backend}`. For a GLM, use "
-            "fm.step or fm.lasso."
+            "fm.step."
         )
     if not budget > 0:
         raise ValueError(f"budget= must be a positive number of seconds, not {budget!r}.")
@@ -175,7 +175,8 @@ def best_subsets(
         raise DataError(
             f"An exact search of {len(free)} terms for up to {least + largest} coefficients would "
             f"take more than the budget of {budget:g} seconds. Give a small max_size=, or use "
-            "fm.step or fm.lasso, which are quick but not exact. To wait longer, raise budget=."
+            'fm.step(fit, "forward") or fm.lasso, which are quick but not exact. To wait longer, '
+            "raise budget=."
         ) from None
     added = [int(x) for x in np.flatnonzero(np.isfinite(records.rss)) if rank + x]
     if not added:

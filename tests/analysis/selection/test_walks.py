@@ -140,3 +140,9 @@ def test_terms_that_need_each_other_do_not_stall_the_search(cars):
     with muted():
         full = fm.ols(f"mpg ~ {right}", cars).fit()
         close(fm.best_subsets(full).frame["rss"].iloc[-1], full.rss)
+
+
+def test_the_folds_of_a_clustered_fit_are_those_of_cross_validate(cars):
+    full = fm.ols("mpg ~ wt + hp + drat", cars).fit("cluster", groups="carb")
+    path = fm.step(full, criterion="cv", folds=3).steps.frame
+    close(path["cv_error"].iloc[:1], fm.cross_validate(full, folds=3).frame["rmse"])
