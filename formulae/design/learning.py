@@ -37,6 +37,8 @@ class Recipe:
     hierarchy: str
     scope: Scope
     keep_missing: bool = field(default=False, kw_only=True)
+    # Files saved without this field were completed without it, and must keep their terms.
+    expands_polynomials: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):
@@ -51,7 +53,10 @@ class Recipe:
         spare = [named.name] if isinstance(named, Name) else []
         formula = read_formula(self.formula, frame.keys, spare)
         factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
-        formula, scope = complete(formula, self.hierarchy, factors), self.scope.reopened()
+        read = frozenset(x for x in formula.names if x in frame)
+        expanded = read if self.expands_polynomials else None
+        formula = complete(formula, self.hierarchy, factors, expanded)
+        scope = self.scope.reopened()
         columns = (*frame.keys, *frame.read)
         shared = None if scope.functions else self_contained(formula, self.weights, columns)
         program = shared or Program.bind(formula, self.weights, frame, scope, frame.hint)

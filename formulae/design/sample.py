@@ -163,7 +163,15 @@ def prepare(
     With `keep_missing`, rows in memory that lack only predictors are kept: see `Blueprint`.
     """
     scope = Scope(dict(functions or {}))
-    recipe = Recipe(formula, None, missing, hierarchy, scope, keep_missing=keep_missing)
+    recipe = Recipe(
+        formula,
+        None,
+        missing,
+        hierarchy,
+        scope,
+        keep_missing=keep_missing,
+        expands_polynomials=True,
+    )
     return _learn(recipe, data, weights).announce()
 
 

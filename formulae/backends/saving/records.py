@@ -24,6 +24,7 @@ from formulae.design.contrasts import Contrast
 from formulae.design.curve import CurveRecipe
 from formulae.design.learning import Dropped, Recipe
 from formulae.design.variables import Variable
+from formulae.numerics.centring import Centring
 from formulae.numerics.curves import Step
 from formulae.numerics.glm.irls import Optimum
 from formulae.numerics.least_squares import Solution
@@ -58,6 +59,7 @@ RECORDS: dict[str, type] = {
     "curve estimates": CurveEstimates,
     "curve step": Step,
     "solution": Solution,
+    "centring": Centring,
     "root": Root,
     "optimum": Optimum,
     "totals": Totals,
