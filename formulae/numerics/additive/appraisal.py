@@ -11,7 +11,7 @@ from formulae.numerics.additive.pattern import Cells, Pattern, pattern
 from formulae.numerics.additive.thinning import every_nth
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import mean_response
+from formulae.numerics.glm.working import mean_response
 from formulae.numerics.rows import Rows, RowSource
 
 _ROUNDING = 1e-14

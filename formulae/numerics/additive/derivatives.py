@@ -8,32 +8,15 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family, Gamma, saturated_gamma
+from formulae.numerics.glm.working import weight_and_slope
 from formulae.numerics.rows import Rows, RowSource
 
-_NUDGE = 1e-3  # the differences' bias is then 1e-7, and their noise 1e-10
 _MOST_STEPS = 50
-
-
-def _weight_and_slope(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:
-    """Half the second and third derivatives of each row's deviance in its linear predictor.
-
-    They are central differences of the first, which a family gives with all its digits.
-    """
-    eta = rows.linear_predictor(coef)
-    with np.errstate(all="ignore"):
-        edges = family.link.predictor(np.array(family.mean_range, float))
-        room = [np.abs(eta - edge) for edge in edges if abs(edge) < 10]
-        nudge = _NUDGE * (np.min(room, axis=0) if room else 1.0)
-        around = (family.working(rows.response, eta + side * nudge) for side in (-1, 0, 1))
-        below, at, above = (working.weights * working.resid for working in around)
-        found = (below - above) / (2 * nudge), (2 * at - below - above) / nudge**2
-    weight, slope = (rows.weigh(np.where(np.isfinite(each), each, 0)) for each in found)
-    return weight, slope
 
 
 def information(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
     """The observed information in the columns `X @ root`. Its weights may be negative."""
-    weights, total = _weight_and_slope(family, coef, rows)[0], np.zeros((root.shape[1],) * 2)
+    weights, total = weight_and_slope(family, coef, rows)[0], np.zeros((root.shape[1],) * 2)
     for where, block in rows.design.products(root):
         total += (block.T * weights[where]) @ block
     return total
@@ -41,7 +24,7 @@ def information(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
 
 def tilt(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
     """The gradient of ½ log|X'WX + S| in the coefficients, where that inverse is `root root'`."""
-    slopes = _weight_and_slope(family, coef, rows)[1]
+    slopes = weight_and_slope(family, coef, rows)[1]
     return rows.design.transpose_times(slopes * rows.design.squared_norms(root)) / 2
 
 

@@ -99,8 +99,7 @@ class Additive:
         """
         if not self.family.is_discrete or self.smoothed.lightest > 10 * PERFECT:
             return None
-        may_split = self.family.link.tails is not None and not self.smoothed.converged
-        if may_split and not source.total(partial(_count_unsplit, self.coef)):
+        if self.family.link.tails and not source.total(partial(_count_unsplit, self.coef)):
             return Separation(source.n_rows, self.kept)
         free, heights = self.basis.n_free, self.basis.to_design
         plain = heights[:, self.basis.owner < 0].argmax(axis=0)

@@ -20,8 +20,8 @@ from formulae.numerics.additive.thinning import thinned
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import Step, descend
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import start_at_mean
-from formulae.numerics.glm.working import Iterate, Problem
+from formulae.numerics.glm.irls import is_astray, start_at_mean
+from formulae.numerics.glm.working import LEAST_INFORMATION, Iterate, Problem
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.rows import RowSource
@@ -31,9 +31,9 @@ _TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is taken on the tilted 
 _LAST_GAIN = 1e-4  # and after this one, another round would change nothing that shows
 _MOST_ROUNDS = 60
 _MOST_HALVINGS = 8
+_MAX_UNSETTLED = 3  # rounds running without a penalised fit, as when it lies on an edge
 _ROUGH_ROUNDS = 6
 _PILOT_ROWS = 10_000
-_LEAST_INFORMATION = 1e-3  # the share of the expected information that the observed is held above
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,11 @@ class _Place:
     def of(cls, problem: _Problem, basis: Basis, coef: Array) -> "_Place":
         return cls(problem, basis, coef, problem.at(basis.to_working @ coef))
 
+    @property
+    def is_usable(self) -> bool:
+        """Whether the model is defined, and no weight swamps what the other rows determine."""
+        return math.isfinite(self.iterate.deviance) and self.expected.is_determined
+
     @cached_property
     def expected(self) -> Quadratic:
         """The deviance nearby, by the expected information."""
@@ -69,7 +74,7 @@ class _Place:
             return self.expected
         measure = partial(information, problem.family, self.iterate.coef, root.inverse)
         values, vectors = np.linalg.eigh(problem.source.total(measure))
-        lengths = np.sqrt(np.maximum(values, _LEAST_INFORMATION))
+        lengths = np.sqrt(np.maximum(values, LEAST_INFORMATION))
         score = self.iterate.effects @ vectors / lengths
         return self._quadratic((vectors * lengths).T @ root.matrix, score)
 
@@ -91,7 +96,9 @@ class _Point:
 
     @property
     def unit(self) -> float:
-        return self.place.iterate.unit
+        iterate = self.place.iterate
+        # At a known scale the criterion needs the same accuracy however bad the fit is.
+        return iterate.unit if iterate.problem.family.has_dispersion else min(iterate.unit, 10)
 
     @cached_property
     def _penalty_root(self) -> Array:
@@ -100,6 +107,8 @@ class _Point:
 
     @cached_property
     def objective(self) -> float:
+        if not self.place.is_usable:
+            return math.nan
         return self.place.iterate.deviance + float(np.sum((self._penalty_root * self.coef) ** 2))
 
     @cached_property
@@ -125,6 +134,7 @@ class _Point:
             self.moved,
             self,
             is_newton=self.place.problem.family.is_canonical,
+            newton_change=lambda point: point.fit.coef - point.coef,
             tolerance=tolerance,
             most_iterations=most_iterations,
             tick=tick,
@@ -176,15 +186,20 @@ def smooth_glm(
     else:
         point = _Point(_Place.of(problem, basis, start.coef), start.fit.rho)
     point, converged, rounds = point.settled(tick), False, 0
-    while rounds < _MOST_ROUNDS:
+    unsettled = 0
+    while rounds < _MOST_ROUNDS and unsettled < _MAX_UNSETTLED:
         rounds += 1
+        unsettled = 0 if point.is_settled else unsettled + 1
         criterion = point.criterion()
         target = minimise(point.fit.problem, criterion, point.rho, tick)
         gain = criterion.value(point.fit) - criterion.value(target)
         better = _towards(point, target.rho, tick, trusted=gain < _TRUSTED_GAIN)
+        progress = 0.0 if better is None else point.score - better.score
         uncertainty, point = criterion.uncertainty(target), better or point
-        if better is None or gain < _LAST_GAIN:
-            converged = gain < 100 * _TRUSTED_GAIN and point.is_settled
+        if better is None or gain < _LAST_GAIN or progress < min(_LAST_GAIN, gain - _TRUSTED_GAIN):
+            # Rows far out in a tail bend the criterion much more sharply than the tilted problem.
+            # What the shortest of the steps could not gain is then out of reach.
+            converged = gain * 0.5**_MOST_HALVINGS < 100 * _TRUSTED_GAIN and point.is_settled
             break
     return Smoothed(
         point.coef + point.step.change if converged else point.coef,
@@ -193,7 +208,7 @@ def smooth_glm(
         point.score,
         converged,
         rounds,
-        point.place.iterate.moments.least_weight,
+        point.place.iterate.moments.least_weight / (point.unit**2 or 1),
     )
 
 
@@ -201,9 +216,10 @@ def _towards(
     point: _Point, rho: Array, tick: Callable[[], None], *, trusted: bool
 ) -> _Point | None:
     """The fit at the first of ρ, half the way to it and so on that lowers the criterion."""
+    ceiling = point.score + trusted * 10 * _TRUSTED_GAIN
     return backtrack(
         lambda length: _Point(point.place, point.rho + length * (rho - point.rho)).settled(tick),
-        lambda trial: trial.score < point.score + trusted * 10 * _TRUSTED_GAIN,
+        lambda trial: trial.score < ceiling and (trial.is_settled or not point.is_settled),
         _MOST_HALVINGS,
     )
 
@@ -238,7 +254,7 @@ def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _P
     place = _Place.of(
         problem, basis, _rough(_Problem(rows, problem.family, nobs=rows.n_rows), basis, tick).coef
     )
-    return place if math.isfinite(place.iterate.deviance) else None
+    return place if place.is_usable else None
 
 
 def _from_responses(problem: _Problem, basis: Basis) -> _Place:
@@ -247,9 +263,10 @@ def _from_responses(problem: _Problem, basis: Basis) -> _Place:
     if math.isfinite(near.deviance):
         matrix = near.reduction.root.matrix @ basis.to_working
         quadratic = Quadratic.of(matrix, near.effects, 0.0, basis.roughness)
-        place = _Place.of(problem, basis, quadratic.at(quadratic.balanced).coef)
-        if math.isfinite(place.iterate.deviance):
-            return place
+        if quadratic.is_determined:
+            place = _Place.of(problem, basis, quadratic.at(quadratic.balanced).coef)
+            if place.is_usable and not is_astray(place.iterate, near):
+                return place
     first = start_at_mean(problem)
     coef = np.linalg.lstsq(basis.to_working, first, rcond=None)[0]
     return _Place.of(problem, basis, np.asarray(coef, float))

@@ -20,7 +20,8 @@ from formulae.numerics.least_squares import Solution
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.triangular import invert, solve_transposed
 
-_REACH = 30.0  # how far ρ may move from a balanced penalty; by then it is as good as 0 or infinite
+_REACH = 30.0  # how far ρ may rise above a balanced penalty; by then it is as good as infinite
+_DEPTH = 90.0  # and fall below it: one extreme row may hold nearly all the weight that it balances
 _NEARLY_STRAIGHT = 10.0
 _LONGEST_STEP = 3.0
 _FLAT = 1e-6  # a slope in ρ that counts as zero
@@ -60,6 +61,11 @@ class Quadratic:
     def n_free(self) -> int:
         """The number of unpenalised coordinates."""
         return len(self.root) - int(self.roughness.shape[1])
+
+    @property
+    def is_determined(self) -> bool:
+        """Whether the loss determines every unpenalised coordinate."""
+        return bool(self.root.diagonal()[: self.n_free].all())
 
     @cached_property
     def noise(self) -> float:
@@ -188,7 +194,7 @@ class Uncertainty(NamedTuple):
 class Smoothed:
     """Where a search ended: the coordinates, the problem's `fit` there, and the criterion.
 
-    `lightest` is the least of the rows' working weights.
+    `lightest` is the least of the rows' working weights, over about the dispersion.
     """
 
     coef: Array
@@ -220,7 +226,7 @@ def minimise(
     tick: Callable[[], None] = lambda: None,
 ) -> Penalised:
     """Newton's method, with the Hessian made positive and steps halved until they descend."""
-    low, high = problem.balanced - _REACH, problem.balanced + _REACH
+    low, high = problem.balanced - _DEPTH, problem.balanced + _REACH
     fit = problem.at(problem.balanced if start is None else start.clip(low, high))
     if start is not None:
         # The criterion is too flat at a huge ρ to show that a smaller one has become better.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import scipy
@@ -12,7 +12,8 @@ from formulae.numerics.additive.basis import Basis
 from formulae.numerics.additive.laplace import smooth_glm
 from formulae.numerics.additive.reml import Smoothed
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.families import Family, NegativeBinomial
+from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson
+from formulae.numerics.glm.theta_profile import SPACING, Profiled, local_minima
 from formulae.numerics.glm.working import deviance_at
 from formulae.numerics.rows import Rows, RowSource
 
@@ -27,6 +28,7 @@ def smooth_counts(
     """The family at the estimated theta, and its fit."""
     tried: dict[float, tuple[Family, Smoothed]] = {}
 
+    @cache
     def score(log_theta: float) -> float:
         nearest = min(tried, key=lambda other: abs(other - log_theta), default=None)
         own = replace(family, theta=math.exp(log_theta))
@@ -35,19 +37,34 @@ def smooth_counts(
         tried[log_theta] = own, smoothed
         return smoothed.score - source.total(own.likelihood_constant)
 
-    def with_means_held(log_theta: float) -> float:
+    def with_means_held(fit: Smoothed, log_theta: float) -> float:
         own = replace(family, theta=math.exp(log_theta))
-        return source.total(partial(_misfit, own, basis.to_working @ tried[0][1].coef))
+        return source.total(partial(_misfit, own, basis.to_working @ fit.coef))
+
+    def profile(log_theta: float) -> Profiled:
+        objective = 2 * score(log_theta)
+        own, smoothed = tried[log_theta]
+        constant = smoothed.score - objective / 2
+        deviance = deviance_at(source, own, basis.to_working @ smoothed.coef)
+        return Profiled.of(objective, deviance, constant, limit)
 
     # A fit costs many passes. With many rows the means hardly depend on theta, so look first near
     # the best theta for one fit's means.
     score(0)
-    guess = _least(with_means_held, *_RANGE)
-    low, high = np.clip((guess - _NEAR, guess + _NEAR), *_RANGE)
-    best = _least(score, low, high)
-    if min(best - low, high - best) < 5 * _TOLERANCE:
-        best = _least(score, *_RANGE)
-    return tried[best]
+    guess = _least(partial(with_means_held, tried[0][1]), *_RANGE)
+    limit = source.total(Poisson(family.link).likelihood_constant)
+    ends = []
+    for start in local_minima(profile, guess, _RANGE):
+        end = _least_near(score, start, _NEAR)
+        if abs(end - start) > _NEAR - 5 * _TOLERANCE:
+            end = _least_near(score, start, SPACING)
+        ends.append(end)
+    return tried[min(ends, key=score)]
+
+
+def _least_near(function: Callable[[float], float], centre: float, radius: float) -> float:
+    low, high = np.clip((centre - radius, centre + radius), *_RANGE)
+    return _least(function, low, high)
 
 
 def _least(function: Callable[[float], float], low: float, high: float) -> float:

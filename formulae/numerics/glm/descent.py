@@ -21,6 +21,7 @@ _TRUSTED = 1e-4  # so short a step gains less than the objective may be able to 
 _SLOW = 0.2  # steps that shrink by less than this are not converging as Newton's do
 _MOST_LAG = 0.7
 _REMEMBERED = 6
+_PATIENCE = 12  # Fisher scoring seldom needs more iterations on data that suit the model
 
 
 class Step(NamedTuple):
@@ -75,6 +76,7 @@ def descend(
     point: P,
     *,
     is_newton: bool,
+    newton_change: Callable[[P], Array] | None = None,
     tolerance: float = TOLERANCE,
     most_iterations: int = MOST_ITERATIONS,
     runs_away: Callable[[P], bool] | None = None,
@@ -83,8 +85,9 @@ def descend(
     """Descend from a point with a finite objective, until a step is below the tolerance.
 
     Newton's steps are lengthened while they shrink slowly. Other steps converge only linearly,
-    so they are extrapolated. When steps are short but shrink slowly, and at the end, `runs_away`
-    is asked if the minimum lies at infinity.
+    so they are extrapolated, and if that takes long the costlier `newton_change` replaces them.
+    When steps are short but shrink slowly, and at the end, `runs_away` is asked if the minimum
+    lies at infinity.
     """
     history: list[tuple[Array, Array]] = []
     previous = math.inf
@@ -101,13 +104,20 @@ def descend(
         better = None
         if is_newton:
             # Where the deviance flattens out, Newton's steps fall short by about this much.
-            change = change * (1 + 2 * min(size / previous, _MOST_LAG) ** 2)
+            # Beyond a lag of 1/2, lengthening a step that turns back would swing to and fro.
+            lag = min(size / previous, _MOST_LAG)
+            if lag < 0.5 or not _turns_back(point, history[-1][1]):
+                change = change * (1 + 2 * lag**2)
+            history = [(point.coef, change)]
         else:
+            if newton_change and iteration >= _PATIENCE:
+                change = newton_change(point)
+                history = history if iteration > _PATIENCE else []
             history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
             if len(history) > 1:
                 better = _first_better(at, point, _extrapolated(point, history), attempts=1)
         better = better or _first_better(at, point, change, MAX_HALVINGS)
-        if better is None:
+        if better is None or _is_stalled(point, better):
             if runs_away:
                 runs_away(point)
             break
@@ -127,6 +137,19 @@ def _first_better(at: Callable[[Array], P], point: P, change: Array, attempts: i
         lambda trial: -math.inf < trial.objective <= point.objective + slack,
         attempts,
     )
+
+
+def _turns_back(point: Point, earlier: Array) -> bool:
+    """Whether a point's step goes against an earlier change."""
+    return bool(
+        point.whitened(np.column_stack((point.step.change, earlier))).prod(axis=1).sum() < 0
+    )
+
+
+def _is_stalled(point: Point, better: Point) -> bool:
+    """Whether a step that promised much gained only rounding, as at the edge of the domain."""
+    size = abs(point.objective) + 100 * point.unit**2
+    return point.objective - better.objective < 1e-14 * size < 1e-8 * point.step.size**2
 
 
 def _extrapolated(point: Point, history: list[tuple[Array, Array]]) -> Array:

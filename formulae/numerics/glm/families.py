@@ -15,6 +15,7 @@ from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.rows import Rows
 
 _ALMOST_MINUS_ONE = -1 + 2**-53
+_CLIPPED = 1e-120  # a link may have clipped a mean whose weight is below this
 _MOST_TALLIED = 100_000
 
 
@@ -80,17 +81,27 @@ class Family(ABC):
         """Which responses lie in the support."""
         return y >= 0 if self.is_discrete else y > 0
 
-    def start(self, y: Array, weights: Array | float) -> Array:
-        """Means near the response, but inside the range."""
-        return y + 0.1 if self.is_discrete else y
+    def start(self, y: Array, count: float) -> Array:
+        """Means near the response, but inside the range, given a typical positive `count`."""
+        return y + 0.1 * count if self.is_discrete else y
 
     def working(self, y: Array, eta: Array) -> Working:
         """What IRLS needs of rows with this linear predictor."""
         mu = self.link.mean(eta)
         slope = mu if self.link.name == "log" else self.link.slope(eta)
-        if not mu.min(initial=math.inf) > self.mean_range[0]:
+        if not (least := mu.min(initial=math.inf)) > self.mean_range[0]:
             mu = np.where(mu > self.mean_range[0], mu, np.nan)
-        return Working(self.deviance(y, mu), slope * slope / self.variance(mu), (y - mu) / slope)
+        found = Working(self.deviance(y, mu), slope * slope / self.variance(mu), (y - mu) / slope)
+        return self._unclipped(found, y, eta) if self.is_discrete and least < _CLIPPED else found
+
+    def _unclipped(self, found: Working, y: Array, eta: Array) -> Working:
+        """With the true deviance and score of outcomes that are too improbable for a float."""
+        if self.link.clipping is None:
+            return found
+        excess, factor = self.link.clipping(eta)
+        improbable = np.where(eta < 0, y, 1 - y)
+        resid = np.where(improbable > 0, factor * found.resid, found.resid)
+        return Working(found.deviance + 2 * improbable * excess, found.weights, resid)
 
 
 class Gaussian(Family):
@@ -171,8 +182,8 @@ class Binomial(Family):
     def allows(self, y: Array) -> BoolArray:
         return (y >= 0) & (y <= 1)
 
-    def start(self, y: Array, weights: Array | float) -> Array:
-        return (weights * y + 0.5) / (weights + 1)
+    def start(self, y: Array, count: float) -> Array:
+        return (y + 0.5) / 2
 
     def working(self, y: Array, eta: Array) -> Working:
         if self.link.tails is None:
@@ -187,7 +198,9 @@ class Binomial(Family):
             slope = self.link.slope(eta)
             weights = slope * slope / weights
         resid = (y * rest - failures * mu) / slope
-        return Working(_binomial_deviance(y, failures, mu, rest), weights, resid)
+        found = Working(_binomial_deviance(y, failures, mu, rest), weights, resid)
+        is_clipped = np.minimum.reduce(weights, None, initial=1) < _CLIPPED
+        return self._unclipped(found, y, eta) if is_clipped else found
 
     def likelihood_constant(self, rows: Rows) -> float:
         """Also for rows whose response is still the counts of successes and of failures."""
@@ -236,13 +249,15 @@ class NegativeBinomial(Family):
         return mu + mu * mu / self.theta
 
     def deviance(self, y: Array, mu: Array) -> Array:
-        gap = y - mu
-        return 2 * (y * _log_ratio(gap, mu) - (y + self.theta) * _log_ratio(gap, mu + self.theta))
+        # In this form nothing cancels, however large a count or its mean is beside theta.
+        gap, theta = y - mu, self.theta
+        spread = np.copysign(np.log1p(np.abs(gap) / (np.minimum(y, mu) + theta)), gap)
+        return 2 * (y * _log_ratio(gap * (theta / (y + theta)), mu) - theta * spread)
 
     def likelihood_constant(self, rows: Rows) -> float:
         (y, weights), theta, special = tally(rows), self.theta, scipy.special
         ways = -special.betaln(theta, y + 1) - np.log(y + theta)
-        chance = special.xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)
+        chance = -special.xlog1py(y, theta / np.maximum(y, 1e-100)) - theta * np.log1p(y / theta)
         return float(weights @ (ways + chance))
 
 

@@ -13,7 +13,14 @@ from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Descent, descend
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.working import Iterate, Problem, deviance_at, within, working_rows
+from formulae.numerics.glm.working import (
+    Iterate,
+    Problem,
+    deviance_at,
+    mean_response,
+    within,
+    working_rows,
+)
 from formulae.numerics.least_squares import Solution, least_squares
 from formulae.numerics.rows import Rows, RowSource
 
@@ -93,6 +100,7 @@ def irls(
         problem.at,
         first_iterate(problem, start),
         is_newton=family.is_canonical,
+        newton_change=lambda point: problem.newton_change(point.coef),
         tolerance=tolerance,
         most_iterations=most_iterations,
         runs_away=runs_away,
@@ -103,11 +111,29 @@ def irls(
 
 def first_iterate(problem: Problem, start: Array | None) -> Iterate:
     """The first start at which the model is defined."""
-    for guess in (lambda _: start, _from_pilot, _from_responses):
+    for guess in (lambda _: start, _from_pilot):
         coef = guess(problem)
         if coef is not None and math.isfinite((iterate := problem.at(coef)).deviance):
             return iterate
-    return problem.at(start_at_mean(problem))
+    near = problem.near_responses()
+    iterate = problem.at(near.step.change) if math.isfinite(near.deviance) else near
+    return problem.at(start_at_mean(problem)) if is_astray(iterate, near) else iterate
+
+
+def is_astray(first: Iterate, near: Iterate) -> bool:
+    """Whether R's first guess, a step from `near` the responses, is worse than one mean for all.
+
+    An extreme response takes all the weight in that step, and throws the other rows far out.
+    """
+    if not math.isfinite(first.deviance):
+        return True
+    if first.deviance <= 10 * near.reduction.squares:  # roughly the deviance of one mean
+        return False
+    problem = first.problem
+    try:
+        return deviance_at(problem.source, problem.family, start_at_mean(problem)) < first.deviance
+    except DataError:
+        return False
 
 
 def pilot_rows(source: RowSource, size: int) -> Rows | None:
@@ -150,12 +176,6 @@ def _score(family: Family, coef: Array, rows: Rows) -> Array:
         return rows.design.transpose_times(working.weigh(working.response))
 
 
-def _from_responses(problem: Problem) -> Array | None:
-    """One step from means that are nearly the responses themselves, as in R."""
-    iterate = problem.near_responses()
-    return iterate.step.change if math.isfinite(iterate.deviance) else None
-
-
 def start_at_mean(problem: Problem) -> Array:
     """The coefficients nearest to one mean for all rows, moved until no offset is out of range."""
     source, family = problem.source, problem.family
@@ -180,9 +200,3 @@ def start_at_mean(problem: Problem) -> Array:
 def _offset_range(rows: Rows) -> list[float]:
     offset = rows.offset
     return [] if offset is None or not len(offset) else [offset.min(), offset.max()]
-
-
-def mean_response(source: RowSource) -> float:
-    """The weighted mean of the response."""
-    total, weight = source.total(lambda rows: (rows.weigh(rows.response).sum(), rows.total_weight))
-    return float(total / weight)

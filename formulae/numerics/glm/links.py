@@ -21,7 +21,9 @@ class Link:
     """`predictor` gives eta from mu, and `mean` mu from eta.
 
     `slope` and `curvature` are the first two derivatives of `mean`. A link of probabilities has
-    `tails`, which gives mu and 1 - mu, each with all its digits.
+    `tails`, which gives mu and 1 - mu, each with all its digits. Where these stop short of zero,
+    `clipping` gives how much too large the logarithm of the smaller one is, and the factor by
+    which the slope of that logarithm is too small.
     """
 
     name: str
@@ -30,6 +32,7 @@ class Link:
     slope: _Function
     curvature: _Function
     tails: Callable[[Array], tuple[Array, Array]] | None = None
+    clipping: Callable[[Array], tuple[Array, Array]] | None = None
 
     def interval(self, eta: Array, margin: Array) -> tuple[Array, Array]:
         """The least and greatest mean within a margin of eta, on eta's side of any pole."""
@@ -55,6 +58,10 @@ def _exp(eta: Array) -> Array:
     return np.exp(np.maximum(eta, -_FAR))
 
 
+def _exp_clipping(eta: Array) -> tuple[Array, Array]:
+    return np.maximum(-eta - _FAR, 0), np.ones_like(eta)
+
+
 def _positive(eta: Array) -> Array:
     return np.where(eta > 0, eta, np.nan)
 
@@ -76,6 +83,12 @@ def _normal_tails(eta: Array) -> tuple[Array, Array]:
     return small + gap * (eta > 0), small + gap * (eta < 0)
 
 
+def _normal_clipping(eta: Array) -> tuple[Array, Array]:
+    far = np.maximum(np.abs(eta), 24)
+    factor = scipy.special.erfcx(24 / math.sqrt(2)) / scipy.special.erfcx(far / math.sqrt(2))
+    return (far * far - 24**2) / 2 + np.log(factor), factor
+
+
 def _normal_quantile(mu: Array) -> Array:
     quantile: Array = scipy.special.ndtri(mu)
     return quantile
@@ -95,6 +108,11 @@ def _gumbel_tails(eta: Array) -> tuple[Array, Array]:
     return -np.expm1(-hazard), np.exp(-hazard)
 
 
+def _gumbel_clipping(eta: Array) -> tuple[Array, Array]:
+    hazard = np.maximum(np.exp(np.minimum(eta, _FAR)), _FAR)
+    return _exp_clipping(eta)[0] + (hazard - _FAR), hazard / _FAR
+
+
 def _gumbel_density(eta: Array) -> Array:
     hazard = _hazard(eta)
     return hazard * np.exp(-hazard)
@@ -110,7 +128,7 @@ def _cauchy_quantile(mu: Array) -> Array:
 
 _ALL = (
     Link("identity", np.positive, np.positive, np.ones_like, np.zeros_like),
-    Link("log", np.log, _exp, _exp, _exp),
+    Link("log", np.log, _exp, _exp, _exp, clipping=_exp_clipping),
     Link(
         "sqrt",
         np.sqrt,
@@ -133,6 +151,7 @@ _ALL = (
         lambda eta: np.multiply(*_logistic_tails(eta)),
         _logistic_curvature,
         _logistic_tails,
+        lambda eta: _exp_clipping(-np.abs(eta)),
     ),
     Link(
         "probit",
@@ -141,6 +160,7 @@ _ALL = (
         _normal_density,
         lambda eta: -eta * _normal_density(eta),
         _normal_tails,
+        _normal_clipping,
     ),
     Link(
         "cloglog",
@@ -149,6 +169,7 @@ _ALL = (
         _gumbel_density,
         lambda eta: _gumbel_density(eta) * (1 - _hazard(eta)),
         _gumbel_tails,
+        _gumbel_clipping,
     ),
     Link(
         "cauchit",

@@ -14,12 +14,15 @@ import scipy
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS, Step, descend
 from formulae.numerics.glm.families import NegativeBinomial, Poisson, tally
-from formulae.numerics.glm.irls import Optimum, irls
+from formulae.numerics.glm.irls import Optimum, first_iterate, irls
 from formulae.numerics.glm.links import Link
+from formulae.numerics.glm.theta_profile import Profiled, local_minima
 from formulae.numerics.glm.working import Iterate, Problem
 from formulae.numerics.rows import Rows, RowSource
 
 _LONGEST_STEP = 2.0
+_FARTHEST = 100.0  # of log(theta) from zero
+_NEARLY_POISSON = 10.0  # theta over the greatest count, beyond which there is at most one peak
 
 
 def negative_binomial(
@@ -34,21 +37,84 @@ def negative_binomial(
     poisson = partial(irls, source, Poisson(link), most_iterations=most_iterations, tick=tick)
     rough = poisson(tolerance=1e-2)
     excess, squares = source.total(partial(_overdispersion, link, rough.coef))
-    if excess <= 1e-8 * squares:
-        return poisson(runs_away=runs_away), math.inf, math.nan
-    at = partial(_Joint, source, link)
-    found = descend(
-        at,
-        at(np.append(rough.coef, math.log(squares / excess))),
+    is_overdispersed = excess > 1e-8 * squares
+    origin = top = math.log(_NEARLY_POISSON * max(source.total(_greatest_count)))
+    profile = _Profile(source, link, {origin: _as_start(rough)})
+    climb = partial(
+        descend,
+        partial(_Joint, source, link),
         is_newton=False,
+        newton_change=_Joint.newton_change,
         most_iterations=most_iterations,
         runs_away=runs_away and (lambda point: runs_away(point.iterate)),
         tick=tick,
     )
+    peaks = []
+    if is_overdispersed:
+        peaks.append(climb(profile.start(math.log(squares / excess))))
+        origin = min(peaks[0].point.coef[-1], top)
+        profile.starts[origin] = peaks[0].point.coef[:-1] if peaks[0].converged else None
+    is_origin_known = peaks[0].converged if is_overdispersed else True
+    others = local_minima(profile.at, origin, (-_FARTHEST, top))
+    peaks += [climb(profile.start(x)) for x in others if x != origin or not is_origin_known]
+
+    found = min(peaks, key=lambda peak: peak.point.objective, default=None)
+    if found is None or not is_overdispersed:  # then Poisson's fit is a peak too
+        limit = poisson(_as_start(rough), runs_away=runs_away)
+        objective = limit.deviance - 2 * profile.poisson_constant
+        if found is None or found.point.objective >= objective - 1e-9 * abs(objective):
+            return limit, math.inf, math.nan
     last = found.point
+    if runs_away and (len(peaks) > 1 or not is_overdispersed):
+        runs_away(last.iterate)  # its latest answer is the one that counts
     information = last.derivatives[1]
     se = information**-0.5 if information > 0 else math.nan
     return Optimum.at(last.iterate, found), last.theta, se
+
+
+def _as_start(optimum: Optimum) -> Array | None:
+    """None for a fit that did not converge: it may be jammed against an edge of the range."""
+    return optimum.coef if optimum.converged else None
+
+
+@dataclass(frozen=True, eq=False)
+class _Profile:
+    """Rough fits at fixed values of log(theta), each started from the nearest one before it."""
+
+    source: RowSource
+    link: Link
+    starts: dict[float, Array | None]
+
+    @cached_property
+    def poisson_constant(self) -> float:
+        return self.source.total(Poisson(self.link).likelihood_constant)
+
+    def at(self, log_theta: float) -> Profiled:
+        family = NegativeBinomial(self.link, theta=math.exp(log_theta))
+        tolerance = 0.01 * math.sqrt(self.source.n_rows)
+        found = irls(self.source, family, self._nearest(log_theta), tolerance=tolerance)
+        self.starts[log_theta] = _as_start(found)
+        constant = self.source.total(family.likelihood_constant)
+        objective = found.deviance - 2 * constant
+        return Profiled.of(objective, found.deviance, constant, self.poisson_constant)
+
+    def start(self, log_theta: float) -> "_Joint":
+        """A point at which the model is defined, from which to search for theta too."""
+        if (coef := self._nearest(log_theta)) is not None:
+            point = _Joint(self.source, self.link, np.append(coef, log_theta))
+            if math.isfinite(point.objective):
+                return point
+        problem = Problem(self.source, NegativeBinomial(self.link, theta=math.exp(log_theta)))
+        return _Joint(
+            self.source, self.link, np.append(first_iterate(problem, None).coef, log_theta)
+        )
+
+    def _nearest(self, log_theta: float) -> Array | None:
+        return self.starts[min(self.starts, key=lambda known: abs(known - log_theta))]
+
+
+def _greatest_count(rows: Rows) -> list[float]:
+    return [float(rows.response.max(initial=1))]
 
 
 def _overdispersion(link: Link, coef: Array, rows: Rows) -> tuple[float, float]:
@@ -67,7 +133,7 @@ class _Joint:
 
     @property
     def theta(self) -> float:
-        return math.exp(self.coef[-1])
+        return math.exp(np.clip(self.coef[-1], -_FARTHEST, _FARTHEST))
 
     @cached_property
     def iterate(self) -> Iterate:
@@ -108,6 +174,9 @@ class _Joint:
         effect, _, rounding = self.theta * self.derivatives / self._precision
         change = np.append(change, effect / self._precision)
         return Step(change, math.hypot(size, effect), noise + rounding)
+
+    def newton_change(self) -> Array:
+        return np.append(self.iterate.problem.newton_change(self.coef[:-1]), self.step.change[-1])
 
     def whitened(self, changes: Array) -> Array:
         return np.vstack((self.iterate.whitened(changes[:-1]), self._precision * changes[-1]))

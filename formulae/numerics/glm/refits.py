@@ -67,6 +67,7 @@ class Refits:
         others = np.flatnonzero(root.kept & (np.arange(len(coef)) != column))
 
         perfect: list[float] = []
+        negligible = 100 * PERFECT * Problem(self.source, self.family).least_unit ** 2
 
         def rise(value: float) -> float:
             # Under complete separation, any multiple of a perfect fit is perfect too.
@@ -82,7 +83,7 @@ class Refits:
                     found = self._search(source, start[others])
             except DataError:
                 return math.nan
-            if value and found.deviance < PERFECT and not optimum.converged:
+            if value and found.deviance < negligible and not optimum.converged:
                 perfect.append(value)
             risen = (found.objective - optimum.objective) / dispersion
             return risen if found.converged or risen < critical**2 else math.nan

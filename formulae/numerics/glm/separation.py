@@ -16,12 +16,13 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.working import Iterate
+from formulae.numerics.glm.working import Iterate, mean_response
 from formulae.numerics.reduction import reduce_rows
 from formulae.numerics.rows import Rows, RowSource
 
 PERFECT = 1e-6  # the deviance below which a row is suspected
 _MOST_ROUNDS = 10
+_FINITE_AT_INFINITY = ("inverse_gaussian", "inverse")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,17 +61,26 @@ def separation_at(iterate: Iterate) -> Separation | None:
 
 def is_on_edge(source: RowSource, family: Family, coef: Array) -> bool:
     """Whether a mean has reached an end of its range, as it can under the identity link."""
-    with np.errstate(divide="ignore"):
-        ends = np.array(family.mean_range)[np.isfinite(family.mean_range)]
+    with np.errstate(all="ignore"):
+        ends = np.array(family.mean_range, float)
         ends = ends[np.isfinite(family.link.predictor(ends))]
-    if not (family.is_discrete and len(ends)):
+    # Elsewhere the deviance or its slope is infinite at the ends, which keeps the means inside.
+    may_reach = family.is_discrete or (family.name, family.link.name) == _FINITE_AT_INFINITY
+    if not (may_reach and len(ends)):
         return False
-    return bool(source.total(partial(_count_on_edge, family, coef, ends)))
+    terms = np.abs(source.preview(256).design.dense()) @ np.abs(coef)
+    rounding = 1e3 * math.ulp(1.0) * terms.max(initial=0)  # of a linear predictor
+    margin = 1e-12 * mean_response(source)
+    return bool(source.total(partial(_count_on_edge, family, coef, ends, margin, rounding)))
 
 
-def _count_on_edge(family: Family, coef: Array, ends: Array, rows: Rows) -> int:
-    mu = family.link.mean(rows.linear_predictor(coef))
-    return int(np.count_nonzero(~(np.abs(mu[:, None] - ends) > 1e-12)))
+def _count_on_edge(
+    family: Family, coef: Array, ends: Array, margin: float, rounding: float, rows: Rows
+) -> int:
+    eta = rows.linear_predictor(coef)[:, None]
+    is_inside = np.abs(family.link.mean(eta) - ends) > margin
+    is_inside &= np.abs(eta - family.link.predictor(ends)) > rounding
+    return int(np.count_nonzero(~is_inside))
 
 
 def _count_stirred(change: Array, rows: Rows) -> int:

@@ -19,6 +19,9 @@ from formulae.numerics.reduction import Reduction, reduce_rows
 from formulae.numerics.rows import Rows, RowSource
 
 _LONGEST_REACH = 3.0
+_LONGEST_RESIDUAL = 1e8
+_NUDGE = 1e-3  # the differences' bias is then 1e-7, and their noise 1e-10
+LEAST_INFORMATION = 1e-3  # the share of the expected information that the observed is held above
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +61,54 @@ def _linearise(family: Family, rows: Rows, eta: Array) -> WorkingRows:
     return WorkingRows(rows.design, eta, weights, None, rows.groups, rows.start, deviance, pearson)
 
 
-def _near_responses(family: Family, rows: Rows) -> WorkingRows:
+def weight_and_slope(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:
+    """Half the second and third derivatives of each row's deviance in its linear predictor.
+
+    They are central differences of the first, which a family gives with all its digits.
+    """
+    eta = rows.linear_predictor(coef)
     with np.errstate(all="ignore"):
-        mu = family.start(rows.response, 1.0 if rows.weights is None else rows.weights)
+        edges = family.link.predictor(np.array(family.mean_range, float))
+        room = [np.abs(eta - edge) for edge in edges if abs(edge) < 10]
+        nudge = _NUDGE * (np.min(room, axis=0) if room else 1.0)
+        around = (family.working(rows.response, eta + side * nudge) for side in (-1, 0, 1))
+        below, at, above = (working.weights * working.resid for working in around)
+        found = (below - above) / (2 * nudge), (2 * at - below - above) / nudge**2
+    weight, slope = (rows.weigh(np.where(np.isfinite(each), each, 0)) for each in found)
+    return weight, slope
+
+
+def _observed_rows(family: Family, coef: Array, rows: Rows) -> WorkingRows:
+    """Working rows with the same score, weighted by the observed information."""
+    expected = working_rows(family, coef, rows)
+    weights = weight_and_slope(family, coef, rows)[0]
+    weights = np.maximum(weights, expected.weigh(np.full(rows.n_rows, LEAST_INFORMATION)))
+    resid = expected.weigh(expected.response) / np.where(weights > 0, weights, 1)
+    return replace(expected, response=resid, weights=weights)
+
+
+def _near_responses(family: Family, count: float, rows: Rows) -> WorkingRows:
+    with np.errstate(all="ignore"):
+        mu = family.start(rows.response, count)
         eta = family.link.predictor(mu)
         working = _linearise(family, rows, eta.copy())
         working.response[:] += eta if rows.offset is None else eta - rows.offset
     return working if np.isfinite(eta).all() else replace(working, deviance=math.nan)
+
+
+def _typical(values: Array) -> float:
+    """The lower quartile of the positive values; zero if there are none."""
+    positive = np.sort(values[values > 0])
+    return float(positive[len(positive) // 4]) if len(positive) else 0.0
+
+
+def _damped(working: Rows) -> Rows:
+    """Working rows with the same score, but more weight on those whose residual is absurd.
+
+    An outcome that is all but impossible has next to no weight, and asks for a step of 1e100.
+    """
+    excess = np.maximum(np.abs(working.response) / _LONGEST_RESIDUAL, 1)
+    return replace(working, response=working.response / excess, weights=working.weigh(excess))
 
 
 def _summary(rows: Rows) -> tuple[float, float, Moments]:
@@ -89,10 +133,15 @@ class Problem:
     @cached_property
     def least_unit(self) -> float:
         """A floor for `Iterate.unit`, which keeps steps measurable as the deviance vanishes."""
-        rows = self.preview
-        if not self.family.is_discrete or not rows.n_rows:
+        if not self.family.is_discrete:
             return 0.0
-        return 0.1 * math.sqrt(min(1, rows.weigh(rows.response + 0.01).sum() / rows.n_rows))
+        weights = self.preview.weights
+        return 0.1 * math.sqrt(self.typical_count * (1 if weights is None else _typical(weights)))
+
+    @cached_property
+    def typical_count(self) -> float:
+        """A typical positive response, which stands in for the response's units."""
+        return _typical(self.preview.response) or mean_response(self.source) or 1.0
 
     @cached_property
     def level_columns(self) -> BoolArray:
@@ -104,10 +153,16 @@ class Problem:
         """The problem at some coefficients."""
         return self._around(coef, self.source.map(partial(working_rows, self.family, coef)))
 
+    def newton_change(self, coef: Array) -> Array:
+        """The step from some coefficients by the observed information, not the expected."""
+        observed = self.source.map(partial(_observed_rows, self.family, coef))
+        return self._around(coef, observed).step.change
+
     def near_responses(self) -> "Iterate":
         """The problem around means that are nearly the responses. Its step is R's first guess."""
         zeros = np.zeros(self.preview.design.n_columns)
-        return self._around(zeros, self.source.map(partial(_near_responses, self.family)))
+        near = partial(_near_responses, self.family, self.typical_count)
+        return self._around(zeros, self.source.map(near))
 
     def reach(self, change: Array) -> float:
         """About the most that a change adds to any row's linear predictor."""
@@ -116,6 +171,9 @@ class Problem:
 
     def _around(self, coef: Array, working: RowSource) -> "Iterate":
         deviance, pearson, summary = working.total(_summary)
+        if self.family.link.clipping and pearson > _LONGEST_RESIDUAL * deviance > 0:
+            working = working.map(_damped)
+            summary = working.total(moments)
         unit = max(math.sqrt(max(deviance, 0) / self.source.n_rows), self.least_unit)
         return Iterate(self, coef, working, deviance, pearson, summary, unit)
 
@@ -179,6 +237,12 @@ class Iterate:
     def whitened(self, changes: Array) -> Array:
         """Columns of changes, in coordinates where length is size."""
         return self.reduction.root.matrix @ changes
+
+
+def mean_response(source: RowSource) -> float:
+    """The weighted mean of the response."""
+    total, weight = source.total(lambda rows: (rows.weigh(rows.response).sum(), rows.total_weight))
+    return float(total / weight)
 
 
 def within(constraints: Array, vector: Array) -> Array:
