@@ -209,6 +209,10 @@ def test_rows_with_missing_values_are_dropped_and_counted(name):
         gaps[response] = gaps[response].where(gaps["x"].isna())
     holed = pd.concat([data[:40], gaps, data[40:]]).assign(unused=np.nan)
     fit = fitted(name, holed)
+    if fit.blueprint.keep_missing:  # only the row without a response is lost
+        assert fit.nobs == len(data) + 2
+        assert pd.DataFrame(fit.predict(holed.drop(index="r"))).notna().all(axis=None)
+        return
     assert fit.nobs == len(data)
     assert fit.augment().index.equals(data.index)
     assert "3 observations deleted" in str(fit.summary())

@@ -1,6 +1,5 @@
 """`bootstrap`: standard errors and intervals from refitting to resampled rows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,16 +23,17 @@ from formulae.backends.shrinkage.fit import ShrinkageFit
 from formulae.backends.steps import OPTIMISM
 from formulae.errors import (
     DataError,
-    ModelWarning,
     check_choice,
     check_share,
     counted,
     listing,
+    muted,
     warn,
     whole_number,
 )
 from formulae.numerics import resampling
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import FILTERS_RESTORED
 from formulae.numerics.least_squares import Solution
 from formulae.numerics.rows import Rows
 from formulae.report import progress_bar
@@ -46,6 +46,7 @@ _BATCH_COUNTS = 64_000_000
 _NARROW = 32  # coefficients, up to which resamples are fitted together on any number of rows
 
 
+@FILTERS_RESTORED
 def bootstrap(
     fit: Fit,
     draws: int = 999,
@@ -264,15 +265,14 @@ class _Refitter:
         kept = sample.observations.positions.repeat(counts)
         robust = covariance_of(fit).options if self.statistic is None else {}
         options = {name: value for name, value in fit.options.items() if name not in robust}
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ModelWarning)
+        with muted() as caught:
             try:
                 refit = self.model.on(replace(sample, kept=kept, nobs=len(kept))).fit(**options)
                 found = self.measured(refit)
             except DataError as error:
                 self.troubles.append(str(error))
                 return np.nan
-        self.troubles.extend(str(warning.message) for warning in caught[:1])
+        self.troubles.extend(caught[:1])
         values: Array = np.asarray(found.reindex(self.estimate.index), float)
         if self.statistic is None and isinstance(refit, CoefficientFit):
             return np.where(self._has_moved(refit), np.nan, values)

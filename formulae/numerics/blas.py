@@ -2,7 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import (
+    AbstractContextManager,
+    ContextDecorator,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+)
 from contextvars import copy_context
 from functools import cache
 from importlib import import_module
@@ -27,7 +33,7 @@ def _pools(module: str, user_api: str) -> Any:
     return ThreadpoolController().select(user_api=user_api)
 
 
-class _SharedContext:
+class _SharedContext(ContextDecorator):
     """A change to the whole process, made by the first thread to enter and undone by the last.
 
     Calls that each saved and restored the state would, when they overlap, restore each other's

@@ -11,6 +11,7 @@ from formulae.report.tables import frame_table
 # These are read by their differences, so a large one needs its decimals as much as a small one.
 _DECIMALS = dict.fromkeys(("llf", "aic", "bic", "cp", "delta_aic", "delta_bic"), 2)
 _DECIMALS |= dict.fromkeys(("rsquared", "rsquared_adj", "prsquared", "accuracy", "auc"), 4)
+_DECIMALS |= dict.fromkeys(("extended_aic", "extended_bic"), 2)
 
 _HEADINGS = {x: x.upper() for x in ("aic", "bic", "rss", "rmse", "mae", "se", "auc", "vif")}
 _HEADINGS |= {
@@ -22,6 +23,10 @@ _HEADINGS |= {
 }
 _HEADINGS |= {
     "df_resid": "Res.Df",
+    "extended_aic": "Ext. AIC",
+    "extended_bic": "Ext. BIC",
+    "wald_p_value": "Wald p-value",
+    "odds_ratio": "Odds ratio",
     "llf": "logLik",
     "delta_aic": "ΔAIC",
     "delta_bic": "ΔBIC",

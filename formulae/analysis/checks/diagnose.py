@@ -17,6 +17,7 @@ from formulae.analysis.working import Working, covariance_of
 from formulae.backends.coefficients import CoefficientFit
 from formulae.design.program import columns_read
 from formulae.errors import DataError, check_share, counted, listing
+from formulae.numerics.blas import FILTERS_RESTORED
 from formulae.numerics.distributions import chi2_p_value
 from formulae.report import Block, Column, Notes, Report, Table, format_number, format_p_value
 
@@ -35,6 +36,7 @@ class Finding(NamedTuple):
     advice: str = ""
 
 
+@FILTERS_RESTORED
 def diagnose(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     """Run the checks that apply to a least-squares fit or a GLM, and say what to try.
 

@@ -9,9 +9,10 @@ import numpy as np
 import scipy
 
 from formulae.analysis.working import Working, covariance_of
-from formulae.backends.coefficients import CoefficientFit, Estimates
+from formulae.backends.coefficients import CoefficientFit
 from formulae.backends.linear import LinearFit
 from formulae.core.covariance import Scores
+from formulae.core.estimates import Estimates
 from formulae.errors import DataError, check_choice, listing, whole_number
 from formulae.formula.parser import parse_formula
 from formulae.numerics import hypotheses, serial

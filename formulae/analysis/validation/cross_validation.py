@@ -1,7 +1,6 @@
 """`cross_validate`: several models on the same folds, in one table."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -14,9 +13,9 @@ from formulae.analysis.validation.held_out import Incidents, held_out_prediction
 from formulae.analysis.validation.scores import Score, score_classes, score_numbers, standard_error
 from formulae.analysis.validation.splits import split
 from formulae.backends.classes import Classifier, class_weights
-from formulae.errors import DataError, ExtrapolationWarning, counted, listing, warn
+from formulae.errors import DataError, ExtrapolationWarning, counted, listing, muted, warn
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.blas import blas_threads_for
+from formulae.numerics.blas import FILTERS_RESTORED, blas_threads_for
 from formulae.numerics.rows import Rows
 from formulae.report import Notes, Report, progress_bar
 from formulae.report.criteria import criteria_table
@@ -54,6 +53,7 @@ class CrossValidation(Report):
         return plot_errors(list(frame.index), *columns, name=name, ax=ax)
 
 
+@FILTERS_RESTORED
 def cross_validate(
     *models: Any,
     folds: Any = 10,
@@ -181,7 +181,7 @@ class _Truth:
         if not scored.any():
             return np.nan
         everything = np.arange(len(scored))
-        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        with muted(ExtrapolationWarning):
             predicted = predictions(contender.whole, contender, everything, self.classes)
         return next(iter(self.score(predicted, scored, everything).figures.values()))
 

@@ -1,6 +1,5 @@
 """Each row's prediction by a model that was fitted without it."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,10 +13,10 @@ from formulae.analysis.validation.splits import Splits
 from formulae.backends.base import ResponseFit
 from formulae.backends.linear import LinearFit, LinearModel
 from formulae.design.blueprint import Blueprint
-from formulae.errors import ExtrapolationWarning, ModelWarning
+from formulae.errors import ExtrapolationWarning, muted
 from formulae.formula.syntax import Node, called_name
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.sandwich import leverage
+from formulae.numerics.leverage import leverage
 
 _SAFE_LEVERAGE = 1 - 1e-5  # nearer to 1, dividing by what is left would cost digits
 _AFFINE = ("center", "scale", "standardize", "poly")
@@ -47,16 +46,14 @@ def held_out_predictions(
         found, folds = shortcut, labels[np.isnan(shortcut)]
     for fold in folds:
         inside = labels == fold
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ModelWarning)
-            warnings.simplefilter("ignore", ExtrapolationWarning)
+        with muted() as caught, muted(ExtrapolationWarning):
             try:
                 fit = contender.fitted(contender.sample.on_rows(np.flatnonzero(~inside)))
                 found[inside] = predictions(fit, contender, np.flatnonzero(inside), classes)
             except ValueError as error:
                 error.add_note(f"This was `{contender.name}` without fold {fold + 1}.")
                 raise
-        if messages := dict.fromkeys(str(each.message) for each in caught):
+        if messages := dict.fromkeys(caught):
             incidents.warned.setdefault(contender.name, Counter()).update(list(messages))
         incidents.lacking.update(dict.fromkeys(_lacking(contender.sample.blueprint, fit.blueprint)))
         tick()

@@ -1,6 +1,5 @@
 """A fit's predictions along one column, for each group of another, with the rest held."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,14 @@ from formulae.backends.display.outcomes import (
 )
 from formulae.backends.display.predictors import Predictor, rows_at
 from formulae.design.program import columns_read
-from formulae.errors import DataError, ExtrapolationWarning, NoIntervalError, listing, suggestion
+from formulae.errors import (
+    DataError,
+    ExtrapolationWarning,
+    NoIntervalError,
+    listing,
+    muted,
+    suggestion,
+)
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.report.plots.effects import Points
 
@@ -78,7 +84,7 @@ class Slice:
         places: dict[Predictor, Array | float] = {**self.held, self.x: x}
         rows = rows_at(places if self.by is None else {**places, self.by: by}, len(x))
         weights = self.typical_weight if interval == "prediction" else None
-        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        with muted(ExtrapolationWarning):
             return self.fit.predict(rows, interval, alpha, weights=weights, unseen="nan")
 
     def curves(self, interval: str | None, alpha: float) -> list[pd.DataFrame]:

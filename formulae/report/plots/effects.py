@@ -179,7 +179,8 @@ def _draw_axis(ax: "Axes", axis: Axis) -> None:
         canvas.name_ticks(ax.xaxis, axis.levels)
         ax.set_xlim(-0.6, len(axis.levels) - 0.4)
     elif axis.dates:
-        import matplotlib as mpl
+        from matplotlib.dates import ConciseDateFormatter
 
-        with mpl.rc_context({"date.converter": "concise"}):
-            ax.xaxis_date(axis.zone)
+        ax.xaxis_date(axis.zone)
+        locator = ax.xaxis.get_major_locator()
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=axis.zone))  # type: ignore[no-untyped-call]
