@@ -9,9 +9,10 @@ import numpy as np
 from formulae.backends.base import Fit
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
-from formulae.numerics.least_squares import least_squares
+from formulae.numerics.centring import centring_of
+from formulae.numerics.least_squares import Solution, centred_least_squares, least_squares
 from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.triangular import Root
+from formulae.numerics.triangular import Root, norms
 
 _SAME_SPAN = 1e-7  # the share of a vector that may lie outside a span that holds it
 
@@ -44,18 +45,22 @@ def check_nested(small: Fit, large: Fit, root: Root) -> None:
     One generic vector of the small model's span, and any difference in offsets, must lie in the
     large model's span.
     """
+    centring = centring_of(small.sample.rows.preview(256).design)
+    if centring.steps:
+        root = least_squares(small.sample.rows, centring).root
     coef = root.inverse @ np.random.default_rng(0).uniform(1, 2, root.rank)
 
     def generic(big: Rows, little: Rows) -> Rows:
-        return replace(big, response=little.design @ coef, offset=None)
+        return replace(big, response=centring.columns(little).design @ coef, offset=None)
 
     def offsets(big: Rows, little: Rows) -> Rows:
         return replace(big, response=little.linear_predictor(np.zeros_like(coef)))
 
     has_offsets = small.blueprint.formula.offsets or large.blueprint.formula.offsets
     for join in (generic, offsets) if has_offsets else (generic,):
-        solution = least_squares(large.sample.rows.pair(small.sample.rows, join))
-        rounding = 1e-15 * float(np.linalg.norm(root.matrix, axis=0) @ np.abs(coef))
+        solution = centred_least_squares(large.sample.rows.pair(small.sample.rows, join))
+        lengths = norms(root.matrix) * (1 if centring.coarseness is None else centring.coarseness)
+        rounding = 1e-15 * float(lengths @ np.abs(coef))
         allowed = _SAME_SPAN * np.linalg.norm(solution.effects) + rounding * (join is generic)
         if np.sqrt(solution.rss) > allowed:
             raise DataError(
@@ -64,12 +69,13 @@ def check_nested(small: Fit, large: Fit, root: Root) -> None:
             )
 
 
-def coordinates_in(small: Fit, large: RowSource, small_root: Root, large_root: Root) -> Array:
-    """The small model's basis, in the coordinates of the root of the large model's rows."""
+def coordinates_in(small: Fit, own: Solution, rows: RowSource, large: Solution) -> Array:
+    """The basis of a small fit's `own` solution, in that of a large one on these rows."""
 
     def stacked(big: Rows, little: Rows) -> Rows:
-        return replace(big, design=big.design.beside(little.design))
+        design = large.centring.columns(big).design
+        return replace(big, design=design.beside(own.centring.columns(little).design))
 
-    rows, split = large.pair(small.sample.rows, stacked), len(large_root.inverse)
-    both = least_squares(rows).root.matrix
-    return (both[:, :split] @ large_root.inverse).T @ (both[:, split:] @ small_root.inverse)
+    both = least_squares(rows.pair(small.sample.rows, stacked)).root.matrix
+    outer, inner = np.hsplit(both, [len(large.coef)])
+    return (outer @ large.conditioned.root.inverse).T @ (inner @ own.conditioned.root.inverse)

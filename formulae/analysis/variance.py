@@ -1,6 +1,6 @@
 """Analysis of variance for least-squares fits, from their roots and effects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,10 +9,12 @@ import pandas as pd
 
 from formulae.analysis.nesting import check_nested, coordinates_in
 from formulae.analysis.term_tests import TITLES, model_list, type_three, type_two_rivals
-from formulae.backends.linear import LinearFit
+from formulae.backends.linear import LinearFit, unsupported_effects
 from formulae.design.layout import INTERCEPT
+from formulae.design.sum_coding import covariate_notes
+from formulae.errors import listing
 from formulae.numerics import hypotheses
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.distributions import f_p_value
 from formulae.numerics.rows import RowSource
 from formulae.report import Block, Notes, Report, anova_table
@@ -32,12 +34,14 @@ _HEADINGS = {
 
 def variance_by_term(fit: LinearFit, kind: int) -> Report:
     """The F test of each term of one fit."""
-    tests = plain = _hypotheses(fit, kind, fit.solution.effects[:, None])
-    if fit.is_robust:
-        tests = _hypotheses(fit, kind, fit.test_vectors)
+    solution = fit.solution
+    tests = _hypotheses(fit, kind, solution.effects[:, None], solution.conditioned.effects[:, None])
     df = np.array([len(found) for found in tests.values()], int)
-    squares = np.array([found[:, 0] @ found[:, 0] for found in plain.values()])
-    statistic = np.array([fit.f_statistic(found) for found in tests.values()])
+    squares = np.array([found[:, 0] @ found[:, 0] for found in tests.values()])
+    if fit.is_robust:
+        statistic = np.array(list(term_statistics(fit, kind).values()))
+    else:
+        statistic = np.array([fit.f_statistic(found) for found in tests.values()])
     with np.errstate(invalid="ignore"):
         columns = {
             "df": np.append(df, fit.df_resid),
@@ -53,31 +57,89 @@ def variance_by_term(fit: LinearFit, kind: int) -> Report:
     title = f"{_TITLE}{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
     blocks: list[Block] = [
         anova_table(shown, headed, title=title),
-        Notes([*fit.sample.notes, *fit.remarks]),
+        Notes([*fit.sample.notes, *fit.remarks, *term_notes(fit, kind, tests)]),
     ]
     return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
 
 
 def term_statistics(fit: Any, kind: int) -> dict[str, float]:
     """The F statistic of each term, for any fit with `test_vectors` and an `f_statistic`."""
-    tests = _hypotheses(fit, kind, fit.test_vectors)
-    return {label: fit.f_statistic(found) for label, found in tests.items()}
+    vectors = fit.test_vectors
+    tests = _hypotheses(fit, kind, vectors, getattr(fit, "centred_test_vectors", vectors))
+    statistics = {label: fit.f_statistic(found) for label, found in tests.items()}
+    if (lone := unsupported_effects(fit)) is not None:
+        parts = _hypotheses(fit, kind, lone, lone).items()
+        statistics |= {label: np.nan for label, found in parts if hypotheses.involves(found)}
+    return statistics
 
 
-def _hypotheses(fit: LinearFit, kind: int, vectors: Array) -> dict[str, Array]:
-    """The coordinates of some vectors in the hypothesis of each term that has any dimension."""
-    root, columns = fit.solution.root, fit.blueprint.layout.columns
-    if kind == 1:
-        intercept = np.arange(int(fit.blueprint.formula.intercept))
-        steps = hypotheses.sequential(root.matrix, [intercept, *columns.values()], vectors)
-        found = dict(zip(columns, steps[1:-1], strict=True))
-    elif kind == 2:
-        rivals = type_two_rivals(fit.blueprint).items()
-        found = {x: hypotheses.adjusted(root, columns[x], later, vectors) for x, later in rivals}
-    else:
-        constraints = type_three(fit).items()
-        found = {x: hypotheses.constrained(root.inverse, rows, vectors) for x, rows in constraints}
+def term_notes(fit: Any, kind: int, tested: Collection[str]) -> list[str]:
+    """Why some terms have no row in the table, and where Type III tests judge the others."""
+    notes = covariate_notes(fit.blueprint) if kind == 3 else []
+    untested = [label for label in fit.blueprint.layout.columns if label not in tested]
+    if untested:
+        rivals = "the terms before it" if kind == 1 else "the other terms"
+        notes.append(
+            f"A term that adds nothing to {rivals} has 0 degrees of freedom, and so no row: "
+            f"{listing(untested)}."
+        )
+    return notes
+
+
+def _hypotheses(fit: LinearFit, kind: int, vectors: Array, centred: Array) -> dict[str, Array]:
+    """The coordinates of some vectors in the hypothesis of each term that has any dimension.
+
+    The `centred` vectors, which have more digits, serve where centring leaves the hypothesis alone.
+    """
+    test = {1: _type_one, 2: _type_two, 3: _type_three}[kind]
+    found = test(fit, vectors, centred)
     return {label: coordinates for label, coordinates in found.items() if len(coordinates)}
+
+
+def _type_one(fit: LinearFit, vectors: Array, centred: Array) -> dict[str, Array]:
+    solution = fit.solution
+    columns = fit.blueprint.layout.columns
+    groups = [np.arange(int(fit.blueprint.formula.intercept)), *columns.values()]
+    steps = hypotheses.sequential(solution.conditioned.root.matrix, groups, centred)[1:-1]
+    found = dict(zip(columns, steps, strict=True))
+    everything = np.arange(len(solution.coef))
+    later = {x: everything[own.max(initial=-1) + 1 :] for x, own in columns.items()}
+    if moved := [x for x, own in columns.items() if len(own) and _moves(fit, own, later[x])]:
+        steps = hypotheses.sequential(solution.root.matrix, groups, vectors)[1:-1]
+        found |= {x: step for x, step in zip(columns, steps, strict=True) if x in moved}
+    return found
+
+
+def _type_two(fit: LinearFit, vectors: Array, centred: Array) -> dict[str, Array]:
+    found = {}
+    for label, later in type_two_rivals(fit.blueprint).items():
+        own = fit.blueprint.layout.columns[label]
+        if _moves(fit, own, later):
+            found[label] = hypotheses.adjusted(fit.solution.root, own, later, vectors)
+        else:
+            found[label] = hypotheses.adjusted(fit.solution.conditioned.root, own, later, centred)
+    return found
+
+
+def _type_three(fit: LinearFit, vectors: Array, centred: Array) -> dict[str, Array]:
+    constant = fit.solution.centring.constant
+    found = {}
+    for label, rows in type_three(fit).items():
+        is_about_level = constant is not None and (np.abs(rows @ constant) > 1e-9).any()
+        own = vectors if is_about_level else centred
+        found[label] = hypotheses.constrained(fit.solution.root.inverse, rows, own)
+    return found
+
+
+def _moves(fit: LinearFit, own: IntArray, later: IntArray) -> bool:
+    """Whether centring changes the test of some columns in the model that lacks `later` ones."""
+    if fit.solution.centred is None:
+        return False
+    with_own = np.ones(len(fit.solution.coef), bool)
+    with_own[later] = False
+    without = with_own.copy()
+    without[own] = False
+    return not all(map(fit.solution.centring.keeps_fit, (with_own, without)))
 
 
 def _check_spans(small: LinearFit, large: LinearFit) -> None:
@@ -119,7 +181,7 @@ def variance_by_model(
     return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
 
 
-def robust_statistics(fits: Sequence[Any], rows: RowSource) -> list[float]:
+def robust_statistics(fits: Sequence[Any], rows: RowSource) -> Array:
     """Wald's F for each step, under the covariance of the largest fit, solved on these rows."""
     largest = fits[-1]
     if not largest.is_robust:
@@ -128,7 +190,11 @@ def robust_statistics(fits: Sequence[Any], rows: RowSource) -> list[float]:
         )
     if len({tuple(node.text for node in fit.blueprint.formula.offsets) for fit in fits}) > 1:
         raise ValueError("Robust tests need fits with the same offsets.")
-    root = largest.solution.root
-    bases = [coordinates_in(fit, rows, fit.solution.root, root) for fit in fits[:-1]]
-    steps = hypotheses.nested_steps([*bases, np.eye(root.rank)], largest.test_vectors)
-    return [largest.f_statistic(found) for found in steps]
+    bases = [coordinates_in(fit, fit.solution, rows, largest.solution) for fit in fits[:-1]]
+    is_centred = largest.solution.centred is not None and fits[0].constant is not None
+    vectors = largest.centred_test_vectors if is_centred else largest.test_vectors
+    bases.append(np.eye(len(vectors)))
+    statistics = np.array([largest.f_statistic(x) for x in hypotheses.nested_steps(bases, vectors)])
+    if (lone := unsupported_effects(largest)) is not None:
+        statistics[[hypotheses.involves(x) for x in hypotheses.nested_steps(bases, lone)]] = np.nan
+    return statistics

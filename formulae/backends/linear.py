@@ -10,7 +10,7 @@ import numpy as np
 from formulae.backends.base import Model
 from formulae.backends.coefficients import CoefficientFit, Estimates
 from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
-from formulae.backends.robust import Covariance, CovType
+from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -22,12 +22,17 @@ from formulae.numerics import hypotheses
 from formulae.numerics.arrays import Array
 from formulae.numerics.distributions import chi2_p_value, f_p_value
 from formulae.numerics.influence import influence
-from formulae.numerics.least_squares import Solution, constant_direction, least_squares
+from formulae.numerics.least_squares import Solution, centred_least_squares, constant_direction
 from formulae.numerics.rows import Rows, weight_totals
 from formulae.numerics.sandwich import leverage
 from formulae.report import Block, Text, format_p_value, quantile_table
 
 _ENDLESS = 1e100
+_UNSETTLED = (
+    "The columns are too nearly dependent for the solution to pass its check, so the estimates may "
+    "be wrong and there are no standard errors or tests. Centre each number before taking its "
+    "powers or products, as poly() and center() do."
+)
 
 
 def ols(
@@ -147,20 +152,29 @@ class LinearModel(Model):
         """
         covariance, sample = Covariance(cov_type, groups, maxlags), self.sample
         rows = sample.rows
-        solution = least_squares(rows)
-        root, df = solution.root, sample.nobs - solution.root.rank
+        solution = centred_least_squares(rows)
+        centred = solution.conditioned
+        df = sample.nobs - solution.root.rank
         weight, logs = rows.total(weight_totals)
         known = self.has_known_noise
         classical = Estimates(
             sample.blueprint.layout.names,
-            solution.coef,
-            root.inverse,
+            centred.coef,
+            centred.root.inverse,
             1.0 if known else math.sqrt(_ratio(solution.rss, df)),
             math.inf if known else df,
-            root.kept,
-            solution.null_direction(weight),
+            centred.root.kept,
+            centred.null_direction(weight, solution.centring.coarseness),
         )
-        estimates, remarks = covariance.apply(classical, sample, partial(_residuals, solution.coef))
+        scores = Scores(partial(_residuals, solution), is_linear=True)
+        robust, remarks = covariance.robust(classical, sample, scores)
+        if not solution.converged:
+            robust = replace(robust, scale=math.nan)
+            remarks += (_UNSETTLED,)
+            warn(_UNSETTLED)
+        original = _in_original_columns(robust, solution, weight)
+        estimates, cautions = covariance.supported(original, sample)
+        remarks += cautions
         if known and not covariance.options and chi2_p_value(solution.rss, df) < 0.001:
             remarks += (
                 f"The residuals are {math.sqrt(solution.rss / df):.3g} times as large as sd= "
@@ -172,20 +186,37 @@ class LinearModel(Model):
             cause = "The fit is perfect" if df else "There are as many coefficients as rows"
             remarks += (f"{cause}, which leaves no noise to test against.",)
             warn(remarks[-1])
-        constant = constant_direction(rows, root)
+        constant = constant_direction(rows, centred.root, solution.centring)
         return LinearFit(
             self,
             estimates,
             solution,
             constant,
             logs,
+            None if solution.centred is None else robust,
             options=covariance.options,
             remarks=remarks,
         )
 
 
-def _residuals(coef: Array, rows: Rows) -> Rows:
-    fitted = rows.linear_predictor(coef)
+def _in_original_columns(centred: Estimates, solution: Solution, weight: float) -> Estimates:
+    """The estimates for the formula's own columns, from those for the centred ones."""
+    if solution.centred is None:
+        return centred
+    unsupported = centred.unsupported
+    is_classical = centred.root is solution.conditioned.root.inverse
+    return replace(
+        centred,
+        coef=solution.coef,
+        root=solution.root.inverse if is_classical else solution.to_original(centred.root),
+        null_direction=solution.null_direction(weight),
+        unsupported=None if unsupported is None else solution.to_original(unsupported),
+    )
+
+
+def _residuals(solution: Solution, rows: Rows) -> Rows:
+    rows = solution.centring.apply(rows)
+    fitted = rows.design @ solution.conditioned.coef
     return replace(rows, response=np.subtract(rows.response, fitted, out=fitted), offset=None)
 
 
@@ -194,13 +225,24 @@ class LinearFit(CoefficientFit):
     """A least-squares fit.
 
     `constant` is the direction of a column of ones among the solution's effects, if the model
-    spans one, and `log_weights` is the sum of the weights' logarithms.
+    spans one, and `log_weights` is the sum of the weights' logarithms. `centred_estimates` go
+    with the solution's centred columns, if it has any.
     """
 
     model: LinearModel
     solution: Solution
     constant: Array | None
     log_weights: float
+    centred_estimates: Estimates | None = None
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solution passed its check. If not, there are no standard errors or tests."""
+        return self.solution.converged
+
+    def residual_rows(self, rows: Rows) -> Rows:
+        """Rows with the residual as their response, and the `conditioned` solution's columns."""
+        return _residuals(self.solution, rows)
 
     @property
     def is_robust(self) -> bool:
@@ -220,7 +262,7 @@ class LinearFit(CoefficientFit):
     @cached_property
     def ess(self) -> float:
         """The sum of squares that the model explains, around the mean if it spans a constant."""
-        effects = explained = self.solution.effects
+        effects = explained = self.solution.conditioned.effects
         if (ones := self.constant) is not None:
             explained = effects - ones * (ones @ effects / (ones @ ones))
         squares = float(explained @ explained)
@@ -240,6 +282,8 @@ class LinearFit(CoefficientFit):
     @property
     def sigma(self) -> float:
         """The residual standard error; 1, in units of each row's sd, if those are known."""
+        if not self.converged:
+            return math.nan
         return 1.0 if self.has_known_noise else math.sqrt(_ratio(self.rss, self.df_resid))
 
     @property
@@ -263,7 +307,10 @@ class LinearFit(CoefficientFit):
         if not self.is_robust:
             return _ratio(_ratio(self.ess, self.df_model), self.sigma**2)
         null = np.zeros((self.rank, 0)) if self.constant is None else self.constant[:, None]
-        return self.f_statistic(hypotheses.beyond(null, self.test_vectors))
+        lone = unsupported_effects(self)
+        if lone is not None and hypotheses.involves(hypotheses.beyond(null, lone)):
+            return math.nan
+        return self.f_statistic(hypotheses.beyond(null, self.centred_test_vectors))
 
     @property
     def f_pvalue(self) -> float:
@@ -284,10 +331,16 @@ class LinearFit(CoefficientFit):
     @property
     def test_vectors(self) -> Array:
         """The effects as a column, then for a robust fit the root of their covariance."""
-        effects, own = self.solution.effects[:, None], self.estimates
+        return np.column_stack((self.solution.effects, self.centred_test_vectors[:, 1:]))
+
+    @property
+    def centred_test_vectors(self) -> Array:
+        """The same for the centred response, for hypotheses that leave the constant free."""
+        solution = self.solution.conditioned
         if not self.is_robust:
-            return effects
-        return np.hstack((effects, own.scale * self.solution.root.matrix @ own.root))
+            return solution.effects[:, None]
+        own = self.centred_estimates or self.estimates
+        return np.column_stack((solution.effects, own.scale * solution.root.matrix @ own.root))
 
     def f_statistic(self, coordinates: Array) -> float:
         """F for a hypothesis, given the coordinates of the `test_vectors` in its subspace."""
@@ -301,29 +354,42 @@ class LinearFit(CoefficientFit):
         """The minimum, quartiles and maximum of the weighted residuals."""
 
         def weighted(rows: Rows) -> Array:
-            resid = _residuals(self.solution.coef, rows).response
+            resid = self.residual_rows(rows).response
             return resid if rows.weights is None else resid * np.sqrt(rows.weights)
 
         return self.sample.quartiles(weighted) if self.rss else [0.0] * 5
 
+    @cached_property
+    def _predictor(self) -> Estimates:
+        """The estimates that predict the response as it is from the centred columns."""
+        own = self.centred_estimates or self.estimates
+        centring = self.solution.centring
+        if centring.constant is None:
+            return own
+        return replace(own, coef=own.coef + centring.response * centring.constant)
+
     def _mean(self, observations: Observations) -> Array:
-        return self.estimates.linear_predictor(observations.rows)
+        return self._predictor.linear_predictor(self.solution.centring.columns(observations.rows))
+
+    def _resid(self, observations: Observations) -> Array:
+        return self.residual_rows(observations.rows).response
 
     def _interval(
         self, observations: Observations, interval: str, alpha: float
     ) -> tuple[Array, Array, Array, Array]:
-        rows = observations.rows
-        fitted, se = self.estimates.predictor_and_se(rows)
+        rows = self.solution.centring.columns(observations.rows)
+        fitted, se = self._predictor.predictor_and_se(rows)
         return gaussian_interval(fitted, se, self.sigma, self.estimates.df, rows, interval, alpha)
 
     def _row_figures(self, observations: Observations) -> dict[str, Any]:
-        rows, fitted = observations.rows, self._mean(observations)
-        resid, hat = rows.response - fitted, leverage(rows, self.solution.root.inverse)
+        rows = self.residual_rows(observations.rows)
+        resid = rows.response
+        hat = leverage(rows, self.solution.conditioned.root.inverse)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
         # Known noise is what endless degrees of freedom would estimate.
         rss, df = (_ENDLESS, _ENDLESS) if self.has_known_noise else (self.rss, self.df_resid)
         measures = influence(scaled, hat, rss, df, self.rank)
-        return {"fitted": fitted, "resid": resid, **measures}
+        return {"fitted": self._mean(observations), "resid": resid, **measures}
 
     def _figures(self) -> dict[str, Any]:
         names = ("rsquared", "rsquared_adj", "sigma", "rmse", "rss", "fvalue", "f_pvalue")
@@ -351,6 +417,15 @@ class LinearFit(CoefficientFit):
             nothing = f"ALL {self.nobs} residuals are 0: no residual degrees of freedom!"
             residuals = Text([nothing], title=title)
         return [residuals, self.estimates.table(), Text(lines)]
+
+
+def unsupported_effects(fit: Any) -> Array | None:
+    """A unit column among a fit's effects that rests on one row or cluster, if there is one."""
+    estimates = getattr(fit, "centred_estimates", None) or fit.estimates
+    if estimates.unsupported is None:
+        return None
+    direction: Array = fit.solution.conditioned.root.matrix @ estimates.unsupported
+    return direction[:, None] / np.linalg.norm(direction)
 
 
 def _ratio(numerator: float, denominator: float) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 from formulae.design.blueprint import Blueprint
 from formulae.design.contrasts import labels
 from formulae.design.layout import INTERCEPT, Piece
-from formulae.errors import DataError
+from formulae.errors import DataError, listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.rows import Rows, RowSource
 
@@ -61,6 +61,23 @@ def _atoms(piece: Piece) -> Iterator[tuple[_Atom, Array]]:
 
 def _kron(a: Array, b: Array) -> Array:
     return np.asarray(np.kron(a, b), float)
+
+
+def covariate_notes(blueprint: Blueprint) -> list[str]:
+    """At which values of the numbers that it interacts with each term is tested."""
+    terms = blueprint.formula.terms
+    numbers = [label for label, x in blueprint.variables.items() if x.levels is None]
+    judged: dict[tuple[str, ...], list[str]] = {}
+    for term in terms:
+        partners = {x for other in terms if term.key < other.key for x in other.key - term.key}
+        if at_zero := tuple(label for label in numbers if label in partners):
+            judged.setdefault(at_zero, []).append(term.label)
+    notes = [
+        f"Type III tests judge {listing(tested)} at {' and '.join(f'{x} = 0' for x in at_zero)}."
+        for at_zero, tested in judged.items()
+    ]
+    advice = "To judge a term at a number's mean, put that number in center() throughout."
+    return [*notes, advice] if any("(" not in x for own in judged for x in own) else notes
 
 
 def empty_cells(blueprint: Blueprint, source: RowSource) -> list[str]:

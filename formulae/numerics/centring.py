@@ -18,6 +18,7 @@ from formulae.numerics import extended
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.design import Coding, Design, Strip
 from formulae.numerics.rows import Rows
+from formulae.numerics.triangular import ALIASED
 
 FAR = 1e3  # the cancellation that is worth avoiding
 _NEAR = 10.0  # a number within so many half-ranges of zero stays as it is
@@ -83,17 +84,30 @@ class Centring:
             return False
         return all(columns[lower[columns[own]]].all() for lower, own, _ in self.steps)
 
-    @property
-    def keeps_order(self) -> bool:
-        """Whether columns change by earlier ones only, so that the same ones are aliased."""
-        return all((lower < own).all() for lower, own, _ in self.steps)
+    def keeps_aliasing(self, kept: BoolArray) -> bool:
+        """Whether the original columns, taken in order, would give way as the centred ones did."""
+        return all(
+            kept[: lower[lower > own].max(initial=-1) + 1].all() for lower, own, _ in self.steps
+        )
+
+
+UNCENTRED = Centring()
 
 
 def centre_of(values: Array) -> tuple[float, float]:
-    """The middle of the range, and its distance from zero in half-ranges; 0 for a constant."""
-    low = float(np.minimum.reduce(values, initial=math.inf))
-    high = float(np.maximum.reduce(values, initial=-math.inf))
-    return (low + high) / 2, abs(low + high) / (high - low) if high > low else 0.0
+    """The middle of the range, and its distance from zero in half-ranges.
+
+    Both are 0 for a constant, and for values that two of them show to be near zero.
+    """
+    if not len(values):
+        return 0.0, 0.0
+    first = values.item(0)
+    last = values.item(-1)
+    if abs(first + last) < _NEAR * abs(first - last):
+        return 0.0, 0.0
+    low = float(np.minimum.reduce(values))
+    high = float(np.maximum.reduce(values))
+    return ((low + high) / 2, abs(low + high) / (high - low)) if high > low else (0.0, 0.0)
 
 
 def centring_of(design: Design) -> Centring:
@@ -103,9 +117,10 @@ def centring_of(design: Design) -> Centring:
     """
     numbers = {id(values): values for strip in design.strips for values in strip.numbers}
     found = {key: centre_of(values) for key, values in numbers.items()}
-    far = {key: distance for key, (_, distance) in found.items() if distance > _NEAR}
+    # A number that varies only by rounding stays as it is, and is aliased with the constant.
+    far = {key: distance for key, (_, distance) in found.items() if _NEAR < distance < 1 / ALIASED}
     if math.prod(far.values()) < FAR:
-        return Centring()
+        return UNCENTRED
 
     centres, steps = {}, []
     coarseness = np.ones(design.n_columns)
@@ -116,7 +131,7 @@ def centring_of(design: Design) -> Centring:
             steps.append((lower, own, values * centres[key]))
             coarseness[np.unique(own)] += distance
     by_strip = tuple(tuple(centres.get(id(x), 0.0) for x in s.numbers) for s in design.strips)
-    return Centring(by_strip, tuple(steps), coarseness) if steps else Centring()
+    return Centring(by_strip, tuple(steps), coarseness) if steps else UNCENTRED
 
 
 def constant_of_factors(design: Design) -> Array | None:

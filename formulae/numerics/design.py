@@ -25,6 +25,7 @@ BLOCK_ROWS = 16_384
 BLOCK_VALUES = 1_000_000  # wide blocks are shorter, to stay in the cache
 JOINT_CELLS = 2_048  # the sums of this many cells stay in the cache
 SMALL = 20_000  # values in a matrix below which grouping costs more than it saves
+_CANCELLED = 1e-6  # a sum below this share of its terms has lost too many digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,22 +282,31 @@ class Design:
     def squared_norms(self, root: Array) -> Array:
         """The squared length of each row of `X @ root`: the diagonal of `X root root' X'`."""
         columns, _, grouped = self.parts
-        out = np.zeros(self.n_rows)
-        if grouped and self.n_rows > self.n_columns and root.shape[1] > len(columns):
-            # Rotate so that the dense columns touch few directions. In the others a row's length
-            # depends on its cells alone, and is looked up.
-            basis = np.linalg.qr(root[columns].T)[0]
-            near = root @ basis
-            far = [s.factor[1].spread(root[s.columns] - near[s.columns] @ basis.T) for s in grouped]
-            root = near
-            for strip, table in zip(grouped, far, strict=True):
-                lengths = np.einsum("ij,ij->i", table, table)[strip.factor[0]]
-                out += _scaled(lengths, strip, strip)
-            for (a, left), (b, right) in combinations(zip(grouped, far, strict=True), 2):
-                out += 2 * _scaled((left @ right.T)[a.factor[0], b.factor[0]], a, b)
+        if not grouped or self.n_rows <= self.n_columns or root.shape[1] <= len(columns):
+            return self._squared_products(root)
+        # Rotate so that the dense columns touch few directions. In the others a row's length
+        # depends on its cells alone, and is looked up.
+        basis = np.linalg.qr(root[columns].T)[0]
+        near = root @ basis
+        far = [s.factor[1].spread(root[s.columns] - near[s.columns] @ basis.T) for s in grouped]
+        squares = self._squared_products(near)
+        for strip, table in zip(grouped, far, strict=True):
+            squares += _scaled(np.einsum("ij,ij->i", table, table)[strip.factor[0]], strip, strip)
+        if len(grouped) == 1:
+            return squares
+        out = squares.copy()
+        for (a, left), (b, right) in combinations(zip(grouped, far, strict=True), 2):
+            out += 2 * _scaled((left @ right.T)[a.factor[0], b.factor[0]], a, b)
+        # Multiplying out the square loses twice the digits that the sum itself would.
+        if len(cancelled := np.flatnonzero(out < _CANCELLED * squares)):
+            out[cancelled] = self.take(cancelled)._squared_products(root)
+        return out
+
+    def _squared_products(self, root: Array) -> Array:
+        out = np.empty(self.n_rows)
         for rows, product in self.products(root):
-            out[rows] += np.einsum("ij,ij->i", product, product)
-        return np.maximum(out, 0, out=out)
+            out[rows] = np.einsum("ij,ij->i", product, product)
+        return out
 
 
 def _joined(strips: Sequence[Strip], n_rows: int) -> tuple[Strip, ...]:

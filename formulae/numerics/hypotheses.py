@@ -60,6 +60,11 @@ def nested_steps(bases: Sequence[Array], vectors: Array) -> list[Array]:
     return sequential(np.hstack(bases), groups, vectors, tolerance=1e-5)[1:-1]
 
 
+def involves(coordinates: Array) -> bool:
+    """Whether a unit vector with these coordinates in a hypothesis has any part in it."""
+    return bool(np.linalg.norm(coordinates) > 1e-7)
+
+
 def wald(estimate: Array, cov_root: Array) -> float:
     """`estimate' (F F')⁻¹ estimate` for the covariance root F; NaN where that is singular."""
     triangle, kept = triangularise(cov_root.T, 1e-9 * norms(cov_root.T))

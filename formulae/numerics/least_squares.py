@@ -8,12 +8,23 @@ import numpy as np
 
 from formulae.numerics import extended
 from formulae.numerics.arrays import Array
+from formulae.numerics.centring import (
+    FAR,
+    UNCENTRED,
+    Centring,
+    centre_of,
+    centring_of,
+    constant_of_factors,
+)
 from formulae.numerics.reduction import reduce_rows
 from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.triangular import Root
+from formulae.numerics.triangular import ALIASED, Root, norms
 
 _CANCELLATION = 1e-3  # an RSS below this share of the squares is not found by subtraction
 _MOST_REFINEMENTS = 4
+_ROUNDING = 2 * math.ulp(1.0)
+_PERFECT = 1e-10  # a fit that leaves a greater share of the response's variation is not perfect
+_TOLERANCE = 1e-3  # the error, in standard errors or as a share of one, that fails the check
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +33,8 @@ class Solution:
 
     For all b, the weighted sum of squared residuals is `rss + |effects - root.matrix @ b|²`.
     Aliased columns have a `coef` of zero. `rss` is exactly zero when it is only rounding noise.
-    `norms` are the weighted lengths of the columns.
+    `norms` are the weighted lengths of the columns. A solution that has not `converged` failed its
+    own check. `centred` is the solution on the rows that `centring` gives, in the same basis Q.
     """
 
     coef: Array
@@ -30,62 +42,178 @@ class Solution:
     effects: Array
     rss: float
     norms: Array
+    converged: bool = True
+    centring: Centring = UNCENTRED
+    centred: "Solution | None" = None
 
-    def null_direction(self, total_weight: float) -> Array | None:
+    @property
+    def conditioned(self) -> "Solution":
+        """The solution on the rows that `centring` gives, which may be the rows as they are."""
+        return self.centred or self
+
+    def dependencies(self) -> Array:
+        """For each aliased column, the combination of it and the kept ones that is zero."""
+        aliased = np.flatnonzero(~self.root.kept)
+        if self.centred is not None:
+            found = self.centring.to_original(self.centred.dependencies())
+            return np.linalg.solve(found[aliased].T, found.T).T
+        found = -self.root.inverse @ self.root.matrix[:, aliased]
+        found[aliased, np.arange(len(aliased))] = 1
+        return found
+
+    def null_direction(self, total_weight: float, coarseness: Array | None = None) -> Array | None:
         """A vector whose product with a row exceeds 1 only if that row cannot be estimated.
 
         It is a generic combination of the dependencies among the columns, in units of the noise
         that rounding leaves in each. None at full rank.
         """
-        aliased = np.flatnonzero(~self.root.kept)
-        if not len(aliased):
+        if self.root.rank == len(self.coef):
             return None
-        dependencies = -self.root.inverse @ self.root.matrix[:, aliased]
-        dependencies[aliased, np.arange(len(aliased))] = 1
-        noise = 1e-8 * self.norms @ np.abs(dependencies) / math.sqrt(total_weight)
-        generic = np.random.default_rng(0).uniform(1, 2, len(aliased))
+        dependencies = self.dependencies()
+        shares = 1e-8 if coarseness is None else 1e-8 + ALIASED * coarseness
+        noise = (shares * self.norms) @ np.abs(dependencies)
+        if self.centred is None:  # ill-conditioned columns blur the dependencies themselves
+            root = self.root
+            noise += 1e-14 * self.norms @ np.abs(root.inverse) @ np.abs(root.matrix[:, ~root.kept])
+        noise /= math.sqrt(total_weight)
+        generic = np.random.default_rng(0).uniform(1, 2, len(noise))
         return dependencies @ (generic / np.maximum(noise, 1e-100))
 
+    def to_original(self, coef: Array) -> Array:
+        """Coefficients of the centred columns as those of the original, with aliased ones zero."""
+        coef = self.centring.to_original(coef)
+        aliased = ~self.root.kept
+        if coef[aliased].any():
+            coef = coef - self.dependencies() @ coef[aliased]
+            coef[aliased] = 0
+        return coef
 
-def least_squares(source: RowSource) -> Solution:
-    """Regress the response, less any offset, on the design."""
+
+def least_squares(source: RowSource, centring: Centring = UNCENTRED) -> Solution:
+    """Regress the response, less any offset, on the design, after any centring of both."""
     first = source.preview(1)
-    source = source if first.offset is None else source.map(_without_offset)
-    reduction = reduce_rows(source)
-    root, effects, norms = reduction.root, reduction.effects, reduction.norms
+    if first.offset is not None or centring.steps or centring.response:
+        source = source.map(centring.apply)
+    reduction = reduce_rows(source, coarseness=centring.coarseness)
+    root, effects, lengths = reduction.root, reduction.effects, reduction.norms
     coef = root.inverse @ effects
     rss = reduction.squares - float(effects @ effects)
     if (ones := first.design.intercept) is not None:
         coef[ones] += reduction.centre
         effects = effects + reduction.centre * root.matrix[:, ones]
 
+    solution = Solution(coef, root, effects, rss, lengths)
     if not reduction.direct or rss <= _CANCELLATION * reduction.squares:
-        for _ in range(_MOST_REFINEMENTS):
-            parts, squares = source.total(partial(_precise_gradient, coef=coef, norms=norms))
-            remainder = extended.exact_sum(parts) @ root.inverse
-            step, rss = root.inverse @ remainder, squares - float(remainder @ remainder)
-            coef = coef + step
-            if (np.abs(step) <= 1e-8 * np.abs(coef)).all():
-                break
-    if rss <= (2 * math.ulp(1.0) * float(norms @ np.abs(coef))) ** 2 or root.rank >= source.n_rows:
-        rss = 0.0
-    return Solution(coef, root, effects, rss, norms)
+        solution = _refined(source, solution)
+    if not reduction.direct and not _is_orthonormal(source, root):
+        solution = replace(solution, converged=False)
+    if root.rank >= source.n_rows or _is_perfect(solution, reduction.squares, centring):
+        solution = replace(solution, rss=0.0)
+    return solution
 
 
-def constant_direction(source: RowSource, root: Root) -> Array | None:
-    """The coordinates of a column of ones in the root's basis, if the design spans it."""
-    if (ones := source.preview(1).design.intercept) is not None:
-        return root.matrix[:, ones]
-    sums = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
-    coordinates = sums @ root.inverse
-    coef = root.inverse @ coordinates
-    misses = source.total(lambda rows: np.count_nonzero(np.abs(rows.design @ coef - 1) > 1e-9))
-    return None if misses else coordinates
+def centred_least_squares(source: RowSource) -> Solution:
+    """Least squares that loses no digits to the origin of a number or of the response.
+
+    Products of rows with the result's own `coef` and `root` may cancel badly. Use the `conditioned`
+    solution for those, on the rows that its `centring` gives.
+    """
+    sample = source.preview(256)
+    centring = centring_of(sample.design)
+    response = sample.response if sample.offset is None else sample.response - sample.offset
+    centre, distance = centre_of(response)
+    if distance > FAR and (constant := constant_coefficients(source, centring)) is not None:
+        centring = replace(centring, response=centre, constant=constant)
+    centred = least_squares(source, centring)
+    if not centring.steps and not centring.response:
+        return centred
+    root = centred.root
+    if not centring.keeps_aliasing(root.kept):
+        return least_squares(source)
+
+    coef, effects = centred.coef, centred.effects
+    if centring.constant is not None:
+        coef = coef + centre * centring.constant
+        effects = effects + centre * (root.matrix @ centring.constant)
+    solution = replace(centred, effects=effects, centring=centring, centred=centred)
+    matrix = centring.original_columns(root.matrix)
+    root = Root(matrix, solution.to_original(root.inverse), root.kept)
+    return replace(solution, coef=solution.to_original(coef), root=root, norms=norms(matrix))
 
 
-def _without_offset(rows: Rows) -> Rows:
-    assert rows.offset is not None
-    return replace(rows, response=rows.response - rows.offset, offset=None)
+def constant_coefficients(source: RowSource, centring: Centring = UNCENTRED) -> Array | None:
+    """The coefficients of the centred columns that give a column of ones, if any do."""
+    if (coef := constant_of_factors(source.preview(1).design)) is not None:
+        return coef
+    ones = source.map(lambda rows: replace(rows, response=np.ones(rows.n_rows), offset=None))
+    found = least_squares(ones, replace(centring, response=0.0, constant=None))
+    length = float(np.linalg.norm(found.effects))
+    if not length or found.rss > (ALIASED * length) ** 2:
+        return None
+    return np.where(np.abs(found.coef) * found.norms > ALIASED * length, found.coef, 0)
+
+
+def constant_direction(
+    source: RowSource, root: Root, centring: Centring = UNCENTRED
+) -> Array | None:
+    """The coordinates of a column of ones in the centred columns' root, if they span it."""
+    design = source.preview(1).design
+    if design.intercept is not None:
+        return root.matrix[:, design.intercept]
+    sums, weight = source.map(centring.columns).total(_column_sums)
+    if np.sum((sums @ root.inverse) ** 2) < 0.9 * weight:  # which spares most a second solve
+        return None
+    coef = constant_coefficients(source, centring)
+    return None if coef is None else root.matrix @ coef
+
+
+def _column_sums(rows: Rows) -> tuple[Array, float]:
+    return rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))), rows.total_weight
+
+
+def _refined(source: RowSource, solution: Solution) -> Solution:
+    """Correct the coefficients while the part of the residuals that the columns span shrinks."""
+    coef, inverse, lengths = solution.coef, solution.root.inverse, solution.norms
+    error = math.inf
+    for _ in range(_MOST_REFINEMENTS):
+        parts, squares = source.total(partial(_precise_gradient, coef=coef, norms=lengths))
+        remainder = extended.exact_sum(parts) @ inverse
+        size = float(np.linalg.norm(remainder))
+        if not size < error:
+            break
+        step = inverse @ remainder
+        coef = coef + step
+        error = size
+        solution = replace(solution, coef=coef, rss=max(squares - size**2, 0.0))
+        if (np.abs(step) <= 1e-8 * np.abs(coef)).all():
+            return solution
+    allowed = _TOLERANCE * math.sqrt(max(solution.rss, 0) / source.n_rows)
+    rounding = 4 * _ROUNDING * float(lengths @ np.abs(coef) + np.linalg.norm(solution.effects))
+    return replace(solution, converged=size <= allowed + rounding)
+
+
+def _is_orthonormal(source: RowSource, root: Root) -> bool:
+    """Whether `X @ root.inverse` keeps the length of a generic vector, on the rows themselves."""
+    generic = np.random.default_rng(0).normal(size=root.rank)
+    coef = root.inverse @ generic
+    squares = source.total(lambda rows: float(rows.weigh((rows.design @ coef) ** 2).sum()))
+    return math.isclose(squares, generic @ generic, rel_tol=_TOLERANCE)
+
+
+def _is_perfect(solution: Solution, variation: float, centring: Centring) -> bool:
+    """Whether rounding the response, or else the columns, could leave the residuals."""
+    lengths = solution.norms
+    response = math.sqrt(solution.effects.dot(solution.effects))
+    if centring.constant is not None:
+        ones = solution.root.matrix @ centring.constant
+        response += abs(centring.response) * float(np.linalg.norm(ones))
+    if solution.rss <= (_ROUNDING * response) ** 2:
+        return True
+    if solution.rss > _PERFECT * variation:
+        return False
+    if centring.coarseness is not None:
+        lengths = lengths * centring.coarseness
+    return solution.rss <= (_ROUNDING * float(lengths @ np.abs(solution.coef))) ** 2
 
 
 def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[list[Array], float]:

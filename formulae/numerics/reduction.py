@@ -70,7 +70,7 @@ def reduce_rows(
     if ones is not None:
         lengths = np.sqrt(np.abs(variations + shift * (2 * gram[ones] + shift * gram[ones, ones])))
     uncentred = lengths if coarseness is None else lengths * coarseness
-    floors = np.maximum(_UNRESOLVED * spreads, ALIASED * uncentred)
+    floors = np.maximum(_UNRESOLVED * spreads, _floors(lengths, uncentred))
     grouped = design.grouped(source.n_rows)
     root = absorbing_cholesky(gram, floors, _widest(grouped))
     settled = root.kept
@@ -95,6 +95,11 @@ def reduce_rows(
     with blas_threads_for_pass(source.n_rows, int(np.count_nonzero(~anchored))):
         root, effects = _reorthogonalise(source, gram, shift, centre, anchored, lengths, uncentred)
     return Reduction(root, effects, float(squares), centre, lengths, direct=False)
+
+
+def _floors(lengths: Array, uncentred: Array) -> Array:
+    """What rounding may leave of aliased columns: in the arithmetic here, or in the data."""
+    return np.maximum(ALIASED * lengths, 10 * _DATA_NOISE * uncentred)
 
 
 def _widest(grouped: tuple[Strip, ...]) -> IntArray:
@@ -169,14 +174,14 @@ def _reorthogonalise(
     order, first = np.concatenate((anchored, loose)), len(anchored)
     diagonal = _widest(design.select(anchored).strips)
     scales = extended.power_of_two(lengths[order])
-    lengths = uncentred[order]
+    floors = _floors(lengths, uncentred)[order]
     mixture = np.eye(len(order), len(loose), -first)
     mixture[order == design.intercept] -= shift[loose]
     gram, products = gram[order].take(order, axis=1), np.zeros(0)
 
     for passes_left in reversed(range(_MOST_PASSES)):
-        spreads, noise = np.sqrt(gram.diagonal()), ALIASED * lengths
-        noise[first:] = np.maximum(noise[first:], _DATA_NOISE * lengths @ np.abs(mixture))
+        spreads, noise = np.sqrt(gram.diagonal()), floors.copy()
+        noise[first:] = np.maximum(noise[first:], _DATA_NOISE * uncentred[order] @ np.abs(mixture))
         root = absorbing_cholesky(gram, np.maximum(_UNRESOLVED * spreads, noise), diagonal)
         inflation = np.einsum("ij,ij->i", root.inverse[first:], root.inverse[first:])
         resolved = np.where(
@@ -196,11 +201,30 @@ def _reorthogonalise(
     root = _unmixed(root, mixture, scales, back)
     if root.follows_order(noise[back]):
         return root, effects
-    rotated, kept = triangularise(np.column_stack((root.matrix, effects)), noise[back])
-    if np.array_equal(kept, root.kept):
-        return root, effects
-    rotated = rotated[: kept.sum()]
-    return Root.of(rotated[:, :-1], kept), rotated[:, -1]
+    ordered, rotated = _in_order(root, effects, noise[back], uncentred)
+    return (root, effects) if np.array_equal(ordered.kept, root.kept) else (ordered, rotated)
+
+
+def _in_order(root: Root, effects: Array, floors: Array, lengths: Array) -> tuple[Root, Array]:
+    """The root and the effects when aliased columns give way in their own order.
+
+    Taken in that order, a column may be left with only the noise of larger ones that cancelled.
+    That shows in the inverse, and the factorisation is repeated without the column.
+    """
+    floors = floors.copy()
+    while True:
+        rotated, kept = triangularise(np.column_stack((root.matrix, effects)), floors)
+        rotated = rotated[: kept.sum()]
+        ordered = Root.of(rotated[:, :-1], kept)
+        shares = _DATA_NOISE * lengths @ np.abs(ordered.inverse)
+        suspects = np.flatnonzero(shares > 1)
+        if not len(suspects):
+            return ordered, rotated[:, -1]
+        # A suspect may only have inherited its noise from an earlier one.
+        columns = np.flatnonzero(kept)[suspects]
+        leaning = np.abs(ordered.inverse[np.ix_(columns, suspects)])
+        inherited = (shares[suspects] / leaning.diagonal()) @ np.triu(leaning, 1)
+        floors[columns[shares[suspects] - inherited > 1]] = np.inf
 
 
 def _unmixed(root: Root, mixture: Array, scales: Array, back: IntArray) -> Root:

@@ -59,8 +59,10 @@ def norms(matrix: Array) -> Array:
 
 
 def invert(triangle: Array) -> Array:
-    """The inverse of an upper triangular matrix."""
-    return scipy.linalg.lapack.dtrtri(triangle)[0] if len(triangle) else triangle
+    """The inverse of an upper triangular matrix, such that `triangle @ inverse` is accurate."""
+    # LAPACK keeps only `inverse @ triangle` near the identity. The other product, on which
+    # `X @ inverse = Q` rests, may be off by the condition number squared.
+    return scipy.linalg.lapack.dtrtri(triangle.T, lower=1)[0].T if len(triangle) else triangle
 
 
 def cholesky(gram: Array, floors: Array) -> tuple[Array, BoolArray]:
