@@ -134,6 +134,17 @@ def test_aliased_columns_are_the_same_and_held_at_zero(right):
     close(far.predict(moved(new, {"t": 1e6})), near.predict(new), atol=1e-9)
 
 
+def test_a_column_that_is_only_the_noise_of_larger_ones_gives_way():
+    rng = np.random.default_rng(0)
+    first, second, last = rng.normal(size=(3, 3))
+    near = first + 1e-7 * second
+    matrix = np.column_stack((first, near, (near - first) * 1e7 + 1e-10 * last, last))
+    root = Root(matrix, np.linalg.pinv(matrix), np.array([True, True, False, True]))
+    lengths = np.linalg.norm(matrix, axis=0)
+    ordered, _ = reduction._in_order(root, np.zeros(3), 1e-13 * lengths, lengths)
+    assert ordered.kept.tolist() == [True, True, False, True]
+
+
 def test_a_perfect_fit_is_still_one():
     data = moved(table(), {"t": 1.7e9}).eval("y = 0.3 * t + 0.7 * t * (h == 'p') + x")
     with pytest.warns(fm.ModelWarning, match="The fit is perfect"):

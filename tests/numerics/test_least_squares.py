@@ -123,6 +123,7 @@ def test_a_nearly_perfect_fit_keeps_its_residuals():
     close([*least_squares(rows).coef, least_squares(rows).rss], [*coef, rss], rtol=1e-10, atol=0)
 
 
+@pytest.mark.filterwarnings("ignore:Each level of")
 @pytest.mark.parametrize("weights", [None, "w", "10 ** (5 * z.clip(-1, 1))"])
 @pytest.mark.parametrize(
     ("right", "aliased"),
