@@ -100,7 +100,8 @@ class Additive:
         if not self.family.is_discrete or self.smoothed.lightest > 10 * PERFECT:
             return None
         if self.family.link.tails and not source.total(partial(_count_unsplit, self.coef)):
-            return Separation(source.n_rows, self.kept)
+            generic = np.random.default_rng(0).uniform(1e9, 2e9, len(self.kept))
+            return Separation(source.n_rows, self.kept, generic * self.kept)
         free, heights = self.basis.n_free, self.basis.to_design
         plain = heights[:, self.basis.owner < 0].argmax(axis=0)
         straight, bent = (
@@ -116,7 +117,8 @@ class Additive:
         found = separation_at(problem.at(self.smoothed.coef[:free]))
         if found is None:
             return None
-        return Separation(found.n_rows, (heights[:, :free] != 0) @ found.unbounded)
+        unbounded = (heights[:, :free] != 0) @ found.unbounded
+        return Separation(found.n_rows, unbounded, heights[:, :free] @ found.direction)
 
 
 def _count_unsplit(coef: Array, rows: Rows) -> int:

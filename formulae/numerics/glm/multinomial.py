@@ -17,7 +17,7 @@ from formulae.numerics.blas import blas_threads_for
 from formulae.numerics.design import Design
 from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Step, descend
 from formulae.numerics.glm.irls import pilot_rows
-from formulae.numerics.glm.separation import PERFECT, Separation, Watch, find_separation
+from formulae.numerics.glm.separation import Separation, Watch, find_separation, perfect_deviance
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.triangular import Root, cholesky
 
@@ -177,11 +177,12 @@ class _Point:
 
     def separation(self) -> Separation | None:
         """Any separation, where a row of the data counts once for each class that it is not."""
+        floor = perfect_deviance(self)
         # In this basis the information along a direction is a mean of p (1 - p).
-        if self.root.kept.all() and (self.root.inverse**2).sum() < 1e5:
+        if self.root.kept.all() and (self.root.inverse**2).sum() * floor < 0.1 * self.unit**2:
             return None
         coef = self.in_columns(self.coef)
-        rivals = self.source.map(partial(_rivals, coef, PERFECT * self.unit**2))
+        rivals = self.source.map(partial(_rivals, coef, floor))
         return find_separation(rivals, (self.in_columns(self.step.change), coef))
 
 

@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.glm.descent import Point
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.working import Iterate, mean_response
-from formulae.numerics.reduction import reduce_rows
+from formulae.numerics.reduction import Reduction, reduce_rows
 from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.triangular import norms
 
 PERFECT = 1e-6  # the deviance below which a row is suspected
 _MOST_ROUNDS = 10
@@ -27,10 +29,15 @@ _FINITE_AT_INFINITY = ("inverse_gaussian", "inverse")
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """How many rows are fitted perfectly, and which coefficients the other rows leave open."""
+    """How many rows are fitted perfectly, and which coefficients the other rows leave open.
+
+    The product of `direction` with a row exceeds 1 in size only if that row's prediction rests on
+    what is left open.
+    """
 
     n_rows: int
     unbounded: BoolArray
+    direction: Array
 
 
 @dataclass
@@ -45,9 +52,14 @@ class Watch:
         return self.found is not None
 
 
+def perfect_deviance(point: Point) -> float:
+    """The deviance below which a row is suspected; higher where rounding ends a descent early."""
+    return max(PERFECT * point.unit**2, (300 * point.step.noise) ** 2)
+
+
 def separation_at(iterate: Iterate) -> Separation | None:
     """The separation that an almost converged IRLS is running along, if any."""
-    problem, floor = iterate.problem, PERFECT * iterate.unit**2
+    problem, floor = iterate.problem, perfect_deviance(iterate)
     if not problem.family.is_discrete or iterate.moments.least_weight > 10 * floor:
         return None
     # Newton's step carries a separated row about as far as it did the time before.
@@ -117,14 +129,27 @@ def find_separation(suspects: RowSource, guesses: Sequence[Array]) -> Separation
         basis = -rest.inverse @ rest.matrix[:, free]
         basis[free, np.arange(len(free))] = 1
         directions = basis @ np.column_stack(guesses)[free]
-        noise = 1e-9 * whole.norms @ np.abs(directions) / math.sqrt(suspects.n_rows)
-        directions /= np.maximum(noise, 1e-100)
+        directions = _in_units_of_noise(directions, whole, suspects.n_rows)
         moved = suspects.total(partial(_count_moved, directions))
         if moved.max() == count:
-            shares = np.abs(basis) * whole.norms[:, None]
-            return Separation(int(count), (shares > 1e-7 * shares.sum(axis=0)).any(axis=1))
+            # What a column alone contributes does not depend on the other columns' origins.
+            alone = np.abs(basis) / np.maximum(norms(whole.root.inverse.T), 1e-300)[:, None]
+            shares = alone / norms(whole.root.matrix @ basis)
+            is_large = np.abs(basis) * whole.norms[:, None] > 1e-3 * whole.norms @ np.abs(basis)
+            unbounded = ((shares > 1e-7) | is_large).any(axis=1)
+            open_ways = _in_units_of_noise(basis * unbounded[:, None], whole, suspects.n_rows)
+            generic = np.random.default_rng(0).uniform(0.1, 0.2, len(free))
+            return Separation(int(count), unbounded, open_ways @ generic)
         suspects = suspects.map(partial(_acquit, directions[:, moved.argmax()]))
     return None
+
+
+def _in_units_of_noise(directions: Array, whole: Reduction, n_rows: int) -> Array:
+    """Columns of coefficients, scaled so that rounding leaves under 1 of a product with a row."""
+    terms = whole.norms @ np.abs(directions)
+    # Terms that cancel, as a column far from zero and the intercept do, cost only the last digits.
+    noise = np.clip(1e-6 * norms(whole.root.matrix @ directions), 1e-14 * terms, 1e-9 * terms)
+    return directions * math.sqrt(n_rows) / np.maximum(noise, 1e-100)
 
 
 def _without_suspects(rows: Rows) -> Rows:
