@@ -18,6 +18,9 @@ from formulae.numerics.blas import in_parallel, threads_for
 MOST_ROWS_TO_TRANSFER = 20_000  # beyond this, one point hardly moves a centre
 _REACH = 50  # transfers seldom gain more than so many points' share of the sum of squares
 _MOST_STEPS = 10_000
+_REFERENCE_SETS = 20
+_REFERENCE_ROWS = 1_000
+_REFERENCE_STARTS = 2
 
 
 def default_starts(n_rows: int) -> int:
@@ -116,3 +119,23 @@ def best_centres(points: Array, k: int, starts: int, seed: int, tick: Callable[[
             if (squares := within_squares(points, labels, k).sum()) < least:
                 best, least = centres_of(points, labels, k), squares
     return best
+
+
+def null_log_wcss(points: Array, ks: list[int], seed: int) -> tuple[Array, Array]:
+    """For each k, the mean log sum of squares of points with no clusters, and its standard error.
+
+    These are the reference of the gap statistic: uniform in the box that holds the centred `points`
+    along their principal axes. Large data are stood in for by fewer rows, scaled up.
+    """
+    scores = points @ np.linalg.svd(points[:_REFERENCE_ROWS], full_matrices=False)[2].T
+    n_rows = min(len(points), max(_REFERENCE_ROWS, 10 * max(ks)))
+    random = np.random.default_rng(seed)
+    logs = np.empty((_REFERENCE_SETS, len(ks)))
+    for row in logs:
+        uniform = random.uniform(size=(n_rows, scores.shape[1])) * np.ptp(scores, axis=0)
+        uniform -= uniform.mean(axis=0)
+        for place, k in enumerate(ks):
+            centres = best_centres(uniform, k, _REFERENCE_STARTS, seed, lambda: None)
+            squares = scipy.spatial.distance.cdist(uniform, centres, "sqeuclidean").min(axis=1)
+            row[place] = np.log(squares.mean() * len(points))
+    return logs.mean(axis=0), logs.std(axis=0) * np.sqrt(1 + 1 / _REFERENCE_SETS)

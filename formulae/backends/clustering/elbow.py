@@ -20,22 +20,31 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SILHOUETTE_ROWS = 4_000  # a silhouette needs the distance between every pair
+GAP_ERRORS = 2  # standard errors by which a gap must exceed that of one cluster
 WEAK_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's bound for "no substantial structure"
 
 
 class Elbow(Report):
-    """A table of `wcss`, `explained` and `silhouette` by k, and the `suggested` k."""
+    """A table of `wcss`, `explained`, `silhouette`, `gap` and `gap_se` by k, and the `suggested` k.
 
-    def __init__(self, frame: pd.DataFrame, notes: Iterable[str]) -> None:
-        self.suggested = int(frame.index[int(frame["silhouette"].argmax())])
-        lines = [f"Suggested k: {self.suggested}, which has the widest mean silhouette."]
-        if frame["silhouette"].max() <= WEAK_SILHOUETTE:
-            lines.append(f"No silhouette is above {WEAK_SILHOUETTE}: there may be no clusters.")
+    `null_gap` is the gap statistic of one cluster. If no gap is clearly larger, 1 is suggested, and
+    otherwise the k with the widest mean silhouette.
+    """
+
+    def __init__(self, frame: pd.DataFrame, null_gap: float, notes: Iterable[str]) -> None:
+        if (frame["gap"] - GAP_ERRORS * frame["gap_se"] > null_gap).any():
+            self.suggested = int(frame.index[int(frame["silhouette"].argmax())])
+            lines = [f"Suggested k: {self.suggested}, which has the widest mean silhouette."]
+            if frame["silhouette"].max() <= WEAK_SILHOUETTE:
+                lines.append(f"No silhouette is above {WEAK_SILHOUETTE}: the clusters are weak.")
+        else:
+            self.suggested = 1
+            lines = ["Suggested k: 1. By the gap statistic, no k is clearly better than one."]
         table = frame_table(frame, title="K-means by number of clusters:")
         super().__init__([table, Text(lines), Notes(list(notes))], frame.copy)
 
     def plot(self) -> "Figure":
-        """The within-cluster sum of squares and the silhouette against k."""
+        """The within-cluster sum of squares, the silhouette and the gap against k."""
         return elbow_plot(self.frame, self.suggested)
 
 
@@ -53,6 +62,9 @@ def elbow(
     functions: Functions = None,
 ) -> Elbow:
     """Compare k-means clusterings with different numbers of clusters.
+
+    The gap statistic (Tibshirani, Walther and Hastie, 2001) compares each with the clustering of
+    uniform points, and so can tell that there is only one cluster.
 
     Parameters
     ----------
@@ -85,16 +97,23 @@ def elbow(
     with threads_for(points.size), bar as tick:
         centres = {j: partitions.best_centres(points, j, starts, seed, tick) for j in counts}
         found = {j: partitions.lloyd(points, centres[j]).labels_ for j in counts}
+        silhouettes = [_silhouette(points, labels) for labels in found.values()]
+        expected, se = partitions.null_log_wcss(points, [1, *counts], seed)
     wcss = np.array([partitions.within_squares(points, found[j], j).sum() for j in counts])
+    total = np.vdot(points, points)
+    with np.errstate(divide="ignore"):  # as many clusters as distinct rows leave nothing
+        gap = expected - np.log(np.append(total, wcss))
     columns = {
         "wcss": wcss,
-        "explained": (1 - wcss / np.vdot(points, points)).round(12) + 0.0,
-        "silhouette": [_silhouette(points, labels) for labels in found.values()],
+        "explained": (1 - wcss / total).round(12) + 0.0,
+        "silhouette": silhouettes,
+        "gap": gap[1:],
+        "gap_se": se[1:],
     }
     notes = [*model.sample.notes, *model.remarks_on(points)]
     if len(points) > SILHOUETTE_ROWS:
         notes.append(f"Silhouettes are those of about {SILHOUETTE_ROWS:,} random rows.")
-    return Elbow(pd.DataFrame(columns, pd.Index(counts, name="k")), notes)
+    return Elbow(pd.DataFrame(columns, pd.Index(counts, name="k")), gap[0], notes)
 
 
 def _silhouette(shuffled: Array, labels: IntArray) -> float:

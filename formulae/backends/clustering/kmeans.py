@@ -117,7 +117,9 @@ class KMeansModel(ClusterModel):
                 starts = self.starts or partitions.default_starts(len(points))
                 with progress_bar("Starts", starts, enabled=self.progress) as tick:
                     centres = partitions.best_centres(shuffled, self.k, starts, self.seed, tick)
-                estimator = _largest_first(partitions.lloyd(points, centres))
+                estimator = partitions.lloyd(
+                    points, _largest_first(partitions.lloyd(points, centres))
+                )
             else:
                 centres = partitions.descend(shuffled, self._given_centres())
                 estimator = partitions.lloyd(points, centres)
@@ -145,13 +147,10 @@ class KMeansModel(ClusterModel):
         return self.inputs.standardised(given)
 
 
-def _largest_first(estimator: Any) -> Any:
-    """A fitted `KMeans` with its clusters numbered by size, and then by their centres."""
-    centres = estimator.cluster_centers_
-    order = np.lexsort((*centres.T[::-1], -np.bincount(estimator.labels_)))
-    estimator.cluster_centers_ = centres[order]
-    estimator.labels_ = order.argsort()[estimator.labels_]
-    return estimator
+def _largest_first(estimator: Any) -> Array:
+    """The centres of a fitted `KMeans`, by the size of their clusters and then by their values."""
+    centres: Array = estimator.cluster_centers_
+    return centres[np.lexsort((*centres.T[::-1], -np.bincount(estimator.labels_)))]
 
 
 def distinct_rows(points: Array, enough: int) -> int:
@@ -271,8 +270,10 @@ def _components(points: Array, names: list[str]) -> tuple[Array, list[str]]:
     """The first two principal components, each named with the columns that weigh most in it."""
     from sklearn.decomposition import PCA
 
-    with np.errstate(invalid="ignore"):  # constant columns have no variance to share out
+    # Constant columns have no variance to share out.
+    with threads_for(points.size), np.errstate(invalid="ignore"):
         found = PCA(2, random_state=0).fit(points)
+        scores = found.transform(points)
     titles = []
     for place, loadings in enumerate(found.components_):
         sizes = np.abs(loadings)
@@ -280,4 +281,4 @@ def _components(points: Array, names: list[str]) -> tuple[Array, list[str]]:
         parts = ", ".join(("low " if loadings[j] < 0 else "high ") + names[j] for j in leading)
         share = np.nan_to_num(found.explained_variance_ratio_[place])
         titles.append(f"Component {place + 1} ({share:.0%} of the variance)\n{parts}")
-    return found.transform(points), titles
+    return scores, titles

@@ -63,10 +63,15 @@ def _name_rows(ax: "Axes", points: NDArray[Any], centres: NDArray[Any], names: l
 
 
 def elbow_plot(frame: pd.DataFrame, suggested: int) -> "Figure":
-    """The columns `wcss` and `silhouette` against k, with a line at the suggested k."""
-    figure, panels = canvas.panels(2)
-    titles = {"wcss": "Within-cluster sum of squares", "silhouette": "Mean silhouette"}
-    panels[1].sharex(panels[0])
+    """The columns `wcss`, `silhouette` and `gap` against k, with a line at the suggested k."""
+    figure, panels = canvas.panels(3)
+    titles = {
+        "wcss": "Within-cluster sum of squares",
+        "silhouette": "Mean silhouette",
+        "gap": "Gap statistic",
+    }
+    for ax in panels[1:]:
+        ax.sharex(panels[0])
     for ax, (column, title) in zip(panels, titles.items(), strict=True):
         ax.plot(frame.index, frame[column], marker="o", color=canvas.BLUE)
         ax.locator_params(axis="x", integer=True)

@@ -136,6 +136,13 @@ def test_elbow_suggests_the_true_number_and_stops_at_the_rows():
     assert fm.elbow("~ .", data.head(4), starts=2).frame.index.tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("shape", [(30, 1), (150, 2), (150, 6), (2500, 2)])
+@pytest.mark.parametrize("kind", ["normal", "uniform"])
+def test_elbow_finds_no_clusters_in_one_cloud(kind, shape):
+    values = getattr(np.random.default_rng(1), kind)(size=shape)
+    assert fm.elbow("~ .", pd.DataFrame(values).add_prefix("x"), 4, starts=4).suggested == 1
+
+
 @pytest.mark.parametrize("linkage", R["hclust"])
 def test_hclust_equals_r(arrests, linkage):
     fit = fm.hclust("~ .", arrests, linkage=linkage).fit()
