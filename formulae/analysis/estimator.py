@@ -16,18 +16,16 @@ from formulae.backends.display.naming import plain_column
 from formulae.backends.display.outcomes import classes_of
 from formulae.backends.response_scale import ResponseScale
 from formulae.design.frame import Frame, library_of
+from formulae.design.options import Unseen
 from formulae.design.values import as_series
-from formulae.errors import DataError, check_choice
+from formulae.errors import DataError, check_choice, counted, warn
 from formulae.formula.parser import parse_formula
-from formulae.formula.syntax import Name, Node, called_name, quote
+from formulae.formula.syntax import Dot, Name, Node, called_name, quote
+from formulae.numerics.blas import FILTERS_RESTORED
 
 _CLASSIFIERS = ("logit", "probit", "mnlogit")
-_REGRESSORS = (
-    *("ols", "wls", "nls", "bayes_ols", "poisson", "negativebinomial"),
-    *("loess", "kernel_smooth", "kernel_ridge"),
-)
 _CLASS_FAMILIES = ("binomial", "multinomial")
-_OWN_PARAMETERS = ("formula", "backend", "task")
+_OWN_PARAMETERS = ("formula", "backend", "task", "unseen")
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -44,6 +42,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     task : {None, "regression", "classification"}
         By default, the back end, its family or `C()` around the response tells. Failing those,
         the response's type does, but too late for scikit-learn to stratify its folds.
+    unseen : {"raise", "nan"}
+        What a level that the fit has not seen gives in a prediction.
     **options
         Those of the back end and its `fit` method. All can be tuned, given here or not.
 
@@ -70,13 +70,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         backend: str | None = None,
         *,
         task: Literal["regression", "classification"] | None = None,
+        unseen: Unseen = "raise",
         **options: Any,
     ) -> None:
-        self.formula, self.backend, self.task = formula, backend, task
+        self.formula = formula
+        self.backend = backend
+        self.task = task
+        self.unseen = unseen
         self._options = options
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The formula, the back end, the task and each option that has been set."""
+        """The formula, the back end, `task`, `unseen` and each option that has been set."""
         return {name: getattr(self, name) for name in _OWN_PARAMETERS} | self._options
 
     def set_params(self, **params: Any) -> Self:
@@ -89,9 +93,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of `X`. Without `y`, the response is read from `X`."""
         check_choice("task", self.task, (None, "regression", "classification"))
+        check_choice("unseen", self.unseen, ("raise", "nan"))
         for learned in ("fit_", "classes_", "feature_names_in_"):
             self.__dict__.pop(learned, None)
         data, options = _as_frame(X), dict(self._options)
+        if len(data) == 1:
+            raise DataError("X has 1 sample, and a model needs more.")
         self.n_features_in_, self._columns = data.shape[1], data.columns
         if _has_names(X):
             self.feature_names_in_ = data.columns.to_numpy(object)
@@ -99,7 +106,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if options.get("weights") is not None:
                 raise ValueError("Give either weights= or sample_weight=, not both.")
             options["weights"] = np.asarray(sample_weight)
-        formula, data = self._with_response(data, y)
+        formula, data = self._with_response(data, y, sample_weight)
         fit = registry.fit(formula, data, self.backend, **options)
         classes, response = classes_of(fit), fit.model.response
         if self.task == "regression" and len(classes) > 2:
@@ -112,16 +119,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.fit_ = fit
         return self
 
-    def _with_response(self, data: pd.DataFrame, y: Any) -> tuple[str, pd.DataFrame]:
+    def _with_response(self, data: pd.DataFrame, y: Any, weights: Any) -> tuple[str, pd.DataFrame]:
         """The formula with a response, and the data with `y` in that response's column."""
         response, right = parse_formula(self.formula)
         formula = self.formula
         if response is None:
             if y is None:
                 raise DataError("There is no response. Pass y, or name one before the `~`.")
-            name = getattr(y, "name", None)
-            if not isinstance(name, str) or not name:
-                name = next(x for x in ("y" + "_" * k for k in range(99)) if x not in data)
+            name = _response_name(y, data, right)
             formula = f"{quote(name)} {formula.strip()}"
             response, right = parse_formula(formula)
             assert response is not None
@@ -135,9 +140,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     f"y cannot stand in for `{response.text}`. Compute that as y, and write the "
                     f'formula as "~ {right.text}".'
                 )
+            _check_not_a_predictor(values, data, target, right)
             data = _with_column(data, target, values)
         if column in data and self._declared_classifier() and not _is_shares(data[column]):
-            data = _with_column(data, str(column), _as_classes(data[column]))
+            data = _with_column(data, str(column), _as_classes(data[column], weights))
+            if self._is_binary() and data[column].nunique() > 2 and isinstance(response, Name):
+                raise DataError(
+                    f"Only binary classification is supported. `{column}` has "
+                    f'{data[column].nunique()} classes: use backend="mnlogit", with no family=.'
+                )
         return formula, data
 
     def _declared_classifier(self) -> bool:
@@ -151,15 +162,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _classifies(self) -> bool:
         return hasattr(self, "classes_") if hasattr(self, "fit_") else self._declared_classifier()
 
-    def _may_classify(self) -> bool:
-        if hasattr(self, "fit_"):
-            return self._classifies()
-        return self.task != "regression" and self.backend not in _REGRESSORS
+    def _is_binary(self) -> bool:
+        return self.backend in ("logit", "probit") or self._options.get("family") == "binomial"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if self._classifies():
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_class=not self._is_binary())
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
@@ -170,30 +180,45 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """A class or a number for each row; for a response such as `log(y)`, on the scale of y."""
         check_is_fitted(self, "fit_")
         if not self._classifies():
-            return self._unscaled(self.fit_.predict(self._new_rows(X)).to_numpy())
-        labels = self.fit_.predict(self._new_rows(X), kind="class")
-        if (unknown := labels.isna().to_numpy()).any():
-            raise DataError(
-                f"Row {unknown.argmax()} of X has no class, since it lacks a predictor or the fit "
-                "cannot estimate it. Impute or drop missing values in an earlier step."
+            return self._unscaled(self._predicted(X).to_numpy())
+        labels = self._predicted(X, kind="class")
+        if unknown := int(labels.isna().sum()):
+            warn(
+                f"The class is NaN in {counted(unknown, 'row')} of X, where a predictor is missing "
+                "or the fit cannot estimate it. Impute missing values in an earlier step."
             )
+            return np.asarray(labels).astype(float if self.classes_.dtype.kind in "iuf" else object)
         return np.asarray(labels).astype(self.classes_.dtype)
 
-    @available_if(_may_classify)  # type: ignore[untyped-decorator]
+    def _predicted(self, X: Any, **options: Any) -> Any:
+        return self.fit_.predict(self._new_rows(X), unseen=self.unseen, **options)
+
+    @available_if(_classifies)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         """The probability of each of `classes_`, for each row."""
         check_is_fitted(self, "fit_")
-        found = self.fit_.predict(self._new_rows(X)).to_numpy(float)
+        found = self._predicted(X).to_numpy(float)
         found = np.column_stack((1 - found, found)) if found.ndim == 1 else found
         levels = self.fit_.model.response.levels
         return found[:, [levels.index(label) for label in self.classes_.tolist()]]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, and otherwise R². Without `y`, the response is in `X`."""
+        """Accuracy for a classifier, and otherwise R². Without `y`, the response is in `X`.
+
+        Rows that have no prediction are left out, with a warning.
+        """
         predicted = self.predict(X)
+        observed = np.asarray(self._observed(X) if y is None else y)
+        known = pd.notna(predicted)
+        if not known.all():
+            warn(f"The score leaves out {counted(int((~known).sum()), 'row')} with no prediction.")
+        if not known.any():
+            return np.nan
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         measure = accuracy_score if self._classifies() else r2_score
-        observed = self._observed(X) if y is None else y
-        return float(measure(observed, predicted, sample_weight=sample_weight))
+        predicted = predicted[known].astype(self.classes_.dtype if self._classifies() else float)
+        with FILTERS_RESTORED:
+            return float(measure(observed[known], predicted, sample_weight=weights))
 
     def _observed(self, X: Any) -> Any:
         blueprint = self.fit_.blueprint
@@ -239,7 +264,9 @@ def _as_frame(X: Any) -> pd.DataFrame:
         X = X.toarray()
     elif not isinstance(X, pd.DataFrame):
         # Rows that mix text and numbers keep their numbers.
-        X = check_array(X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False)
+        dtype = object if isinstance(X, list) else None
+        with FILTERS_RESTORED:
+            X = check_array(X, dtype=dtype, ensure_all_finite=False)
     data = pd.DataFrame(X).infer_objects()
     return data.set_axis([f"x{j}" for j in range(data.shape[1])], axis=1)
 
@@ -250,6 +277,24 @@ def _as_vector(y: Any, index: "pd.Index[Any]") -> "pd.Series[Any]":
     if values.shape not in ((len(index),), (len(index), 1)):
         raise DataError(f"y must have one value for each of {len(index)} rows, not {values.shape}.")
     return pd.Series(values if values.ndim == 1 else column_or_1d(values, warn=True), index)
+
+
+def _response_name(y: Any, data: pd.DataFrame, right: Node) -> str:
+    """The name of `y`, lengthened if that is a predictor's. A column that equals `y` is not one."""
+    name = getattr(y, "name", None)
+    taken = _names_in(right) | set(data.columns)
+    if not isinstance(name, str) or not name:
+        name = "y"
+    elif name in data and name not in _names_in(right) and _same(y, data[name]):
+        return name
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _same(y: "pd.Series[Any]", column: "pd.Series[Any]") -> bool:
+    left, right = (pd.Series(np.asarray(values, object)) for values in (y, column))
+    return left.dropna().equals(right.dropna())
 
 
 def _with_column(data: pd.DataFrame, name: str, values: "pd.Series[Any]") -> pd.DataFrame:
@@ -270,14 +315,25 @@ def _check_untransformed(y: "pd.Series[Any]", data: pd.DataFrame, column: str) -
         )
 
 
+def _check_not_a_predictor(y: "pd.Series[Any]", data: pd.DataFrame, name: str, right: Node) -> None:
+    is_read = name in _names_in(right) or any(isinstance(node, Dot) for node in right.walk())
+    if is_read and name in data and not _same(y, data[name]):
+        raise DataError(
+            f"The formula calls the response `{name}`, but X has a column of that name which "
+            f'differs from y. To keep it as a predictor, write "~ {right.text}"; or drop it from X.'
+        )
+
+
 def _is_shares(values: "pd.Series[Any]") -> bool:
     is_share = values.dtype.kind == "f" and values.dropna().between(0, 1).all()
     return bool(is_share and (values % 1 > 0).any())
 
 
-def _as_classes(values: "pd.Series[Any]") -> "pd.Series[Any]":
+def _as_classes(values: "pd.Series[Any]", weights: Any) -> "pd.Series[Any]":
     if values.dtype.kind == "f":
-        check_classification_targets(values[np.isfinite(values)].to_numpy(float))
-    if values.nunique() == 1:
+        with FILTERS_RESTORED:
+            check_classification_targets(values[np.isfinite(values)].to_numpy(float))
+    weights = np.asarray(weights)
+    if (values[weights != 0] if weights.shape == values.shape else values).nunique() == 1:
         raise DataError(f"A classifier needs two classes, and `{values.name}` has one class.")
     return values.astype("category")

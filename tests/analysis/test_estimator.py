@@ -114,23 +114,25 @@ def test_refusals(cars):
         fm.Estimator("~ wt").fit(cars)
     with pytest.raises(fm.DataError, match="expecting 2 features"):
         fm.Estimator().fit(cars[["wt", "hp"]].to_numpy(), cars.mpg).predict(np.ones((2, 3)))
-    with pytest.raises(fm.DataError, match="Row 0 of X has no class"):
-        fm.Estimator("am ~ wt", "logit").fit(cars).predict({"wt": [np.nan]})
 
 
-NO_CLASS = "A row that the fit cannot estimate has no class, and we refuse to guess one."
-UNMET = {
-    "ols": {},
-    "mnlogit": {
-        "check_sample_weight_equivalence_on_dense_data": NO_CLASS,
-        "check_sample_weight_equivalence_on_sparse_data": NO_CLASS,
-        "check_classifiers_one_label_sample_weights": "Refused, but in other words.",
-        "check_estimators_pickle": NO_CLASS,
-    },
-}
+def test_a_row_that_cannot_be_predicted_has_no_class_and_is_not_scored(cars):
+    estimator = fm.Estimator("am ~ wt", "logit").fit(cars)
+    holed = cars.assign(wt=cars.wt.mask(cars.index == cars.index[0]))
+    with pytest.warns(fm.ModelWarning, match="NaN in 1 row"):
+        close(estimator.predict(holed), [np.nan, *estimator.predict(cars[1:])])
+    with pytest.warns(fm.ModelWarning):
+        close(estimator.score(holed), estimator.score(cars[1:]))
+
+
+@pytest.mark.parametrize("formula", ["~ .", "~ wt + hp"])
+def test_a_predictor_with_the_name_of_y_is_kept(cars, formula):
+    X = cars[["wt", "hp"]]
+    found = fm.Estimator(formula).fit(X, cars.mpg.rename("wt")).predict(X)
+    close(found, LinearRegression().fit(X, cars.mpg).predict(X))
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("backend", UNMET)
+@pytest.mark.parametrize("backend", [None, "ols", "logit", "mnlogit"])
 def test_passes_the_checks_of_scikit_learn(backend):
-    check_estimator(fm.Estimator(backend=backend), expected_failed_checks=UNMET[backend])
+    check_estimator(fm.Estimator(backend=backend))
