@@ -4,7 +4,7 @@ These methods have no intercept, so a factor needs no baseline: no level is spec
 an indicator, or a code where the method can split on codes.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -17,7 +17,7 @@ from formulae.design.contrasts import labels
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
-from formulae.design.variables import Variable
+from formulae.design.variables import MISSING, Variable
 from formulae.errors import DataError, FormulaError, whole_number
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 
@@ -31,6 +31,7 @@ class Input:
     """One column: a variable's numbers, a `part` of its matrix, or else a column of the design.
 
     A factor's column numbers the levels that it `covers` from 1, and is 0 for any other level.
+    Where the factor is missing, codes are 0 and the indicator of one level among several is NaN.
     """
 
     name: str
@@ -45,7 +46,9 @@ class Input:
         if self.covers is None:
             return values if self.part is None else values[:, self.part]
         place = values.astype(np.intp) - self.covers.start + 1
-        return np.where((place > 0) & (place <= len(self.covers)), place, 0)
+        codes = np.where((place > 0) & (place <= len(self.covers)), place, 0)
+        is_indicator = len(self.covers) == 1 < len(self.variable.levels or ())
+        return np.where(values == MISSING, np.nan, codes) if is_indicator else codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +123,12 @@ def variable_columns(variable: Variable, levels_per_column: int = 1) -> Iterator
         yield from (Input(f"{variable.label}[{j}]", variable, j) for j in range(variable.width))
 
 
+def indicators(variable: Variable, codes: Iterable[int]) -> list[Input]:
+    """A column of 0 and 1 for each of some of a factor's levels."""
+    names = labels(variable.levels or ())
+    return [Input(f"{variable.label}[{names[j]}]", variable, covers=range(j, j + 1)) for j in codes]
+
+
 def _columns(blueprint: Blueprint, levels_per_column: Callable[[int], int]) -> Iterator[Input]:
     layout = blueprint.layout
     for term in blueprint.formula.terms:
@@ -152,7 +161,8 @@ def seeded_order(keys: list[NDArray[Any]], seed: int) -> IntArray:
     # A continuous column or two settle the order, so the rest are seldom sorted.
     for count in (1, 2, 4, len(keys)):
         order = np.lexsort(keys[:count][::-1]) if count > 1 else np.argsort(keys[0])
-        if count >= len(keys) or np.any([np.diff(k[order]) for k in keys[:count]], axis=0).all():
+        steps = [np.abs(np.diff(key[order])) > 0 for key in keys[:count]]  # NaN settles nothing
+        if count >= len(keys) or np.any(steps, axis=0).all():
             break
     return np.random.default_rng(seed).permutation(order)
 

@@ -1,5 +1,12 @@
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import formulae as fm
 from formulae.numerics.blas import blas_threads_for
 
 
@@ -19,3 +26,25 @@ def test_limits_that_overlap_are_lifted_by_the_last_to_leave():
         assert threads() <= {1}
         second.__exit__(None, None, None)
         assert threads() == before
+
+
+def test_concurrent_learners_leave_the_process_as_it_was():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(1200, 8)), columns=list("abcdefgy"))
+    jobs = [
+        lambda: fm.kmeans("~ .", data, 3, starts=4).fit(),
+        lambda: fm.knn("y ~ .", data, k=3).fit().error,
+        lambda: fm.forest("y ~ a", data, trees=4).fit().error,
+        lambda: fm.boosting("y ~ a", data, trees=2).fit().predict(data),
+        lambda: fm.neural_net("y ~ a", data, epochs=1).fit(),
+    ]
+    for job in jobs:  # loads the libraries
+        job()
+    interval = sys.getswitchinterval()
+    with threadpool_limits(2), ThreadPoolExecutor(4) as pool:
+        before = list(warnings.filters), threadpool_info()
+        sys.setswitchinterval(1e-4)
+        try:
+            list(pool.map(lambda job: job(), jobs * 4))
+        finally:
+            sys.setswitchinterval(interval)
+        assert (warnings.filters, threadpool_info()) == before

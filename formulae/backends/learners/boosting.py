@@ -1,34 +1,30 @@
 """Gradient boosting on histograms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory, settle_counts
-from formulae.backends.learners.fit import LearnerFit, tuning_table
+from formulae.backends.inputs import Input, Inputs, in_memory, indicators, settle_counts
+from formulae.backends.learners.fit import LearnerFit
+from formulae.backends.learners.levels import level_means, principal_axis
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import (
-    MOST_ROWS_TO_FOLD,
-    Learner,
-    Matrix,
-    Task,
-    Trial,
-    held_out,
-)
+from formulae.backends.learners.task import MOST_ROWS_TO_FOLD, Learner, Matrix, Task, Tuning
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_positive, warn
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.blas import threads_for
 from formulae.report.progress import counted_off
 
 MOST_TREES = 2_000
 MOST_CATEGORIES = 255  # scikit-learn's limit for one column
-_TREES_UNWATCHED = 100  # grown where too few rows can be spared to tell when to stop
+SMALL_LEVEL = 20  # rows; scikit-learn ignores a category with under 10, and folds train on fewer
+MAX_INDICATORS = 64  # for the small levels of one factor
+_ENCODING_FOLDS = 5
 
 
 def boosting(
@@ -60,7 +56,8 @@ def boosting(
     leaves : int, optional
         The most leaves in a tree: by default 6, and 31 above 5,000 rows.
     min_leaf : int, optional
-        The fewest rows in a leaf: by default a thirtieth of the rows, from 2 to 20.
+        The fewest rows in a leaf: by default a thirtieth of the rows, from 2 to 20, and no more
+        than half the rows of a factor's smallest level.
     max_depth : int, optional
 
     Examples
@@ -70,10 +67,62 @@ def boosting(
     >>> bool(fit.error["rsquared"] > 0.8), bool(fit.chosen["trees"] == fit.tuning["error"].idxmin())
     (True, True)
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+    )
     return BoostingModel(
         "boosting", sample, seed, progress, trees, learning_rate, leaves, min_leaf, max_depth
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted(Learner):
+    """Boosted trees that see, in some columns of codes, the `means` of the levels' responses.
+
+    A row trains on its level's mean in the other folds (cross-fitted target encoding). With its
+    own response in that mean, a factor of tiny levels would seem to explain everything.
+    """
+
+    means: dict[int, Array] = field(default_factory=dict)
+
+    def trained(self, task: Task, watched: Task | None = None) -> Self:
+        """Trees grown afresh, until they stop gaining on any `watched` rows."""
+        from sklearn.base import clone
+
+        x = task.x.astype(float)
+        x[:, np.isnan(x).all(axis=0)] = 0  # scikit-learn cannot bin an empty column
+        means = {}
+        for column, old in self.means.items():
+            axis = principal_axis(task, column, len(old))
+            means[column] = level_means(task, column, len(old), axis)
+            folds = task.folds(_ENCODING_FOLDS)
+            for fold in range(_ENCODING_FOLDS):
+                held = np.flatnonzero(folds == fold)
+                others = level_means(task.without(held), column, len(old), axis)
+                x[held, column] = others[task.x[held, column].astype(np.intp)]
+        learner = replace(self, estimator=clone(self.estimator), means=means)
+        stopping = {}
+        if watched is not None:
+            stopping = {
+                "X_val": learner.inputs(watched.x),
+                "y_val": watched.y,
+                "sample_weight_val": watched.weights,
+            }
+        learner.estimator.fit(x, task.y, task.weights, **stopping)
+        return learner
+
+    def inputs(self, x: Matrix) -> Matrix:
+        """Means in place of codes."""
+        x = x.copy() if self.means else x
+        for column, means in self.means.items():
+            x[:, column] = means[x[:, column].astype(np.intp)]
+        return x
+
+    def stages(self, x: Matrix) -> Iterator[Array]:
+        """The prediction after each tree."""
+        if hasattr(self.estimator, "classes_"):
+            return self.estimator.staged_predict_proba(self.inputs(x))  # type: ignore[no-any-return]
+        return (predicted[:, None] for predicted in self.estimator.staged_predict(self.inputs(x)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,29 +153,46 @@ class BoostingModel(LearnerModel):
         """A wide factor takes several columns, in each of which one category means "elsewhere"."""
         return n_levels if n_levels <= MOST_CATEGORIES else MOST_CATEGORIES - 1
 
-    def trials(self, learner: Learner, task: Task) -> list[Trial]:
-        """The trials, one after another, since each already uses every core."""
-        splits = task.splits(self.folds)
-        trials = ((learner.trained(task.without(held)), held) for held in splits)
-        return counted_off(trials, "Boosting", len(splits), enabled=self.progress)
+    @cached_property
+    def inputs(self) -> Inputs:
+        """The usual columns, and last those by which a factor's small levels can be told apart."""
+        columns = list(self._usual_columns)
+        for label, sizes in self._level_sizes.items():
+            variable = self.sample.blueprint.variables[label]
+            small = np.flatnonzero(sizes < SMALL_LEVEL)
+            if len(small) <= MAX_INDICATORS:
+                columns += indicators(variable, small)
+            else:
+                columns.append(Input(f"{label}[mean]", variable, covers=range(len(sizes))))
+        return Inputs.unscaled(self.sample, tuple(columns))
+
+    @cached_property
+    def _usual_columns(self) -> tuple[Input, ...]:
+        return Inputs.of(self.sample, self.levels_per_column).columns
+
+    @cached_property
+    def _level_sizes(self) -> dict[str, Array]:
+        """For each factor, the rows of each level or, if that is less, its share by weight."""
+        observations = self.sample.observations
+        weights = observations.rows.weights
+        sizes = {}
+        for variable in (column.variable for column in self._usual_columns):
+            if variable is not None and variable.levels is not None:
+                codes = np.maximum(observations.values[variable.label] + 1, 0)  # 0 if missing
+                size = np.bincount(codes, minlength=len(variable.levels) + 1).astype(float)
+                if weights is not None:
+                    size = np.minimum(size, np.bincount(codes, weights / weights.mean(), len(size)))
+                sizes[variable.label] = size[1:]
+        return sizes
 
     def fit(self) -> LearnerFit:
         """Choose the number of trees on held-out rows, and grow that many on all the rows."""
-        task, tuning, remarks = self.task(), None, list[str]()
-        estimator = self._estimator(task)
+        task = self.task()
         with threads_for(task.x.size):
-            trials = self.trials(Learner(estimator), task)
-            if self.trees is None:
-                losses = _losses_by_stage(trials, task)
-                trees = int(losses.argmin()) + 1
-                index = pd.RangeIndex(1, len(losses) + 1, name="trees")
-                tuning = tuning_table(self, index, error=losses)
-                parts = ((rows, _at_stage(each, task.x[rows], trees)) for each, rows in trials)
-                unseen = task.pooled(parts)
-            else:
-                trees, unseen = self.trees, task.pooled(held_out(trials, task.x))
-            final = estimator.set_params(max_iter=trees, early_stopping=False)
-            learner = Learner(final).trained(task)
+            tuning = self.tune(task, self.folds)
+            learner = self.train(task, **tuning.settings)
+        trees = tuning.settings["trees"]
+        remarks = []
         if self.trees is None and trees > 0.99 * MOST_TREES:
             remarks.append(
                 f"The error still fell at {trees} trees. Raise learning_rate= or trees=."
@@ -135,54 +201,61 @@ class BoostingModel(LearnerModel):
         chosen = {
             "trees": trees,
             "learning_rate": self.learning_rate,
-            "leaves": final.max_leaf_nodes,
-            "min_leaf": final.min_samples_leaf,
+            "leaves": learner.estimator.max_leaf_nodes,
+            "min_leaf": learner.estimator.min_samples_leaf,
         }
         title = "Gradient boosting"
-        return LearnerFit(self, title, learner, unseen, chosen, tuning, remarks=tuple(remarks))
+        return LearnerFit(self, title, learner, chosen, tuning.table, remarks=tuple(remarks))
 
-    def _estimator(self, task: Task) -> Any:
+    def tune(self, task: Task, folds: int) -> Tuning:
+        """Choose the number of trees. A fold that has stopped early keeps its last loss."""
+        if self.trees is not None:
+            return Tuning({"trees": self.trees})
+        splits = task.splits(folds)
+        losses = (self._losses_by_stage(task, held) for held in splits)
+        curves = counted_off(losses, "Boosting", len(splits), enabled=self.progress)
+        longest = max(map(len, curves))
+        padded = [np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves]
+        sizes = [len(held) if task.weights is None else task.weights[held].sum() for held in splits]
+        loss = np.average(padded, axis=0, weights=sizes)
+        table = self.tuning_table(pd.RangeIndex(1, longest + 1, name="trees"), error=loss)
+        return Tuning({"trees": int(loss.argmin()) + 1}, table)
+
+    def train(self, task: Task, **settings: Any) -> Boosted:
+        """So many `trees`."""
+        return self._learner(settings["trees"]).trained(task)
+
+    def _losses_by_stage(self, task: Task, held: IntArray) -> list[float]:
+        watched = task.take(held)
+        learner = self._learner(None).trained(task.without(held), watched)
+        return [watched.loss(predicted) for predicted in learner.stages(watched.x)]
+
+    def _learner(self, trees: int | None) -> Boosted:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-        is_large, slowness = len(task) > MOST_ROWS_TO_FOLD, max(1, 0.1 / self.learning_rate)
-        # Early stopping sets a tenth of the training rows aside, with each class in both parts.
-        can_watch = task.rarest >= 3 and len(task) >= max(50, 15 * task.n_classes)
-        most = MOST_TREES if can_watch else min(MOST_TREES, round(_TREES_UNWATCHED * slowness))
-        kind = HistGradientBoostingClassifier if task.n_classes else HistGradientBoostingRegressor
-        is_factor = (~self.inputs.is_numeric).tolist()
-        return kind(
-            max_iter=self.trees or most,
+        is_large = self.sample.nobs > MOST_ROWS_TO_FOLD
+        slowness = max(1, 0.1 / self.learning_rate)
+        usual_leaf = min(20, max(2, self.sample.nobs // 30))
+        # One row cannot show that its level matters, so it does not lower the bound.
+        halves = (size // 2 for each in self._level_sizes.values() for size in each[each >= 2])
+        min_leaf = int(min(usual_leaf, min(halves, default=usual_leaf)))
+        columns = list(enumerate(self.inputs.columns))
+        n_usual = len(self._usual_columns)
+        is_factor = [j < n_usual and column.covers is not None for j, column in columns]
+        kind = HistGradientBoostingClassifier if self.n_classes else HistGradientBoostingRegressor
+        estimator = kind(
+            max_iter=trees or MOST_TREES,
             learning_rate=self.learning_rate,
             max_leaf_nodes=self.leaves or (31 if is_large else 6),
-            min_samples_leaf=self.min_leaf or min(20, max(2, len(task) // 30)),
+            min_samples_leaf=self.min_leaf or min_leaf,
             max_depth=self.max_depth,
+            # A tiny leaf of a rare class has almost no curvature, and would take a huge step.
+            l2_regularization=float(self.n_classes > 0 and min_leaf < usual_leaf),
             categorical_features=is_factor if any(is_factor) else None,
-            early_stopping=self.trees is None and can_watch,
+            early_stopping=trees is None,
             n_iter_no_change=round((10 if is_large else 25) * slowness),
             tol=1e-5,
             random_state=self.seed,
         )
-
-
-def _stages(learner: Learner, x: Matrix) -> Iterator[Array]:
-    """The prediction after each tree."""
-    if hasattr(learner.estimator, "classes_"):
-        return learner.estimator.staged_predict_proba(x)  # type: ignore[no-any-return]
-    return (predicted[:, None] for predicted in learner.estimator.staged_predict(x))
-
-
-def _at_stage(learner: Learner, x: Matrix, trees: int) -> Array:
-    return next(islice(_stages(learner, x), min(trees, learner.estimator.n_iter_) - 1, None))
-
-
-def _losses_by_stage(trials: list[Trial], task: Task) -> Array:
-    """The held-out loss after each tree. A trial that has stopped keeps its last."""
-    parts = [task.take(rows) for _, rows in trials]
-    curves = [
-        [part.loss(predicted) for predicted in _stages(learner, part.x)]
-        for (learner, _), part in zip(trials, parts, strict=True)
-    ]
-    longest = max(map(len, curves))
-    padded = [np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves]
-    sizes = [len(part) if part.weights is None else part.weights.sum() for part in parts]
-    return np.average(padded, axis=0, weights=sizes)
+        widths = {j: len(column.covers or ()) for j, column in columns[n_usual:]}
+        return Boosted(estimator, {j: np.zeros(n + 1) for j, n in widths.items() if n > 1})

@@ -11,12 +11,13 @@ import pandas as pd
 from formulae.backends.classes import Classifier, event_notes
 from formulae.backends.learners.importance import Importance, permutation_importance
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import MOST_ROWS_TO_FOLD, Learner, Task
+from formulae.backends.learners.scaling import Standardised
+from formulae.backends.learners.task import Learner, Task, Trial
 from formulae.design.observations import Observations
 from formulae.design.sample import over_new_rows
 from formulae.errors import listing
-from formulae.numerics.arrays import Array
-from formulae.numerics.blas import threads_for
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.blas import in_parallel, threads_for
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.learners import mark_out_of_sample, tuning_plot
 from formulae.report.progress import counted_off
@@ -33,6 +34,7 @@ _HEADINGS = {
     "auc": "AUC",
 }
 _MOST_CLASSES_SHOWN = 12
+INNER_FOLDS = 3  # that tune a learner within each of the folds that judge it
 
 
 class _HeldOut(Observations):
@@ -43,9 +45,9 @@ class _HeldOut(Observations):
 class LearnerFit(Classifier):
     """A trained learner.
 
-    `unseen` has the task's out-of-sample predictions, NaN for rows that were never held out.
-    `chosen` has the settings that were used, given or tuned, and `tuning` the out-of-sample
-    `error` of each that was tried: the RMSE, or for classes the Brier score.
+    `chosen` has the settings that were used, given or tuned, and `tuning` the held-out `error` of
+    each that was tried: the RMSE, or for classes the Brier score. The least of those is optimistic,
+    so out-of-sample figures come from nested cross-validation, run when one is first asked for.
 
     Without `data`, the confusion matrix, the ROC curve and its area are out of sample.
     """
@@ -53,7 +55,6 @@ class LearnerFit(Classifier):
     model: LearnerModel
     title: str
     learner: Learner
-    unseen: Array
     chosen: dict[str, Any]
     tuning: pd.DataFrame | None = None
 
@@ -104,9 +105,9 @@ class LearnerFit(Classifier):
     @property
     def validation(self) -> str:
         """How the out-of-sample error was found."""
-        if self.nobs > MOST_ROWS_TO_FOLD:
-            return f"{self._n_held:,} held-out rows"
-        return f"{min(self.model.folds, self.nobs)}-fold cross-validation"
+        if len(self._splits) == 1:
+            return f"{len(self._splits[0]):,} held-out rows"
+        return f"{len(self._splits)}-fold cross-validation"
 
     @cached_property
     def error(self) -> "pd.Series[float]":
@@ -132,7 +133,7 @@ class LearnerFit(Classifier):
         >>> fit.importance().frame.index.tolist()
         ['wt', 'qsec']
         """
-        return permutation_importance(self.model, self.learner, self.validation, repeats, seed)
+        return permutation_importance(self.model, self._trials, self.validation, repeats, seed)
 
     def plot(
         self,
@@ -145,7 +146,8 @@ class LearnerFit(Classifier):
 
         A learner can follow its own rows so closely that their residuals show nothing.
         """
-        view = _HeldOutFit(self.model, self.title, self.learner, self.unseen, self.chosen)
+        view = _HeldOutFit(self.model, self.title, self.learner, self.chosen)
+        vars(view)["unseen"] = self.unseen
         return mark_out_of_sample(Classifier.plot(view, which, extremes=extremes, ax=ax))
 
     def plot_tuning(self, ax: "Axes | None" = None) -> "Axes":
@@ -164,11 +166,52 @@ class LearnerFit(Classifier):
         if not self.classes and np.isin(self.sample.observations.rows.response, (0, 1)).all():
             label = self.model.response.label
             notes.append(f"`{label}` is taken as a number. For classes, write C({label}).")
+        scalings = self.model.scalings.items()
+        if far := [j for j, s in scalings if isinstance(s, Standardised) and s.has_far_values]:
+            named = listing(self.model.inputs.names[j] for j in far)
+            notes.append(f"Values far from the rest were pulled in, keeping their order: {named}.")
         return notes
 
-    @property
-    def _n_held(self) -> int:
-        return int(np.isfinite(self.unseen[:, 0]).sum())
+    @cached_property
+    def unseen(self) -> Array:
+        """The task's out-of-sample predictions; NaN for rows that were never held out."""
+        task = self.model.task()
+
+        def predicted(trial: Trial) -> tuple[IntArray, Array]:
+            learner, rows = trial
+            return rows, np.vstack([learner.predict(x) for x in self.model.batches(task.x[rows])])
+
+        with threads_for(task.x.size):
+            trials = self._trials(task)
+            return task.pooled(in_parallel(predicted, trials, self._shared(task)))
+
+    @cached_property
+    def _splits(self) -> list[IntArray]:
+        return self.model.task().splits(self.model.folds)
+
+    @cached_property
+    def _fold_settings(self) -> dict[int, dict[str, Any]]:
+        """The settings of each fold that has been tuned, for `importance` to train with again."""
+        return {}
+
+    def _trials(self, task: Task) -> list[Trial]:
+        """For each held-out part, a learner that was both tuned and trained without it."""
+        splits = task.splits(self.model.folds)
+        vars(self)["_splits"] = splits
+        settings = self._fold_settings
+
+        def trial(fold: int) -> Trial:
+            rest = task.without(splits[fold])
+            if fold not in settings:
+                settings[fold] = self.model.tune(rest, INNER_FOLDS).settings
+            return self.model.train(rest, **settings[fold]), splits[fold]
+
+        trials = in_parallel(trial, range(len(splits)), self._shared(task))
+        return counted_off(trials, "Validating", len(splits), enabled=self.model.progress)
+
+    def _shared(self, task: Task) -> int:
+        """The rows to share among threads: none, if each learner already uses every core."""
+        return len(task) if self.model.trains_on_one_core else 0
 
     def _predicted(self, observations: Observations) -> Array:
         """A column for the response, or one for each class."""
@@ -176,7 +219,7 @@ class LearnerFit(Classifier):
             predicted = np.empty_like(self.unseen)
             predicted[self.model.order] = self.unseen
         elif observations.rows.n_rows == 0:
-            predicted = self.unseen[:0]
+            predicted = np.empty((0, self.model.n_classes or 1))
         else:
             x = self.model.matrix(observations)
             batches = self.model.batches(x)
@@ -220,7 +263,9 @@ class LearnerFit(Classifier):
         """The learner's error, over that of a constant prediction on the same rows."""
         rows, predicted = self.sample.observations.rows, self._predicted(self._judged(None))
         held = np.flatnonzero(np.isfinite(predicted[:, 0]))
-        task = Task(predicted, rows.response, rows.weights, self.model.n_classes, 0).take(held)
+        groups = np.arange(len(predicted))
+        task = Task(predicted, rows.response, rows.weights, self.model.n_classes, 0, groups)
+        task = task.take(held)
         constant = np.average(task.targets, axis=0, weights=task.weights)
         both = predicted[held], np.broadcast_to(constant, task.x.shape)
         losses = np.array([task.loss(each) for each in both])
@@ -264,9 +309,3 @@ class _HeldOutFit(LearnerFit):
 
     def _predicted(self, observations: Observations) -> Array:
         return super()._predicted(self._judged(None))
-
-
-def tuning_table(model: LearnerModel, index: "pd.Index[Any]", **losses: Any) -> pd.DataFrame:
-    """Columns of the task's mean losses, as the RMSE in the data's units or the Brier score."""
-    table = pd.DataFrame(losses, index)
-    return table if model.n_classes else table**0.5 * model.response_units[1]

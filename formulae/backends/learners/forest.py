@@ -15,7 +15,7 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
-from formulae.numerics.blas import in_parallel, jobs_for
+from formulae.numerics.blas import in_parallel, jobs_for, threads_for
 from formulae.report import progress_bar
 
 MOST_INDICATORS = 64  # a factor with more levels is one column of codes
@@ -42,7 +42,8 @@ def forest(
     Parameters
     ----------
     formula, data, weights, missing, hierarchy, functions
-        As for `ols`. A factor as the response makes a classifier.
+        As for `ols`. A factor as the response makes a classifier. Rows with a missing predictor
+        are kept, unless ``missing="raise"``.
     trees : int
     features : int, optional
         The columns tried at each split: by default a third of them, or for classes their square
@@ -60,7 +61,9 @@ def forest(
     >>> bool(fit.error["accuracy"] > 0.9)
     True
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+    )
     return ForestModel("forest", sample, seed, progress, trees, features, min_leaf, max_depth)
 
 
@@ -86,7 +89,9 @@ def bagging(
     >>> fm.bagging("mpg ~ wt + hp", fm.datasets.load("mtcars"), trees=50).fit().validation
     'out-of-bag rows'
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+    )
     return ForestModel("bagging", sample, seed, progress, trees, None, min_leaf, max_depth)
 
 
@@ -100,6 +105,7 @@ class ForestModel(LearnerModel):
     max_depth: int | None
 
     splits_on_inputs = True
+    trains_on_one_core = True  # of the single trees, as they predict their out-of-bag rows
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,9 +122,25 @@ class ForestModel(LearnerModel):
 
     def fit(self) -> "ForestFit":
         """Grow the trees."""
+        task = self.task()
+        with threads_for(task.x.size):
+            learner = self.train(task)
+        drawn = learner.estimator.estimators_samples_ if self.trees < _BATCH else None
+        if drawn and all(len(np.unique(rows)) == len(task.originals) for rows in drawn):
+            raise DataError("No row was left out of any tree's sample. Raise trees=.")
+        chosen = {
+            "trees": self.trees,
+            "features": learner.estimator.max_features,
+            "min_leaf": self.min_leaf,
+        }
+        title = "Random forest" if self.backend == "forest" else "Bagged trees"
+        return ForestFit(self, title, learner, chosen)
+
+    def train(self, task: Task, **settings: Any) -> Learner:
+        """A forest whose samples take or leave all the copies of a row together."""
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-        task = self.task()
+        task = task.without_copies()
         estimator = (RandomForestClassifier if task.n_classes else RandomForestRegressor)(
             max_features=self._features(task.x.shape[1]),
             min_samples_leaf=self.min_leaf,
@@ -132,26 +154,7 @@ class ForestModel(LearnerModel):
             for size in sizes:
                 estimator.set_params(n_estimators=size).fit(task.x, task.y, task.weights)
                 tick()
-        learner = _Forest(estimator.set_params(warm_start=False))
-        trials = self.trials(learner, task)
-        if not trials:
-            raise DataError("No row was left out of any tree's sample. Grow more trees.")
-        parts = in_parallel(lambda t: (t[1], t[0].predict(task.x[t[1]])), trials, len(task))
-        chosen = {
-            "trees": self.trees,
-            "features": estimator.max_features,
-            "min_leaf": self.min_leaf,
-        }
-        title = "Random forest" if self.backend == "forest" else "Bagged trees"
-        return ForestFit(self, title, learner, task.pooled(parts), chosen)
-
-    def trials(self, learner: Learner, task: Task) -> list[Trial]:
-        """Each tree of a grown forest, with the rows that its sample left out."""
-        grown = learner.estimator
-        counts = (np.bincount(drawn, minlength=len(task)) for drawn in grown.estimators_samples_)
-        left_out = (np.flatnonzero(count == 0) for count in counts)
-        pairs = zip(grown.estimators_, left_out, strict=True)
-        return [(_Member(tree), rows) for tree, rows in pairs if len(rows)]
+        return _Forest(estimator.set_params(warm_start=False))
 
     def _features(self, width: int) -> int:
         if self.backend == "bagging":
@@ -165,7 +168,8 @@ class _Member(Learner):
     """One tree of a forest. Checking its input again would take longer than predicting."""
 
     def predict(self, x: Matrix) -> Array:
-        return self.estimator.tree_.predict(x).reshape(len(x), -1)  # type: ignore[no-any-return]
+        predict = getattr(self.estimator, "predict_proba", self.estimator.predict)
+        return np.reshape(predict(x, check_input=False), (len(x), -1))
 
 
 class _Forest(Learner):
@@ -183,6 +187,13 @@ class ForestFit(LearnerFit):
     @property
     def validation(self) -> str:
         """How the out-of-sample error was found."""
-        return (
-            "out-of-bag rows" if self._n_held == self.nobs else f"{self._n_held:,} out-of-bag rows"
-        )
+        held = int(np.isfinite(self.unseen[:, 0]).sum())
+        return "out-of-bag rows" if held == self.nobs else f"{held:,} out-of-bag rows"
+
+    def _trials(self, task: Task) -> list[Trial]:
+        """Each tree, with the rows that its sample left out."""
+        forest = self.estimator
+        counts = (np.bincount(drawn, minlength=len(task)) for drawn in forest.estimators_samples_)
+        left_out = (np.flatnonzero(count[task.groups] == 0) for count in counts)
+        pairs = zip(forest.estimators_, left_out, strict=True)
+        return [(_Member(tree), rows) for tree, rows in pairs if len(rows)]

@@ -1,5 +1,6 @@
 """Permutation importance (Breiman, 2001) of whole columns, on rows that were not trained on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import Learner, Matrix, held_out
+from formulae.backends.learners.task import Matrix, Task, Trial, held_out
 from formulae.design.program import columns_read
 from formulae.errors import whole_number
 from formulae.numerics.arrays import Array, IntArray
@@ -34,7 +35,11 @@ class Importance(Report):
 
 
 def permutation_importance(
-    model: LearnerModel, learner: Learner, validation: str, repeats: int | None, seed: int
+    model: LearnerModel,
+    trials_of: Callable[[Task], list[Trial]],
+    validation: str,
+    repeats: int | None,
+    seed: int,
 ) -> Importance:
     """The importance of each column that the model's variables read."""
     task, random = model.task(), np.random.default_rng(seed)
@@ -44,7 +49,7 @@ def permutation_importance(
     shuffles = [random.permutation(len(task)) for _ in range(repeats)]
     bar = progress_bar("Shuffling", len(names) * repeats, enabled=model.progress)
     with threads_for(task.x.size), bar as tick:
-        trials = model.trials(learner, task)
+        trials = trials_of(task)
 
         def losses(x: Matrix) -> Array:
             return task.losses(task.pooled(held_out(trials, x)))
@@ -74,10 +79,13 @@ def _shuffled(model: LearnerModel, name: str, shuffle: IntArray) -> Matrix:
     for label, expression in blueprint.program.variables.items():
         if name in columns_read([expression]):
             variable = blueprint.variables[label]
+            present, gaps = expression.present_among(run, observations.kept)
             with np.errstate(all="ignore"):
-                moved = variable.encode(expression.value(run, observations.kept))
+                moved = variable.padded(variable.encode(expression.value(run, present)), gaps)
             # A pairing that never occurs may have no value, as in log(a - b).
             is_valid = np.isfinite(moved) if variable.levels is None else moved >= 0
+            if gaps is not None and blueprint.keep_missing:
+                is_valid[gaps] = True
             values[label] = np.where(is_valid, moved, values[label])
     rows = replace(observations.rows, design=blueprint.layout.design(values, len(used)))
     return model.matrix(replace(observations, values=values, rows=rows))[model.order]

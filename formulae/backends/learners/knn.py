@@ -1,25 +1,28 @@
 """Nearest neighbours."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from formulae.backends.inputs import in_memory, settle_counts
-from formulae.backends.learners.fit import LearnerFit, tuning_table
+from formulae.backends.learners.copies import first_rows, row_codes
+from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import Learner, Matrix, Task
+from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.blas import jobs_for, threads_for
-from formulae.report.progress import counted_off
+from formulae.report import progress_bar
 
 MOST_TRIED = 100
 _PAIRS = 1_000_000_000  # of rows, whose distances take a second or two
+_TUNING_BATCH = 2_000  # rows, each with a prediction for every k
+_TIE = 4 * np.finfo(np.float32).eps  # of the largest input: what its rounding can move a distance
 MOST_COLUMNS_FOR_A_TREE = 6  # beyond this, a k-d tree visits most rows and comparing all is faster
 
 
@@ -37,7 +40,8 @@ def knn(
 ) -> "NeighboursModel":
     """The mean response, or the classes' shares, among the `k` nearest rows.
 
-    Distance is Euclidean, on standardised numbers and on an indicator for each level.
+    Distance is Euclidean, on standardised numbers and on an indicator for each level. Rows that
+    are as near as the `k`-th count too, as in R's `class::knn`.
 
     Parameters
     ----------
@@ -85,71 +89,117 @@ class NeighboursModel(LearnerModel):
     def _has_tree(self) -> bool:
         return len(self.inputs.columns) <= MOST_COLUMNS_FOR_A_TREE
 
-    def fit(self) -> LearnerFit:
-        """Choose `k` unless it was given. One search for neighbours serves every k."""
-        task, tuning = self.task(), None
-        splits = task.splits(self.folds)
-        available = len(task) - max(map(len, splits))
-        k = self.k or min(MOST_TRIED, available)
-        if k > available:
+    def fit(self) -> "NeighboursFit":
+        """Choose `k` unless it was given."""
+        task = self.task()
+        available = _available(task, task.splits(self.folds))
+        if self.k is not None and self.k > available:
             raise DataError(
-                f"k={k} is more than the {available} rows left when a fold is held out."
+                f"k={self.k} is more than the {available} rows left when a fold is held out."
             )
         with threads_for(task.x.size):
-            near = self._neighbours(task, splits, k)
-            held = np.concatenate(splits)
-            if self.k is None:
-                judged = task.take(held)
-                losses = [judged.loss(mean) for mean in _running_means(task.targets, near)]
-                tuning = tuning_table(self, pd.RangeIndex(1, k + 1, name="k"), error=losses)
-                k = int(np.argmin(losses)) + 1
-            learner = self._learner(task, k).trained(task)
-        targets = task.targets
-        unseen = task.pooled([(held, sum(targets[column] for column in near.T[:k]) / k)])  # type: ignore[list-item]
-        return LearnerFit(self, "Nearest neighbours", learner, unseen, {"k": k}, tuning)
+            tuning = self.tune(task, self.folds)
+            learner = self.train(task, **tuning.settings)
+        return NeighboursFit(self, "Nearest neighbours", learner, tuning.settings, tuning.table)
 
-    def _neighbours(self, task: Task, splits: list[IntArray], k: int) -> IntArray:
-        """For each held-out row, the `k` nearest of the other folds' rows, nearest first."""
-
-        def search() -> Iterator[IntArray]:
+    def tune(self, task: Task, folds: int) -> Tuning:
+        """Choose `k`. One search for neighbours serves every k."""
+        if self.k is not None:
+            return Tuning({"k": self.k})
+        splits = task.splits(folds)
+        ks = np.arange(1, min(MOST_TRIED, _available(task, splits)) + 1)
+        totals = np.zeros(len(ks))
+        with progress_bar("Searching", enabled=self.progress) as tick:
             for held in splits:
-                others = np.delete(np.arange(len(task)), held)
-                known = self._learner(task, k).trained(task.take(others))
-                for x in self.batches(task.x[held]):
-                    yield others[known.nearest(x)]
+                learner = self.train(task.without(held), k=ks[-1])
+                for start in range(0, len(held), _TUNING_BATCH):
+                    part = task.take(held[start : start + _TUNING_BATCH])
+                    totals += part.losses(learner.means(part.x, ks)).sum(axis=1)
+                    tick()
+        table = self.tuning_table(pd.Index(ks, name="k"), error=totals / sum(map(len, splits)))
+        return Tuning({"k": int(ks[np.argmax(totals <= totals.min() * (1 + 1e-12))])}, table)
 
-        total = sum(len(self.batches(held)) for held in splits)
-        return np.concatenate(counted_off(search(), "Searching", total, enabled=self.progress))
+    def train(self, task: Task, **settings: Any) -> "Neighbours":
+        """The rows, ready to be searched for the `k` nearest."""
+        from sklearn.neighbors import NearestNeighbors
 
-    def _learner(self, task: Task, k: int) -> "_Neighbours":
-        from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-
-        kind = KNeighborsClassifier if task.n_classes else KNeighborsRegressor
         algorithm = "kd_tree" if self._has_tree else "brute"
-        return _Neighbours(kind(k, algorithm=algorithm))
+        search = NearestNeighbors(n_neighbors=settings["k"], algorithm=algorithm)
+        return Neighbours(search).trained(task)
 
 
-class _Neighbours(Learner):
-    """Searches on threads only for many rows: starting them takes longer than one row does."""
+def _available(task: Task, splits: list[IntArray]) -> int:
+    return len(task) - max(map(len, splits))
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Learner):
+    """A search among distinct points, each with the `counts` of its rows and their `sums`."""
+
+    counts: IntArray = field(default_factory=lambda: np.zeros(0, np.intp))
+    sums: Array = field(default_factory=lambda: np.zeros(0))
+
+    def trained(self, task: Task) -> Self:
+        """A search among a task's rows."""
+        from sklearn.base import clone
+
+        codes = row_codes(task.x)
+        search = clone(self.estimator).fit(task.x[first_rows(codes)])
+        sums: Any = np.column_stack([np.bincount(codes, column) for column in task.targets.T])
+        return replace(self, estimator=search, counts=np.bincount(codes), sums=sums)
 
     def predict(self, x: Matrix) -> Array:
-        with _threads(x):
-            return super().predict(x)
+        """The mean of each row's neighbours."""
+        return self.means(x, np.array([self.estimator.n_neighbors]))[0]  # type: ignore[no-any-return]
 
-    def nearest(self, x: Matrix) -> IntArray:
-        with _threads(x):
-            return self.estimator.kneighbors(x, return_distance=False)  # type: ignore[no-any-return]
+    def means(self, x: Matrix, ks: IntArray, width: int | None = None) -> Array:
+        """For each of the rising `ks`, the mean of the rows that are no farther than the k-th.
+
+        `width` points are looked up, and more for the rows whose ties may go on beyond them.
+        """
+        from joblib import parallel_config
+
+        width = min(width or int(ks[-1]) + 1, len(self.counts))
+        with parallel_config("threading", n_jobs=jobs_for(len(x))):
+            distances, near = self.estimator.kneighbors(x, width)
+        counts = self.counts[near].cumsum(axis=1)
+        tolerance = _TIE * np.maximum(1, np.abs(x).max(axis=1, keepdims=True))
+        last = np.take_along_axis(_last_tied(distances, tolerance), _reaching(counts, ks), axis=1)
+        rows = np.arange(len(x))[:, None]
+        sums = self.sums[near].cumsum(axis=1)[rows, last]
+        means: Array = (sums / counts[rows, last, None]).swapaxes(0, 1)
+        if width < len(self.counts) and (is_open := last[:, -1] == width - 1).any():
+            means[:, is_open] = self.means(x[is_open], ks, 2 * width)
+        return means
 
 
-def _threads(x: Matrix) -> Any:
-    from joblib import parallel_config
+def _last_tied(distances: Array, tolerance: Array) -> IntArray:
+    """For each place in rows of rising distances, the last place that ties with it."""
+    width = distances.shape[1]
+    ends_tie = np.diff(distances, append=np.inf) > tolerance
+    ends = np.where(ends_tie, np.arange(width), width)
+    return np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
 
-    return parallel_config("threading", n_jobs=jobs_for(len(x)))
+
+def _reaching(counts: IntArray, ks: IntArray) -> IntArray:
+    """For each row of rising counts, the first place at which each k is reached."""
+    rows = np.arange(len(counts))[:, None]
+    offsets = rows * counts.max()  # which make one rising sequence of all the rows
+    places = np.searchsorted((counts + offsets).ravel(), ks + offsets)
+    return np.asarray(places - rows * counts.shape[1], np.intp)
 
 
-def _running_means(targets: Array, near: IntArray) -> Iterator[Array]:
-    """The prediction from the nearest row, from the two nearest, and so on."""
-    total = np.zeros((len(near), targets.shape[1]))
-    for count, column in enumerate(near.T, 1):
-        total += targets[column]
-        yield total / count
+@dataclass(frozen=True, eq=False, repr=False)
+class NeighboursFit(LearnerFit):
+    """Rows to predict from."""
+
+    @cached_property
+    def estimator(self) -> Any:
+        """The scikit-learn estimator with this `k`. Among tied rows it takes exactly `k`."""
+        from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+        kind = KNeighborsClassifier if self.classes else KNeighborsRegressor
+        unfitted = kind(self.chosen["k"], algorithm=self.learner.estimator.algorithm)
+        task = self.model.task()
+        with threads_for(task.x.size):
+            return unfitted.fit(task.x, task.y)

@@ -1,11 +1,13 @@
 """What the learners' models share: the checks, and the way from a sample to a `Task`."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from formulae.backends.base import Model
@@ -16,22 +18,22 @@ from formulae.backends.inputs import (
     seeded_order,
     settle_counts,
 )
-from formulae.backends.learners.task import Learner, Matrix, Task, Trial
+from formulae.backends.learners.copies import copy_groups
+from formulae.backends.learners.scaling import Ranks, Standardised
+from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
 from formulae.design.observations import Observations
 from formulae.errors import DataError
-from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import in_parallel
+from formulae.numerics.arrays import IntArray
 
 LEAST_ROWS = 5
-_FARTHEST = 1e15  # standardised values are clipped here, so that their squares fit in float32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearnerModel(Model):
     """A learner that has not been trained yet.
 
-    Inputs are standardised and then rounded to float32, which drops the last bits in which other
-    units would differ: those bits break ties, and so would change the whole of a tree.
+    Inputs are ranked, or standardised and then rounded to float32. That drops the last bits in
+    which other units would differ, and which would otherwise break ties.
     """
 
     seed: int
@@ -40,6 +42,8 @@ class LearnerModel(Model):
     folds: ClassVar[int] = 5
     takes_weights: ClassVar[bool] = True
     splits_on_inputs: ClassVar[bool] = False
+    trains_on_one_core: ClassVar[bool] = False
+    min_class_size: ClassVar[int] = 1
     response_type: ClassVar[type] = np.float32
 
     def __post_init__(self) -> None:
@@ -61,6 +65,8 @@ class LearnerModel(Model):
                 f"The response `{label}` has {len(levels):,} classes in {nobs:,} rows, too many "
                 "to learn. Merge rare classes or, if it is a quantity, make it numeric."
             )
+        if levels is not None and not self.class_sizes.all():
+            raise DataError(f"`{label}` is {levels[self.class_sizes.argmin()]!r} in no row.")
         if levels is not None and np.count_nonzero(self.class_sizes > 1) < 2:
             raise DataError(
                 f"`{label}` is {levels[self.class_sizes.argmin()]!r} in only one row, which "
@@ -75,7 +81,8 @@ class LearnerModel(Model):
     @property
     def class_sizes(self) -> IntArray:
         """The number of rows in each class."""
-        return np.bincount(self.sample.observations.rows.response.astype(np.intp))
+        codes = self.sample.observations.rows.response.astype(np.intp)
+        return np.bincount(codes, minlength=self.n_classes)
 
     def levels_per_column(self, n_levels: int) -> int:
         """How many of a factor's levels share one column of codes; 1 gives indicators."""
@@ -83,10 +90,15 @@ class LearnerModel(Model):
 
     @cached_property
     def inputs(self) -> Inputs:
-        """The columns, with each number's centre and scale. Codes and indicators stay as is."""
-        inputs = Inputs.of(self.sample, self.levels_per_column)
-        measure = _median_and_spread if self.splits_on_inputs else mean_and_sd
-        return inputs.scaled_by(measure, self.sample.observations)
+        """The columns, in the data's units."""
+        return Inputs.of(self.sample, self.levels_per_column)
+
+    @cached_property
+    def scalings(self) -> dict[int, Ranks | Standardised]:
+        """The scaling of each numeric column. Codes and indicators stay as they are."""
+        raw = self.inputs.raw(self.sample.observations)
+        kind = Ranks if self.splits_on_inputs else Standardised
+        return {int(j): kind.of(raw[:, j]) for j in np.flatnonzero(self.inputs.is_numeric)}
 
     @cached_property
     def response_units(self) -> tuple[float, float]:
@@ -105,9 +117,11 @@ class LearnerModel(Model):
         return seeded_order(keys if weights is None else [*keys, weights], self.seed)
 
     def matrix(self, observations: Observations) -> Matrix:
-        """The standardised inputs of some rows."""
-        values = self.inputs.matrix(observations)
-        return np.clip(values, -_FARTHEST, _FARTHEST, out=values).astype(np.float32, order="C")
+        """The scaled inputs of some rows."""
+        values = self.inputs.raw(observations)
+        for column, scaling in self.scalings.items():
+            values[:, column] = scaling.apply(values[:, column])
+        return values.astype(np.float32, order="C")
 
     @property
     def batch_rows(self) -> int:
@@ -125,18 +139,26 @@ class LearnerModel(Model):
         y = y.astype(np.intp if self.n_classes else self.response_type)
         if weights is not None:
             weights = (weights / weights.mean()).astype(np.float32).astype(float)
-        task = Task(self.matrix(observations), y, weights, self.n_classes, self.seed)
-        return task.take(self.order)
+            weights = weights[self.order]
+        x = self.matrix(observations)[self.order]
+        y = y[self.order]
+        groups = copy_groups(x, y, self.inputs.is_numeric, observations.positions[self.order])
+        if (distinct := groups.max() + 1) < (needed := max(LEAST_ROWS, 2 * self.n_classes)):
+            raise DataError(
+                f"`{self.backend}` needs {needed} rows that are not copies of one another, and "
+                f"has {distinct}."
+            )
+        return Task(x, y, weights, self.n_classes, self.seed, groups, self.min_class_size)
 
-    def trials(self, learner: Learner, task: Task) -> list[Trial]:
-        """A learner trained without each held-out part, beside that part."""
-        splits = task.splits(self.folds)
-        trained = in_parallel(lambda held: learner.trained(task.without(held)), splits, len(task))
-        return list(zip(trained, splits, strict=True))
+    def tune(self, task: Task, folds: int) -> Tuning:
+        """Choose the settings that were not given, by cross-validation within a task."""
+        return Tuning({})
 
+    @abstractmethod
+    def train(self, task: Task, **settings: Any) -> Learner:
+        """A learner with the settings that `tune` chose, trained on all of a task."""
 
-def _median_and_spread(values: Array) -> tuple[float, float]:
-    """Trees see no gap below 1e-7, so one wild value must not set the scale for all the others."""
-    distinct = np.unique(values)  # 0.7 rather than 0.75 leaves out the largest of three
-    low, middle, high = (distinct[round(share * (len(distinct) - 1))] for share in (0.25, 0.5, 0.7))
-    return float(middle), float(high - low) or 1.0
+    def tuning_table(self, index: "pd.Index[Any]", **losses: Any) -> pd.DataFrame:
+        """Columns of a task's mean losses, as the RMSE in the data's units or the Brier score."""
+        table = pd.DataFrame(losses, index)
+        return table if self.n_classes else table**0.5 * self.response_units[1]

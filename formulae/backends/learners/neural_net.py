@@ -1,7 +1,6 @@
 """Feed-forward neural networks."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
@@ -10,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.inputs import in_memory, settle_counts
-from formulae.backends.learners.fit import LearnerFit, tuning_table
+from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import Learner, Matrix, Task, held_out
+from formulae.backends.learners.task import Learner, Matrix, Task, Tuning, held_out
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_choice, check_positive, warn, whole_number
-from formulae.numerics.arrays import Array
 from formulae.numerics.blas import threads_for
 from formulae.report import progress_bar
 
@@ -102,19 +100,18 @@ class Network(Learner):
         x, y = (np.concatenate([each] * epochs) for each in (task.x, task.y))
         classes = {"classes": np.arange(task.n_classes)} if task.n_classes else {}
         self.estimator.batch_size = min(self.estimator.batch_size, len(y))
-        # scikit-learn turns Ctrl-C into a warning, and carries on.
-        with warnings.catch_warnings(), np.errstate(over="raise"):
-            warnings.filterwarnings("error", "Training interrupted by user")
-            try:
+        finished = len(getattr(self.estimator, "loss_curve_", ()))
+        # scikit-learn turns Ctrl-C into a warning, which the filters may turn into an error.
+        try:
+            with np.errstate(over="raise"):
                 self.estimator.partial_fit(x, y, **classes)
-            except FloatingPointError as error:
-                raise ValueError(
-                    "The network's training diverged. Lower learning_rate=."
-                ) from error
-            except UserWarning as warning:
-                if isinstance(warning.__context__, KeyboardInterrupt):
-                    raise warning.__context__ from None
+        except FloatingPointError as error:
+            raise ValueError("The network's training diverged. Lower learning_rate=.") from error
+        except UserWarning as warning:
+            if not isinstance(warning.__context__, KeyboardInterrupt):
                 raise
+        if len(self.estimator.loss_curve_) == finished:
+            raise KeyboardInterrupt
 
     def inputs(self, x: Matrix) -> Matrix:
         """In float32, a row's prediction would depend a little on the rows beside it."""
@@ -147,24 +144,35 @@ class NetworkModel(LearnerModel):
 
     def fit(self) -> "NetworkFit":
         """Choose the number of epochs on held-out rows, and train so long on all the rows."""
-        task, remarks = self.task(), list[str]()
-        network = self._network(task)
+        task = self.task()
         with threads_for(0):  # the products of one batch are too small to share out
-            curve, rounds, unseen = self._watch(network, task)
-            with progress_bar("Training", rounds, enabled=self.progress) as tick:
-                learner = replace(network, rounds=network.rounds[:rounds]).trained(task, tick)
-        epochs = sum(learner.rounds)
+            tuning = self.tune(task, self.folds)
+            learner = self.train(task, **tuning.settings)
+            curve = self.loss_curve(task, self.folds) if tuning.table is None else tuning.table
+        remarks = []
         if self.epochs is None and len(curve) == MOST_ROUNDS:
+            epochs = tuning.settings["epochs"]
             remarks.append(f"The error still fell at {epochs} epochs. Give more, as epochs=.")
             warn(remarks[-1])
-        index = pd.Index(np.cumsum(network.rounds[: len(curve)]), name="epochs")
-        tuning = tuning_table(self, index, error=curve[:, 0], training=curve[:, 1])
         names = ("hidden", "activation", "decay", "learning_rate")
-        chosen = {name: getattr(self, name) for name in names} | {"epochs": epochs}
+        chosen = {name: getattr(self, name) for name in names} | tuning.settings
         title = "Neural network"
-        return NetworkFit(self, title, learner, unseen, chosen, tuning, remarks=tuple(remarks))
+        return NetworkFit(self, title, learner, chosen, curve, remarks=tuple(remarks))
 
-    def _network(self, task: Task) -> Network:
+    def tune(self, task: Task, folds: int) -> Tuning:
+        """Choose the number of epochs."""
+        if self.epochs is not None:
+            return Tuning({"epochs": self.epochs})
+        curve = self.loss_curve(task, folds)
+        return Tuning({"epochs": int(curve.index[int(curve["error"].argmin())])}, curve)
+
+    def train(self, task: Task, **settings: Any) -> Network:
+        """A network that has been trained for some `epochs`."""
+        network = self._network(task, settings["epochs"])
+        with progress_bar("Training", len(network.rounds), enabled=self.progress) as tick:
+            return network.trained(task, tick)
+
+    def _network(self, task: Task, epochs: int | None) -> Network:
         from sklearn.neural_network import MLPClassifier, MLPRegressor
 
         batch = min(len(task), 1024, max(128, len(task) // 50))
@@ -178,37 +186,35 @@ class NetworkModel(LearnerModel):
             random_state=self.seed,
         )
         length = math.ceil(_STEPS_PER_ROUND * batch / len(task))
-        most = self.epochs or MOST_ROUNDS * length
+        most = epochs or MOST_ROUNDS * length
         return Network(estimator, tuple(min(length, most - at) for at in range(0, most, length)))
 
-    def _watch(self, network: Network, task: Task) -> tuple[Array, int, Array]:
-        """Train a network for each fold, in step.
-
-        Returns the held-out and training loss after each round, the number of rounds to train
-        for, and the held-out predictions after so many.
-        """
-        splits = task.splits(self.folds)
+    def loss_curve(self, task: Task, folds: int) -> pd.DataFrame:
+        """The held-out and training error after each round, of a network for each fold."""
+        network = self._network(task, self.epochs)
+        splits = task.splits(folds)
         trials = [(network.untrained(), held) for held in splits]
         parts = [task.without(held) for held in splits]
         seen = parts[0].head(_WATCHED_ROWS)
-        curve, best, mark, stale = [], (math.inf, 0, task.targets), math.inf, 0
+        curve = []
+        mark = math.inf
+        stale = 0
         floor = 0.01 * task.loss(task.targets.mean(axis=0))
         total = len(network.rounds) if self.epochs else None
         with progress_bar("Validating", total, enabled=self.progress) as tick:
-            for done, epochs in enumerate(network.rounds, 1):
+            for epochs in network.rounds:
                 for (each, _), part in zip(trials, parts, strict=True):
                     each.train(part, epochs)
-                unseen = task.pooled(held_out(trials, task.x))
-                loss = task.loss(unseen)
+                loss = task.loss(task.pooled(held_out(trials, task.x)))
                 curve.append((loss, seen.loss(trials[0][0].predict(seen.x))))
-                if loss < best[0] or self.epochs:
-                    best = loss, done, unseen
                 has_gained = loss + LEAST_GAIN * (loss + floor) + 1e-9 < mark
                 mark, stale = (loss, 0) if has_gained else (mark, stale + 1)
                 if stale == PATIENCE and not self.epochs:
                     break
                 tick()
-        return np.array(curve), best[1], best[2]
+        index = pd.Index(np.cumsum(network.rounds[: len(curve)]), name="epochs")
+        error, training = np.transpose(curve)
+        return self.tuning_table(index, error=error, training=training)
 
 
 class NetworkFit(LearnerFit):
@@ -216,7 +222,7 @@ class NetworkFit(LearnerFit):
 
     @property
     def loss_curve(self) -> pd.DataFrame:
-        """By epoch, the out-of-sample `error` and that in `training`: RMSE, or the Brier score."""
+        """By epoch, the held-out `error` and that in `training`: RMSE, or the Brier score."""
         assert self.tuning is not None
         return self.tuning.copy()
 

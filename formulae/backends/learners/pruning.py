@@ -6,26 +6,31 @@ leaf, a node stays split when its best subtree costs less than the node would as
 al., 1984).
 """
 
-from copy import copy
 from typing import Any
 
 import numpy as np
 
-from formulae.backends.learners.task import Matrix
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 
-_NO_CHILD, _NO_SPLIT = -1, -2  # how scikit-learn marks a leaf
+TIE = 1e-10  # a split that only just earns its price is pruned, however the sums round
 
 
-def pruned(estimator: Any, alphas: Array, x: Matrix) -> tuple[IntArray, IntArray]:
-    """For each price: the node at which each row stops, and the number of leaves."""
-    is_split, leaves = _splits_kept(estimator.tree_, alphas)
-    paths = estimator.decision_path(x)
-    # A child is numbered after its parent, so a row stops at its lowest node that is not split.
-    beyond = estimator.tree_.node_count
-    nodes, starts = paths.indices, paths.indptr[:-1]
-    stops = [np.minimum.reduceat(np.where(kept[nodes], beyond, nodes), starts) for kept in is_split]
-    return np.array(stops), leaves
+def pruned(estimator: Any, alphas: Array) -> tuple[IntArray, IntArray]:
+    """For each price: where the rows of each node stop in the subtree, and its number of leaves.
+
+    A node of the subtree stops at itself, and one that was cut off at the leaf above it.
+    """
+    tree = estimator.tree_
+    is_split, leaves = _splits_kept(tree, alphas)
+    stops = np.zeros(is_split.shape, np.int32)
+    parents = np.array([0])
+    while (parents := parents[tree.children_left[parents] >= 0]).size:
+        goes_on = is_split[parents] & (stops[parents] == parents[:, None])
+        children = tree.children_left[parents], tree.children_right[parents]
+        for side in children:
+            stops[side] = np.where(goes_on, side[:, None], stops[parents])
+        parents = np.concatenate(children)
+    return stops.T, leaves
 
 
 def price_for(estimator: Any, leaves: int) -> float:
@@ -39,27 +44,6 @@ def price_for(estimator: Any, leaves: int) -> float:
     return float(prices[-1] * (1 + 1e-6))
 
 
-def cut_back(estimator: Any, alpha: float) -> Any:
-    """A copy of a grown estimator, as it would be had it been fitted with this `ccp_alpha`."""
-    tree = estimator.tree_
-    is_split = _splits_kept(tree, np.array([alpha]))[0][0]
-    levels = [np.array([0])]
-    while (parents := levels[-1][is_split[levels[-1]]]).size:
-        levels.append(np.append(tree.children_left[parents], tree.children_right[parents]))
-    kept = np.sort(np.concatenate(levels))
-    # The state that it pickles is the one public way to build a tree from its nodes.
-    kind, shape, state = tree.__reduce__()
-    nodes, ends = state["nodes"][kept], ~is_split[kept]
-    for side in ("left_child", "right_child"):
-        nodes[side] = np.where(ends, _NO_CHILD, kept.searchsorted(nodes[side]))
-    nodes["feature"][ends] = nodes["threshold"][ends] = _NO_SPLIT
-    sizes = {"max_depth": len(levels) - 1, "node_count": len(kept)}
-    smaller = copy(estimator).set_params(ccp_alpha=alpha)
-    smaller.tree_ = kind(*shape)
-    smaller.tree_.__setstate__(sizes | {"nodes": nodes, "values": state["values"][kept]})
-    return smaller
-
-
 def _splits_kept(tree: Any, alphas: Array) -> tuple[BoolArray, IntArray]:
     left, right, depths = tree.children_left, tree.children_right, tree.compute_node_depths()
     risk = tree.impurity * tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
@@ -68,7 +52,7 @@ def _splits_kept(tree: Any, alphas: Array) -> tuple[BoolArray, IntArray]:
     for depth in range(tree.max_depth, 0, -1):
         nodes = np.flatnonzero((depths == depth) & (left >= 0))
         below = cost[left[nodes]] + cost[right[nodes]]
-        pays = below < cost[nodes]
+        pays = below < cost[nodes] * (1 - TIE)
         leaves[nodes] = np.where(pays, leaves[left[nodes]] + leaves[right[nodes]], 1)
         cost[nodes] = np.where(pays, below, cost[nodes])
-    return np.ascontiguousarray(leaves.T > 1), leaves[0]
+    return leaves > 1, leaves[0]

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.inputs import in_memory, require_at_most, settle_counts
-from formulae.backends.learners.fit import LearnerFit, tuning_table
+from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import Learner, Task, held_out
+from formulae.backends.learners.task import Learner, Task, Tuning, held_out
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError, check_choice, check_positive
-from formulae.numerics.blas import in_parallel
+from formulae.numerics.arrays import IntArray
+from formulae.numerics.blas import in_parallel, threads_for
 from formulae.report.progress import counted_off
 
 Kernel: TypeAlias = Literal["radial", "linear", "polynomial"]
@@ -24,7 +25,6 @@ TUNING_ROWS = 1_000
 COSTS = (0.3, 3.0, 30.0)
 GAMMAS = (0.1, 0.5, 2.5, 12.5)  # over the total variance of the inputs
 _KERNELS = {"radial": "rbf", "linear": "linear", "polynomial": "poly"}
-_LEAST_IN_CLASS = 3  # one to hold out, and two for the folds that fit the probabilities
 
 
 def svm(
@@ -84,6 +84,9 @@ class SVMModel(LearnerModel):
     degree: int | None
     epsilon: float | None
 
+    trains_on_one_core = True
+    min_class_size = 2  # for the folds that fit the probabilities
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("kernel", self.kernel, get_args(Kernel))
@@ -98,13 +101,16 @@ class SVMModel(LearnerModel):
         if self.epsilon is not None and self.n_classes:
             raise ValueError("epsilon= is for a numeric response, and this one has classes.")
         require_at_most(self, MOST_ROWS, "time", "fm.boosting, fm.neural_net or fm.kernel_ridge")
-        if levels := self.response.levels:
-            counts = self.class_sizes
-            if counts.min() < _LEAST_IN_CLASS:
-                raise DataError(
-                    f"`svm` needs {_LEAST_IN_CLASS} rows of each class to fit probabilities, and "
-                    f"{levels[counts.argmin()]!r} has {counts.min()}. Merge it, or use fm.forest."
-                )
+        if self.n_classes:
+            self._require_class_sizes(self.class_sizes)
+
+    def _require_class_sizes(self, counts: IntArray) -> None:
+        if counts.min() <= self.min_class_size:
+            rarest = (self.response.levels or ())[counts.argmin()]
+            raise DataError(
+                f"`svm` needs {self.min_class_size + 1} distinct rows of each class to fit "
+                f"probabilities, and {rarest!r} has {counts.min()}. Merge it, or use fm.forest."
+            )
 
     @property
     def settings(self) -> dict[str, str]:
@@ -118,27 +124,40 @@ class SVMModel(LearnerModel):
 
     def fit(self) -> LearnerFit:
         """Tune what was not given, and train on all the rows."""
-        task, tuning, remarks = self.task(), None, list[str]()
-        grid = self._grid(task)
-        best = grid[0]
-        if len(grid) > 1:
-            few = task.head(TUNING_ROWS)
-            losses = self._losses(grid, few)
-            best = grid[int(np.argmin(losses))]
-            index = pd.DataFrame(grid).set_index(list(best)).index
-            tuning = tuning_table(self, index, error=losses)
-            if len(few) < len(task):
-                remarks.append(f"The settings were tuned on {len(few):,} random rows.")
-        splits = task.splits(self.folds)
-        parts = [task, *(task.without(held) for held in splits)]
-        trained = in_parallel(self._learner(**best).trained, parts, len(task))
-        learner, *others = counted_off(trained, "Training", len(parts), enabled=self.progress)
-        unseen = task.pooled(held_out(zip(others, splits, strict=True), task.x))
+        task = self.task()
+        if self.n_classes:
+            self._require_class_sizes(np.bincount(task.y[task.originals]))
+        with threads_for(task.x.size):
+            tuning = self.tune(task, self.folds)
+            learner = self.train(task, **tuning.settings)
+        remarks: tuple[str, ...] = ()
+        if tuning.table is not None and (few := len(task.head(TUNING_ROWS))) < len(task):
+            remarks = (f"The settings were tuned on {few:,} random rows.",)
         machine = learner.estimator
         machine = machine.calibrated_classifiers_[0].estimator if task.n_classes else machine
-        chosen = {"kernel": self.kernel, **best, "support_vectors": len(machine.support_)}
+        chosen = {
+            "kernel": self.kernel,
+            **tuning.settings,
+            "support_vectors": len(machine.support_),
+        }
         title = "Support vector machine"
-        return LearnerFit(self, title, learner, unseen, chosen, tuning, remarks=tuple(remarks))
+        return LearnerFit(self, title, learner, chosen, tuning.table, remarks=remarks)
+
+    def tune(self, task: Task, folds: int) -> Tuning:
+        """Choose the cost and gamma from a grid, on some of the rows."""
+        grid = self._grid(task)
+        few = task.head(TUNING_ROWS)
+        splits = few.splits(folds)
+        if len(grid) == 1 or not splits:
+            return Tuning(grid[len(grid) // 2])
+        losses = self._losses(grid, few, splits)
+        best = grid[int(np.argmin(losses))]
+        index = pd.DataFrame(grid).set_index(list(best)).index
+        return Tuning(best, self.tuning_table(index, error=losses))
+
+    def train(self, task: Task, **settings: Any) -> Learner:
+        """A machine with a `cost` and, unless it is linear, a `gamma`."""
+        return self._learner(**settings).trained(task)
 
     def _grid(self, task: Task) -> list[dict[str, float]]:
         # Kernels of products grow without bound, and at a high cost or gamma take very long.
@@ -151,9 +170,9 @@ class SVMModel(LearnerModel):
         gammas = [self.gamma] if self.gamma else [float(f"{g / variance:.3g}") for g in shares]
         return [{"cost": cost, "gamma": gamma} for cost, gamma in product(costs, gammas)]
 
-    def _losses(self, grid: list[dict[str, float]], task: Task) -> list[float]:
-        splits = task.splits(self.folds)
-
+    def _losses(
+        self, grid: list[dict[str, float]], task: Task, splits: list[IntArray]
+    ) -> list[float]:
         def loss(settings: dict[str, float]) -> float:
             learner = self._learner(**settings)
             trials = ((learner.trained(task.without(held)), held) for held in splits)
@@ -181,10 +200,12 @@ class _Machine(Learner):
 
     def trained(self, task: Task) -> Self:
         from sklearn.base import clone
+        from sklearn.model_selection import PredefinedSplit
 
         estimator = clone(self.estimator)
         if task.n_classes:
-            estimator.set_params(cv=min(3, task.rarest))
+            count = min(3, task.rarest)
+            estimator.set_params(cv=PredefinedSplit(task.folds(count)))
         else:  # SVR has no such parameter, and would draw a seed from the user's global stream
             estimator.random_state = 0
         return replace(self, estimator=estimator.fit(task.x, task.y, task.weights))

@@ -6,11 +6,14 @@ loss then serves both: squared error, which for classes is the Brier score.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from formulae.backends.learners.copies import first_rows
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.folds import stratified_folds
 
@@ -22,13 +25,19 @@ Matrix: TypeAlias = NDArray[np.floating[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Shuffled, standardised rows. `y` holds codes if there are `n_classes`, which is else 0."""
+    """Shuffled, standardised rows. `y` holds codes if there are `n_classes`, which is else 0.
+
+    Copies of a row share a code in `groups`, and are held out together. A class with no more than
+    `min_class_size` distinct rows is never held out, so that every learner knows every class.
+    """
 
     x: Matrix
     y: NDArray[Any]
     weights: Array | None
     n_classes: int
     seed: int
+    groups: IntArray
+    min_class_size: int = 1
 
     def __len__(self) -> int:
         return len(self.y)
@@ -36,7 +45,20 @@ class Task:
     def take(self, rows: IntArray) -> Self:
         """Some of the rows."""
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, x=self.x[rows], y=self.y[rows], weights=weights)
+        groups = pd.factorize(self.groups[rows])[0]
+        return replace(self, x=self.x[rows], y=self.y[rows], weights=weights, groups=groups)
+
+    @cached_property
+    def originals(self) -> IntArray:
+        """The first row of each group."""
+        return first_rows(self.groups)
+
+    def without_copies(self) -> Self:
+        """One row for each group, with the weight of them all."""
+        if len(self.originals) == len(self):
+            return self
+        weights = np.bincount(self.groups, self.weights)
+        return replace(self.take(self.originals), weights=weights / weights.mean())
 
     @property
     def strata(self) -> IntArray:
@@ -45,8 +67,8 @@ class Task:
 
     @property
     def rarest(self) -> int:
-        """The number of rows in the smallest stratum."""
-        return int(np.bincount(self.strata).min())
+        """The number of groups in the smallest stratum."""
+        return int(np.bincount(self.strata[self.originals]).min())
 
     @property
     def targets(self) -> Array:
@@ -55,18 +77,21 @@ class Task:
         return (column == np.arange(self.n_classes) if self.n_classes else column).astype(float)
 
     def head(self, size: int) -> Self:
-        """About `size` rows, with the classes in proportion and ten at least of a rare one."""
-        members = (np.flatnonzero(self.strata == code) for code in range(self.n_classes or 1))
-        kept = [rows[: max(10, len(rows) * size // len(self))] for rows in members]
-        return self.take(np.sort(np.concatenate(kept)))
+        """About `size` rows, with the classes in proportion and ten groups at least of each."""
+        strata = self.strata[self.originals]
+        members = (np.flatnonzero(strata == code) for code in range(self.n_classes or 1))
+        kept = [groups[: max(10, len(groups) * size // len(self))] for groups in members]
+        return self.take(np.flatnonzero(np.isin(self.groups, np.concatenate(kept))))
+
+    def folds(self, count: int) -> IntArray:
+        """Each row's fold."""
+        return stratified_folds(self.strata[self.originals], count, self.seed)[self.groups]
 
     def splits(self, count: int) -> list[IntArray]:
         """The rows of each of `count` folds or, on large data, of one held-out part."""
-        is_large = len(self) > MOST_ROWS_TO_FOLD
-        dealt = max(5, len(self) // _HELD_OUT_ROWS) if is_large else count
-        folds = stratified_folds(self.strata, dealt, self.seed)
-        # A class's only row always trains, so that every learner knows every class.
-        folds[np.bincount(self.strata)[self.strata] == 1] = -1
+        is_large = len(self.originals) > MOST_ROWS_TO_FOLD
+        folds = self.folds(max(5, len(self.originals) // _HELD_OUT_ROWS) if is_large else count)
+        folds[np.bincount(self.strata[self.originals])[self.strata] <= self.min_class_size] = -1
         held = (np.flatnonzero(folds == fold) for fold in range(1 if is_large else count))
         return [rows for rows in held if len(rows)]
 
@@ -76,8 +101,8 @@ class Task:
 
     def losses(self, predicted: Array) -> Array:
         """Each row's squared error. Of two classes only the event counts, as is usual."""
-        gaps = (predicted - self.targets)[:, 1 if self.n_classes == 2 else 0 :]
-        return np.einsum("ij,ij->i", gaps, gaps)  # type: ignore[no-any-return]
+        gaps = (predicted - self.targets)[..., 1 if self.n_classes == 2 else 0 :]
+        return np.einsum("...j,...j->...", gaps, gaps)  # type: ignore[no-any-return]
 
     def loss(self, predicted: Array) -> float:
         """The weighted mean loss of the rows that have a prediction."""
@@ -123,6 +148,14 @@ class Learner:
         if hasattr(self.estimator, "classes_"):
             return np.asarray(self.estimator.predict_proba(self.inputs(x)), float)
         return np.asarray(self.estimator.predict(self.inputs(x)), float)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The `settings` to train with and, if they were searched for, the errors of those tried."""
+
+    settings: dict[str, Any]
+    table: pd.DataFrame | None = None
 
 
 Trial: TypeAlias = tuple[Learner, IntArray]  # a trained learner, and rows that it has not seen

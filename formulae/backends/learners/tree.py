@@ -1,7 +1,8 @@
 """One decision tree, pruned by cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -9,15 +10,16 @@ import pandas as pd
 
 from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners import rules
-from formulae.backends.learners.fit import LearnerFit, tuning_table
+from formulae.backends.learners.fit import LearnerFit
+from formulae.backends.learners.levels import level_means, principal_axis
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.pruning import cut_back, price_for, pruned
-from formulae.backends.learners.task import Learner, Matrix, Task, Trial
+from formulae.backends.learners.pruning import TIE, price_for, pruned
+from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_choice, check_positive, whole_number
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import in_parallel
+from formulae.numerics.blas import in_parallel, threads_for
 from formulae.report import Block, Report
 from formulae.report.plots.trees import tree_plot
 from formulae.report.progress import counted_off
@@ -67,7 +69,9 @@ def tree(
       2) wt <= 2.26  6  30.07 *
       3) wt > 2.26  26  17.79 *
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+    )
     return TreeModel("tree", sample, seed, progress, complexity, leaves, min_leaf, max_depth)
 
 
@@ -77,22 +81,43 @@ class RankedTree(Learner):
 
     The best split of the root into two sets of levels is then a split of the ranks. `ranks` maps
     each factor's column to the rank of each code, and is learned anew in every fold.
+
+    The estimator is never pruned. `stops` has, for each of its nodes, the node of the pruned tree
+    at which its rows stop.
     """
 
     ranks: dict[int, IntArray] = field(default_factory=dict)
+    stops: IntArray = field(default_factory=lambda: np.zeros(0, np.intp))
+    complexity: float = 0.0
 
     def trained(self, task: Task) -> Self:
-        """A tree with these settings: ranked, grown and pruned afresh."""
-        from sklearn.base import clone
-
+        """A tree with these settings, ranked and grown afresh, to be `pruned`."""
         ranks = {j: _ranks(task, j, len(old)) for j, old in self.ranks.items()}
-        alpha, unpruned = self.estimator.ccp_alpha, clone(self.estimator).set_params(ccp_alpha=0.0)
-        grown = Learner.trained(replace(self, estimator=unpruned, ranks=ranks), task)
-        return grown.pruned(alpha) if alpha else grown
+        return Learner.trained(replace(self, ranks=ranks), task)
 
-    def pruned(self, alpha: float) -> Self:
-        """The subtree that is best at a price for each leaf."""
-        return replace(self, estimator=cut_back(self.estimator, alpha))
+    @property
+    def impurity(self) -> float:
+        """That of the root."""
+        return float(self.estimator.tree_.impurity[0])
+
+    @property
+    def depths(self) -> IntArray:
+        """The depth of each node of the pruned tree."""
+        is_kept = self.stops == np.arange(len(self.stops))
+        return self.estimator.tree_.compute_node_depths()[is_kept] - 1  # type: ignore[no-any-return]
+
+    def pruned(self, complexity: float) -> Self:
+        """The subtree in which each leaf earns a share of the root's impurity."""
+        stops = pruned(self.estimator, np.array([complexity * self.impurity]))[0][0]
+        return replace(self, stops=stops, complexity=complexity)
+
+    def leaves_of(self, x: Matrix) -> IntArray:
+        """Each row's leaf in the unpruned tree."""
+        return self.estimator.apply(self.inputs(x), check_input=False)  # type: ignore[no-any-return]
+
+    def predict(self, x: Matrix) -> Array:
+        """The prediction of the pruned tree."""
+        return self.estimator.tree_.value[self.stops[self.leaves_of(x)], 0]  # type: ignore[no-any-return]
 
     def inputs(self, x: Matrix) -> Matrix:
         """Ranks in place of codes."""
@@ -101,23 +126,10 @@ class RankedTree(Learner):
             x[:, column] = ranks[x[:, column].astype(np.intp)]
         return x
 
-    def onto_thresholds(self) -> Self:
-        """Let a value that equals a threshold go left, as the rules say, whatever its rounding."""
-        thresholds = self.estimator.tree_.threshold
-        thresholds += 2 * np.finfo(np.float32).eps * np.maximum(1, np.abs(thresholds))
-        return self
-
 
 def _ranks(task: Task, column: int, n_codes: int) -> IntArray:
     """Each code's rank by mean response; for classes, along their first principal component."""
-    codes = task.x[:, column].astype(np.intp)
-    weights = np.ones(len(task)) if task.weights is None else task.weights
-    centred = task.targets - np.average(task.targets, axis=0, weights=weights)
-    sizes = np.bincount(codes, weights, n_codes)[:, None]
-    sums = np.column_stack([np.bincount(codes, weights * each, n_codes) for each in centred.T])
-    means = sums / np.where(sizes, sizes, 1)
-    direction = np.linalg.eigh(means.T @ sums)[1][:, -1]
-    scores = means @ direction * np.sign(direction[np.abs(direction).round(9).argmax()])
+    scores = level_means(task, column, n_codes, principal_axis(task, column, n_codes))
     return np.argsort(np.argsort(scores.round(12), kind="stable"))
 
 
@@ -132,6 +144,7 @@ class TreeModel(LearnerModel):
 
     folds = 10
     splits_on_inputs = True
+    trains_on_one_core = True
     response_type = np.float64
 
     def __post_init__(self) -> None:
@@ -156,36 +169,51 @@ class TreeModel(LearnerModel):
     def fit(self) -> "TreeFit":
         """Grow the tree, and prune it."""
         task = self.task()
-        whole, trials = self._grown(task)
-        impurity = float(whole.estimator.tree_.impurity[0])
-        is_tuned = isinstance(self.complexity, str) and self.leaves is None
-        if self.leaves is not None:
-            shares = np.array([price_for(whole.estimator, self.leaves) / (impurity or 1)])
-        else:
-            shares = COMPLEXITIES if is_tuned else np.array([self.complexity], float)
-        held, predictions, leaves = _validate(trials, task, shares * impurity)
-        judged = task.take(held)
-        loss, se = np.transpose([judged.mean_and_se(judged.losses(p)) for p in predictions])
-        slack = se[loss.argmin()] if self.complexity == "1se" else 1e-12
-        best = int(np.argmax(loss <= loss.min() + slack))
-        learner = whole.pruned(shares[best] * impurity).onto_thresholds()
-        index = pd.Index(shares, name="complexity")
-        tuning = tuning_table(self, index, error=loss).assign(leaves=leaves) if is_tuned else None
+        # The whole tree does not depend on the tuning, so it grows at the same time.
+        jobs: list[Callable[[], Any]] = [
+            partial(self._learner().trained, task),
+            partial(self.tune, task, self.folds),
+        ]
+        with threads_for(task.x.size):
+            whole, tuning = in_parallel(lambda job: job(), jobs, len(task))
+        learner = self._pruned(whole, **tuning.settings)
         chosen = {
-            "complexity": float(shares[best]),
-            "leaves": int(learner.estimator.get_n_leaves()),
-            "depth": int(learner.estimator.get_depth()),
+            "complexity": learner.complexity,
+            "leaves": (len(learner.depths) + 1) // 2,
+            "depth": int(learner.depths.max()),
         }
-        unseen = task.pooled([(held, predictions[best])])
-        return TreeFit(self, "Decision tree", learner, unseen, chosen, tuning)
+        return TreeFit(self, "Decision tree", learner, chosen, tuning.table)
 
-    def _grown(self, task: Task) -> tuple[RankedTree, list[Trial]]:
-        """The unpruned tree of all the rows, and one without each held-out part."""
-        splits = task.splits(self.folds)
-        parts = [task, *(task.without(held) for held in splits)]
-        grown = in_parallel(self._learner().trained, parts, len(task))
-        whole, *others = counted_off(grown, "Growing", len(parts), enabled=self.progress)
-        return whole, list(zip(others, splits, strict=True))
+    def tune(self, task: Task, folds: int) -> Tuning:
+        """Choose the complexity. One tree for each fold serves them all."""
+        if self.leaves is not None or not isinstance(self.complexity, str):
+            return Tuning({})
+        splits = task.splits(folds)
+        paths = in_parallel(partial(self._path, task), splits, len(task))
+        found = counted_off(paths, "Growing", len(splits), enabled=self.progress)
+        predictions, leaves = zip(*found, strict=True)
+        judged = task.take(np.concatenate(splits))
+        losses = map(judged.losses, np.concatenate(predictions, axis=1))
+        loss, se = np.transpose([judged.mean_and_se(each) for each in losses])
+        slack = se[loss.argmin()] if self.complexity == "1se" else 1e-12
+        best = COMPLEXITIES[np.argmax(loss <= loss.min() + slack)]
+        table = self.tuning_table(pd.Index(COMPLEXITIES, name="complexity"), error=loss)
+        return Tuning({"complexity": float(best)}, table.assign(leaves=np.mean(leaves, axis=0)))
+
+    def train(self, task: Task, **settings: Any) -> RankedTree:
+        """A tree, grown and pruned."""
+        return self._pruned(self._learner().trained(task), **settings)
+
+    def _pruned(self, whole: RankedTree, complexity: float | None = None) -> RankedTree:
+        if self.leaves is not None:
+            return whole.pruned(price_for(whole.estimator, self.leaves) / (whole.impurity or 1))
+        return whole.pruned(float(self.complexity) if complexity is None else complexity)
+
+    def _path(self, task: Task, held: IntArray) -> tuple[Array, IntArray]:
+        """At each complexity, the predictions for some held-out rows and the number of leaves."""
+        grown = self._learner().trained(task.without(held))
+        stops, leaves = pruned(grown.estimator, COMPLEXITIES * grown.impurity)
+        return grown.estimator.tree_.value[stops[:, grown.leaves_of(task.x[held])], 0], leaves
 
     def _learner(self) -> RankedTree:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -201,22 +229,22 @@ class TreeModel(LearnerModel):
         )
 
 
-def _validate(trials: list[Trial], task: Task, alphas: Array) -> tuple[IntArray, Array, Array]:
-    """The held-out rows and, at each price, their predictions and the trees' mean size."""
-    predictions, sizes = [], []
-    for grown, held in trials:
-        stops, leaves = pruned(grown.estimator, alphas, grown.inputs(task.x[held]))
-        predictions.append(grown.estimator.tree_.value[stops, 0])
-        sizes.append(leaves)
-    rows = np.concatenate([held for _, held in trials])
-    return rows, np.concatenate(predictions, axis=1), np.mean(sizes, axis=0)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeFit(LearnerFit):
     """A pruned tree."""
 
     learner: RankedTree
+
+    @cached_property
+    def estimator(self) -> Any:
+        """The pruned tree as scikit-learn's, which it grows again when this is first asked for."""
+        from sklearn.base import clone
+
+        alpha = self.learner.complexity * self.learner.impurity * (1 + TIE)
+        unfitted = clone(self.learner.estimator).set_params(ccp_alpha=alpha)
+        task = self.model.task()
+        with threads_for(task.x.size):
+            return unfitted.fit(self.learner.inputs(task.x), task.y, task.weights)
 
     def rules(self, depth: int | None = None) -> Report:
         """The rules, down to a `depth`, in the data's units and level names.
@@ -225,7 +253,7 @@ class TreeFit(LearnerFit):
         `threshold`, `rows`, `prediction`, for classes its `probability`, and `leaf`.
         """
         depth = None if depth is None else whole_number("depth", depth)
-        nodes = rules.nodes(self.model, self.estimator.tree_, self.learner.ranks, depth)
+        nodes = rules.nodes(self.model, self.learner, depth)
         return Report([rules.printed(nodes)], nodes.copy)
 
     def plot(
@@ -244,7 +272,7 @@ class TreeFit(LearnerFit):
 
     def _depth_of(self, most_nodes: int) -> int:
         """The greatest depth down to which there are no more than so many nodes."""
-        counts = np.bincount(self.estimator.tree_.compute_node_depths() - 1).cumsum()
+        counts = np.bincount(self.learner.depths).cumsum()
         return max(1, int((counts <= most_nodes).sum()) - 1)
 
     def _summary_blocks(self) -> list[Block]:

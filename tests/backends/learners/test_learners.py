@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -42,7 +43,7 @@ def signal(n, seed=0):
     return data.assign(y=3 * data["a"] + data["b"] + rng.normal(0, 0.3, n))
 
 
-@pytest.mark.parametrize("backend", ["bagging", "forest", "boosting", "svm", "knn"])
+@pytest.mark.parametrize("backend", ["bagging", "forest", "boosting", "svm"])
 @pytest.mark.parametrize("response", ["Sales", "US"])
 def test_equals_the_bare_estimator(seats, backend, response):
     fit = quick(backend, f"{response} ~ Price + Advertising + ShelveLoc", seats)
@@ -89,24 +90,17 @@ def test_out_of_bag_equals_scikit_learns(seats):
         close(fit.out_of_sample.iloc[fit.model.order], center + scale * getattr(bare, name))
 
 
-@pytest.mark.parametrize(
-    ("backend", "options"), [("knn", {}), ("svm", {}), ("boosting", {"trees": None})]
-)
-def test_the_error_is_that_of_cross_validating_the_estimator(backend, options):
-    fit = quick(backend, "y ~ a + b", signal(100), **options)
+@pytest.mark.parametrize("backend", ["knn", "svm", "boosting"])
+def test_the_error_is_that_of_cross_validating_the_estimator(backend):
+    fit = quick(backend, "y ~ a + b", signal(100), **({"k": 4} if backend == "knn" else {}))
     task = fit.model.task()
     folds = [(np.delete(np.arange(100), held), held) for held in task.splits(fit.model.folds)]
-    bare = clone(fit.estimator)
-    if backend == "boosting":  # its trials set a tenth of their rows aside to stop by
-        bare.set_params(early_stopping=True, n_iter_no_change=25, tol=1e-5)
-    predicted = cross_val_predict(bare, task.x, task.y, cv=folds)
+    predicted = cross_val_predict(clone(fit.estimator), task.x, task.y, cv=folds)
     close(
         fit.error["rmse"],
         np.std(signal(100)["y"], ddof=1) * np.mean((predicted - task.y) ** 2) ** 0.5,
         1e-5,
     )
-    if fit.tuning is not None:
-        close(fit.error["rmse"], fit.tuning["error"].min(), 1e-5)
 
 
 def test_knn_equals_brute_force():
@@ -184,7 +178,8 @@ def test_awkward_shapes(backend):
 @pytest.mark.parametrize("kernel", ["radial", "linear", "polynomial"])
 def test_svm_takes_the_best_settings_that_it_tried(cars, kernel):
     fit = fm.svm("mpg ~ wt + hp", cars, kernel=kernel).fit()
-    close(fit.error["rmse"], fit.tuning["error"].min(), 1e-6)
+    best = fit.tuning.reset_index().nsmallest(1, "error").iloc[0].drop("error")
+    assert all(fit.chosen[name] == value for name, value in best.items())
     curves = fit.plot_tuning().lines[:-1]
     close(np.concatenate([line.get_ydata() for line in curves]), fit.tuning["error"])
     plt.close("all")
@@ -232,16 +227,16 @@ def test_the_network_stops_where_its_loss_curve_is_lowest(seats):
     fit = fm.neural_net("Sales ~ Price + ShelveLoc", seats, hidden=8).fit()
     curve = fit.loss_curve
     assert fit.chosen["epochs"] == curve["error"].idxmin() < curve.index[-1]
-    close(fit.error["rmse"], curve["error"].min(), 1e-6)
     close(fit.plot().lines[1].get_ydata(), curve["training"])
 
 
-def test_ctrl_c_stops_a_network(monkeypatch):
+@pytest.mark.parametrize("action", ["error", "ignore"])
+def test_ctrl_c_stops_a_network(monkeypatch, action):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(MLPRegressor, "_backprop", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+    with warnings.catch_warnings(action=action), pytest.raises(KeyboardInterrupt):
         fm.neural_net("y ~ a", signal(30)).fit()
 
 
