@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.design import functions as known
+from formulae.design.advice import R_CONSTANTS, for_unknown_function
 from formulae.design.expressions import (
     Apply,
     Arithmetic,
@@ -18,35 +19,41 @@ from formulae.design.expressions import (
     Constant,
     Expression,
     Read,
+    Run,
     Setting,
     Statistic,
     Transform,
 )
-from formulae.design.foreign import Method, UserFunction, Window
+from formulae.design.foreign import Lookup, Method, UserFunction, Window
+from formulae.design.frame import Frame
 from formulae.design.scope import ABSENT, Scope
-from formulae.errors import FormulaError, listing, suggestion
-from formulae.formula.syntax import Attribute, Call, Chain, Index, Items, Literal, Name, Node, Unary
-
-# What to write in place of some habits from R.
-_R_CONSTANTS = {"T": "For true, write True.", "F": "For false, write False."}
-_R_FUNCTIONS = {
-    "relevel": 'To choose a baseline, write C(g, baseline="b").',
-    "ordered": "For polynomial contrasts, write C(g, Poly).",
-    "interaction": "For one level a combination, write a:b.",
-    "as.numeric": "For numbers, write x.astype(float).",
-    "lo": "For a smooth term, write s(x) or te(x, z); for local regression, use fm.loess.",
-    **dict.fromkeys(["ti", "t2"], "For a smooth surface, write te(x, z)."),
-}
+from formulae.errors import FormulaError, listing
+from formulae.formula.syntax import (
+    Attribute,
+    Call,
+    Chain,
+    Index,
+    Items,
+    Literal,
+    Name,
+    Node,
+    Unary,
+    called_name,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Binder:
-    """Binds nodes of one `source` text. `hint` says what the data suggests for an unknown name."""
+    """Binds nodes of one `source` text. `hint` says what the data suggests for an unknown name.
+
+    Unless it `keeps` them, the scope does not hold on to the constants that are looked up.
+    """
 
     source: str
     columns: Container[str]
     scope: Scope
     hint: Callable[[str], str] = lambda _: ""
+    keeps: bool = True
 
     def column(self, node: Node) -> Expression:
         """Bind a node that must have a value for each row."""
@@ -62,6 +69,8 @@ class Binder:
 
     def bind(self, node: Node) -> Expression:
         """Bind any node."""
+        if self.keeps and self._picks_a_constant(node):
+            return Constant(node, self.source, False, self._picked(node))
         match node:
             case Name(name=name) if name in self.columns:
                 return Read(node, self.source, True, name)
@@ -88,11 +97,25 @@ class Binder:
                 return replace(entry, function=lambda x, i: x[:, i]) if entry.is_column else entry
         raise self._error(node, "`.` stands for terms, so it cannot go inside an expression.")
 
+    def _picks_a_constant(self, node: Node) -> bool:
+        """Whether a node is like `config["k"]` or `config.get("k")`, whose result alone is kept."""
+        if not isinstance(node, Index | Call) or called_name(node) in known.FUNCTIONS:
+            return False
+        is_known = self.scope.open or node.text in self.scope.constants
+        return is_known and not node.columns(self.columns)
+
+    def _picked(self, node: Node) -> Any:
+        if node.text in self.scope.constants:
+            return self.scope.kept(node.text, None)
+        bound = replace(self, scope=self.scope.reopened(), keeps=False).bind(node)
+        run = Run(Frame({}, pd.RangeIndex(0)), {}, set())
+        return self.scope.kept(node.text, bound.value(run, None))
+
     def _error(self, node: Node, problem: str, fix: str = "") -> FormulaError:
         return FormulaError.at(self.source, node.span, problem, fix)
 
     def _unknown(self, node: Name) -> FormulaError:
-        fix = _R_CONSTANTS.get(node.name) or self.hint(node.name)
+        fix = R_CONSTANTS.get(node.name) or self.hint(node.name)
         if self.scope.knows(node):
             fix = f"Columns come only from the data, not from your variable `{node.name}`. {fix}"
         return self._error(node, f"The data has no column `{node.name}`.", fix)
@@ -117,13 +140,15 @@ class Binder:
         if kind is Setting and has_column:
             fix = "For contrasts, write C(g, Sum); for several columns, cbind(a, b)."
             raise self._error(node, f"`{node.text}` holds constants, not columns.", fix)
+        if kind is Lookup and _looks_across_rows(node, (*positional[1:], *named.values())):
+            kind = Window
         kind = Apply if issubclass(kind, Method) and not has_column else kind
         is_column = has_column and kind is not Statistic
         return kind(node, self.source, is_column, function, positional, named)
 
     def _constant(self, node: Name) -> Expression:
         value = ABSENT if node.quoted else known.CONSTANTS.get(node.name, ABSENT)
-        if value is ABSENT and (value := self.scope.constant(node)) is ABSENT:
+        if value is ABSENT and (value := self.scope.constant(node, keep=self.keeps)) is ABSENT:
             raise self._unknown(node)
         return Constant(node, self.source, False, value)
 
@@ -132,7 +157,7 @@ class Binder:
         if operators[0] in known.ARITHMETIC:
             return self._make(Arithmetic, node, partial(_fold, operators), operands)
         if operators == ("%in%",):
-            return self._make(Method, node, lambda x, items: x.isin(np.ravel(items)), operands)
+            return self._make(Lookup, node, _is_among, operands)
         if operators[0] not in known.COMPARISONS:
             raise self._error(
                 node, f"`{operators[0]}` joins terms, not values.", "Multiply with *."
@@ -153,7 +178,7 @@ class Binder:
         if isinstance(function, Name):
             entry = known.FUNCTIONS.get(function.name)
             if function.name in self.scope.functions:
-                entry = UserFunction, self.scope.functions[function.name]
+                entry = UserFunction, self.scope.function(function)
             if entry is None and not self._path(function)[1]:
                 entry = UserFunction, self._user_function(function)
             if entry is not None:
@@ -163,9 +188,7 @@ class Binder:
 
     def _user_function(self, name: Name) -> Any:
         if (found := self.scope.function(name)) is ABSENT:
-            near = suggestion(name.name, (*known.FUNCTIONS, *self.scope.functions))
-            fix = f'{near} Pass your own as functions={{"{name.name}": ...}}.'.lstrip()
-            fix = _R_FUNCTIONS.get(name.name, fix)
+            fix = for_unknown_function(name.name, self.scope.functions)
             raise self._error(name, f"There is no function `{name.name}`.", fix)
         return found
 
@@ -177,7 +200,9 @@ class Binder:
         name = ".".join(path)
         if len(path) == 2 and path[0] in known.ACCESSORS:
             function = partial(_call_method, name) if call else attrgetter(name)
-            return self._make(Method, node, function, arguments, keywords)
+            # Which columns get_dummies gives depends on the levels in the other rows.
+            kind = Window if name == "str.get_dummies" else Method
+            return self._make(kind, node, function, arguments, keywords)
         if call and isinstance(owner, Call):
             column, opener = self._path(owner.function)
             closers = (*known.STATISTIC_METHODS, *known.SERIES_METHODS, "transform")
@@ -189,8 +214,8 @@ class Binder:
         if call and name in known.STATISTIC_METHODS:
             return self._make(Statistic, node, known.STATISTIC_METHODS[name], arguments, keywords)
         if call and name in known.SERIES_METHODS:
-            function = partial(_call_method, name)
-            return self._make(known.SERIES_METHODS[name], node, function, arguments, keywords)
+            method = _isin if name == "isin" else partial(_call_method, name)
+            return self._make(known.SERIES_METHODS[name], node, method, arguments, keywords)
         if isinstance(node, Name):
             raise self._unknown(node)
         offered = listing(sorted((*known.STATISTIC_METHODS, *known.SERIES_METHODS)), most=50)
@@ -199,6 +224,21 @@ class Binder:
             f"`{node.text}` is not a call that a formula knows.",
             f"Columns have .dt and .str, and the methods {offered}. For more, pass functions=.",
         )
+
+
+def _looks_across_rows(node: Node, arguments: Sequence[Expression]) -> bool:
+    """Whether a value is looked up in a whole column, as in `id.isin(boss)`."""
+    is_range = isinstance(node, Call) and node.function.text.endswith(".between")
+    return not is_range and any(part.is_column for part in arguments)
+
+
+def _isin(x: Any, values: Any) -> Any:
+    found = x.isin(values.dropna() if isinstance(values, pd.Series) else values)
+    return found.astype("boolean").mask(x.isna()) if x.hasnans else found
+
+
+def _is_among(x: Any, items: Any) -> Any:
+    return _isin(x, items if isinstance(items, pd.Series | list) else np.ravel(items))
 
 
 def _fold(operators: tuple[str, ...], first: Any, *rest: Any) -> Any:

@@ -1,11 +1,14 @@
 """The blueprint: all that was learned from a model's rows, and its replay on any rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from formulae.design.aliases import with_aliases
 from formulae.design.expressions import Expression, Run, present
 from formulae.design.frame import Frame
 from formulae.design.layout import Layout
@@ -19,7 +22,7 @@ from formulae.design.program import (
 )
 from formulae.design.scope import Scope
 from formulae.design.text import unseen_levels
-from formulae.design.values import as_factor, as_numbers, extent, take
+from formulae.design.values import Column, as_factor, as_numbers, extent, take
 from formulae.design.variables import MISSING, UNSEEN, Encoded, Variable
 from formulae.errors import DataError, ExtrapolationWarning, check_choice, listing, warn
 from formulae.formula.syntax import quote
@@ -37,7 +40,8 @@ class Blueprint:
 
     `weights` is the text of their expression, `columns` are those that the model reads, and
     `ranges` holds the extent of each numeric column that a predictor reads. With `keep_missing`,
-    a row that lacks a predictor stays, with NaN for a number and MISSING for a level.
+    a row that lacks a predictor stays, with NaN for a number and MISSING for a level. `aliases` are
+    the frame's at the fit, and `zones` the time zone of each column of dates, if need be None.
     """
 
     formula: Formula
@@ -48,6 +52,8 @@ class Blueprint:
     columns: tuple[str, ...]
     ranges: dict[str, tuple[float, float]]
     keep_missing: bool = False
+    aliases: dict[str, str] = field(default_factory=dict)
+    zones: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> Layout:
@@ -64,6 +70,11 @@ class Blueprint:
 
     def run(self, frame: Frame) -> Run:
         """A run on a frame that leaves the blueprint as it is."""
+        frame = frame.matching(self.columns, taken=self.columns)
+        if self.zones:
+            names = (name for name in self.zones if name in frame)
+            times = {name: _in_zone(frame[name], self.zones[name], name) for name in names}
+            frame = replace(frame, read=frame.read | times)
         return Run(frame, dict(self.scope.learned), set(self.scope.row_bound))
 
     def assemble(
@@ -121,13 +132,9 @@ class Blueprint:
         """
         check_choice("unseen", unseen, ("raise", "nan"))
         program = self.program
-        parts = (part.node.text for x in program.predictors for part in x.walk())
-        if bound := next((text for text in parts if text in self.scope.row_bound), None):
-            raise DataError(
-                f"`{bound}` depends on other rows than its own, so it cannot be replayed on new "
-                "rows. Compute it as a column first, or use a transform such as scale()."
-            )
+        self._require_row_wise(self.scope.row_bound)
         run = self.run(frame)
+        frame = run.frame
         needed = program.offsets if self.keep_missing else program.predictors
         kept = present(missing_rows(needed, run))
         values = {x: self.encode(v, run, kept, unseen) for x, v in self.variables.items()}
@@ -138,12 +145,23 @@ class Blueprint:
             kept = known if kept is None else kept[known]
         new_weights = self._new_weights(frame, kept, weights) if weighted else None
         found = self.assemble(frame, kept, values, new_weights, program.offset(run, kept))
+        self._require_row_wise(run.row_bound)  # a function may show its kind only on these rows
         return replace(found, extrapolated=self._extrapolated(found))
+
+    def _require_row_wise(self, row_bound: set[str]) -> None:
+        parts = (part.node.text for x in self.program.predictors for part in x.walk())
+        if row_bound and (bound := next((text for text in parts if text in row_bound), None)):
+            raise DataError(
+                f"`{bound}` depends on other rows than its own, so it cannot be replayed on new "
+                "rows. Compute it as a column first, or use a statistic or transform, which is "
+                "frozen at the fit, such as x.fillna(x.median()) or scale(x)."
+            )
 
     def extra(self, frame: Frame, given: Any, option: str) -> tuple[Expression, Run]:
         """Bind a per-row option: a column's name, an expression, an array or a Series."""
         frame, text = with_option(frame, given, option)
         scope = self.scope.reopened()
+        frame = with_aliases(frame, None, text, scope, taken=self.columns)
         bare = Formula(text, None, False, ())
         expression = Program.bind(bare, text, frame, scope, frame.hint).weights
         assert expression is not None
@@ -176,7 +194,7 @@ class Blueprint:
             expression, run = self.extra(frame, given, "weights")
         elif expression is None:
             return None
-        elif absent := [name for name in columns_read([expression]) if name not in frame]:
+        elif absent := [name for name in columns_read([expression]) if name not in run.frame]:
             lack = "" if GIVEN_WEIGHTS in absent else f" or the column {listing(absent)}"
             raise DataError(f"After a weighted fit, a prediction interval needs weights={lack}.")
         weights, rows = np.full(len(frame), np.nan), present(expression.missing(run))
@@ -212,4 +230,34 @@ def with_option(frame: Frame, given: Any, option: str) -> tuple[Frame, str]:
     """A frame on which a per-row option is an expression, and that expression's text."""
     if not isinstance(given, str):
         return frame.with_vector(f"({option})", given, option), f"`({option})`"
-    return frame, quote(given) if given in frame else given
+    return frame, frame.spelt(given)
+
+
+def zones_of(frame: Frame, names: Iterable[str]) -> dict[str, Any]:
+    """The time zone, or None, of each of some columns that holds dates."""
+    values = {name: frame[name].value for name in names}
+    return {name: x.dt.tz for name, x in values.items() if _is_dates(x)}
+
+
+def _is_dates(value: Any) -> bool:
+    return isinstance(value, pd.Series) and value.dtype.kind == "M"
+
+
+def _in_zone(column: Column, zone: Any, name: str) -> Column:
+    """Dates in the zone that they had at the fit, so that their hours and days mean the same."""
+    times = column.value
+    if not _is_dates(times) or str(times.dt.tz) == str(zone) or times.isna().all():
+        return column
+    if zone is None and str(times.dt.tz) != "UTC":
+        raise DataError(
+            f"`{name}` has the time zone {times.dt.tz}, but had none at the fit. To keep the time "
+            "on the clock, use .dt.tz_localize(None); if the fit's times were UTC, "
+            ".dt.tz_convert(None)."
+        )
+    if times.dt.tz is None and str(zone) != "UTC":
+        raise DataError(
+            f"`{name}` has no time zone, but had {zone} at the fit. If these are times in that "
+            f'zone, use .dt.tz_localize("{zone}").'
+        )
+    moved = times.dt.tz_localize(zone) if times.dt.tz is None else times.dt.tz_convert(zone)
+    return replace(column, value=moved)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from formulae.design.matching import places_among
 from formulae.errors import DataError, check_choice, listing
 from formulae.numerics.design import Coding
 
@@ -28,7 +29,7 @@ class Contrast:
 
     def suited_to(self, levels: Sequence[Any]) -> "Contrast":
         """This scheme, without a baseline or scores that some levels cannot have."""
-        has_baseline = self.baseline in levels or str(self.baseline) in labels(levels)
+        has_baseline = self._place(levels) >= 0
         has_scores = len(self.scores or ()) == len(levels)
         return self if has_baseline or has_scores else Contrast(self.kind)
 
@@ -36,13 +37,17 @@ class Contrast:
         """The position of the level that gets no column of its own."""
         if self.baseline is None:
             return 0 if self.kind == "Treatment" else len(levels) - 1
-        for candidates, wanted in ((levels, self.baseline), (labels(levels), str(self.baseline))):
-            if wanted in candidates:
-                return candidates.index(wanted)
+        if (place := self._place(levels)) >= 0:
+            return place
         raise DataError(
             f"The baseline {self.baseline!r} of `{name}` is not among the levels of the rows used: "
             f"{listing(map(repr, levels))}."
         )
+
+    def _place(self, levels: Sequence[Any]) -> int:
+        """The position of the baseline, given as a level or as its label; -1 if it is neither."""
+        place = places_among([self.baseline], levels)[0]
+        return int(place if place >= 0 else places_among([str(self.baseline)], labels(levels))[0])
 
     def code(self, levels: Sequence[Any], name: str, *, full: bool) -> tuple[Coding, list[str]]:
         """The coding, and each column's suffix. A `full` coding has a dummy for every level."""

@@ -16,6 +16,8 @@ import pandas as pd
 
 from formulae.design.distribution import Distribution
 from formulae.design.frame import Frame
+from formulae.design.matching import is_short_float, normalised
+from formulae.design.storage import EXACT_INTEGERS
 from formulae.design.values import (
     Column,
     Factor,
@@ -24,13 +26,19 @@ from formulae.design.values import (
     as_factor,
     as_numbers,
     as_series,
+    integers,
     is_factor,
     is_float,
+    is_integer,
+    is_long,
+    on_one_clock,
     take,
 )
 from formulae.errors import DataError, FormulaError, listing
-from formulae.formula.syntax import Chain, Node
+from formulae.formula.syntax import Chain, Node, Unary
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+
+_KEEP_INTEGERS = frozenset({"+", "-", "*", "**", "//", "%", "%/%", "%%"})
 
 
 @dataclass(eq=False)
@@ -124,6 +132,32 @@ class Expression:
         """The value in float64."""
         return as_numbers(self.value(run, rows), self.node.text)
 
+    def operands(self, run: Run, rows: IntArray | None) -> dict["Expression", Value]:
+        """The value of each input, with their times on one clock."""
+        values = [part.value(run, rows) for part in self.inputs]
+        try:
+            return dict(zip(self.inputs, on_one_clock(values), strict=True))
+        except ValueError as error:
+            raise self.failure(str(error)) from error
+
+    def precision(self, run: Run, values: Iterable[Value]) -> "np.dtype[Any] | None":
+        """The short float type to compare in: an operand's, or that of every column read.
+
+        Stored as float32, 0.4 is above the float64 0.4, but equals it once both are float32.
+        """
+        short = [value for value in values if is_short_float(value)]
+        if not short:
+            reads = (x.function for x in self.walk() if isinstance(x, Read))
+            short = [run.frame[name].value for name in reads if name in run.frame]
+        if not short or not all(map(is_short_float, short)):
+            return None
+        return min((value.dtype for value in short), key=lambda dtype: dtype.itemsize)
+
+    def failure(self, reason: str) -> FormulaError:
+        """The error that blames this node."""
+        problem = f"`{self.node.text}` cannot be evaluated: {reason}."
+        return FormulaError.at(self.source, self.node.span, problem)
+
     def call(self, function: Callable[..., Any], get: Callable[["Expression"], Any]) -> Any:
         """Call a function on what `get` makes of each input, blaming this node for a failure."""
         try:
@@ -134,9 +168,7 @@ class Expression:
         except Exception as error:
             reason = _misnamed_option(function, self.keywords) or str(error).rstrip(".")
             # Python names the method that got the wrong arguments, which the user never wrote.
-            reason = re.sub(r"^[\w.<>]+\(\) ", "it ", reason)
-            problem = f"`{self.node.text}` cannot be evaluated: {reason}."
-            raise FormulaError.at(self.source, self.node.span, problem) from error
+            raise self.failure(re.sub(r"^[\w.<>]+\(\) ", "it ", reason)) from error
 
 
 def _misnamed_option(function: Callable[..., Any], given: Iterable[str]) -> str | None:
@@ -201,11 +233,13 @@ class Categorise(Expression):
 
 
 class Arithmetic(Expression):
-    """An elementwise function of numbers, in float64."""
+    """An elementwise function of numbers, in float64 unless that would round long integers."""
 
     def value(self, run: Run, rows: IntArray | None) -> Value:
+        values = self.operands(run, rows)
+
         def operand(part: Expression) -> Any:
-            if (value := part.value(run, rows)) is None:
+            if (value := values[part]) is None:
                 return None
             numbers = as_numbers(value, part.node.text)
             if self.is_column and not part.is_column and np.ndim(numbers):
@@ -214,33 +248,58 @@ class Arithmetic(Expression):
 
         with np.errstate(all="ignore"):
             result = self.call(self.function, operand)
+        if self._needs_integers(values, result):
+            exact = self.call(self.function, lambda part: np.asarray(values[part], object))
+            return integers(exact) if np.ndim(exact) else exact
         if self.is_column or np.ndim(result):
             return result
-        return int(result) if float(result).is_integer() and abs(result) < 2**53 else float(result)
+        is_whole = float(result).is_integer() and abs(result) < EXACT_INTEGERS
+        return int(result) if is_whole else float(result)
+
+    def _needs_integers(self, values: dict[Expression, Value], rounded: Any) -> bool:
+        """Whether this is whole-number arithmetic on numbers as long as 64-bit identifiers."""
+        match self.node:
+            case Chain(operators=operators) if _KEEP_INTEGERS.issuperset(operators):
+                pass
+            case Unary(operator="-"):
+                pass
+            case _:
+                return False
+        if not all(map(is_integer, values.values())):
+            return False
+        if not any(map(is_long, values.values())) and (self.is_column or not is_long(rounded)):
+            return False
+        return bool(np.all((np.abs(rounded) <= 2.0**64) & (rounded == np.floor(rounded))))
 
 
 class Comparison(Expression):
     """A comparison of values, which may be text or dates."""
 
     def value(self, run: Run, rows: IntArray | None) -> Value:
-        values = {part: part.value(run, rows) for part in self.inputs}
+        values = self.operands(run, rows)
+        if all(map(is_integer, values.values())) and all(
+            part.is_column or not np.ndim(value) for part, value in values.items()
+        ):
+            return np.asarray(self.call(self.function, values.__getitem__), bool)
+        precision = self.precision(run, values.values())
         by_level = any(isinstance(value, Factor) and value.declared for value in values.values())
         by_text = all(isinstance(value, str | Factor | pd.Series) for value in values.values())
 
         def operand(part: Expression) -> Any:
             value = values[part]
             if isinstance(value, Factor):
-                value = self.ranked(run, part, value)
+                value = self.ranked(run, part, value.merged())
             if by_level or by_text:
-                return as_series(value) if part.is_column else value
+                return as_series(value) if part.is_column else normalised(value)
             numbers = as_numbers(value, part.node.text)
             if part.is_column:
                 run.check_defined(numbers, rows, part.node.text)
             elif np.ndim(numbers):
                 raise ValueError("to test against a list, use .isin([...])")
-            return numbers
+            return numbers if precision is None else numbers.astype(precision)
 
-        return np.asarray(self.call(self.function, operand), bool)
+        with np.errstate(over="ignore"):
+            return np.asarray(self.call(self.function, operand), bool)
 
     def ranked(self, run: Run, part: Expression, factor: Factor) -> Factor:
         """A factor that `<` ranks as at the fit: by its categories if it had them, else as text."""
@@ -298,7 +357,9 @@ class Transform(Learner):
         def column(part: Expression) -> Any:
             if part not in self.arguments:
                 return part.value(run, rows)
-            numbers = part.numbers(run, rows)
+            value = part.value(run, rows)
+            as_it_is = is_short_float(value) and getattr(state, "takes_short_floats", False)
+            numbers = value if as_it_is else as_numbers(value, part.node.text)
             run.check_finite(numbers, rows, part.node.text)
             return numbers
 

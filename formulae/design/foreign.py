@@ -3,15 +3,21 @@
 They take Series, run once on the whole frame, and may return missing values.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulae.design.expressions import Expression, Run, present
+from formulae.design.matching import decimals, is_short_float, normalised
 from formulae.design.values import Column, Factor, Value, any_of, as_series, is_float, spread, take
 from formulae.errors import DataError
 from formulae.numerics.arrays import BoolArray, IntArray
+
+_Inputs = dict[Expression, Any]
 
 
 class Method(Expression):
@@ -41,28 +47,28 @@ class Method(Expression):
             value = part.value(run, rows)
             if part.is_column:
                 run.check_defined(value, rows, part.node.text)
-            return self.argument(part, value)
+            return self.argument(run, part, value)
 
         return self.call(self.function, defined)
 
     def on_all_rows(self, run: Run) -> Column:
         """The call's result when it sees every row, missing values included."""
-
-        def padded(part: Expression) -> Any:
-            rows = present(part.missing(run))
-            value = part.value(run, rows)
-            if not part.is_column:
-                return value
-            if is_float(value):
-                # A NaN that arithmetic made must not pass for missing: as an infinity, it is
-                # refused wherever it ends up being used.
-                value = np.where(np.isnan(value), np.inf, value)
-            return spread(self.argument(part, value), rows, len(run.frame))
-
         with np.errstate(all="ignore"):
-            return self.whole(run, self.call(self.function, padded), None)
+            return self.whole(run, self.call(self.function, lambda x: self.padded(run, x)), None)
 
-    def argument(self, part: Expression, value: Value) -> Any:
+    def padded(self, run: Run, part: Expression) -> Any:
+        """An input on every row, with its gaps."""
+        rows = present(part.missing(run))
+        value = part.value(run, rows)
+        if not part.is_column:
+            return value
+        if is_float(value):
+            # A NaN that arithmetic made must not pass for missing: as an infinity, it is
+            # refused wherever it ends up being used.
+            value = np.where(np.isnan(value), np.inf, value)
+        return spread(self.argument(run, part, value), rows, len(run.frame))
+
+    def argument(self, run: Run, part: Expression, value: Value) -> Any:
         """An input as the function takes it."""
         return as_series(value) if part.is_column else value
 
@@ -81,6 +87,28 @@ class Method(Expression):
         return Column.of(spread(pd.Series(result), rows, len(run.frame)), self.node.text)
 
 
+class Lookup(Method):
+    """A row-wise call that compares a column with constants, such as `isin`, as `==` would."""
+
+    def argument(self, run: Run, part: Expression, value: Value) -> Any:
+        if "regex" in self.keywords:
+            return super().argument(run, part, value)
+        if part.is_column:
+            return as_series(value.merged() if isinstance(value, Factor) else value)
+        return _comparable(value, self.precision(run, ()))
+
+
+def _comparable(value: Any, precision: "np.dtype[Any] | None") -> Any:
+    """Constants, or a dict's keys, spelt and rounded as the column's values are."""
+    if isinstance(value, dict):
+        return {_comparable(key, precision): entry for key, entry in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        return [_comparable(item, precision) for item in value]
+    if precision is not None and isinstance(value, float):
+        return float(precision.type(value))
+    return normalised(value)
+
+
 class Filler(Method):
     """A row-wise call that has its own way with missing values, such as `fillna`."""
 
@@ -95,13 +123,17 @@ class Window(Method):
         run.row_bound.add(self.node.text)
         return self.on_all_rows(run)
 
+    def argument(self, run: Run, part: Expression, value: Value) -> Any:
+        return super().argument(run, part, value.merged() if isinstance(value, Factor) else value)
+
 
 class UserFunction(Method):
     """A function that we know nothing of, until we have tried it."""
 
-    def argument(self, part: Expression, value: Value) -> Any:
-        integers = part.is_column and isinstance(value, np.ndarray) and value.dtype.kind in "iuf"
-        return super().argument(part, value.astype(float) if integers else value)
+    def argument(self, run: Run, part: Expression, value: Value) -> Any:
+        if part.is_column and isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+            value = decimals(value) if is_short_float(value) else value.astype(float)
+        return super().argument(run, part, value)
 
     def compute(self, run: Run) -> Column:
         label, absent = self.node.text, Expression.missing(self, run)
@@ -116,7 +148,55 @@ class UserFunction(Method):
             run.row_bound.add(label)
             return column if rows is None else self.on_all_rows(run)
         # After an invalid operation a NaN is a fault to report, not a missing value.
-        return Column(column.value, absent) if invalid and is_float(column.value) else column
+        if invalid and is_float(column.value):
+            column = Column(column.value, absent)
+        return column if absent is None else self.filled(run, column, absent)
+
+    def filled(self, run: Run, column: Column, absent: BoolArray) -> Column:
+        """The result on complete rows, with what the function makes of the `absent` ones.
+
+        NaN compares as false, so `x > 3` answers for a gap without knowing of it. Such an answer
+        is also the one for some value beyond all the others, and the row then stays missing.
+        """
+        inputs = {part: self.padded(run, part) for part in self.inputs}
+        if (seen := self.attempt(run, inputs)) is None:  # categories refuse a new value
+            inputs = _changed(inputs, _without_categories)
+            seen = self.attempt(run, inputs)
+        if seen is None:
+            return column
+        filled = absent.copy() if seen.missing is None else absent & ~seen.missing
+        for sign in (-1, 1):
+            if not filled.any():
+                return column
+            probe = self.attempt(run, _changed(inputs, partial(_with_extremes, sign)))
+            filled &= probe is None or ~_same_rows(seen, probe)
+        if not filled.any() or not _same_rows(seen, column)[~absent].all():
+            return column
+        if not self.fills_row_wise(inputs, seen, np.flatnonzero(filled)):
+            run.row_bound.add(self.node.text)
+        assert column.missing is not None
+        return replace(seen, missing=any_of(column.missing & ~filled))
+
+    def attempt(self, run: Run, inputs: _Inputs) -> Column | None:
+        """The result on inputs for every row, or None if the function cannot take them."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.whole(run, self.call(self.function, _copies(inputs)), None)
+        except ValueError:
+            return None
+
+    def fills_row_wise(self, inputs: _Inputs, column: Column, rows: IntArray) -> bool:
+        """Whether the first and the last of some rows with gaps, each alone, are filled alike."""
+        for row in (rows[:1], rows[-1:]):
+            alone = _changed(inputs, lambda x, row=row: x.iloc[row].reset_index(drop=True))  # type: ignore[misc]
+            try:
+                with np.errstate(all="ignore"):
+                    again = self.call(self.function, alone.__getitem__)
+            except ValueError:
+                return False
+            if np.any(pd.isna(again)) or not _agree(as_series(take(column.value, row)), again):
+                return False
+        return True
 
     def is_row_wise(self, run: Run, column: Column, rows: IntArray | None) -> bool:
         """Whether some rows, alone or in another order, get the values that they get among all."""
@@ -140,6 +220,47 @@ class UserFunction(Method):
             if not _agree(as_series(take(column.value, trial)), again):
                 return False
         return True
+
+
+def _changed(inputs: _Inputs, change: Callable[[Any], Any]) -> _Inputs:
+    return {part: change(value) if part.is_column else value for part, value in inputs.items()}
+
+
+def _copies(inputs: _Inputs) -> Callable[[Expression], Any]:
+    """The inputs for one call, which may write into them."""
+    return _changed(inputs, lambda x: x.copy()).__getitem__
+
+
+def _without_categories(x: Any) -> Any:
+    return x.astype(object) if isinstance(getattr(x, "dtype", None), pd.CategoricalDtype) else x
+
+
+def _with_extremes(sign: int, x: Any) -> Any:
+    """A column whose gaps hold a value below, or above, all the others."""
+    if isinstance(x, pd.DataFrame) or x.dtype.kind == "f":
+        return x.fillna(sign * np.inf)
+    if x.dtype.kind in "mM":
+        zero = pd.Timedelta(0) if x.dtype.kind == "m" else pd.Timestamp(0, unit="s", tz=x.dt.tz)
+        return x.fillna(zero + sign * pd.Timedelta(days=100_000))
+    if x.dtype.kind == "b":  # a gap among booleans is NA, which does not compare as false
+        return x.fillna(sign > 0).astype(float) * np.inf
+    extreme = "\0" if sign < 0 else "\U0010ffff"
+    if isinstance(x.dtype, pd.CategoricalDtype):
+        x = x.cat.add_categories([extreme])
+    return x.fillna(extreme)
+
+
+def _same_rows(a: Column, b: Column) -> BoolArray:
+    """The rows on which two columns have equal values, or both have none."""
+    same = np.ones(len(a.value), bool)
+    left, right = (as_series(x.value).to_numpy(object).reshape(len(same), -1) for x in (a, b))
+    lacks_a, lacks_b = (~same if x.missing is None else x.missing for x in (a, b))
+    if left.shape != right.shape:
+        return lacks_a & lacks_b
+    both = ~(lacks_a | lacks_b)
+    same = lacks_a & lacks_b
+    same[both] = (left[both] == right[both]).all(axis=1)
+    return same
 
 
 def _agree(expected: Any, found: Any) -> bool:

@@ -22,12 +22,12 @@ from formulae.design.expressions import (
     Statistic,
     Transform,
 )
-from formulae.design.foreign import Filler, Method, Window
+from formulae.design.foreign import Filler, Lookup, Method, Window
 from formulae.design.radial import RadialBasis
 from formulae.design.smooths import Smooth, TensorSmooth
 from formulae.design.splines import BSpline, CubicSpline, CyclicSpline, NaturalSpline
 from formulae.design.transforms import Center, Cut, Poly, Scale, Standardize
-from formulae.design.values import Factor, Value, as_factor
+from formulae.design.values import Factor, Value, as_factor, as_series
 from formulae.errors import DataError
 from formulae.formula.terms import FACTORS
 from formulae.numerics.arrays import Array
@@ -44,7 +44,7 @@ def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any 
         if scheme.kind not in ("Treatment", "Sum"):
             raise ValueError(f"{scheme.kind} contrasts have no baseline; order the levels=")
         scheme = replace(scheme, baseline=baseline)
-    found = as_factor(x, "x")
+    found = as_factor(x, "x", merge=False)
     if levels is not None:
         found = found.in_order(np.asarray(levels, object).tolist())
     if found.declared and scheme is found.contrast:
@@ -54,7 +54,7 @@ def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
     chosen = np.where(condition.fillna(False).astype(bool), yes, no)
-    return pd.Series(chosen).where(condition.notna())
+    return as_series(chosen).where(condition.notna())
 
 
 def _quantile(x: Distribution, q: float | Sequence[float] = 0.5) -> Any:
@@ -198,9 +198,8 @@ STATISTIC_METHODS = _statistics(ddof=1)
 ACCESSORS = ("dt", "str")
 WINDOW_OPENERS = ("rolling", "expanding", "ewm", "groupby")
 SERIES_METHODS: dict[str, type[Method]] = {
-    **dict.fromkeys(
-        ["abs", "astype", "between", "clip", "isin", "map", "replace", "round"], Method
-    ),
+    **dict.fromkeys(["abs", "astype", "clip", "round"], Method),
+    **dict.fromkeys(["between", "isin", "map", "replace"], Lookup),
     **dict.fromkeys(["fillna", "isna", "isnull", "notna", "notnull", "where", "mask"], Filler),
     **dict.fromkeys(["shift", "diff", "pct_change", "rank", "ffill", "bfill"], Window),
     **dict.fromkeys(["interpolate", "cumsum", "cumprod", "cummin", "cummax"], Window),

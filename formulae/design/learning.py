@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from formulae.design.blueprint import Blueprint
+from formulae.design.aliases import with_aliases
+from formulae.design.blueprint import Blueprint, zones_of
 from formulae.design.expressions import Read, Run, present
 from formulae.design.frame import Frame
 from formulae.design.observations import Observations
@@ -45,19 +46,24 @@ class Recipe:
             kind = type(self.formula).__name__
             raise TypeError(f'The formula comes first, as a string such as "y ~ x", not {kind}.')
 
+    def matched(self, frame: Frame) -> Frame:
+        """The frame, with the names that stand for its columns but for case or outer spaces."""
+        parameters = getattr(self, "parameters", ())
+        return with_aliases(frame, self.formula, self.weights, self.scope, parameters)
+
     def read(self, frame: Frame) -> tuple[Formula, Program, Scope]:
         """The completed formula, and its expressions bound in a fresh scope."""
         check_choice("missing", self.missing, ("drop", "raise"))
         weights = None if self.weights is None else parse_expression(self.weights)
         named = weights.children[0] if weights and called_name(weights) == "precision" else weights
         spare = [named.name] if isinstance(named, Name) else []
-        formula = read_formula(self.formula, frame.keys, spare)
+        formula = read_formula(self.formula, frame.names, [*spare, *frame.index_columns])
         factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
         read = frozenset(x for x in formula.names if x in frame)
         expanded = read if self.expands_polynomials else None
         formula = complete(formula, self.hierarchy, factors, expanded)
         scope = self.scope.reopened()
-        columns = (*frame.keys, *frame.read)
+        columns = (*frame.keys, *frame.read, *frame.aliases)
         shared = None if scope.functions else self_contained(formula, self.weights, columns)
         program = shared or Program.bind(formula, self.weights, frame, scope, frame.hint)
         return formula, program, scope
@@ -131,6 +137,7 @@ def learn(
     recipe: Recipe, frame: Frame, rows: IntArray | None = None
 ) -> tuple[Blueprint, Observations, Dropped]:
     """Learn from the usable rows of a frame, or from the given `rows`, which must be usable."""
+    frame = recipe.matched(frame)
     formula, program, scope = recipe.read(frame)
     run = Run(frame, {}, scope.row_bound)
     if len(frame) == 0:
@@ -162,9 +169,9 @@ def learn(
     offset = program.offset(run, kept)
     ranges = {name: extents.get(name) or range_of(name, run) for name in ranged(program, frame)}
     scope.learned.update(run.learned)
-    blueprint = draw_up(formula, program, recipe.weights, scope, variables, ranges)
-    if recipe.keep_missing:
-        blueprint = replace(blueprint, keep_missing=True)
+    blueprint = draw_up(
+        formula, program, recipe.weights, scope, variables, ranges, frame, recipe.keep_missing
+    )
     return blueprint, blueprint.assemble(frame, kept, values, weights, offset), dropped
 
 
@@ -185,8 +192,10 @@ def draw_up(
     scope: Scope,
     variables: dict[str, Variable],
     ranges: dict[str, tuple[float, float]],
+    frame: Frame,
+    keep_missing: bool = False,
 ) -> Blueprint:
-    """The blueprint of learned variables, the response among them."""
+    """The blueprint of learned variables, the response among them, on a frame like this one."""
     for node, outer in formula.nests:
         for name in (part.text for part in outer if part.text in variables):
             if variables[name].levels is None:
@@ -197,7 +206,18 @@ def draw_up(
                 )
     response = None if formula.response is None else variables.pop(formula.response.text)
     closed = replace(scope, open=False)
-    return Blueprint(formula, response, variables, weights, closed, program.columns, ranges)
+    return Blueprint(
+        formula,
+        response,
+        variables,
+        weights,
+        closed,
+        program.columns,
+        ranges,
+        keep_missing,
+        frame.aliases,
+        zones_of(frame, program.columns),
+    )
 
 
 def ranged(program: Program, frame: Frame) -> list[str]:

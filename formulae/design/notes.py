@@ -2,6 +2,7 @@
 
 from formulae.design.blueprint import Blueprint
 from formulae.design.contrasts import labels
+from formulae.design.matching import normalised
 from formulae.design.text import lookalike_note
 from formulae.errors import HierarchyWarning, ModelWarning, listing
 
@@ -27,10 +28,28 @@ def cautions(blueprint: Blueprint) -> list[tuple[str, type[ModelWarning]]]:
             continue
         if note := lookalike_note(variable.label, variable.levels):
             found.append((note, ModelWarning))
-        if len(variable.levels) == 1 and variable is not blueprint.response:
+        if (
+            len(variable.levels) == 1
+            and variable is not blueprint.response
+            and not blueprint.keep_missing
+        ):
             only = f"`{variable.label}` has only one level, {variable.levels[0]!r}"
             found.append((f"{only}, so its effect cannot be estimated.", ModelWarning))
     return found
+
+
+def spelling_notes(blueprint: Blueprint) -> list[str]:
+    """Which names and levels were taken for others."""
+    notes = []
+    if aliases := blueprint.aliases:
+        pairs = listing(f"`{name}` is the column {column!r}" for name, column in aliases.items())
+        notes.append(f"Names were matched apart from case and outer spaces: {pairs}.")
+    for variable in filter(None, (blueprint.response, *blueprint.variables.values())):
+        if variable.respelt:
+            pairs = listing((f"{x!a} is {normalised(x)!a}" for x in variable.respelt), most=3)
+            label = variable.label
+            notes.append(f"Levels of `{label}` ignore outer spaces and Unicode form: {pairs}.")
+    return notes
 
 
 def coding_notes(blueprint: Blueprint) -> list[str]:

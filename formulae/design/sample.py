@@ -11,7 +11,7 @@ from formulae.design.blueprint import Blueprint, with_option
 from formulae.design.distribution import quantiles_of_sorted
 from formulae.design.frame import Frame, library_of
 from formulae.design.learning import Dropped, Recipe, learn
-from formulae.design.notes import cautions
+from formulae.design.notes import cautions, spelling_notes
 from formulae.design.observations import Observations
 from formulae.design.options import Functions
 from formulae.design.scope import Scope
@@ -46,7 +46,14 @@ class Sample:
         """Learn from a frame, or from some of its rows, without a warning."""
         blueprint, observations, dropped = learn(recipe, frame, rows)
         recipe = replace(recipe, scope=blueprint.scope)
-        sample = cls(recipe, blueprint, observations.rows.n_rows, dropped, frame, observations.kept)
+        sample = cls(
+            recipe,
+            blueprint,
+            observations.rows.n_rows,
+            dropped,
+            observations.frame,
+            observations.kept,
+        )
         vars(sample)["observations"] = observations
         return sample
 
@@ -62,7 +69,7 @@ class Sample:
     def notes(self) -> list[str]:
         """What a summary says of the formula and the rows."""
         warned = [message for message, _ in cautions(self.blueprint)]
-        return [*self.remarks, *warned, *self.dropped.notes]
+        return [*self.remarks, *warned, *spelling_notes(self.blueprint), *self.dropped.notes]
 
     def noting(self, remark: str) -> Self:
         """This sample with one more note."""
@@ -79,6 +86,11 @@ class Sample:
                 "Fit it again on the data."
             )
         return self.frame
+
+    @property
+    def pickle_loses_rows(self) -> bool:
+        """Whether a fit that is being pickled must first compute what its summary needs of rows."""
+        return False
 
     @cached_property
     def observations(self) -> Observations:

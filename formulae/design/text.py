@@ -109,7 +109,7 @@ def lookalike_note(name: str, levels: Sequence[Any]) -> str | None:
     shared = Counter(plain).most_common(1)[0][0]
     spellings = [ascii(word) for word, key in zip(words, plain, strict=True) if key == shared]
     return (
-        f"`{name}` has levels that differ only in case, outer spaces, a full stop or encoding, and "
-        f"are kept apart: {listing(spellings)}. To merge them, use .str.strip().str.lower() or "
-        ".replace()."
+        f"`{name}` has levels that differ only in case, a full stop or the form of a character, "
+        f"and are kept apart: {listing(spellings)}. To merge them, use "
+        f".replace({spellings[1]}, {spellings[0]}), or .str.lower() for case."
     )

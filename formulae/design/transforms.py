@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from formulae.design.distribution import Distribution
+from formulae.design.matching import is_short_float
 from formulae.design.values import Factor
 from formulae.errors import whole_number
 from formulae.numerics.arrays import Array
@@ -123,6 +124,8 @@ class Cut:
     labels: tuple[str, ...]
     right: bool
 
+    takes_short_floats = True
+
     @classmethod
     def learn(
         cls,
@@ -155,7 +158,11 @@ class Cut:
 
     def apply(self, x: Array) -> Factor:
         """The interval of each value."""
-        codes = np.searchsorted(self.edges, x, "left" if self.right else "right") - 1
+        edges = np.array(self.edges)
+        if is_short_float(x):  # an edge must equal the value that was stored for it
+            edges = edges.astype(x.dtype)
+            edges[[0, -1]] = np.nextafter(edges[[0, -1]], np.array([-np.inf, np.inf], x.dtype))
+        codes = np.searchsorted(edges, x, "left" if self.right else "right") - 1
         outside = (codes < 0) | (codes >= len(self.labels))
         if outside.any():
             raise ValueError(

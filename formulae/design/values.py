@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 from formulae.design.contrasts import Contrast
+from formulae.design.matching import decimals, is_short_float, normalised, places_among
+from formulae.design.storage import EXACT_INTEGERS, for_pandas
 from formulae.design.text import not_a_number
 from formulae.errors import DataError, listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
@@ -24,6 +26,7 @@ Value: TypeAlias = Any
 _BLOCK_ROWS = 16_384
 _FEW_ROWS = 300  # fewer cost less to sort than pandas' hash table does to set up
 _DAY = np.timedelta64(1, "D")
+_PERIOD = "period"  # the key, in a Series' attrs, of the periods that its dates begin
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
@@ -55,14 +58,25 @@ class Factor:
 
     def in_order(self, levels: Sequence[Any]) -> "Factor":
         """The same values, as codes into other levels that include them all."""
-        places = {level: place for place, level in enumerate(levels)}
-        if len(places) < len(levels):
+        if len(set(levels)) < len(levels):
             raise ValueError("levels= names a level twice")
-        codes = np.array([places.get(level, -1) for level in self.levels], int)[self.codes]
+        codes = places_among(self.levels, levels)[self.codes]
         if strays := [self.levels[code] for code in np.unique(self.codes[codes < 0])]:
             known = listing(map(repr, levels))
             raise ValueError(f"the list of levels, {known}, lacks {listing(map(repr, strays))}")
         return Factor(codes, list(levels), ordered=True, declared=True)
+
+    def merged(self) -> "Factor":
+        """The same values, with one level for text that differs in outer spaces or Unicode form."""
+        spelt = list(map(normalised, self.levels))
+        if spelt == self.levels:
+            return self
+        levels = list(dict.fromkeys(spelt))
+        # Categories that were sorted as they were typed are meant to be sorted.
+        if all(isinstance(x, str) for x in spelt) and self.levels == sorted(self.levels):
+            levels.sort()
+        places = np.append(places_among(spelt, levels), np.int32(-1))
+        return replace(self, codes=places[self.codes], levels=levels)
 
     def __getitem__(self, rows: Selection) -> "Factor":
         return replace(self, codes=self.codes[rows], all_used=False)
@@ -80,7 +94,7 @@ class Column:
         """Read a Series, or an array of numpy or pandas, of any dtype."""
         dtype = values.dtype
         if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-            return cls._of_numbers(np.asarray(values))
+            return cls._of_numbers(values if isinstance(values, np.ndarray) else values.to_numpy())
         array: Any = values.array if isinstance(values, pd.Series) else values
         if isinstance(array, pd.Categorical):
             levels = array.categories.tolist()
@@ -88,7 +102,7 @@ class Column:
         if isinstance(dtype, pd.StringDtype):
             return cls._of_factor(_factorise(array, name))
         if isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith("dictionary"):
-            return cls.of(array.__arrow_array__().to_pandas(), name)
+            return cls.of(for_pandas(array.__arrow_array__()), name)
         return cls._of_objects(pd.Series(array, dtype=dtype, copy=False), name)
 
     @classmethod
@@ -98,14 +112,24 @@ class Column:
         kind = pd.api.types.infer_dtype(series.iloc[:100].dropna())
         if kind != "string":
             kind = pd.api.types.infer_dtype(series.dropna())
-        if kind in ("string", "mixed", "mixed-integer", "bytes", "period", "interval", "time"):
+        if kind in ("string", "mixed", "mixed-integer", "bytes", "interval", "time"):
             return cls._of_factor(_factorise(series, name))
         missing = any_of(series.isna().to_numpy())
         if kind == "boolean" or dtype.kind in "iu":
-            plain = bool if kind == "boolean" else np.int64
+            plain = bool if kind == "boolean" else f"{dtype.kind}8"
             return cls(series.to_numpy(plain, na_value=0), missing)
         if kind in _NUMBERS:
-            return cls._of_numbers(series.to_numpy(float, na_value=np.nan))
+            plain = f"f{getattr(dtype, 'itemsize', 8)}" if dtype.kind == "f" else float
+            numbers = series.to_numpy(plain, na_value=np.nan)
+            is_long = kind in ("integer", "decimal") and (np.abs(numbers) >= EXACT_INTEGERS).any()
+            if is_long and np.isfinite(np.nansum(numbers)):
+                return cls(integers([int(x) for x in series.fillna(0)]), missing)
+            return cls._of_numbers(numbers)
+        if kind == "period":
+            periods = pd.PeriodIndex(series)
+            starts = pd.Series(periods.to_timestamp())
+            starts.attrs[_PERIOD] = periods.dtype
+            return cls(starts, missing)
         if kind.startswith(("date", "timedelta")):
             return cls(_times(series, name, dates=kind.startswith("date")), missing)
         raise DataError(f"`{name}` holds values of a kind that no model can use: {kind}.")
@@ -211,10 +235,48 @@ def is_float(value: Value) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
 
 
-def as_factor(value: Value, name: str) -> Factor:
-    """A value as a factor, whatever it holds."""
+def integers(values: Any) -> Any:
+    """Whole numbers as int64, or as Python's integers if some are too long for that."""
+    try:
+        return np.array(values, np.int64)
+    except OverflowError:
+        return np.array(values, object)
+
+
+def is_integer(value: Value) -> bool:
+    """Whether a value is an integer, or an array of them."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "iu" or (value.dtype == object and is_integer(value.sum()))
+    return isinstance(value, int | np.integer)
+
+
+def is_long(value: Value) -> bool:
+    """Whether some integers are too long for float64 to tell apart."""
+    value = np.asarray(value)
+    return bool(value.min(initial=0) <= -EXACT_INTEGERS or value.max(initial=0) >= EXACT_INTEGERS)
+
+
+def on_one_clock(values: Sequence[Value]) -> list[Value]:
+    """Operands, with a constant date that has no time zone put in the zone of the others."""
+    times = [x for x in values if isinstance(x, pd.Series) and x.dtype.kind == "M"]
+    constants = [x for x in values if isinstance(x, dt.datetime)]
+    zone = next(filter(None, [x.dt.tz for x in times] + [x.tzinfo for x in constants]), None)
+    if zone is None or str(zone) == "UTC":
+        return list(values)
+    if any(x.dt.tz is None for x in times):
+        raise ValueError("only some of its times have a zone; use .dt.tz_localize() on the others")
+
+    def zoned(value: Value) -> Value:
+        is_naive = isinstance(value, dt.date | np.datetime64) and not getattr(value, "tzinfo", None)
+        return pd.Timestamp(value).tz_localize(zone) if is_naive else value
+
+    return list(map(zoned, values))
+
+
+def as_factor(value: Value, name: str, *, merge: bool = True) -> Factor:
+    """A value as a factor, whatever it holds. Unless `merge`, each spelling is its own level."""
     if isinstance(value, Factor):
-        return value
+        return value.merged() if merge else value
     if np.ndim(value) != 1:
         raise DataError(f"`{name}` has several columns, so it cannot be a factor.")
     if value.dtype == bool:
@@ -224,6 +286,10 @@ def as_factor(value: Value, name: str) -> Factor:
         codes: IntArray = distinct.searchsorted(np.asarray(value))
     else:
         codes, distinct = pd.factorize(value)
+    if is_short_float(value):
+        distinct = decimals(distinct.astype(value.dtype))
+    elif isinstance(value, pd.Series) and _PERIOD in value.attrs and value.dtype.kind == "M":
+        distinct = pd.DatetimeIndex(distinct).to_period(value.attrs[_PERIOD].freq)
     # Whole numbers are the same levels whether or not a missing value made the column float.
     levels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct.tolist()]
     return Factor(codes, levels, declared=True, all_used=True)
@@ -237,7 +303,13 @@ def as_series(value: Value) -> Any:
         return series if value.declared else series.astype(levels.dtype)
     if isinstance(value, pd.Series):
         return value.reset_index(drop=True)
-    return pd.DataFrame(value, copy=True) if value.ndim > 1 else pd.Series(value, copy=True)
+    if value.ndim > 1:
+        return pd.DataFrame(value, copy=True)
+    if value.dtype.kind in "iu" and is_long(value):  # a gap must not turn them into floats
+        return pd.Series(pd.array(value if value.max() >= 2**63 else value.astype(np.int64)))
+    # Narrow and unsigned types would wrap around or round, where the user's numbers do not.
+    wide = {"i": np.int64, "u": np.int64, "f": np.float64}.get(value.dtype.kind, value.dtype)
+    return pd.Series(value.astype(wide), copy=False)
 
 
 def spread(value: Value, rows: IntArray | None, n_rows: int) -> Any:
@@ -247,4 +319,6 @@ def spread(value: Value, rows: IntArray | None, n_rows: int) -> Any:
         return series
     if isinstance(series, pd.Series) and series.dtype == bool:
         series = series.astype("boolean")
+    elif isinstance(series, pd.Series) and series.dtype == np.int64:
+        series = as_series(series.to_numpy())
     return series.set_axis(rows).reindex(pd.RangeIndex(n_rows))

@@ -1,12 +1,13 @@
 """A model's variables: numbers, matrices of numbers, and factors with their levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from formulae.design.contrasts import Contrast
+from formulae.design.matching import normalised, places_among
 from formulae.design.text import check_levels
 from formulae.design.values import Factor, Value, as_factor, as_numbers, is_factor
 from formulae.errors import DataError
@@ -21,12 +22,16 @@ Encoded = NDArray[Any]  # numbers, or a factor's codes
 
 @dataclass(frozen=True)
 class Variable:
-    """A factor if it has `levels`; else a matrix if it has a `width`; else a number."""
+    """A factor if it has `levels`; else a matrix if it has a `width`; else a number.
+
+    `respelt` are the values that count as a level from which they differ in spaces or encoding.
+    """
 
     label: str
     width: int | None = None
     levels: tuple[Any, ...] | None = None
     contrast: Contrast = Contrast()  # noqa: RUF009
+    respelt: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def learn(cls, label: str, value: Value) -> tuple["Variable", Encoded]:
@@ -34,7 +39,7 @@ class Variable:
         if not is_factor(value):
             numbers = as_numbers(value, label)
             return cls(label, numbers.shape[1] if numbers.ndim > 1 else None), numbers
-        factor = as_factor(value, label)
+        factor = as_factor(value, label, merge=False)
         variable = cls.of_factor(label, factor, len(factor))
         return variable, variable.encode(factor)
 
@@ -45,6 +50,9 @@ class Variable:
         levels = [factor.levels[code] for code in factor.used.tolist()] or list(factor.levels)
         if not levels:
             raise DataError(f"`{label}` is missing in every row. Leave it out.")
+        if respelt := tuple(sorted(x for x in levels if isinstance(x, str) and normalised(x) != x)):
+            used = set(map(normalised, levels))
+            levels = [level for level in factor.merged().levels if level in used]
         if not factor.declared:
             check_levels(label, levels, n_rows)
         if len(levels) > MOST_COLUMNS:
@@ -57,7 +65,7 @@ class Variable:
                 levels.sort()
             except TypeError:
                 levels.sort(key=str)
-        return cls(label, None, tuple(levels), factor.contrast)
+        return cls(label, None, tuple(levels), factor.contrast, respelt)
 
     def encode(self, value: Value) -> Encoded:
         """A value as numbers, or as codes of this variable's levels with UNSEEN for any other."""
@@ -66,12 +74,10 @@ class Variable:
             if numbers.shape[1:] != (() if self.width is None else (self.width,)):
                 raise DataError(f"`{self.label}` has other columns on these rows than in the fit.")
             return numbers
-        factor = as_factor(value, self.label)
+        factor = as_factor(value, self.label, merge=False)
         if tuple(factor.levels) == self.levels:
             return factor.codes
-        places = {level: place for place, level in enumerate(self.levels)}
-        table = [places.get(level, UNSEEN) for level in factor.levels]
-        return np.array(table, np.int32).take(factor.codes)
+        return places_among(factor.levels, self.levels).take(factor.codes)
 
     def blank(self, count: int) -> Encoded:
         """The encoded value of rows on which the variable is missing."""

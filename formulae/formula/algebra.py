@@ -8,9 +8,11 @@ from itertools import combinations
 from formulae.errors import FormulaError
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import (
+    PRECEDENCE,
     Call,
     Chain,
     Dot,
+    Index,
     Items,
     Literal,
     Name,
@@ -19,7 +21,7 @@ from formulae.formula.syntax import (
     bracketed,
     called_name,
 )
-from formulae.formula.terms import MOST_TERMS, Formula, Term
+from formulae.formula.terms import FACTORS, MOST_TERMS, Formula, Term
 
 _MOST_STEPS = 20 * MOST_TERMS  # variables handled while multiplying out, duplicates included
 
@@ -106,6 +108,23 @@ class _Expander:
     def arithmetic(self, node: Node, problem: str) -> FormulaError:
         return self.error(node, problem, f"For arithmetic, write I({node.text}).")
 
+    def bar(self, node: Chain) -> FormulaError:
+        """The error for `|`, with the fixed effects that lme4's or fixest's reading would be."""
+        left, groups = node.operands[0], _as_factors(node.operands[1])
+        is_random = self.text[: node.span[0]].rstrip().endswith("(")
+        parts = left.operands if isinstance(left, Chain) and "+" in left.operators else (left,)
+        slopes = " + ".join(x.text for x in parts if not isinstance(x, Literal))
+        if not is_random:
+            meant = f"{left.text} + {groups}"
+        else:
+            meant = f"({slopes}) * ({groups})" if slopes else groups
+        return self.error(
+            node,
+            "Random effects are not supported." if is_random else "`|` does not absorb factors.",
+            f"For fixed effects, write {meant} in its place; for errors that allow for groups, use "
+            'fit(cov_type="cluster", groups=...). For `or`, write I(a | b).',
+        )
+
     def expand(self, node: Node, positive: bool = True) -> _Terms:
         """The terms of a node; not `positive` where it is being removed."""
         match node:
@@ -130,14 +149,11 @@ class _Expander:
             case Chain() if set(node.operators) <= {"*", "/", ":", "%in%"}:
                 return self.product(node, positive)
             case Chain(operators=["|", *_]):
-                raise self.error(
-                    node,
-                    "Random effects are not supported.",
-                    f"For fixed effects, add C({node.operands[-1].text}); for errors that allow "
-                    'for groups, use fit(cov_type="cluster", groups=...).',
-                )
+                raise self.bar(node)
             case Chain() | Unary():
-                raise self.arithmetic(node, f"`{node.text}` is not a term.")
+                is_bracketed = self.text[: node.span[0]].rstrip().endswith("(")
+                meant = node if is_bracketed else _without_outer_terms(node)
+                raise self.arithmetic(meant, f"`{meant.text}` is not a term.")
             case Call() if called_name(node) == "offset":
                 if not positive and self.offsets.pop(node.text, None) is None:
                     raise self.error(node, "An offset is added.", "To subtract, write offset(-x).")
@@ -226,6 +242,39 @@ class _Expander:
             f"`{written}` crosses {name} with itself, which is just {name}.",
             f"For the {'square' if degree == 2 else 'power'}, write I({name}**{degree}).",
         )
+
+
+def _as_factors(node: Node) -> str:
+    """The terms of what follows a bar, with each of its variables as a factor."""
+    match node:
+        case Chain(operators=operators) if set(operators) <= {"+", "/", "*", ":", "**"}:
+            parts = [
+                f"({_as_factors(x)})"
+                if isinstance(x, Chain) and "+" in x.operators
+                else _as_factors(x)
+                for x in node.operands
+            ]
+            joints = (":" if op in (":", "**") else f" {op} " for op in operators)
+            return parts[0] + "".join(map(str.__add__, joints, parts[1:]))
+        case Index():
+            return f"{_as_factors(node.owner)} * {bracketed(node.index, 10)}"
+    return node.text if called_name(node) in FACTORS else f"C({node.text})"
+
+
+def _without_outer_terms(node: Node, *, left: bool = True, right: bool = True) -> Node:
+    """The `z > 2` of `x + z > 2 + w`, which holds `x` and `w` only because `>` binds loosely."""
+    if isinstance(node, Unary):
+        return replace(node, operand=_without_outer_terms(node.operand, left=False, right=right))
+    if not isinstance(node, Chain) or PRECEDENCE[node.operators[0]] > PRECEDENCE["+"]:
+        return node
+    if "+" in node.operators:
+        return node.operands[-1] if left else node.operands[0]
+    first, *middle, last = node.operands
+    first = (
+        _without_outer_terms(first, right=False) if left and "-" not in node.operators else first
+    )
+    last = _without_outer_terms(last, left=False) if right and "-" not in node.operators else last
+    return replace(node, operands=(first, *middle, last))
 
 
 def _moved(term: Term, dot: Dot) -> Term:

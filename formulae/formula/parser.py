@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
@@ -27,6 +26,7 @@ from formulae.formula.syntax import (
 
 MOST_CHARACTERS = 300_000
 MOST_NESTING = 60
+_MOST_DIGITS = 20  # those of the largest 64-bit integer
 
 _TOKEN = re.compile(
     rf"""\s*(?:
@@ -39,8 +39,20 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+_ESCAPES = "\\'\"abfnrtv01234567xNuU"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _QUOTING = "Join terms with +. A column name with spaces or symbols goes in backticks: `my name`."
+_SLIPS = {
+    "~": "A formula has one `~`.",
+    "=": "To compare, write ==.",
+    "&": "For `and`, write I(a & b).",
+    "|": "For `or`, write I(a | b). Random effects are not supported.",
+    "and": "For `and`, write I(a & b).",
+    "or": "For `or`, write I(a | b).",
+    "in": "To test against a list, write x.isin([...]).",
+    "if": "To choose between values, write where(condition, a, b).",
+    "$": "Name a column by itself, without its frame.",
+}
 
 
 class _Token(NamedTuple):
@@ -104,9 +116,7 @@ class _Parser:
         token = self.next
         if token.kind == "end":
             return self.error(token.span, f"The formula ends where {wanted} should come.")
-        fix = {"~": "A formula has one `~`.", "=": "To compare, write ==."}.get(
-            token.text, _QUOTING
-        )
+        fix = _SLIPS.get(token.text, _QUOTING)
         return self.error(token.span, f"Found `{token.text}` where {wanted} should come.", fix)
 
     def expect(self, symbol: str) -> None:
@@ -152,7 +162,7 @@ class _Parser:
         if kind in ("name", "quoted"):
             return Name(span, text.strip("`"), quoted=kind == "quoted")
         if kind == "number":
-            whole = text.isdigit() and len(text) < 19
+            whole = text.isdigit() and len(text) <= _MOST_DIGITS
             return Literal(span, int(text) if whole else float(text), text)
         if kind == "string":
             return Literal(span, self.string(text, span), text)
@@ -168,8 +178,9 @@ class _Parser:
 
     def string(self, text: str, span: Span) -> str:
         try:
-            with warnings.catch_warnings(action="ignore"):  # "\d" is what a pattern's author meant
-                return str(ast.literal_eval(text))
+            # Python warns of "\d", but it is what a pattern's author meant.
+            escaped = re.sub(r"\\.", lambda m: m[0] if m[0][1] in _ESCAPES else "\\" + m[0], text)
+            return str(ast.literal_eval(escaped))
         except (SyntaxError, ValueError):
             raise self.error(span, "This string cannot be read.") from None
 

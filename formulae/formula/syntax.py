@@ -72,14 +72,17 @@ class Name(Node):
     name: str
     quoted: bool = False
 
+    @cached_property
+    def heads(self) -> tuple[str, ...]:
+        """The name and, longest first, what comes before each of its dots."""
+        parts = [] if self.quoted else self.name.split(".", _MOST_DOTS)
+        return self.name, *(".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1))
+
     def split(self, names: Container[str]) -> tuple[str, list[str]] | None:
         """The longest of the names that this starts with, and the attributes that follow it."""
-        if self.name in names:
-            return self.name, []
-        parts = [] if self.quoted else self.name.split(".", _MOST_DOTS)
-        for count in range(len(parts) - 1, 0, -1):
-            if (head := ".".join(parts[:count])) in names:
-                return head, parts[count:]
+        for head in self.heads:
+            if head in names:
+                return head, self.name[len(head) :].split(".")[1:]
         return None
 
 

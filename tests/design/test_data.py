@@ -118,9 +118,7 @@ def test_codes_as_text_are_a_factor(cars, words):
     assert len(params("mpg ~ v", cars.assign(v=words * (32 // len(words))))) == len(words)
 
 
-@pytest.mark.parametrize(
-    "words", [["a", "A"], ["a", "a "], ["a", " "], ["a", "a."], ["\xe9", "e\u0301"]]
-)
+@pytest.mark.parametrize("words", [["a", "A"], ["a", " "], ["a", "a."], ["m2", "m\xb2"]])
 def test_lookalike_levels_draw_a_warning_at_the_users_line(cars, words):
     with pytest.warns(fm.ModelWarning, match="`v`") as caught:
         fit = fm.ols("mpg ~ v", cars.assign(v=words * 16)).fit()
@@ -136,8 +134,8 @@ def test_lookalike_levels_draw_a_warning_at_the_users_line(cars, words):
         ("mpg;wt\n1,5;2,5\n", "sep=';'"),
         ("Cars,,\nmpg,wt,hp\n1,2,3\n", "title above"),
         ("Cars of 1974\nmpg,wt,hp\n1,2,3\n", "title above"),
-        ("MPG,WT\n1,2\n", "has 'MPG'"),
-        (" mpg , wt\n1,2\n", "Write ` mpg `"),
+        ("MPG,Mpg,wt\n1,2,3\n", "has 'MPG'"),
+        ("m p g,wt\n1,2\n", "Write `m p g`"),
         ("mgp,wt\n1,2\n", "Did you mean `mgp`"),
         ("21.0,2.62\n1,2\n", "no header"),
         ("a,b\n1,2\n", "The columns are a and b"),
@@ -160,8 +158,8 @@ CLEAN = "y,x,g\n1.5,2.5,a\n2.5,3.5,b\n4.5,4.25,a\n5.5,6.5,b\n6.25,9.5,b\n"
         (CLEAN.replace(",", ";").replace(".", ","), {}, "sep=';'"),
         (CLEAN.replace(",", ";").replace(".", ","), {"sep": ";"}, 'decimal=","'),
         ("Report,,\n,,\n" + CLEAN, {}, "title above"),
-        (CLEAN.upper(), {}, "has '[XY]'"),
-        (CLEAN.replace(",", ", "), {}, "has ' x'"),
+        (CLEAN.replace("y,x,g", "Y,X,G"), {}, None),
+        (CLEAN.replace(",", ", "), {}, None),
         (CLEAN.replace("3.5", "#DIV/0!"), {}, "na_values"),
     ],
 )
@@ -178,8 +176,8 @@ def test_a_dirty_file_gives_the_clean_result_or_its_cause(text, options, message
 
 def test_an_unseen_level_that_looks_like_a_known_one_is_spelt_out():
     fit = fm.ols("y ~ g", {"y": [1, 2, 4], "g": ["a", "\xe9", "a"]}).fit()
-    with pytest.raises(fm.DataError, match=r"If 'e.u0301' is '.xe9'"):
-        fit.predict({"g": ["e\u0301"]})
+    with pytest.raises(fm.DataError, match=r"If '.xc9' is '.xe9'"):
+        fit.predict({"g": ["\xc9"]})
 
 
 def test_a_row_major_frame_is_read_across_blocks():

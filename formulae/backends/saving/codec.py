@@ -45,7 +45,7 @@ def _encode_record(value: Any) -> Any:
     if isinstance(value, Sample):
         name, contents = "sample", _describe(value)
     elif isinstance(value, Scope):
-        name, contents = "scope", {field: getattr(value, field) for field in _SCOPE}
+        name, contents = "scope", {field: getattr(value.in_use(), field) for field in _SCOPE}
     elif name := _NAMES.get(type(value), "") or _registered_name(type(value)):
         contents = {field: getattr(value, field) for field in field_names(type(value))}
     else:
@@ -70,6 +70,8 @@ def _describe(sample: Sample) -> dict[str, Any]:
         "response": blueprint.response,
         "variables": tuple(blueprint.variables.values()),
         "ranges": blueprint.ranges,
+        "aliases": blueprint.aliases,
+        "zones": {name: zone and str(zone) for name, zone in blueprint.zones.items()},
         "design": blueprint.layout.names,
         "nobs": sample.nobs,
         "dropped": sample.dropped,
@@ -123,6 +125,8 @@ def _sample(
     variables: tuple[Any, ...],
     ranges: Any,
     design: tuple[str, ...],
+    aliases: Any = (),
+    zones: Any = (),
     **rest: Any,
 ) -> Sample:
     """A sample without rows. Its formula is read again, on empty columns of the right kinds."""
@@ -131,11 +135,20 @@ def _sample(
         x: Column(np.zeros(0, bool if quote(x) in factors else float)) for x in (*dot, *columns)
     }
     frame = Frame(dict(zip(dot, dot, strict=True)), pd.RangeIndex(0), None, read)
-    formula = recipe.read(frame)[0]
+    formula, _, scope = recipe.read(frame)
+    recipe.scope.used.update(scope.used)
     by_label = {variable.label: variable for variable in variables}
     ranges = {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
     blueprint = Blueprint(
-        formula, response, by_label, recipe.weights, recipe.scope, columns, ranges
+        formula,
+        response,
+        by_label,
+        recipe.weights,
+        recipe.scope,
+        columns,
+        ranges,
+        aliases=dict(aliases),
+        zones=dict(zones),
     )
     if blueprint.layout.names != design or not set(ranges) <= set(columns):
         raise ValueError("its formula does not give its columns")

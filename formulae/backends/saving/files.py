@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import stat
 import uuid
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,15 +33,31 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     vars(rowless).update(vars(fit) | {"options": options})
     contents = codec.encode(rowless)
     document = {"format": FORMAT, "version": VERSION, "sha256": digest(contents), "fit": contents}
-    target = Path(path)
+    _write(Path(path), json.dumps(document, allow_nan=False) + "\n")
+
+
+def _write(path: Path, text: str) -> None:
+    """Replace the file that a path leads to in one step, keeping its owner and permissions."""
+    if path.exists() and not path.is_file():  # a pipe or a device is written to, not replaced
+        path.write_text(text, encoding="utf-8")
+        return
+    target = path.resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent} to save {target.name} in.")
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    old = target.stat() if target.exists() else None
+    draft = target.with_name(f".{uuid.uuid4().hex}")
     try:
-        with draft.open("x", encoding="utf-8") as file:
-            file.write(json.dumps(document, allow_nan=False) + "\n")
+        draft.touch(0o666 if old is None else 0o600, exist_ok=False)
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
             file.flush()
             os.fsync(file.fileno())
+        if old is not None:
+            if os.name == "posix":
+                with suppress(PermissionError):  # only root may give a file away
+                    os.chown(draft, -1, old.st_gid)
+                    os.chown(draft, old.st_uid, -1)
+            draft.chmod(stat.S_IMODE(old.st_mode))
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
+_DTYPES = {"f": "<f8", "i": "<i8", "u": "<u8", "b": "|b1"}
 _MOST_BYTES = 2**32
 
 Convert = Callable[[Any], Any]

@@ -1,20 +1,25 @@
 """What we ask of a Dask frame: its columns, its partitions, and sums and maps over them."""
 
-from collections.abc import Callable, Iterable, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import reduce
 from typing import Any
 
+import cloudpickle
 import dask
 import numpy as np
 from dask.dataframe.utils import make_meta
 
-from formulae.design.frame import Frame, library_of
+from formulae.design.frame import Frame, aligned, library_of
+from formulae.design.matching import folded
 from formulae.errors import DataError
 from formulae.formula.parser import parse_expression
-from formulae.formula.syntax import quote
+from formulae.formula.syntax import Name
 from formulae.numerics.rows import merge
 
 _FAN_IN = 4  # summaries that one task merges
+SENDING = ContextVar("sending", default=False)  # whether a pickle is a task on its way to a worker
 
 
 def outline(data: Any) -> Frame:
@@ -22,31 +27,83 @@ def outline(data: Any) -> Frame:
     return Frame.of(make_meta(data), hold=False)
 
 
-def narrowed(data: Any, names: Iterable[str]) -> Any:
-    """Some columns, so that no others are read."""
-    wanted, labels = set(names), data.columns.tolist()
-    return data[[label for label in labels if str(label) in wanted] or labels[:1]]
+def narrowed(data: Any, names: Iterable[str], vectors: Mapping[str, Any] | None = None) -> Any:
+    """The columns that some names may stand for, so that no others are read, and some `vectors`."""
+    labels = data.columns.tolist()
+    wanted = set(names)
+    near = {folded(name) for name in wanted.difference(map(str, labels))}
+    data = data[[x for x in labels if str(x) in wanted or folded(str(x)) in near] or labels[:1]]
+    for name, vector in (vectors or {}).items():
+        # Dask's own assign would shuffle both by their labels, which often repeat.
+        meta = make_meta(data).assign(**{name: make_meta(vector)})
+        data = data.map_partitions(_with_vector, vector, name, meta=meta)
+    return data
 
 
-def with_option(data: Any, given: Any, option: str) -> tuple[Any, str]:
-    """A frame on which a per-row option is an expression, and that expression's text."""
+def partitions(data: Any) -> list[Any]:
+    """The frame's own partitions, each as a task that reads only the frame's columns."""
+    # Full optimisation joins files by how few columns are read, so two passes might split the
+    # rows differently.
+    return list(data.simplify().to_delayed(optimize_graph=False))
+
+
+def _with_vector(part: Any, vector: Any, name: str) -> Any:
+    try:
+        return part.assign(**{name: aligned(vector, part.index, name).array})
+    except DataError:
+        raise _unmatched(name.strip("()")) from None
+
+
+def _unmatched(option: str) -> DataError:
+    return DataError(
+        f"{option}= is a Series whose partitions do not match the data's. Make it a column of "
+        "the data, and give its name."
+    )
+
+
+def with_option(data: Any, given: Any, option: str) -> tuple[dict[str, Any], str]:
+    """The vector, by its hidden name, on which a per-row option is an expression, and its text."""
     if isinstance(given, str):
-        return data, quote(given) if given in outline(data) else given
-    if library_of(given) != "dask":
+        return {}, outline(data).spelt(given)
+    if library_of(given) != "dask" or not hasattr(given, "divisions") or given.ndim != 1:
         raise DataError(f"On Dask, {option}= is a column's name, an expression or a Dask Series.")
-    return data.assign(**{f"({option})": given}), f"`({option})`"
+    if data.known_divisions and given.known_divisions and data.divisions != given.divisions:
+        within = given.loc[data.divisions[0] : data.divisions[-1]]
+        given = within.repartition(divisions=data.divisions, force=True)
+    if given.npartitions != data.npartitions:
+        raise _unmatched(option)
+    return {f"({option})": given}, f"`({option})`"
+
+
+def names_in(text: str) -> list[str]:
+    """Every name in an expression that may be a column's."""
+    nodes = (node for node in parse_expression(text).walk() if isinstance(node, Name))
+    return [head for node in nodes for head in node.heads]
 
 
 def shared(value: Any) -> Any:
     """A value as one node of the graph, however many tasks use it."""
-    return dask.delayed(_Box(value), traverse=False).value
+    return dask.delayed(Box(value), traverse=False).value
 
 
-class _Box:
-    """Keeps Dask from looking inside a dataclass."""
+class Box:
+    """Keeps Dask from looking inside a value, and tells the value when it is pickled for a task."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.value(*arguments)
+
+    def __getstate__(self) -> bytes:
+        token = SENDING.set(True)
+        try:
+            return bytes(cloudpickle.dumps(self.value))
+        finally:
+            SENDING.reset(token)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.value = pickle.loads(state)
 
 
 def total(task: Callable[..., Any], inputs: Iterable[Sequence[Any]]) -> Any:
@@ -69,11 +126,9 @@ def _merged(*summaries: Any) -> Any:
 
 def lazily(compute: Callable[[Any], Any], data: Any, columns: Sequence[str], weights: Any) -> Any:
     """`compute` of each partition, reading only those of the columns that the frame has."""
-    frame = outline(data)
     if isinstance(weights, str):
-        data, text = with_option(data, weights, "weights")
-        columns = [*columns, *parse_expression(text).columns(frame)]
+        columns = [*columns, *names_in(outline(data).spelt(weights))]
     elif np.ndim(weights):
         raise DataError("On Dask, weights= for new rows is an expression or a number.")
     meta = compute(make_meta(data))
-    return narrowed(data, filter(frame.__contains__, columns)).map_partitions(compute, meta=meta)
+    return narrowed(data, columns).map_partitions(Box(compute), meta=meta)

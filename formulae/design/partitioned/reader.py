@@ -45,6 +45,14 @@ class Reader:
             raise _needs_all_rows(min(foreign))
         return run, dropped
 
+    def try_functions(self, rows: pd.DataFrame) -> None:
+        """Try the user's functions on rows from all the partitions together.
+
+        Within one partition `x - x.mean()` seems to go row by row, if x is constant there.
+        """
+        if self.blueprint.scope.functions:
+            self.open(rows)
+
     def observe(self, part: pd.DataFrame) -> Observations:
         """The partition's usable rows, evaluated."""
         run = self.open(part)[0]

@@ -1,5 +1,6 @@
 """The sample of a Dask frame."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
@@ -13,16 +14,24 @@ from formulae.design.blueprint import Blueprint
 from formulae.design.frame import NEEDS_MEMORY, Frame
 from formulae.design.learning import Recipe
 from formulae.design.observations import Observations
-from formulae.design.partitioned.frames import narrowed, outline, total, with_option
+from formulae.design.partitioned.frames import (
+    SENDING,
+    Box,
+    names_in,
+    narrowed,
+    outline,
+    partitions,
+    total,
+    with_option,
+)
 from formulae.design.partitioned.reader import Reader, levels_of, pooled_levels
 from formulae.design.partitioned.sketch import weighted_quantiles
 from formulae.design.partitioned.source import PartitionedRows
 from formulae.design.partitioned.survey import survey
 from formulae.design.program import columns_read
 from formulae.design.sample import QUARTILES, Sample, groups_of
-from formulae.design.values import Factor
+from formulae.design.values import Factor, extent
 from formulae.errors import DataError
-from formulae.formula.parser import parse_expression
 from formulae.numerics.arrays import Array
 from formulae.numerics.rows import Rows
 
@@ -31,10 +40,13 @@ from formulae.numerics.rows import Rows
 class PartitionedSample(Sample):
     """`counts` are the used rows of each partition of `data`, and `drawn` a sample of those rows.
 
-    Each drawn row stands for `shares` rows. A pickle keeps the drawn rows but not the data.
+    Each drawn row stands for `shares` rows. `vectors` are Dask Series that were given beside the
+    data, and `labels` is a checksum of the drawn rows' labels. A pickle keeps no rows.
     """
 
     data: Any
+    vectors: dict[str, Any]
+    labels: int
     reader: Reader
     counts: tuple[int, ...]
     drawn: pd.DataFrame
@@ -42,21 +54,33 @@ class PartitionedSample(Sample):
     known: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, recipe: Recipe, data: Any, weights: Any, chooser: Blueprint | None = None) -> Self:
-        """Learn from the usable rows of a Dask frame, or from those that `chooser` uses."""
+    def of(cls, recipe: Recipe, data: Any, weights: Any) -> Self:
+        """Learn from the usable rows of a Dask frame, which later edits to it do not reach."""
+        vectors: dict[str, Any] = {}
         if weights is not None:
-            data, text = with_option(data, weights, "weights")
+            vectors, text = with_option(data, weights, "weights")
             recipe = replace(recipe, weights=text)
-        frame = outline(data)
-        visible = {name: key for name, key in frame.keys.items() if name != "(weights)"}
-        frame = replace(
-            frame, keys=visible, read={x: frame[x] for x in frame.keys.keys() - visible}
-        )
+        return cls._learn(recipe, data.copy(), vectors, outline(data))
+
+    @classmethod
+    def _learn(
+        cls,
+        recipe: Recipe,
+        data: Any,
+        vectors: dict[str, Any],
+        frame: Frame,
+        chooser: Blueprint | None = None,
+    ) -> Self:
+        """Learn from the rows that `chooser` uses, if given. `frame` is the data's outline."""
+        hidden = outline(narrowed(data, (), vectors)) if vectors else frame
+        frame = recipe.matched(replace(frame, read={name: hidden[name] for name in vectors}))
         formula, program, scope = recipe.read(frame)
         columns, scope = tuple(columns_read(program.everything)), replace(scope, open=False)
-        draft = Blueprint(formula, None, {}, recipe.weights, scope, columns, {})
+        draft = Blueprint(
+            formula, None, {}, recipe.weights, scope, columns, {}, aliases=frame.aliases
+        )
         reader = Reader(draft, chooser or draft, recipe.missing)
-        found = survey(reader, narrowed(data, reader.columns).to_delayed())
+        found = survey(reader, partitions(narrowed(data, reader.columns, vectors)))
 
         used = [finding for finding in found.findings if finding.count]
         sizes = np.array([len(finding.sample) for finding in used])
@@ -64,8 +88,11 @@ class PartitionedSample(Sample):
         remarks = found.remarks
         if sizes.sum() < sum(counts):
             remarks += (
-                f"Any residual quantiles are approximate, from {sizes.sum()} sampled rows.",
+                f"Any residual quartiles are approximate, from {sizes.sum()} sampled rows.",
             )
+        drawn = pd.concat([finding.sample for finding in used])
+        reader = Reader(found.blueprint, chooser or found.blueprint, recipe.missing)
+        reader.try_functions(drawn)
         return cls(
             replace(recipe, scope=scope),
             found.blueprint,
@@ -73,9 +100,11 @@ class PartitionedSample(Sample):
             reduce(add, (finding.dropped for finding in found.findings)),
             remarks=remarks,
             data=data,
-            reader=Reader(found.blueprint, chooser or found.blueprint, recipe.missing),
+            vectors=vectors,
+            labels=zlib.crc32(pd.util.hash_pandas_object(drawn.index).to_numpy().tobytes()),
+            reader=reader,
             counts=counts,
-            drawn=pd.concat([finding.sample for finding in used]),
+            drawn=drawn,
             shares=np.repeat([finding.count for finding in used] / sizes, sizes),
             known=found.known,
         )
@@ -92,6 +121,11 @@ class PartitionedSample(Sample):
             raise DataError("This needs the Dask frame, which a pickle does not keep. Fit again.")
         return self.data
 
+    @property
+    def pickle_loses_rows(self) -> bool:
+        """True, unless the rows are gone already or the pickle is only a task for a worker."""
+        return self.data is not None and not SENDING.get()
+
     @cached_property
     def rows(self) -> PartitionedRows:
         """The used rows, for a solver."""
@@ -99,21 +133,25 @@ class PartitionedSample(Sample):
 
     def per_row(self, compute: Callable[[Observations], Any]) -> Any:
         """A lazy Series or frame with an entry for each used row."""
-        task = partial(_labelled, self.reader, compute)
-        data = narrowed(self.held_data, self.reader.columns)
+        data = narrowed(self.held_data, self.reader.columns, self.vectors)
+        task = Box(partial(_labelled, self.reader, compute))
         return data.map_partitions(task, meta=task(self.drawn[:1])[:0])
 
     def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
-        """The minimum, quartiles and maximum among the drawn rows."""
+        """The quartiles among the drawn rows, between the minimum and maximum of all the rows."""
         values = compute(self._drawn_rows)
         order = values.argsort()
-        return list(weighted_quantiles(values[order], self.shares[order], QUARTILES).tolist())
+        found = weighted_quantiles(values[order], self.shares[order], QUARTILES)
+        if len(values) < self.nobs:
+            ends = self.rows.total(lambda rows: list(extent(compute(rows))))
+            found[[0, -1]] = extent(np.array(ends))
+        return list(found.tolist())
 
     def grouped(self, groups: Any, option: str = "groups") -> tuple[PartitionedRows, int]:
         """The rows with the codes of their groups, and the number of groups."""
-        data, text = with_option(self.held_data, groups, option)
-        extra = parse_expression(text).columns(outline(data))
-        sample, reader = replace(self, data=data), self.reader
+        vectors, text = with_option(self.held_data, groups, option)
+        extra = names_in(text)
+        sample, reader = replace(self, vectors=self.vectors | vectors), self.reader
         inputs = sample._source(_rows, extra).inputs
         pooled = pooled_levels(total(partial(_group_levels, reader, text, option), inputs))
         levels = pd.Index([pooled.levels[code] for code in pooled.codes.tolist()])
@@ -123,25 +161,27 @@ class PartitionedSample(Sample):
         """Whether each partition has as many rows, and the drawn ones the same labels."""
         if not isinstance(other, PartitionedSample):
             return False
-        return self.counts == other.counts and self.drawn.index.equals(other.drawn.index)
+        return self.counts == other.counts and self.labels == other.labels
 
     def with_formula(self, formula: str, *, same_rows: bool = False) -> Sample:
         """Learn another formula from the same frame, perhaps held to this sample's rows."""
+        data, recipe = self.held_data, replace(self.recipe, formula=formula)
         chooser = self.reader.chooser if same_rows else None
-        return self.of(replace(self.recipe, formula=formula), self.held_data, None, chooser)
+        frame = replace(outline(data), aliases=self.blueprint.aliases)
+        return self._learn(recipe, data, self.vectors, frame, chooser)
 
     @cached_property
     def _drawn_rows(self) -> Rows:
         return self.blueprint.observe(Frame.of(self.drawn, hold=False), None).rows
 
     def _source(self, build: Callable[..., Rows], extra: Sequence[str] = ()) -> PartitionedRows:
-        parts = narrowed(self.held_data, [*self.reader.columns, *extra]).to_delayed()
+        parts = partitions(narrowed(self.held_data, [*self.reader.columns, *extra], self.vectors))
         starts = np.cumsum([0, *self.counts]).tolist()
         inputs = [(part, starts[at]) for at, part in enumerate(parts) if self.counts[at]]
         return PartitionedRows(build, inputs, self.nobs, lambda: self._drawn_rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"data": None, "known": {}}
+        return super().__getstate__() | {"data": None, "vectors": {}, "reader": None, "known": {}}
 
 
 def _rows(reader: Reader, part: pd.DataFrame, start: int) -> Rows:

@@ -17,6 +17,7 @@ import pandas as pd
 
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions import Run
+from formulae.design.frame import Frame
 from formulae.design.learning import Dropped, draw_up, range_of, ranged
 from formulae.design.partitioned.frames import shared, total
 from formulae.design.partitioned.reader import (
@@ -93,7 +94,7 @@ class _Sums:
 
 def _wager(reader: Reader, part: pd.DataFrame) -> Blueprint | None:
     try:
-        finding = _find(reader, part, 0, 0)[0]
+        finding = _find(reader, part, 0, 1)[0]
         blueprint = _blueprint(reader.blueprint, [finding]) if finding.count else None
         if not (blueprint and blueprint.response and blueprint.response.width is None):
             return None
@@ -130,7 +131,7 @@ def _find(
     values = {label: x.value(run, run.kept) for label, x in program.encoded.items()}
     for label, value in values.items():
         if is_factor(value):
-            values[label] = factor = as_factor(value, label)
+            values[label] = factor = as_factor(value, label, merge=False)
             kinds[label] = levels_of(factor)
         else:
             variable, values[label] = Variable.learn(label, value)
@@ -166,4 +167,6 @@ def _blueprint(draft: Blueprint, findings: Sequence[Finding]) -> Blueprint:
             "with .astype(pd.CategoricalDtype([...]))."
         )
     scope = replace(draft.scope, learned=draft.scope.learned | findings[0].orders)
-    return draw_up(draft.formula, draft.program, draft.weights, scope, variables, ranges)
+    frame = Frame.of(findings[0].sample, hold=False)
+    frame = replace(frame, aliases=draft.aliases)
+    return draw_up(draft.formula, draft.program, draft.weights, scope, variables, ranges, frame)
