@@ -5,13 +5,15 @@ import numpy as np
 from formulae.numerics.arrays import Array
 
 _TAIL = 0.1  # the share of the distinct values at each end that may be far
+_GAP_PER_SHARE = 30  # a tenth of the values is far only beyond a gap of four times the bulk
 
 
 def bulk_extent(distinct: Array) -> tuple[float, float]:
     """The least and the greatest of some sorted, distinct values that are not far from the rest.
 
-    Outwards from the middle, the bulk ends at the first gap that is longer than all it has covered.
-    A long tail that thins out gradually is therefore part of it.
+    Outwards from the middle, the bulk ends at the first gap that is longer than all it has covered,
+    and the longer the more values lie beyond it. A tail that thins out gradually is part of the
+    bulk, and so is the last of a few doses that double.
 
     Examples
     --------
@@ -28,7 +30,8 @@ def bulk_extent(distinct: Array) -> tuple[float, float]:
 
 def _last_before_gap(ordered: Array, n_middle: int) -> float:
     outer = ordered[n_middle - 1 :]
-    is_last = np.diff(outer, append=np.inf) > outer - ordered[0]
+    beyond = np.arange(len(outer))[::-1] / len(ordered)
+    is_last = np.diff(outer, append=np.inf) > (outer - ordered[0]) * (1 + _GAP_PER_SHARE * beyond)
     return float(outer[is_last.argmax()])
 
 
