@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from formulae.design.distribution import Distribution
 from formulae.design.transforms import MOST_BASIS_COLUMNS, check_size
 from formulae.errors import whole_number
 from formulae.numerics.arrays import Array
+from formulae.numerics.bulk import bulk_extent
 from formulae.numerics.local.points import distances, distinct, evenly, far_apart, gaussian_kernel
 
-_CANDIDATES = 20_000
+_MOST_ROWS = 20_000  # that guide the centres
+_CANDIDATES_PER_CENTRE = 3  # of each of the two kinds
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,16 @@ class RadialBasis:
         if not all(isinstance(column, Distribution) for column in columns):
             raise TypeError("it takes columns, then centers= and width= by name")
         if any(np.ptp(column.extent) == 0 for column in columns):
-            raise ValueError("a column is constant")
-        units = np.sqrt([column.variance() for column in columns])
+            raise ValueError("a column is constant; leave it out")
+        units = np.array([_unit(column) for column in columns])
         centers = 10 * len(columns) if centers is None else centers
         if np.ndim(centers):
             centres = _listed(centers, len(columns))
         else:
-            centres = _spread(
-                columns, units, whole_number("centers", centers, 1, MOST_BASIS_COLUMNS)
-            )
-        widths = np.ravel(units * _spacing(centres / units) if width is None else width).astype(
-            float
-        )
+            count = whole_number("centers", centers, 1, MOST_BASIS_COLUMNS)
+            centres = _spread(columns, units, count)
+        widths = np.asarray(units * _spacing(centres / units) if width is None else width, float)
+        widths = widths.ravel()
         if len(widths) not in (1, len(columns)) or not (np.isfinite(widths) & (widths > 0)).all():
             raise ValueError("width must be a positive number, or one for each column")
         widths = np.broadcast_to(widths, len(columns))
@@ -65,12 +66,41 @@ def _listed(given: Any, count: int) -> Array:
     return centres
 
 
+def _unit(column: Distribution) -> float:
+    """The standard deviation, without any far values."""
+    if (bulk := bulk_extent(column.distinct)) == column.extent:
+        return float(np.sqrt(column.variance()))
+    return float(column.quantiles(np.linspace(0, 1, 1001), bulk).std()) or np.ptp(bulk)
+
+
 def _spread(columns: tuple[Distribution, ...], units: Array, count: int) -> Array:
-    if len(columns) == 1 and count > 1:
-        return np.linspace(*columns[0].extent, count)[:, None]
-    means = np.array([column.mean for column in columns])
-    points = distinct((np.column_stack([column.values for column in columns]) - means) / units)[0]
-    return far_apart(points[evenly(len(points), _CANDIDATES)], count) * units + means  # type: ignore[no-any-return]
+    """Centres that cover the bulk of the rows. They are saved with a fit, so none may be a row."""
+    low, high = np.transpose([bulk_extent(column.distinct) for column in columns])
+    if count == 1:
+        return np.array([(low + high) / 2])
+    if len(columns) == 1:
+        return np.linspace(low, high, count)
+    rows = np.column_stack([column.values for column in columns]).clip(low, high)
+    means = rows.mean(axis=0)
+    points = (rows - means) / units
+    candidates = _candidates(points, _CANDIDATES_PER_CENTRE * count)
+    points = distinct(points)[0]
+    wanted = far_apart(points[evenly(len(points), _MOST_ROWS)], count)
+    chosen = scipy.optimize.linear_sum_assignment(distances(wanted, candidates) ** 2)[1]
+    return np.asarray(candidates[chosen] * units + means)
+
+
+def _candidates(points: Array, count: int) -> Array:
+    """Halton points that tell only of the ranges and covariances of some centred points.
+
+    `count` of them fill the ranges, and as many follow the correlations.
+    """
+    shares = scipy.stats.qmc.Halton(points.shape[1], seed=0).random(count)
+    variances, axes = np.linalg.eigh(points.T @ points / len(points))
+    root = axes * np.sqrt(variances.clip(0)) @ axes.T
+    return np.vstack(
+        (points.min(axis=0) + shares * np.ptp(points, axis=0), (4 * shares - 2) @ root)
+    )
 
 
 def _spacing(centres: Array) -> float:
