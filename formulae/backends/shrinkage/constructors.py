@@ -30,14 +30,15 @@ def lasso(
     """A model that shrinks its coefficients, and sets some to exactly zero.
 
     It minimises ``deviance / 2n + penalty * sum(abs(b))``, where b are the coefficients of columns
-    standardised with divisor n. The intercept is free, and results are in the data's units.
+    standardised with divisor n; those of a spline or of `rbf` share one scale. The intercept is
+    free, and results are in the data's units.
 
     Parameters
     ----------
     formula, data, weights, missing, hierarchy, functions
         As for `ols`. Only the weights' ratios matter.
     penalty : float or sequence of float, optional
-        glmnet's lambda. Cross-validation chooses among several, by default a path of 100.
+        glmnet's lambda. Cross-validation chooses among several, by default a path of 100 or more.
     family : {"gaussian", "binomial", "poisson"}
     rule : {"min", "1se"}
         Choose the least cross-validated error, or the largest penalty within one standard error

@@ -44,7 +44,8 @@ class ShrinkageFit(Classifier):
     Attributes
     ----------
     coef, spreads
-        Each column's coefficient in the data's units, and its standard deviation.
+        Each column's coefficient in the data's units, and its standard deviation, which the
+        columns of a basis share.
     penalty
         The penalty that was given or chosen.
     df_model

@@ -9,6 +9,7 @@ from formulae.backends.base import Model
 from formulae.backends.likelihood.model import GLMModel
 from formulae.backends.likelihood.response import check_response_kind, glm_rows
 from formulae.backends.linear import LinearModel
+from formulae.backends.shrinkage.bases import basis_columns
 from formulae.backends.shrinkage.fit import ShrinkageFit
 from formulae.backends.shrinkage.options import MOST_FOLDS, FamilyName, Tuning
 from formulae.design.sample import Sample
@@ -133,9 +134,12 @@ class ShrinkageModel(Model):
             if family.is_discrete and folds_with_each_outcome(rows, n_folds, top) < 2:
                 raise DataError(
                     f"Without one of the folds `{self.response.label}` has a single value, so "
-                    "no penalty can be chosen. Give penalty=, or folds that share the rare outcome."
+                    "no penalty can be chosen. Give penalty= or, if several rows have the rare "
+                    "outcome, folds= that part them."
                 )
-        return pose(rows, family, self.tuning.l1_ratio, n_folds)
+        return pose(
+            rows, family, self.tuning.l1_ratio, n_folds, basis_columns(self.sample.blueprint)
+        )
 
     def _check_size(self, n_folds: int) -> None:
         width = len(self.sample.blueprint.layout.names)
@@ -177,13 +181,13 @@ class ShrinkageModel(Model):
         elif solved.df < np.count_nonzero(solved.coef) and not penalty * (1 - self.tuning.l1_ratio):
             found.append(
                 "The columns that were kept are collinear, so other coefficients would fit equally "
-                "well. Remove the redundant ones, or add a ridge penalty, as elastic_net does."
+                "well. Remove the redundant ones, or use elastic_net with a penalty above 0."
             )
         if path is not None and not path.converged:
             found.append("Some fits along the path did not converge, so their errors are rough.")
-        if path is not None and path.is_cut_short(problem.resolution):
+        if path is not None and path.penalties[-1] and path.is_cut_short(problem.resolution):
             found.append(
-                "The cross-validated error was still falling at the smallest penalty tried. "
-                "Pass smaller ones as penalty=."
+                "The cross-validated error was still falling at the smallest penalty tried, "
+                f"{path.penalties[-1]:.3g}. Pass smaller ones as penalty=."
             )
         return found

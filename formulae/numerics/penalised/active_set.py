@@ -100,6 +100,13 @@ def gain(curvature: Curvature, penalty: Penalty, change: Array) -> float:
     return max(float(change @ (curvature.times(change) + penalty.ridge * change)), 0)
 
 
+def unpenalised_gain(curvature: Curvature, slope: Array, units: Array) -> float:
+    """How far a Newton step with no penalty would lower the deviance, where `units` are not 0."""
+    free = np.flatnonzero(units)
+    factor = curvature.factor(free, _damped(curvature, free, np.zeros(len(free))))
+    return float(slope[free] @ factor.solve(slope[free, None])[:, 0])
+
+
 def degrees_of_freedom(curvature: Curvature, penalty: Penalty, coef: Array) -> float:
     """The trace of the hat matrix: for the lasso, the rank of the columns in the model."""
     active = np.flatnonzero((coef != 0) | ((penalty.lasso == 0) & (penalty.units > 0)))

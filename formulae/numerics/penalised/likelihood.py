@@ -69,9 +69,15 @@ class Likelihood:
         """Working coefficients as those of the unshifted columns."""
         return self.table.unshift(coefs)
 
-    def trace(self, penalties: Array, tick: Callable[[], None]) -> Traced:
-        """Fit every training set at falling penalties, with a `tick` for each fit."""
-        sets, converged = Lockstep(self), True
+    def derivatives(self, coef: Array) -> tuple[float, Array, Curvature]:
+        """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
+        deviances, slopes = self.score(coef[None], _ALL_ROWS)
+        return float(deviances[0]), slopes[0], self.curvatures(coef[None], _ALL_ROWS)[0]
+
+    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
+        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
+        sets = Lockstep(self, starts)
+        converged = True
         coefs = np.empty((len(self.scalings), len(penalties), len(self.null.coef)))
         recent = [sets.anchors.copy()]
         for place, size in enumerate(penalties.tolist()):
@@ -83,7 +89,8 @@ class Likelihood:
         if self.table.n_folds:
             with np.errstate(all="ignore"):
                 held_out = self.table.held_out(partial(_deviances, self.family), coefs[1:])
-        return Traced(coefs[0], np.where(np.isnan(held_out), np.inf, held_out), converged)
+        held_out[np.isnan(held_out)] = np.inf
+        return Traced(coefs[0], held_out, coefs[:, -1], converged)
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
         """Fit all the rows at one penalty, to full precision."""
@@ -166,7 +173,11 @@ class _Point:
     def step(self) -> Step:
         change = self.target - self.coef
         size = math.sqrt(gain(self.curvature, self.penalty, change))
-        return Step(change, size, 1e-14 * float(np.sqrt(self.curvature.diagonal) @ abs(self.coef)))
+        lengths = np.sqrt(self.curvature.diagonal)
+        # Along a direction in which the columns nearly cancel, rounding moves the step further.
+        cancellation = float(lengths @ abs(change)) / size if size else 0.0
+        precision = max(1e-14, 1e-16 * cancellation)
+        return Step(change, size, precision * float(lengths @ abs(self.coef)))
 
     def whitened(self, changes: Array) -> Array:
         return changes * np.sqrt(self.curvature.diagonal)[:, None]

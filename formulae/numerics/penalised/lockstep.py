@@ -12,6 +12,7 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.descent import MOST_ITERATIONS
+from formulae.numerics.line_search import MAX_HALVINGS
 from formulae.numerics.penalised.active_set import Penalty, gain, minimise
 from formulae.numerics.penalised.shortlist import Shortlist
 
@@ -20,15 +21,14 @@ if TYPE_CHECKING:
 
 _SETTLED = 1e-6  # a step that gains a smaller share of the deviance is the last
 _SLOW = 0.01  # a step that gains over this share of what the one before did calls for a new X'WX
-_MOST_HALVINGS = 60
 
 
 class Lockstep:
     """Every training set's quadratic model, taken at its anchor, and a proposal for its minimum."""
 
-    def __init__(self, problem: "Likelihood") -> None:
+    def __init__(self, problem: "Likelihood", starts: Array) -> None:
         self.problem, self.folds = problem, problem.table.left_out
-        self.anchors = np.tile(problem.null.coef, (len(self.folds), 1))
+        self.anchors = starts.copy()
         self.proposals = self.anchors.copy()
         self.deviances, self.slopes = problem.score(self.anchors, self.folds)
         self.curvatures = problem.curvatures(self.anchors, self.folds, roughly=True)
@@ -80,7 +80,7 @@ class Lockstep:
 
     def _move(self, sets: IntArray, size: float) -> None:
         """Move anchors to the proposals, or only part of the way if that makes things worse."""
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(MAX_HALVINGS):
             ahead, behind = self.proposals[sets], self.anchors[sets]
             deviances, slopes = self.problem.score(ahead, self.folds[sets])
             charges = size * self._charges(sets, ahead, behind)

@@ -15,6 +15,7 @@ from formulae.numerics.penalised.active_set import (
     extrapolate,
     minimise,
 )
+from formulae.numerics.penalised.curvature import Curvature
 from formulae.numerics.penalised.shortlist import Shortlist
 from formulae.numerics.penalised.table import Quadratic, Table
 
@@ -43,10 +44,14 @@ class Solved(NamedTuple):
 
 
 class Traced(NamedTuple):
-    """Working coefficients for all rows, a row a penalty, and each fold's held-out deviances."""
+    """Working coefficients for all rows, a row a penalty, and each fold's held-out deviances.
+
+    `ends` has each training set's coefficients at the last penalty.
+    """
 
     coefs: Array
     held_out: Array
+    ends: Array
     converged: bool = True
 
 
@@ -76,8 +81,11 @@ class Problem(Protocol):
     def unshift(self, coefs: Array) -> Array:
         """Working coefficients as those of the unshifted columns."""
 
-    def trace(self, penalties: Array, tick: Callable[[], None]) -> Traced:
-        """Fit every training set at falling penalties, with a `tick` for each fit."""
+    def derivatives(self, coef: Array) -> tuple[float, Array, Curvature]:
+        """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
+
+    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
+        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
         """Fit all the rows at one penalty, to full precision."""
@@ -106,15 +114,22 @@ class LeastSquares:
         """Working coefficients as those of the unshifted columns."""
         return self.table.unshift(coefs, self.table.shift[-1])
 
-    def trace(self, penalties: Array, tick: Callable[[], None]) -> Traced:
-        """Fit every training set at falling penalties, with a `tick` for each fit."""
+    def derivatives(self, coef: Array) -> tuple[float, Array, Curvature]:
+        """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
         whole = self.quadratics[0]
-        coefs = self._path(whole, self.scalings[0], penalties, tick)
+        return float(whole(coef)), whole.slope(coef), whole.curvature
+
+    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
+        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
+        whole = self.quadratics[0]
+        coefs = self._path(whole, self.scalings[0], penalties, starts[0], tick)
         held_out = np.empty((self.table.n_folds, len(penalties)))
-        for fold, own in enumerate(self.quadratics[1:]):
-            path = self._path(own, self.scalings[1 + fold], penalties, tick)
-            held_out[fold] = self.table.held_out_squares(fold, whole, own, path)
-        return Traced(coefs, held_out)
+        ends = np.tile(coefs[-1], (len(starts), 1))
+        for each, own in enumerate(self.quadratics[1:], 1):
+            path = self._path(own, self.scalings[each], penalties, starts[each], tick)
+            held_out[each - 1] = self.table.held_out_squares(each - 1, whole, own, path)
+            ends[each] = path[-1]
+        return Traced(coefs, held_out, ends)
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
         """Fit all the rows at one penalty, to full precision."""
@@ -124,11 +139,16 @@ class LeastSquares:
         return Solved(self.unshift(coef), float(whole(coef)), df)
 
     def _path(
-        self, own: Quadratic, scaling: Scaling, penalties: Array, tick: Callable[[], None]
+        self,
+        own: Quadratic,
+        scaling: Scaling,
+        penalties: Array,
+        coef: Array,
+        tick: Callable[[], None],
     ) -> Array:
         """One training set's solutions, a row for each penalty."""
         path = np.zeros((len(penalties), len(own.linear)))
-        coef, slope = self.null.coef, own.slope(self.null.coef)
+        slope = own.slope(coef)
         for first in range(0, len(penalties), _STRETCH):
             sizes, stretch = penalties[first : first + _STRETCH], path[first : first + _STRETCH]
             shortlist = Shortlist.draw(own.curvature, coef, slope, scaling.units, self.l1_ratio)

@@ -8,7 +8,7 @@ those of all rows less those of one fold, and a single pass serves every set.
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
 
@@ -56,6 +56,7 @@ class Table(ABC):
     """Rows in working order, with ones first. Column j is column `order[j]` of the design.
 
     Without an `intercept` the ones are there only for the sums. `shift` ends with the response's.
+    Each of the `bases` holds the places of columns that share one scale.
     """
 
     order: IntArray
@@ -63,6 +64,7 @@ class Table(ABC):
     intercept: bool
     n_rows: int
     n_folds: int
+    bases: tuple[IntArray, ...] = field(default=(), kw_only=True)
 
     @property
     def left_out(self) -> IntArray:
@@ -102,7 +104,10 @@ class Table(ABC):
             weight, means = float(sums[0]), sums / sums[0]
             variances = curvature.diagonal / weight - means**2
             noise = _CONSTANT * curvatures[0].diagonal / weight + (ALIASED * self.shift[:-1]) ** 2
-            spreads = np.sqrt(np.where(variances > noise, variances, 0))
+            varies = variances > noise
+            for basis in self.bases:
+                variances[basis] = variances[basis].clip(0).mean()
+            spreads = np.sqrt(np.where(varies, variances, 0))
             units = np.divide(1, spreads, out=np.zeros(len(ones)), where=spreads > 0)
             units[0] = self.intercept
             found.append(Scaling(weight, spreads, units))
@@ -121,7 +126,12 @@ class Table(ABC):
 
 
 def tabulate(
-    source: RowSource, n_folds: int, *, shifted: bool = False, revisited: bool = False
+    source: RowSource,
+    n_folds: int,
+    bases: Sequence[IntArray],
+    *,
+    shifted: bool = False,
+    revisited: bool = False,
 ) -> Table:
     """The table of rows whose `groups` are folds. It is `shifted` only if it has an intercept.
 
@@ -140,9 +150,10 @@ def tabulate(
     shift = rough_means(source) if intercept or shifted else np.zeros(len(order) + 1)
     n_rows, split = source.n_rows, len(order) - len(levels)
     is_small = revisited and n_rows * len(order) <= _FEW_VALUES and not len(levels)
+    places = tuple(np.argsort(order)[basis] for basis in bases)
     if n_rows >= split and not is_small:
-        return _Streamed(order, shift, intercept, n_rows, n_folds, source, split)
-    return _Held(order, shift, intercept, n_rows, n_folds, _gathered(source, shift))
+        return _Streamed(order, shift, intercept, n_rows, n_folds, source, split, bases=places)
+    return _Held(order, shift, intercept, n_rows, n_folds, _gathered(source, shift), bases=places)
 
 
 def _arranged(order: IntArray, rows: Rows) -> Rows:

@@ -1,24 +1,30 @@
 """From rows to a penalised fit: the grid of penalties, and the choice among them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.folds import RandomFolds
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.copies import copy_labels, row_hashes
+from formulae.numerics.folds import RandomFolds, stratified_folds
 from formulae.numerics.glm.families import Family
+from formulae.numerics.penalised.active_set import unpenalised_gain
 from formulae.numerics.penalised.likelihood import Likelihood
-from formulae.numerics.penalised.paths import LeastSquares, Problem
+from formulae.numerics.penalised.paths import LeastSquares, Problem, Traced
 from formulae.numerics.penalised.table import tabulate
 from formulae.numerics.rows import Rows, RowSource
 
 N_PENALTIES = 100
 _DEPTH, _WIDE_DEPTH = 1e-4, 1e-2  # the last penalty of a path, as a share of its first
 _RIDGE_START = 1e3  # the least first penalty of a ridge path, in units of a column's curvature
-_DEEPER = 1e-4  # how much further a path goes if the error is still falling at its end
+_EXTENSION = np.geomspace(1, 1e-2, 21)[1:]  # further penalties, as shares of a path's last
+_MOST_EXTENSIONS = 5  # smaller penalties are lost in the rounding of the cross-products
+_FLAT = 1e-3  # a fall in the error by a smaller share is not worth an extension
+_MOST_ROWS_COMPARED = 1_000_000  # in search of copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,24 +49,34 @@ class Path:
             return best
         return int((self.error <= self.error[best] + self.se[best]).argmax())
 
+    @property
+    def final_fall(self) -> float:
+        """How far the error fell over the last tenth of the path, if it is least at the end."""
+        last = len(self.error) - 1
+        if not self.n_folds or self.chosen("min") < last:
+            return 0.0
+        return float(self.error[last - math.ceil(last / 10)] - self.error[last])
+
     def is_cut_short(self, resolution: float) -> bool:
         """Whether the error is least at the last penalty, and was still clearly falling.
 
         A fall below `resolution` times the first error does not count.
         """
-        last = len(self.error) - 1
-        if not self.n_folds or last == 0 or self.chosen("min") < last:
-            return False
-        fall = self.error[last - math.ceil(last / 10)] - self.error[last]
-        return bool(fall > max(self.se[last], 0.01 * self.error[last], resolution * self.error[0]))
+        least = max(self.se[-1], 0.01 * self.error[-1], resolution * self.error[0])
+        return bool(self.final_fall > least)
 
 
-def pose(source: RowSource, family: Family, l1_ratio: float, n_folds: int) -> Problem:
-    """The problem of rows whose `groups` are folds, after one pass over them."""
-    table = centred = tabulate(source, n_folds, revisited=family.name != "gaussian")
+def pose(
+    source: RowSource, family: Family, l1_ratio: float, n_folds: int, bases: Sequence[IntArray] = ()
+) -> Problem:
+    """The problem of rows whose `groups` are folds, after one pass over them.
+
+    The columns of each of the `bases` share one scale.
+    """
+    table = centred = tabulate(source, n_folds, bases, revisited=family.name != "gaussian")
     quadratics = moments = table.quadratics()
     if not table.intercept:
-        centred = tabulate(source, n_folds, shifted=True)
+        centred = tabulate(source, n_folds, bases, shifted=True)
         moments = centred.quadratics()
     scalings = centred.scalings([each.curvature for each in moments])
     if family.name == "gaussian":
@@ -68,8 +84,8 @@ def pose(source: RowSource, family: Family, l1_ratio: float, n_folds: int) -> Pr
     return Likelihood(table, scalings, l1_ratio, family)
 
 
-def penalty_grid(problem: Problem, depth: float = 1.0) -> Array:
-    """Penalties from one that leaves no slope down to one that hardly shrinks, or `depth` of it."""
+def penalty_grid(problem: Problem) -> Array:
+    """Penalties from one that leaves no slope down to one that hardly shrinks."""
     null, scaling, share = problem.null, problem.scalings[0], problem.l1_ratio
     n_columns = int(np.count_nonzero(scaling.spreads))
     reach = _WIDE_DEPTH if problem.table.n_rows < n_columns else _DEPTH
@@ -79,19 +95,61 @@ def penalty_grid(problem: Problem, depth: float = 1.0) -> Array:
     if share > 0 and steepest > 1e-13 * math.sqrt(max(null.deviance, 0) / scaling.weight):
         first = steepest / share
         last = min(first * reach, last / (1 - share) if share < 1 else math.inf)
-    return np.geomspace(first, depth * last, N_PENALTIES)
+    return np.geomspace(first, last, N_PENALTIES)
 
 
 def follow(
     problem: Problem, penalties: Array | None, tick: Callable[[], None]
 ) -> tuple[Path, Array]:
-    """The path over some penalties, by default a grid, and its working coefficients."""
-    if penalties is None:
-        found = follow(problem, penalty_grid(problem), tick)
-        if not found[0].is_cut_short(problem.resolution):
-            return found
-        penalties = penalty_grid(problem, _DEEPER)
-    traced, table = problem.trace(penalties, tick), problem.table
+    """The path over some penalties, and its working coefficients.
+
+    By default they are a grid, which is extended for as long as smaller ones might do better.
+    """
+    extensions = _MOST_EXTENSIONS if penalties is None else 0
+    penalties = penalty_grid(problem) if penalties is None else penalties
+    starts = np.tile(problem.null.coef, (len(problem.scalings), 1))
+    traced = problem.trace(penalties, starts, tick)
+    path = _path_of(problem, penalties, traced)
+    for _ in range(extensions):
+        if not _needs_extension(problem, path, traced.coefs[-1]):
+            break
+        further = penalties[-1] * _EXTENSION
+        more = problem.trace(further, traced.ends, tick)
+        penalties = np.concatenate((penalties, further))
+        coefs = np.vstack((traced.coefs, more.coefs))
+        held_out = np.hstack((traced.held_out, more.held_out))
+        traced = Traced(coefs, held_out, more.ends, traced.converged and more.converged)
+        path = _path_of(problem, penalties, traced)
+    return path, traced.coefs
+
+
+def _needs_extension(problem: Problem, path: Path, coef: Array) -> bool:
+    """Whether the error is still falling, or the last penalty still hides a part of the fit.
+
+    Nearly collinear columns, such as a year and its square, leave the error flat or rising over
+    many decades before the penalty is small enough to let their difference in. What the penalty
+    hides of a basis is its freedom in the gaps of the data, so a basis needs a clear fall.
+    """
+    bases = problem.table.bases
+    if path.is_cut_short(problem.resolution):
+        return True
+    if not bases and path.final_fall > _FLAT * path.error[-1]:
+        return bool(path.error[-1] > problem.resolution * path.error[0])
+    units = problem.scalings[0].units.copy()
+    df_resid = problem.table.n_rows - np.count_nonzero(units)
+    if not path.n_folds or df_resid < 1:
+        return False
+    deviance, slope, curvature = problem.derivatives(coef)
+    if deviance <= problem.resolution * problem.null.deviance:
+        return False
+    for basis in bases:
+        units[basis] = 0
+    gain = unpenalised_gain(curvature, slope, units)
+    return bool(gain > (deviance - gain) / df_resid)
+
+
+def _path_of(problem: Problem, penalties: Array, traced: Traced) -> Path:
+    table = problem.table
     error = se = np.full(len(penalties), np.nan)
     if table.n_folds:
         whole, *training = (scaling.weight for scaling in problem.scalings)
@@ -102,11 +160,16 @@ def follow(
             gaps = traced.held_out[used] / weights[used, None] - error
             se = np.sqrt(weights[used] @ gaps**2 / whole / (used.sum() - 1))
     coefs = table.restore(problem.unshift(traced.coefs))
-    return Path(penalties, coefs, error, se, table.n_folds, traced.converged), traced.coefs
+    return Path(penalties, coefs, error, se, table.n_folds, traced.converged)
 
 
 def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) -> RowSource:
-    """The rows with random folds. If `stratified`, the folds share out the zero responses."""
+    """The rows with random folds, in which a row's copies stay together.
+
+    If `stratified`, the folds share out the zero responses.
+    """
+    if (folds := _folds_of_copies(source, count, seed, stratified)) is not None:
+        return source.map(lambda rows: replace(rows, groups=folds[rows.start :][: rows.n_rows]))
     if not stratified:
         return source.map(RandomFolds(source.n_rows, count, seed).assign)
     tallies = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
@@ -116,6 +179,26 @@ def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) ->
         RandomFolds(source.n_rows - n_events, count, seed, 1),
     )
     return source.map(partial(_deal, decks, tallies))
+
+
+def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
+    """Each row's fold, if some rows are copies. Rows that only share their levels never are."""
+    has_numbers = any(strip.numbers for strip in source.preview(256).design.strips)
+    if not has_numbers or source.n_rows > _MOST_ROWS_COMPARED:
+        return None
+    response = np.concatenate(source.total(lambda rows: [rows.response]))
+    if np.diff(np.sort(response)).all():
+        return None
+    labels = copy_labels(np.concatenate(source.total(_hashes)), response)
+    if labels is None or labels.max() < count - 1:
+        return None
+    is_event = (np.bincount(labels, response) != 0) & stratified
+    return stratified_folds(is_event.astype(np.intp), count, seed)[labels]
+
+
+def _hashes(rows: Rows) -> list[Any]:
+    columns = [x for s in rows.design.strips for x in (*s.numbers, s.cells) if x is not None]
+    return [row_hashes(columns, rows.n_rows)]
 
 
 def _deal(decks: tuple[RandomFolds, ...], tallies: list[tuple[int, int]], rows: Rows) -> Rows:
