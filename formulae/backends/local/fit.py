@@ -9,19 +9,22 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from formulae.backends.gaussian import gaussian_interval
-from formulae.backends.local.space import SpaceFit
+from formulae.backends.local.space import SpaceFit, copies_note
 from formulae.design.observations import Observations
 from formulae.errors import DataError, check_positive, warn
 from formulae.numerics.arrays import Array
+from formulae.numerics.local.gaps import bridge_gaps
 from formulae.numerics.local.polynomials import LocalFits, Smoother
-from formulae.numerics.local.regression import TUNING_ROWS, Regression, regress
+from formulae.numerics.local.regression import Regression, regress
 from formulae.numerics.local.surface import MOST_COLUMNS
+from formulae.numerics.local.windows import Tricube
 from formulae.report import Block, Text, progress_bar
 
 Evaluation: TypeAlias = Literal["auto", "direct", "interpolate"]
 
 EXACT_ROWS = 10_000
 MOST_EXACT_ROWS = 50_000
+CROSS_VALIDATED = " (by leave-one-out cross-validation)"
 DEGREES = ("constant", "linear", "quadratic")
 
 
@@ -36,7 +39,10 @@ def check_positive_or_cv(option: str, value: object) -> None:
 def is_exact(surface: Evaluation, n_rows: int, columns: int) -> bool:
     """Whether to fit at every row, which takes time in n², refusing where that is too long."""
     if columns > MOST_COLUMNS and surface == "interpolate":
-        raise ValueError(f'surface="interpolate" takes at most {MOST_COLUMNS} columns.')
+        raise ValueError(
+            f'surface="interpolate" takes at most {MOST_COLUMNS} columns, and there are {columns}. '
+            "Leave surface= out."
+        )
     exact = surface == "direct" or columns > MOST_COLUMNS
     if exact and n_rows > MOST_EXACT_ROWS:
         raise DataError(
@@ -61,16 +67,16 @@ def run(
         if grid.relative_error > 1:
             remarks[-1] += " That is large: use fewer rows or predictors, or fm.gam."
             warn(remarks[-1])
+    if smoother.copies is not None:
+        remarks += copies_note(len(smoother.points), round(np.sum(1 / smoother.copies)))
     if not regression.df_resid:
-        remarks.append("The fit passes through every row, so it has no standard errors. Widen it.")
+        option = "span" if isinstance(smoother.window, Tricube) else "bandwidth"
+        remarks.append(
+            "The fit passes through every row, so it has no standard errors. "
+            f"Give a larger {option}=."
+        )
         warn(remarks[-1])
     return regression, tuple(remarks)
-
-
-def how_chosen(n_rows: int) -> str:
-    """The words after an option that cross-validation set."""
-    scaled = f" on {TUNING_ROWS:,} rows, scaled to all" if n_rows > TUNING_ROWS else ""
-    return f" (by leave-one-out cross-validation{scaled})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,16 +119,18 @@ class LocalFit(SpaceFit):
 
     @cached_property
     def _own_fits(self) -> LocalFits:
-        return self._computed(self.sample.observations)
-
-    def _computed(self, observations: Observations) -> LocalFits:
         with progress_bar("Smoothing", enabled=self.progress) as tick:
-            return self.regression.surface.at(self._points(observations), tick)
+            return self.regression.surface.at(self._points(self.sample.observations), tick)
+
+    def _new_fits(self, observations: Observations) -> LocalFits:
+        with progress_bar("Smoothing", enabled=self.progress) as tick:
+            surface, points = self.regression.surface, self._points(observations)
+            return bridge_gaps(surface.smoother, points, surface.at(points, tick), self.sigma, tick)
 
     def _fits(self, observations: Observations) -> LocalFits:
         """With the offset. Those at the fitted rows take as long as the fit, so they are kept."""
         is_own = observations.frame is self.sample.frame and observations.extrapolated is None
-        fits = self._own_fits if is_own else self._computed(observations)
+        fits = self._own_fits if is_own else self._new_fits(observations)
         return fits._replace(value=self._with_offset(fits.value.copy(), observations))
 
     def _mean(self, observations: Observations) -> Array:

@@ -10,14 +10,17 @@ from formulae.backends.base import Model
 from formulae.backends.explained import less_offset
 from formulae.backends.gaussian import gaussian_interval
 from formulae.backends.inputs import in_memory
-from formulae.backends.local.space import SpaceFit, check_predictors, space_of
+from formulae.backends.local.space import SpaceFit, check_predictors, copies_note, space_of
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_positive, whole_number
 from formulae.numerics.arrays import Array
 from formulae.numerics.blas import blas_threads_for
+from formulae.numerics.bulk import bulk_sd
+from formulae.numerics.copies import copies_among
 from formulae.numerics.local import kernel_ridge as numerics
+from formulae.numerics.local.examples import Examples
 from formulae.report import Block, Text, progress_bar
 
 MOST_RANK = 5_000
@@ -47,7 +50,8 @@ def kernel_ridge(
         Of the kernel `exp(-distance² / (2 width²))`, in standard deviations of the columns.
     penalty : float, optional
         The fit minimises `mean(resid²) / 2 + penalty * |f|² / 2`, with a free intercept. By
-        default the width and the penalty have the least leave-one-out error.
+        default the width and the penalty have the least leave-one-out error among those that keep
+        the function near the responses in the gaps of the data.
     rank : int
         The most bumps to use, up to 5,000. With more distinct rows than this the fit is a
         low-rank approximation, and the summary says so. Time grows as rows × rank².
@@ -90,27 +94,44 @@ class KernelRidgeModel(Model):
     def fit(self) -> "KernelRidgeFit":
         """Fit, first tuning whichever of the width and the penalty were not given."""
         observations = self.sample.observations
-        space = space_of(self.sample, lambda column: float(column.std()))
+        space = space_of(self.sample, bulk_sd)
         points, rows = np.ascontiguousarray(space.matrix(observations)), observations.rows
-        data = numerics.Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
+        data = Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
+        labels = copies_among(points, data.response) if space.is_numeric.any() else None
+        pooled = data if labels is None else data.pooled(labels)
         landmarks, is_exact = numerics.landmarks_among(points, self.rank)
         bar = progress_bar("Fitting kernels", enabled=self.progress)
         with bar as tick, blas_threads_for(len(landmarks) // 2):
-            width = self.width or numerics.best_width(data, self.penalty, tick)
-            solution = numerics.solve(data, landmarks, width, self.penalty, tick)
+            if self.width is None:
+                solution = numerics.tune(pooled, landmarks, self.penalty, tick)
+            else:
+                solution = numerics.solve(pooled, landmarks, self.width, self.penalty, tick)
         note = (
             f"A low-rank (Nyström) approximation, on {len(solution.expansion.landmarks):,} of the "
             f"rows; rank= allows {self.rank:,}."
         )
-        return KernelRidgeFit(self, space, solution, remarks=() if is_exact else (note,))
+        remarks = [] if is_exact else [note]
+        remarks += copies_note(len(points), len(pooled.points))
+        rss = solution.rss
+        if labels is not None:
+            resid = pooled.response - solution.expansion.value(pooled.points)
+            rss = float(pooled.weights / np.bincount(labels) @ resid**2)
+        return KernelRidgeFit(
+            self, space, solution, len(pooled.points), rss, remarks=tuple(remarks)
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class KernelRidgeFit(SpaceFit):
-    """A kernel ridge fit. Its intervals are those of the Gaussian process with the same mean."""
+    """A kernel ridge fit. Its intervals are those of the Gaussian process with the same mean.
+
+    `n_distinct` and `distinct_rss` count a row and its copies once.
+    """
 
     model: KernelRidgeModel
     solution: numerics.KernelSolution
+    n_distinct: int
+    distinct_rss: float
 
     @property
     def width(self) -> float:
@@ -129,8 +150,8 @@ class KernelRidgeFit(SpaceFit):
 
     @property
     def df_resid(self) -> float:
-        """The number of rows less `edf`."""
-        return self.nobs - self.edf
+        """The number of rows, without copies, less `edf`."""
+        return self.n_distinct - self.edf
 
     @property
     def rss(self) -> float:
@@ -140,7 +161,7 @@ class KernelRidgeFit(SpaceFit):
     @property
     def sigma(self) -> float:
         """The residual standard error."""
-        return math.sqrt(self.rss / self.df_resid) if self.df_resid > 0 else math.nan
+        return math.sqrt(self.distinct_rss / self.df_resid) if self.df_resid > 0 else math.nan
 
     @property
     def cv_rmse(self) -> float:
@@ -157,6 +178,7 @@ class KernelRidgeFit(SpaceFit):
         own, points, rows = self.solution.expansion, self._points(observations), observations.rows
         # What the landmarks do not reach is as uncertain as it was before the data.
         variance = own.leverage(points) + own.unreached(points) / (self.penalty * own.total_weight)
+        variance *= self.nobs / self.n_distinct  # copies add no information
         fitted, se = self._mean(observations), self.sigma * np.sqrt(variance)
         return gaussian_interval(fitted, se, self.sigma, self.df_resid, rows, interval, alpha)
 

@@ -10,10 +10,10 @@ import pandas as pd
 from formulae.backends.base import Model
 from formulae.backends.inputs import Inputs, in_memory
 from formulae.backends.local.fit import (
+    CROSS_VALIDATED,
     Evaluation,
     LocalFit,
     check_positive_or_cv,
-    how_chosen,
     is_exact,
     run,
 )
@@ -22,7 +22,8 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import check_choice, check_positive, listing, suggestion
 from formulae.numerics.arrays import Array
-from formulae.numerics.local.regression import LEVEL_BANDWIDTH, Trial, best_bandwidths
+from formulae.numerics.bulk import bulk_sd
+from formulae.numerics.local.tuning import LEVEL_BANDWIDTH, best_bandwidths
 from formulae.numerics.local.windows import Gaussian
 from formulae.report import progress_bar
 
@@ -113,19 +114,19 @@ class KernelSmoothModel(Model):
         exact, window = is_exact(self.surface, n_rows, len(space.names)), Gaussian(1.0)
         with progress_bar("Smoothing", enabled=self.progress) as tick:
             if self.bandwidth == "cv":
-                trial = Trial.of(smoother_of(space, self.sample, window, self.degree))
-                widths = space.scale * best_bandwidths(trial, tick)
+                smoother = smoother_of(space, self.sample, window, self.degree).with_copies()
+                widths = space.scale * best_bandwidths(smoother, tick)
             else:
                 widths = self._given(space)
             space = replace(space, scale=widths)
-            smoother = smoother_of(space, self.sample, window, self.degree)
+            smoother = smoother_of(space, self.sample, window, self.degree).with_copies()
             regression, remarks = run(smoother, exact, False, tick)
         shown = ", ".join(
             f"{x} = {width:.4g}" for x, width in zip(space.names, widths, strict=True)
         )
         description = (
             f"{'Local linear' if self.degree else 'Nadaraya-Watson'} fits, with a Gaussian kernel",
-            f"Bandwidth: {shown}{how_chosen(n_rows) if self.bandwidth == 'cv' else ''}",
+            f"Bandwidth: {shown}{CROSS_VALIDATED if self.bandwidth == 'cv' else ''}",
         )
         return KernelSmoothFit(self, space, regression, description, self.progress, remarks=remarks)
 
@@ -141,14 +142,16 @@ class KernelSmoothModel(Model):
                 column.name, self.bandwidth.get(column.variable.label, usual)
             )
             if width is None:
-                raise ValueError(f"bandwidth= lacks {column.name!r}.")
+                raise ValueError(
+                    f"bandwidth= lacks {column.name!r}. Give a width for every number."
+                )
             widths.append(width)
         return np.array(widths, float)
 
 
 def _robust_sd(column: Array) -> float:
     """Silverman's spread, which a few far rows do not inflate."""
-    sd = float(column.std())
+    sd = bulk_sd(column)
     return min(sd, float(np.ptp(np.quantile(column, [0.25, 0.75]))) / 1.349) or sd
 
 

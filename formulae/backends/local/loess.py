@@ -9,21 +9,21 @@ import numpy as np
 from formulae.backends.base import Model
 from formulae.backends.inputs import in_memory
 from formulae.backends.local.fit import (
+    CROSS_VALIDATED,
     DEGREES,
     Evaluation,
     LocalFit,
     check_positive_or_cv,
-    how_chosen,
     is_exact,
     run,
 )
-from formulae.backends.local.space import check_predictors, smoother_of, space_of
+from formulae.backends.local.space import check_predictors, smoother_of, space_columns, space_of
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError, check_choice, counted
 from formulae.numerics.arrays import Array
-from formulae.numerics.local.regression import Trial, best_span
 from formulae.numerics.local.surface import MOST_COLUMNS
+from formulae.numerics.local.tuning import best_span
 from formulae.numerics.local.windows import Tricube
 from formulae.report import progress_bar
 
@@ -93,7 +93,7 @@ class LoessModel(Model):
             if variable.levels is not None:
                 raise DataError(
                     f"`loess` takes numeric predictors, but `{label}` is a factor. Use "
-                    f"fm.kernel_smooth, or fm.gam with s(x, by={label})."
+                    f"fm.kernel_smooth, or fm.gam with {label} + s(x, by={label})."
                 )
         check_predictors(self, MOST_COLUMNS, "fm.gam, fm.kernel_ridge or fm.boosting")
 
@@ -114,8 +114,9 @@ class LoessModel(Model):
         with progress_bar("Smoothing", enabled=self.progress) as tick:
             span, chosen = self.span, ""
             if span == "cv":
-                span = best_span(Trial.of(smoother), 2 * size + 4, self.robust, tick)
-                chosen = how_chosen(n_rows)
+                smoother = smoother.with_copies()
+                span = best_span(smoother, 2 * size + 4, self.robust, tick)
+                chosen = CROSS_VALIDATED
             window = Tricube(float(span))
             self._check_window(window, size)
             regression, remarks = run(replace(smoother, window=window), exact, self.robust, tick)
@@ -133,10 +134,12 @@ class LoessModel(Model):
         n_rows = self.sample.nobs
         if (count := window.count(n_rows)) <= size:
             wider = f"a span of at least {math.ceil(1000 * (size + 1) / n_rows) / 1000:g}"
+            lower = size * self.degree // (len(space_columns(self.sample)) + self.degree)
+            fix = wider if n_rows > size else "more rows"
+            fix += f", or degree={self.degree - 1}" if self.degree and count > lower else ""
             raise DataError(
                 f"A span of {window.span:g} leaves {counted(count, 'row')} in a window, and a "
-                f"local {DEGREES[self.degree]} fit needs {size + 1}. "
-                f"Use {wider if n_rows > size else 'more rows'}, or a lower degree."
+                f"local {DEGREES[self.degree]} fit needs {size + 1}. Use {fix}."
             )
 
 

@@ -1,5 +1,6 @@
 """A model's variables as points, between which distances mean something."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,6 +49,15 @@ def smoother_of(space: Inputs, sample: Sample, window: Tricube | Gaussian, degre
     return Smoother.of(points, less_offset(rows), rows.weights, window, degree, space.is_numeric)
 
 
+def copies_note(n_rows: int, n_distinct: int) -> list[str]:
+    """What a summary says if some rows are copies of others."""
+    note = (
+        f"Only {n_distinct:,} of the {n_rows:,} rows are distinct. Copies add weight to the fit, "
+        "but count once in cross-validation and in standard errors."
+    )
+    return [note] if n_distinct < n_rows else []
+
+
 def check_predictors(model: Model, most: int, instead: str) -> None:
     """Refuse a formula that has no numeric response, no predictor or too many columns."""
     model.require_numeric_response()
@@ -90,7 +100,8 @@ class SpaceFit(ExplainingFit):
     def _fit_blocks(self, sizes: dict[str, float]) -> list[Block]:
         """How well the surface fits, and how flexible it is."""
         figures = {"Leave-one-out RMSE": self.cv_rmse, "Observations": self.nobs, **sizes}
-        frame = pd.DataFrame(figures, [self.model.response.label]).dropna(axis=1)
+        known = {name: value for name, value in figures.items() if not math.isnan(value)}
+        frame = pd.DataFrame(known, [self.model.response.label])
         return [frame_table(frame), Text([noise_line(self.sigma, self.df_resid)])]
 
     def _points(self, observations: Observations) -> Array:

@@ -12,27 +12,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.local.points import distinct, evenly, far_apart, gaussian_kernel, in_order
+from formulae.numerics.arrays import Array
+from formulae.numerics.local.examples import Examples
+from formulae.numerics.local.points import (
+    distances,
+    distinct,
+    evenly,
+    far_apart,
+    gaussian_kernel,
+    overshoot,
+)
 from formulae.numerics.triangular import invert
 
-TUNING_ROWS, TUNING_RANK = 2_000, 300
+TUNING_RANK = 300
 _NEGLIGIBLE = 1e-12  # a landmark is redundant once the others explain all but this of its kernel
 _BLOCK_VALUES = 500_000
+_MOST_OVERSHOOT = 0.1  # between the rows, as a share of the responses' range
+_PROBED_LANDMARKS = 20
+_MOST_NARROWINGS = 8
+_LEAST_GAIN = 1e-3  # the share of the error for which the width is narrowed again
 _PENALTIES = 10.0 ** np.arange(3, -6.1, -0.25)  # times the mean weight, on the sum of squares
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """Points with their responses and weights."""
-
-    points: Array
-    response: Array
-    weights: Array
-
-    def take(self, rows: IntArray) -> "Examples":
-        """Some of them."""
-        return Examples(self.points[rows], self.response[rows], self.weights[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +80,8 @@ class Expansion:
 class KernelSolution:
     """A function that minimises `rss / (2 total weight) + penalty |f|² / 2`.
 
-    `cv_rmse` leaves out each row in turn.
+    `cv_rmse` leaves out each row in turn. That cannot show whether the function `overshoots` the
+    responses in a gap, as a wide kernel with a tiny penalty may, like a polynomial of high degree.
     """
 
     expansion: Expansion
@@ -89,6 +89,10 @@ class KernelSolution:
     edf: float
     rss: float
     cv_rmse: float
+    overshoots: bool
+
+    def __lt__(self, other: "KernelSolution") -> bool:
+        return (self.overshoots, self.cv_rmse) < (other.overshoots, other.cv_rmse)
 
 
 def landmarks_among(points: Array, rank: int) -> tuple[Array, bool]:
@@ -103,7 +107,7 @@ def landmarks_among(points: Array, rank: int) -> tuple[Array, bool]:
 def solve(
     data: Examples, landmarks: Array, width: float, penalty: float | None, tick: Callable[[], None]
 ) -> KernelSolution:
-    """Fit at a penalty, or at the one with the least leave-one-out error."""
+    """Fit at a penalty, or at the one with the least leave-one-out error and no overshoot."""
     raw, products = _diagonalise(data, landmarks, width, tick)
     total = raw.total_weight
     ridges = _PENALTIES * data.weights.mean() if penalty is None else np.array([penalty * total])
@@ -116,28 +120,60 @@ def solve(
         rss += weights @ resid**2
         press += weights @ (resid / np.maximum(room, 1e-12)) ** 2
         tick()
-    best = int(press.argmin())
+    probes = gaussian_kernel(_probes(landmarks), raw.landmarks, width) @ raw.rotation
+    between = raw.level + (probes - raw.centre) @ (products[:, None] * inverses)
+    overshoots = overshoot(between, data.response).max(axis=0) > _MOST_OVERSHOOT
+    best = int(np.lexsort((press, overshoots))[0])
     inverse = inverses[:, best]
     expansion = replace(raw, coef=products * inverse, precision=1 / inverse)
     edf, cv_rmse = 1 + float(raw.precision @ inverse), math.sqrt(press[best] / total)
-    return KernelSolution(expansion, float(ridges[best] / total), edf, float(rss[best]), cv_rmse)
+    penalty = float(ridges[best] / total)
+    return KernelSolution(expansion, penalty, edf, float(rss[best]), cv_rmse, overshoots[best])
 
 
-def best_width(data: Examples, penalty: float | None, tick: Callable[[], None]) -> float:
-    """The width with the least leave-one-out error, on at most `TUNING_ROWS` rows."""
-    data = data.take(in_order(data.points, data.response)[evenly(len(data.points), TUNING_ROWS)])
-    landmarks, scores = landmarks_among(data.points, TUNING_RANK)[0], dict[float, float]()
+def tune(
+    data: Examples, landmarks: Array, penalty: float | None, tick: Callable[[], None]
+) -> KernelSolution:
+    """Fit at the width with the least leave-one-out error.
+
+    The width is chosen on fewer rows and landmarks. If that may have hidden some detail, it is
+    then narrowed for as long as the whole fit gains.
+    """
+    few = data.condensed()
+    few_landmarks = landmarks_among(few.points, TUNING_RANK)[0]
+    pilot = _best_width(few, few_landmarks, penalty, tick)
+    best = solve(data, landmarks, pilot.expansion.width, penalty, tick)
+    lacked_rows = len(few.points) < len(data.points) and not data.can_be_binned
+    lacked_landmarks = len(few_landmarks) < len(landmarks) and best.edf > len(few_landmarks) / 3
+    for _ in range(_MOST_NARROWINGS if lacked_rows or lacked_landmarks else 0):
+        narrower = solve(data, landmarks, best.expansion.width / 1.5, penalty, tick)
+        if narrower.overshoots or narrower.cv_rmse > (1 - _LEAST_GAIN) * best.cv_rmse:
+            return min(best, narrower)
+        best = narrower
+    return best
+
+
+def _best_width(
+    data: Examples, landmarks: Array, penalty: float | None, tick: Callable[[], None]
+) -> KernelSolution:
     columns = data.points.shape[1]
 
-    def best_with(*widths: float) -> float:
-        scores.update({x: solve(data, landmarks, x, penalty, tick).cv_rmse for x in widths})
-        return min(scores, key=scores.__getitem__)
+    def at(width: float) -> KernelSolution:
+        return solve(data, landmarks, width, penalty, tick)
 
     # Below the landmarks' spacing, no function can be drawn.
-    width, narrowest = 8 * math.sqrt(columns), len(landmarks) ** (-1 / columns)
-    while width > narrowest:
-        best, width = best_with(width), width / 2
-    return best_with(best * 2**0.5, best / 2**0.5)
+    widths = 8 * math.sqrt(columns) / 2.0 ** np.arange(20)
+    best = min(map(at, widths[widths > len(landmarks) ** (-1 / columns)].tolist()))
+    return min(best, at(best.expansion.width * 2**0.5), at(best.expansion.width / 2**0.5))
+
+
+def _probes(landmarks: Array) -> Array:
+    """Points between the rows: midway between some landmarks, and all along the gaps among them."""
+    ends = far_apart(landmarks, _PROBED_LANDMARKS)
+    first, second = np.triu_indices(len(ends))
+    start, stop = scipy.sparse.csgraph.minimum_spanning_tree(distances(ends, ends)).nonzero()
+    along = np.linspace(ends[start], ends[stop], 12)[1:-1]
+    return np.vstack(((ends[first] + ends[second]) / 2, *along))
 
 
 def _kernels(points: Array, landmarks: Array, width: float) -> Iterator[tuple[slice, Array]]:

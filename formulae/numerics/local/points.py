@@ -45,6 +45,12 @@ def gaussian_kernel(a: Array, b: Array, width: float) -> Array:
     return np.exp(np.maximum(squares, -150, out=squares), out=squares)
 
 
+def overshoot(values: Array, response: Array) -> Array:
+    """How far each value lies outside the responses, as a share of their range."""
+    beyond = np.maximum(response.min() - values, values - response.max())
+    return np.asarray(beyond.clip(0) / (np.ptp(response) or np.inf))
+
+
 def far_apart(points: Array, count: int) -> Array:
     """At most `count` points: the most central, then each time the farthest from those chosen."""
     place = distances(points.mean(axis=0)[None], points)[0].argmin()

@@ -17,6 +17,7 @@ import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.blas import blas_threads_for
+from formulae.numerics.copies import copies_among, multiplicity
 from formulae.numerics.local.points import distances, distinct
 from formulae.numerics.local.windows import Gaussian, Tricube, weights_at
 from formulae.numerics.triangular import norms
@@ -44,7 +45,8 @@ class Smoother:
     Points of one column are sorted. The response is held less its `level`. `trust` weighs outliers
     down, but unlike `weights` says nothing of their variance. The polynomial is in the `sloped`
     columns; the others, which indicate levels, only count in distances. Where rows were `merged`,
-    the `unmerged` points still set the windows.
+    the `unmerged` points still set the windows. Where rows have copies, which share their noise,
+    `copies` is the weight of a row with all its copies over its own.
     """
 
     points: Array
@@ -56,6 +58,7 @@ class Smoother:
     sloped: BoolArray
     trust: Array | None = None
     unmerged: Array | None = None
+    copies: Array | None = None
 
     @classmethod
     def of(
@@ -73,6 +76,11 @@ class Smoother:
         level, points = float(response.mean()), np.ascontiguousarray(points[order])
         return cls(points, response[order] - level, weights, level, window, degree, sloped)
 
+    def with_copies(self) -> Self:
+        """The smoother that knows which rows are copies. Rows of levels alone never are."""
+        labels = copies_among(self.points, self.response) if self.sloped.any() else None
+        return self if labels is None else replace(self, copies=multiplicity(labels, self.weights))
+
     def merged(self) -> Self:
         """Nearly the same smoother on fewer rows, if it has one column.
 
@@ -80,13 +88,15 @@ class Smoother:
         """
         if self.points.shape[1] > 1:
             return self
-        x, trust = self.points[:, 0], 1.0 if self.trust is None else self.trust
+        x = self.points[:, 0]
+        weights, trust = self._weights_and_trust
         radii = self.window.radii(self.points, self.points)
         steps = np.minimum(np.diff(x, prepend=x[0]) / radii, 1)
         starts = np.flatnonzero(np.diff(np.floor(steps.cumsum() * _RUNS_IN_RADIUS), prepend=-1))
         # Measured from each run's first row, the mean of tied rows is exact.
         gaps = x - x[starts].repeat(np.diff(starts, append=len(x)))
-        shares, parts = self.weights * trust, (1.0, trust, gaps, self.response)
+        shares = weights if trust is None else weights * trust
+        parts = (1.0, 1.0 if trust is None else trust, gaps, self.response)
         sums = np.array([np.add.reduceat(shares * part, starts) for part in parts])
         kept = sums[0] > 0
         total, trusted, along, response = sums[:, kept]
@@ -96,9 +106,18 @@ class Smoother:
             points=(x[starts[kept]] + along / total)[:, None],
             response=response / total,
             weights=total * (total / trusted),
-            trust=None if self.trust is None else trusted / total,
+            trust=None if trust is None else trusted / total,
             unmerged=self.points,
+            copies=None,
         )
+
+    @cached_property
+    def _weights_and_trust(self) -> tuple[Array, Array | None]:
+        """Copies add to a row's share in a fit, as trust does, but not to its precision."""
+        if self.copies is None:
+            return self.weights, self.trust
+        trust = self.copies if self.trust is None else self.copies * self.trust
+        return self.weights / self.copies, trust
 
     @cached_property
     def _powers(self) -> "_Powers":
@@ -152,8 +171,9 @@ class Smoother:
         else:
             near = distances(centre, self.points)[0] <= reach
             rows = slice(None) if near.mean() > 0.9 else np.flatnonzero(near)
-        trust = None if self.trust is None else self.trust[rows]
-        return self.points[rows], self.response[rows], self.weights[rows], trust
+        weights, trust = self._weights_and_trust
+        trust = None if trust is None else trust[rows]
+        return self.points[rows], self.response[rows], weights[rows], trust
 
     def _sums(self, targets: Array, radii: Array) -> tuple[Array, Array, Array]:
         """Each target's monomials, and the rows' summed by its weights and by their squares."""

@@ -23,6 +23,10 @@ class Tricube:
         """The number of rows in a window."""
         return min(n_rows, math.floor(n_rows * self.span + 1e-5))
 
+    def widened(self, factor: float) -> "Tricube":
+        """The window with so many times the span."""
+        return Tricube(self.span * factor)
+
     def radii(self, points: Array, targets: Array) -> Array:
         """How far each target's window reaches. Points of one column must be sorted."""
         count = self.count(len(points))
@@ -55,6 +59,13 @@ def _run_radii(x: Array, targets: Array, count: int) -> Array:
     return np.maximum(targets - x[first], x[first + count - 1] - targets)
 
 
+def nearest_distances(points: Array, targets: Array) -> Array:
+    """From each target to the nearest point. Points of one column must be sorted."""
+    if points.shape[1] == 1:
+        return _run_radii(points[:, 0], targets[:, 0], 1)
+    return np.asarray(scipy.spatial.KDTree(points, balanced_tree=False).query(targets)[0])
+
+
 @dataclass(frozen=True)
 class Gaussian:
     """A Gaussian window whose standard deviation is `bandwidth`.
@@ -66,12 +77,11 @@ class Gaussian:
 
     def radii(self, points: Array, targets: Array) -> Array:
         """How far each target's window reaches. Points of one column must be sorted."""
-        nearest: Array | float
-        if points.shape[1] == 1:
-            nearest = _run_radii(points[:, 0], targets[:, 0], 1)
-        else:
-            nearest = scipy.spatial.KDTree(points, balanced_tree=False).query(targets)[0]
-        return np.asarray(np.hypot(nearest, _REACH * self.bandwidth))
+        return np.hypot(nearest_distances(points, targets), _REACH * self.bandwidth)
+
+    def widened(self, factor: float) -> "Gaussian":
+        """The window with so many times the bandwidth."""
+        return Gaussian(self.bandwidth * factor)
 
     def weights(self, gaps: Array, radii: Array) -> Array:
         """The weight at each distance, with a row for each target. Overwrites `gaps`."""
