@@ -36,7 +36,7 @@ class Examples:
         values = np.column_stack((self.points, self.response))
         # Measured from one of them, the mean of equal rows is exact.
         means = values[np.unique(labels, return_index=True)[1]]
-        totals = np.bincount(labels, self.weights)
+        totals = np.bincount(labels, self.weights).astype(float)
         for mean, gaps in zip(means.T, (values - means[labels]).T, strict=True):
             mean += np.bincount(labels, self.weights * gaps) / totals
         return Examples(np.ascontiguousarray(means[:, :-1]), means[:, -1], totals)

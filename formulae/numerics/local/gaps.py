@@ -61,7 +61,8 @@ def _doubt(
     """The share of each fit that a wider window should replace."""
     points, window = smoother.points, smoother.window
     is_inside = ((points.min(axis=0) <= targets) & (targets <= points.max(axis=0))).all(axis=1)
-    doubt = is_inside * _ramp(overshoot(fits.value - smoother.level, smoother.response), _OVERSHOOT)
+    doubt = _ramp(overshoot(fits.value - smoother.level, smoother.response), _OVERSHOOT)
+    doubt[~is_inside] = 0
     # LOESS keeps R's numbers, unless they leave the responses' range within that of the rows.
     if not isinstance(window, Gaussian) and not doubt.any():
         return doubt

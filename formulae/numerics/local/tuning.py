@@ -7,6 +7,7 @@ are then tried on all the rows, by the errors at a sample of them.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -93,16 +94,16 @@ def best_span(smoother: Smoother, least: int, robust: bool, tick: Callable[[], N
 
     def losses(trial: Trial, span: float) -> Array:
         tick()
-        return trial.say * np.abs(trial.errors(Tricube(span))) ** (1 if robust else 2)
+        return np.asarray(trial.say * abs(trial.errors(Tricube(span))) ** (1 if robust else 2))
 
     smallest = min(1.0, least / len(few.judges))
     best = _least(lambda span: losses(few, span).sum(), 1.0, smallest, 1.5)
-    best *= ratio ** smoother.points.shape[1]
+    best *= math.pow(ratio, smoother.points.shape[1])
     if whole is None:
         return best
     spans = min(best / 1.6, smallest) * _NARROWINGS
     spans = spans[spans * len(whole.smoother.points) >= least]
-    return _narrowed(lambda x: losses(whole, x), best, losses(whole, best), spans.tolist())[0]
+    return _narrowed(partial(losses, whole), best, losses(whole, best), map(float, spans))[0]
 
 
 def best_bandwidths(smoother: Smoother, tick: Callable[[], None]) -> Array:
@@ -126,7 +127,7 @@ def best_bandwidths(smoother: Smoother, tick: Callable[[], None]) -> Array:
         first = np.minimum(best / 1.6, 2 * spacing(few))
         factors = _NARROWINGS[first[columns].min() * _NARROWINGS > 0.5 / len(smoother.points)]
         narrower = (np.where(columns, first * factor, best) for factor in factors)
-        best, least = _narrowed(lambda x: losses(whole, x), best, least, narrower)
+        best, least = _narrowed(partial(losses, whole), best, least, narrower)
     return best
 
 
