@@ -266,7 +266,9 @@ class LinearFit(CoefficientFit):
         if (ones := self.constant) is not None:
             explained = effects - ones * (ones @ effects / (ones @ ones))
         squares = float(explained @ explained)
-        is_noise = squares <= (8 * math.ulp(1.0)) ** 2 * float(effects @ effects)
+        # Without residuals, all that varies in the response may be its own rounding.
+        whole = effects if self.rss else self.solution.effects
+        is_noise = squares <= (8 * math.ulp(1.0)) ** 2 * float(whole @ whole)
         return 0.0 if is_noise or not self.df_model else squares
 
     @property

@@ -22,6 +22,7 @@ from formulae.numerics.triangular import ALIASED
 
 FAR = 1e3  # the cancellation that is worth avoiding
 _NEAR = 10.0  # a number within so many half-ranges of zero stays as it is
+_DENSE = 64  # up to this size, making a sparse matrix takes longer than a dense product
 
 Entries: TypeAlias = tuple[IntArray, IntArray, Array]  # a sparse matrix's rows, columns and values
 
@@ -95,19 +96,15 @@ UNCENTRED = Centring()
 
 
 def centre_of(values: Array) -> tuple[float, float]:
-    """The middle of the range, and its distance from zero in half-ranges.
-
-    Both are 0 for a constant, and for values that two of them show to be near zero.
-    """
-    if not len(values):
-        return 0.0, 0.0
-    first = values.item(0)
-    last = values.item(-1)
-    if abs(first + last) < _NEAR * abs(first - last):
+    """The middle of the range and its distance from zero in half-ranges; zeros if that is near."""
+    few = sorted(values[:5].tolist())  # which settle it for most columns
+    if not few or abs(few[0] + few[-1]) < _NEAR * (few[-1] - few[0]):
         return 0.0, 0.0
     low = float(np.minimum.reduce(values))
     high = float(np.maximum.reduce(values))
-    return ((low + high) / 2, abs(low + high) / (high - low)) if high > low else (0.0, 0.0)
+    if not 0 < high - low < abs(low + high) / _NEAR:
+        return 0.0, 0.0
+    return (low + high) / 2, abs(low + high) / (high - low)
 
 
 def centring_of(design: Design) -> Centring:
@@ -116,19 +113,23 @@ def centring_of(design: Design) -> Centring:
     Strips have the same number, or the same factors, if they point at the same array.
     """
     numbers = {id(values): values for strip in design.strips for values in strip.numbers}
-    found = {key: centre_of(values) for key, values in numbers.items()}
-    # A number that varies only by rounding stays as it is, and is aliased with the constant.
-    far = {key: distance for key, (_, distance) in found.items() if _NEAR < distance < 1 / ALIASED}
-    if math.prod(far.values()) < FAR:
+    far = {key: found for key, values in numbers.items() if (found := centre_of(values))[1]}
+    if not far:
+        return UNCENTRED
+    uses = [far[id(x)][1] for strip in design.strips for x in strip.numbers if id(x) in far]
+    # The solver's own shift serves main effects beside an intercept, so only row figures gain.
+    is_additive = len(uses) == len(far) and design.intercept is not None
+    if math.prod(uses) < (FAR**2 if is_additive else FAR):
         return UNCENTRED
 
     centres, steps = {}, []
     coarseness = np.ones(design.n_columns)
-    for key, distance in far.items():
-        if (derivative := _derivative(design, key)) is not None:
+    for key, (centre, distance) in far.items():
+        # A number that varies only by rounding stays as it is, and is aliased with the constant.
+        if distance < 1 / ALIASED and (derivative := _derivative(design, key)) is not None:
             lower, own, values = derivative
-            centres[key] = found[key][0]
-            steps.append((lower, own, values * centres[key]))
+            centres[key] = centre
+            steps.append((lower, own, values * centre))
             coarseness[np.unique(own)] += distance
     by_strip = tuple(tuple(centres.get(id(x), 0.0) for x in s.numbers) for s in design.strips)
     return Centring(by_strip, tuple(steps), coarseness) if steps else UNCENTRED
@@ -166,6 +167,12 @@ def _in_terms_of(target: Strip, strips: Sequence[Strip]) -> Entries | None:
     for strip in strips:
         if strip.coding is None or (target.coding is not None and strip.cells is not target.cells):
             continue
+        if target.coding is None and strip.coding.columns.shape == (strip.coding.n_cells,):
+            return (
+                strip.columns,
+                target.columns.repeat(len(strip.columns)),
+                np.ones(len(strip.columns)),
+            )
         constant = Coding(strip.coding.n_cells, np.ones((strip.coding.n_cells, 1)))
         wanted = target.coding or constant
         if np.array_equal(strip.coding.columns, wanted.columns):
@@ -185,6 +192,10 @@ def _sparse(coding: Coding) -> "scipy.sparse.csc_array":
     return scipy.sparse.eye_array(coding.n_cells, format="csc")[:, coding.columns]
 
 
-def _matrix(entries: Entries, size: int) -> "scipy.sparse.csr_array":
+def _matrix(entries: Entries, size: int) -> "Array | scipy.sparse.csr_array":
     rows, columns, values = entries
-    return scipy.sparse.csr_array((values, (rows, columns)), shape=(size, size))
+    if size > _DENSE:
+        return scipy.sparse.csr_array((values, (rows, columns)), shape=(size, size))
+    matrix = np.zeros((size, size))
+    matrix[rows, columns] = values
+    return matrix

@@ -150,7 +150,12 @@ def constant_coefficients(source: RowSource, centring: Centring = UNCENTRED) -> 
     length = float(np.linalg.norm(found.effects))
     if not length or found.rss > (ALIASED * length) ** 2:
         return None
-    return np.where(np.abs(found.coef) * found.norms > ALIASED * length, found.coef, 0)
+    # Noise in the coefficients of other columns would be multiplied by the response's centre.
+    needed = np.flatnonzero(np.abs(found.coef) * found.norms > 1e-8 * length)
+    fewer = ones.map(centring.columns).map(lambda x: replace(x, design=x.design.select(needed)))
+    if (sparse := least_squares(fewer)).rss > (ALIASED * length) ** 2:
+        return found.coef
+    return np.bincount(needed, sparse.coef, len(found.coef)).astype(float)
 
 
 def constant_direction(

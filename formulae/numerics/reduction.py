@@ -99,7 +99,8 @@ def reduce_rows(
 
 def _floors(lengths: Array, uncentred: Array) -> Array:
     """What rounding may leave of aliased columns: in the arithmetic here, or in the data."""
-    return np.maximum(ALIASED * lengths, 10 * _DATA_NOISE * uncentred)
+    floors = ALIASED * lengths
+    return floors if uncentred is lengths else np.maximum(floors, 10 * _DATA_NOISE * uncentred)
 
 
 def _widest(grouped: tuple[Strip, ...]) -> IntArray:

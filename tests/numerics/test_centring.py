@@ -151,6 +151,14 @@ def test_a_perfect_fit_is_still_one():
         fm.ols("y ~ t * h + x", data).fit()
 
 
+def test_a_response_may_vary_in_its_last_digits_only():
+    data = table(3000, levels=20).eval("y = t")
+    near, far = (fm.ols("y ~ g", d).fit() for d in (data, moved(data, {"y": 1e15})))
+    close([far.rss, far.ess], [near.rss, near.ess])
+    with pytest.warns(fm.ModelWarning, match="The fit is perfect"):
+        assert fm.ols("I((x + 7.3) - x) ~ g", data).fit().ess == 0
+
+
 def test_an_offset_is_no_part_of_the_centre():
     data = table()
     near, far = (fm.ols("y ~ g + offset(x)", d).fit() for d in (data, moved(data, {"y": 1e11})))
