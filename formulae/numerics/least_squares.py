@@ -56,7 +56,7 @@ class Solution:
         aliased = np.flatnonzero(~self.root.kept)
         if self.centred is not None:
             found = self.centring.to_original(self.centred.dependencies())
-            return np.linalg.solve(found[aliased].T, found.T).T
+            return np.asarray(np.linalg.solve(found[aliased].T, found.T).T, float)
         found = -self.root.inverse @ self.root.matrix[:, aliased]
         found[aliased, np.arange(len(aliased))] = 1
         return found
