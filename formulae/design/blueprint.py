@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from formulae.design.aliases import with_aliases
 from formulae.design.expressions import Expression, Run, present
@@ -22,7 +21,7 @@ from formulae.design.program import (
 )
 from formulae.design.scope import Scope
 from formulae.design.text import unseen_levels
-from formulae.design.values import Column, as_factor, as_numbers, extent, take
+from formulae.design.values import Column, as_factor, as_numbers, extent, is_dates, take
 from formulae.design.variables import MISSING, UNSEEN, Encoded, Variable
 from formulae.errors import DataError, ExtrapolationWarning, check_choice, listing, warn
 from formulae.formula.syntax import quote
@@ -236,17 +235,13 @@ def with_option(frame: Frame, given: Any, option: str) -> tuple[Frame, str]:
 def zones_of(frame: Frame, names: Iterable[str]) -> dict[str, Any]:
     """The time zone, or None, of each of some columns that holds dates."""
     values = {name: frame[name].value for name in names}
-    return {name: x.dt.tz for name, x in values.items() if _is_dates(x)}
-
-
-def _is_dates(value: Any) -> bool:
-    return isinstance(value, pd.Series) and value.dtype.kind == "M"
+    return {name: x.dt.tz for name, x in values.items() if is_dates(x)}
 
 
 def _in_zone(column: Column, zone: Any, name: str) -> Column:
     """Dates in the zone that they had at the fit, so that their hours and days mean the same."""
     times = column.value
-    if not _is_dates(times) or str(times.dt.tz) == str(zone) or times.isna().all():
+    if not is_dates(times) or str(times.dt.tz) == str(zone) or times.isna().all():
         return column
     if zone is None and str(times.dt.tz) != "UTC":
         raise DataError(

@@ -3,6 +3,7 @@
 They take Series, run once on the whole frame, and may return missing values.
 """
 
+import datetime as dt
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,9 +12,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.design.expressions import Expression, Run, present
+from formulae.design.expressions import Expression, Read, Run, present
 from formulae.design.matching import decimals, is_short_float, normalised
-from formulae.design.values import Column, Factor, Value, any_of, as_series, is_float, spread, take
+from formulae.design.values import (
+    Column,
+    Factor,
+    Value,
+    any_of,
+    as_periods,
+    as_series,
+    is_dates,
+    is_float,
+    on_one_clock,
+    spread,
+    take,
+)
 from formulae.errors import DataError
 from formulae.numerics.arrays import BoolArray, IntArray
 
@@ -70,7 +83,7 @@ class Method(Expression):
 
     def argument(self, run: Run, part: Expression, value: Value) -> Any:
         """An input as the function takes it."""
-        return as_series(value) if part.is_column else value
+        return as_series(as_periods(value)) if part.is_column else value
 
     def whole(self, run: Run, result: Any, rows: IntArray | None) -> Column:
         """A result on some rows as a column of the frame."""
@@ -94,18 +107,28 @@ class Lookup(Method):
         if "regex" in self.keywords:
             return super().argument(run, part, value)
         if part.is_column:
-            return as_series(value.merged() if isinstance(value, Factor) else value)
-        return _comparable(value, self.precision(run, ()))
+            return _comparable_column(value)
+        owner = self.arguments[0]
+        whole = owner.column(run).value if isinstance(owner, Read | Method) else None
+        return _comparable(value, self.precision(run, ()), whole if is_dates(whole) else None)
 
 
-def _comparable(value: Any, precision: "np.dtype[Any] | None") -> Any:
-    """Constants, or a dict's keys, spelt and rounded as the column's values are."""
+def _comparable_column(value: Value) -> Any:
+    return as_series(value.merged() if isinstance(value, Factor) else value)
+
+
+def _comparable(value: Any, precision: "np.dtype[Any] | None", dates: Any) -> Any:
+    """Constants, or a dict's keys, spelt, rounded or dated as a column's values are."""
     if isinstance(value, dict):
-        return {_comparable(key, precision): entry for key, entry in value.items()}
+        return {_comparable(key, precision, dates): entry for key, entry in value.items()}
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        return [_comparable(item, precision) for item in value]
+        return [_comparable(item, precision, dates) for item in value]
     if precision is not None and isinstance(value, float):
         return float(precision.type(value))
+    if dates is not None and isinstance(value, pd.Period | dt.date | np.datetime64):
+        moment = value.to_timestamp() if isinstance(value, pd.Period) else pd.Timestamp(value)
+        moment = on_one_clock([dates, moment])[1]
+        return (moment if moment.tz else moment.tz_localize("UTC")).tz_convert(dates.dt.tz)
     return normalised(value)
 
 
@@ -124,7 +147,7 @@ class Window(Method):
         return self.on_all_rows(run)
 
     def argument(self, run: Run, part: Expression, value: Value) -> Any:
-        return super().argument(run, part, value.merged() if isinstance(value, Factor) else value)
+        return _comparable_column(value) if part.is_column else value
 
 
 class UserFunction(Method):
@@ -242,12 +265,14 @@ def _with_extremes(sign: int, x: Any) -> Any:
     if x.dtype.kind in "mM":
         zero = pd.Timedelta(0) if x.dtype.kind == "m" else pd.Timestamp(0, unit="s", tz=x.dt.tz)
         return x.fillna(zero + sign * pd.Timedelta(days=100_000))
+    if isinstance(x.dtype, pd.PeriodDtype):
+        return x.fillna(pd.Period("1700" if sign < 0 else "2200").asfreq(x.dtype.freq))
     if x.dtype.kind == "b":  # a gap among booleans is NA, which does not compare as false
         return x.fillna(sign > 0).astype(float) * np.inf
     extreme = "\0" if sign < 0 else "\U0010ffff"
     if isinstance(x.dtype, pd.CategoricalDtype):
-        x = x.cat.add_categories([extreme])
-    return x.fillna(extreme)
+        return x.cat.add_categories([extreme]).fillna(extreme)
+    return x.astype(object).fillna(extreme)
 
 
 def _same_rows(a: Column, b: Column) -> BoolArray:

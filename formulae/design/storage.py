@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer below this
-_MOST_COPIED = 2**25  # bytes
+_MOST_COPIED = 2**22  # bytes
 
 
 def library_of(data: object) -> str:

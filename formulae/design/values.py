@@ -109,6 +109,7 @@ class Column:
     def _of_objects(cls, series: "pd.Series[Any]", name: str) -> "Column":
         """Read a Series by the kind of its values."""
         dtype = series.dtype
+        is_arrow = isinstance(dtype, pd.ArrowDtype)  # its memory may be that of the user's array
         kind = pd.api.types.infer_dtype(series.iloc[:100].dropna())
         if kind != "string":
             kind = pd.api.types.infer_dtype(series.dropna())
@@ -117,10 +118,10 @@ class Column:
         missing = any_of(series.isna().to_numpy())
         if kind == "boolean" or dtype.kind in "iu":
             plain = bool if kind == "boolean" else f"{dtype.kind}8"
-            return cls(series.to_numpy(plain, na_value=0), missing)
+            return cls(series.to_numpy(plain, copy=is_arrow, na_value=0), missing)
         if kind in _NUMBERS:
             plain = f"f{getattr(dtype, 'itemsize', 8)}" if dtype.kind == "f" else float
-            numbers = series.to_numpy(plain, na_value=np.nan)
+            numbers = series.to_numpy(plain, copy=is_arrow, na_value=np.nan)
             is_long = kind in ("integer", "decimal") and (np.abs(numbers) >= EXACT_INTEGERS).any()
             if is_long and np.isfinite(np.nansum(numbers)):
                 return cls(integers([int(x) for x in series.fillna(0)]), missing)
@@ -212,7 +213,7 @@ def as_numbers(value: Value, name: str) -> Any:
         return value.astype(float, copy=False)
     if isinstance(value, Factor):
         raise not_a_number(name, value.levels, value.declared)
-    if isinstance(value, dt.date | dt.timedelta | np.datetime64 | np.timedelta64):
+    if isinstance(value, dt.date | dt.timedelta | pd.Period | np.datetime64 | np.timedelta64):
         return as_numbers(Column.of(pd.Series([value]), name).value, name)[0]
     if isinstance(value, pd.Series):
         if value.dtype.kind == "M":
@@ -233,6 +234,11 @@ def is_factor(value: Value) -> bool:
 def is_float(value: Value) -> bool:
     """Whether a value is an array of floats."""
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def is_dates(value: Value) -> bool:
+    """Whether a value is a column of dates or times."""
+    return isinstance(value, pd.Series) and value.dtype.kind == "M"
 
 
 def integers(values: Any) -> Any:
@@ -258,7 +264,7 @@ def is_long(value: Value) -> bool:
 
 def on_one_clock(values: Sequence[Value]) -> list[Value]:
     """Operands, with a constant date that has no time zone put in the zone of the others."""
-    times = [x for x in values if isinstance(x, pd.Series) and x.dtype.kind == "M"]
+    times = [x for x in values if is_dates(x)]
     constants = [x for x in values if isinstance(x, dt.datetime)]
     zone = next(filter(None, [x.dt.tz for x in times] + [x.tzinfo for x in constants]), None)
     if zone is None or str(zone) == "UTC":
@@ -285,14 +291,19 @@ def as_factor(value: Value, name: str, *, merge: bool = True) -> Factor:
         distinct = np.array(sorted(set(value.tolist())), int)
         codes: IntArray = distinct.searchsorted(np.asarray(value))
     else:
-        codes, distinct = pd.factorize(value)
+        codes, distinct = pd.factorize(as_periods(value))
     if is_short_float(value):
         distinct = decimals(distinct.astype(value.dtype))
-    elif isinstance(value, pd.Series) and _PERIOD in value.attrs and value.dtype.kind == "M":
-        distinct = pd.DatetimeIndex(distinct).to_period(value.attrs[_PERIOD].freq)
     # Whole numbers are the same levels whether or not a missing value made the column float.
     levels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct.tolist()]
     return Factor(codes, levels, declared=True, all_used=True)
+
+
+def as_periods(value: Value) -> Value:
+    """Dates as the periods that they were read from, if they were. Any other value as it is."""
+    if is_dates(value) and _PERIOD in value.attrs:
+        return value.dt.to_period(value.attrs[_PERIOD].freq)
+    return value
 
 
 def as_series(value: Value) -> Any:

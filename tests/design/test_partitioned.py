@@ -145,6 +145,7 @@ def test_approximate_quantiles_are_close_and_announced(data, monkeypatch):
     fit, exact = (fm.ols("y ~ ns(x, df=4)", d).fit() for d in (lazy, data))
     close(fit.params, exact.params, atol=0.01)
     close(fit.residual_quartiles[1:4], exact.residual_quartiles[1:4], atol=0.1)
+    close(fit.residual_quartiles[::4], [fit.resid.min().compute(), fit.resid.max().compute()])
     assert sum("approximate" in note for note in fit.notes) == 2
 
 

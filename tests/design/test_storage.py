@@ -146,7 +146,7 @@ def test_float32_equals_the_decimal_that_it_stands_for(dtype, term):
         same(short.replay(data).frame, short.frame)
 
 
-NAIVE = pd.Series(pd.date_range("2021-03-01", periods=12, freq="5h"))
+NAIVE = pd.Series(pd.date_range("2021-03-01", periods=12, freq="6h"))
 TOKYO = NAIVE.dt.tz_localize("Asia/Tokyo")
 
 
@@ -165,11 +165,11 @@ def test_new_times_are_read_in_the_zone_of_the_fit(term, tmp_path):
 
 
 @pytest.mark.parametrize("day", [dt.date(2021, 3, 2), pd.Timestamp("2021-03-02")])
-@pytest.mark.parametrize("term", ["I(t > day)", "I(t - day)"])
+@pytest.mark.parametrize("term", ["I(t > day)", "I(t - day)", "t.between(day, day)"])
 def test_a_constant_date_is_in_the_zone_of_the_column(day, term):
     zoned = fm.design_matrix(f"~ {term}", {"t": TOKYO})
     close(zoned, fm.design_matrix(f"~ {term}", {"t": NAIVE}), atol=1e-9)
-    with pytest.raises(fm.FormulaError, match="tz_localize"):
+    with pytest.raises(fm.FormulaError, match="tz_localize|Invalid comparison"):
         matrix(term, {"t": TOKYO, "day": NAIVE})
 
 
@@ -178,6 +178,9 @@ def test_periods_are_dates_that_keep_their_names_as_levels():
     dates = months.assign(t=months.t.dt.to_timestamp())
     for data in (months, months.astype(object), pa.table(months), dd.from_pandas(months, 2)):
         close(fm.ols("y ~ t", data).fit().params, fm.ols("y ~ t", dates).fit().params)
+    march = pd.Period("2020-03")  # noqa: F841
+    for term in ("I(t == march)", "t.isin([march])", "I(t.dt.end_time.dt.month == 3)"):
+        close(fm.design_matrix(f"~ {term}", months).frame.iloc[:, 1], np.arange(12) == 2)
     levels = fm.design_matrix("~ C(t, baseline='2020-02')", months)
     assert levels.frame.columns[1].endswith("[T.2020-01]")
     same(levels.replay(dates).frame, levels.frame)
