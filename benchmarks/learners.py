@@ -1,7 +1,8 @@
 """Learners and clustering, beside the same scikit-learn or scipy calls on ready arrays.
 
-A peer is handed the shuffled, standardised arrays and the settings that our fit chose. It then
+A peer is handed the shuffled, scaled arrays and the settings that our fit chose. It then
 makes the fits that the tuning needs, so the ratio shows what the formula and the checks cost.
+Forests are timed with their out-of-bag error; neither side runs a nested cross-validation.
 Forests have few trees, to keep the run short: the time for each tree is the same with more. For the
 same reason `svm` and `hclust` run at half their limit of rows, which ``--scale 2`` reaches.
 """
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed, parallel_config
+from joblib import parallel_config
 from scipy.cluster.hierarchy import linkage
 from sklearn.base import clone
 from sklearn.cluster import KMeans
@@ -97,7 +98,8 @@ def bare_forest(ready: Ready) -> dict:
 def bare_boosting(ready: Ready) -> dict:
     for train, held in ready.splits:
         watched = ready.estimator(early_stopping=True, max_iter=boosting.MOST_TREES)
-        for predicted in watched.fit(ready.x[train], ready.y[train]).staged_predict(ready.x[held]):
+        watched.fit(ready.x[train], ready.y[train], X_val=ready.x[held], y_val=ready.y[held])
+        for predicted in watched.staged_predict(ready.x[held]):
             np.mean((predicted - ready.y[held]) ** 2)
     return ready.answer(ready.estimator().fit(ready.x, ready.y))
 
@@ -105,15 +107,10 @@ def bare_boosting(ready: Ready) -> dict:
 def bare_svm(ready: Ready) -> dict:
     tried, few = ready.fit.tuning.index, slice(svm.TUNING_ROWS)
     grid = {"estimator__C": list(tried.levels[0]), "estimator__gamma": list(tried.levels[1])}
-    parts = [slice(None), *(train for train, _ in ready.splits)]
     with parallel_config("threading", n_jobs=-1):
         search = GridSearchCV(ready.estimator(), grid, scoring="neg_brier_score", refit=False)
         search.fit(ready.x[few], ready.y[few])
-    jobs = (delayed(ready.estimator().fit)(ready.x[rows], ready.y[rows]) for rows in parts)
-    final, *others = Parallel(-1, prefer="threads")(jobs)
-    for machine, (_, held) in zip(others, ready.splits, strict=True):
-        machine.predict_proba(ready.x[held])
-    return ready.answer(final)
+    return ready.answer(ready.estimator().fit(ready.x, ready.y))
 
 
 def bare_knn(ready: Ready) -> dict:
@@ -149,8 +146,10 @@ def learner(
 
     def ours(frame: pd.DataFrame) -> dict:
         fit = run(frame)
-        x = fit.inputs(frame.iloc[fit.model.order[:20]]).to_numpy()
-        return {"first": first_predictions(fit.estimator, x), **fit.error}
+        first = fit.predict(frame.iloc[fit.model.order[:20]]).to_numpy()
+        center, scale = fit.response_units
+        first = np.column_stack((1 - first, first)) if fit.classes else (first - center) / scale
+        return {"first": first, **(fit.error if bare is bare_forest else {})}
 
     peer = Peer(BARE, bare, partial(Ready.of, run), tolerance=tolerance)
     return Case(backend, data, rows, ours, [peer, *others], WITHIN_A_TENTH, against=BARE)

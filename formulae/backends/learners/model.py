@@ -134,8 +134,13 @@ class LearnerModel(Model):
 
     def task(self) -> Task:
         """The rows to train on."""
-        observations, (center, scale) = self.sample.observations, self.response_units
-        y, weights = (observations.rows.response - center) / scale, observations.rows.weights
+        observations = self.sample.observations
+        weights = observations.rows.weights
+        y = observations.rows.response
+        if not self.n_classes:
+            y = y - y.min()  # exactly, so that the rounding does not depend on the origin
+            center, scale = mean_and_sd(y)
+            y = (y - center) / scale
         y = y.astype(np.intp if self.n_classes else self.response_type)
         if weights is not None:
             weights = (weights / weights.mean()).astype(np.float32).astype(float)

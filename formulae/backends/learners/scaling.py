@@ -1,6 +1,6 @@
 """How a numeric column is put on the scale that a learner works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -46,11 +46,15 @@ class Standardised:
 
     A far value would otherwise set the scale and squeeze the others into a point. Each tail starts
     with the last of the others, and is spread evenly over a length of `reach` beyond it.
+
+    The `origin` is one of the values. Taking it off first is exact, as taking off a mean is not, so
+    the scores do not depend on where zero lies.
     """
 
     below: Array
     above: Array
     reach: float
+    origin: float
     center: float = 0.0
     scale: float = 1.0
 
@@ -58,10 +62,14 @@ class Standardised:
     def of(cls, x: Array) -> Self:
         """Learn from a column."""
         values = np.unique(x)
+        origin = values[len(values) // 2]
+        values = values - origin
         low, high = bulk_extent(values)
-        tails = values[values <= low][::-1], values[values >= high]
-        reach = (high - low) / 2
-        return cls(*tails, reach, *mean_and_sd(cls(*tails, reach).apply(x)))
+        unscaled = cls(
+            values[values <= low][::-1], values[values >= high], (high - low) / 2, origin
+        )
+        center, scale = mean_and_sd(unscaled.pulled_in(x))
+        return replace(unscaled, center=center, scale=scale)
 
     @property
     def has_far_values(self) -> bool:
@@ -70,8 +78,13 @@ class Standardised:
 
     def apply(self, x: Array) -> Array:
         """The z-scores."""
+        return np.clip((self.pulled_in(x) - self.center) / self.scale, -_MAX_Z, _MAX_Z)
+
+    def pulled_in(self, x: Array) -> Array:
+        """Distances from the origin, with the far ones shortened."""
+        x = x - self.origin
         for sign, tail in ((-1, self.below), (1, self.above)):
             if len(tail) > 1:
                 beyond = np.interp(sign * x, sign * tail, np.linspace(0, self.reach, len(tail)))
                 x = np.where(beyond > 0, tail[0] + sign * beyond, x)
-        return np.clip((x - self.center) / self.scale, -_MAX_Z, _MAX_Z)
+        return x

@@ -205,7 +205,8 @@ class _Machine(Learner):
         estimator = clone(self.estimator)
         if task.n_classes:
             count = min(3, task.rarest)
-            estimator.set_params(cv=PredefinedSplit(task.folds(count)))
+            has_copies = len(task.originals) < len(task)
+            estimator.set_params(cv=PredefinedSplit(task.folds(count)) if has_copies else count)
         else:  # SVR has no such parameter, and would draw a seed from the user's global stream
             estimator.random_state = 0
         return replace(self, estimator=estimator.fit(task.x, task.y, task.weights))
