@@ -235,6 +235,11 @@ class LinearFit(CoefficientFit):
     log_weights: float
     centred_estimates: Estimates | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        if self.sample.pickle_loses_rows:
+            _ = self.residual_quartiles  # the summary needs them
+        return vars(self)
+
     @property
     def converged(self) -> bool:
         """Whether the solution passed its check. If not, there are no standard errors or tests."""
