@@ -177,7 +177,9 @@ class Blueprint:
             return variable.blank(run.count(kept))
         value = expression.value(run, rows)
         encoded = variable.encode(value)
-        if variable.levels is None:
+        if variable.may_be_infinite:
+            run.check_defined(encoded, rows, label)
+        elif variable.levels is None:
             run.check_finite(encoded, rows, label)
         elif unseen == "raise" and encoded.min() < 0:
             factor = as_factor(value, label)

@@ -151,7 +151,7 @@ class Expression:
             short = [run.frame[name].value for name in reads if name in run.frame]
         if not short or not all(map(is_short_float, short)):
             return None
-        return min((value.dtype for value in short), key=lambda dtype: dtype.itemsize)
+        return np.dtype(f"f{min(value.itemsize for value in short)}")
 
     def failure(self, reason: str) -> FormulaError:
         """The error that blames this node."""

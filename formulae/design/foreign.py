@@ -266,7 +266,7 @@ def _with_extremes(sign: int, x: Any) -> Any:
         zero = pd.Timedelta(0) if x.dtype.kind == "m" else pd.Timestamp(0, unit="s", tz=x.dt.tz)
         return x.fillna(zero + sign * pd.Timedelta(days=100_000))
     if isinstance(x.dtype, pd.PeriodDtype):
-        return x.fillna(pd.Period("1700" if sign < 0 else "2200").asfreq(x.dtype.freq))
+        return x.fillna(pd.Series(["1700" if sign < 0 else "2200"], dtype=x.dtype)[0])
     if x.dtype.kind == "b":  # a gap among booleans is NA, which does not compare as false
         return x.fillna(sign > 0).astype(float) * np.inf
     extreme = "\0" if sign < 0 else "\U0010ffff"

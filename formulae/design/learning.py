@@ -41,6 +41,8 @@ class Recipe:
     # Files saved without this field were completed without it, and must keep their terms.
     expands_polynomials: bool = field(default=False, kw_only=True)
 
+    allows_infinite = False  # a curve may be finite where a part of it, such as log(0), is not
+
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):
             kind = type(self.formula).__name__
@@ -158,7 +160,14 @@ def learn(
         own, gaps = expression.present_among(run, kept) if recipe.keep_missing else (kept, None)
         variable, encoded = Variable.learn(label, expression.value(run, own))
         values[label] = variable.padded(encoded, gaps)
-        if variable.levels is None:
+        if (
+            variable.levels is None
+            and recipe.allows_infinite
+            and expression is not program.response
+        ):
+            run.check_defined(encoded, own, label)
+            variable = replace(variable, may_be_infinite=True)
+        elif variable.levels is None:
             span = checked_extent(expression, encoded, run, own)
             if isinstance(expression, Read):
                 extents[expression.function] = span

@@ -117,10 +117,10 @@ class Column:
             return cls._of_factor(_factorise(series, name))
         missing = any_of(series.isna().to_numpy())
         if kind == "boolean" or dtype.kind in "iu":
-            plain = bool if kind == "boolean" else f"{dtype.kind}8"
+            plain = "bool" if kind == "boolean" else f"{dtype.kind}8"
             return cls(series.to_numpy(plain, copy=is_arrow, na_value=0), missing)
         if kind in _NUMBERS:
-            plain = f"f{getattr(dtype, 'itemsize', 8)}" if dtype.kind == "f" else float
+            plain = f"f{getattr(dtype, 'itemsize', 8)}" if dtype.kind == "f" else "f8"
             numbers = series.to_numpy(plain, copy=is_arrow, na_value=np.nan)
             is_long = kind in ("integer", "decimal") and (np.abs(numbers) >= EXACT_INTEGERS).any()
             if is_long and np.isfinite(np.nansum(numbers)):

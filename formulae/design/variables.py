@@ -32,6 +32,7 @@ class Variable:
     levels: tuple[Any, ...] | None = None
     contrast: Contrast = Contrast()  # noqa: RUF009
     respelt: tuple[str, ...] = field(default=(), compare=False)
+    may_be_infinite: bool = False
 
     @classmethod
     def learn(cls, label: str, value: Value) -> tuple["Variable", Encoded]:

@@ -179,7 +179,7 @@ def test_periods_are_dates_that_keep_their_names_as_levels():
     for data in (months, months.astype(object), pa.table(months), dd.from_pandas(months, 2)):
         close(fm.ols("y ~ t", data).fit().params, fm.ols("y ~ t", dates).fit().params)
     march = pd.Period("2020-03")  # noqa: F841
-    for term in ("I(t == march)", "t.isin([march])", "I(t.dt.end_time.dt.month == 3)"):
+    for term in ("I(t == march)", "t.isin([march])", "I(t.dt.qyear + t.dt.month == 2023)"):
         close(fm.design_matrix(f"~ {term}", months).frame.iloc[:, 1], np.arange(12) == 2)
     levels = fm.design_matrix("~ C(t, baseline='2020-02')", months)
     assert levels.frame.columns[1].endswith("[T.2020-01]")

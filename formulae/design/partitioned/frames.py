@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import reduce
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import dask
 import numpy as np
 from dask.dataframe.utils import make_meta
