@@ -12,7 +12,7 @@ from formulae.backends.base import Model
 from formulae.backends.coefficients import CoefficientFit, Estimates
 from formulae.backends.explained import ExplainingFit
 from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
-from formulae.design.layout import INTERCEPT
+from formulae.design.layout import INTERCEPT, Layout
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
@@ -49,9 +49,9 @@ def bayes_ols(
     formula, data, weights, missing, hierarchy, functions
         As for `ols`.
     prior_mean, prior_sd : number, dict or list, optional
-        In the data's units: a number for every coefficient but the intercept, a dict by the name
-        of a coefficient or a term, or a list with one for each coefficient. By default the means
-        are 0, the intercept's prior is flat (an infinite sd), and the others are weak.
+        In the data's units: a number for every slope (in ``y ~ 1``, for the intercept), a dict by
+        the name of a coefficient or a term, or a list with one for each coefficient. By default
+        the means are 0, the intercept's prior is flat (an infinite sd), and the others are weak.
     sigma : float, optional
         The standard deviation of the noise, if it is known. By default it is the value with the
         greatest marginal likelihood, and intervals use Student's t to allow for that.
@@ -68,19 +68,42 @@ def bayes_ols(
     if sigma is not None:
         check_positive("sigma", sigma)
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    means, sds = _copied("prior_mean", prior_mean), _copied("prior_sd", prior_sd)
-    model = BayesModel("bayes_ols", sample, means, sds, sigma)
-    model.check_names()
-    return model
+    means = _by_name("prior_mean", prior_mean, sample.blueprint.layout)
+    sds = _by_name("prior_sd", prior_sd, sample.blueprint.layout)
+    has_width = isinstance(sds, dict) and INTERCEPT in sds
+    is_placeholder = np.ndim(prior_mean) == 1 and not hasattr(prior_mean, "items")
+    centre = means.get(INTERCEPT) if isinstance(means, dict) else None
+    if centre is not None and not has_width and (centre or not is_placeholder):
+        raise ValueError(
+            "prior_mean= gives the intercept a mean, which a flat prior would ignore. Give it a "
+            'width too, as in prior_sd={"Intercept": 10}.'
+        )
+    return BayesModel("bayes_ols", sample, means, sds, sigma)
 
 
-def _copied(option: str, given: Any) -> Prior:
+def _by_name(option: str, given: Any, layout: Layout) -> float | dict[str, float] | None:
+    """A number for the slopes, or a dict, so that a refit with other terms keeps each prior."""
+    if given is None:
+        return None
+    is_named = hasattr(given, "items")
     try:
-        if hasattr(given, "items"):
-            return {_AS_PRINTED.get(name, str(name)): float(x) for name, x in given.items()}
-        return None if given is None else np.asarray(given, float).tolist()
+        values = np.asarray([float(x) for _, x in given.items()] if is_named else given, float)
     except (TypeError, ValueError):
         raise ValueError(f"{option}= takes numbers, not {given!r}.") from None
+    names = [_AS_PRINTED.get(x, str(x)) for x, _ in given.items()] if is_named else layout.names
+    known = [*layout.names, *layout.columns]
+    for name in names:
+        if name not in known:
+            fix = suggestion(name, known) or f"There are {listing(layout.names)}."
+            raise ValueError(f"{option}= names `{name}`, which is no coefficient. {fix}")
+    if not values.ndim:
+        return {INTERCEPT: float(values)} if list(names) == [INTERCEPT] else float(values)
+    if values.shape != (len(names),):
+        raise ValueError(
+            f"{option}= needs one value for each of {listing(names)}, but has shape "
+            f"{values.shape}. A dict may name only some."
+        )
+    return dict(zip(names, values.tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,15 +120,12 @@ class BayesModel(Model):
         if not self.sample.blueprint.layout.names:
             raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
 
-    def check_names(self) -> None:
-        """Refuse a prior for an unknown name. A refit may lack some, so it does not check."""
+    @property
+    def unused_priors(self) -> list[str]:
+        """The names that have a prior but, after a refit, no coefficient."""
         layout = self.sample.blueprint.layout
-        known = [*layout.names, *layout.columns]
-        for option, given in (("prior_mean", self.prior_mean), ("prior_sd", self.prior_sd)):
-            for name in given if isinstance(given, Mapping) else ():
-                if name not in known:
-                    fix = suggestion(name, known) or f"There are {listing(layout.names)}."
-                    raise ValueError(f"{option}= names `{name}`, which is no coefficient. {fix}")
+        priors = (x for x in (self.prior_mean, self.prior_sd) if isinstance(x, Mapping))
+        return sorted({name for x in priors for name in x} - {*layout.names, *layout.columns})
 
     @property
     def settings(self) -> dict[str, str]:
@@ -118,8 +138,8 @@ class BayesModel(Model):
         data = least_squares(sample.rows)
         weight, logs = sample.rows.total(weight_totals)
         spread = _spread(data, sample.blueprint.formula.intercept) or self.sigma or 1.0
-        mean = self._by_column("prior_mean", self.prior_mean, np.zeros(len(names)))
-        sd = self._by_column("prior_sd", self.prior_sd, self._weak_sd(data, spread, weight))
+        mean = self._by_column(self.prior_mean, np.zeros(len(names)))
+        sd = self._by_column(self.prior_sd, self._weak_sd(data, spread, weight))
         _check_prior(names, mean, sd, data)
         if self.sigma is not None:
             found, df = posterior(data, sample.nobs, mean, sd, self.sigma), math.inf
@@ -144,7 +164,7 @@ class BayesModel(Model):
         sd[: int(self.sample.blueprint.formula.intercept)] = np.inf
         return sd
 
-    def _by_column(self, option: str, given: Prior, values: Array) -> Array:
+    def _by_column(self, given: Prior, values: Array) -> Array:
         """The default `values`, with those that were given in their places."""
         blueprint = self.sample.blueprint
         if isinstance(given, Mapping):
@@ -154,11 +174,6 @@ class BayesModel(Model):
         elif isinstance(given, float):
             values[int(blueprint.formula.intercept) :] = given
         elif given is not None:
-            if np.shape(given) != values.shape:
-                raise ValueError(
-                    f"{option}= needs one value for each of {listing(blueprint.layout.names)}, "
-                    f"but has shape {np.shape(given)}. A dict may name only some."
-                )
             values[:] = given
         return values
 
@@ -190,6 +205,7 @@ class BayesFit(CoefficientFit, ExplainingFit):
     `edf` is the effective number of coefficients, and `rss` and `llf` are at the mode.
     """
 
+    model: BayesModel
     likeliest: Array
     means: Array
     sds: Array
@@ -244,7 +260,9 @@ class BayesFit(CoefficientFit, ExplainingFit):
         """The sentences that end the summary."""
         aliased = listing(self._names[np.isnan(self.likeliest)])
         note = f"Aliased, so that only the prior tells them from earlier columns: {aliased}."
-        return [*super().notes, *([note] if aliased else [])]
+        unused = listing(f"`{name}`" for name in self.model.unused_priors)
+        lack = f"The prior on {unused} is not used, since this model has no such coefficient."
+        return [*super().notes, *([note] if aliased else []), *([lack] if unused else [])]
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """The usual columns, for the posterior, then `mle`, `prior_mean` and `prior_sd`."""

@@ -6,6 +6,7 @@ rows under the root of `X'WX` leaves a least-squares problem that is free of the
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -57,8 +58,26 @@ def most_likely_noise(
 ) -> Posterior | None:
     """The posterior at the noise with the greatest marginal likelihood; None if that is zero.
 
-    There, `sigma² = rss / (n - edf)`, and the equation is iterated (MacKay, 1992).
+    Where prior and data conflict there are several peaks: little noise and surprising
+    coefficients, or much noise and the expected ones. If the climbs from those two ends meet,
+    there is one.
     """
+    climb = partial(_nearest_peak, data, n_rows, mean, sd)
+    misfit = data.rss + float(np.sum((data.root.matrix @ (mean - data.coef)) ** 2))
+    if (low := climb(guess)) is None:
+        return None
+    high = climb(max(math.sqrt(misfit / max(n_rows - data.root.rank, 1)), low.sigma)) or low
+    if high.sigma <= 1.01 * low.sigma:
+        return low
+    between = np.exp(np.arange(math.log(low.sigma), math.log(high.sigma), 0.5))
+    peaks = filter(None, (low, high, *map(climb, between[1:])))
+    return max(peaks, key=lambda peak: peak.log_evidence)
+
+
+def _nearest_peak(
+    data: Solution, n_rows: int, mean: Array, sd: Array, guess: float
+) -> Posterior | None:
+    """At a peak, `sigma² = rss / (n - edf)`, and the equation is iterated (MacKay, 1992)."""
     found = posterior(data, n_rows, mean, sd, guess)
     for _ in range(_MOST_ROUNDS):
         if n_rows - found.edf < 1e-6 or found.rss < (1e-12 * guess) ** 2:

@@ -81,10 +81,29 @@ def test_priors_by_term_and_by_name(cars):
     close(fit.prior["sd"], [np.inf, 2, 3, 4])
 
 
+def test_a_number_is_the_prior_of_a_lone_intercept(cars):
+    fit = fm.bayes_ols("hp ~ 1", cars, prior_mean=100, prior_sd=5, sigma=40).fit()
+    precision = 1 / 25 + 32 / 1600
+    close([*fit.params, *fit.bse], [(4 + cars.hp.sum() / 1600) / precision, precision**-0.5])
+    close(fit.update(". ~ wt").prior.loc["Intercept"], [100, 5])
+
+
+def test_a_refit_keeps_each_prior_with_its_coefficient(cars):
+    slopes = fm.bayes_ols(FORMULA, cars, prior_sd=1).fit()
+    close(slopes.update(". ~ 1").params, [cars.mpg.mean()])
+    swapped = (
+        fm.bayes_ols(FORMULA, cars, prior_mean=MEAN, prior_sd=SD).fit().update(". ~ hp + qsec")
+    )
+    close(swapped.prior["sd"][:2], SD[[0, 2]])
+    assert "The prior on `wt` is not used" in " ".join(swapped.notes)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"prior_sd": {"wtt": 1}}, "Did you mean `wt`"),
+        ({"prior_mean": {"Intercept": 0}, "prior_sd": 1}, "flat prior would ignore"),
+        ({"prior_mean": [30, 0, 0]}, "flat prior would ignore"),
         ({"prior_sd": 0}, "must be positive"),
         ({"prior_mean": [1, 2]}, "one value for each"),
         ({"sigma": -1}, "number above zero"),
