@@ -111,6 +111,10 @@ def _damped(working: Rows) -> Rows:
     return replace(working, response=working.response / excess, weights=working.weigh(excess))
 
 
+def _reach(change: Array, rows: Rows) -> list[float]:
+    return [float(np.abs(rows.design @ change).max(initial=0))]
+
+
 def _summary(rows: Rows) -> tuple[float, float, Moments]:
     assert isinstance(rows, WorkingRows)
     usable = rows if math.isfinite(rows.deviance) else rows.take(slice(0))
@@ -223,6 +227,9 @@ class Iterate:
         # These deviances level off far from the fit. A step must not leap onto such a plateau,
         # nor pass for short there.
         reach = problem.reach(step.change)
+        if reach > _LONGEST_REACH or (reach > 1e-3 and 1e-3 * self.unit * reach > step.size):
+            # A level's coefficient overstates it, if the level interacts with a far column.
+            reach = max(problem.source.total(partial(_reach, step.change)))
         size = max(step.size, 1e-3 * self.unit * reach * (reach > 1e-3))
         return Step(step.change / max(1, reach / _LONGEST_REACH), size, step.noise)
 
