@@ -57,6 +57,8 @@ class CurveRecipe(Recipe):
 
     parameters: tuple[str, ...] = ()
 
+    allows_infinite = True
+
     def read(self, frame: Frame) -> tuple[Formula, Program, Scope]:
         """The formula whose terms are the parts without a parameter."""
         check_choice("missing", self.missing, ("drop", "raise"))

@@ -13,6 +13,8 @@ from formulae.numerics.curves import Curve
 from formulae.numerics.triangular import norms
 
 _MOST_EVALUATIONS = 5_000
+_DRAWS = 300
+_KEPT_DRAWS = 4
 _FAR = 1e100  # stands in for a residual that is not finite, so that the search turns back
 
 
@@ -38,6 +40,12 @@ class Problem:
         held = np.arange(len(self.lower)) == position
         lower, upper = np.where(held, value, self.lower), np.where(held, value, self.upper)
         return replace(self, lower=lower, upper=upper)
+
+    @cached_property
+    def tss(self) -> float:
+        """The sum of squares about the response's mean."""
+        gaps = self.scaled(self.response - np.average(self.response, weights=self.weights))
+        return float(gaps @ gaps)
 
     def scaled(self, values: Array) -> Array:
         """Values times the roots of their rows' weights."""
@@ -141,13 +149,7 @@ def _projection(task: Scaled) -> Array:
     if linear.all() or not linear.any():
         return task.start
 
-    def solved(others: Array) -> tuple[Array, Array]:
-        point = np.zeros(len(first))
-        point[~linear] = others
-        columns = task.jacobian(point)[:, linear]
-        lengths = np.maximum(norms(columns), 1 / _FAR)
-        point[linear] = -np.linalg.lstsq(columns / lengths, task.residuals(point))[0] / lengths
-        return point, columns / lengths
+    solved = partial(_solved, task, linear)
 
     def jacobian(others: Array) -> Array:
         point, columns = solved(others)
@@ -159,13 +161,45 @@ def _projection(task: Scaled) -> Array:
     return task.theta(solved(others)[0])
 
 
+def _solved(task: Scaled, linear: BoolArray, others: Array) -> tuple[Array, Array]:
+    """The point with the best linear parameters for the others, and their columns."""
+    point = np.zeros(len(linear))
+    point[~linear] = others
+    columns = task.jacobian(point)[:, linear]
+    lengths = np.maximum(norms(columns), 1 / _FAR)
+    point[linear] = -np.linalg.lstsq(columns / lengths, task.residuals(point))[0] / lengths
+    return point, columns / lengths
+
+
+@np.errstate(all="ignore")
+def other_starts(task: Scaled, spread: float) -> list[Array]:
+    """The best few of many random starts; none if the curve is linear and so has one minimum.
+
+    The logarithm of each nonlinear parameter moves by about `spread`, and the others are solved.
+    """
+    problem, first, rng = task.problem, task.point(task.start), np.random.default_rng(0)
+    linear = _linear_parameters(task, first)
+    if linear.all():
+        return []
+    shape = _DRAWS, np.count_nonzero(~linear)
+    factors = np.exp(rng.normal(0, spread, shape)) * rng.choice([1, -1], shape, p=[0.85, 0.15])
+    draws = factors * np.where(first == 0, 1, first)[~linear]
+    points = (_solved(task, linear, others)[0] for others in draws) if linear.any() else draws
+    starts = [np.clip(task.theta(point), problem.lower, problem.upper) for point in points]
+    starts.sort(key=lambda theta: np.linalg.norm(task.residuals(task.point(theta))))
+    return starts[:_KEPT_DRAWS]
+
+
 def _linear_parameters(task: Scaled, point: Array) -> BoolArray:
     """Parameters whose slopes stay as they are when all of them move."""
     linear, slopes = np.zeros(len(point), bool), task.jacobian(point)
+    noise = np.abs(slopes).max(axis=0) * (0 if task.problem.curve.is_exact else 1e-6)
     for j in range(len(point)):
         trial = linear | (np.arange(len(point)) == j)
         moved = task.jacobian(point + 0.37 * trial)
-        if slopes[:, j].any() and np.allclose(moved[:, trial], slopes[:, trial], 1e-9, 0):
+        if slopes[:, j].any() and np.allclose(
+            moved[:, trial], slopes[:, trial], 1e-9, noise[trial]
+        ):
             linear = trial
     return linear
 

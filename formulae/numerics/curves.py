@@ -10,6 +10,7 @@ every step, and so to every parameter at once (reverse-mode differentiation).
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ import scipy
 
 from formulae.numerics.arrays import Array, Selection
 from formulae.numerics.design import BLOCK_ROWS
+from formulae.numerics.differences import derivative
 
 _ONE = np.float64(1)  # known by identity, to spare multiplying whole columns by it
 
@@ -57,7 +59,6 @@ FLAT = frozenset(
     {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "sign", "floor"}
     | {"ceil", "floor_divide", "logical_and", "logical_or", "logical_not"}
 )
-_STEP = 1e-6  # of a central difference, relative to the value: about the cube root of rounding
 
 
 class Step(NamedTuple):
@@ -162,25 +163,20 @@ class Curve:
         if _has_rule(step):
             return SLOPES[step.what][which](result, *arguments)
         function, before, after = self._function(step), arguments[:which], arguments[which + 1 :]
-        return _difference(lambda at: function(*before, at, *after), arguments[which])
+        return derivative(lambda at: function(*before, at, *after), arguments[which], result)
 
     def _mend(self, theta: Array, jacobian: Array) -> None:
         """Take differences where the chain rule met 0 × ∞, as in `sqrt(b * x)` at x = 0."""
         if np.isfinite(jacobian.sum()):
             return
         for j, row in enumerate(jacobian):
-            if (broken := ~np.isfinite(row)).any():
+            if len(broken := np.flatnonzero(~np.isfinite(row))):
+                moved = partial(self.take(broken)._values_with, theta, j)
+                row[broken] = derivative(moved, theta[j], moved(theta[j]))
 
-                def moved(value: float, j: int = j) -> Any:
-                    return self._forward(np.where(np.arange(len(theta)) == j, value, theta))[-1]
-
-                np.copyto(row, _difference(moved, theta[j]), where=broken)
+    def _values_with(self, theta: Array, position: int, value: float) -> Any:
+        return self._forward(np.where(np.arange(len(theta)) == position, value, theta))[-1]
 
 
 def _has_rule(step: Step) -> bool:
     return step.kind == "numpy" and (step.what in SLOPES or step.what in FLAT)
-
-
-def _difference(function: Callable[[Any], Any], at: Any) -> Any:
-    step = _STEP * np.where(at == 0, 1, np.abs(at))[()]
-    return (np.asarray(function(at + step), float) - function(at - step)) / (2 * step)

@@ -12,14 +12,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.curve_search import SEARCHES, Problem, Scaled
+from formulae.numerics.curve_search import SEARCHES, Problem, Scaled, other_starts
 from formulae.numerics.design import Design
 from formulae.numerics.least_squares import least_squares
 from formulae.numerics.rows import Rows
 from formulae.numerics.triangular import Root, norms
 
 _PILOT_ROWS = 4_000
-_PROFILE_EVALUATIONS = 200  # these searches start next to their answers
+_PROFILE_EVALUATIONS = 200  # these searches start next to their answers, or in vain
+_POOR = 0.1  # an R² that a wrong minimum, such as a side lobe of a sine, may reach
+_GOOD = 0.5
+_SPREADS = (0.5, 1.5, 4.0)  # of the other starts, in the logarithms of the parameters
+_RESTART_ROWS = 1_000
+_CHANCE_GAIN = 20.0  # in variances: what the best of many starts may gain by fitting noise
 _MOST_STEPS = 30
 _CONVERGED = 1e-4  # the distance to the minimum, in standard errors, that a fit may leave
 _SETTLED = 1e-8  # and that at which we stop trying
@@ -77,6 +82,39 @@ def minimise(
     return min(reached, key=lambda point: point.rss, default=None)
 
 
+def restarted(problem: Problem, start: Array, point: Point, tick: Callable[[], None]) -> Point:
+    """A clearly lower minimum from another start, if a point is hardly better than the mean.
+
+    Near starts come first, so that of two equal minima, such as aliased frequencies, the nearer
+    one is kept.
+    """
+    if point.rss <= max((1 - _POOR) * problem.tss, point.noise):
+        return point
+    count = problem.curve.n_rows
+    rows = np.random.default_rng(0).choice(count, min(count, _RESTART_ROWS), replace=False)
+    pilot = replace(problem.take(rows), most_evaluations=_PROFILE_EVALUATIONS)
+    task = Scaled(pilot, start, tick)
+    for spread in _SPREADS:
+        ends = (minimise(pilot, other, tick) for other in other_starts(task, spread))
+        proper = [end.theta for end in ends if end is not None and end.is_proper]
+        for theta in sorted(proper, key=lambda theta: np.abs(task.point(theta - start)).sum()):
+            found = _polish(problem, theta)
+            if found is not None and found.rss < point.rss and not found.is_proper:
+                found = minimise(problem, found.theta, tick)
+            if found is not None and found.is_proper and _is_clearly_lower(found, point, problem):
+                point = found
+        if point.rss < (1 - _GOOD) * problem.tss:
+            break
+    return point
+
+
+def _is_clearly_lower(found: Point, point: Point, problem: Problem) -> bool:
+    gain = point.rss - found.rss - point.noise
+    if point.rss >= problem.tss > found.rss or not point.is_proper:
+        return gain > 1e-6 * point.rss
+    return gain > min(_CHANCE_GAIN / found.n_rows, 1) * found.rss
+
+
 def profile(
     problem: Problem, best: Array, position: int, rss: float, sigma: float
 ) -> Callable[[float], float]:
@@ -118,10 +156,11 @@ def _polish(problem: Problem, theta: Array) -> Point | None:
     """Take Gauss-Newton steps for as long as they bring the minimum nearer."""
     point = _linearise(problem, theta)
     for _ in range(_MOST_STEPS):
-        if point is None or point.is_within(_SETTLED):
+        if point is None or point.gain <= _SETTLED**2 * point.rss / point.n_rows:
             break
         moved = _linearise(problem, np.clip(point.theta + point.step, problem.lower, problem.upper))
-        if moved is None or moved.gain >= point.gain or moved.rss > point.rss * (1 + 1e-9):
+        slack = 1e-9 * point.rss + 2 * math.sqrt(point.rss * point.noise)
+        if moved is None or moved.gain >= point.gain or moved.rss > point.rss + slack:
             break
         point = moved
     return point

@@ -21,7 +21,7 @@ from formulae.errors import DataError, counted, warn
 from formulae.numerics.arrays import Array
 from formulae.numerics.curve_search import Problem
 from formulae.numerics.curves import Step
-from formulae.numerics.nonlinear import Point, minimise
+from formulae.numerics.nonlinear import Point, minimise, restarted
 from formulae.numerics.rows import weight_totals
 from formulae.report import progress_bar
 
@@ -108,7 +108,8 @@ class NonlinearModel(Model):
             raise DataError(f"{rows} cannot determine {len(parameters.names)} parameters.")
         self._require_finite(problem.curve.values(parameters.start), "the right-hand side")
         with progress_bar("Searching", enabled=self.progress) as tick:
-            point = minimise(problem, parameters.start, tick)
+            first = minimise(problem, parameters.start, tick)
+            point = first and restarted(problem, parameters.start, first, tick)
         if point is None:
             slopes = problem.curve.linearised(parameters.start)[1]
             for name, slope in zip(parameters.names, slopes, strict=True):
@@ -116,9 +117,11 @@ class NonlinearModel(Model):
             raise DataError("The weighted residuals are too large to square. Rescale the weights.")
         _check_determined(point, parameters)
         rss = 0.0 if point.converged and (point.rss <= point.noise or not df) else point.rss
-        remarks = _remarks(point, parameters, rss)
+        remarks = _remarks(point, problem, parameters, rss)
         for remark in remarks:
             warn(remark)
+        if point is not first:
+            remarks += ("The search from start= ended in a poor fit; this one is from another.",)
         scale = math.sqrt(rss / df) if df and point.converged else math.nan
         root = point.root
         estimates = CurveEstimates(
@@ -153,12 +156,17 @@ def _check_determined(point: Point, parameters: Parameters) -> None:
     )
 
 
-def _remarks(point: Point, parameters: Parameters, rss: float) -> tuple[str, ...]:
+def _remarks(point: Point, problem: Problem, parameters: Parameters, rss: float) -> tuple[str, ...]:
     remarks = []
     if not point.converged:
         remarks.append(
             "The search did not converge, so these values are not estimates and have no standard "
             "errors. Try another start=, or bounds= if a parameter runs away."
+        )
+    elif problem.curve.columns and rss > (1 - 1e-6) * problem.tss:
+        remarks.append(
+            "The curve fits no better than the response's mean, and no other start that was tried "
+            "does. Give a start= that is nearer the answer, or change the curve."
         )
     if point.held.any():
         remarks.append(
