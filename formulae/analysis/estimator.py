@@ -16,6 +16,7 @@ from formulae.backends.display.naming import plain_column
 from formulae.backends.display.outcomes import classes_of
 from formulae.backends.response_scale import ResponseScale
 from formulae.design.frame import Frame, library_of
+from formulae.design.matching import places_among
 from formulae.design.options import Unseen
 from formulae.design.values import as_series
 from formulae.errors import DataError, check_choice, counted, warn
@@ -113,7 +114,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise DataError('task="regression" needs a numeric response, but this has classes.')
         # A binomial response of counts or of shares has no class to get right.
         if classes and response.levels is not None and self.task != "regression":
-            self.classes_ = np.sort(pd.Index(classes).to_numpy())
+            self.classes_ = np.sort(_spelt_as_in(data, fit.blueprint.formula.response, classes))
         elif self.task == "classification":
             raise DataError(f"`{fit.model.backend}` does not classify. Use logit or mnlogit.")
         self.fit_ = fit
@@ -187,8 +188,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 f"The class is NaN in {counted(unknown, 'row')} of X, where a predictor is missing "
                 "or the fit cannot estimate it. Impute missing values in an earlier step."
             )
-            return np.asarray(labels).astype(float if self.classes_.dtype.kind in "iuf" else object)
-        return np.asarray(labels).astype(self.classes_.dtype)
+        classes = self.classes_[np.argsort(self._level_codes())]
+        return pd.api.extensions.take(classes, labels.cat.codes.to_numpy(np.intp), allow_fill=True)
+
+    def _level_codes(self) -> Any:
+        """The place of each of `classes_` among the levels of the fit's response."""
+        return places_among(self.classes_.tolist(), self.fit_.model.response.levels)
 
     def _predicted(self, X: Any, **options: Any) -> Any:
         return self.fit_.predict(self._new_rows(X), unseen=self.unseen, **options)
@@ -199,8 +204,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "fit_")
         found = self._predicted(X).to_numpy(float)
         found = np.column_stack((1 - found, found)) if found.ndim == 1 else found
-        levels = self.fit_.model.response.levels
-        return found[:, [levels.index(label) for label in self.classes_.tolist()]]
+        return found[:, self._level_codes()]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, and otherwise R². Without `y`, the response is in `X`.
@@ -290,6 +294,17 @@ def _response_name(y: Any, data: pd.DataFrame, right: Node) -> str:
     while name in taken:
         name += "_"
     return name
+
+
+def _spelt_as_in(data: pd.DataFrame, response: Any, classes: tuple[Any, ...]) -> Any:
+    """Classes as the response's column most often spells them: levels lose their outer spaces."""
+    column = plain_column(response, _names_in(response))
+    if column in data and isinstance(classes[0], str):
+        spellings = data[column].value_counts().index.tolist()
+        places = places_among(spellings, classes).tolist()
+        commonest = dict(zip(places[::-1], spellings[::-1], strict=True))
+        classes = tuple(commonest.get(place, label) for place, label in enumerate(classes))
+    return pd.Index(classes).to_numpy()
 
 
 def _same(y: "pd.Series[Any]", column: "pd.Series[Any]") -> bool:

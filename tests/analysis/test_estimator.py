@@ -70,6 +70,7 @@ def test_a_logged_response_is_predicted_on_the_scale_of_y(cars):
         lambda am: am == 1,
         lambda am: 2.0 * am - 1,
         lambda am: am.map({0: "b", 1: "a"}),
+        lambda am: am.map({0: " b", 1: "a "}),
         lambda am: am.map({0: "b", 1: "a"}).astype(pd.CategoricalDtype(["b", "a"])),
     ],
 )

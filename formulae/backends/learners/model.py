@@ -136,17 +136,16 @@ class LearnerModel(Model):
         """The rows to train on."""
         observations = self.sample.observations
         weights = observations.rows.weights
-        y = observations.rows.response
+        y = observations.rows.response[self.order]
         if not self.n_classes:
             y = y - y.min()  # exactly, so that the rounding does not depend on the origin
             center, scale = mean_and_sd(y)
             y = (y - center) / scale
         y = y.astype(np.intp if self.n_classes else self.response_type)
         if weights is not None:
-            weights = (weights / weights.mean()).astype(np.float32).astype(float)
             weights = weights[self.order]
+            weights = (weights / weights.mean()).astype(np.float32).astype(float)
         x = self.matrix(observations)[self.order]
-        y = y[self.order]
         groups = copy_groups(x, y, self.inputs.is_numeric, observations.positions[self.order])
         if (distinct := groups.max() + 1) < (needed := max(LEAST_ROWS, 2 * self.n_classes)):
             raise DataError(

@@ -68,7 +68,7 @@ class Standardised:
         unscaled = cls(
             values[values <= low][::-1], values[values >= high], (high - low) / 2, origin
         )
-        center, scale = mean_and_sd(unscaled.pulled_in(x))
+        center, scale = mean_and_sd(unscaled.pulled_in(np.sort(x)))  # the same in any order
         return replace(unscaled, center=center, scale=scale)
 
     @property

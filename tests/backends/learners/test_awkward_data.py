@@ -82,3 +82,8 @@ def test_knn_averages_every_tied_neighbour(rng, columns, k):
     is_near = squares <= np.sort(squares)[:, [k - 1]]
     fit = fm.knn("y ~ .", pd.DataFrame(x).add_prefix("x").assign(y=y), k=k).fit()
     close(fit.predict(pd.DataFrame(new).add_prefix("x")), is_near @ y / is_near.sum(axis=1))
+
+
+def test_huge_units_do_not_flatten_a_column(cars):
+    plain, huge = (fm.knn(f, cars).fit() for f in ("mpg ~ wt + hp", "mpg ~ I(wt * 1e18) + hp"))
+    close(huge.fittedvalues, plain.fittedvalues)
