@@ -1,13 +1,15 @@
 """The hierarchy goes by what a term is, not by how it is spelt."""
 
-import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import close
 
 import formulae as fm
 from formulae.design.prerequisites import Prerequisites
+from formulae.errors import muted
 from formulae.formula.algebra import read_formula
 from formulae.formula.hierarchy import complete
 
@@ -34,13 +36,13 @@ def needs(right):
     return {term.label for term in Prerequisites(blueprint).closed([last]) - {last}}
 
 
-def completed(right, columns=frozenset("xzwkgh")):
-    return complete(read_formula(f"y ~ {right}"), "add", frozenset("gh"), columns)
+def completed(right):
+    return complete(read_formula(f"y ~ {right}"), "add", frozenset("gh"), frozenset("xzwkgh"))
 
 
-def fitted(right):
-    with warnings.catch_warnings(action="ignore", category=fm.ModelWarning):
-        return fm.ols(f"y ~ {right}", rows(), hierarchy="off").fit()
+def fitted(right, hierarchy="off"):
+    with muted():
+        return fm.ols(f"y ~ {right}", rows(), hierarchy=hierarchy).fit()
 
 
 @pytest.mark.parametrize("square", [*SQUARES, "I(x**DEGREE)"])
@@ -92,8 +94,15 @@ def test_what_completion_adds(right, added):
     assert [term.label for term in completed(right).added] == added
 
 
-def test_without_columns_nothing_is_multiplied_out():
-    assert [term.label for term in completed("x + I(x - 3):z", None).added] == ["I(x - 3)", "z"]
+def test_a_saved_fit_keeps_its_terms(cars, tmp_path):
+    """Version 0.1.0 wrote the old file, and added the aliased `I(wt - 3)`."""
+    old = fm.load(Path(__file__).with_name("shifted_margin.json"))
+    with muted():
+        fm.ols(old.formula, cars).fit().save(tmp_path / "new.json")
+        new = fm.load(tmp_path / "new.json")
+        close(new.predict(cars), old.predict(cars))
+    assert old.terms == ["wt", "I(wt - 3)", "hp", "I(wt - 3):hp"]
+    assert new.terms == ["wt", "hp", "I(wt - 3):hp"]
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -103,14 +112,12 @@ def test_completion_spans_every_margin_and_adds_nothing_aliased(seed):
     *mains, crossed = rng.choice(pool, rng.integers(2, 5), replace=False)
     other = rng.choice(["z", "g"])
     written = " + ".join(mains)
-    formula = completed(f"{written} + {crossed}:{other}")
-    found = fitted(formula.right_side(formula.terms))
+    found = fitted(f"{written} + {crossed}:{other}", "add")
     whole = fitted(f"{written} + {crossed} * {other}")
     assert found.rank == whole.rank
     assert found.rss == pytest.approx(whole.rss)
     if crossed != "poly(x, 2)":  # half of which may be there already
-        mains = fitted(formula.right_side(x for x in formula.terms if len(x.key) == 1))
-        assert mains.params.isna().sum() == fitted(written).params.isna().sum()
+        assert found.params.isna().sum() == fitted(written).params.isna().sum()
 
 
 @pytest.mark.parametrize(
