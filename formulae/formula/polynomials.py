@@ -49,7 +49,7 @@ class Expander:
                 return _number(value)
             case Name(name=name) if self._is_constant(node):
                 known = self.constants.get(name)
-                return _number(known) if type(known) in (int, float) else _unknown(node.text)
+                return _number(known) if isinstance(known, int | float) else _unknown(node.text)
             case Unary(operator="+" | "-"):
                 return _sum({}, self.expand(node.operand), -1 if node.operator == "-" else 1)
             case Chain():
@@ -185,7 +185,8 @@ def _sum(left: Polynomial, right: Polynomial, weight: Fraction | int = 1) -> Pol
 def _number(value: float) -> Polynomial:
     if isinstance(value, float) and not math.isfinite(value):
         return _unknown(str(value))
-    return {(): Fraction(str(value))} if value else {}
+    exact = Fraction(str(value)) if isinstance(value, float) else Fraction(value)
+    return {(): exact} if value else {}
 
 
 def _unknown(text: str) -> Polynomial:

@@ -8,7 +8,7 @@ terms span between them: `a` and `b` span `I(a + b)`.
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, reduce
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from formulae.formula.polynomials import (
@@ -82,13 +82,13 @@ class TermIndex:
         for known in (term, *given):
             span.add(known, self._basis(known))
         own = {monomial for polynomial in self._basis(term) for monomial in polynomial}
-        names = {name for monomial in own for name in monomial}
-        found = []
-        for other, other_names in self._simplest_first:
-            if not names.isdisjoint(other_names):
-                lower = [x for x in self._basis(other) if is_lower(x, own)]
-                found += [other] if span.add(other, lower) else []
-        return found
+        names = set(chain(*own))
+        found = [
+            other
+            for other, polynomial, its_names in self._simplest_first
+            if its_names <= names and is_lower(polynomial, own) and span.add(other, [polynomial])
+        ]
+        return list(dict.fromkeys(found))
 
     def absorb(self, term: Term) -> list[Term]:
         """Add a term in place of those that it spans, and return these."""
@@ -111,11 +111,10 @@ class TermIndex:
         return groups
 
     @cached_property
-    def _simplest_first(self) -> list[tuple[Term, set[str]]]:
-        """Each term with its indeterminates."""
-        monomials = {term: [m for x in self._basis(term) for m in x] for term in self._terms}
-        order = sorted(monomials, key=lambda term: len(monomials[term]))
-        return [(term, {name for x in monomials[term] for name in x}) for term in order]
+    def _simplest_first(self) -> list[tuple[Term, Polynomial, set[str]]]:
+        """Each polynomial of each term, with its indeterminates."""
+        order = sorted(self._terms, key=lambda term: sum(map(len, self._basis(term))))
+        return [(term, x, set(chain(*x))) for term in order for x in self._basis(term)]
 
     def _span(self, degree: int) -> Span:
         """The span of the terms of at most so many variables."""
@@ -166,7 +165,7 @@ class TermIndex:
         if self._expander is None:
             return None
         monomials = varying(self._expander.expand(node))
-        names = {name for monomial in monomials for name in monomial}
+        names = set(chain(*monomials))
         numbers = set(node.columns(self._expander.columns)) - self._factors
         if len(names) != 1 or not names <= set(map(quote, numbers)):
             return None

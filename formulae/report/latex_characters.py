@@ -106,7 +106,7 @@ def _letter(letter: str) -> str:
     """A character with its combining marks."""
     if letter in _SYMBOLS or letter.isascii():
         return _SYMBOLS.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if marks and base.isalpha() and set(marks) <= {*_ABOVE, *_BELOW} and _letter(base).isascii():
         return _accented(_letter(base), marks)
     if len(letter) > 1:
