@@ -23,6 +23,7 @@ from formulae.design.values import (
     as_series,
     is_dates,
     is_float,
+    is_long,
     on_one_clock,
     spread,
     take,
@@ -155,7 +156,10 @@ class UserFunction(Method):
 
     def argument(self, run: Run, part: Expression, value: Value) -> Any:
         if part.is_column and isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
-            value = decimals(value) if is_short_float(value) else value.astype(float)
+            if is_short_float(value):
+                value = decimals(value)
+            elif is_float(value) or not is_long(value):
+                value = value.astype(float)
         return super().argument(run, part, value)
 
     def compute(self, run: Run) -> Column:

@@ -53,7 +53,12 @@ def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any 
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
-    chosen = np.where(condition.fillna(False).astype(bool), yes, no)
+    # numpy would round long integers, which come with a mask, to floats.
+    masked = pd.Int64Dtype | pd.UInt64Dtype
+    both = [
+        x.astype(object) if isinstance(getattr(x, "dtype", 0), masked) else x for x in (yes, no)
+    ]
+    chosen = np.where(condition.fillna(False).astype(bool), *both)
     return as_series(chosen).where(condition.notna())
 
 

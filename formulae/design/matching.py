@@ -49,11 +49,14 @@ def is_short_float(value: Any) -> bool:
 
 def decimals(values: NDArray[Any]) -> Array:
     """Short floats in float64, each as the short decimal that it stands for, if there is one."""
-    wide = values.astype(float)
+    found = wide = values.astype(float)
+    sure = np.finfo(values.dtype).precision
     with np.errstate(all="ignore"):
-        scale = 10 ** (np.finfo(values.dtype).precision - np.floor(np.log10(np.abs(wide))))
-        rounded = np.round(wide * scale) / scale
-        return np.where((scale > 1) & (rounded.astype(values.dtype) == values), rounded, wide)
+        for digits in (sure + 1, sure):
+            scale = 10 ** (digits - 1 - np.floor(np.log10(np.abs(wide))))
+            rounded = np.round(wide * scale) / scale
+            found = np.where((scale > 1) & (rounded.astype(values.dtype) == values), rounded, found)
+    return found
 
 
 def folded(name: str) -> str:

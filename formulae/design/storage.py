@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer below this
+_INTEGERS = (int, np.integer)
 _MOST_COPIED = 2**22  # bytes
 
 
@@ -32,7 +33,7 @@ def for_pandas(column: Any) -> Any:
     """A list, or a column of polars or pyarrow, in a form that pandas takes without loss."""
     if isinstance(column, list | tuple):
         # Beside a None, pandas would round long integers to floats.
-        is_long = any(type(x) is int and abs(x) >= EXACT_INTEGERS for x in column)
+        is_long = any(isinstance(x, _INTEGERS) and abs(int(x)) >= EXACT_INTEGERS for x in column)
         return np.array(column, object) if is_long else column
     convert = {"polars": _from_polars, "pyarrow": _from_arrow}.get(library_of(column))
     return column if convert is None or not hasattr(column, "to_numpy") else convert(column)

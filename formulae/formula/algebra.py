@@ -111,6 +111,9 @@ class _Expander:
     def bar(self, node: Chain) -> FormulaError:
         """The error for `|`, with the fixed effects that lme4's or fixest's reading would be."""
         left, groups = node.operands[0], _as_factors(node.operands[1])
+        if len(node.operands) > 2:
+            fix = "Instruments are not supported. For a factor, write C(g); for `or`, I(a | b | c)."
+            return self.error(node, "A formula has no parts between bars.", fix)
         is_random = self.text[: node.span[0]].rstrip().endswith("(")
         parts = left.operands if isinstance(left, Chain) and "+" in left.operators else (left,)
         slopes = " + ".join(x.text for x in parts if not isinstance(x, Literal))

@@ -73,6 +73,7 @@ IDS = [LONG + i // 2 for i in range(11)] + [None]
         pa.table({"id": IDS}),
         {"id": IDS},
         {"id": pa.array(IDS)},
+        {"id": [x and np.int64(x) for x in IDS]},
         {"id": [x and Decimal(x) for x in IDS]},
         pd.DataFrame({"id": pd.array(IDS, "Int64")}),
         pd.DataFrame({"id": pd.Series(IDS, dtype=object)}),
@@ -93,11 +94,15 @@ IDS = [LONG + i // 2 for i in range(11)] + [None]
         "C(id.fillna({0}))",
         "I(id - {0})",
         "C(id % 2)",
+        "C(where(id > {1}, id, {0}))",
+        "parity(id)",
     ],
 )
 def test_long_integers_behave_as_short_ones(data, term):
     short = {"id": [x and x - LONG for x in IDS]}
-    close(matrix(term.format(LONG, LONG + 1), data), matrix(term.format(0, 1), short))
+    options = {"functions": {"parity": lambda x: x % 2}}
+    found = matrix(term.format(LONG, LONG + 1), data, **options)
+    close(found, matrix(term.format(0, 1), short, **options))
 
 
 def test_the_largest_unsigned_integers_stay_apart():

@@ -139,11 +139,12 @@ class PartitionedSample(Sample):
 
     def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
         """The quartiles among the drawn rows, between the minimum and maximum of all the rows."""
+        source = self.rows
         values = compute(self._drawn_rows)
         order = values.argsort()
         found = weighted_quantiles(values[order], self.shares[order], QUARTILES)
         if len(values) < self.nobs:
-            ends = self.rows.total(lambda rows: list(extent(compute(rows))))
+            ends = source.total(lambda rows: list(extent(compute(rows))))
             found[[0, -1]] = extent(np.array(ends))
         return list(found.tolist())
 
@@ -181,7 +182,9 @@ class PartitionedSample(Sample):
         return PartitionedRows(build, inputs, self.nobs, lambda: self._drawn_rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"data": None, "vectors": {}, "reader": None, "known": {}}
+        # The reader may know the constants of a larger formula, whose rows this one is held to.
+        gone = dict.fromkeys(["data", "drawn", "shares", "reader"])
+        return super().__getstate__() | gone | {"vectors": {}, "known": {}}
 
 
 def _rows(reader: Reader, part: pd.DataFrame, start: int) -> Rows:
