@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.centring import UNCENTRED, Centring
 from formulae.numerics.least_squares import Solution
 from formulae.numerics.triangular import ALIASED, Root, norms, triangularise
 
 _DEPENDENT = 1e-9  # a root holds the dependencies among its columns to about this share of them
+_ROUNDED = 1e-14  # the share of a column, as the data holds it, that may be rounding
 
 
 def joined(groups: Sequence[IntArray]) -> IntArray:
@@ -36,8 +38,13 @@ class Regression:
     noise: float
 
     @classmethod
-    def of(cls, solutions: Sequence[Solution], intercept: bool) -> "Regression":
-        """The regression on all the rows of some solutions. An intercept is the first column."""
+    def of(
+        cls, solutions: Sequence[Solution], intercept: bool, centring: Centring = UNCENTRED
+    ) -> "Regression":
+        """The regression on all the rows of some solutions. An intercept is the first column.
+
+        Columns that the solutions had after a `centring` still hold the rounding of their data.
+        """
         matrix = np.vstack([condensed_rows(solution) for solution in solutions])
         if len(solutions) > 1:
             matrix = upper_factor(matrix)
@@ -46,7 +53,10 @@ class Regression:
         if not any(solution.root.kept.all() for solution in solutions):
             centred = triangularise(matrix, np.zeros(1))[0][1:] if intercept else matrix
             floors = np.maximum(floors, _DEPENDENT * norms(centred)[:-1])
-        noise = max((64 * math.ulp(1.0) * float(lengths[-1])) ** 2, 1e-300)
+        if centring.coarseness is not None:
+            floors = np.maximum(floors, _ROUNDED * lengths[:-1] * centring.coarseness)
+        rounding = math.ulp(1.0) * float(64 * lengths[-1] + 2 * abs(centring.response) * lengths[0])
+        noise = max(rounding**2, 1e-300)
         return cls(matrix, floors, noise)
 
     @property

@@ -15,7 +15,7 @@ from formulae.numerics.folds import in_fold, outside_fold
 from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.refits import Refits
 from formulae.numerics.glm.working import deviance_at
-from formulae.numerics.least_squares import least_squares
+from formulae.numerics.least_squares import centred_least_squares
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.submodels import Regression
 
@@ -71,10 +71,10 @@ class GLMSubmodels(Submodels):
     @cached_property
     def _aliased_design(self) -> Regression | None:
         """The design without working weights, which may vanish; None if it has full rank."""
-        solution = least_squares(self._rows)
+        solution = centred_least_squares(self._rows)
         if solution.root.kept.all():
             return None
-        return Regression.of([solution], bool(len(self.spans.base)))
+        return self.spans.regression(solution, self.scope)
 
     def _source(self, subset: Subset) -> RowSource:
         return self._rows.map(partial(_select, self.spans.columns(subset)))

@@ -12,7 +12,7 @@ from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.backends.gaussian import gaussian_llf
 from formulae.numerics.arrays import Array
 from formulae.numerics.folds import in_fold
-from formulae.numerics.least_squares import least_squares
+from formulae.numerics.least_squares import Solution, centred_least_squares, least_squares
 from formulae.numerics.submodels import Regression, condensed_rows
 
 
@@ -38,10 +38,7 @@ class LinearSubmodels(Submodels):
     @cached_property
     def regression(self) -> Regression:
         """The regression on all the terms' columns."""
-        sample = self.scope.sample
-        is_solved = sample is self.fit.sample and not self.spans.recoded
-        solution = self.fit.solution if is_solved else least_squares(self.spans.rows(sample.rows))
-        return Regression.of([solution], bool(len(self.spans.base)))
+        return self.spans.regression(self._solution, self.scope)
 
     def measure_of(self, rank: int, rss: float) -> Measure:
         """The measure of a submodel of this rank and residual sum of squares."""
@@ -76,6 +73,13 @@ class LinearSubmodels(Submodels):
         return math.sqrt(squares / self._total_weight)
 
     @cached_property
+    def _solution(self) -> Solution:
+        sample = self.scope.sample
+        if sample is self.fit.sample and not self.spans.recoded:
+            return self.fit.solution  # type: ignore[no-any-return]
+        return centred_least_squares(self.spans.rows(sample.rows))
+
+    @cached_property
     def _total_weight(self) -> float:
         return self.scope.sample.rows.total(lambda rows: rows.total_weight)
 
@@ -84,10 +88,12 @@ class LinearSubmodels(Submodels):
         """For each fold, the regression on the other rows, and its own rows condensed."""
         assert self.folds is not None
         source = self.spans.rows(self.scope.sample.rows).map(self.folds.assign)
-        parts = [least_squares(source.map(partial(in_fold, k))) for k in range(self.folds.count)]
+        centring = self.spans.centring(self._solution, self.scope)
+        folds = (source.map(partial(in_fold, k)) for k in range(self.folds.count))
+        parts = [least_squares(fold, centring) for fold in folds]
         intercept = bool(len(self.spans.base))
         return [
-            (Regression.of(parts[:k] + parts[k + 1 :], intercept), condensed_rows(part))
+            (Regression.of(parts[:k] + parts[k + 1 :], intercept, centring), condensed_rows(part))
             for k, part in enumerate(parts)
         ]
 

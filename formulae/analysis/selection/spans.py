@@ -11,13 +11,16 @@ from functools import partial
 
 import numpy as np
 
+from formulae.analysis.selection.scope import Scope
 from formulae.design.layout import Piece
 from formulae.design.sample import Sample
 from formulae.formula.terms import Formula
 from formulae.numerics.arrays import IntArray
+from formulae.numerics.centring import UNCENTRED, Centring
 from formulae.numerics.design import Coding, Design
+from formulae.numerics.least_squares import Solution
 from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.submodels import joined
+from formulae.numerics.submodels import Regression, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,20 @@ class Spans:
     def rows(self, source: RowSource) -> RowSource:
         """The rows of the design that has all these columns."""
         return source.map(partial(_with_full_coding, self.recoded)) if self.recoded else source
+
+    def centring(self, solution: Solution, scope: Scope) -> Centring:
+        """The centring of a solution on all these columns, if it changes no submodel's fit."""
+        if solution.centred is None:
+            return UNCENTRED
+        smallest = (frozenset[int](), *(scope.closed(frozenset({x})) for x in scope.everything))
+        masks = (np.isin(np.arange(len(solution.coef)), self.columns(x)) for x in smallest)
+        return solution.centring if all(map(solution.centring.keeps_fit, masks)) else UNCENTRED
+
+    def regression(self, solution: Solution, scope: Scope) -> Regression:
+        """The regression of a solution on all these columns, centred where it may be."""
+        centring = self.centring(solution, scope)
+        chosen = solution if centring is UNCENTRED else solution.conditioned
+        return Regression.of([chosen], bool(len(self.base)), centring)
 
 
 def _leans_on_others(piece: Piece, formula: Formula) -> bool:

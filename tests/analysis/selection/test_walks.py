@@ -146,3 +146,37 @@ def test_the_folds_of_a_clustered_fit_are_those_of_cross_validate(cars):
     full = fm.ols("mpg ~ wt + hp + drat", cars).fit("cluster", groups="carb")
     path = fm.step(full, criterion="cv", folds=3).steps.frame
     close(path["cv_error"].iloc[:1], fm.cross_validate(full, folds=3).frame["rmse"])
+
+
+def near_and_far(make, formula, **options):
+    rng = np.random.default_rng(0)
+    near = pd.DataFrame(rng.integers(0, 11, (200, 3)), columns=list("xtu"))
+    near["y"] = near.t * near.u // 8 + rng.integers(0, 9, 200)
+    far = near + np.array([0, 1.7e9, 1.7e9, 1e11] if make is fm.ols else [0, 1e5, 1e5, 0])
+    return (make(formula, data, **options).fit() for data in (near, far))
+
+
+@pytest.mark.parametrize("make", [fm.ols, fm.poisson])
+@pytest.mark.parametrize(
+    "search",
+    [
+        fm.drop1,
+        lambda fit: fm.add1(fit.update(". ~ x + t"), "t:u"),
+        lambda fit: fm.step(fit, "forward").steps,
+        lambda fit: fm.step(fit, criterion="cv", folds=3).steps,
+    ],
+)
+def test_origins_do_not_matter(make, search):
+    near, far = (search(fit).frame for fit in near_and_far(make, "y ~ x + t * u"))
+    assert list(far.index) == list(near.index)
+    close(far, near, 1e-6, 1e-4 if make is fm.poisson else 1e-9)
+
+
+def test_origins_do_not_matter_to_best_subsets():
+    near, far = (fm.best_subsets(fit).frame for fit in near_and_far(fm.ols, "y ~ x + t * u"))
+    close(far["rss"], near["rss"])
+
+
+def test_a_model_without_an_intercept_keeps_its_origin(cars):
+    fit = fm.ols("mpg ~ 0 + C(am) + wt", cars.assign(mpg=cars.mpg + 1e5, wt=cars.wt + 1e5)).fit()
+    close(fm.drop1(fit).frame.loc["C(am)", "rss"], fit.update(". ~ . - C(am)").rss, 1e-6)
