@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 from support import close
 
 import formulae as fm
@@ -117,3 +117,24 @@ def test_a_gam_with_one_extreme_response(family, row, value):
     per_mean = mu if family == "gamma" else 1 + mu / (fit.theta or np.inf)
     score = (y - mu) / per_mean
     close([score.sum(), score @ x], [0, 0], atol=1e-4 * np.abs(score).sum())  # both unpenalised
+
+
+def test_a_far_column_in_an_interaction_under_a_log_link():
+    data = with_a_rare_level(0).assign(y=lambda d: np.exp(d.x + d.y + d.w))
+    near, far = (
+        fm.glm("y ~ x * g", d, family="gamma", link="log").fit()
+        for d in (data, data.assign(x=data.x + 1e8))
+    )
+    assert far.converged
+    close(far.deviance, near.deviance, rtol=1e-6)
+
+
+@pytest.mark.parametrize("copies", [1, 300])
+@pytest.mark.parametrize("spread", [0, 25, 35])
+def test_theta_is_at_the_highest_peak_however_often_the_rows_repeat(copies, spread):
+    """The large counts pull theta to infinity or to a high peak, and the small ones to a low one."""
+    y = np.array([[0, 19, 2, 0, 1], [9, 0, 3, 1, 0], 600 + spread * np.arange(-2, 3)])
+    data = {"g": np.tile(np.repeat(list("abc"), 5), copies), "y": np.tile(y.ravel(), copies)}
+    theta, mu = np.geomspace(0.01, 1e5, 20_000)[:, None, None], y.mean(axis=1, keepdims=True)
+    best = stats.nbinom.logpmf(y, theta, theta / (theta + mu)).sum(axis=(1, 2)).max()
+    close(fm.negativebinomial("y ~ g", data).fit().llf / copies, best, rtol=1e-6)

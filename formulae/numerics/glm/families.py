@@ -17,6 +17,12 @@ from formulae.numerics.rows import Rows
 _ALMOST_MINUS_ONE = -1 + 2**-53
 _CLIPPED = 1e-120  # a link may have clipped a mean whose weight is below this
 _MOST_TALLIED = 100_000
+_MULTIMODAL = {
+    ("binomial", "cauchit"),
+    ("gaussian", "inverse"),
+    ("gamma", "identity"),
+    ("inverse_gaussian", "identity"),
+}
 
 
 class Working(NamedTuple):
@@ -60,6 +66,11 @@ class Family(ABC):
     def is_canonical(self) -> bool:
         """Whether the observed information is the expected, so that IRLS is Newton's method."""
         return self.link.name == self.links[0]
+
+    @property
+    def is_multimodal(self) -> bool:
+        """Whether the likelihood is far enough from concave to have several peaks on small data."""
+        return (self.distribution, self.link.name) in _MULTIMODAL
 
     @abstractmethod
     def variance(self, mu: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.descent import MOST_ITERATIONS, Step, descend
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import Optimum, first_iterate
+from formulae.numerics.glm.irls import Optimum, first_iterate, higher_peak
 from formulae.numerics.glm.working import Iterate, Problem, working_rows
 from formulae.numerics.rows import Rows, RowSource
 from formulae.numerics.sandwich import leverage
@@ -31,17 +31,21 @@ def firth(
 ) -> Optimum:
     """Minimise the penalised deviance, holding `constraints @ coef` as it is at the start."""
     problem = Problem(source, family, constraints=constraints)
-    first = first_iterate(problem, start)
-    rank = first.reduction.root.rank
-    found = descend(
-        lambda coef: _Penalised(problem.at(coef), rank),
-        _Penalised(first, rank),
-        is_newton=False,
-        most_iterations=most_iterations,
-        tick=tick,
-    )
-    optimum = Optimum.at(found.point.iterate, found)
-    return replace(optimum, penalty=found.point.objective - optimum.deviance)
+
+    def search(first: Iterate) -> Optimum:
+        rank = first.reduction.root.rank
+        found = descend(
+            lambda coef: _Penalised(problem.at(coef), rank),
+            _Penalised(first, rank),
+            is_newton=False,
+            most_iterations=most_iterations,
+            tick=tick,
+        )
+        optimum = Optimum.at(found.point.iterate, found)
+        return replace(optimum, penalty=found.point.objective - optimum.deviance)
+
+    optimum = search(first_iterate(problem, start))
+    return higher_peak(problem, optimum, search) if start is None else optimum
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,17 +96,33 @@ def irls(
         As for `descend`.
     """
     problem = Problem(source, family, constraints)
-    found = descend(
-        problem.at,
-        first_iterate(problem, start),
-        is_newton=family.is_canonical,
-        newton_change=lambda point: problem.newton_change(point.coef),
-        tolerance=tolerance,
-        most_iterations=most_iterations,
-        runs_away=runs_away,
-        tick=tick,
-    )
-    return Optimum.at(found.point, found)
+
+    def search(first: Iterate, runs_away: Callable[[Iterate], bool] | None = None) -> Optimum:
+        found = descend(
+            problem.at,
+            first,
+            is_newton=family.is_canonical,
+            newton_change=lambda point: problem.newton_change(point.coef),
+            tolerance=tolerance,
+            most_iterations=most_iterations,
+            runs_away=runs_away,
+            tick=tick,
+        )
+        return Optimum.at(found.point, found)
+
+    optimum = search(first_iterate(problem, start), runs_away)
+    return higher_peak(problem, optimum, search) if start is None else optimum
+
+
+def higher_peak(problem: Problem, found: Optimum, search: Callable[[Iterate], Optimum]) -> Optimum:
+    """An optimum, or a better one from a second start if the likelihood may have several peaks."""
+    if not (found.converged and problem.family.is_multimodal):
+        return found
+    try:
+        other = search(problem.at(start_at_mean(problem)))
+    except DataError:
+        return found
+    return other if other.least < found.objective - 1e-9 * abs(found.objective) else found
 
 
 def first_iterate(problem: Problem, start: Array | None) -> Iterate:

@@ -90,7 +90,8 @@ def _count_on_edge(
     family: Family, coef: Array, ends: Array, margin: float, rounding: float, rows: Rows
 ) -> int:
     eta = rows.linear_predictor(coef)[:, None]
-    is_inside = np.abs(family.link.mean(eta) - ends) > margin
+    with np.errstate(all="ignore"):
+        is_inside = np.abs(family.link.mean(eta) - ends) > margin
     is_inside &= np.abs(eta - family.link.predictor(ends)) > rounding
     return int(np.count_nonzero(~is_inside))
 
