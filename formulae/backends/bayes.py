@@ -71,9 +71,9 @@ def bayes_ols(
     means = _by_name("prior_mean", prior_mean, sample.blueprint.layout)
     sds = _by_name("prior_sd", prior_sd, sample.blueprint.layout)
     has_width = isinstance(sds, dict) and INTERCEPT in sds
-    is_placeholder = np.ndim(prior_mean) == 1 and not hasattr(prior_mean, "items")
+    is_named = hasattr(prior_mean, "items")  # in a list, a zero only keeps the intercept's place
     centre = means.get(INTERCEPT) if isinstance(means, dict) else None
-    if centre is not None and not has_width and (centre or not is_placeholder):
+    if centre is not None and not has_width and (centre or is_named):
         raise ValueError(
             "prior_mean= gives the intercept a mean, which a flat prior would ignore. Give it a "
             'width too, as in prior_sd={"Intercept": 10}.'

@@ -59,6 +59,7 @@ FLAT = frozenset(
     {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "sign", "floor"}
     | {"ceil", "floor_divide", "logical_and", "logical_or", "logical_not"}
 )
+_PERIODIC = frozenset({"sin", "cos", "tan", "remainder", "fmod"})
 
 
 class Step(NamedTuple):
@@ -86,6 +87,12 @@ class Curve:
     def is_exact(self) -> bool:
         """Whether no derivative is a finite difference."""
         return all(_has_rule(step) for step in self.steps if step.kind in ("numpy", "user"))
+
+    @property
+    def may_be_periodic(self) -> bool:
+        """Whether the curve calls a periodic function, or one of the user's."""
+        calls = (step for step in self.steps if step.kind in ("numpy", "user"))
+        return any(step.kind == "user" or step.what in _PERIODIC for step in calls)
 
     def take(self, rows: Selection) -> Self:
         """The curve on some of its rows."""

@@ -41,6 +41,8 @@ def derivative(function: Callable[[Any], Any], at: Any, value: Any) -> Any:
         noise = np.where(short > 0, 1e-12, 1e-6) * size
         is_long = ~np.isfinite(bend) | (bend > np.maximum(_MAX_BEND * change, noise))
         is_short = ~is_long & (change < _LEAST_CHANGE * size)
+        if not (is_long | is_short).any():
+            break
         short, long = np.where(is_short, step, short), np.where(is_long, step, long)
         longer = np.maximum(step * _GROWTH, _FIRST_STEP * (change == 0))
         between = np.where(long > 4 * short, np.sqrt(short) * np.sqrt(long), short)

@@ -88,9 +88,12 @@ def restarted(problem: Problem, start: Array, point: Point, tick: Callable[[], N
     Near starts come first, so that of two equal minima, such as aliased frequencies, the nearer
     one is kept.
     """
+    count = problem.curve.n_rows
     if point.rss <= max((1 - _POOR) * problem.tss, point.noise):
         return point
-    count = problem.curve.n_rows
+    is_real = point.is_proper and problem.tss - point.rss > _CHANCE_GAIN * point.rss / count
+    if is_real and not problem.curve.may_be_periodic:
+        return point
     rows = np.random.default_rng(0).choice(count, min(count, _RESTART_ROWS), replace=False)
     pilot = replace(problem.take(rows), most_evaluations=_PROFILE_EVALUATIONS)
     task = Scaled(pilot, start, tick)

@@ -132,7 +132,7 @@ def test_a_far_column_in_an_interaction_under_a_log_link():
 @pytest.mark.parametrize("copies", [1, 300])
 @pytest.mark.parametrize("spread", [0, 25, 35])
 def test_theta_is_at_the_highest_peak_however_often_the_rows_repeat(copies, spread):
-    """The large counts pull theta to infinity or to a high peak, and the small ones to a low one."""
+    """The large counts pull theta up, even to infinity, and the small ones pull it down."""
     y = np.array([[0, 19, 2, 0, 1], [9, 0, 3, 1, 0], 600 + spread * np.arange(-2, 3)])
     data = {"g": np.tile(np.repeat(list("abc"), 5), copies), "y": np.tile(y.ravel(), copies)}
     theta, mu = np.geomspace(0.01, 1e5, 20_000)[:, None, None], y.mean(axis=1, keepdims=True)

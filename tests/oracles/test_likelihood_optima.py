@@ -357,23 +357,28 @@ def check_bayes(rng):
     assert_no_higher(loss(np.log(fit.sigma)), least(loss, [[-4], [0], [4]]).fun)
 
 
-def check_gam_theta(rng):
-    """Without a smooth, REML's criterion for theta has a closed form in a one-way layout."""
-    case = draw_design(rng, offsets=False)
-    y = draw_response(rng, case, "negativebinomial")
-    y[np.unique(case.codes, return_index=True)[1]] += 1
-    groups = pd.Series(y).groupby(case.codes)
-    mu = groups.transform("mean").to_numpy()
+def check_theta(rng, backend):
+    """In a one-way layout the means are known, so theta can be found by brute force.
 
-    def loss(log_theta):
-        theta = np.exp(np.clip(log_theta, np.log(1e-3), np.log(1e6)))
-        information = groups.sum().to_numpy() / (1 + groups.mean().to_numpy() / theta)
-        likelihood = -row_losses("negativebinomial", "identity", y, mu, theta).sum()
-        return np.log(information).sum() / 2 - likelihood
+    Small, scattered counts beside large, even ones often make two peaks.
+    """
+    size = rng.integers(3, 9)
+    scattered = rng.poisson(rng.gamma(0.7, 8, (rng.integers(1, 3), size))) + (np.arange(size) == 0)
+    y = np.vstack((scattered, rng.poisson(10 ** rng.uniform(2, 4), size)))
+    mu = y.mean(axis=1, keepdims=True)
 
-    fit = fm.gam("y ~ C(g)", case.data.assign(y=y), family="negativebinomial").fit()
+    def loss(theta):
+        likelihood = -row_losses("negativebinomial", "identity", y, mu, theta).sum(axis=(1, 2))
+        volume = np.log(mu / (1 + mu / theta)).sum(axis=(1, 2)) / 2  # REML's addition
+        return volume * (backend == "gam") - likelihood
+
+    data = {"g": np.repeat(np.arange(len(y)), size), "y": y.ravel()}
+    options = {"family": "negativebinomial"} if backend == "gam" else {}
+    fit = fm.fit("y ~ C(g)", data, backend, **options)
     assert fit.converged, "did not converge"
-    assert_no_higher(loss(np.log(fit.theta)) - 1e-3, least(loss, [[-1], [2], [6]]).fun)
+    grid = np.geomspace(1e-3, 1e6, 400)
+    losses = loss(np.append(grid, min(fit.theta, 1e6))[:, None, None])
+    assert_no_higher(losses[-1] - 1e-4, losses.min())
 
 
 def oracle(backend, cases, check, *arguments):
@@ -394,7 +399,8 @@ ORACLES = [
     oracle("ols", 2, check_least_squares, "ols"),
     oracle("wls", 2, check_least_squares, "wls"),
     oracle("bayes_ols", 12, check_bayes),
-    oracle("gam", 2, check_gam_theta),
+    oracle("negativebinomial", 30, check_theta, "negativebinomial"),
+    oracle("gam", 6, check_theta, "gam"),
 ]
 # These minimise a penalised loss, whose conditions their own tests check, or have no likelihood.
 WITHOUT_A_LIKELIHOOD = {

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.descent import MOST_ITERATIONS, Step, descend
+from formulae.numerics.glm.descent import MOST_ITERATIONS, Descent, Step, descend
 from formulae.numerics.glm.families import NegativeBinomial, Poisson, tally
 from formulae.numerics.glm.irls import Optimum, first_iterate, irls
 from formulae.numerics.glm.links import Link
@@ -40,23 +40,26 @@ def negative_binomial(
     is_overdispersed = excess > 1e-8 * squares
     origin = top = math.log(_NEARLY_POISSON * max(source.total(_greatest_count)))
     profile = _Profile(source, link, {origin: _as_start(rough)})
-    climb = partial(
-        descend,
-        partial(_Joint, source, link),
-        is_newton=False,
-        newton_change=_Joint.newton_change,
-        most_iterations=most_iterations,
-        runs_away=runs_away and (lambda point: runs_away(point.iterate)),
-        tick=tick,
-    )
+
+    def climb(log_theta: float) -> Descent[_Joint]:
+        return descend(
+            partial(_Joint, source, link),
+            profile.start(log_theta),
+            is_newton=False,
+            newton_change=_Joint.newton_change,
+            most_iterations=most_iterations,
+            runs_away=runs_away and (lambda point: runs_away(point.iterate)),
+            tick=tick,
+        )
+
     peaks = []
     if is_overdispersed:
-        peaks.append(climb(profile.start(math.log(squares / excess))))
+        peaks.append(climb(math.log(squares / excess)))
         origin = min(peaks[0].point.coef[-1], top)
         profile.starts[origin] = peaks[0].point.coef[:-1] if peaks[0].converged else None
     is_origin_known = peaks[0].converged if is_overdispersed else True
     others = local_minima(profile.at, origin, (-_FARTHEST, top))
-    peaks += [climb(profile.start(x)) for x in others if x != origin or not is_origin_known]
+    peaks += [climb(x) for x in others if x != origin or not is_origin_known]
 
     found = min(peaks, key=lambda peak: peak.point.objective, default=None)
     if found is None or not is_overdispersed:  # then Poisson's fit is a peak too

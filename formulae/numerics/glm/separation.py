@@ -137,7 +137,7 @@ def find_separation(suspects: RowSource, guesses: Sequence[Array]) -> Separation
             alone = np.abs(basis) / np.maximum(norms(whole.root.inverse.T), 1e-300)[:, None]
             shares = alone / norms(whole.root.matrix @ basis)
             is_large = np.abs(basis) * whole.norms[:, None] > 1e-3 * whole.norms @ np.abs(basis)
-            unbounded = ((shares > 1e-7) | is_large).any(axis=1)
+            unbounded = np.asarray(((shares > 1e-7) | is_large).any(axis=1))
             open_ways = _in_units_of_noise(basis * unbounded[:, None], whole, suspects.n_rows)
             generic = np.random.default_rng(0).uniform(0.1, 0.2, len(free))
             return Separation(int(count), unbounded, open_ways @ generic)
