@@ -14,7 +14,7 @@ from formulae.design.sample import Sample
 from formulae.errors import FormulaError, listing, suggestion
 from formulae.formula.algebra import read_formula
 from formulae.formula.terms import Term
-from formulae.numerics.arrays import BoolArray
+from formulae.numerics.arrays import BoolArray, IntArray
 
 Subset: TypeAlias = frozenset[int]  # positions among the scope's terms
 TermNames: TypeAlias = str | Iterable[str] | None
@@ -47,6 +47,12 @@ class Scope:
             needs[place, [places[x] for x in prerequisites.closed([term]) - {term}]] = True
         # Terms that stand in for each other's parts could need each other; the later one yields.
         return needs & ~np.triu(needs.T)
+
+    @cached_property
+    def n_peers(self) -> IntArray:
+        """For each term, the number of terms of its order: those that need as many others."""
+        orders = self.needs.sum(axis=1)
+        return np.asarray(np.bincount(orders)[orders])
 
     def addable(self, subset: Subset) -> list[int]:
         """The terms outside a subset that it has all the needs of."""

@@ -76,15 +76,16 @@ class Submodels:
         n_columns = len(self.scope.sample.blueprint.layout.names)
         return bool(n_columns + self.has_dispersion > self.fit.nobs)
 
-    def search_penalty(self, n_chosen: int, df_resid: float) -> float:
+    def search_penalty(self, chosen: Subset, df_resid: float) -> float:
         """What an extended AIC or BIC adds for having chosen some of the scope's terms.
 
         The best of p terms of noise lowers -2 log L by about `2 log p`, and by `n / df_resid` times
-        as much when few degrees of freedom are left.
+        as much when few degrees of freedom are left. A term competes with those of its own order.
         """
         if df_resid <= 0:
             return math.inf
-        return float(2 * n_chosen * math.log(len(self.scope.terms)) * self.fit.nobs / df_resid)
+        gain = 2 * np.log(self.scope.n_peers[list(chosen)]).sum()
+        return float(gain * self.fit.nobs / df_resid)
 
     def measure(self, subset: Subset) -> Measure:
         """How well one submodel fits."""

@@ -190,7 +190,7 @@ def best_subsets(
     frame = _figures(submodels, rank + np.array(added), records.rss[added])
     if submodels.is_wide:
         penalties = [
-            submodels.search_penalty(len(subset - kept), fit.nobs - len(spans.base) - size)
+            submodels.search_penalty(subset - kept, fit.nobs - len(spans.base) - size)
             for size, subset in subsets.items()
         ]
         frame = frame.assign(**{f"extended_{x}": frame[x] + penalties for x in ("aic", "bic")})

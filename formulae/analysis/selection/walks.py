@@ -120,7 +120,7 @@ class ExtendedDescent:
         submodels = moves.submodels
 
         def cost(subset: Subset, measure: Measure) -> float:
-            penalty = submodels.search_penalty(len(subset - moves.kept), measure.df_resid)
+            penalty = submodels.search_penalty(subset - moves.kept, measure.df_resid)
             return self.score(measure) + penalty
 
         measure = submodels.measure(moves.start)

@@ -112,6 +112,14 @@ def test_forward_finds_an_interaction_among_more_columns_than_rows():
     assert fm.step(full, "forward", "bic").terms == ["x3", "x7", "x3:x7"]
 
 
+def test_many_interactions_neither_let_noise_in_nor_keep_main_effects_out(cars):
+    noise = [wide(seed, 30, 10, extra="^2") for seed in range(6)]
+    assert sum(len(fm.step(fit, "forward", "bic").terms) for fit in noise) <= 3
+    with muted():
+        full = fm.ols("mpg ~ .^2", cars).fit()
+    assert fm.step(full, "forward", "bic").rsquared > 0.8
+
+
 def test_a_wide_logit_does_not_run_to_separation():
     assert fm.step(wide(0, 40, 45, "1.5 * x3", fm.logit), "forward", "bic").terms == ["x3"]
 
