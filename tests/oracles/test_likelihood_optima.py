@@ -270,7 +270,8 @@ def check_negative_binomial(rng, link):
     )
     if not (fit.converged or fit.separated):
         assert has_edge("poisson", link), "did not converge"
-        assert_no_stationary_minimum(best, -fit.llf / case.data.w.mean())
+        if case.predictor(best.x[:-1]).min() > 1e-3:  # under sqrt, the slope is zero at the edge
+            assert_no_stationary_minimum(best, -fit.llf / case.data.w.mean())
         return
     assert bool(fit.separated) == is_separated(case.x, sides_of("poisson", link, y)), "separation"
     assert_no_higher(-fit.llf / case.data.w.mean(), best.fun)

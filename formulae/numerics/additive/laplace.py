@@ -59,7 +59,8 @@ class _Place:
     @property
     def is_usable(self) -> bool:
         """Whether the model is defined, and no weight swamps what the other rows determine."""
-        return math.isfinite(self.iterate.deviance) and self.expected.is_determined
+        is_finite = math.isfinite(self.iterate.deviance)
+        return is_finite and self.iterate.moments.gram.max() < 1e250 and self.expected.is_determined
 
     @cached_property
     def expected(self) -> Quadratic:

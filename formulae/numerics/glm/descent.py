@@ -149,8 +149,9 @@ def _turns_back(point: Point, earlier: Array) -> bool:
 def _is_stalled(point: Point, better: Point) -> bool:
     """Whether a step that promised much gained only rounding, as at the edge of the domain."""
     size = abs(point.objective) + 100 * point.unit**2
-    promise = point.step.size**2 - 100 * point.step.noise * math.sqrt(size)
-    return point.objective - better.objective < 1e-14 * size < 1e-8 * promise
+    if point.objective - better.objective >= 1e-14 * size:
+        return False
+    return point.step.size**2 > 1e-6 * size + 100 * point.step.noise * math.sqrt(size)
 
 
 def _extrapolated(point: Point, history: list[tuple[Array, Array]]) -> Array:

@@ -100,7 +100,8 @@ class Family(ABC):
         """What IRLS needs of rows with this linear predictor."""
         mu = self.link.mean(eta)
         slope = mu if self.link.name == "log" else self.link.slope(eta)
-        if not (least := mu.min(initial=math.inf)) > self.mean_range[0]:
+        least = _least(mu)
+        if not least > self.mean_range[0]:
             mu = np.where(mu > self.mean_range[0], mu, np.nan)
         found = Working(self.deviance(y, mu), slope * slope / self.variance(mu), (y - mu) / slope)
         return self._unclipped(found, y, eta) if self.is_discrete and least < _CLIPPED else found
@@ -210,8 +211,7 @@ class Binomial(Family):
             weights = slope * slope / weights
         resid = (y * rest - failures * mu) / slope
         found = Working(_binomial_deviance(y, failures, mu, rest), weights, resid)
-        is_clipped = np.minimum.reduce(weights, None, initial=1) < _CLIPPED
-        return self._unclipped(found, y, eta) if is_clipped else found
+        return self._unclipped(found, y, eta) if _least(weights) < _CLIPPED else found
 
     def likelihood_constant(self, rows: Rows) -> float:
         """Also for rows whose response is still the counts of successes and of failures."""
@@ -307,6 +307,11 @@ def tally(rows: Rows) -> tuple[Array, Array]:
             weights = np.bincount(counts, rows.weights).astype(float)
             return np.flatnonzero(weights).astype(float), weights[weights > 0]
     return y, rows.weigh(np.ones(len(y)))
+
+
+def _least(values: Array) -> float:
+    """The least value, or NaN if any is NaN. On few rows `argmin` is much quicker than `min`."""
+    return float(values.item(values.argmin())) if values.size else math.inf
 
 
 def _log_ratio(gap: Array, base: Array) -> Array:

@@ -24,7 +24,16 @@ from formulae.numerics.triangular import norms
 
 PERFECT = 1e-6  # the deviance below which a row is suspected
 _MOST_ROUNDS = 10
-_FINITE_AT_INFINITY = ("inverse_gaussian", "inverse")
+# The means that a finite linear predictor reaches with a finite deviance and a finite slope.
+_EDGES = {
+    ("binomial", "identity"): (0.0, 1.0),
+    ("binomial", "log"): (1.0,),
+    ("poisson", "identity"): (0.0,),
+    ("poisson", "sqrt"): (0.0,),
+    ("negativebinomial", "identity"): (0.0,),
+    ("negativebinomial", "sqrt"): (0.0,),
+    ("inverse_gaussian", "inverse"): (math.inf,),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +82,14 @@ def separation_at(iterate: Iterate) -> Separation | None:
 
 def is_on_edge(source: RowSource, family: Family, coef: Array) -> bool:
     """Whether a mean has reached an end of its range, as it can under the identity link."""
-    with np.errstate(all="ignore"):
-        ends = np.array(family.mean_range, float)
-        ends = ends[np.isfinite(family.link.predictor(ends))]
-    # Elsewhere the deviance or its slope is infinite at the ends, which keeps the means inside.
-    may_reach = family.is_discrete or (family.name, family.link.name) == _FINITE_AT_INFINITY
-    if not (may_reach and len(ends)):
+    if (ends := _EDGES.get((family.distribution, family.link.name))) is None:
         return False
     terms = np.abs(source.preview(256).design.dense()) @ np.abs(coef)
     rounding = 1e3 * math.ulp(1.0) * terms.max(initial=0)  # of a linear predictor
     margin = 1e-12 * mean_response(source)
-    return bool(source.total(partial(_count_on_edge, family, coef, ends, margin, rounding)))
+    return bool(
+        source.total(partial(_count_on_edge, family, coef, np.array(ends), margin, rounding))
+    )
 
 
 def _count_on_edge(

@@ -170,8 +170,8 @@ class Problem:
 
     def reach(self, change: Array) -> float:
         """About the most that a change adds to any row's linear predictor."""
-        on_rows = self.preview.design @ change
-        return float(np.abs(np.append(on_rows, change[self.level_columns])).max(initial=0))
+        changes = np.concatenate((self.preview.design @ change, change[self.level_columns]))
+        return float(np.maximum.reduce(np.abs(changes), initial=0))
 
     def _around(self, coef: Array, working: RowSource) -> "Iterate":
         deviance, pearson, summary = working.total(_summary)
