@@ -23,7 +23,7 @@ from sklearn.model_selection import GridSearchCV
 import formulae as fm
 from benchmarks.harness import Case, Peer, RPeer
 from formulae.backends.learners import boosting, knn, svm
-from formulae.numerics.partitions import default_starts
+from formulae.numerics.kmeans import default_starts
 
 ROWS = 100_000
 WITHIN_A_TENTH = 1 / 1.1
@@ -97,7 +97,7 @@ def bare_forest(ready: Ready) -> dict:
 
 def bare_boosting(ready: Ready) -> dict:
     for train, held in ready.splits:
-        watched = ready.estimator(early_stopping=True, max_iter=boosting.MOST_TREES)
+        watched = ready.estimator(early_stopping=True, max_iter=boosting.MAX_TREES)
         watched.fit(ready.x[train], ready.y[train], X_val=ready.x[held], y_val=ready.y[held])
         for predicted in watched.staged_predict(ready.x[held]):
             np.mean((predicted - ready.y[held]) ** 2)
@@ -115,9 +115,9 @@ def bare_svm(ready: Ready) -> dict:
 
 def bare_knn(ready: Ready) -> dict:
     for train, held in ready.splits:
-        search = ready.estimator(n_neighbors=knn.MOST_TRIED).fit(ready.x[train], ready.y[train])
+        search = ready.estimator(n_neighbors=knn.MAX_TRIED).fit(ready.x[train], ready.y[train])
         near = ready.y[train][search.kneighbors(ready.x[held], return_distance=False)]
-        means = near.cumsum(axis=1) / np.arange(1, knn.MOST_TRIED + 1)
+        means = near.cumsum(axis=1) / np.arange(1, knn.MAX_TRIED + 1)
         np.mean((means - ready.y[held, None]) ** 2, axis=0)
     return ready.answer(ready.estimator().fit(ready.x, ready.y))
 
@@ -173,7 +173,7 @@ CASES = [
     learner("bagging", bare_forest, ranger(4, 8), trees=4),
     learner("forest", bare_forest, ranger(10, 3), trees=10),
     learner("boosting", bare_boosting),
-    learner("svm", bare_svm, data=clear_classes, rows=svm.MOST_ROWS // 2),
+    learner("svm", bare_svm, data=clear_classes, rows=svm.MAX_ROWS // 2),
     learner("knn", bare_knn),
     learner("neural_net", bare_network, tolerance=0.05),  # on few rows its batches differ
     Case(

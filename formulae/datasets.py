@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from formulae.errors import DataError, suggestion
+from formulae.errors import DataError
+from formulae.messages import suggestion
 
 __all__ = ["describe", "load", "names"]
 

@@ -13,7 +13,7 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.backends.registry import BACKENDS
+from formulae.registry import BACKENDS
 
 # Taken while tests are collected, before any example has registered a back end of its own.
 REGISTERED = sorted(BACKENDS)
@@ -297,9 +297,9 @@ def test_intervals_are_given_or_refused(name, interval):
     except ValueError as error:
         refusal = str(error)
     if refusal is None:
-        assert list(table) == ["fit", "se", "lower", "upper", "extrapolated"]
+        assert list(table.columns.unique(0)) == ["fit", "se", "lower", "upper", "extrapolated"]
         agree(name, table["fit"], fit.predict(new))
-        assert (table["lower"] < table["upper"]).all()
+        assert (table["lower"] < table["upper"]).all(axis=None)
     else:
         assert "interval" in refusal
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from formulae.errors import ExtrapolationWarning, HierarchyWarning, ModelWarning, muted, warn
-from formulae.numerics.blas import in_parallel
+from formulae.numerics.threads import in_parallel
 
 
 def test_the_innermost_block_that_matches_takes_a_warning():

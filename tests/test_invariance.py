@@ -215,19 +215,19 @@ def test_partitions(name, seed):
 
 # Sizes from which work is done another way, lowered until the sample counts as large.
 THRESHOLDS = {
-    "design.values._BLOCK_ROWS": 32,
-    "design.values._FEW_ROWS": 0,
-    "numerics.design.BLOCK_ROWS": 32,
-    "numerics.design.SMALL": 0,
+    "design.frames.values._BLOCK_ROWS": 32,
+    "design.frames.values._FEW_ROWS": 0,
+    "numerics.data.design.BLOCK_ROWS": 32,
+    "numerics.data.design.SMALL": 0,
     "numerics.glm.irls._PILOT_ROWS": 20,
-    "numerics.glm.multinomial._PILOT_ROWS": 20,
+    "numerics.likelihood.multinomial._PILOT_ROWS": 20,
     "numerics.additive.laplace._PILOT_ROWS": 20,
-    "numerics.nonlinear._PILOT_ROWS": 20,
-    "numerics.penalised.table._FEW_VALUES": 0,
-    "numerics.penalised.table._FEWEST_LEVELS": 2,
+    "numerics.nonlinear.fitting._PILOT_ROWS": 20,
+    "numerics.penalised.training_sets._FEW_VALUES": 0,
+    "numerics.penalised.training_sets._MIN_LEVELS": 2,
     "numerics.local.windows._VALUES": 2_000,
     "numerics.local.kernel_ridge._BLOCK_VALUES": 2_000,
-    "backends.learners.knn.MOST_COLUMNS_FOR_A_TREE": 0,
+    "backends.learners.knn.MAX_COLUMNS_FOR_A_TREE": 0,
 }
 
 

@@ -8,47 +8,37 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.working import (
-    Working,
-    covariance_of,
-    quiet,
+from formulae.analysis.working import WorkingRegression
+from formulae.arguments import check_choice, check_share, whole_number
+from formulae.core.protocols import (
+    Fitted,
+    HasCoefficients,
+    HasEstimates,
+    Regression,
+    Unfitted,
+    require,
     require_convergence,
-    require_fit,
+    supplies,
 )
-from formulae.backends.base import Fit, Model
-from formulae.backends.coefficients import CoefficientFit
-from formulae.backends.likelihood.fit import GLMFit
-from formulae.backends.linear import LinearFit
-from formulae.backends.shrinkage.fit import ShrinkageFit
-from formulae.backends.steps import OPTIMISM
-from formulae.errors import (
-    DataError,
-    check_choice,
-    check_share,
-    counted,
-    listing,
-    muted,
-    warn,
-    whole_number,
-)
-from formulae.numerics import resampling
+from formulae.design.groups import one_grouping
+from formulae.errors import DataError, muted, warn
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import FILTERS_RESTORED
-from formulae.numerics.least_squares import Solution
-from formulae.numerics.rows import Rows
+from formulae.numerics.inference import resampling
+from formulae.numerics.threads import FILTERS_RESTORED
 from formulae.report import progress_bar
 from formulae.report.estimates import EstimateTable
 
 Method: TypeAlias = Literal["bca", "percentile"]
 
-_MOST_JACKKNIFED = 200  # more units than this are left out in as many random groups
+_MAX_JACKKNIFED = 200  # more units than this are left out in as many random groups
 _BATCH_COUNTS = 64_000_000
 _NARROW = 32  # coefficients, up to which resamples are fitted together on any number of rows
 
 
 @FILTERS_RESTORED
 def bootstrap(
-    fit: Fit,
+    fit: Fitted,
     draws: int = 999,
     *,
     method: Method = "bca",
@@ -71,7 +61,7 @@ def bootstrap(
     method : {"bca", "percentile"}
         The interval. BCa corrects the percentiles for bias and skew.
     alpha : float
-        The chance that an interval misses.
+        The significance level.
     statistic : callable, optional
         Takes a fit and returns a number, an array, a dict or a Series. By default, its `params`.
     groups : str, array or Series, optional
@@ -91,18 +81,20 @@ def bootstrap(
     >>> result.draws.shape, round(float(result.frame.loc["wt", "se"]), 1)
     ((999, 2), 0.7)
     """
-    require_fit("bootstrap", fit)
+    require("bootstrap", fit, Fitted, "a fit")
     check_choice("method", method, ("bca", "percentile"))
     check_share("alpha", alpha)
     draws = whole_number("draws", draws, 2, 1_000_000)
-    if statistic is None and not hasattr(fit, "params"):
+    if statistic is None and not supplies(fit, HasCoefficients):
         raise TypeError(
             f"`{fit.model.backend}` has no coefficients. Say what to measure with statistic=."
         )
     require_convergence("bootstrap", fit)
     codes, units = _units(fit, groups)
-    refitter, rng = _Refitter(fit, statistic), np.random.default_rng(seed)
-    estimate, folds = refitter.estimate, min(units, _MOST_JACKKNIFED)
+    refitter = _Refitter(fit, statistic)
+    rng = np.random.default_rng(seed)
+    estimate = refitter.estimate
+    folds = min(units, _MAX_JACKKNIFED)
     batch = max(1, min(1000, _BATCH_COUNTS // max(fit.nobs, 32 * len(estimate) ** 2)))
 
     with progress_bar("Bootstrapping", draws + folds, enabled=progress) as tick:
@@ -113,14 +105,15 @@ def bootstrap(
             return np.vstack([refitter.values(counts, tick) for counts in by_row])
 
         values = refit(draws, lambda own: resampling.drawn_counts(rng, len(own), units))
-        troubled, fold = refitter.troubles.copy(), rng.permutation(units) % folds
+        troubled = refitter.troubles.copy()
+        fold = rng.permutation(units) % folds
         left_out = refit(folds, lambda own: (fold != own[:, None]).view(np.uint8))
 
     drawn = "rows" if codes is None else f"{units:,} groups of rows"
     notes = [f"From {draws:,} resamples of the {drawn}."]
-    if isinstance(fit, ShrinkageFit):
-        notes.append(f"The penalty is held at {fit.penalty:.4g}; intervals ignore its bias.")
-    notes += [OPTIMISM] if fit.search else []
+    if supplies(fit, HasCoefficients) and (penalty := fit.figures().get("penalty")) is not None:
+        notes.append(f"The penalty is held at {penalty:.4g}; intervals ignore its bias.")
+    notes += fit.caveats
     table = pd.DataFrame(values, columns=estimate.index)
     cautions = _cautions(estimate, table, troubled)
     return Bootstrap(
@@ -141,7 +134,9 @@ class Bootstrap(EstimateTable):
         notes: list[str],
         cautions: list[str],
     ) -> None:
-        self.draws, self._estimate, self._acceleration = draws, estimate, acceleration
+        self.draws = draws
+        self._estimate = estimate
+        self._acceleration = acceleration
         self._method = method
         ends, unreached = self._intervals(alpha, method)
         bias, se = resampling.bias_and_se(draws.to_numpy(), np.asarray(estimate, float))
@@ -174,13 +169,15 @@ class Bootstrap(EstimateTable):
         return np.array([ends for ends, _ in found]), [caution] if short else []
 
 
-def _units(fit: Fit, groups: Any) -> tuple[IntArray | None, int]:
+def _units(fit: Fitted, groups: Any) -> tuple[IntArray | None, int]:
     """Each row's group, if whole groups are drawn, and the number of units to draw from."""
-    covariance, codes, count = covariance_of(fit), None, fit.sample.observations.rows.n_rows
+    covariance = fit.covariance
+    codes = None
+    count = fit.sample.observations.rows.n_rows
     if (groups := covariance.groups if groups is None else groups) is not None:
-        rows, count = fit.sample.grouped(groups)
-        assert isinstance(rows, Rows)
-        codes = rows.groups
+        grouping = one_grouping(fit.sample, groups)
+        codes = grouping.codes
+        count = grouping.count
     elif covariance.cov_type == "HAC":
         raise ValueError(
             "Drawing single rows would break the dependence that HAC errors allow for. "
@@ -192,7 +189,8 @@ def _units(fit: Fit, groups: Any) -> tuple[IntArray | None, int]:
 
 
 def _cautions(estimate: "pd.Series[float]", draws: pd.DataFrame, troubles: list[str]) -> list[str]:
-    lacking, cautions = np.isnan(draws.to_numpy()) & ~np.isnan(estimate.to_numpy()), []
+    lacking = np.isnan(draws.to_numpy()) & ~np.isnan(estimate.to_numpy())
+    cautions = []
     if count := int(lacking.any(axis=1).sum()):
         names = listing(estimate.index[lacking.any(axis=0)], last="or")
         cautions.append(
@@ -211,7 +209,7 @@ def _cautions(estimate: "pd.Series[float]", draws: pd.DataFrame, troubles: list[
 class _Refitter:
     """Fits a model to resamples, and keeps what those that went badly said in `troubles`."""
 
-    fit: Fit
+    fit: Fitted
     statistic: Callable[[Any], Any] | None
     troubles: list[str] = field(default_factory=list)
 
@@ -229,20 +227,25 @@ class _Refitter:
         return self.measured(self.fit)
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> Unfitted:
         """The model to refit, not tuned again: folds that shared a row's copies would overfit."""
-        return quiet(self.fit.tuned_model())
+        return self.fit.tuned_model().quiet()
 
     @cached_property
-    def working(self) -> Working | None:
+    def working(self) -> WorkingRegression | None:
         """The fit's regression, if its resamples can be fitted together."""
         fit = self.fit
-        if self.statistic is not None or type(fit) not in (LinearFit, GLMFit):
+        if (
+            self.statistic is not None
+            or not supplies(fit, Regression)
+            or fit.theta is not None
+            or fit.solution.centred
+        ):
             return None
-        working = Working.of(fit, "bootstrap")
+        working = WorkingRegression.of(fit, "bootstrap")
         rank = working.root.rank
         is_narrow = 0 < rank <= _NARROW or 0 < fit.nobs * rank**2 < 20_000_000
-        return working if is_narrow and not working.is_penalised else None
+        return working if is_narrow and not working.fit.is_penalised else None
 
     def values(self, counts: IntArray, tick: Callable[[], None]) -> Array:
         """The statistic of each resample."""
@@ -261,9 +264,10 @@ class _Refitter:
         return values
 
     def _alone(self, counts: IntArray) -> Array | float:
-        fit, sample = self.fit, self.fit.sample
+        fit = self.fit
+        sample = self.fit.sample
         kept = sample.observations.positions.repeat(counts)
-        robust = covariance_of(fit).options if self.statistic is None else {}
+        robust = fit.covariance.options if self.statistic is None else {}
         options = {name: value for name, value in fit.options.items() if name not in robust}
         with muted() as caught:
             try:
@@ -274,16 +278,16 @@ class _Refitter:
                 return np.nan
         self.troubles.extend(caught[:1])
         values: Array = np.asarray(found.reindex(self.estimate.index), float)
-        if self.statistic is None and isinstance(refit, CoefficientFit):
+        if self.statistic is None and supplies(refit, HasEstimates):
             return np.where(self._has_moved(refit), np.nan, values)
         return values
 
-    def _has_moved(self, refit: CoefficientFit) -> Any:
+    def _has_moved(self, refit: HasEstimates) -> Any:
         """The coefficients whose meaning a lost column changes, as a lost baseline does."""
-        fit, solution = self.fit, getattr(refit, "solution", None)
-        assert isinstance(fit, CoefficientFit)
-        lost = fit.estimates.kept & ~refit.estimates.kept
-        if not lost.any() or not isinstance(solution, Solution):
+        assert supplies(self.fit, HasEstimates)
+        lost = self.fit.estimates.kept & ~refit.estimates.kept
+        if not lost.any() or not supplies(refit, Regression):
             return lost.any()
+        solution = refit.solution
         shares = np.abs(solution.root.inverse @ solution.root.matrix[:, lost])
         return (shares * solution.norms[:, None] > 1e-8 * solution.norms[lost]).any(axis=1)

@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from formulae.analysis.nesting import check_comparable
-from formulae.analysis.validation.contenders import named
-from formulae.analysis.working import require_fit
+from formulae.analysis.anova.nesting import check_comparable
+from formulae.analysis.naming import attributed
+from formulae.analysis.validation.candidates import named
+from formulae.core.protocols import Fitted, HasLikelihood, require, supplies
 from formulae.errors import warn
 from formulae.report import Notes, Report
 from formulae.report.criteria import criteria_table
@@ -42,8 +43,7 @@ def compare(*fits: Any) -> Report:
     """
     by_name = named("compare", fits)
     for name, fit in by_name.items():
-        require_fit("compare", fit)
-        if not hasattr(fit, "aic"):
+        if not supplies(require("compare", fit, Fitted, "fits"), HasLikelihood):
             raise TypeError(f"`{name}` has no likelihood to compare by. Use fm.cross_validate.")
     check_comparable(list(by_name.values()))
     figures = {"df": "n_parameters"} | {x: x for x in ("df_resid", *_SHARES, "llf", "aic", "bic")}
@@ -53,16 +53,12 @@ def compare(*fits: Any) -> Report:
     for criterion in ("aic", "bic"):
         frame[f"delta_{criterion}"] = frame[criterion] - frame[criterion].min()
     notes = []
-    if len({_is_discrete(fit) for fit in by_name.values()}) > 1:
+    if len({fit.is_discrete for fit in by_name.values()}) > 1:
         frame[["delta_aic", "delta_bic"]] = math.nan
         notes.append(
             "Some of these likelihoods are probabilities and others densities, so AIC and BIC do "
             "not rank the fits. Use fm.cross_validate."
         )
         warn(notes[-1])
+    notes += attributed([fit.caveats for fit in by_name.values()], list(by_name))
     return Report([criteria_table(frame.drop(columns="df_resid")), Notes(notes)], frame.copy)
-
-
-def _is_discrete(fit: Any) -> bool:
-    family = getattr(fit, "family", None)
-    return bool(getattr(family, "is_discrete", hasattr(fit, "prsquared")))

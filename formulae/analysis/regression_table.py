@@ -7,9 +7,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.backends.display.naming import (
+from formulae.analysis.naming import (
     Drop,
     Labels,
+    attributed,
     coefficient_frames,
     headings,
     is_posterior,
@@ -17,7 +18,9 @@ from formulae.backends.display.naming import (
     unwrapped,
     variable_label,
 )
-from formulae.errors import check_choice, check_share, listing, whole_number
+from formulae.arguments import check_choice, check_share, whole_number
+from formulae.core.protocols import Additive, supplies
+from formulae.messages import listing
 from formulae.report import Notes, Report
 from formulae.report.side_by_side import Entry, ModelColumn, side_by_side, star_legend
 
@@ -86,7 +89,7 @@ def regression_table(
     digits : int
         Decimals. A coefficient in small units gets as many more as it needs.
     alpha : float
-        The chance that an interval misses, for ``brackets="ci"``.
+        The significance level, for ``brackets="ci"``.
     title : str
 
     Returns
@@ -128,7 +131,8 @@ def regression_table(
     shown = shown_names(every, [fit.blueprint for fit in fits], labels, drop)
     figures, figure_labels = _figures(fits, statistics, rows or {})
 
-    columns, frames = [], {}
+    columns = []
+    frames = {}
     for fit, heading, own, numbers in zip(fits, titles, equations, figures, strict=True):
         node = fit.blueprint.formula.response
         response = unwrapped(variable_label(node, labels, fit.blueprint.columns), node)
@@ -175,7 +179,9 @@ def _figures(
     statistics = [statistics] if isinstance(statistics, str) else statistics
     for name in statistics:
         check_choice("statistics", name, dict.fromkeys([*known, *_FIGURES]))
-    edfs: list[Any] = [fit.edf.to_dict() if fit.blueprint.formula.smooths else {} for fit in fits]
+    edfs: list[Any] = [
+        fit.smooths["edf"].to_dict() if supplies(fit, Additive) else {} for fit in fits
+    ]
     smooths = {f"edf of {x}": [own.get(x) for own in edfs] for each in edfs for x in each}
     own_rows: dict[str, Sequence[object]] = {**smooths, **rows}
     if len(set(kinds := list(map(_kind, fits)))) > 1:
@@ -200,7 +206,7 @@ def _rounded(name: str, value: Any) -> Any:
 def _glance(fit: Any) -> dict[str, Any]:
     figures: dict[str, Any] = fit.glance().to_dict("records")[0]
     # McFadden's ratio of likelihoods changes with the units of a continuous response.
-    if getattr(getattr(fit, "family", None), "has_dispersion", False):
+    if fit.family is not None and fit.family.has_dispersion:
         figures.pop("prsquared", None)
     return figures
 
@@ -218,19 +224,13 @@ def _kind(fit: Any) -> str:
 
 def _notes(fits: Sequence[Any], titles: list[str], figures: list[dict[str, Any]]) -> list[str]:
     """What the fits say of their own estimates, such as the kind of standard error."""
-    owners: dict[str, list[str]] = {}
-    for fit, heading in zip(fits, titles, strict=True):
-        weights = fit.model.settings.get("weights")
-        weighted = (
-            [f"Weighted by {weights.replace('<given>', 'given weights')}."] if weights else []
-        )
+    own_notes = []
+    for fit in fits:
+        weights = fit.model.settings.get("weights", "").replace("<given>", "given weights")
+        weighted = [f"Weighted by {weights}."] if weights else []
         posterior = ["A posterior, with its SDs or credible intervals."] * is_posterior(fit)
-        for remark in (*weighted, *posterior, *fit.remarks):
-            owners.setdefault(remark, []).append(heading)
-    notes = [
-        remark if len(own) == len(fits) else f"{', '.join(own)}: {remark}"
-        for remark, own in owners.items()
-    ]
+        own_notes.append([*weighted, *posterior, *fit.caveats])
+    notes = attributed(own_notes, titles)
     scored = {
         (fit.blueprint.formula.response.text, fit.nobs)
         for fit, own in zip(fits, figures, strict=True)

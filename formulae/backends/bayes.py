@@ -8,20 +8,22 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.backends.base import Model
-from formulae.backends.coefficients import CoefficientFit, Estimates
-from formulae.backends.explained import ExplainingFit
-from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
-from formulae.design.layout import INTERCEPT, Layout
-from formulae.design.observations import Observations
+from formulae.analysis.coefficients import index_of, labelled
+from formulae.analysis.goodness_of_fit import NO_F_TEST, gaussian_llf, noise_line
+from formulae.arguments import check_positive
+from formulae.core.estimates import Estimates
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, FormulaError, check_positive, listing, suggestion
+from formulae.design.terms.layout import INTERCEPT, Layout
+from formulae.errors import DataError
+from formulae.fits.linear_predictor import LinearPredictorFit
+from formulae.fits.model import Model
+from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
-from formulae.numerics.least_squares import Solution, least_squares
-from formulae.numerics.posterior import most_likely_noise, posterior
-from formulae.numerics.rows import weight_totals
-from formulae.numerics.triangular import norms
+from formulae.numerics.data.rows import weight_totals
+from formulae.numerics.linear.least_squares import Solution, least_squares
+from formulae.numerics.linear.posterior import most_likely_noise, posterior
+from formulae.numerics.linear.triangular import norms
 from formulae.report import Block, Text, format_number, frame_table
 
 Prior: TypeAlias = float | Mapping[str, float] | Sequence[float] | Array | None
@@ -38,6 +40,7 @@ def bayes_ols(
     prior_sd: Prior = None,
     sigma: float | None = None,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -67,7 +70,9 @@ def bayes_ols(
     """
     if sigma is not None:
         check_positive("sigma", sigma)
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     means = _by_name("prior_mean", prior_mean, sample.blueprint.layout)
     sds = _by_name("prior_sd", prior_sd, sample.blueprint.layout)
     has_width = isinstance(sds, dict) and INTERCEPT in sds
@@ -117,8 +122,7 @@ class BayesModel(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_numeric_response()
-        if not self.sample.blueprint.layout.names:
-            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+        self.require_columns()
 
     @property
     def unused_priors(self) -> list[str]:
@@ -134,7 +138,8 @@ class BayesModel(Model):
 
     def fit(self) -> "BayesFit":
         """Compute the posterior."""
-        sample, names = self.sample, self.sample.blueprint.layout.names
+        sample = self.sample
+        names = self.sample.blueprint.layout.names
         data = least_squares(sample.rows)
         weight, logs = sample.rows.total(weight_totals)
         spread = _spread(data, sample.blueprint.formula.intercept) or self.sigma or 1.0
@@ -142,7 +147,8 @@ class BayesModel(Model):
         sd = self._by_column(self.prior_sd, self._weak_sd(data, spread, weight))
         _check_prior(names, mean, sd, data)
         if self.sigma is not None:
-            found, df = posterior(data, sample.nobs, mean, sd, self.sigma), math.inf
+            found = posterior(data, sample.nobs, mean, sd, self.sigma)
+            df = math.inf
         else:
             guess = math.sqrt((data.rss or spread**2) / max(sample.nobs - data.root.rank, 1))
             if (best := most_likely_noise(data, sample.nobs, mean, sd, guess)) is None:
@@ -150,11 +156,19 @@ class BayesModel(Model):
                     "The model can fit every row exactly, so the noise cannot be estimated. "
                     "Give sigma=, or a smaller prior_sd=."
                 )
-            found, df = best, sample.nobs - best.edf
+            found = best
+            df = sample.nobs - best.edf
         estimates = Estimates(
-            names, found.mean, found.root, found.sigma, df, np.ones(len(names), bool)
+            names,
+            found.mean,
+            found.root,
+            found.sigma,
+            df,
+            np.ones(len(names), bool),
+            terms=sample.blueprint.layout.columns,
         )
-        mle, evidence = np.where(data.root.kept, data.coef, np.nan), found.log_evidence + logs / 2
+        mle = np.where(data.root.kept, data.coef, np.nan)
+        evidence = found.log_evidence + logs / 2
         return BayesFit(self, estimates, mle, mean, sd, found.rss, found.edf, logs, evidence)
 
     def _weak_sd(self, data: Solution, spread: float, weight: float) -> Array:
@@ -199,14 +213,14 @@ def _check_prior(names: Sequence[str], mean: Array, sd: Array, data: Solution) -
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BayesFit(CoefficientFit, ExplainingFit):
+class BayesFit(LinearPredictorFit):
     """A posterior. `params` is its mode and mean, and `conf_int` gives credible intervals.
 
     `edf` is the effective number of coefficients, and `rss` and `llf` are at the mode.
     """
 
     model: BayesModel
-    likeliest: Array
+    mle_coef: Array
     means: Array
     sds: Array
     rss: float
@@ -214,15 +228,21 @@ class BayesFit(CoefficientFit, ExplainingFit):
     log_weights: float
     log_marginal_likelihood: float
 
+    is_posterior = True
+    public = ("mle", "prior", "sigma", "rss", "edf", "llf", "log_marginal_likelihood")
+    lacks = NO_F_TEST
+
     @property
     def mle(self) -> "pd.Series[float]":
         """The maximum-likelihood coefficients, which are those of `ols`."""
-        return self._by_name(self.likeliest)
+        return labelled(self.estimates, self.mle_coef)
 
     @property
     def prior(self) -> pd.DataFrame:
         """The `mean` and `sd` of each coefficient's prior."""
-        return pd.DataFrame({"mean": self.means, "sd": self.sds}, self._names, copy=True)
+        return pd.DataFrame(
+            {"mean": self.means, "sd": self.sds}, index_of(self.estimates), copy=True
+        )
 
     @property
     def sigma(self) -> float:
@@ -251,39 +271,33 @@ class BayesFit(CoefficientFit, ExplainingFit):
         return gaussian_llf(self.rss, self.nobs, self.log_weights, known)
 
     @property
-    def n_parameters(self) -> float:
-        """The effective number of coefficients, and the noise if it was estimated."""
-        return self.edf + (not self.has_known_noise)
-
-    @property
     def notes(self) -> list[str]:
         """The sentences that end the summary."""
-        aliased = listing(self._names[np.isnan(self.likeliest)])
+        aliased = listing(self.estimates.named(np.isnan(self.mle_coef)))
         note = f"Aliased, so that only the prior tells them from earlier columns: {aliased}."
         unused = listing(f"`{name}`" for name in self.model.unused_priors)
         lack = f"The prior on {unused} is not used, since this model has no such coefficient."
         return [*super().notes, *([note] if aliased else []), *([lack] if unused else [])]
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The usual columns, for the posterior, then `mle`, `prior_mean` and `prior_sd`."""
-        more = {"mle": self.likeliest, "prior_mean": self.means, "prior_sd": self.sds}
-        return super().tidy(alpha).assign(**more)
+    @property
+    def n_parameters(self) -> float:
+        """The effective number of coefficients, and the noise if it was estimated."""
+        return self.edf + (not self.has_known_noise)
 
-    def _mean(self, observations: Observations) -> Array:
-        return self.estimates.linear_predictor(observations.rows)
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a row with a weight of one."""
+        return self.sigma**2
 
-    def _interval(
-        self, observations: Observations, interval: str, alpha: float
-    ) -> tuple[Array, Array, Array, Array]:
-        rows, own = observations.rows, self.estimates
-        fitted, se = own.predictor_and_se(rows)
-        return gaussian_interval(fitted, se, own.scale, own.df, rows, interval, alpha)
+    def tidy_columns(self) -> dict[str, Array]:
+        """The maximum-likelihood estimates and the prior, beside the posterior."""
+        return {"mle": self.mle_coef, "prior_mean": self.means, "prior_sd": self.sds}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         names = ("sigma", "rss", "edf", "log_marginal_likelihood")
-        return {name: getattr(self, name) for name in names} | super()._figures()
+        return {name: getattr(self, name) for name in names} | super().figures()
 
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         headings = {"estimate": "MAP", "se": "Post. sd", "lower": "2.5%", "upper": "97.5%"}
         headings |= {"mle": "MLE", "prior_mean": "Prior mean", "prior_sd": "Prior sd"}
         shown = self.tidy()[list(headings)].rename({INTERCEPT: "(Intercept)"})

@@ -7,24 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from formulae.backends.base import Model
-from formulae.backends.coefficients import CoefficientFit, Estimates
-from formulae.backends.gaussian import gaussian_interval, gaussian_llf, noise_line
+from formulae.analysis import coefficients
+from formulae.analysis.anova.variance import unsupported_effects
+from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
 from formulae.core.covariance import Covariance, CovType, Scores
-from formulae.design.frame import Frame
+from formulae.core.estimates import Estimates
+from formulae.design.expressions.program import GIVEN_WEIGHTS
+from formulae.design.frames.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.program import GIVEN_WEIGHTS
 from formulae.design.sample import prepare
-from formulae.errors import FormulaError, warn
+from formulae.errors import warn
+from formulae.fits.linear_predictor import LinearPredictorFit
+from formulae.fits.model import Model
 from formulae.formula.syntax import quote
-from formulae.numerics import hypotheses
 from formulae.numerics.arrays import Array
-from formulae.numerics.distributions import chi2_p_value, f_p_value
-from formulae.numerics.influence import influence
-from formulae.numerics.least_squares import Solution, centred_least_squares, constant_direction
-from formulae.numerics.rows import Rows, weight_totals
-from formulae.numerics.sandwich import leverage
+from formulae.numerics.data.rows import Rows, weight_totals
+from formulae.numerics.inference import hypotheses
+from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
+from formulae.numerics.inference.influence import influence
+from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.linear.least_squares import (
+    Solution,
+    centred_least_squares,
+    constant_direction,
+)
 from formulae.report import Block, Text, format_p_value, quantile_table
 
 _ENDLESS = 1e100
@@ -40,6 +47,7 @@ def ols(
     data: Any,
     *,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -68,7 +76,10 @@ def ols(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 37.227, 'wt': -3.878, 'hp': -0.032}
     """
-    return LinearModel("ols", prepare(formula, data, weights, missing, hierarchy, functions))
+    return LinearModel(
+        "ols",
+        prepare(formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights),
+    )
 
 
 def wls(
@@ -77,6 +88,7 @@ def wls(
     *,
     weights: Any = None,
     sd: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -108,7 +120,9 @@ def wls(
         data = Frame.of(data)
         data = data.with_vector(GIVEN_WEIGHTS, sd if np.ndim(sd) else np.full(len(data), sd), "sd")
         weights = f"precision({quote(GIVEN_WEIGHTS)})"
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     return LinearModel("wls", sample, has_known_noise=sd is not None)
 
 
@@ -126,8 +140,7 @@ class LinearModel(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_numeric_response()
-        if not self.sample.blueprint.layout.names:
-            raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
+        self.require_columns()
 
     @property
     def settings(self) -> dict[str, str]:
@@ -150,7 +163,8 @@ class LinearModel(Model):
         maxlags : int
             The number of lags, for ``cov_type="HAC"``.
         """
-        covariance, sample = Covariance(cov_type, groups, maxlags), self.sample
+        covariance = Covariance(cov_type, groups, maxlags)
+        sample = self.sample
         rows = sample.rows
         solution = centred_least_squares(rows)
         centred = solution.conditioned
@@ -165,6 +179,7 @@ class LinearModel(Model):
             math.inf if known else df,
             centred.root.kept,
             centred.null_direction(weight, solution.centring.coarseness),
+            terms=sample.blueprint.layout.columns,
         )
         scores = Scores(partial(_residuals, solution), is_linear=True)
         robust, remarks = covariance.robust(classical, sample, scores)
@@ -221,7 +236,7 @@ def _residuals(solution: Solution, rows: Rows) -> Rows:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearFit(CoefficientFit):
+class LinearFit(LinearPredictorFit):
     """A least-squares fit.
 
     `constant` is the direction of a column of ones among the solution's effects, if the model
@@ -235,24 +250,16 @@ class LinearFit(CoefficientFit):
     log_weights: float
     centred_estimates: Estimates | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        if self.sample.pickle_loses_rows:
-            _ = self.residual_quartiles  # the summary needs them
-        return vars(self)
+    public = ("rss", "sigma", "fvalue", "f_pvalue", "llf", "converged")
 
     @property
     def converged(self) -> bool:
         """Whether the solution passed its check. If not, there are no standard errors or tests."""
         return self.solution.converged
 
-    def residual_rows(self, rows: Rows) -> Rows:
+    def working(self, rows: Rows) -> Rows:
         """Rows with the residual as their response, and the `conditioned` solution's columns."""
         return _residuals(self.solution, rows)
-
-    @property
-    def is_robust(self) -> bool:
-        """Whether the covariance is a sandwich."""
-        return "cov_type" in self.options
 
     @property
     def has_known_noise(self) -> bool:
@@ -294,24 +301,19 @@ class LinearFit(CoefficientFit):
         return 1.0 if self.has_known_noise else math.sqrt(_ratio(self.rss, self.df_resid))
 
     @property
-    def rmse(self) -> float:
-        """The root of the mean squared residual, with divisor n."""
-        return math.sqrt(self.rss / self.nobs)
-
-    @property
-    def rsquared(self) -> float:
-        """The share of the total sum of squares that the model explains."""
-        return _ratio(self.ess, self.tss)
-
-    @property
     def rsquared_adj(self) -> float:
         """R² charged for each coefficient: it falls when a term explains less than noise would."""
         return 1 - (1 - self.rsquared) * _ratio(self.df_model + self.df_resid, self.df_resid)
 
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a row with a weight of one."""
+        return self.sigma**2
+
     @cached_property
     def fvalue(self) -> float:
         """The F statistic for all the coefficients besides the constant."""
-        if not self.is_robust:
+        if not self.covariance.is_robust:
             return _ratio(_ratio(self.ess, self.df_model), self.sigma**2)
         null = np.zeros((self.rank, 0)) if self.constant is None else self.constant[:, None]
         lone = unsupported_effects(self)
@@ -331,11 +333,6 @@ class LinearFit(CoefficientFit):
         return gaussian_llf(self.rss, self.nobs, self.log_weights, known)
 
     @property
-    def n_parameters(self) -> int:
-        """The coefficients and the variance, if it was estimated."""
-        return self.rank + (not self.has_known_noise)
-
-    @property
     def test_vectors(self) -> Array:
         """The effects as a column, then for a robust fit the root of their covariance."""
         return np.column_stack((self.solution.effects, self.centred_test_vectors[:, 1:]))
@@ -344,15 +341,16 @@ class LinearFit(CoefficientFit):
     def centred_test_vectors(self) -> Array:
         """The same for the centred response, for hypotheses that leave the constant free."""
         solution = self.solution.conditioned
-        if not self.is_robust:
+        if not self.covariance.is_robust:
             return solution.effects[:, None]
         own = self.centred_estimates or self.estimates
         return np.column_stack((solution.effects, own.scale * solution.root.matrix @ own.root))
 
     def f_statistic(self, coordinates: Array) -> float:
         """F for a hypothesis, given the coordinates of the `test_vectors` in its subspace."""
-        effects, df = coordinates[:, 0], len(coordinates)
-        if self.is_robust:
+        effects = coordinates[:, 0]
+        df = len(coordinates)
+        if self.covariance.is_robust:
             return _ratio(hypotheses.wald(effects, coordinates[:, 1:]), df)
         return _ratio(_ratio(float(effects @ effects), df), self.sigma**2)
 
@@ -361,13 +359,13 @@ class LinearFit(CoefficientFit):
         """The minimum, quartiles and maximum of the weighted residuals."""
 
         def weighted(rows: Rows) -> Array:
-            resid = self.residual_rows(rows).response
+            resid = self.working(rows).response
             return resid if rows.weights is None else resid * np.sqrt(rows.weights)
 
         return self.sample.quartiles(weighted) if self.rss else [0.0] * 5
 
     @cached_property
-    def _predictor(self) -> Estimates:
+    def conditioned(self) -> Estimates:
         """The estimates that predict the response as it is from the centred columns."""
         own = self.centred_estimates or self.estimates
         centring = self.solution.centring
@@ -375,34 +373,29 @@ class LinearFit(CoefficientFit):
             return own
         return replace(own, coef=own.coef + centring.response * centring.constant)
 
-    def _mean(self, observations: Observations) -> Array:
-        return self._predictor.linear_predictor(self.solution.centring.columns(observations.rows))
+    def centred(self, rows: Rows) -> Rows:
+        """Rows with the columns that the solver used."""
+        return self.solution.centring.columns(rows)
 
-    def _resid(self, observations: Observations) -> Array:
-        return self.residual_rows(observations.rows).response
+    def residuals(self, observations: Observations) -> Array:
+        """The residuals, which lose no digits to the response's origin."""
+        return self.working(observations.rows).response
 
-    def _interval(
-        self, observations: Observations, interval: str, alpha: float
-    ) -> tuple[Array, Array, Array, Array]:
-        rows = self.solution.centring.columns(observations.rows)
-        fitted, se = self._predictor.predictor_and_se(rows)
-        return gaussian_interval(fitted, se, self.sigma, self.estimates.df, rows, interval, alpha)
-
-    def _row_figures(self, observations: Observations) -> dict[str, Any]:
-        rows = self.residual_rows(observations.rows)
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        rows = self.working(observations.rows)
         resid = rows.response
         hat = leverage(rows, self.solution.conditioned.root.inverse)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
         # Known noise is what endless degrees of freedom would estimate.
         rss, df = (_ENDLESS, _ENDLESS) if self.has_known_noise else (self.rss, self.df_resid)
         measures = influence(scaled, hat, rss, df, self.rank)
-        return {"fitted": self._mean(observations), "resid": resid, **measures}
+        return {"fitted": self.mean(observations), "resid": resid, **measures}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         names = ("rsquared", "rsquared_adj", "sigma", "rmse", "rss", "fvalue", "f_pvalue")
-        return {name: getattr(self, name) for name in names} | super()._figures()
+        return {name: getattr(self, name) for name in names} | super().figures()
 
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         title = "Residuals:" if self.blueprint.weights is None else "Weighted Residuals:"
         lines = [noise_line(self.sigma, self.df_resid)]
         if self.has_known_noise:
@@ -423,16 +416,7 @@ class LinearFit(CoefficientFit):
         if not self.df_resid:
             nothing = f"ALL {self.nobs} residuals are 0: no residual degrees of freedom!"
             residuals = Text([nothing], title=title)
-        return [residuals, self.estimates.table(), Text(lines)]
-
-
-def unsupported_effects(fit: Any) -> Array | None:
-    """A unit column among a fit's effects that rests on one row or cluster, if there is one."""
-    estimates = getattr(fit, "centred_estimates", None) or fit.estimates
-    if estimates.unsupported is None:
-        return None
-    direction: Array = fit.solution.conditioned.root.matrix @ estimates.unsupported
-    return direction[:, None] / np.linalg.norm(direction)
+        return [residuals, coefficients.table(self.estimates), Text(lines)]
 
 
 def _ratio(numerator: float, denominator: float) -> float:

@@ -11,9 +11,9 @@ import numpy as np
 
 from formulae.core.estimates import Estimates
 from formulae.design.sample import Sample
-from formulae.errors import listing
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows, RowSource
 
 _PILOT_ROWS = 2_000
 _ROUNDING = 1e-13
@@ -25,7 +25,7 @@ def mark_confounded(estimates: Estimates, sample: Sample) -> tuple[Estimates, tu
     if estimates.null_direction is None:
         return estimates, ()
     kept = estimates.kept[: len(layout.names)]
-    marked = np.zeros(len(kept), bool)
+    marked = np.zeros(len(estimates.kept), bool)
     cautions = []
     for piece in layout.pieces:
         own = piece.columns.ravel()
@@ -38,7 +38,7 @@ def mark_confounded(estimates: Estimates, sample: Sample) -> tuple[Estimates, tu
         }
         inside = [x for x in earlier if _is_constant_within(sample.rows, earlier[x], int(own[0]))]
         for label in inside:
-            marked[earlier[label]] = True
+            marked[estimates.terms[label]] = True
         if inside:
             names = listing(f"`{label}`" for label in inside)
             cautions.append(
@@ -48,17 +48,15 @@ def mark_confounded(estimates: Estimates, sample: Sample) -> tuple[Estimates, tu
             )
     if not cautions:
         return estimates, ()
-    confounded = np.zeros(len(estimates.kept), bool)
-    repeated = np.tile(marked, len(confounded) // len(marked))  # once for each equation
-    confounded[: len(repeated)] = repeated
-    return replace(estimates, confounded=confounded), tuple(cautions)
+    return replace(estimates, confounded=marked & estimates.kept), tuple(cautions)
 
 
 def _is_constant_within(source: RowSource, columns: IntArray, factor_column: int) -> bool:
     measure = partial(_ranges, columns, factor_column)
     for rows in (source.preview(_PILOT_ROWS), source):
         parts = np.array(rows.total(measure))
-        least, greatest = parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)
+        least = parts[:, 0].min(axis=0)
+        greatest = parts[:, 1].max(axis=0)
         size = np.abs(greatest[np.isfinite(greatest)]).max()
         if (greatest - least > _ROUNDING * size).any():
             return False

@@ -2,22 +2,25 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
+from formulae.arguments import check_choice, whole_number
 from formulae.core.confounding import mark_confounded
 from formulae.core.estimates import Estimates, along
+from formulae.design.frames.storage import library_of
 from formulae.design.groups import Grouping, groupings
 from formulae.design.sample import Sample
-from formulae.errors import DataError, check_choice, counted, listing, warn, whole_number
-from formulae.numerics import leverage, sandwich
+from formulae.errors import DataError, warn
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.inference import leverage, sandwich
 
 CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
 
@@ -78,6 +81,11 @@ class Covariance:
             if (self.cov_type == cov_type) != (getattr(self, option) is not None):
                 raise ValueError(f'cov_type="{cov_type}" and {option}= go together.')
 
+    @classmethod
+    def among(cls, options: Mapping[str, Any]) -> Self:
+        """The covariance that the arguments of some `fit` asked for."""
+        return cls(**{name: options[name] for name in OPTIONS if name in options})
+
     @property
     def is_robust(self) -> bool:
         """Whether the covariance is a sandwich."""
@@ -87,13 +95,12 @@ class Covariance:
     def options(self) -> dict[str, Any]:
         """The arguments that were given, out of the reach of later edits."""
         given = vars(self).items() if self.is_robust else ()
-        return {name: copy.deepcopy(value) for name, value in given if value is not None}
+        return {name: _copied(value) for name, value in given if value is not None}
 
     def apply(
-        self, classical: Estimates, sample: Sample, scores: Scores | Callable[[Rows], Rows]
+        self, classical: Estimates, sample: Sample, scores: Scores
     ) -> tuple[Estimates, tuple[str, ...]]:
         """The estimates with this covariance and only the errors that the data supports; notes."""
-        scores = scores if isinstance(scores, Scores) else Scores(scores, is_linear=True)
         robust, notes = self.robust(classical, sample, scores)
         estimates, cautions = self.supported(robust, sample)
         return estimates, (*notes, *cautions)
@@ -252,3 +259,9 @@ class _Robust:
             generic = np.random.default_rng(0).uniform(1, 2, self.scores.n_equations)
             coef[: generic.size * own.size] = np.kron(generic, own)
         return coef
+
+
+def _copied(given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        return [_copied(each) for each in given] if given and np.ndim(given[0]) else list(given)
+    return given.copy() if library_of(given) == "dask" else copy.deepcopy(given)

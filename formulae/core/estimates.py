@@ -1,19 +1,19 @@
 """Estimates with their covariance: the one way to a standard error, a p-value and an interval."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.design import Design
-from formulae.numerics.distributions import f_p_value, t_critical, t_p_value
-from formulae.numerics.hypotheses import wald
-from formulae.numerics.rows import Rows
-from formulae.numerics.triangular import norms
-from formulae.report import Table, coefficient_table
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.glm.links import Link
+from formulae.numerics.inference.distributions import f_p_value, t_critical, t_p_value
+from formulae.numerics.inference.hypotheses import wald
+from formulae.numerics.linear.triangular import norms
 
 _CANCELLED = 1e-8  # a sum below this share of its terms' sizes is zero but for rounding
 
@@ -49,6 +49,13 @@ class Inference:
         margin = self.margin(alpha)
         return {"lower": self.estimate - margin, "upper": self.estimate + margin}
 
+    def through(self, link: Link, margin: Array) -> dict[str, Array]:
+        """The `estimate` and its `se` and limits, given on the scale of a link, as means."""
+        with np.errstate(all="ignore"):
+            lower, upper = link.interval(self.estimate, margin)
+            se = self.se * np.abs(link.slope(self.estimate))
+            return {"estimate": link.mean(self.estimate), "se": se, "lower": lower, "upper": upper}
+
     def table(self, alpha: float) -> dict[str, Array]:
         """The columns of `tidy`."""
         tests = {"statistic": self.statistic, "p_value": self.p_value}
@@ -78,6 +85,10 @@ class Estimates:
 
     Attributes
     ----------
+    terms
+        The places of each term's coefficients, in all the equations.
+    equations
+        Each coefficient's equation, if there are several: a multinomial logit has one a class.
     null_direction
         What the design leaves undetermined. Whatever depends on it has no estimate.
     unbounded
@@ -99,6 +110,8 @@ class Estimates:
     unbounded: Array | None = None
     unsupported: Array | None = None
     confounded: BoolArray | None = None
+    terms: Mapping[str, IntArray] = field(default_factory=dict)
+    equations: tuple[Any, ...] = ()
 
     @cached_property
     def values(self) -> Array:
@@ -126,7 +139,19 @@ class Estimates:
 
     def named(self, marked: Any) -> list[str]:
         """The names of the coefficients at which a vector is not zero."""
-        return [self.names[j] for j in np.flatnonzero(marked).tolist()]
+        return [self.labels[j] for j in np.flatnonzero(marked).tolist()]
+
+    @cached_property
+    def labels(self) -> Sequence[str]:
+        """The names, each after its equation if there are several."""
+        if not self.equations:
+            return self.names
+        return [f"{x}:{name}" for x, name in zip(self.equations, self.names, strict=True)]
+
+    def selector(self, *terms: str) -> Array:
+        """The contrasts that pick out some terms' coefficients, less the aliased ones."""
+        places = np.concatenate([np.zeros(0, int), *(self.terms[label] for label in terms)])
+        return np.where(places[self.kept[places], None] == np.arange(len(self.coef)), 1.0, 0.0)
 
     def df_for(self, contrast: Array | None) -> float:
         """The degrees of freedom of a test of some contrasts, or of the coefficients themselves."""
@@ -181,29 +206,6 @@ class Estimates:
             values[rests_on(rows.design, self.null_direction)] = np.nan
         return values
 
-    def predictor_and_se(self, rows: Rows) -> tuple[Array, Array]:
-        """The linear predictor and its standard error."""
-        found = self.delta(self.linear_predictor(rows), rows.design)
-        return found.estimate, found.se
-
-    def combine(self, matrix: Array) -> tuple[Array, Array]:
-        """`matrix @ coef` and a root of its covariance."""
-        return matrix @ self.coef, self.root_of(matrix)
-
-    def table(self, title: str = "Coefficients:") -> Table:
-        """R's table of coefficients."""
-        labels = ["(Intercept)" if name == "Intercept" else name for name in self.names]
-        if aliased := len(labels) - np.count_nonzero(self.kept):
-            title += f" ({aliased} not defined because of singularities)"
-        own = self.coefficients
-        columns = (own.estimate, own.se, own.statistic, own.p_value)
-        name = "z" if np.isinf(self.df) else "t"
-        return coefficient_table(labels, *columns, statistic_name=name, title=title)
-
-    def unconverged(self) -> Self:
-        """These estimates without any standard error, for a search that did not settle."""
-        return replace(self, unbounded=along(self.kept))
-
 
 def along(marked: BoolArray) -> Array:
     """A direction on which everything depends that involves any of some coefficients."""
@@ -219,4 +221,5 @@ def depends_on(matrix: Array, direction: Array | None) -> BoolArray:
     """Which contrasts, in whatever units, depend on one of the directions of `Estimates`."""
     if direction is None:
         return np.zeros(len(matrix), bool)
-    return np.abs(matrix @ direction) > _CANCELLED * (np.abs(matrix) @ np.abs(direction))
+    sizes: Array = np.abs(matrix) @ np.abs(direction)
+    return np.abs(matrix @ direction) > _CANCELLED * sizes

@@ -7,28 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from formulae.design.aliases import with_aliases
-from formulae.design.expressions import Expression, Run, present
-from formulae.design.frame import Frame
-from formulae.design.layout import Layout
-from formulae.design.observations import Observations
-from formulae.design.program import (
+from formulae.arguments import check_choice
+from formulae.design.expressions.aliases import with_aliases
+from formulae.design.expressions.evaluation import Expression, Run, present
+from formulae.design.expressions.program import (
     GIVEN_WEIGHTS,
     Program,
     columns_read,
     missing_rows,
     weights_of,
 )
-from formulae.design.scope import Scope
-from formulae.design.text import unseen_levels
-from formulae.design.values import Column, as_factor, as_numbers, extent, is_dates, take
-from formulae.design.variables import MISSING, UNSEEN, Encoded, Variable
-from formulae.errors import DataError, ExtrapolationWarning, check_choice, listing, warn
+from formulae.design.expressions.scope import Scope
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.text import unseen_levels
+from formulae.design.frames.values import DataColumn, as_factor, as_numbers, extent, is_dates, take
+from formulae.design.observations import Observations
+from formulae.design.terms.layout import Layout
+from formulae.design.terms.variables import MISSING, UNSEEN, Encoded, Variable
+from formulae.errors import DataError, ExtrapolationWarning, warn
 from formulae.formula.syntax import quote
 from formulae.formula.terms import Formula
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.design import Design
-from formulae.numerics.rows import Rows
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows
 
 FAR = 0.5  # how far beyond a column's range, as a share of that range, draws a warning
 
@@ -114,7 +116,8 @@ class Blueprint:
 
     def observe(self, frame: Frame, kept: IntArray | None) -> Observations:
         """Replay on rows that the model was learned from, with their response and weights."""
-        run, program = self.run(frame), self.program
+        run = self.run(frame)
+        program = self.program
         values = {
             variable.label: self.encode(variable, run, kept)
             for variable in filter(None, (self.response, *self.variables.values()))
@@ -145,7 +148,7 @@ class Blueprint:
         new_weights = self._new_weights(frame, kept, weights) if weighted else None
         found = self.assemble(frame, kept, values, new_weights, program.offset(run, kept))
         self._require_row_wise(run.row_bound)  # a function may show its kind only on these rows
-        return replace(found, extrapolated=self._extrapolated(found))
+        return replace(found, extrapolated=self.extrapolated(found))
 
     def _require_row_wise(self, row_bound: set[str]) -> None:
         parts = (part.node.text for x in self.program.predictors for part in x.walk())
@@ -170,6 +173,7 @@ class Blueprint:
         self, variable: Variable, run: Run, kept: IntArray | None, unseen: str = "raise"
     ) -> Encoded:
         """A variable's numbers or codes on some rows of a run."""
+        """A variable's numbers or codes on some rows of a run."""
         label = variable.label
         expression = self.program.encoded[label]
         rows, gaps = expression.present_among(run, kept) if self.keep_missing else (kept, None)
@@ -188,7 +192,8 @@ class Blueprint:
         return variable.padded(encoded, gaps)
 
     def _new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:
-        expression, run = self.program.weights, self.run(frame)
+        expression = self.program.weights
+        run = self.run(frame)
         if given is not None:
             scalar = np.ndim(given) == 0 and not isinstance(given, str)
             given = np.full(len(frame), given) if scalar else given
@@ -198,12 +203,15 @@ class Blueprint:
         elif absent := [name for name in columns_read([expression]) if name not in run.frame]:
             lack = "" if GIVEN_WEIGHTS in absent else f" or the column {listing(absent)}"
             raise DataError(f"After a weighted fit, a prediction interval needs weights={lack}.")
-        weights, rows = np.full(len(frame), np.nan), present(expression.missing(run))
+        weights = np.full(len(frame), np.nan)
+        rows = present(expression.missing(run))
         weights[slice(None) if rows is None else rows] = weights_of(expression, run, rows)
         return take(weights, kept)  # type: ignore[no-any-return]
 
-    def _extrapolated(self, found: Observations) -> BoolArray:
-        frame, kept = found.frame, found.kept
+    def extrapolated(self, found: Observations) -> BoolArray:
+        """Which rows lie outside the fitted ranges. Warns of any that lie far outside."""
+        frame = found.frame
+        kept = found.kept
         outside = np.zeros(found.rows.n_rows, bool)
         for name, (low, high) in self.ranges.items() if len(outside) else ():
             if kept is not None and (label := quote(name)) in found.values:
@@ -240,7 +248,7 @@ def zones_of(frame: Frame, names: Iterable[str]) -> dict[str, Any]:
     return {name: x.dt.tz for name, x in values.items() if is_dates(x)}
 
 
-def _in_zone(column: Column, zone: Any, name: str) -> Column:
+def _in_zone(column: DataColumn, zone: Any, name: str) -> DataColumn:
     """Dates in the zone that they had at the fit, so that their hours and days mean the same."""
     times = column.value
     if not is_dates(times) or str(times.dt.tz) == str(zone) or times.isna().all():

@@ -11,22 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from formulae.design.binding import Binder
+from formulae.arguments import check_choice
 from formulae.design.blueprint import Blueprint
-from formulae.design.expressions import Run
-from formulae.design.frame import Frame
+from formulae.design.expressions.binding import Binder
+from formulae.design.expressions.evaluation import Run
+from formulae.design.expressions.program import Program
+from formulae.design.expressions.scope import ABSENT, Scope
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.text import not_a_number
 from formulae.design.learning import Recipe
 from formulae.design.observations import Observations
-from formulae.design.program import Program
 from formulae.design.sample import Sample
-from formulae.design.scope import ABSENT, Scope
-from formulae.design.text import not_a_number
-from formulae.design.variables import Variable
-from formulae.errors import FormulaError, check_choice, listing, suggestion
+from formulae.design.terms.variables import Variable
+from formulae.errors import FormulaError
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import Call, Chain, Dot, Index, Name, Node, Unary
 from formulae.formula.terms import Formula, Term
-from formulae.numerics.curves import Curve, Step
+from formulae.messages import listing, suggestion
+from formulae.numerics.nonlinear.curves import Curve, Operation
 
 _OPERATORS = {
     "+": "add",
@@ -98,7 +100,7 @@ def _fixed_parts(node: Node, parameters: Collection[str]) -> Iterator[Node]:
         yield from _fixed_parts(child, parameters)
 
 
-def _function_step(call: Call, source: str, scope: Scope) -> Step:
+def _function_step(call: Call, source: str, scope: Scope) -> Operation:
     """The step, as yet without inputs, of a call that has a parameter among its arguments."""
     function = call.function
     if isinstance(function, Name) and not call.keywords:
@@ -109,9 +111,9 @@ def _function_step(call: Call, source: str, scope: Scope) -> Step:
             if len(call.arguments) != (count := getattr(found, "nin", 3)):
                 problem = f"`{function.name}` takes {count} argument{'s' * (count > 1)}."
                 raise FormulaError.at(source, call.span, problem)
-            return Step("numpy", found.__name__)
+            return Operation("numpy", found.__name__)
         if scope.function(function) is not ABSENT and found is None:
-            return Step("user", function.name)
+            return Operation("user", function.name)
     raise FormulaError.at(
         source,
         call.span,
@@ -129,17 +131,19 @@ class Translation:
 
     sample: Sample
     levels: Mapping[str, tuple[object, ...] | None]
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Operation] = field(default_factory=list)
 
     @classmethod
     def of(cls, sample: Sample, parameters: Collection[str]) -> "Translation":
         """Translate a sample that was learned from a `CurveRecipe`."""
-        formula, variables = sample.blueprint.formula, sample.blueprint.variables
+        formula = sample.blueprint.formula
+        variables = sample.blueprint.variables
         right = parse_formula(formula.text)[1]
         levels: dict[str, tuple[object, ...] | None] = dict.fromkeys(parameters)
         for node in right.walk():
             if isinstance(node, Index) and isinstance(node.owner, Name):
-                name, own = node.owner.name, variables.get(node.index.text, Variable("")).levels
+                name = node.owner.name
+                own = variables.get(node.index.text, Variable("")).levels
                 if name in levels and (own is None or levels[name] not in (None, own)):
                     problem = f"The parameter `{name}` can be indexed only by one factor."
                     raise formula.error(node, problem, f"Write {name}[C(column)].")
@@ -155,18 +159,18 @@ class Translation:
             return self._push(self._fixed(node))
         match node:
             case Name(name=name) if self.levels[name] is None:
-                return self._push(Step("parameter", self._position(name)))
+                return self._push(Operation("parameter", self._position(name)))
             case Index(owner=Name(name=name)) if name in self.levels:
-                codes = self._push(Step("column", f"[{node.index.text}]"))
-                return self._push(Step("parameter", self._position(name), (codes,)))
+                codes = self._push(Operation("column", f"[{node.index.text}]"))
+                return self._push(Operation("parameter", self._position(name), (codes,)))
             case Unary():
                 inputs = (self.add(node.operand),)
-                return self._push(Step("numpy", _PREFIXES[node.operator], inputs))
+                return self._push(Operation("numpy", _PREFIXES[node.operator], inputs))
             case Chain() if _is_arithmetic(node):
                 place = self.add(node.operands[0])
                 for operator, operand in zip(node.operators, node.operands[1:], strict=True):
                     pair = (place, self.add(operand))
-                    place = self._push(Step("numpy", _OPERATORS[operator], pair))
+                    place = self._push(Operation("numpy", _OPERATORS[operator], pair))
                 return place
             case Call():
                 step = _function_step(node, blueprint.formula.text, blueprint.scope)
@@ -177,7 +181,7 @@ class Translation:
             "Multiply with *, join comparisons with &, and index a parameter always or never.",
         )
 
-    def _push(self, step: Step) -> int:
+    def _push(self, step: Operation) -> int:
         self.steps.append(step)
         return len(self.steps) - 1
 
@@ -185,23 +189,24 @@ class Translation:
         earlier = list(self.levels.values())[: list(self.levels).index(name)]
         return sum(1 if levels is None else len(levels) for levels in earlier)
 
-    def _fixed(self, node: Node) -> Step:
+    def _fixed(self, node: Node) -> Operation:
         """A variable, or the value of a constant or a statistic."""
-        blueprint, frame = self.sample.blueprint, self.sample.held_frame
+        blueprint = self.sample.blueprint
+        frame = self.sample.held_frame
         if (variable := blueprint.variables.get(node.text)) is not None:
             if variable.levels is not None and not _is_boolean(variable):
                 cause = not_a_number(node.text, variable.levels, declared=True)
                 fix = f"For a parameter with a value for each level, write name[{node.text}]."
                 raise blueprint.formula.error(node, str(cause), fix)
             if variable.width is None:
-                return Step("column", node.text)
+                return Operation("column", node.text)
         else:
             run = Run(frame, dict(blueprint.scope.learned), set(), self.sample.kept)
             value = (
                 Binder(blueprint.formula.text, frame, blueprint.scope).bind(node).value(run, None)
             )
             if isinstance(value, int | float | np.number):
-                return Step("constant", float(value))
+                return Operation("constant", float(value))
         raise blueprint.formula.error(node, f"`{node.text}` must be one number, or one a row.")
 
 
@@ -216,7 +221,9 @@ def _is_boolean(variable: Variable) -> bool:
     return all(isinstance(level, bool) for level in variable.levels or [None])
 
 
-def curve_on(steps: tuple[Step, ...], blueprint: Blueprint, observations: Observations) -> Curve:
+def curve_on(
+    steps: tuple[Operation, ...], blueprint: Blueprint, observations: Observations
+) -> Curve:
     """Steps on some rows. A factor's codes are the column `[label]`."""
     columns = {}
     for label, variable in blueprint.variables.items():

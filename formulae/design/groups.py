@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.design.frames.frame import Frame
 from formulae.design.sample import Sample
-from formulae.errors import FormulaError, listing
+from formulae.errors import FormulaError
 from formulae.formula.parser import parse_expression
-from formulae.formula.syntax import Chain, Name, Node, Unary, quote
+from formulae.formula.syntax import Chain, Name, Node, Unary
+from formulae.messages import listing
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows, RowSource
 
+GIVEN_GROUPS = "`(groups)`"  # stands for values that were not kept
+_MAX_WAYS = 4
 _COMBINING = (":", "**")  # `a^b`, as fixest spells a combination, is parsed as a power
 
 
@@ -66,13 +70,29 @@ def one_grouping(sample: Sample, given: Any, option: str = "groups") -> Grouping
 def group_columns(sample: Sample, given: Any) -> list[str]:
     """The columns of the data that `groups=` reads."""
     texts = [x for factors in _ways(sample, given, "groups") for x in factors if isinstance(x, str)]
-    return [name for text in texts for name in parse_expression(text).columns(_frame(sample))]
+    return [name for text in texts for name in _columns_in(sample.available, text)]
+
+
+def is_by_name(option: Any) -> bool:
+    """Whether an option is a plain value or names columns, and so suits any rows."""
+    if isinstance(option, list | tuple):
+        return len(option) <= _MAX_WAYS and all(isinstance(each, str) for each in option)
+    return isinstance(option, str | int | float | None)
+
+
+def _columns_in(frame: Frame, text: str) -> list[str]:
+    """The columns that an expression may read, under whatever case and spacing they have."""
+    names = {
+        part.name.casefold() for part in parse_expression(text).walk() if isinstance(part, Name)
+    }
+    loose = [name for name in frame.keys if name.strip().casefold() in names]
+    return [*parse_expression(text).columns(frame), *loose]
 
 
 def _ways(sample: Sample, given: Any, option: str) -> Iterator[list[Any]]:
     """For each way of clustering, the factors whose combination it is."""
     if isinstance(given, str):
-        text = quote(given) if given in _frame(sample) else given.strip().removeprefix("~")
+        text = sample.available.spelt(given).strip().removeprefix("~")
         whole = parse_expression(text)
         for way in {way.text: way for way in _operands(whole, ("+",))}.values():
             factors = list(_operands(way, _COMBINING))
@@ -94,8 +114,7 @@ def _lists_factors(sample: Sample, given: Any) -> bool:
     """Whether a list holds factors, and not a label for each row."""
     if not given or np.ndim(given[0]):
         return bool(given)
-    is_short = len(given) < sample.nobs
-    return all(isinstance(x, str) and (is_short or x in _frame(sample)) for x in given)
+    return is_by_name(given) and len(given) < sample.nobs
 
 
 def _operands(node: Node, operators: tuple[str, ...]) -> Iterator[Node]:
@@ -131,11 +150,3 @@ def _distinct(rows: Rows) -> list[IntArray]:
 
 def _coded(keys: IntArray, rows: Rows) -> Rows:
     return replace(rows, groups=pd.Index(keys).get_indexer(pd.Index(rows.groups)))
-
-
-def _frame(sample: Any) -> Any:
-    if sample.frame is None and getattr(sample, "data", None) is not None:
-        from formulae.design.partitioned.frames import outline
-
-        return outline(sample.data)
-    return sample.held_frame

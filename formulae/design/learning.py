@@ -4,27 +4,29 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from formulae.design.aliases import with_aliases
+from formulae.arguments import check_choice
 from formulae.design.blueprint import Blueprint, zones_of
-from formulae.design.expressions import Read, Run, present
-from formulae.design.frame import Frame
-from formulae.design.observations import Observations
-from formulae.design.program import (
+from formulae.design.expressions.aliases import with_aliases
+from formulae.design.expressions.evaluation import Read, Run, present
+from formulae.design.expressions.program import (
     Program,
     checked_extent,
     missing_rows,
     self_contained,
     weights_of,
 )
-from formulae.design.scope import Scope
-from formulae.design.values import any_of, as_numbers, extent, is_factor, take
-from formulae.design.variables import Encoded, Variable
-from formulae.errors import DataError, check_choice, counted, listing
+from formulae.design.expressions.scope import Scope
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.values import any_of, as_numbers, extent, is_factor, take
+from formulae.design.observations import Observations
+from formulae.design.terms.variables import Encoded, Variable
+from formulae.errors import DataError
 from formulae.formula.algebra import read_formula
 from formulae.formula.hierarchy import complete
 from formulae.formula.parser import parse_expression
 from formulae.formula.syntax import Name, called_name
 from formulae.formula.terms import Formula
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import IntArray
 
 
@@ -154,7 +156,8 @@ def learn(
     if kept is not None:
         run = _relearned(program, run, kept)
 
-    variables, values = dict[str, Variable](), dict[str, Encoded]()
+    variables = dict[str, Variable]()
+    values = dict[str, Encoded]()
     extents: dict[str, tuple[float, float]] = {}
     for label, expression in program.encoded.items():
         own, gaps = expression.present_among(run, kept) if recipe.keep_missing else (kept, None)
@@ -237,5 +240,5 @@ def ranged(program: Program, frame: Frame) -> list[str]:
 def range_of(name: str, run: Run) -> tuple[float, float]:
     """The least and greatest value of a column on the kept rows."""
     column = run.frame[name]
-    rows = run.teaching_rows(column.missing)
+    rows = run.training_rows(column.missing)
     return column.extent if rows is None else extent(as_numbers(take(column.value, rows), name))

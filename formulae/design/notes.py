@@ -1,10 +1,12 @@
 """What a user should be told about a blueprint."""
 
+from formulae.design.bases.contrasts import labels
 from formulae.design.blueprint import Blueprint
-from formulae.design.contrasts import labels
-from formulae.design.matching import normalised
-from formulae.design.text import lookalike_note
-from formulae.errors import HierarchyWarning, ModelWarning, listing
+from formulae.design.frames.matching import normalised
+from formulae.design.frames.text import lookalike_note
+from formulae.errors import HierarchyWarning, ModelWarning
+from formulae.formula.terms import Formula
+from formulae.messages import listing
 
 _SCHEMES = {
     "Sum": "sum-to-zero",
@@ -14,14 +16,18 @@ _SCHEMES = {
 }
 
 
+def hierarchy_note(formula: Formula) -> str:
+    """The sentence on the terms that the hierarchy principle added, if it added any."""
+    added = listing(term.label for term in formula.added)
+    absorbed = listing(term.label for term in formula.absorbed)
+    instead = f", in place of {absorbed}" if absorbed else ""
+    return f"Added by the hierarchy principle: {added}{instead}." if added else ""
+
+
 def cautions(blueprint: Blueprint) -> list[tuple[str, type[ModelWarning]]]:
     """What deserves a warning, with the warning's class."""
     found: list[tuple[str, type[ModelWarning]]] = []
-    formula = blueprint.formula
-    if formula.added:
-        added, absorbed = ([term.label for term in x] for x in (formula.added, formula.absorbed))
-        instead = f", in place of {listing(absorbed)}" if absorbed else ""
-        message = f"Added by the hierarchy principle: {listing(added)}{instead}."
+    if message := hierarchy_note(blueprint.formula):
         found.append((message, HierarchyWarning))
     for variable in filter(None, (blueprint.response, *blueprint.variables.values())):
         if variable.levels is None:
@@ -60,9 +66,11 @@ def coding_notes(blueprint: Blueprint) -> list[str]:
         for variable, _ in piece.factors
         if variable.label not in piece.full
     }
-    baselines, notes = [], []
+    baselines = []
+    notes = []
     for label, variable in reduced.items():
-        contrast, levels = variable.contrast, variable.levels or ()
+        contrast = variable.contrast
+        levels = variable.levels or ()
         if contrast.kind == "Treatment":
             baselines.append(f"{label} = {labels([levels[contrast.left_out(levels, label)]])[0]}")
         else:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.design.frame import Frame
-from formulae.design.variables import Encoded
+from formulae.design.frames.frame import Frame
+from formulae.design.terms.variables import Encoded
 from formulae.numerics.arrays import BoolArray, IntArray
-from formulae.numerics.rows import Rows
+from formulae.numerics.data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,19 +8,20 @@ from typing import Any, Self
 import numpy as np
 
 from formulae.design.blueprint import Blueprint, with_option
-from formulae.design.distribution import quantiles_of_sorted
-from formulae.design.frame import Frame, library_of
+from formulae.design.expressions.scope import Scope
+from formulae.design.frames.distribution import quantiles_of_sorted
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.storage import library_of
+from formulae.design.frames.values import Factor, as_factor
 from formulae.design.learning import Dropped, Recipe, learn
 from formulae.design.notes import cautions, spelling_notes
 from formulae.design.observations import Observations
 from formulae.design.options import Functions
-from formulae.design.scope import Scope
-from formulae.design.values import Factor, as_factor
-from formulae.design.variables import Variable
+from formulae.design.terms.variables import Variable
 from formulae.errors import DataError, warn
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows, RowSource
 
 QUARTILES = np.linspace(0, 1, 5)
 
@@ -30,7 +31,8 @@ class Sample:
     """What every model starts from. Without a `frame`, it is what a saved model remembers.
 
     Code that can work part by part uses `rows`, `per_row`, `quartiles` and `grouped`. Code that
-    needs all the rows at once uses `observations`. `remarks` are extra notes for the summary.
+    needs all the rows at once uses `observations`. `remarks` are extra notes for the summary, and
+    a pickle keeps the `spare_columns` beside those that the model reads.
     """
 
     recipe: Recipe
@@ -40,6 +42,7 @@ class Sample:
     frame: Frame | None = None
     kept: IntArray | None = None
     remarks: tuple[str, ...] = ()
+    spare_columns: tuple[str, ...] = ()
 
     @classmethod
     def learn(cls, recipe: Recipe, frame: Frame, rows: IntArray | None = None) -> Self:
@@ -73,9 +76,18 @@ class Sample:
 
     def noting(self, remark: str) -> Self:
         """This sample with one more note."""
-        sample = replace(self, remarks=(*self.remarks, remark))
-        vars(sample).update(vars(self) | {"remarks": sample.remarks})
+        return self.changed(remarks=(*self.remarks, remark))
+
+    def changed(self, **changes: Any) -> Self:
+        """This sample with other values for fields that its rows do not depend on."""
+        sample = replace(self, **changes)
+        vars(sample).update(vars(self) | changes)
         return sample
+
+    @property
+    def available(self) -> Frame:
+        """A frame with the data's columns, for looking up their names."""
+        return self.held_frame
 
     @property
     def held_frame(self) -> Frame:
@@ -146,14 +158,17 @@ class Sample:
     def __getstate__(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in self.__dataclass_fields__}
         if self.frame is not None:
-            state["frame"] = replace(self.frame.subset(self.blueprint.columns), source=None)
+            state["frame"] = replace(
+                self.frame.subset([*self.blueprint.columns, *self.spare_columns]), source=None
+            )
         return state
 
 
 def groups_of(blueprint: Blueprint, observations: Observations, groups: Any, option: str) -> Factor:
     """The group of each of some observations."""
     expression, run = blueprint.extra(observations.frame, groups, option)
-    missing, positions = expression.missing(run), observations.positions
+    missing = expression.missing(run)
+    positions = observations.positions
     if missing is not None and missing[positions].any():
         row = run.frame.label(positions[missing[positions].argmax()])
         raise DataError(f"{option}= is missing in row {row}, which the model uses.")
@@ -168,6 +183,7 @@ def prepare(
     hierarchy: str = "add",
     functions: Functions = None,
     *,
+    freq_weights: Any = None,
     keep_missing: bool = False,
 ) -> Sample:
     """The front end of every model: learn a sample from the user's arguments.
@@ -189,7 +205,7 @@ def prepare(
 
 def _learn(recipe: Recipe, data: Any, weights: Any = None) -> Sample:
     if library_of(data) == "dask":
-        from formulae.design.partitioned.sample import PartitionedSample
+        from formulae.design.partitions.sample import PartitionedSample
 
         return PartitionedSample.of(recipe, data, weights)
     frame = Frame.of(data)
@@ -217,7 +233,7 @@ def over_new_rows(
 
     if library_of(data) != "dask":
         return over(data)
-    from formulae.design.partitioned.frames import lazily
+    from formulae.design.partitions.frames import lazily
 
     return lazily(over, data, blueprint.columns, weights)
 

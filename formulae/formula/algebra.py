@@ -21,9 +21,9 @@ from formulae.formula.syntax import (
     bracketed,
     called_name,
 )
-from formulae.formula.terms import FACTORS, MOST_TERMS, Formula, Term
+from formulae.formula.terms import FACTORS, MAX_TERMS, Formula, Term
 
-_MOST_STEPS = 20 * MOST_TERMS  # variables handled while multiplying out, duplicates included
+_MAX_STEPS = 20 * MAX_TERMS  # variables handled while multiplying out, duplicates included
 
 _Terms = dict[Term, None]  # an ordered set
 
@@ -50,7 +50,8 @@ def update_formula(old: Formula, change: str) -> str:
 
 
 def _substitute(text: str, response: Node, old: Node | None) -> str:
-    start, end = 0, len(text[: response.span[1]]) + text[response.span[1] :].index("~")
+    start = 0
+    end = len(text[: response.span[1]]) + text[response.span[1] :].index("~")
     pieces = []
     for dot in (node for node in response.walk() if isinstance(node, Dot)):
         if old is None:
@@ -84,8 +85,11 @@ class _Expander:
     def __init__(
         self, text: str, dot: Callable[[Dot], Iterable[Term]], taken: Iterable[str] = ()
     ) -> None:
-        self.text, self.dot, self.taken = text, dot, set(taken)
-        self.intercept, self.steps = True, 0
+        self.text = text
+        self.dot = dot
+        self.taken = set(taken)
+        self.intercept = True
+        self.steps = 0
         self.offsets: dict[str, Node] = {}
         self.removed: _Terms = {}
         self.nests: list[tuple[Node, tuple[Node, ...]]] = []
@@ -110,7 +114,8 @@ class _Expander:
 
     def bar(self, node: Chain) -> FormulaError:
         """The error for `|`, with the fixed effects that lme4's or fixest's reading would be."""
-        left, groups = node.operands[0], _as_factors(node.operands[1])
+        left = node.operands[0]
+        groups = _as_factors(node.operands[1])
         if len(node.operands) > 2:
             fix = "Instruments are not supported. For a factor, write C(g); for `or`, I(a | b | c)."
             return self.error(node, "A formula has no parts between bars.", fix)
@@ -170,10 +175,10 @@ class _Expander:
         for term in terms:
             found[term] = None
             self.steps += len(term.key)
-            if len(found) > MOST_TERMS or self.steps > _MOST_STEPS:
+            if len(found) > MAX_TERMS or self.steps > _MAX_STEPS:
                 raise self.error(
                     node,
-                    f"This multiplies out to too many terms; the limit is {MOST_TERMS:,}.",
+                    f"This multiplies out to too many terms; the limit is {MAX_TERMS:,}.",
                     "Cross fewer variables, or to a lower degree.",
                 )
         return found
@@ -239,7 +244,8 @@ class _Expander:
         )
 
     def crossed_with_itself(self, node: Node, base: Node, degree: int) -> FormulaError:
-        written, name = self.text[slice(*node.span)], bracketed(base, 10)
+        written = self.text[slice(*node.span)]
+        name = bracketed(base, 10)
         return self.error(
             node,
             f"`{written}` crosses {name} with itself, which is just {name}.",

@@ -9,11 +9,13 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
 
-from formulae.errors import FormulaError, check_choice, listing
+from formulae.arguments import check_choice
+from formulae.errors import FormulaError
 from formulae.formula.polynomials import Expander
 from formulae.formula.spanning import TermIndex
 from formulae.formula.syntax import Call, Chain, Name, Node, Unary, called_name
-from formulae.formula.terms import FACTORS, MOST_TERMS, SMOOTHS, Formula, Term
+from formulae.formula.terms import FACTORS, MAX_TERMS, SMOOTHS, Formula, Term
+from formulae.messages import listing
 
 _LOGICAL = ("<", "<=", ">", ">=", "==", "!=", "%in%", "&", "|", "!", "~")
 
@@ -36,7 +38,9 @@ def complete(
         return formula
     expander = None if columns is None else Expander(columns, factors)
     present = TermIndex(formula.terms, factors, expander)
-    added, absorbed, implied = list[Term](), list[Term](), list[Term]()
+    added = list[Term]()
+    absorbed = list[Term]()
+    implied = list[Term]()
     for margin, term in needed.items():
         if margin in present:
             continue
@@ -114,12 +118,12 @@ def _all_margins(formula: Formula, factors: frozenset[str]) -> dict[Term, Term]:
     for term in sorted(formula.terms, key=lambda term: -len(term.key)):
         if len(term.key) > 1 and term in needed and not needed[term].nesting:
             continue
-        too_deep = len(term.key) >= MOST_TERMS.bit_length()
+        too_deep = len(term.key) >= MAX_TERMS.bit_length()
         needed |= {} if too_deep else {m: term for m in margins(term, factors) if m not in needed}
-        if too_deep or len(needed) > MOST_TERMS:
+        if too_deep or len(needed) > MAX_TERMS:
             raise formula.error(
                 term.variables[0],
-                f"The hierarchy principle would bring over {MOST_TERMS:,} terms, the limit, for "
+                f"The hierarchy principle would bring over {MAX_TERMS:,} terms, the limit, for "
                 f"this {len(term.key)}-way interaction.",
                 'Cross fewer variables, or pass hierarchy="off".',
             )

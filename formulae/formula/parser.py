@@ -24,9 +24,9 @@ from formulae.formula.syntax import (
     Unary,
 )
 
-MOST_CHARACTERS = 300_000
-MOST_NESTING = 60
-_MOST_DIGITS = 20  # those of the largest 64-bit integer
+MAX_CHARACTERS = 300_000
+MAX_NESTING = 60
+_MAX_DIGITS = 20  # those of the largest 64-bit integer
 
 _TOKEN = re.compile(
     rf"""\s*(?:
@@ -84,12 +84,14 @@ class _Parser:
     """Precedence climbing over a list of tokens."""
 
     def __init__(self, text: str) -> None:
-        if len(text) > MOST_CHARACTERS:
+        if len(text) > MAX_CHARACTERS:
             raise FormulaError(
-                f"The formula has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}. "
+                f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. "
                 "Use `.` for all the other columns."
             )
-        self.text, self.position, self.depth = text, 0, 0
+        self.text = text
+        self.position = 0
+        self.depth = 0
         self.tokens = []
         for match in _TOKEN.finditer(text):
             kind = str(match.lastgroup)
@@ -131,12 +133,13 @@ class _Parser:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > MOST_NESTING:
-            raise self.error(self.next.span, f"The formula nests over {MOST_NESTING} levels deep.")
+        if self.depth > MAX_NESTING:
+            raise self.error(self.next.span, f"The formula nests over {MAX_NESTING} levels deep.")
 
     def expression(self, floor: int = 0) -> Node:
         """An expression whose operators all bind tighter than `floor`."""
-        depth, start = self.depth, self.next.span[0]
+        depth = self.depth
+        start = self.next.span[0]
         self.descend()
         if self.next.text in PREFIX_PRECEDENCE:
             operator = self.take().text
@@ -145,7 +148,8 @@ class _Parser:
         else:
             node = self.postfix(self.atom(), start)
         while (level := PRECEDENCE.get(self.next.text, 0)) > floor:
-            operands, operators = [node], []
+            operands = [node]
+            operators = []
             while PRECEDENCE.get(self.next.text) == level:
                 operators.append(self.take().text)
                 # Powers group to the right: a ** b ** c is a ** (b ** c).
@@ -162,7 +166,7 @@ class _Parser:
         if kind in ("name", "quoted"):
             return Name(span, text.strip("`"), quoted=kind == "quoted")
         if kind == "number":
-            whole = text.isdigit() and len(text) <= _MOST_DIGITS
+            whole = text.isdigit() and len(text) <= _MAX_DIGITS
             return Literal(span, int(text) if whole else float(text), text)
         if kind == "string":
             return Literal(span, self.string(text, span), text)

@@ -179,7 +179,8 @@ class TermIndex:
             return _Shape(node.text)
         if shape := self._polynomial_shape(node):
             return shape
-        name, inner = called_name(node), node.arguments[0]
+        name = called_name(node)
+        inner = node.arguments[0]
         line = self._polynomial_shape(inner)
         base = line.base if line and line.high == 1 else inner.text
         match name, inner:

@@ -75,7 +75,7 @@ class Name(Node):
     @cached_property
     def heads(self) -> tuple[str, ...]:
         """The name and, longest first, what comes before each of its dots."""
-        parts = [] if self.quoted else self.name.split(".", _MOST_DOTS)
+        parts = [] if self.quoted else self.name.split(".", _MAX_DOTS)
         return self.name, *(".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1))
 
     def split(self, names: Container[str]) -> tuple[str, list[str]] | None:
@@ -86,7 +86,7 @@ class Name(Node):
         return None
 
 
-_MOST_DOTS = 32
+_MAX_DOTS = 32
 
 
 @dataclass(frozen=True, eq=False)

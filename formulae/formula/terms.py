@@ -7,7 +7,7 @@ from functools import cached_property
 from formulae.errors import FormulaError
 from formulae.formula.syntax import Name, Node, called_name
 
-MOST_TERMS = 20_000
+MAX_TERMS = 20_000
 FACTORS = frozenset({"C", "factor", "as.factor"})
 SMOOTHS = frozenset({"s", "te"})
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 _FIRST_STEP = 1e-6  # relative to the argument: about the cube root of rounding
-_LEAST_CHANGE = 1e-7  # the share of the value by which a step must change it
+_MIN_CHANGE = 1e-7  # the share of the value by which a step must change it
 _MAX_BEND = 1e-4  # the second difference over the first; the error is about its square
 _GROWTH = 100.0
 _MAX_TRIALS = 24
@@ -27,23 +27,27 @@ def derivative(function: Callable[[Any], Any], at: Any, value: Any) -> Any:
     1.0
     """
     magnitude = partial(_magnitude, np.isfinite(value) & np.isfinite(at), np.ndim(at) == 0)
-    size, scale = magnitude(value), np.where(np.isfinite(at), np.abs(at), 1)
+    size = magnitude(value)
+    scale = np.where(np.isfinite(at), np.abs(at), 1)
     shortest = 4 * np.spacing(scale)
     longest = 0.1 * np.maximum(np.maximum(scale, size), 1)
     step = _FIRST_STEP * np.where(scale > 1e-290, scale, 1)
-    short, long = np.zeros_like(step), np.full_like(step, np.inf)
+    short = np.zeros_like(step)
+    long = np.full_like(step, np.inf)
     for _ in range(_MAX_TRIALS):
         step = ((scale + step) - scale)[()]  # so that the arguments are exact
         above, below = (np.asarray(function(at + side * step), float) for side in (1, -1))
         slope = (above - below) / (2 * step)
-        change, bend = magnitude(above - below), magnitude(above + below - 2 * value)
+        change = magnitude(above - below)
+        bend = magnitude(above + below - 2 * value)
         # A function's own noise, as from a solver inside it, is no reason to shorten the step.
         noise = np.where(short > 0, 1e-12, 1e-6) * size
         is_long = ~np.isfinite(bend) | (bend > np.maximum(_MAX_BEND * change, noise))
-        is_short = ~is_long & (change < _LEAST_CHANGE * size)
+        is_short = ~is_long & (change < _MIN_CHANGE * size)
         if not (is_long | is_short).any():
             break
-        short, long = np.where(is_short, step, short), np.where(is_long, step, long)
+        short = np.where(is_short, step, short)
+        long = np.where(is_long, step, long)
         longer = np.maximum(step * _GROWTH, _FIRST_STEP * (change == 0))
         between = np.where(long > 4 * short, np.sqrt(short) * np.sqrt(long), short)
         wanted = np.where(np.isinf(long), longer, np.where(short > 0, between, step / _GROWTH))

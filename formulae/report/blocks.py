@@ -97,7 +97,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Notes:
-    """Remarks shown as a list, one a line, and not at all when there are none.
+    """Remarks shown as a list, each once, and not at all when there are none.
 
     Examples
     --------
@@ -106,6 +106,9 @@ class Notes:
     """
 
     lines: Sequence[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "lines", list(dict.fromkeys(self.lines)))
 
 
 Block: TypeAlias = Table | Text | Notes

@@ -11,7 +11,7 @@ from formulae.report.criteria import headed
 from formulae.report.report import Report
 from formulae.report.tables import frame_table
 
-MOST_SHOWN = 500
+MAX_SHOWN = 500
 
 
 class EstimateTable(Report):
@@ -21,14 +21,18 @@ class EstimateTable(Report):
     """
 
     def __init__(self, frame: pd.DataFrame, title: str, notes: Sequence[str]) -> None:
-        self._source, self._title, self._remarks = frame, title, tuple(notes)
+        self._source = frame
+        self._title = title
+        self._remarks = tuple(notes)
         self._make_frame = frame.copy
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:  # type: ignore[override]
         """The table and its notes."""
-        frame, notes = self._source, list(self._remarks)
-        shown, inner = frame.iloc[:MOST_SHOWN], list[Column]()
+        frame = self._source
+        notes = list(self._remarks)
+        shown = frame.iloc[:MAX_SHOWN]
+        inner = list[Column]()
         if shown.index.nlevels > 1:
             levels = map(shown.index.get_level_values, range(1, shown.index.nlevels))
             inner = [Column(str(x.name), list(map(str, x)), "left") for x in levels]
@@ -40,6 +44,6 @@ class EstimateTable(Report):
             table = replace(table, columns=[Column(first.heading, cells), *rest])
             notes.append("nonEst marks what the data cannot estimate, as when a cell has no rows.")
         table = replace(table, columns=[*inner, *table.columns])
-        if len(frame) > MOST_SHOWN:
-            notes.append(f"These are the first {MOST_SHOWN} of {len(frame):,} rows; see .frame.")
+        if len(frame) > MAX_SHOWN:
+            notes.append(f"These are the first {MAX_SHOWN} of {len(frame):,} rows; see .frame.")
         return tuple(block for block in (table, Notes(notes)) if not is_empty(block))

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from formulae.report.blocks import Block, Column, Notes, Table, Text
 from formulae.report.text import visible
 
-_MOST_ROWS_UNSCROLLED = 30
+_MAX_ROWS_UNSCROLLED = 30
 _IN_BACKTICKS = re.compile(r"(?<![^\s(])`([^`]+)`(?=[.,:;?)]?(?:\s|$))")
 
 # "&" stands for the report's own element, named twice to outrank Jupyter's rules for tables. The
@@ -84,7 +84,7 @@ def _table(table: Table) -> str:
         for position, row in enumerate(zip(*cells, strict=True))
     )
     grid = f"<table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{body}\n</tbody>\n</table>"
-    is_long = table.scrolls and table.row_count > _MOST_ROWS_UNSCROLLED
+    is_long = table.scrolls and table.row_count > _MAX_ROWS_UNSCROLLED
     count = _div("fm-small", f"{table.row_count:,} rows: scroll for more." if is_long else "")
     return _box(grid, table.row_count if is_long else 0) + count + _div("fm-small", table.footer)
 
@@ -115,7 +115,7 @@ def _alignment(column: Column) -> str:
 
 def _box(content: str, rows: int) -> str:
     """Content that scrolls when it is too wide or too long for the page."""
-    if rows > _MOST_ROWS_UNSCROLLED:
+    if rows > _MAX_ROWS_UNSCROLLED:
         return f'<div class="fm-box fm-long" tabindex="0">{content}</div>'
     return f'<div class="fm-box">{content}</div>'
 

@@ -34,8 +34,10 @@ class HypothesisTest(Report):
         df_resid: float = math.nan,
         notes: Sequence[str] = (),
     ) -> None:
-        self.statistic, self.p_value = float(statistic), float(p_value)
-        self.df, self.df_resid = df, df_resid
+        self.statistic = float(statistic)
+        self.p_value = float(p_value)
+        self.df = df
+        self.df_resid = df_resid
         counts = " and ".join(f"{x:.10g}".title() for x in (df, df_resid) if not math.isnan(x))
         p = format_p_value(self.p_value)
         self.figures = (

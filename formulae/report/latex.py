@@ -8,7 +8,7 @@ from formulae.report.blocks import Block, Column, Notes, Table
 from formulae.report.latex_characters import definitions, escape
 from formulae.report.text import visible
 
-_MOST_ROWS_ON_A_PAGE = 40
+_MAX_ROWS_ON_A_PAGE = 40
 
 _LIGATURE = re.compile(r"([-,])(?=\1)")
 _MINUS = re.compile(r"(^\(?|(?<=\d, ))-(?=\d|Inf$)")
@@ -54,7 +54,7 @@ def _table(table: Table, title: list[str]) -> str:
         ("\\midrule\n" if position and position in table.rules else "") + _row(row)
         for position, row in enumerate(zip(*map(_cells, columns), strict=True))
     ]
-    if table.row_count > _MOST_ROWS_ON_A_PAGE:
+    if table.row_count > _MAX_ROWS_ON_A_PAGE:
         opening = [rf"\begin{{longtable}}[l]{{{alignments}}}", *head, r"\endhead"]
         grid = [*opening, r"\bottomrule", r"\endfoot", *body, r"\end{longtable}"]
     else:

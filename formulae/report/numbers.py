@@ -60,7 +60,8 @@ def format_p_values(values: Iterable[float], digits: int = 4) -> list[str]:
     large = format_floats([p for p in p_values if p >= threshold], digits)
     small = format_floats([p for p in p_values if _SMALLEST_P <= p < threshold], digits)
     bound = _bound(digits, max(map(len, large[:1] + small[:1]), default=0))
-    next_large, next_small = iter(large).__next__, iter(small).__next__
+    next_large = iter(large).__next__
+    next_small = iter(small).__next__
     return [
         next_large()
         if p >= threshold
@@ -112,7 +113,8 @@ def round_floats(values: list[float], decimals: int) -> list[float]:
     for value in values:
         if -limit < value < limit:
             steps = floor(value * scale)
-            below, above = steps / scale, (steps + 1) / scale
+            below = steps / scale
+            above = (steps + 1) / scale
             lean = (value - below) - (above - value)
             rounded.append(above if lean > 0 or (lean == 0 and steps % 2) else below)
         else:
@@ -132,7 +134,8 @@ def _template(finite: list[float], digits: int) -> str:
     if not sizes:
         return "%.0f"
     decimals, significant = _precision(sizes, digits)
-    lowest, highest = min(finite), max(finite)
+    lowest = min(finite)
+    highest = max(finite)
     whole_width = _whole_width(highest, digits)
     if lowest < 0:
         whole_width = max(whole_width, _whole_width(lowest, digits))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from formulae.report.blocks import Column, Table
 
-_MOST_DECIMALS = 7
+_MAX_DECIMALS = 7
 _LARGEST_FIXED = 1e12
 
 _Cell = tuple[str, str]  # the text, and the mark that hangs beside it
@@ -94,7 +94,7 @@ def _format(values: Sequence[float], digits: int) -> str:
     sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1.0]
     needed = max(1 - math.floor(math.log10(max(sizes))), -math.floor(math.log10(sizes[-1])))
     decimals = max(digits, needed)
-    if decimals > max(digits, _MOST_DECIMALS) or max(sizes) >= _LARGEST_FIXED:
+    if decimals > max(digits, _MAX_DECIMALS) or max(sizes) >= _LARGEST_FIXED:
         return f".{max(digits - 1, 1)}e"
     return f".{decimals}f"
 

@@ -51,7 +51,8 @@ def coefficient_table(
     ---
     Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1
     """
-    digits, rows = _SUMMARY_DIGITS, len(labels)
+    digits = _SUMMARY_DIGITS
+    rows = len(labels)
     # Estimates and their standard errors share a unit, so they share their decimals.
     in_units = as_floats(estimate) + as_floats(se)
     smallest = min(filter(None, map(abs, filter(isfinite, in_units))), default=1.0)

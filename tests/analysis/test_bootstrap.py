@@ -5,8 +5,8 @@ import pytest
 from support import close, stored
 
 import formulae as fm
-from formulae.analysis.working import Working
-from formulae.numerics import resampling
+from formulae.analysis.working import WorkingRegression
+from formulae.numerics.inference import resampling
 
 R = stored(__file__, "bootstrap_by_r")
 both = pytest.mark.parametrize("name", R)
@@ -21,7 +21,7 @@ def fitted(name, cars):
 
 @both
 def test_rs_resamples_give_rs_coefficients(name, cars):
-    own = Working.of(fitted(name, cars), "test")
+    own = WorkingRegression.of(fitted(name, cars), "test")
     coef, counts = own.fit.estimates.coef, np.array(R[name]["counts"])
     found = resampling.refit_all(own.observed, own.family, coef, own.root.inverse, 1, counts)
     close(found, R[name]["coef"], rtol=1e-7)

@@ -14,9 +14,9 @@ from backends.saved.cases import CARS, CASES, FOLDER, FUNCTIONS, results
 from support import close
 
 import formulae as fm
-from formulae.backends.saving import files
-from formulae.backends.saving.records import RECORDS
-from formulae.design import functions
+from formulae.design.expressions import functions
+from formulae.fits.saving import files
+from formulae.fits.saving.records import RECORDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
 

@@ -6,9 +6,9 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.design.frame import Frame
+from formulae.design.frames.frame import Frame
 from formulae.design.sample import prepare
-from formulae.design.variables import MISSING
+from formulae.design.terms.variables import MISSING
 
 DATA = pd.DataFrame(
     {

@@ -11,7 +11,7 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.design.partitioned import survey, teaching
+from formulae.design.partitions import survey, training
 
 N = 3000
 
@@ -138,7 +138,7 @@ def test_one_pass_reads_only_the_used_columns(data):
 
 
 def test_approximate_quantiles_are_close_and_announced(data, monkeypatch):
-    monkeypatch.setattr(teaching, "_SKETCH_POINTS", 0)
+    monkeypatch.setattr(training, "_SKETCH_POINTS", 0)
     monkeypatch.setattr(survey, "SAMPLE_ROWS", 1500)
     lazy = dd.from_pandas(data.sample(frac=1, random_state=0), npartitions=2)
     same(*(fm.ols("y ~ poly(z, 5) + scale(x)", d).fit() for d in (lazy, data)))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import close
 
-from formulae.design.splines import BSpline, CubicSpline
+from formulae.design.bases.splines import BSpline, CubicSpline
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3, 5, 8])

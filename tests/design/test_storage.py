@@ -13,7 +13,7 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.design import storage
+from formulae.design.frames import storage
 
 Y = np.random.default_rng(0).normal(size=12)
 LONG = 2**62
@@ -227,7 +227,7 @@ def test_a_dask_series_is_matched_by_known_divisions(cars):
 @pytest.mark.parametrize("is_large", [False, True])
 def test_editing_the_memory_behind_a_table_changes_no_fit(cars, make, is_large, monkeypatch):
     if is_large:
-        monkeypatch.setattr(storage, "_MOST_COPIED", 0)
+        monkeypatch.setattr(storage, "_MAX_COPIED", 0)
     columns = {name: cars[name].to_numpy(copy=True) for name in cars}
     model, expected = fm.ols("mpg ~ wt + hp", make(columns)), fm.ols("mpg ~ wt + hp", cars).fit()
     for column in columns.values():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from formulae.numerics.bulk import bulk_extent
+from formulae.numerics.data.bulk import bulk_extent
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.numerics import least_squares as solver
-from formulae.numerics import reduction
-from formulae.numerics.design import Coding, Design, Strip
-from formulae.numerics.triangular import Root, invert
+from formulae.numerics.data.design import Coding, Design, Strip
+from formulae.numerics.linear import least_squares as solver
+from formulae.numerics.linear import reduction
+from formulae.numerics.linear.triangular import CholeskyFactor, invert
 
 CUBIC = "(t + I(t**2) + I(t**3))"
 MOVES = [
@@ -139,7 +139,7 @@ def test_a_column_that_is_only_the_noise_of_larger_ones_gives_way():
     first, second, last = rng.normal(size=(3, 3))
     near = first + 1e-7 * second
     matrix = np.column_stack((first, near, (near - first) * 1e7 + 1e-10 * last, last))
-    root = Root(matrix, np.linalg.pinv(matrix), np.array([True, True, False, True]))
+    root = CholeskyFactor(matrix, np.linalg.pinv(matrix), np.array([True, True, False, True]))
     lengths = np.linalg.norm(matrix, axis=0)
     ordered, _ = reduction._in_order(root, np.zeros(3), 1e-13 * lengths, lengths)
     assert ordered.kept.tolist() == [True, True, False, True]
@@ -180,7 +180,7 @@ def test_a_saved_fit_keeps_its_digits(tmp_path):
 def test_a_solution_that_fails_its_check_gives_no_test(monkeypatch, fault, cov_type):
     def faulty(*args, **options):
         found = reduction.reduce_rows(*args, **options)
-        root = Root(found.root.matrix, fault * found.root.inverse, found.root.kept)
+        root = CholeskyFactor(found.root.matrix, fault * found.root.inverse, found.root.kept)
         return reduction.Reduction(**vars(found) | {"root": root})
 
     monkeypatch.setattr(solver, "reduce_rows", faulty)

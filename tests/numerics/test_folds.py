@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from formulae.numerics.folds import STRETCH, RandomFolds, grouped_folds, stratified_folds
+from formulae.numerics.data.folds import STRETCH, RandomFolds, grouped_folds, stratified_folds
 
 
 def test_folds_are_even_and_do_not_depend_on_the_parts():

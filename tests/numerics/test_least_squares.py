@@ -9,10 +9,10 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.numerics import design as blocked
-from formulae.numerics.gram import cross_products
-from formulae.numerics.least_squares import least_squares
-from formulae.numerics.triangular import cholesky, norms, triangularise
+from formulae.numerics.data import design as blocked
+from formulae.numerics.linear.gram import cross_products
+from formulae.numerics.linear.least_squares import least_squares
+from formulae.numerics.linear.triangular import cholesky, norms, triangularise
 
 FORMULAS = [
     "x + z",

@@ -8,7 +8,7 @@ from support import close
 
 import formulae as fm
 from formulae.numerics.glm.irls import irls
-from formulae.numerics.glm.separation import Watch, separation_at
+from formulae.numerics.likelihood.separation import SeparationCheck, separation_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
 
@@ -99,8 +99,8 @@ def test_the_direction_of_a_separation_marks_the_rows_that_rest_on_it():
     data = with_a_rare_level(1).assign(x=lambda d: d.x + 2000)
     rare = data.g == data.g.iloc[-1]
     model = fm.logit("y ~ g + x", data.assign(y=(np.arange(len(data)) % 2) * ~rare))
-    watch = Watch(separation_at)
-    irls(model.rows, model.family, runs_away=watch)
+    watch = SeparationCheck(separation_at)
+    irls(model.rows, model.family, is_separated=watch)
     assert ((np.abs(model.rows.design @ watch.found.direction) > 1) == rare).all()
     assert not watch.found.direction[~watch.found.unbounded].any()
 

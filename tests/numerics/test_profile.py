@@ -5,7 +5,7 @@ import math
 import pytest
 from support import close
 
-from formulae.numerics.profile import profile_interval
+from formulae.numerics.inference.profile import profile_interval
 
 
 @pytest.mark.parametrize("se", [1e-3, 1, 1e3])

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import studentized_range
 from support import close
 
-from formulae.numerics.distributions import t_p_value
-from formulae.numerics.studentized_range import range_critical, range_p_value
+from formulae.numerics.inference.distributions import t_p_value
+from formulae.numerics.inference.studentized_range import range_critical, range_p_value
 
 
 @pytest.mark.parametrize("df", [1, 2.5, 30, 1e6, math.inf])

@@ -16,7 +16,7 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.numerics import design as blocked
+from formulae.numerics.data import design as blocked
 
 DESIGNS = 44 * int(os.environ.get("FORMULAE_TEST_SCALE", "1"))
 CUBIC = "(year + I(year**2) + I(year**3))"

@@ -15,8 +15,8 @@ import pytest
 from scipy import linalg, optimize, special
 
 import formulae as fm
-from formulae.backends.registry import BACKENDS
 from formulae.numerics.glm.families import FAMILIES, NegativeBinomial
+from formulae.registry import BACKENDS
 
 SCALE = int(os.environ.get("FORMULAE_TEST_SCALE", "1"))
 UNDEFINED = 1e30

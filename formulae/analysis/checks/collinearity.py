@@ -1,28 +1,25 @@
 """How much predictors overlap: variance inflation, and slopes before and after adjustment."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.working import Working
-from formulae.backends import registry
-from formulae.backends.base import Fit, Model
-from formulae.backends.coefficients import CoefficientFit
-from formulae.backends.linear import LinearFit
-from formulae.errors import DataError, FormulaError, listing
+from formulae.analysis.working import WorkingRegression
+from formulae.core.protocols import HasEstimates, LeastSquares, supplies
+from formulae.errors import DataError, FormulaError
 from formulae.formula.terms import Term
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import irls
-from formulae.numerics.least_squares import Solution, least_squares
-from formulae.numerics.triangular import ALIASED, Root, norms, triangularise
+from formulae.numerics.linear.least_squares import Solution, least_squares
+from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor, norms, triangularise
 from formulae.report import Report
 from formulae.report.estimates import EstimateTable
 
 
-def vif(fit: CoefficientFit) -> Report:
+def vif(fit: HasEstimates) -> Report:
     """Variance inflation factors, generalised to terms of several columns. car's `vif`.
 
     They describe the (weighted) design, so a robust covariance does not change them.
@@ -43,27 +40,32 @@ def vif(fit: CoefficientFit) -> Report:
     hp      3.496   1      1.870
     C(cyl)  5.106   2      1.503
     """
-    working = Working.of(fit, "vif").settled()
+    working = WorkingRegression.of(fit, "vif").settled()
     labels, columns = inflation(working)
-    frame, notes = pd.DataFrame(columns, labels), []
+    frame = pd.DataFrame(columns, labels)
+    notes = []
     if working.constant is None:
         notes.append(
             "The model has no constant, so these also count the columns' means as overlap."
         )
     if any(len(term.key) > 1 for term in fit.blueprint.formula.terms):
         notes.append("An interaction overlaps with its parts by construction; center() lessens it.")
-    return EstimateTable(frame, "Variance inflation factors:", notes)
+    return EstimateTable(frame, "Variance inflation factors:", [*notes, *fit.caveats])
 
 
-def inflation(working: Working) -> tuple[list[str], dict[str, Array]]:
+def inflation(working: WorkingRegression) -> tuple[list[str], dict[str, Array]]:
     """The rows and columns of `vif`: a term's generalised variance over what it would be alone."""
-    fit, root = working.fit, working.root
+    fit = working.fit
+    root = working.fit.solution.root
     if aliased := fit.estimates.aliased:
         raise DataError(
             f"The variance inflation is infinite, since the model has aliased columns: "
             f"{listing(aliased)}. Drop the terms that repeat others."
         )
-    centred, inverse, ones, spare = root.matrix, root.inverse, working.constant, -1
+    centred = root.matrix
+    inverse = root.inverse
+    ones = working.constant
+    spare = -1
     if ones is not None:
         # One of the columns that add up to the constant stands for it, as an intercept would.
         shares = inverse @ ones
@@ -88,46 +90,19 @@ def _log_volume(columns: Array) -> float:
     return float(np.log(np.abs(sides)).sum())
 
 
-def correlations(formula: str | CoefficientFit, data: Any = None, **options: Any) -> Report:
-    """Set each predictor's own slope beside its slope adjusted for the others.
-
-    Parameters
-    ----------
-    formula : str, or a least-squares fit or a GLM
-    data : frame or dict of columns
-        Goes with a formula.
-    **options
-        As for `fit`, such as ``weights=`` or ``backend="poisson"``. Any other is a `TypeError`.
-
-    Returns
-    -------
-    Report
-        Its `frame` has a row for each coefficient: the column's `correlation` with the response,
-        its `own_slope` in a model of that term alone (with its parts, for an interaction), its
-        `adjusted_slope` in the whole model with that one's `p_value`, and `sign_change`.
-
-    Examples
-    --------
-    >>> import formulae as fm
-    >>> table = fm.correlations("Sepal.Length ~ Sepal.Width + Species", fm.datasets.load("iris"))
-    >>> table.frame[["own_slope", "adjusted_slope", "sign_change"]].round(2)
-                           own_slope  adjusted_slope  sign_change
-    Sepal.Width                -0.22            0.80         True
-    Species[T.versicolor]       0.93            1.46        False
-    Species[T.virginica]        1.58            1.95        False
-    """
-    if isinstance(formula, Fit | Model) and (data is not None or options):
-        raise TypeError("correlations takes a formula with its data, or a fit alone.")
-    given = registry.fit(formula, data, **options) if isinstance(formula, str) else formula
-    working = Working.of(given, "correlations").settled()
-    fit, layout = working.fit, working.fit.blueprint.layout
+def slope_table(given: object) -> Report:
+    """The table of `correlations`, for a fit."""
+    working = WorkingRegression.of(given, "correlations").settled()
+    fit = working.fit
+    layout = working.fit.blueprint.layout
     terms = [term for term in fit.blueprint.formula.terms if len(layout.columns[term.label])]
     if not fit.blueprint.formula.intercept or not terms:
         raise FormulaError("correlations needs a formula with an intercept and a predictor.")
-    is_plain = isinstance(fit, LinearFit) and not fit.blueprint.formula.offsets
+    is_plain = supplies(fit, LeastSquares) and not fit.blueprint.formula.offsets
     linear = fit.solution if is_plain else least_squares(replace(working.observed, offset=None))
     own = np.concatenate([_own_slopes(working, term) for term in terms])
-    adjusted, se = fit.estimates.values[1:], fit.estimates.se[1:]
+    adjusted = fit.estimates.values[1:]
+    se = fit.estimates.se[1:]
     columns = {
         "correlation": _with_response(linear),
         "own_slope": own,
@@ -136,7 +111,8 @@ def correlations(formula: str | CoefficientFit, data: Any = None, **options: Any
         # A slope that is zero but for rounding has no sign.
         "sign_change": (own * adjusted < 0) & ~(np.minimum(abs(own), abs(adjusted)) < 1e-9 * se),
     }
-    frame, notes = pd.DataFrame(columns, index=list(layout.names[1:])), fit.sample.notes
+    frame = pd.DataFrame(columns, index=list(layout.names[1:]))
+    notes = fit.sample.notes
     if changed := frame.index[frame["sign_change"]].tolist():
         notes.append(f"Adjusting for the other predictors changes the sign of {listing(changed)}.")
     if any(len(term.key) > 1 for term in terms):
@@ -144,7 +120,7 @@ def correlations(formula: str | CoefficientFit, data: Any = None, **options: Any
     if not working.is_linear:
         notes.append(f"Slopes are on the {working.family.link.name} scale.")
     title = f"Response: {fit.model.response.label}"
-    return EstimateTable(frame, title, notes)
+    return EstimateTable(frame, title, [*notes, *fit.caveats])
 
 
 def _with_response(solution: Solution) -> Array:
@@ -159,7 +135,7 @@ def _with_response(solution: Solution) -> Array:
     return correlation
 
 
-def _own_slopes(working: Working, term: Term) -> Array:
+def _own_slopes(working: WorkingRegression, term: Term) -> Array:
     """A term's coefficients in the model of the intercept, its lower-order terms and itself."""
     blueprint = working.fit.blueprint
     columns = blueprint.layout.columns
@@ -167,15 +143,16 @@ def _own_slopes(working: Working, term: Term) -> Array:
     parts = [columns[other.label] for other in others if other.key < term.key]
     used: IntArray = np.concatenate([[0], *parts, columns[term.label]])
     if working.is_linear:
-        vectors = working.root.matrix[:, used]
+        vectors = working.fit.solution.root.matrix[:, used]
         effects = working.fit.solution.effects[:, None]
         rotated, kept = triangularise(np.hstack((vectors, effects)), ALIASED * norms(vectors))
         rotated = rotated[: kept.sum()]
-        coef = Root.of(rotated[:, :-1], kept).inverse @ rotated[:, -1]
+        coef = CholeskyFactor.of(rotated[:, :-1], kept).inverse @ rotated[:, -1]
     else:
         rows = working.observed
-        search = firth if working.is_penalised else irls
+        search = firth if working.fit.is_penalised else irls
         optimum = search(replace(rows, design=rows.design.select(used)), working.family)
         assert optimum.solution is not None
-        coef, kept = optimum.coef, optimum.solution.root.kept & optimum.converged
+        coef = optimum.coef
+        kept = optimum.solution.root.kept & optimum.converged
     return np.where(kept, coef, np.nan)[-len(columns[term.label]) :]

@@ -13,12 +13,14 @@ import pandas as pd
 from formulae.analysis.checks import residuals
 from formulae.analysis.checks.collinearity import inflation
 from formulae.analysis.checks.outliers import most_extreme
-from formulae.analysis.working import Working, covariance_of
-from formulae.backends.coefficients import CoefficientFit
-from formulae.design.program import columns_read
-from formulae.errors import DataError, check_share, counted, listing
-from formulae.numerics.blas import FILTERS_RESTORED
-from formulae.numerics.distributions import chi2_p_value
+from formulae.analysis.working import WorkingRegression
+from formulae.arguments import check_share
+from formulae.core.protocols import HasEstimates
+from formulae.design.expressions.program import columns_read
+from formulae.errors import DataError
+from formulae.messages import counted, listing
+from formulae.numerics.inference.distributions import chi2_p_value
+from formulae.numerics.threads import FILTERS_RESTORED
 from formulae.report import Block, Column, Notes, Report, Table, format_number, format_p_value
 
 _WIDENING = math.sqrt(5)  # a VIF of 5
@@ -37,7 +39,7 @@ class Finding(NamedTuple):
 
 
 @FILTERS_RESTORED
-def diagnose(fit: CoefficientFit, alpha: float = 0.05) -> Report:
+def diagnose(fit: HasEstimates, alpha: float = 0.05) -> Report:
     """Run the checks that apply to a least-squares fit or a GLM, and say what to try.
 
     With many rows a test notices departures too small to matter. These are called "slight", and
@@ -62,13 +64,18 @@ def diagnose(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     'The residuals curve with the fitted values (RESET).'
     """
     check_share("alpha", alpha)
-    working = Working.of(fit, "diagnose")
-    if working.has_converged:
-        checks = _Checks(working.noisy(), alpha).applicable()
-        findings = {name: _attempt(check) for name, check in checks.items()}
-    else:
+    working = WorkingRegression.of(fit, "diagnose")
+    findings = {}
+    if not fit.converged:
         advice = "The other checks mean nothing until this is mended."
-        findings = {"convergence": Finding("problem", finding=fit.remarks[-1], advice=advice)}
+        advice = (
+            "The other checks rest on the other rows." if working.is_partly_separated else advice
+        )
+        findings["convergence"] = Finding("problem", finding=fit.remarks[-1], advice=advice)
+    if fit.converged or working.is_partly_separated:
+        checks = _Checks(working.noisy(), alpha).applicable()
+        findings |= {name: _attempt(check) for name, check in checks.items()}
+
     columns = [
         Column("Result", [x.status for x in findings.values()], "left"),
         Column("Statistic", [_cell(x.statistic, format_number) for x in findings.values()]),
@@ -95,11 +102,12 @@ def _cell(value: float, write: Callable[[float], str]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _Checks:
-    working: Working
+    working: WorkingRegression
     alpha: float
 
     def applicable(self) -> dict[str, Callable[[], Finding]]:
-        working, fit = self.working, self.working.fit
+        working = self.working
+        fit = self.working.fit
         is_gaussian = working.family.name == "gaussian"
         checks = {
             "linearity": (self.linearity, fit.df_model > 0),
@@ -116,7 +124,8 @@ class _Checks:
     @property
     def may_be_overdispersed(self) -> bool:
         # A response of only zeros and ones has the binomial variance, whatever the model.
-        working, y = self.working, self.working.observed.response
+        working = self.working
+        y = self.working.observed.response
         is_binary = working.family.distribution == "binomial" and not y @ (1 - y)
         return working.is_dispersion_known and not is_binary
 
@@ -133,7 +142,7 @@ class _Checks:
         """A possible problem, once its p-value, its size and the covariance are weighed."""
         if not found.p_value < self.alpha:
             return Finding("ok", found.statistic, found.p_value)
-        if covariance_of(self.working.fit).cov_type.startswith(handled_by):
+        if self.working.fit.covariance.cov_type.startswith(handled_by):
             return found._replace(status="handled", advice="The robust errors allow for this.")
         if is_slight:
             return found._replace(status="slight", advice="The departure is small.")
@@ -157,7 +166,8 @@ class _Checks:
         return self.judge(found, is_slight=is_slight, handled_by=("H", "cluster"))
 
     def dispersion(self) -> Finding:
-        pearson, df = self.working.pearson, self.working.fit.df_resid
+        pearson = self.working.pearson
+        df = self.working.fit.df_resid
         ratio = float(pearson @ pearson) / df
         text = f"The response varies {ratio:.3g} times as much as the model allows (Pearson)."
         advice = {
@@ -196,12 +206,15 @@ class _Checks:
         table = most_extreme(self.working, student, self.alpha)
         text = f"The model misses {_rows(table.index)} by more than chance explains (Bonferroni)."
         advice = "Look for errors in the data there; fm.outliers has the figures."
-        worst, p_value = table["student_resid"].iloc[0], table["p_value"].iloc[0]
+        worst = table["student_resid"].iloc[0]
+        p_value = table["p_value"].iloc[0]
         return self.judge(Finding("problem", worst, p_value, text, advice), is_slight=False)
 
     def influence(self) -> Finding:
-        by_row, index = self.working.by_row, self.working.fit.sample.observations.index
-        cooks, said = by_row["cooks_d"] / self.excess**2, []
+        by_row = self.working.by_row
+        index = self.working.fit.sample.observations.index
+        cooks = by_row["cooks_d"] / self.excess**2
+        said = []
         worst = float(np.fmax.reduce(cooks))
         if len(strong := np.flatnonzero(cooks > _COOKS)):
             rows = _rows(index[strong[np.argsort(-cooks[strong])]])
@@ -214,7 +227,8 @@ class _Checks:
         return Finding("problem", worst, math.nan, " ".join(said), advice)
 
     def collinearity(self) -> Finding:
-        fit, advice = self.working.fit, "Drop or combine predictors, or use fm.ridge to predict."
+        fit = self.working.fit
+        advice = "Drop or combine predictors, or use fm.ridge to predict."
         if aliased := fit.estimates.aliased:
             text = f"Some columns repeat others exactly: {listing(aliased)}."
             return Finding("problem", math.inf, math.nan, text, advice)

@@ -5,16 +5,17 @@ import math
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.working import Working, covariance_of
-from formulae.backends.coefficients import CoefficientFit
-from formulae.errors import DataError, check_share
+from formulae.analysis.working import WorkingRegression
+from formulae.arguments import check_share
+from formulae.core.protocols import HasEstimates
+from formulae.errors import DataError
 from formulae.numerics.arrays import Array
-from formulae.numerics.distributions import t_critical, t_p_value
+from formulae.numerics.inference.distributions import t_critical, t_p_value
 from formulae.report import Report
 from formulae.report.estimates import EstimateTable
 
 
-def outliers(fit: CoefficientFit, alpha: float = 0.05) -> Report:
+def outliers(fit: HasEstimates, alpha: float = 0.05) -> Report:
     """Test each row's studentized residual, allowing for the number of rows. car's `outlierTest`.
 
     Returns
@@ -32,16 +33,16 @@ def outliers(fit: CoefficientFit, alpha: float = 0.05) -> Report:
     116           5.65     True
     """
     check_share("alpha", alpha)
-    working = Working.of(fit, "outliers").noisy()
+    working = WorkingRegression.of(fit, "outliers").noisy()
     frame = most_extreme(working, working.by_row["student_resid"], alpha)
     note = "p_value allows for the number of rows, by Bonferroni's method."
     notes = [note] if frame["outlier"].any() else [note, f"No row is an outlier at {alpha:g}."]
-    if covariance_of(fit).cov_type != "nonrobust":
+    if fit.covariance.cov_type != "nonrobust":
         notes.append("The test takes the model's variance, not the robust covariance.")
     return EstimateTable(frame, "Bonferroni outlier test:", notes)
 
 
-def most_extreme(working: Working, student: Array, alpha: float) -> pd.DataFrame:
+def most_extreme(working: WorkingRegression, student: Array, alpha: float) -> pd.DataFrame:
     """The table of `outliers`, given the studentized residuals."""
     df = (
         working.fit.df_resid - 1

@@ -8,19 +8,20 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from formulae.analysis.working import Working, covariance_of
-from formulae.backends.coefficients import CoefficientFit
-from formulae.backends.linear import LinearFit
+from formulae.analysis.working import WorkingRegression
+from formulae.arguments import check_choice, whole_number
 from formulae.core.covariance import Scores
 from formulae.core.estimates import Estimates
-from formulae.errors import DataError, check_choice, listing, whole_number
+from formulae.core.protocols import HasEstimates, LeastSquares, supplies
+from formulae.errors import DataError
 from formulae.formula.parser import parse_formula
-from formulae.numerics import hypotheses, serial
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.design import Design, Strip
-from formulae.numerics.distributions import chi2_p_value, f_p_value
-from formulae.numerics.least_squares import least_squares
-from formulae.numerics.rows import Rows
+from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.inference import serial
+from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
+from formulae.numerics.linear.least_squares import least_squares
 from formulae.report.hypothesis import HypothesisTest
 
 SHAPIRO_ROWS = 5000  # Royston's p-values hold up to here
@@ -29,7 +30,7 @@ _ALTERNATIVES = {"greater": "positive", "less": "negative", "two-sided": "not ze
 
 
 def breusch_pagan(
-    fit: CoefficientFit, on: str | None = None, *, studentize: bool = True
+    fit: HasEstimates, on: str | None = None, *, studentize: bool = True
 ) -> HypothesisTest:
     """Test whether the noise varies with the predictors. lmtest's `bptest`.
 
@@ -52,11 +53,13 @@ def breusch_pagan(
     >>> fm.breusch_pagan(fit).figures
     'BP = 0.88072 on 2 DF, p-value = 0.6438'
     """
-    working = Working.of(fit, "breusch_pagan").gaussian().noisy()
+    working = WorkingRegression.of(fit, "breusch_pagan").gaussian().noisy()
     return breusch_pagan_of(working, on, studentize=studentize)
 
 
-def breusch_pagan_of(working: Working, on: str | None, *, studentize: bool) -> HypothesisTest:
+def breusch_pagan_of(
+    working: WorkingRegression, on: str | None, *, studentize: bool
+) -> HypothesisTest:
     """Regress the squared residuals on what their variance may depend on."""
     squares = working.pearson**2
     squares /= squares.mean()
@@ -65,7 +68,8 @@ def breusch_pagan_of(working: Working, on: str | None, *, studentize: bool) -> H
     solution = least_squares(Rows(design, squares))
     if not (df := solution.root.rank - 1):
         raise DataError('The variance has nothing to depend on. Name columns with on="~ x".')
-    explained, total = float(solution.effects @ solution.effects), float(squares @ squares)
+    explained = float(solution.effects @ solution.effects)
+    total = float(squares @ squares)
     if total < 1e-20 * len(squares):
         raise DataError("The residuals are all of one size, so their variance cannot be tested.")
     statistic = len(squares) * explained / total if studentize else explained / 2
@@ -75,12 +79,12 @@ def breusch_pagan_of(working: Working, on: str | None, *, studentize: bool) -> H
     return HypothesisTest(title, lines, "BP", statistic, chi2_p_value(statistic, df), df=df)
 
 
-def _variance_design(working: Working, on: str | None) -> Design:
+def _variance_design(working: WorkingRegression, on: str | None) -> Design:
     fit = working.fit
     if on is None:
         return working.rows.design
     if on == "fitted":
-        return Design.of(np.asarray(fit.fittedvalues, float)[:, None])
+        return Design.of(fit.mean(fit.sample.observations)[:, None])
     left, right = parse_formula(on if "~" in on else f"~ {on}")
     if left is not None:
         raise ValueError(f'on= has no response. Write "~ {right.text}".')
@@ -99,7 +103,7 @@ def _with_constant(design: Design) -> Design:
     return Design((Strip(np.array([0])),), design.n_rows, 1).beside(design)
 
 
-def reset(fit: CoefficientFit, powers: int | Sequence[int] = (2, 3)) -> HypothesisTest:
+def reset(fit: HasEstimates, powers: int | Sequence[int] = (2, 3)) -> HypothesisTest:
     """Ramsey's RESET: do powers of the fitted values improve the fit? lmtest's `resettest`.
 
     A fit with a robust covariance gets Wald's test with that covariance. A GLM gets the score
@@ -112,13 +116,14 @@ def reset(fit: CoefficientFit, powers: int | Sequence[int] = (2, 3)) -> Hypothes
     'RESET = 5.1315 on 2 and 28 DF, p-value = 0.01263'
     """
     exponents = [whole_number("powers", x, 2, 10) for x in np.ravel(powers).tolist()]
-    return reset_of(Working.of(fit, "reset").noisy(), exponents)
+    return reset_of(WorkingRegression.of(fit, "reset").noisy(), exponents)
 
 
-def reset_of(working: Working, exponents: Sequence[int]) -> HypothesisTest:
+def reset_of(working: WorkingRegression, exponents: Sequence[int]) -> HypothesisTest:
     """Regress the residuals on the design and on powers of the linear predictor."""
     fit = working.fit
-    rows, predictor = working.rows, working.rows.design @ fit.estimates.coef
+    rows = working.rows
+    predictor = working.rows.design @ fit.solution.conditioned.coef
     size = np.abs(predictor).max()
     if working.constant is not None:
         predictor -= np.average(predictor, weights=working.observed.weights)
@@ -129,9 +134,11 @@ def reset_of(working: Working, exponents: Sequence[int]) -> HypothesisTest:
     powers = Design(tuple(strips), rows.n_rows, len(strips))
     rows = replace(rows, design=rows.design.beside(powers))
     solution = least_squares(rows)
-    root, width = solution.root, len(fit.estimates.coef)
+    root = solution.root
+    width = len(fit.estimates.coef)
     added = width + root.kept[width:].nonzero()[0]
-    df, df_resid = len(added), fit.nobs - root.rank
+    df = len(added)
+    df_resid = fit.nobs - root.rank
     if not df or not df_resid:
         cause = "too few rows" if df else "too few distinct fitted values to show a curve"
         raise DataError(f"RESET has nothing to test: the model has {cause}.")
@@ -144,12 +151,11 @@ def reset_of(working: Working, exponents: Sequence[int]) -> HypothesisTest:
         left = rows.response - rows.design @ solution.coef
         return replace(rows, response=left, groups=part.groups)
 
-    is_linear = isinstance(fit, LinearFit)
-    estimates, notes = covariance_of(fit).robust(
+    is_linear = supplies(fit, LeastSquares)
+    estimates, notes = fit.covariance.robust(
         classical, fit.sample, Scores(residuals, is_linear=is_linear)
     )
-    spreads = estimates.scale * estimates.root[added]
-    statistic = hypotheses.wald(solution.coef[added], spreads) / df if scale else math.inf
+    statistic = estimates.wald(np.eye(len(root.kept))[added]).statistic if scale else math.inf
     subject = "fitted values" if working.is_linear else "linear predictor"
     return HypothesisTest(
         "RESET test",
@@ -164,7 +170,7 @@ def reset_of(working: Working, exponents: Sequence[int]) -> HypothesisTest:
 
 
 def durbin_watson(
-    fit: CoefficientFit,
+    fit: HasEstimates,
     alternative: Literal["greater", "less", "two-sided"] = "greater",
     *,
     order: str | None = None,
@@ -190,10 +196,12 @@ def durbin_watson(
     'DW = 1.2517, p-value = 0.0102'
     """
     check_choice("alternative", alternative, _ALTERNATIVES)
-    return durbin_watson_of(Working.of(fit, "durbin_watson").noisy(), alternative, order)
+    return durbin_watson_of(WorkingRegression.of(fit, "durbin_watson").noisy(), alternative, order)
 
 
-def durbin_watson_of(working: Working, alternative: str, order: str | None) -> HypothesisTest:
+def durbin_watson_of(
+    working: WorkingRegression, alternative: str, order: str | None
+) -> HypothesisTest:
     """Compare the steps between successive residuals with the residuals themselves."""
     fit = working.fit
     sequence = np.arange(working.rows.n_rows) if order is None else _sorted_rows(fit, order)
@@ -208,7 +216,7 @@ def durbin_watson_of(working: Working, alternative: str, order: str | None) -> H
     return HypothesisTest("Durbin-Watson test", lines, "DW", statistic, p_values[alternative])
 
 
-def _sorted_rows(fit: CoefficientFit, order: object) -> IntArray:
+def _sorted_rows(fit: HasEstimates, order: object) -> IntArray:
     sample = fit.sample
     expression, run = fit.blueprint.extra(sample.held_frame, order, "order")
     missing = expression.missing(run)
@@ -218,7 +226,7 @@ def _sorted_rows(fit: CoefficientFit, order: object) -> IntArray:
 
 
 def normality(
-    fit: CoefficientFit, method: Literal["shapiro", "jarque_bera"] | None = None
+    fit: HasEstimates, method: Literal["shapiro", "jarque_bera"] | None = None
 ) -> HypothesisTest:
     """Test whether the (weighted) residuals of a least-squares or Gaussian fit are normal.
 
@@ -231,10 +239,10 @@ def normality(
     'W = 0.94508, p-value = 0.1044'
     """
     check_choice("method", method, (None, "shapiro", "jarque_bera"))
-    return normality_of(Working.of(fit, "normality").gaussian().noisy(), method)
+    return normality_of(WorkingRegression.of(fit, "normality").gaussian().noisy(), method)
 
 
-def normality_of(working: Working, method: str | None) -> HypothesisTest:
+def normality_of(working: WorkingRegression, method: str | None) -> HypothesisTest:
     """Test the shape of the residuals' distribution."""
     resid = working.pearson
     skewness, kurtosis = shape(resid)

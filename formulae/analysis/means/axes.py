@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.backends.display.predictors import Predictor
+from formulae.analysis.predictors import Predictor
 from formulae.design.blueprint import Blueprint
-from formulae.design.expressions import Expression, Read
-from formulae.design.program import columns_read
+from formulae.design.expressions.evaluation import Expression, Read
+from formulae.design.expressions.program import columns_read
+from formulae.design.frames.values import DataColumn
 from formulae.design.sample import Sample
-from formulae.design.values import Column
-from formulae.errors import FormulaError, listing, suggestion
+from formulae.errors import FormulaError
 from formulae.formula.parser import parse_expression
 from formulae.formula.syntax import called_name
+from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array, IntArray
 
 _DECLARING = ("C", "factor", "as.factor")
@@ -29,7 +30,7 @@ _GLIMPSE = 2000  # rows that nearly always show that a column is not binary, or 
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class GridAxis:
     """The `levels` of a column, which `column` holds, or of a computed factor, which has none.
 
     A factor has each used row's `codes`, and the grid takes its `chosen` levels, or else all. If it
@@ -37,7 +38,7 @@ class Axis:
     """
 
     levels: list[Any]
-    column: Column | None
+    column: DataColumn | None
     codes: IntArray | None = None
     chosen: IntArray | None = None
     outer: tuple[str, ...] = ()
@@ -50,7 +51,8 @@ class Axis:
 
 def resolve(blueprint: Blueprint, name: str) -> str:
     """The axis that a user means by a column's name, or by a factor as the formula spells it."""
-    columns, variables = columns_read(blueprint.program.predictors), blueprint.program.variables
+    columns = columns_read(blueprint.program.predictors)
+    variables = blueprint.program.variables
     if not isinstance(name, str):
         raise TypeError(f"Name a predictor by a string, not {name!r}.")
     if name in columns:
@@ -68,15 +70,16 @@ def resolve(blueprint: Blueprint, name: str) -> str:
     raise ValueError(f"`{name}` is not a predictor of the model. {hint}")
 
 
-def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> dict[str, Axis]:
+def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> dict[str, GridAxis]:
     """Every axis, the outer before those nested in them. `named` are those that stay apart."""
-    blueprint, values = sample.blueprint, sample.observations.values
+    blueprint = sample.blueprint
+    values = sample.observations.values
     expressions = blueprint.program.variables
     factors = {x: v.levels for x, v in blueprint.variables.items() if v.levels is not None}
     predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.program.predictors)}
     axes = {name: _column_axis(predictor) for name, predictor in predictors.items()}
     computed = {
-        label: Axis(list(levels), None, values[label])
+        label: GridAxis(list(levels), None, values[label])
         for label, levels in factors.items()
         if label in named or label in at or _stands_alone(expressions[label], levels, axes, at)
         if not _column_of(expressions[label])
@@ -87,13 +90,13 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
             own = listing(repr(x) for x in computed if name in columns_read([expressions[x]]))
             raise ValueError(f"The model sees `{name}` only through a factor. Ask for {own}.")
         # The model does not see this value, so any will do that the formula can take.
-        axes[name] = Axis([None], predictors[name].column.take(slice(1)))
+        axes[name] = GridAxis([None], predictors[name].column.take(slice(1)))
     axes |= computed
     axes |= {x: _held(x, axes[x], predictors.get(x), given) for x, given in at.items()}
     return _nested(blueprint, axes)
 
 
-def read_by(expression: Expression, axes: Mapping[str, Axis]) -> list[str]:
+def read_by(expression: Expression, axes: Mapping[str, GridAxis]) -> list[str]:
     """The axes that a variable or an offset depends on."""
     label = expression.node.text
     return [label] if label in axes and axes[label].column is None else columns_read([expression])
@@ -107,7 +110,10 @@ def _column_of(expression: Expression) -> str | None:
 
 
 def _stands_alone(
-    expression: Expression, levels: tuple[Any, ...], axes: Mapping[str, Axis], at: Collection[str]
+    expression: Expression,
+    levels: tuple[Any, ...],
+    axes: Mapping[str, GridAxis],
+    at: Collection[str],
 ) -> bool:
     """Whether a computed factor, such as `cut(x, 3)`, needs an axis to reach all its levels.
 
@@ -118,37 +124,40 @@ def _stands_alone(
     return bool(held) and not is_condition
 
 
-def _column_axis(predictor: Predictor) -> Axis:
-    places, levels = predictor.places, predictor.levels
+def _column_axis(predictor: Predictor) -> GridAxis:
+    places = predictor.places
+    levels = predictor.levels
     is_whole = predictor.column.missing is None
     if levels is not None:
         column = predictor.at(np.arange(len(levels), dtype=float))
-        return Axis(list(levels), column, places.astype(np.int32) if is_whole else None)
+        return GridAxis(list(levels), column, places.astype(np.int32) if is_whole else None)
     if is_whole and len(pd.unique(places[:_GLIMPSE])) <= 2 and len(ends := pd.unique(places)) == 2:
         codes = (places == ends.max()).view(np.int8)
         return replace(_at_numbers(predictor, np.sort(ends)), codes=codes)
     return _at_numbers(predictor, predictor.known.mean(keepdims=True))
 
 
-def _at_numbers(predictor: Predictor, places: Array) -> Axis:
+def _at_numbers(predictor: Predictor, places: Array) -> GridAxis:
     column = predictor.at(places)
     values = column.value.tolist()
-    return Axis([int(x) if isinstance(x, float) and x.is_integer() else x for x in values], column)
+    return GridAxis(
+        [int(x) if isinstance(x, float) and x.is_integer() else x for x in values], column
+    )
 
 
-def _held(name: str, axis: Axis, predictor: Predictor | None, given: Any) -> Axis:
+def _held(name: str, axis: GridAxis, predictor: Predictor | None, given: Any) -> GridAxis:
     """An axis at the values that the user chose."""
     if not (values := pd.Series(given).drop_duplicates().tolist()):
         raise ValueError(f"at= needs at least one value for `{name}`.")
     if predictor is None:  # a computed factor
-        predictor = Predictor(name, Column(None), np.empty(0), tuple(axis.levels))
+        predictor = Predictor(name, DataColumn(None), np.empty(0), tuple(axis.levels))
     places = np.array([predictor.place_of(value) for value in values])
     if predictor.levels is None:
         return _at_numbers(predictor, places)
     return replace(axis, chosen=places.astype(int))
 
 
-def _nested(blueprint: Blueprint, axes: dict[str, Axis]) -> dict[str, Axis]:
+def _nested(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[str, GridAxis]:
     """Find the factors that are nested in others, in the data or by the formula."""
     codes = {x: a.codes for x, a in axes.items() if a.codes is not None and len(a.levels) > 1}
     reads = {x: read_by(e, axes) for x, e in blueprint.program.variables.items()}

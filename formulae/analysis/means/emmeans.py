@@ -7,22 +7,23 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.means.axes import Axis, axes_of, resolve
+from formulae.analysis.means.axes import GridAxis, axes_of, resolve
 from formulae.analysis.means.grid import Grid, margins, with_outer
-from formulae.analysis.means.scales import Scale, scale_of
-from formulae.analysis.working import require_fit
-from formulae.backends.coefficients import CoefficientFit
+from formulae.analysis.means.scales import MeanScale, scale_of
+from formulae.arguments import check_choice, check_share
+from formulae.core.protocols import HasEstimates, HasLinearEstimates, require
 from formulae.design.blueprint import Blueprint
-from formulae.design.program import columns_read
-from formulae.errors import DataError, check_choice, check_share, listing
+from formulae.design.expressions.program import columns_read
+from formulae.errors import DataError
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.distributions import t_critical
-from formulae.numerics.multiplicity import Adjustment, adjusted
-from formulae.numerics.triangular import norms
+from formulae.numerics.inference.distributions import t_critical
+from formulae.numerics.inference.multiplicity import Adjustment, adjusted
+from formulae.numerics.linear.triangular import norms
 from formulae.report import Report
 from formulae.report.estimates import EstimateTable
 
-MOST_PAIRS = 5_000_000
+MAX_PAIRS = 5_000_000
 
 _ADJUSTED = {
     "tukey": "P-values and intervals are adjusted by Tukey's method",
@@ -33,7 +34,7 @@ _ADJUSTED = {
 
 
 def emmeans(
-    fit: CoefficientFit,
+    fit: HasEstimates,
     factors: str | Sequence[str],
     *,
     by: str | Sequence[str] = (),
@@ -58,7 +59,7 @@ def emmeans(
     scale : {"link", "response"}
         Whether to undo a link, or a transform of the response such as ``log(y)``, after averaging.
     alpha : float
-        The chance that an interval misses.
+        The significance level.
 
     Returns
     -------
@@ -76,13 +77,15 @@ def emmeans(
     >>> means.pairs().frame["p_value"].round(4).tolist()
     [0.0127, 0.0028, 0.3871]
     """
-    require_fit("emmeans", fit, CoefficientFit, "a fit with a linear predictor and its errors")
+    fit = require(
+        "emmeans", fit, HasLinearEstimates, "a fit with a linear predictor and its errors"
+    )
     check_choice("scale", scale, ("link", "response"))
     check_share("alpha", alpha)
-    blueprint, estimates = fit.blueprint, fit.estimates
-    if fit.model.backend == "nls" or tuple(estimates.names) != blueprint.layout.names:
-        raise TypeError(f"emmeans needs one linear predictor, which `{fit.model.backend}` lacks.")
-    compared, within = _names(blueprint, factors), _names(blueprint, by)
+    blueprint = fit.blueprint
+    estimates = fit.conditioned
+    compared = _names(blueprint, factors)
+    within = _names(blueprint, by)
     if not (compared := [name for name in compared if name not in within]):
         raise ValueError("Name at least one predictor that is not also in by=.")
     chosen = {resolve(blueprint, name): values for name, values in (at or {}).items()}
@@ -90,13 +93,15 @@ def emmeans(
     within = with_outer(within, axes)
     apart = with_outer([*reversed(within), *reversed(compared)], axes)
 
-    found = margins(blueprint, axes, apart)
-    estimate, root = estimates.combine(found.matrix)
+    found = margins(blueprint, axes, apart, fit.centred)
+    matrix = np.pad(found.matrix, ((0, 0), (0, len(estimates.coef) - found.matrix.shape[1])))
+    estimate = matrix @ estimates.coef
+    root = estimates.root_of(matrix)
     estimate = np.where(found.whole, estimate + found.offset, np.nan)
     direction = estimates.null_direction
-    strays = np.zeros(len(estimate)) if direction is None else found.matrix @ direction
+    strays = np.zeros(len(estimate)) if direction is None else matrix @ direction
     cells = _Cells(_index(axes, found.cells, apart), len(within), estimate, root, strays)
-    notes = [*_grid_notes(blueprint, axes, apart), *fit.remarks]
+    notes = [*_grid_notes(blueprint, axes, apart), *fit.caveats]
     return MarginalMeans(cells, estimates.df, alpha, scale_of(fit, scale), notes)
 
 
@@ -128,14 +133,16 @@ class _Cells:
         products = root @ root.T
         own = products.diagonal()
         se = np.sqrt(np.maximum(own[i] + own[j] - 2 * products[i, j], 0))
-        earlier, later = family[i], family[j]
+        earlier = family[i]
+        later = family[j]
         difference = self.estimate[earlier] - self.estimate[later]
         difference[np.abs(self.strays[earlier] - self.strays[later]) > 1] = np.nan
         return earlier, later, difference, np.where(np.isnan(difference), np.nan, se)
 
     def pair_index(self, earlier: IntArray, later: IntArray, sign: str) -> "pd.Index[Any]":
         """Labels such as `cyl4 - cyl6`, after the `by` levels. As in R, a number has its name."""
-        index, n_by = self.index, self.n_by
+        index = self.index
+        n_by = self.n_by
         words = [
             [x if isinstance(x, str) else f"{name}{x}" for x in index.get_level_values(name)]
             for name in map(str, reversed(index.names[n_by:]))
@@ -151,9 +158,12 @@ class MarginalMeans(EstimateTable):
     """The table of marginal means, which can also compare them."""
 
     def __init__(
-        self, cells: _Cells, df: float, alpha: float, scale: Scale, notes: list[str]
+        self, cells: _Cells, df: float, alpha: float, scale: MeanScale, notes: list[str]
     ) -> None:
-        self._cells, self._df, self._alpha, self._scale = cells, df, alpha, scale
+        self._cells = cells
+        self._df = df
+        self._alpha = alpha
+        self._scale = scale
         self._notes = notes
         estimate = np.where(np.abs(cells.strays) > 1, np.nan, cells.estimate)
         se = np.where(np.isnan(estimate), np.nan, norms(cells.root.T))
@@ -186,12 +196,13 @@ class MarginalMeans(EstimateTable):
         [16.33, -4.78, 5.78]
         """
         check_choice("adjust", adjust, get_args(Adjustment))
-        cells, families = self._cells, self._cells.families()
+        cells = self._cells
+        families = self._cells.families()
         sizes = np.array([len(family) * (len(family) - 1) // 2 for family in families])
-        if not 0 < sizes.sum() <= MOST_PAIRS:
+        if not 0 < sizes.sum() <= MAX_PAIRS:
             raise DataError(
                 f"These means make {sizes.sum():,} pairs; it must be between 1 and "
-                f"{MOST_PAIRS:,}. Choose the values to compare with at=, or group them with by=."
+                f"{MAX_PAIRS:,}. Choose the values to compare with at=, or group them with by=."
             )
         parts = zip(*map(cells.differences, families), strict=True)
         earlier, later, estimate, se = map(np.concatenate, parts)
@@ -201,7 +212,7 @@ class MarginalMeans(EstimateTable):
         by_family[filled] = statistic
         p_value, critical = adjusted(by_family, self._df, adjust, self._alpha)
         ratios = self._scale.ratios
-        columns = (ratios or Scale()).columns(estimate, se, critical.repeat(sizes) * se)
+        columns = (ratios or MeanScale()).columns(estimate, se, critical.repeat(sizes) * se)
         columns |= {"statistic": statistic, "p_value": p_value[filled]}
         frame = pd.DataFrame(columns, cells.pair_index(earlier, later, "/" if ratios else "-"))
 
@@ -217,7 +228,7 @@ def _names(blueprint: Blueprint, given: str | Sequence[str] | None) -> list[str]
     return list(dict.fromkeys(resolve(blueprint, name) for name in names))
 
 
-def _index(axes: dict[str, Axis], cells: Grid, names: list[str]) -> pd.MultiIndex:
+def _index(axes: dict[str, GridAxis], cells: Grid, names: list[str]) -> pd.MultiIndex:
     levels: Any = [pd.Index(axes[name].levels, tupleize_cols=False) for name in names]
     codes: Any = [cells.codes[name] for name in names]
     return pd.MultiIndex(levels, codes, names=names, verify_integrity=False)
@@ -228,7 +239,7 @@ def _confidence(alpha: float, df: float) -> str:
     return f"Intervals have {100 * (1 - alpha):.6g}% confidence, on {basis}."
 
 
-def _grid_notes(blueprint: Blueprint, axes: dict[str, Axis], apart: list[str]) -> list[str]:
+def _grid_notes(blueprint: Blueprint, axes: dict[str, GridAxis], apart: list[str]) -> list[str]:
     """What was averaged over, held fixed and found nested."""
     others = {x: axis for x, axis in axes.items() if x not in apart and axis.levels != [None]}
     averaged = [x for x, axis in others.items() if len(axis.points) > 1]

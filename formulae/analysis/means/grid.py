@@ -6,22 +6,23 @@ axes that it does not read, so each term is averaged over the small grid of its 
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.means.axes import Axis, read_by
+from formulae.analysis.counterfactual import counterfactual
+from formulae.analysis.means.axes import GridAxis, read_by
 from formulae.design.blueprint import Blueprint
-from formulae.design.frame import Frame
-from formulae.errors import DataError, listing
+from formulae.errors import DataError
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.rows import Rows
-from formulae.numerics.sandwich import group_scores
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.inference.sandwich import group_scores
 
-MOST_VALUES = 50_000_000
+MAX_VALUES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,38 +47,48 @@ class Margins:
     whole: BoolArray
 
 
-def with_outer(names: Iterable[str], axes: Mapping[str, Axis]) -> list[str]:
+def with_outer(names: Iterable[str], axes: Mapping[str, GridAxis]) -> list[str]:
     """Some axes, each after those that it is nested in."""
     return list(dict.fromkeys(x for name in names for x in (*axes[name].outer, name)))
 
 
-def margins(blueprint: Blueprint, axes: dict[str, Axis], apart: Sequence[str]) -> Margins:
+def margins(
+    blueprint: Blueprint,
+    axes: dict[str, GridAxis],
+    apart: Sequence[str],
+    centred: Callable[[Rows], Rows],
+) -> Margins:
     """Average over all the axes but those kept `apart`, of which the last varies fastest."""
     width = len(blueprint.layout.names)
-    cells = _expand(axes, apart, apart, MOST_VALUES // width)
+    cells = _expand(axes, apart, apart, MAX_VALUES // width)
     ranks = [pd.Index(axes[x].points).get_indexer(pd.Index(cells.codes[x])) for x in apart]
     cells = cells.take(np.lexsort(ranks[::-1])) if apart else cells
     count = len(cells.weights)
-    matrix, offset, whole = np.empty((count, width)), np.zeros(count), np.ones(count, bool)
+    matrix = np.empty((count, width))
+    offset = np.zeros(count)
+    whole = np.ones(count, bool)
     for own, columns in _columns_by_axes(blueprint, axes).items():
-        grid, shared = _expand(axes, own, apart, MOST_VALUES // 10), [x for x in apart if x in own]
+        grid = _expand(axes, own, apart, MAX_VALUES // 10)
+        shared = [x for x in apart if x in own]
         distinct, groups = np.unique(_keys(axes, grid.codes, shared, grid), return_inverse=True)
         keys = _keys(axes, cells.codes, shared, cells)
         places = np.minimum(distinct.searchsorted(keys), len(distinct) - 1)
         whole &= (distinct[places] == keys) & (np.bincount(groups, grid.weights) > 1 - 1e-9)[places]
-        rows = _replay(blueprint, axes, grid)
+        rows = centred(_replay(blueprint, axes, grid))
         if columns[-1] == width:
             assert rows.offset is not None
-            offset, columns = np.bincount(groups, grid.weights * rows.offset)[places], columns[:-1]
+            offset = np.bincount(groups, grid.weights * rows.offset)[places]
+            columns = columns[:-1]
         if columns:
             part = Rows(rows.design.select(np.array(columns)), grid.weights, groups=groups)
             matrix[:, columns] = group_scores(part, len(distinct)).toarray()[places]
     return Margins(cells, matrix, offset, whole)
 
 
-def _columns_by_axes(blueprint: Blueprint, axes: dict[str, Axis]) -> dict[Any, list[int]]:
+def _columns_by_axes(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[Any, list[int]]:
     """The design's columns, then any offset as one more, by the axes along which they vary."""
-    program, layout = blueprint.program, blueprint.layout
+    program = blueprint.program
+    layout = blueprint.layout
     parts = [
         ([program.variables[label] for label in piece.term.key], piece.columns.ravel().tolist())
         for piece in layout.pieces
@@ -93,7 +104,7 @@ def _columns_by_axes(blueprint: Blueprint, axes: dict[str, Axis]) -> dict[Any, l
 
 
 def _expand(
-    axes: dict[str, Axis], names: Collection[str], apart: Collection[str], most: int
+    axes: dict[str, GridAxis], names: Collection[str], apart: Collection[str], most: int
 ) -> Grid:
     """The grid of some axes. Those not kept apart share out the weight equally, level by level."""
     grid = Grid({}, np.ones(1))
@@ -115,7 +126,7 @@ def _expand(
     return grid
 
 
-def _nests(axes: dict[str, Axis], axis: Axis) -> tuple[IntArray, IntArray]:
+def _nests(axes: dict[str, GridAxis], axis: GridAxis) -> tuple[IntArray, IntArray]:
     """The sorted keys of an axis's outer levels, and beside each a level that occurs there."""
     if not axis.outer:
         return np.zeros(len(axis.points), int), axis.points
@@ -128,7 +139,7 @@ def _nests(axes: dict[str, Axis], axis: Axis) -> tuple[IntArray, IntArray]:
 
 
 def _keys(
-    axes: dict[str, Axis],
+    axes: dict[str, GridAxis],
     codes: Mapping[str, IntArray],
     names: Sequence[str],
     grid: Grid | None = None,
@@ -142,14 +153,16 @@ def _keys(
     return np.ravel_multi_index([codes[name] for name in names], shape)
 
 
-def _replay(blueprint: Blueprint, axes: dict[str, Axis], grid: Grid) -> Rows:
+def _replay(blueprint: Blueprint, axes: dict[str, GridAxis], grid: Grid) -> Rows:
     """The design on a grid, with the axes that it lacks at their first levels."""
     count = len(grid.weights)
     codes = {x: np.broadcast_to(axis.points[0], count) for x, axis in axes.items()} | grid.codes
     columns = {x: axis.column.take(codes[x]) for x, axis in axes.items() if axis.column}
     computed = {x: codes[x] for x in axes if x not in columns}
-    replayed = blueprint.replay(Frame({}, pd.RangeIndex(count), read=columns))
-    if replayed.kept is not None:
-        raise DataError("The formula has no value on part of the grid. Choose values with at=.")
-    design = blueprint.layout.design({**replayed.values, **computed}, count)
-    return replace(replayed.rows, design=design)
+    try:
+        found = counterfactual(blueprint, columns, codes=computed)
+    except DataError as error:
+        error.add_note("This was on the reference grid. Choose other values with at=.")
+        raise
+    blueprint.extrapolated(found)
+    return found.rows

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulae.backends.coefficients import CoefficientFit
-from formulae.backends.response_scale import ResponseScale
-from formulae.design.expressions import Read
+from formulae.core.protocols import HasEstimates
+from formulae.core.response_scale import ResponseScale
+from formulae.design.bases.transforms import Scale
+from formulae.design.expressions.evaluation import Read
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.links import LINKS, Link
 
 
 @dataclass(frozen=True)
-class Scale:
+class MeanScale:
     """The `name` of the linear predictor's scale, and the `link` and `transform` to be undone."""
 
     name: str = ""
@@ -23,7 +24,7 @@ class Scale:
     def ratios(self) -> "Scale | None":
         """What turns a difference into a ratio, on the scales where it is one."""
         if (transform := self.transform) is None:
-            return Scale(link=LINKS["log"]) if self.link.name in ("log", "logit") else None
+            return MeanScale(link=LINKS["log"]) if self.link.name in ("log", "logit") else None
         is_log = transform.function in ("log", "log2", "log10") and not transform.shift
         return self if is_log and self.link.name == "identity" else None
 
@@ -34,7 +35,8 @@ class Scale:
             estimate, se = self.link.mean(estimate), se * np.abs(self.link.slope(estimate))
             if (transform := self.transform) is not None:
                 se = se * transform.slope(estimate)
-                estimate, ends = transform.undo(estimate), transform.undo(ends)
+                estimate = transform.undo(estimate)
+                ends = transform.undo(ends)
         return {"estimate": estimate, "se": se, "lower": ends[0], "upper": ends[1]}
 
     @property
@@ -53,22 +55,23 @@ class Scale:
         return [f"Differences are on the {self.name} scale."] if self.name else []
 
 
-def scale_of(fit: CoefficientFit, wanted: str) -> Scale:
+def scale_of(fit: HasEstimates, wanted: str) -> MeanScale:
     """The scale of a fit's linear predictor ("link"), or the way back to its "response"."""
-    family, response = getattr(fit, "family", None), fit.blueprint.program.response
+    family = fit.family
+    response = fit.blueprint.program.response
     assert response is not None
-    link = LINKS["identity"] if family is None else family.link
+    link = fit.link
     # What a formula does to counts or classes defines them, and is no transform to undo.
     is_measured = fit.model.response.levels is None and not (family and family.is_discrete)
     is_transformed = is_measured and not isinstance(response, Read)
     names = [link.name] * (link.name != "identity") + [response.node.text] * is_transformed
     name = " of ".join(names)
     if wanted == "link":
-        return Scale(name)
+        return MeanScale(name)
     transform = ResponseScale.of(response.node) if is_transformed else None
     if is_transformed and transform is None and link.name == "identity":
         raise ValueError(
             f'scale="response" cannot undo `{name}`; it undoes a logarithm or a root of one '
             'column. Use scale="link", and transform the estimates and their intervals.'
         )
-    return Scale(name if transform else link.name * (link.name != "identity"), link, transform)
+    return MeanScale(name if transform else link.name * (link.name != "identity"), link, transform)

@@ -11,13 +11,13 @@ from formulae.analysis.selection.scope import Subset
 from formulae.analysis.selection.spans import Spans
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.folds import in_fold, outside_fold
+from formulae.numerics.data.folds import in_fold, outside_fold
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.refits import Refits
 from formulae.numerics.glm.working import deviance_at
-from formulae.numerics.least_squares import centred_least_squares
-from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.submodels import Regression
+from formulae.numerics.linear.least_squares import centred_least_squares
+from formulae.numerics.linear.submodels import ReducedRegression
 
 _TOLERANCE = 1e-5  # in standard errors; the deviance is right to the square of it
 
@@ -56,7 +56,8 @@ class GLMSubmodels(Submodels):
         """The deviance of held-out rows, for each row."""
         assert self.folds is not None
         self.measure(subset)
-        source, family = self._source(subset).map(self.folds.assign), self.fit.family
+        source = self._source(subset).map(self.folds.assign)
+        family = self.fit.family
         deviance = 0.0
         for k in range(self.folds.count):
             coef = self._fitted(source.map(partial(outside_fold, k)), subset).coef
@@ -69,7 +70,7 @@ class GLMSubmodels(Submodels):
         return self.spans.rows(self.fit.model.on(self.scope.sample).rows)
 
     @cached_property
-    def _aliased_design(self) -> Regression | None:
+    def _aliased_design(self) -> ReducedRegression | None:
         """The design without working weights, which may vanish; None if it has full rank."""
         solution = centred_least_squares(self._rows)
         if solution.root.kept.all():
@@ -84,7 +85,9 @@ class GLMSubmodels(Submodels):
         return self.measured[subset]
 
     def _measure_at(self, subset: Subset, deviance: float) -> Measure:
-        fit, columns, design = self.fit, self.spans.columns(subset), self._aliased_design
+        fit = self.fit
+        columns = self.spans.columns(subset)
+        design = self._aliased_design
         rank = len(columns) if design is None else design.fitted(columns)[0].rank
         deviance = math.inf if math.isnan(deviance) else deviance
         n_parameters = rank + self.has_dispersion
@@ -107,7 +110,8 @@ class GLMSubmodels(Submodels):
 
     def _fitted(self, source: RowSource, subset: Subset) -> Optimum:
         """Fit rows of a submodel's columns, starting from its coefficients if they are known."""
-        width, start = len(self.spans.columns(subset)), self.coefficients.get(subset)
+        width = len(self.spans.columns(subset))
+        start = self.coefficients.get(subset)
         if start is None and width:
             return irls(source, self.fit.family, tolerance=_TOLERANCE)
         refits = Refits(source, self.fit.family, self.fit.solution)
@@ -117,7 +121,8 @@ class GLMSubmodels(Submodels):
         """Fit a neighbour of a subset, starting from that subset's own optimum."""
         if centre.solution is None:
             return self._fitted(self._source(other), other)
-        own, wanted = self.spans.columns(subset), self.spans.columns(other)
+        own = self.spans.columns(subset)
+        wanted = self.spans.columns(other)
         refits = Refits(self._source(subset | other), self.fit.family, centre.solution)
         if other < subset:
             return refits.of_columns(np.flatnonzero(np.isin(own, wanted)))

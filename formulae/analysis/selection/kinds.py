@@ -1,24 +1,29 @@
 """Which fits have submodels to choose among, and who measures them."""
 
+from typing import Any
+
 from formulae.analysis.selection.generalised import GLMSubmodels
 from formulae.analysis.selection.linear import LinearSubmodels
 from formulae.analysis.selection.submodels import Submodels
-from formulae.analysis.working import require_fit
-from formulae.backends.base import Fit
-from formulae.backends.likelihood.fit import GLMFit
-from formulae.backends.likelihood.likelihood import LikelihoodFit
-from formulae.backends.linear import LinearFit
+from formulae.core.protocols import (
+    Fitted,
+    LeastSquares,
+    Regression,
+    Restrictable,
+    require,
+    supplies,
+)
 
 
-def submodels_for(function: str, fit: Fit) -> type[Submodels]:
+def submodels_for(function: str, fit: Any) -> type[Submodels]:
     """The quickest way to a fit's submodels. Refuses a fit that has none."""
-    require_fit(function, fit)
-    if isinstance(fit, LinearFit):
+    require(function, fit, Fitted, "a fit")
+    if supplies(fit, LeastSquares):
         return LinearSubmodels
-    if not isinstance(fit, LikelihoodFit) or fit.model.takes_smooths:
+    if not supplies(fit, Restrictable):
         problem = f"{function} takes least-squares and likelihood fits, not `{fit.model.backend}`."
         if fit.blueprint.response is None:
             raise TypeError(problem)
         raise TypeError(f"{problem} Use fm.cross_validate to compare such models.")
-    is_plain = type(fit) is GLMFit and not fit.model.firth
+    is_plain = supplies(fit, Regression) and not fit.is_penalised and fit.theta is None
     return GLMSubmodels if is_plain else Submodels

@@ -6,14 +6,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from formulae.analysis.goodness_of_fit import gaussian_llf
 from formulae.analysis.selection.scope import Subset
 from formulae.analysis.selection.spans import Spans
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
-from formulae.backends.gaussian import gaussian_llf
 from formulae.numerics.arrays import Array
-from formulae.numerics.folds import in_fold
-from formulae.numerics.least_squares import Solution, centred_least_squares, least_squares
-from formulae.numerics.submodels import Regression, condensed_rows
+from formulae.numerics.data.folds import in_fold
+from formulae.numerics.linear.least_squares import Solution, centred_least_squares, least_squares
+from formulae.numerics.linear.submodels import ReducedRegression, condensed_rows
 
 
 class LinearSubmodels(Submodels):
@@ -36,13 +36,14 @@ class LinearSubmodels(Submodels):
         return Spans.of(self.scope.sample)
 
     @cached_property
-    def regression(self) -> Regression:
+    def regression(self) -> ReducedRegression:
         """The regression on all the terms' columns."""
         return self.spans.regression(self._solution, self.scope)
 
     def measure_of(self, rank: int, rss: float) -> Measure:
         """The measure of a submodel of this rank and residual sum of squares."""
-        fit, is_estimated = self.fit, self.has_dispersion
+        fit = self.fit
+        is_estimated = self.has_dispersion
         llf = gaussian_llf(rss, fit.nobs, fit.log_weights, None if is_estimated else 1.0)
         return Measure(rank + is_estimated, fit.nobs - rank, rss, llf)
 
@@ -64,7 +65,8 @@ class LinearSubmodels(Submodels):
 
     def held_out_error(self, subset: Subset) -> float:
         """The root mean squared error on held-out rows."""
-        columns, squares = self.spans.columns(subset), 0.0
+        columns = self.spans.columns(subset)
+        squares = 0.0
         for training, held_out in self._by_fold:
             root, effects, _ = training.fitted(columns)
             errors = held_out[:, -1] - held_out[:, columns] @ (root.inverse @ effects)
@@ -84,7 +86,7 @@ class LinearSubmodels(Submodels):
         return self.scope.sample.rows.total(lambda rows: rows.total_weight)
 
     @cached_property
-    def _by_fold(self) -> list[tuple[Regression, Array]]:
+    def _by_fold(self) -> list[tuple[ReducedRegression, Array]]:
         """For each fold, the regression on the other rows, and its own rows condensed."""
         assert self.folds is not None
         source = self.spans.rows(self.scope.sample.rows).map(self.folds.assign)
@@ -93,7 +95,10 @@ class LinearSubmodels(Submodels):
         parts = [least_squares(fold, centring) for fold in folds]
         intercept = bool(len(self.spans.base))
         return [
-            (Regression.of(parts[:k] + parts[k + 1 :], intercept, centring), condensed_rows(part))
+            (
+                ReducedRegression.of(parts[:k] + parts[k + 1 :], intercept, centring),
+                condensed_rows(part),
+            )
             for k, part in enumerate(parts)
         ]
 

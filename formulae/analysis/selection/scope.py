@@ -3,26 +3,26 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from formulae.backends.base import Fit
-from formulae.backends.steps import OPTIMISM, Search
-from formulae.design.prerequisites import Prerequisites
+from formulae.core.search import OPTIMISM, Search
 from formulae.design.sample import Sample
-from formulae.errors import FormulaError, listing, suggestion
+from formulae.design.terms.prerequisites import Prerequisites
+from formulae.errors import FormulaError
 from formulae.formula.algebra import read_formula
 from formulae.formula.terms import Term
+from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import BoolArray, IntArray
 
 Subset: TypeAlias = frozenset[int]  # positions among the scope's terms
 TermNames: TypeAlias = str | Iterable[str] | None
-AnyFit = TypeVar("AnyFit", bound=Fit)
+AnyFit = TypeVar("AnyFit", bound=Any)
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
+class TermScope:
     """The terms of a sample's formula. Every submodel keeps its intercept, offsets and rows."""
 
     sample: Sample
@@ -101,7 +101,7 @@ class Scope:
     def chosen(self, fit: AnyFit, subset: Subset, search: Search) -> AnyFit:
         """The submodel that a search ends at, as an ordinary fit that says it was chosen."""
         found = fit.refitted(self.subsample(subset))
-        return replace(found, remarks=(*found.remarks, OPTIMISM), search=search)
+        return replace(found, selection=OPTIMISM, search=search)
 
     def _mask(self, subset: Subset) -> BoolArray:
         return np.isin(np.arange(len(self.terms)), list(subset))

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.selection.kinds import submodels_for
-from formulae.analysis.selection.scope import Scope, Subset, TermNames
+from formulae.analysis.selection.scope import Subset, TermNames, TermScope
 from formulae.analysis.selection.submodels import Submodels
-from formulae.backends.base import Fit
 from formulae.design.sample import Sample
-from formulae.errors import FormulaError, listing, warn
+from formulae.errors import FormulaError, warn
 from formulae.formula.algebra import update_formula
+from formulae.messages import listing
 from formulae.report import Notes, Report, Text, anova_table, progress_bar
 
 _HEADINGS = {"df": "Df", "sum_sq": "Sum of Sq", "rss": "RSS", "deviance": "Deviance", "aic": "AIC"}
 
 
-def drop1(fit: Fit, terms: TermNames = None, *, progress: bool = True) -> Report:
+def drop1(fit: Any, terms: TermNames = None, *, progress: bool = True) -> Report:
     """Drop each term in turn, and test it. R's `drop1`, with its F or likelihood-ratio test.
 
     Parameters
@@ -48,7 +48,8 @@ def drop1(fit: Fit, terms: TermNames = None, *, progress: bool = True) -> Report
     qsec    1.0  129.8
     wt:hp   1.0  186.1
     """
-    kind, scope = submodels_for("drop1", fit), Scope(fit.sample)
+    kind = submodels_for("drop1", fit)
+    scope = TermScope(fit.sample)
     free = scope.droppable(scope.everything)
     wanted = free if terms is None else sorted(scope.named(terms, "terms"))
     if needed := scope.labels(set(wanted) - set(free)):
@@ -61,7 +62,7 @@ def drop1(fit: Fit, terms: TermNames = None, *, progress: bool = True) -> Report
         return _table("deletions", kind(fit, scope, None, tick), scope.everything, smaller, [])
 
 
-def add1(fit: Fit, terms: str | Iterable[str], *, progress: bool = True) -> Report:
+def add1(fit: Any, terms: str | Iterable[str], *, progress: bool = True) -> Report:
     """Add each of some terms in turn, and test it. R's `add1`, with its F or likelihood-ratio test.
 
     Parameters
@@ -89,10 +90,11 @@ def add1(fit: Fit, terms: str | Iterable[str], *, progress: bool = True) -> Repo
     hp      1.0  195.0
     C(cyl)  2.0  183.1
     """
-    kind, formula = submodels_for("add1", fit), fit.blueprint.formula
+    kind = submodels_for("add1", fit)
+    formula = fit.blueprint.formula
     pieces = [terms] if isinstance(terms, str) else terms
     extra = " + ".join(re.sub(r"^[\s.]*~", "", piece) for piece in pieces)
-    scope = Scope(_on_rows_of(fit.sample, update_formula(formula, f". ~ . + ({extra or '.'})")))
+    scope = TermScope(_on_rows_of(fit.sample, update_formula(formula, f". ~ . + ({extra or '.'})")))
     own = set(formula.terms)
     subset = frozenset(place for place, term in enumerate(scope.terms) if term in own)
     offsets = scope.sample.blueprint.formula.offsets
@@ -153,5 +155,9 @@ def _table(
     labels = ["<none>", *submodels.scope.labels(others)]
     formula = fit.blueprint.formula
     title = f"Model:\n{formula.with_terms(formula.terms)}"
-    blocks = Text([f"Single term {change}"]), anova_table(labels, shown, title=title), Notes(notes)
+    blocks = (
+        Text([f"Single term {change}"]),
+        anova_table(labels, shown, title=title),
+        Notes([*notes, *fit.caveats]),
+    )
     return Report(blocks, lambda: pd.DataFrame(columns, index=labels))

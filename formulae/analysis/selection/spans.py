@@ -11,16 +11,16 @@ from functools import partial
 
 import numpy as np
 
-from formulae.analysis.selection.scope import Scope
-from formulae.design.layout import Piece
+from formulae.analysis.selection.scope import TermScope
 from formulae.design.sample import Sample
+from formulae.design.terms.layout import Piece
 from formulae.formula.terms import Formula
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.centring import UNCENTRED, Centring
-from formulae.numerics.design import Coding, Design
-from formulae.numerics.least_squares import Solution
-from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.submodels import Regression, joined
+from formulae.numerics.data.design import Coding, Design
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.linear.centring import UNCENTRED, Centring
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.submodels import ReducedRegression, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,11 @@ class Spans:
     @classmethod
     def of(cls, sample: Sample) -> "Spans":
         """The spans of a sample's terms."""
-        formula, layout = sample.blueprint.formula, sample.blueprint.layout
-        groups, recoded, width = dict(layout.columns), list[int](), len(layout.names)
+        formula = sample.blueprint.formula
+        layout = sample.blueprint.layout
+        groups = dict(layout.columns)
+        recoded = list[int]()
+        width = len(layout.names)
         for term in dict.fromkeys(p.term for p in layout.pieces if _leans_on_others(p, formula)):
             own = (piece for piece in layout.pieces if piece.term == term)
             top = max(own, key=lambda piece: len(piece.factors))
@@ -60,7 +63,7 @@ class Spans:
         """The rows of the design that has all these columns."""
         return source.map(partial(_with_full_coding, self.recoded)) if self.recoded else source
 
-    def centring(self, solution: Solution, scope: Scope) -> Centring:
+    def centring(self, solution: Solution, scope: TermScope) -> Centring:
         """The centring of a solution on all these columns, if it changes no submodel's fit."""
         if solution.centred is None:
             return UNCENTRED
@@ -68,11 +71,11 @@ class Spans:
         masks = (np.isin(np.arange(len(solution.coef)), self.columns(x)) for x in smallest)
         return solution.centring if all(map(solution.centring.keeps_fit, masks)) else UNCENTRED
 
-    def regression(self, solution: Solution, scope: Scope) -> Regression:
+    def regression(self, solution: Solution, scope: TermScope) -> ReducedRegression:
         """The regression of a solution on all these columns, centred where it may be."""
         centring = self.centring(solution, scope)
         chosen = solution if centring is UNCENTRED else solution.conditioned
-        return Regression.of([chosen], bool(len(self.base)), centring)
+        return ReducedRegression.of([chosen], bool(len(self.base)), centring)
 
 
 def _leans_on_others(piece: Piece, formula: Formula) -> bool:

@@ -2,30 +2,32 @@
 
 import math
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from formulae.analysis.selection.kinds import submodels_for
-from formulae.analysis.selection.scope import AnyFit, Scope, Subset, TermNames
+from formulae.analysis.selection.scope import AnyFit, Subset, TermNames, TermScope
 from formulae.analysis.selection.submodels import Measure, Submodels
 from formulae.analysis.selection.walks import (
-    Descent,
     Direction,
     ExtendedDescent,
+    GreedySearch,
     Moves,
     Stop,
     Testing,
 )
 from formulae.analysis.validation.splits import fold_count
-from formulae.backends.steps import Search, Steps
-from formulae.errors import DataError, check_choice, check_share, warn
-from formulae.numerics.blas import blas_threads_for
-from formulae.numerics.folds import RandomFolds
+from formulae.arguments import check_choice, check_share
+from formulae.core.search import Fitter, Search, Steps
+from formulae.design.sample import Sample
+from formulae.errors import DataError, warn
+from formulae.numerics.data.folds import RandomFolds
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
 Criterion: TypeAlias = Literal["aic", "bic", "adj_r2", "p_value", "cv"]
-Rule: TypeAlias = Descent | ExtendedDescent | Testing
+Rule: TypeAlias = GreedySearch | ExtendedDescent | Testing
 
 
 def step(
@@ -91,7 +93,7 @@ def step(
     if criterion == "cv":
         n_rows = fit.sample.nobs
         dealt = RandomFolds(n_rows, fold_count(10 if folds is None else folds, n_rows), seed)
-    scope = Scope(fit.sample)
+    scope = TermScope(fit.sample)
     kept = scope.closed(scope.named(keep, "keep"))
 
     threads = blas_threads_for(len(fit.blueprint.layout.names))
@@ -113,7 +115,8 @@ def step(
     if direction == "forward" and submodels.is_wide and not isinstance(rule, ExtendedDescent):
         _warn_if_overfitted(submodels, path, criterion)
     steps = _steps(submodels, path, rule, direction)
-    record = Search.of(fit, "step", keep=scope.labels(kept), seed=seed, **options)
+    again = partial(_step_again, keep=scope.labels(kept), seed=seed, **options)
+    record = Search.of(fit.blueprint.formula, fit.search, again)
     return replace(scope.chosen(fit, subset, record), steps=steps)
 
 
@@ -127,10 +130,10 @@ def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
         are_dependent = submodels.fit.options.get("cov_type") in ("cluster", "HAC")
         error = cache(submodels.refitted_error if are_dependent else submodels.held_out_error)
         name = f"{submodels.folds.count}-fold cross-validation"
-        return Descent(name, "cv_error", lambda subset, _: error(subset))
+        return GreedySearch(name, "cv_error", lambda subset, _: error(subset))
     if criterion == "adj_r2":
         # Deviances compare only at one theta, so each model is held against a null with its own.
-        has_theta = hasattr(submodels.fit, "theta")
+        has_theta = submodels.fit.theta is not None
         variance = submodels.null_variance
 
         def unexplained(measure: Measure) -> float:
@@ -145,7 +148,7 @@ def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
             )
 
         score = None if has_theta else unexplained
-        return Descent("adjusted R²", "rsquared_adj", cost, score, lambda x: 1 - x)
+        return GreedySearch("adjusted R²", "rsquared_adj", cost, score, lambda x: 1 - x)
     penalty = 2 if criterion == "aic" else math.log(submodels.fit.nobs)
 
     def information(measure: Measure) -> float:
@@ -154,7 +157,7 @@ def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
     if moves.direction == "forward" and submodels.is_wide:
         name = f"extended {criterion.upper()}"
         return ExtendedDescent(name, f"extended_{criterion}", information)
-    return Descent(criterion.upper(), criterion, lambda _, x: information(x), information)
+    return GreedySearch(criterion.upper(), criterion, lambda _, x: information(x), information)
 
 
 def _check_start(moves: Moves, criterion: Criterion) -> None:
@@ -201,3 +204,7 @@ def _steps(submodels: Submodels, path: list[Stop], rule: Rule, direction: Direct
     columns[rule.column] = [stop.value for stop in path]
     title = f"Stepwise selection ({direction}) by {rule.name}:"
     return Steps(title, ("<start>", *moves), tuple((name, tuple(x)) for name, x in columns.items()))
+
+
+def _step_again(sample: Sample, fitter: Fitter, **options: Any) -> Any:
+    return step(fitter(sample), **options, progress=False)

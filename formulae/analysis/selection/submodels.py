@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from formulae.analysis.anova import anova
-from formulae.analysis.selection.scope import Scope, Subset
+from formulae.analysis.anova.tables import anova
+from formulae.analysis.selection.scope import Subset, TermScope
 from formulae.analysis.validation.cross_validation import cross_validate
 from formulae.errors import muted
-from formulae.numerics.distributions import chi2_p_value, f_p_value
-from formulae.numerics.folds import RandomFolds
+from formulae.numerics.data.folds import RandomFolds
+from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
 
 
 class Measure(NamedTuple):
@@ -43,7 +43,7 @@ class Submodels:
     """
 
     fit: Any
-    scope: Scope
+    scope: TermScope
     folds: RandomFolds | None = None
     tick: Callable[[], None] = lambda: None
     measured: dict[Subset, Measure] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Submodels:
     @property
     def has_dispersion(self) -> bool:
         """Whether the noise is estimated from the residuals."""
-        family = getattr(self.fit, "family", None)
+        family = self.fit.family
         return family is not None and bool(family.has_dispersion)
 
     @property
@@ -62,7 +62,7 @@ class Submodels:
         """What the fit's tests rest on, if not on its plain likelihood; `anova` knows those."""
         if "cov_type" in self.fit.options:
             return "the fit's robust covariance"
-        return "Firth's penalised likelihood" if getattr(self.fit.model, "firth", False) else ""
+        return "Firth's penalised likelihood" if self.fit.is_penalised else ""
 
     @property
     def null_variance(self) -> float:
@@ -125,7 +125,8 @@ class Submodels:
         if not self.has_dispersion:
             ratio = max(2 * (large.llf - small.llf), 0)
             return Test(df, ratio, float(chi2_p_value(ratio, df)))
-        gain, noise = max(small.deviance - large.deviance, 0), large.deviance / large.df_resid
+        gain = max(small.deviance - large.deviance, 0)
+        noise = large.deviance / large.df_resid
         statistic = gain / df / noise if noise else math.inf
         return Test(df, statistic, float(f_p_value(statistic, df, large.df_resid)))
 

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
 from formulae.analysis.selection.linear import LinearSubmodels
-from formulae.analysis.selection.scope import Scope, Subset, TermNames
-from formulae.analysis.working import require_fit
-from formulae.backends.linear import LinearFit
-from formulae.backends.steps import Search
-from formulae.errors import DataError, check_choice, counted, listing, whole_number
-from formulae.numerics.blas import blas_threads_for
+from formulae.analysis.selection.scope import Subset, TermNames, TermScope
+from formulae.arguments import check_choice, whole_number
+from formulae.core.protocols import Fitted, LeastSquares, require, supplies
+from formulae.core.search import Fitter, Search
+from formulae.design.sample import Sample
+from formulae.errors import DataError
+from formulae.messages import counted, listing
+from formulae.numerics.linear.triangular import norms
 from formulae.numerics.subsets.search import TooLongError, search
-from formulae.numerics.triangular import norms
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import Column, Notes, Report, Table, progress_bar
 from formulae.report.criteria import criteria_table
 from formulae.report.plots.selection import plot_criteria, plot_criterion
@@ -33,12 +36,14 @@ class BestSubsets(Report):
 
     def __init__(
         self,
-        fit: LinearFit,
+        fit: Any,
         subsets: Mapping[int, Subset],
         frame: pd.DataFrame,
         options: dict[str, Any],
     ) -> None:
-        self._fit, self._subsets, self._options = fit, dict(subsets), options
+        self._fit = fit
+        self._subsets = dict(subsets)
+        self._options = options
         vars(self)["frame"] = frame
         figures = criteria_table(frame.drop(columns="terms"), "Best subsets")
         changes = Column("terms", _changes(list(frame["terms"])), "left")
@@ -51,7 +56,7 @@ class BestSubsets(Report):
         ]
         super().__init__([table, Notes(notes)], frame.copy)
 
-    def best(self, criterion: Criterion | int = "bic") -> LinearFit:
+    def best(self, criterion: Criterion | int = "bic") -> Any:
         """Fit the model that is best by "aic", "bic", "cp" or "adj_r2", or the best of one size.
 
         Examples
@@ -64,8 +69,9 @@ class BestSubsets(Report):
         size = self._size(criterion) if isinstance(criterion, str) else criterion
         if size not in self._subsets:
             raise ValueError(f"No model has size {size!r}, only {listing(self._subsets, 20)}.")
-        record = Search.of(self._fit, "best_subsets", criterion=criterion, **self._options)
-        return Scope(self._fit.sample).chosen(self._fit, self._subsets[size], record)
+        again = partial(_best_again, criterion=criterion, **self._options)
+        record = Search.of(self._fit.blueprint.formula, self._fit.search, again)
+        return TermScope(self._fit.sample).chosen(self._fit, self._subsets[size], record)
 
     def plot(self, criterion: Criterion | None = None, ax: "Axes | None" = None) -> Any:
         """Draw adjusted R², Cp and BIC against size, or one criterion. Returns the figure or axes.
@@ -105,7 +111,7 @@ class BestSubsets(Report):
 
 
 def best_subsets(
-    fit: LinearFit,
+    fit: Any,
     max_size: int | None = None,
     *,
     keep: TermNames = None,
@@ -144,8 +150,8 @@ def best_subsets(
     >>> search.frame["terms"].to_dict()
     {0: (), 1: ('wt',), 2: ('cyl', 'wt'), 3: ('wt', 'qsec', 'am')}
     """
-    require_fit("best_subsets", fit)
-    if not isinstance(fit, LinearFit):
+    require("best_subsets", fit, Fitted, "a fit")
+    if not supplies(fit, LeastSquares):
         raise TypeError(
             f"best_subsets takes a least-squares fit, not `{fit.model.backend}`. For a GLM, use "
             "fm.step."
@@ -153,9 +159,11 @@ def best_subsets(
     if not budget > 0:
         raise ValueError(f"budget= must be a positive number of seconds, not {budget!r}.")
     most = fit.rank if max_size is None else whole_number("max_size", max_size, 0, 10**9)
-    scope = Scope(fit.sample)
-    submodels, kept = LinearSubmodels(fit, scope), scope.closed(scope.named(keep, "keep"))
-    spans, free = submodels.spans, np.array(sorted(scope.everything - kept), int)
+    scope = TermScope(fit.sample)
+    submodels = LinearSubmodels(fit, scope)
+    kept = scope.closed(scope.named(keep, "keep"))
+    spans = submodels.spans
+    free = np.array(sorted(scope.everything - kept), int)
     rank, rest = submodels.regression.given(spans.columns(kept))
     least = rank - len(spans.base)
     # A model with no residuals left fits perfectly whatever its terms are.
@@ -203,7 +211,8 @@ def best_subsets(
 
 
 def _figures(submodels: LinearSubmodels, ranks: Any, rss: Any) -> pd.DataFrame:
-    fit, n = submodels.fit, submodels.fit.nobs
+    fit = submodels.fit
+    n = submodels.fit.nobs
     n_parameters, df_resid, _, llf = np.array(list(map(submodels.measure_of, ranks, rss))).T
     noise = (fit.sigma**2 or math.nan) if submodels.has_dispersion else 1
     columns = {
@@ -225,3 +234,7 @@ def _changes(models: list[tuple[str, ...]]) -> list[str]:
         )
         for before, after in zip([(), *models], models, strict=False)
     ]
+
+
+def _best_again(sample: Sample, fitter: Fitter, criterion: Any, **options: Any) -> Any:
+    return best_subsets(fitter(sample), **options, progress=False).best(criterion)

@@ -15,7 +15,7 @@ from formulae.analysis.selection.submodels import Measure, Score, Submodels
 Direction: TypeAlias = Literal["both", "backward", "forward"]
 Candidates: TypeAlias = dict[Subset, Measure]
 
-_LEAST_GAIN = 1e-10  # as a share of the criterion; a smaller gain is rounding
+_MIN_GAIN = 1e-10  # as a share of the criterion; a smaller gain is rounding
 _PATIENCE = 10  # moves past the best model so far
 
 
@@ -73,7 +73,7 @@ class Moves:
 
 
 @dataclass(frozen=True, eq=False)
-class Descent:
+class GreedySearch:
     """Make the move that lowers a cost most. `score` gives it from a measure, if that suffices."""
 
     name: str
@@ -177,4 +177,4 @@ def _cheapest(found: Candidates, cost: Callable[[Subset, Measure], float]) -> St
 
 
 def _is_less(cost: float, other: float) -> bool:
-    return cost + (_LEAST_GAIN * abs(cost) if math.isfinite(cost) else 0) < other
+    return cost + (_MIN_GAIN * abs(cost) if math.isfinite(cost) else 0) < other

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.validation.contenders import Contender, named, on_common_rows
+from formulae.analysis.validation.candidates import Candidate, named, on_common_rows
 from formulae.analysis.validation.held_out import Incidents, held_out_predictions, predictions
 from formulae.analysis.validation.scores import Score, score_classes, score_numbers, standard_error
 from formulae.analysis.validation.splits import split
-from formulae.backends.classes import Classifier, class_weights
-from formulae.errors import DataError, ExtrapolationWarning, counted, listing, muted, warn
+from formulae.core.responses import class_weights
+from formulae.errors import DataError, ExtrapolationWarning, muted, warn
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.blas import FILTERS_RESTORED, blas_threads_for
-from formulae.numerics.rows import Rows
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.threads import FILTERS_RESTORED, blas_threads_for
 from formulae.report import Notes, Report, progress_bar
 from formulae.report.criteria import criteria_table
 from formulae.report.plots.selection import plot_errors
@@ -47,7 +48,8 @@ class CrossValidation(Report):
         >>> fm.cross_validate(*models).plot().get_ylabel()
         'RMSE'
         """
-        frame, error = self.frame, self.frame.columns[0]
+        frame = self.frame
+        error = self.frame.columns[0]
         name = "RMSE" if error == "rmse" else "Log loss"
         columns = (frame[column].to_numpy() for column in (f"train_{error}", error, "se"))
         return plot_errors(list(frame.index), *columns, name=name, ax=ax)
@@ -99,19 +101,20 @@ def cross_validate(
     mpg ~ wt       3.20  0.42        0.43
     mpg ~ wt + hp  2.78  0.39        0.00
     """
-    given = [Contender.of(*pair) for pair in named("cross_validate", models).items()]
-    contenders, cautions = on_common_rows(given)
-    truth = _Truth.of(contenders)
-    splits = split(contenders[0].sample, folds, groups, repeats, seed, truth.strata)
-    incidents, scores = Incidents(), list[list[Score]]()
+    given = [Candidate.of(*pair) for pair in named("cross_validate", models).items()]
+    candidates, cautions = on_common_rows(given)
+    truth = _Truth.of(candidates)
+    splits = split(candidates[0].sample, folds, groups, repeats, seed, truth.strata)
+    incidents = Incidents()
+    scores = list[list[Score]]()
     always = np.ones(truth.rows.n_rows, bool)
-    fits = len(contenders) * len(splits.labels) * splits.count
-    widest = max(len(each.sample.blueprint.layout.names) for each in contenders)
+    fits = len(candidates) * len(splits.labels) * splits.count
+    widest = max(len(each.sample.blueprint.layout.names) for each in candidates)
     with blas_threads_for(widest), progress_bar("Cross-validating", fits, enabled=progress) as tick:
         for labels in splits.labels:
             found = [
                 held_out_predictions(each, splits, labels, truth.classes, incidents, tick)
-                for each in contenders
+                for each in candidates
             ]
             scored = np.all([~np.isnan(x.reshape(len(x), -1)).any(axis=1) for x in found], axis=0)
             if not scored.any():
@@ -127,13 +130,14 @@ def cross_validate(
             "Such rows are left out of every model's score."
         )
     for name, messages in incidents.warned.items():
-        count, first = len(messages), messages.most_common(1)[0]
+        count = len(messages)
+        first = messages.most_common(1)[0]
         more = f" There were {counted(count - 1, 'other warning')}." if count > 1 else ""
         cautions.append(f"In {counted(first[1], 'fold')}, `{name}` warned: {first[0]}{more}")
     for caution in cautions:
         warn(caution)
-    training = [truth.training_error(each, always) for each in contenders]
-    frame = _table([each.name for each in contenders], scores, training)
+    training = [truth.training_error(each, always) for each in candidates]
+    frame = _table([each.name for each in candidates], scores, training)
     title = f"{splits.title}, {counted(truth.rows.n_rows, 'row')}"
     return CrossValidation(frame, title, [*_notes(given, truth), *cautions])
 
@@ -146,13 +150,13 @@ class _Truth:
     classes: tuple[Any, ...] | None
 
     @classmethod
-    def of(cls, contenders: Sequence[Contender]) -> "_Truth":
-        rows, *others = (each.sample.observations.rows for each in contenders)
+    def of(cls, candidates: Sequence[Candidate]) -> "_Truth":
+        rows, *others = (each.sample.observations.rows for each in candidates)
         ones = np.ones(rows.n_rows)
         if not all(np.array_equal(rows.weigh(ones), other.weigh(ones)) for other in others):
             rows = replace(rows, weights=None)
-        fits = [each.whole for each in contenders]
-        kinds = [fit.classes if isinstance(fit, Classifier) else None for fit in fits]
+        fits = [each.whole for each in candidates]
+        kinds = [fit.classes for fit in fits]
         if all(kinds):
             return cls(rows, kinds[0])
         if any(len(kind or ()) > 2 for kind in kinds):
@@ -169,20 +173,22 @@ class _Truth:
         return np.argmax(class_weights(self.rows, len(self.classes)), 0) if self.classes else None
 
     def score(self, predicted: Array, scored: BoolArray, folds: IntArray) -> Score:
-        rows, predicted, folds = self.rows, predicted[scored], folds[scored]
+        rows = self.rows
+        predicted = predicted[scored]
+        folds = folds[scored]
         if self.classes:
             counts = np.column_stack(class_weights(rows, len(self.classes)))
             return score_classes(counts[scored], predicted, folds)
         weights = rows.weigh(np.ones(rows.n_rows))
         return score_numbers(rows.response[scored], weights[scored], predicted, folds)
 
-    def training_error(self, contender: Contender, scored: BoolArray) -> float:
+    def training_error(self, candidate: Candidate, scored: BoolArray) -> float:
         """The error of the fit to all the rows, on the scored ones."""
         if not scored.any():
             return np.nan
         everything = np.arange(len(scored))
         with muted(ExtrapolationWarning):
-            predicted = predictions(contender.whole, contender, everything, self.classes)
+            predicted = predictions(candidate.whole, candidate, everything, self.classes)
         return next(iter(self.score(predicted, scored, everything).figures.values()))
 
 
@@ -209,12 +215,12 @@ def _table(names: list[str], scores: list[list[Score]], training: list[float]) -
     return frame
 
 
-def _notes(contenders: Sequence[Contender], truth: _Truth) -> list[str]:
+def _notes(candidates: Sequence[Candidate], truth: _Truth) -> list[str]:
     notes = ["The difference is from the best model, and its standard error is paired by fold."]
-    notes = notes if len(contenders) > 1 else []
-    if any(each.sample.blueprint.weights is not None for each in contenders):
+    notes = notes if len(candidates) > 1 else []
+    if any(each.sample.blueprint.weights is not None for each in candidates):
         alike = truth.rows.weights is not None
         notes.append("Errors are weighted." if alike else "Weights differ, so errors have none.")
-    if chosen := [f"`{x.name}`" for x in contenders if x.search]:
+    if chosen := [f"`{x.name}`" for x in candidates if x.search]:
         notes.append(f"The search that chose {listing(chosen)} was repeated without each fold.")
     return notes

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.validation.contenders import Contender
+from formulae.analysis.prediction import predict
+from formulae.analysis.validation.candidates import Candidate
 from formulae.analysis.validation.splits import Splits
-from formulae.backends.base import ResponseFit
-from formulae.backends.linear import LinearFit, LinearModel
+from formulae.core.protocols import LeastSquares, Predictive, supplies
 from formulae.design.blueprint import Blueprint
 from formulae.errors import ExtrapolationWarning, muted
 from formulae.formula.syntax import Node, called_name
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.leverage import leverage
+from formulae.numerics.inference.leverage import leverage
 
 _SAFE_LEVERAGE = 1 - 1e-5  # nearer to 1, dividing by what is left would cost digits
 _AFFINE = ("center", "scale", "standardize", "poly")
@@ -31,7 +31,7 @@ class Incidents:
 
 
 def held_out_predictions(
-    contender: Contender,
+    candidate: Candidate,
     splits: Splits,
     labels: IntArray,
     classes: tuple[Any, ...] | None,
@@ -41,38 +41,39 @@ def held_out_predictions(
     """A prediction for each row, or with `classes` a row of probabilities; NaN if it has none."""
     found = np.full((len(labels), len(classes)) if classes else len(labels), np.nan)
     folds: IntArray = np.arange(splits.count)
-    is_fixed = splits.leaves_one_out and contender.search is None
-    if is_fixed and (shortcut := _from_leverages(contender.whole)) is not None:
-        found, folds = shortcut, labels[np.isnan(shortcut)]
+    is_fixed = splits.leaves_one_out and candidate.search is None
+    if is_fixed and (shortcut := _from_leverages(candidate.whole)) is not None:
+        found = shortcut
+        folds = labels[np.isnan(shortcut)]
     for fold in folds:
         inside = labels == fold
         with muted() as caught, muted(ExtrapolationWarning):
             try:
-                fit = contender.fitted(contender.sample.on_rows(np.flatnonzero(~inside)))
-                found[inside] = predictions(fit, contender, np.flatnonzero(inside), classes)
+                fit = candidate.fitted(candidate.sample.on_rows(np.flatnonzero(~inside)))
+                found[inside] = predictions(fit, candidate, np.flatnonzero(inside), classes)
             except ValueError as error:
-                error.add_note(f"This was `{contender.name}` without fold {fold + 1}.")
+                error.add_note(f"This was `{candidate.name}` without fold {fold + 1}.")
                 raise
         if messages := dict.fromkeys(caught):
-            incidents.warned.setdefault(contender.name, Counter()).update(list(messages))
-        incidents.lacking.update(dict.fromkeys(_lacking(contender.sample.blueprint, fit.blueprint)))
+            incidents.warned.setdefault(candidate.name, Counter()).update(list(messages))
+        incidents.lacking.update(dict.fromkeys(_lacking(candidate.sample.blueprint, fit.blueprint)))
         tick()
     return found
 
 
 def predictions(
-    fit: ResponseFit, contender: Contender, rows: IntArray, classes: tuple[Any, ...] | None
+    fit: Predictive, candidate: Candidate, rows: IntArray, classes: tuple[Any, ...] | None
 ) -> Array:
-    """A fit's predictions for some of a contender's rows; NaN on a class that it does not know."""
-    found = fit.predict(contender.sample.held_out(rows), unseen="nan")
+    """A fit's predictions for some of a candidate's rows; NaN on a class that it does not know."""
+    found = predict(fit, candidate.sample.held_out(rows), unseen="nan")
     values: Array = found.to_numpy(float)
     if classes is None:
         return values
-    known = pd.Index(contender.whole.classes).get_indexer(pd.Index(fit.classes))  # type: ignore[attr-defined]
+    known = pd.Index(candidate.whole.classes).get_indexer(pd.Index(fit.classes))
     probabilities = np.zeros((len(rows), len(classes)))
     probabilities[:, known] = values if values.ndim == 2 else np.column_stack((1 - values, values))
     if len(known) < len(classes):
-        probabilities[~np.isin(contender.sample.observations.rows.response[rows], known)] = np.nan
+        probabilities[~np.isin(candidate.sample.observations.rows.response[rows], known)] = np.nan
     return probabilities
 
 
@@ -88,18 +89,17 @@ def _lacking(whole: Blueprint, trained: Blueprint) -> list[str]:
     ]
 
 
-def _from_leverages(fit: ResponseFit) -> Array | None:
+def _from_leverages(fit: Predictive) -> Array | None:
     """Exact leave-one-out predictions without refitting, where the model allows them.
 
     They are NaN on rows that have to be refitted all the same.
     """
-    is_plain = type(fit.model) is LinearModel  # a subclass may learn more from its rows
-    if not (isinstance(fit, LinearFit) and is_plain and _has_fixed_span(fit.blueprint)):
+    if not (supplies(fit, LeastSquares) and _has_fixed_span(fit.blueprint)):
         return None
     rows = fit.sample.observations.rows
-    hat = leverage(rows, fit.solution.root.inverse)
-    resid = rows.response - rows.linear_predictor(fit.solution.coef)
-    return rows.response - resid / np.where(hat < _SAFE_LEVERAGE, 1 - hat, np.nan)
+    working = fit.working(rows)
+    hat = leverage(working, fit.solution.conditioned.root.inverse)
+    return rows.response - working.response / np.where(hat < _SAFE_LEVERAGE, 1 - hat, np.nan)
 
 
 def _has_fixed_span(blueprint: Blueprint) -> bool:
@@ -108,7 +108,8 @@ def _has_fixed_span(blueprint: Blueprint) -> bool:
     Knots would move. Centres and orthogonal polynomials would too, but only within the span of
     the terms, so long as each comes with its margin.
     """
-    formula, learned = blueprint.formula, blueprint.scope.learned
+    formula = blueprint.formula
+    learned = blueprint.scope.learned
     present = {term.key for term in formula.terms}
     present |= {frozenset()} if formula.intercept else set()
     harmless = set[str]()

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.roc import mean_auc
+from formulae.numerics.inference.roc import mean_auc
 
-LEAST_PROBABILITY = 1e-15  # so that one confident miss does not make the log loss infinite
+MIN_PROBABILITY = 1e-15  # so that one confident miss does not make the log loss infinite
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ def score_numbers(observed: Array, weights: Array, predicted: Array, folds: IntA
 
 def score_classes(counts: Array, probabilities: Array, folds: IntArray) -> Score:
     """Score probabilities against `counts`, both with a column for each class."""
-    losses = -np.einsum("ij,ij->i", counts, np.log(np.maximum(probabilities, LEAST_PROBABILITY)))
+    losses = -np.einsum("ij,ij->i", counts, np.log(np.maximum(probabilities, MIN_PROBABILITY)))
     mean, deviations = _mean_by_fold(losses, counts.sum(axis=1), folds)
     hits = np.take_along_axis(counts, probabilities.argmax(axis=1)[:, None], axis=1)
     is_mixed = np.count_nonzero(counts.any(axis=0)) > 1
@@ -51,7 +51,8 @@ def score_classes(counts: Array, probabilities: Array, folds: IntArray) -> Score
 
 
 def _mean_by_fold(losses: Array, weights: Array, folds: IntArray) -> tuple[float, Array]:
-    sums, sizes = np.bincount(folds, losses), np.bincount(folds, weights)
+    sums = np.bincount(folds, losses)
+    sizes = np.bincount(folds, weights)
     mean = float(sums.sum() / sizes.sum())
     return mean, (sums - mean * sizes)[sizes > 0] / sizes.sum()
 

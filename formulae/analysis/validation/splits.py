@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from formulae.arguments import whole_number
+from formulae.design.groups import one_grouping
 from formulae.design.sample import Sample
-from formulae.errors import DataError, counted, whole_number
+from formulae.errors import DataError
+from formulae.messages import counted
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.folds import RandomFolds, grouped_folds, stratified_folds
+from formulae.numerics.data.folds import RandomFolds, grouped_folds, stratified_folds
 
-MOST_REPEATS = 1000
+MAX_REPEATS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ def split(
     sample: Sample, folds: Any, groups: Any, repeats: int, seed: int, classes: IntArray | None
 ) -> Splits:
     """Split a sample's rows; at random, each of any `classes` is shared out evenly."""
-    repeats = whole_number("repeats", repeats, 1, MOST_REPEATS)
+    repeats = whole_number("repeats", repeats, 1, MAX_REPEATS)
     is_loo = isinstance(folds, str) and folds in ("loo", "LOO")
     is_given = not is_loo and (isinstance(folds, str) or np.ndim(folds) > 0)
     if (is_loo or is_given) and repeats > 1:
@@ -43,9 +46,11 @@ def split(
         return Splits((labels,), count, f"Cross-validation on {count} given folds")
 
     members: IntArray = np.arange(sample.nobs)
-    unit, units = "row", sample.nobs
+    unit = "row"
+    units = sample.nobs
     if groups is not None:
-        unit, (members, units) = "group", _codes(sample, groups, "groups")
+        unit = "group"
+        members, units = _codes(sample, groups, "groups")
     if is_loo:
         title = f"Leave-one-{'' if groups is None else 'group-'}out cross-validation"
         return Splits((members,), units, title)
@@ -74,7 +79,7 @@ def fold_count(folds: Any, available: int, unit: str = "row") -> int:
 
 
 def _codes(sample: Sample, given: Any, option: str) -> tuple[IntArray, int]:
-    source, count = sample.grouped(given, option)
-    if count < 2:
+    grouping = one_grouping(sample, given, option)
+    if grouping.count < 2:
         raise DataError(f"{option}= has one value on all the rows, so none can be held out.")
-    return np.concatenate(source.total(lambda rows: [np.asarray(rows.groups)])), count
+    return grouping.codes, grouping.count

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulae.backends.additive.terms import Curve
-from formulae.backends.coefficients import Estimates
+from formulae.backends.additive.terms import SmoothComponent
+from formulae.core.estimates import Estimates, Inference
 from formulae.design.sample import Sample
 from formulae.numerics.additive.pattern import positions
 from formulae.numerics.arrays import Array
-from formulae.numerics.design import Design
-from formulae.numerics.distributions import t_critical
+from formulae.numerics.data.design import Design
 from formulae.report.plots.canvas import Panel
 from formulae.report.plots.smooths import CurvePanel, SurfacePanel
 
@@ -24,7 +23,9 @@ _ALONG_A_SURFACE = 50
 _RUG_ROWS = 1_000
 
 
-def partial_effect(curve: Curve, estimates: Estimates, at: Any, alpha: float) -> pd.DataFrame:
+def partial_effect(
+    curve: SmoothComponent, estimates: Estimates, at: Any, alpha: float
+) -> pd.DataFrame:
     """The effect with its interval, at given values of the curve's arguments or else on a grid."""
     names = curve.arguments
     if at is None:
@@ -38,16 +39,20 @@ def partial_effect(curve: Curve, estimates: Estimates, at: Any, alpha: float) ->
     design = Design.of(curve.smooth.basis(*points))
     effect = design @ estimates.coef[curve.columns]
     se = estimates.scale * np.sqrt(design.squared_norms(estimates.root[curve.columns]))
-    margin = t_critical(alpha, estimates.df) * se
+    limits = Inference(effect, se, estimates.df).interval(alpha)
     index = pd.MultiIndex.from_arrays(points, names=names)
-    columns = {"effect": effect, "se": se, "lower": effect - margin, "upper": effect + margin}
+    columns = {"effect": effect, "se": se, **limits}
     return pd.DataFrame(columns, index if len(names) > 1 else index.get_level_values(0))
 
 
-def panel(curve: Curve, edf: float, estimates: Estimates, sample: Sample, alpha: float) -> Panel:
+def panel(
+    curve: SmoothComponent, edf: float, estimates: Estimates, sample: Sample, alpha: float
+) -> Panel:
     """The picture of a curve or a surface."""
-    grid, names = _grid(curve), curve.arguments
-    frame, rug = partial_effect(curve, estimates, None, alpha), _rug(curve, sample)
+    grid = _grid(curve)
+    names = curve.arguments
+    frame = partial_effect(curve, estimates, None, alpha)
+    rug = _rug(curve, sample)
     effect, lower, upper = (frame[x].to_numpy(float) for x in ("effect", "lower", "upper"))
     name = f"{curve.label}, edf {edf:.2f}"
     if len(grid) == 1:
@@ -57,7 +62,7 @@ def panel(curve: Curve, edf: float, estimates: Estimates, sample: Sample, alpha:
     return SurfacePanel((names[0], names[1]), name, grid[0], grid[1], surface, (rug[0], rug[1]))
 
 
-def share_scale(curves: Sequence[Curve], axes: Sequence["Axes"]) -> None:
+def share_scale(curves: Sequence[SmoothComponent], axes: Sequence["Axes"]) -> None:
     """Put curves on one vertical scale, but for those under a numeric `by`, whose units differ."""
     alike = [
         ax
@@ -69,7 +74,7 @@ def share_scale(curves: Sequence[Curve], axes: Sequence["Axes"]) -> None:
         ax.set_ylim(min(ends), max(ends))
 
 
-def _grid(curve: Curve) -> list[Array]:
+def _grid(curve: SmoothComponent) -> list[Array]:
     """Points along the first two arguments. Any others are held at their middle knots."""
     axes = curve.axes
     count = _ALONG_A_CURVE if len(axes) == 1 else _ALONG_A_SURFACE
@@ -77,7 +82,7 @@ def _grid(curve: Curve) -> list[Array]:
     return [*spanned, *(np.median(axis.knots, keepdims=True) for axis in axes[2:])]
 
 
-def _rug(curve: Curve, sample: Sample) -> list[Array]:
+def _rug(curve: SmoothComponent, sample: Sample) -> list[Array]:
     """Where some of the rows lie. A saved fit has none, and a cycle's basis hides their places."""
     if sample.frame is None or any(axis.cyclic for axis in curve.axes):
         return [np.zeros(0)] * len(curve.axes)

@@ -1,31 +1,27 @@
 """A fitted generalised additive model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from formulae.analysis import coefficients
+from formulae.analysis.anova.additive import family_lines
+from formulae.analysis.plots import diagnostics
+from formulae.arguments import check_choice
 from formulae.backends.additive import effects
-from formulae.backends.additive.terms import Curve, curves_of
-from formulae.backends.classes import event_notes
-from formulae.backends.coefficients import Estimates
-from formulae.backends.likelihood.family_fit import FamilyFit
+from formulae.backends.additive.terms import SmoothComponent, curves_of
+from formulae.backends.glm.family_fit import FamilyFit
 from formulae.design.observations import Observations
-from formulae.errors import check_choice
-from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.distributions import chi2_p_value
-from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.null import null_deviance
+from formulae.numerics.arrays import Array
 from formulae.report import Block, Table, Text, anova_table, format_number
-from formulae.report.plots.canvas import draw
+from formulae.report.plots.canvas import draw, footnote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from formulae.backends.additive.model import GAMModel
 
 _PATTERN_P_VALUE = 1e-3
 _PATTERN_SHARE = 0.01
@@ -72,16 +68,12 @@ class GAMFit(FamilyFit):
     `theta` is that of a negative binomial family.
     """
 
-    model: "GAMModel"
     overall: Overall
     by_smooth: tuple[SmoothFigures, ...]
-    theta: float | None
+    theta: float | None = field()
 
-    @property
-    def family(self) -> Family:
-        """The family, with its `link`."""
-        family: Any = self.model.family
-        return family if self.theta is None else replace(family, theta=self.theta)  # type: ignore[no-any-return]
+    public = ("edf", "smooths", "partial_effect", "rsquared_adj", "theta")
+    is_penalised = True
 
     @property
     def edf(self) -> "pd.Series[float]":
@@ -123,12 +115,6 @@ class GAMFit(FamilyFit):
         """Twice the log-likelihood lost against a perfect fit, times the dispersion."""
         return self.overall.deviance
 
-    @cached_property
-    def null_deviance(self) -> float:
-        """The deviance with only the intercept and the offset, where the formula has them."""
-        intercept = self.blueprint.formula.intercept
-        return null_deviance(self.model.rows, self.family, intercept=intercept)
-
     @property
     def rsquared_adj(self) -> float:
         """The share of the response's variance that the model explains, charged for its edf."""
@@ -151,13 +137,13 @@ class GAMFit(FamilyFit):
 
     @property
     def df_tested(self) -> float:
-        """What a test of deviances counts for the model: more than its edf, as in mgcv."""
-        return self.overall.ref_df + self.overall.charged_df - self.overall.edf
-
-    @property
-    def llr_pvalue(self) -> float:
-        """The approximate p-value of `llr`."""
-        return float(chi2_p_value(self.llr, self.df_tested - self.blueprint.formula.intercept))
+        """What a test of deviances counts besides the constant: more than the edf, as in mgcv."""
+        return (
+            self.overall.ref_df
+            + self.overall.charged_df
+            - self.overall.edf
+            - self.blueprint.formula.intercept
+        )
 
     @property
     def n_parameters(self) -> float:
@@ -167,10 +153,9 @@ class GAMFit(FamilyFit):
     @property
     def notes(self) -> list[str]:
         """The sentences that end the summary."""
-        event = event_notes(self.model.response) if self.classes else []
         pairs = zip(self._curves.values(), self.by_smooth, strict=True)
         stiff = [_k_note(curve, own) for curve, own in pairs if own.is_too_stiff]
-        return [*event, *super().notes, *stiff]
+        return [*super().notes, *stiff]
 
     def partial_effect(self, smooth: str, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """One smooth's part of the linear predictor; under a numeric `by`, for each unit of it.
@@ -182,7 +167,7 @@ class GAMFit(FamilyFit):
         at : array, or dict or frame of the smooth's arguments, optional
             By default, a grid over the range of the knots.
         alpha : float
-            The chance that the interval misses, on average along the smooth.
+            The significance level, on average along the smooth.
 
         Returns
         -------
@@ -214,7 +199,7 @@ class GAMFit(FamilyFit):
             Labels of smooths, as in `edf`; by default all. Or else the panels of a linear fit's
             `plot`, such as "residuals" and "qq".
         alpha : float
-            The chance that a band misses, on average along its curve.
+            The significance level, on average along its curve.
         extremes : int
             How many rows to name in a panel of residuals.
         ax : matplotlib Axes, optional
@@ -231,12 +216,13 @@ class GAMFit(FamilyFit):
         >>> fit.plot().get_xlabel()
         'age'
         """
-        curves, edf = self._curves, self.edf
+        curves = self._curves
+        edf = self.edf
         names = list(curves if which is None else [which] if isinstance(which, str) else which)
         if plain := [name for name in names if name in self.terms and "(" not in name]:
             raise ValueError(f'`{plain[0]}` is not a smooth. Use plot_effect("{plain[0]}").')
         if not any("(" in name for name in names):
-            return super().plot(which, extremes=extremes, ax=ax)
+            return diagnostics.plot(self, which, extremes=extremes, ax=ax)
         for name in names:
             check_choice("which", name, curves)
         panels = [
@@ -245,11 +231,12 @@ class GAMFit(FamilyFit):
         drawn = draw(panels, ax, f'which="{names[0]}"')
         if len(names) > 1:
             effects.share_scale([curves[name] for name in names], drawn.axes)
-        return drawn
+        return footnote(drawn, self.caveats)
 
     def smooth_table(self) -> Table:
         """Mgcv's table of the smooths' tests."""
-        own, heading = self.by_smooth, "F" if self.family.has_dispersion else "Chisq"
+        own = self.by_smooth
+        heading = "F" if self.family.has_dispersion else "Chisq"
         columns = {
             "edf": [round(each.edf, 3) for each in own],
             "Ref.df": [round(each.ref_df, 3) for each in own],
@@ -259,19 +246,13 @@ class GAMFit(FamilyFit):
         title = "Approximate significance of smooth terms:"
         return anova_table([each.label for each in own], columns, title=title)
 
-    def family_lines(self) -> Text:
-        """The family and the link, as mgcv's tables begin."""
-        theta = "" if self.theta is None else f"({format_number(self.theta, 4)})"
-        return Text(
-            [f"Family: {self.family.name}{theta}", f"Link function: {self.family.link.name}"]
-        )
-
     @cached_property
-    def _curves(self) -> dict[str, Curve]:
+    def _curves(self) -> dict[str, SmoothComponent]:
         return {curve.label: curve for curve in curves_of(self.blueprint)}
 
     @property
-    def _unscaled_root(self) -> Array:
+    def unscaled_root(self) -> Array:
+        """A root of the Bayesian covariance at a dispersion of 1."""
         return self.estimates.root
 
     def _unknown(self, observations: Observations) -> Array:
@@ -282,24 +263,21 @@ class GAMFit(FamilyFit):
                 marks[~observations.values[curve.node.text].any(axis=1)] = np.nan
         return marks
 
-    def _predictor(self, observations: Observations) -> Array:
-        return super()._predictor(observations) + self._unknown(observations)
+    def linear_predictor(self, observations: Observations) -> Array:
+        """Each row's prediction on the scale of the link."""
+        return super().linear_predictor(observations) + self._unknown(observations)
 
-    def _predictor_and_se(self, observations: Observations) -> tuple[Array, Array]:
-        (eta, se), unknown = super()._predictor_and_se(observations), self._unknown(observations)
-        return eta + unknown, se + unknown
-
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         names = ("rsquared_adj", "deviance_explained", "dispersion")
-        return {name: getattr(self, name) for name in names} | super()._figures()
+        return {name: getattr(self, name) for name in names} | super().figures()
 
-    def _summary_blocks(self) -> list[Block]:
-        plain = np.ones(len(self._names), bool)
+    def summary_blocks(self) -> list[Block]:
+        plain = np.ones(len(self.estimates.coef), bool)
         for curve in self._curves.values():
             plain[curve.columns] = False
         tables = [self.smooth_table()] if self.by_smooth else []
         if plain.any():
-            tables.insert(0, _only(self.estimates, plain).table("Parametric coefficients:"))
+            tables.insert(0, coefficients.table(self.estimates, "Parametric coefficients:", plain))
         if len(tables) == 2 and tables[1].footer:
             tables[0] = replace(tables[0], footer="")
         lines = [
@@ -308,18 +286,10 @@ class GAMFit(FamilyFit):
             f"Scale est. = {format_number(self.dispersion, 5)},  "
             f"AIC = {format_number(self.aic, 5)},  n = {self.nobs}",
         ]
-        return [self.family_lines(), *tables, Text(lines)]
+        return [family_lines(self), *tables, Text(lines)]
 
 
-def _only(estimates: Estimates, wanted: BoolArray) -> Estimates:
-    """Some of the coefficients, for a table."""
-    names = [estimates.names[j] for j in np.flatnonzero(wanted).tolist()]
-    root = np.where(np.isnan(estimates.se[wanted, None]), np.nan, estimates.root[wanted])
-    coef, kept = estimates.coef[wanted], estimates.kept[wanted]
-    return Estimates(names, coef, root, estimates.scale, estimates.df, kept)
-
-
-def _k_note(curve: Curve, figures: SmoothFigures) -> str:
+def _k_note(curve: SmoothComponent, figures: SmoothFigures) -> str:
     doubled = [2 * len(axis.knots) for axis in curve.axes]
     return (
         f"k looks too small for {curve.label}: a pattern along it holds {figures.pattern:.0%} of "

@@ -7,25 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from formulae.arguments import check_choice
 from formulae.backends.additive.fit import GAMFit, Overall, SmoothFigures
-from formulae.backends.additive.terms import Curve, blocks_of, curves_of
-from formulae.backends.base import Model
-from formulae.backends.coefficients import Estimates
-from formulae.backends.likelihood import outcome
-from formulae.backends.likelihood.response import (
+from formulae.backends.additive.terms import SmoothComponent, blocks_of, curves_of
+from formulae.backends.glm.response import (
     Totals,
     check_response_kind,
-    coded,
     family_settings,
     response_totals,
 )
+from formulae.core.convergence import PERFECT_REMARK, fraction_remark, separation_remark, settled
+from formulae.core.estimates import Estimates
+from formulae.core.responses import coded
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_choice, listing, warn
+from formulae.errors import warn
+from formulae.fits.model import Model
+from formulae.messages import listing
 from formulae.numerics.additive.appraisal import PATTERN_ROWS, Appraisal, appraise
-from formulae.numerics.additive.fitting import Additive, fit_additive
+from formulae.numerics.additive.fitting import AdditiveSolution, fit_additive
 from formulae.numerics.additive.pattern import Cells
-from formulae.numerics.blas import blas_threads_for
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import (
     FAMILIES,
     Family,
@@ -33,7 +35,7 @@ from formulae.numerics.glm.families import (
     family_named,
     link_for,
 )
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
 
@@ -44,6 +46,7 @@ def gam(
     family: str = "gaussian",
     link: str | None = None,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -69,7 +72,9 @@ def gam(
     {'s(Temp)': 4.5, 's(Wind)': 2.4}
     """
     link = _family(family, link).link.name
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     return GAMModel("gam", sample, family, link, progress)
 
 
@@ -93,7 +98,7 @@ class GAMModel(Model):
     def __post_init__(self) -> None:
         check_response_kind(self, self.family)
         curves_of(self.sample.blueprint)  # refuses a repeated smooth
-        outcome.require_columns(self.sample.blueprint)
+        self.require_columns()
 
     @property
     def family(self) -> Family:
@@ -118,13 +123,18 @@ class GAMModel(Model):
             return self._fit(tick)
 
     def _fit(self, tick: Callable[[], None]) -> GAMFit:
-        blueprint, rows = self.sample.blueprint, self.rows
-        totals, curves = response_totals(self.sample, self.family), curves_of(blueprint)
+        blueprint = self.sample.blueprint
+        rows = self.rows
+        totals = response_totals(self.sample, self.family)
+        curves = curves_of(blueprint)
         blocks = blocks_of(curves, blueprint, rows.total(_column_sums) / rows.n_rows)
         found = fit_additive(rows, totals.nobs, self.family, blocks, tick)
-        family, df_resid, theta = found.family, totals.nobs - found.edf(), None
+        family = found.family
+        df_resid = totals.nobs - found.edf()
+        theta = None
         if isinstance(family, NegativeBinomial):
-            totals, theta = response_totals(self.sample, family), family.theta
+            totals = response_totals(self.sample, family)
+            theta = family.theta
         checked = min(totals.nobs, PATTERN_ROWS)
         grids = [Cells.of(curve.columns, curve.axes, checked / len(curve.grid)) for curve in curves]
         appraisal = appraise(rows, totals.nobs, family, found.coef, df_resid, grids)
@@ -138,6 +148,7 @@ class GAMModel(Model):
             df,
             found.kept,
             found.null_direction,
+            terms=blueprint.layout.columns,
         )
         estimates, separated, cautions = self._judged(found, estimates, totals)
         for caution in cautions:
@@ -155,31 +166,30 @@ class GAMModel(Model):
         by_smooth = _by_smooth(curves, found, estimates, appraisal)
         remarks = (*cautions, *_straight_notes(curves, found))
         return GAMFit(
-            self, estimates, separated, totals, overall, by_smooth, theta, remarks=remarks
+            self, estimates, family, totals, separated, overall, by_smooth, theta, remarks=remarks
         )
 
     def _judged(
-        self, found: Additive, estimates: Estimates, totals: Totals
+        self, found: AdditiveSolution, estimates: Estimates, totals: Totals
     ) -> tuple[Estimates, tuple[str, ...], list[str]]:
         """The estimates without meaningless standard errors, any separating terms, and warnings."""
-        cautions, terms = [], tuple[str, ...]()
+        cautions = []
+        separation = found.separation(self.rows)
+        estimates, terms = settled(estimates, found.smoothed.converged, separation)
         if totals.is_fractional:
-            cautions.append(outcome.fraction_remark(self.response.label, self.family_name))
-        if (separation := found.separation(self.rows)) is not None:
-            estimates = outcome.unsettle(estimates, separation.unbounded)
-            terms = outcome.terms_of(self.sample.blueprint, separation.unbounded)
+            cautions.append(fraction_remark(self.response.label, self.family_name))
+        if separation is not None:
             advice = "Merge or drop the levels or terms at fault."
             perfect = separation.n_rows
             extent = f"{perfect} of {totals.nobs} rows are fitted exactly" * (perfect < totals.nobs)
-            cautions.append(outcome.separation_remark(terms, estimates, extent, advice))
+            cautions.append(separation_remark(terms, estimates, extent, advice))
         elif not found.smoothed.converged:
-            estimates = outcome.unsettle(estimates, estimates.kept)
             cautions.append(
                 "The fit did not converge, so it has no standard errors or tests. Lower k, drop a "
                 "term, or try another link."
             )
         elif not estimates.scale > 0:
-            cautions.append(outcome.PERFECT_REMARK)
+            cautions.append(PERFECT_REMARK)
         return estimates, terms, cautions
 
 
@@ -188,7 +198,10 @@ def _column_sums(rows: Rows) -> Any:
 
 
 def _by_smooth(
-    curves: Sequence[Curve], found: Additive, estimates: Estimates, appraisal: Appraisal
+    curves: Sequence[SmoothComponent],
+    found: AdditiveSolution,
+    estimates: Estimates,
+    appraisal: Appraisal,
 ) -> tuple[SmoothFigures, ...]:
     figures = []
     for block, (curve, pattern) in enumerate(zip(curves, appraisal.patterns, strict=True)):
@@ -201,9 +214,10 @@ def _by_smooth(
     return tuple(figures)
 
 
-def _straight_notes(curves: Sequence[Curve], found: Additive) -> list[str]:
+def _straight_notes(curves: Sequence[SmoothComponent], found: AdditiveSolution) -> list[str]:
     """The note on smooths whose unpenalised part is aliased."""
-    owner, blocks = found.basis.owner, enumerate(zip(curves, found.blocks, strict=True))
+    owner = found.basis.owner
+    blocks = enumerate(zip(curves, found.blocks, strict=True))
     cut = [curve.label for place, (curve, own) in blocks if np.sum(owner == place) < own.size]
     note = f"The straight part of {listing(cut)} is left to the earlier terms that span it."
     return [note] if cut else []

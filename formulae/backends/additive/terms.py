@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from formulae.design.bases.contrasts import labels
+from formulae.design.bases.smooths import Smooth
 from formulae.design.blueprint import Blueprint
-from formulae.design.contrasts import labels
-from formulae.design.smooths import Smooth
 from formulae.errors import FormulaError
 from formulae.formula.syntax import Call, called_name
 from formulae.numerics.additive.basis import Block, Modes
-from formulae.numerics.additive.pattern import Axis
+from formulae.numerics.additive.pattern import KnotAxis
 from formulae.numerics.arrays import Array, IntArray
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class SmoothComponent:
     """One curve or surface of the `smooth` that a `node` calls. `level` counts those of `by`.
 
     `grid` has the design's columns for each of the smooth's curves.
@@ -47,28 +47,28 @@ class Curve:
         return name if levels is None else f"{name}[{labels([levels[self.level]])[0]}]"
 
     @property
-    def axes(self) -> list[Axis]:
+    def axes(self) -> list[KnotAxis]:
         """The knots of each argument."""
-        return [Axis(np.array(margin.knots), margin.cyclic) for margin in self.smooth.margins]
+        return [KnotAxis(np.array(margin.knots), margin.cyclic) for margin in self.smooth.margins]
 
 
-def curves_of(blueprint: Blueprint) -> list[Curve]:
+def curves_of(blueprint: Blueprint) -> list[SmoothComponent]:
     """The curves, in the formula's order."""
-    found: dict[str, Curve] = {}
+    found: dict[str, SmoothComponent] = {}
     for node in blueprint.formula.smooths:
         smooth = blueprint.scope.learned.get(node.text)
         if not isinstance(smooth, Smooth) or not isinstance(node, Call):
             raise FormulaError(f"`{node.text}` is a smooth's name. Call your function otherwise.")
         grid = blueprint.layout.columns[node.text].reshape(-1, smooth.size)
         for level in range(len(grid)):
-            curve = Curve(node, smooth, grid, level)
+            curve = SmoothComponent(node, smooth, grid, level)
             if (first := found.setdefault(curve.label, curve)) is not curve:
                 problem = f"`{node.text}` repeats `{first.node.text}`."
                 raise blueprint.formula.error(node, problem, "Keep one of them.")
     return list(found.values())
 
 
-def blocks_of(curves: Sequence[Curve], blueprint: Blueprint, means: Array) -> list[Block]:
+def blocks_of(curves: Sequence[SmoothComponent], blueprint: Blueprint, means: Array) -> list[Block]:
     """The curves as the solver sees them, given the mean of each of the design's columns.
 
     As in mgcv, each sums to zero over all the rows, unless a numeric `by` multiplies it.
@@ -86,11 +86,14 @@ def blocks_of(curves: Sequence[Curve], blueprint: Blueprint, means: Array) -> li
     return blocks
 
 
-def _indicators(curve: Curve, blueprint: Blueprint) -> Array | None:
+def _indicators(curve: SmoothComponent, blueprint: Blueprint) -> Array | None:
     """For each level, the combination of the intercept and `by`'s own term that marks its rows."""
-    levels, layout = curve.smooth.levels, blueprint.layout
+    levels = curve.smooth.levels
+    layout = blueprint.layout
     by = None if levels is None else curve.node.keywords["by"].text
-    count, columns, codings = len(curve.grid), list[int](), list[Array]()
+    count = len(curve.grid)
+    columns = list[int]()
+    codings = list[Array]()
     for piece in layout.pieces:
         factors = [(variable.label, variable.levels) for variable, _ in piece.factors]
         if not piece.numbers and factors in ([], [(by, levels)]):

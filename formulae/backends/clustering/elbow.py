@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from formulae.arguments import whole_number
 from formulae.backends.clustering.kmeans import distinct_rows, kmeans
-from formulae.backends.inputs import seeded_order
+from formulae.design.inputs import seeded_order
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.errors import DataError, whole_number
-from formulae.numerics import partitions
+from formulae.errors import DataError
+from formulae.numerics import kmeans as partitions
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import threads_for
+from formulae.numerics.threads import threads_for
 from formulae.report import Notes, Report, Text, frame_table, progress_bar
 from formulae.report.plots.clusters import elbow_plot
 
@@ -86,7 +87,8 @@ def elbow(
     wanted = [whole_number("k", count) for count in (k if isinstance(k, Iterable) else [k])]
     rules: dict[str, Any] = {"missing": missing, "hierarchy": hierarchy, "functions": functions}
     model = kmeans(formula, data, 1, starts=starts, scale=scale, seed=seed, **rules)
-    points, seed = model.points(), model.seed
+    points = model.points()
+    seed = model.seed
     points = points[seeded_order(list(points.T), seed)]
     most = min(distinct_rows(points, max(wanted, default=1)), len(points) - 1)
     counts = [j for j in range(1, most + 1) if j in wanted or not isinstance(k, Iterable)]

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from formulae.backends.base import Fit
+from formulae.arguments import check_choice, whole_number
 from formulae.backends.clustering.points import ClusterModel
-from formulae.backends.inputs import in_memory, require_at_most
+from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, check_choice, whole_number
+from formulae.errors import DataError
+from formulae.fits.fit import Fit
+from formulae.fits.requirements import require_at_most
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.clusters import dendrogram_plot
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 Linkage: TypeAlias = Literal["single", "complete", "average", "ward", "centroid"]
 Distance: TypeAlias = Literal["euclidean", "manhattan", "correlation"]
 
-MOST_ROWS = 20_000  # their distances take 1.6 GB, and scipy works on a copy
+MAX_ROWS = 20_000  # their distances take 1.6 GB, and scipy works on a copy
 _MERGES_SHOWN = 9
 
 
@@ -38,6 +40,7 @@ def hclust(
     distance: Distance = "euclidean",
     scale: bool = True,
     weights: None = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -60,7 +63,9 @@ def hclust(
     >>> fit.cut(3).value_counts(sort=False).tolist()
     [8, 11, 31]
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     return HierarchicalModel("hclust", sample, scale, linkage, distance)
 
 
@@ -77,7 +82,7 @@ class HierarchicalModel(ClusterModel):
         check_choice("distance", self.distance, get_args(Distance))
         if self.distance != "euclidean" and self.linkage in ("ward", "centroid"):
             raise ValueError(f'{self.linkage} linkage needs Euclidean distances. Use "average".')
-        require_at_most(self, MOST_ROWS, "memory", "fm.kmeans")
+        require_at_most(self, MAX_ROWS, "memory", "fm.kmeans")
 
     @property
     def settings(self) -> dict[str, str]:
@@ -193,25 +198,25 @@ class HierarchicalFit(Fit):
             return [value.levels[code] if code >= 0 else "NA" for code in value.codes]
         return list(value)
 
-    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
         joined = np.empty(2 * self.nobs)
         joined[self.merges[:, :2].astype(int)] = self.merges[:, 2:3]
         order = np.argsort(scipy.cluster.hierarchy.leaves_list(self.merges))
         return {"height": joined[: self.nobs], "order": order}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         return {"linkage": self.model.linkage, "height": float(self.heights.max())}
 
-    def _summary_frame(self) -> pd.DataFrame:
+    def summary_frame(self) -> pd.DataFrame:
         counts = pd.RangeIndex(2, min(_MERGES_SHOWN + 1, self.nobs) + 1, name="k")
         sizes = [tuple(np.bincount(self.cut(k)).tolist()) for k in counts]
         return pd.DataFrame({"height": self.heights[::-1][: len(counts)], "sizes": sizes}, counts)
 
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         lines = [
             f"Cluster method: {self.model.linkage}",
             f"Distance: {self.model.distance.capitalize()}",
             f"Number of objects: {self.nobs}",
         ]
         title = "The last k clusters, and the height of their next merge:"
-        return [Text(lines), frame_table(self._summary_frame(), title=title)]
+        return [Text(lines), frame_table(self.summary_frame(), title=title)]

@@ -8,26 +8,28 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from formulae.backends.base import Fit
 from formulae.backends.clustering.points import ClusterModel
-from formulae.backends.inputs import in_memory, seeded_order, settle_counts
-from formulae.design.frame import Frame
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.values import as_numbers
+from formulae.design.inputs import in_memory, seeded_order
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
 from formulae.design.sample import over_new_rows, prepare
-from formulae.design.values import as_numbers
-from formulae.errors import DataError, counted, listing
-from formulae.numerics import partitions
+from formulae.errors import DataError
+from formulae.fits.fit import Fit
+from formulae.fits.requirements import settle_counts
+from formulae.messages import counted, listing
+from formulae.numerics import kmeans as partitions
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import threads_for
+from formulae.numerics.threads import threads_for
 from formulae.report import Block, Text, format_number, frame_table, progress_bar
 from formulae.report.plots.clusters import cluster_plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_COLUMNS_SHOWN = 12
-_MOST_ROWS_NAMED = 60
+_MAX_COLUMNS_SHOWN = 12
+_MAX_ROWS_NAMED = 60
 
 
 def kmeans(
@@ -41,6 +43,7 @@ def kmeans(
     seed: int = 0,
     progress: bool = True,
     weights: None = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -72,7 +75,9 @@ def kmeans(
     >>> fit.sizes.tolist(), round(fit.wcss, 2)
     ([16, 13, 13, 8], 56.4)
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     if isinstance(init, str):
         raise TypeError("init= takes centres. For random starts, leave it out.")
     if init is not None:
@@ -128,7 +133,8 @@ class KMeansModel(ClusterModel):
         return KMeansFit(self, estimator, within, total, remarks=self.remarks_on(points))
 
     def _given_centres(self) -> Array:
-        given, names = self.init, self.inputs.names
+        given = self.init
+        names = self.inputs.names
         if isinstance(given, Frame) and all(name in given.keys for name in names):
             if any(given[name].missing is not None for name in names):
                 raise DataError("init= has missing values.")
@@ -217,13 +223,16 @@ class KMeansFit(Fit):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The clusters and their centres; beyond two columns, on two principal components."""
-        inputs, labels, rows = self.model.inputs, self.estimator.labels_, self.sample.observations
+        inputs = self.model.inputs
+        labels = self.estimator.labels_
+        rows = self.sample.observations
         if len(inputs.names) <= 2:
-            shown, names = inputs.raw(rows), inputs.names
+            shown = inputs.raw(rows)
+            names = inputs.names
         else:
             shown, names = _components(self.model.points(), inputs.names)
         centres = partitions.centres_of(shown, labels, self.model.k)
-        is_named = self.nobs <= _MOST_ROWS_NAMED and pd.api.types.is_string_dtype(rows.index)
+        is_named = self.nobs <= _MAX_ROWS_NAMED and pd.api.types.is_string_dtype(rows.index)
         return cluster_plot(shown, labels, centres, names, list(rows.index) if is_named else [], ax)
 
     def _distances(self, observations: Observations) -> Array:
@@ -233,18 +242,18 @@ class KMeansFit(Fit):
     def _nearest(self, observations: Observations) -> IntArray:
         return self._distances(observations).argmin(axis=1)  # type: ignore[no-any-return]
 
-    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
         return {"cluster": self.labels.array, "distance": self._distances(observations).min(axis=1)}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         return {"k": self.model.k, "wcss": self.wcss, "bcss": self.bcss, "tss": self.tss}
 
-    def _summary_frame(self) -> pd.DataFrame:
+    def summary_frame(self) -> pd.DataFrame:
         return pd.concat(
             [self.sizes.to_frame().assign(within_ss=self.within), self.centers], axis=1
         )
 
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         sizes = ", ".join(map(str, self.sizes))
         heading = f"K-means clustering with {counted(self.model.k, 'cluster')} of sizes {sizes}"
         within = ", ".join(map(format_number, self.within))
@@ -255,14 +264,15 @@ class KMeansFit(Fit):
         return [Text([heading]), self._means_table(), Text(squares)]
 
     def _means_table(self) -> Block:
-        centers, title = self.centers, "Cluster means:"
-        if centers.shape[1] > _MOST_COLUMNS_SHOWN:
+        centers = self.centers
+        title = "Cluster means:"
+        if centers.shape[1] > _MAX_COLUMNS_SHOWN:
             between = self.sizes.to_numpy() @ self.estimator.cluster_centers_**2
             title = (
-                f"Cluster means of the {_MOST_COLUMNS_SHOWN} columns that differ most "
+                f"Cluster means of the {_MAX_COLUMNS_SHOWN} columns that differ most "
                 f"(centers has all {centers.shape[1]:,}):"
             )
-            centers = centers.iloc[:, np.sort(np.argsort(-between)[:_MOST_COLUMNS_SHOWN])]
+            centers = centers.iloc[:, np.sort(np.argsort(-between)[:_MAX_COLUMNS_SHOWN])]
         return frame_table(centers, title=title)
 
 

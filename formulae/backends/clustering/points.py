@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from formulae.backends.base import Model
-from formulae.backends.inputs import Inputs, mean_and_sd, require_plain_terms
+from formulae.arguments import check_choice
+from formulae.design.inputs import Inputs, mean_and_sd
 from formulae.design.observations import Observations
-from formulae.errors import DataError, check_choice, listing, warn
+from formulae.errors import DataError, warn
+from formulae.fits.model import Model
+from formulae.fits.requirements import require_plain_terms
+from formulae.messages import listing
 from formulae.numerics.arrays import Array
 
 

@@ -8,20 +8,22 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import Input, Inputs, in_memory, indicators, settle_counts
+from formulae.arguments import check_positive
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.levels import level_means, principal_axis
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import MOST_ROWS_TO_FOLD, Learner, Matrix, Task, Tuning
+from formulae.backends.learners.task import MAX_ROWS_TO_FOLD, Learner, Matrix, Task, Tuning
+from formulae.design.inputs import Input, Inputs, in_memory, indicators
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_positive, warn
+from formulae.errors import warn
+from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import threads_for
+from formulae.numerics.threads import threads_for
 from formulae.report.progress import counted_off
 
-MOST_TREES = 2_000
-MOST_CATEGORIES = 255  # scikit-learn's limit for one column
+MAX_TREES = 2_000
+MAX_CATEGORIES = 255  # scikit-learn's limit for one column
 SMALL_LEVEL = 20  # rows; scikit-learn ignores a category with under 10, and folds train on fewer
 MAX_INDICATORS = 64  # for the small levels of one factor
 _ENCODING_FOLDS = 5
@@ -39,6 +41,7 @@ def boosting(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -68,7 +71,14 @@ def boosting(
     (True, True)
     """
     sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+        formula,
+        in_memory(data),
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        keep_missing=True,
     )
     return BoostingModel(
         "boosting", sample, seed, progress, trees, learning_rate, leaves, min_leaf, max_depth
@@ -151,7 +161,7 @@ class BoostingModel(LearnerModel):
 
     def levels_per_column(self, n_levels: int) -> int:
         """A wide factor takes several columns, in each of which one category means "elsewhere"."""
-        return n_levels if n_levels <= MOST_CATEGORIES else MOST_CATEGORIES - 1
+        return n_levels if n_levels <= MAX_CATEGORIES else MAX_CATEGORIES - 1
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -193,7 +203,7 @@ class BoostingModel(LearnerModel):
             learner = self.train(task, **tuning.settings)
         trees = tuning.settings["trees"]
         remarks = []
-        if self.trees is None and trees > 0.99 * MOST_TREES:
+        if self.trees is None and trees > 0.99 * MAX_TREES:
             remarks.append(
                 f"The error still fell at {trees} trees. Raise learning_rate= or trees=."
             )
@@ -233,7 +243,7 @@ class BoostingModel(LearnerModel):
     def _learner(self, trees: int | None) -> Boosted:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-        is_large = self.sample.nobs > MOST_ROWS_TO_FOLD
+        is_large = self.sample.nobs > MAX_ROWS_TO_FOLD
         slowness = max(1, 0.1 / self.learning_rate)
         usual_leaf = min(20, max(2, self.sample.nobs // 30))
         # One row cannot show that its level matters, so it does not lower the bound.
@@ -244,7 +254,7 @@ class BoostingModel(LearnerModel):
         is_factor = [j < n_usual and column.covers is not None for j, column in columns]
         kind = HistGradientBoostingClassifier if self.n_classes else HistGradientBoostingRegressor
         estimator = kind(
-            max_iter=trees or MOST_TREES,
+            max_iter=trees or MAX_TREES,
             learning_rate=self.learning_rate,
             max_leaf_nodes=self.leaves or (31 if is_large else 6),
             min_samples_leaf=self.min_leaf or min_leaf,

@@ -1,25 +1,26 @@
 """What every trained learner has: predictions, out-of-sample error and importance."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from formulae.backends.classes import Classifier, event_notes
+from formulae.analysis.prediction import by_class_label, fitted_and_resid
 from formulae.backends.learners.importance import Importance, permutation_importance
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.scaling import Standardised
 from formulae.backends.learners.task import Learner, Task, Trial
 from formulae.design.observations import Observations
 from formulae.design.sample import over_new_rows
-from formulae.errors import listing
+from formulae.fits.fit import Fit
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import in_parallel, threads_for
+from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Block, Text, frame_table
-from formulae.report.plots.learners import mark_out_of_sample, tuning_plot
+from formulae.report.plots.learners import tuning_plot
 from formulae.report.progress import counted_off
 
 if TYPE_CHECKING:
@@ -33,16 +34,12 @@ _HEADINGS = {
     "brier": "Brier score",
     "auc": "AUC",
 }
-_MOST_CLASSES_SHOWN = 12
+_MAX_CLASSES_SHOWN = 12
 INNER_FOLDS = 3  # that tune a learner within each of the folds that judge it
 
 
-class _HeldOut(Observations):
-    """The fitted rows, when each is to be predicted by learners that did not see it."""
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class LearnerFit(Classifier):
+class LearnerFit(Fit):
     """A trained learner.
 
     `chosen` has the settings that were used, given or tuned, and `tuning` the held-out `error` of
@@ -58,6 +55,11 @@ class LearnerFit(Classifier):
     chosen: dict[str, Any]
     tuning: pd.DataFrame | None = None
 
+    is_validated = True
+    public: ClassVar[tuple[str, ...]] = (
+        *("error", "validation", "out_of_sample", "importance", "chosen", "tuning", "plot_tuning"),
+        *("estimator", "inputs", "response_units"),
+    )
     lacks: ClassVar[Mapping[str, str]] = {
         **dict.fromkeys(("params", "bse", "pvalues", "tidy"), "See importance() or plot_effect()."),
         **dict.fromkeys(("rsquared", "rmse"), "On its own rows that would mislead: see `error`."),
@@ -100,7 +102,7 @@ class LearnerFit(Classifier):
     @property
     def out_of_sample(self) -> Any:
         """Each row's prediction by learners that did not see it; NaN if it was never held out."""
-        return self.sample.observations.labelled(self._mean(self._judged(None)))
+        return self.sample.observations.labelled(by_class_label(self, self.judged_mean()))
 
     @property
     def validation(self) -> str:
@@ -135,21 +137,6 @@ class LearnerFit(Classifier):
         """
         return permutation_importance(self.model, self._trials, self.validation, repeats, seed)
 
-    def plot(
-        self,
-        which: str | Sequence[str] | None = None,
-        *,
-        extremes: int = 3,
-        ax: "Axes | None" = None,
-    ) -> Any:
-        """The panels that every fit has, drawn from the out-of-sample predictions.
-
-        A learner can follow its own rows so closely that their residuals show nothing.
-        """
-        view = _HeldOutFit(self.model, self.title, self.learner, self.chosen)
-        vars(view)["unseen"] = self.unseen
-        return mark_out_of_sample(Classifier.plot(view, which, extremes=extremes, ax=ax))
-
     def plot_tuning(self, ax: "Axes | None" = None) -> "Axes":
         """The out-of-sample error against the setting that was tuned."""
         if self.tuning is None:
@@ -159,7 +146,7 @@ class LearnerFit(Classifier):
     @property
     def notes(self) -> list[str]:
         """The sentences that end the summary."""
-        notes = [*event_notes(self.model.response), *super().notes]
+        notes = super().notes
         if self.classes and (lone := np.flatnonzero(self.model.class_sizes == 1)).size:
             named = listing(self.classes[code] for code in lone)
             notes.append(f"A class of one row cannot be judged out of sample: {named}.")
@@ -215,53 +202,41 @@ class LearnerFit(Classifier):
 
     def _predicted(self, observations: Observations) -> Array:
         """A column for the response, or one for each class."""
-        if isinstance(observations, _HeldOut):
-            predicted = np.empty_like(self.unseen)
-            predicted[self.model.order] = self.unseen
-        elif observations.rows.n_rows == 0:
+        if observations.rows.n_rows == 0:
             predicted = np.empty((0, self.model.n_classes or 1))
         else:
             x = self.model.matrix(observations)
             batches = self.model.batches(x)
             with threads_for(max(len(x), self.nobs) * x.shape[1]):
-                each, shown = map(self.learner.predict, batches), self.model.progress
+                each = map(self.learner.predict, batches)
+                shown = self.model.progress
                 predicted = np.vstack(counted_off(each, "Predicting", len(batches), enabled=shown))
         center, scale = self.response_units
         return center + scale * predicted
 
-    def _probabilities(self, observations: Observations) -> Array:
-        return self._predicted(observations)
+    def _held_out(self) -> Array:
+        """The same for the fitted rows, each by learners that did not see it."""
+        predicted = np.empty_like(self.unseen)
+        predicted[self.model.order] = self.unseen
+        center, scale = self.response_units
+        return center + scale * predicted
 
-    def _mean(self, observations: Observations) -> Any:
-        predicted = self._predicted(observations)
-        return self._by_class(predicted) if predicted.shape[1] > 2 else predicted[:, -1]
+    def mean(self, observations: Observations) -> Array:
+        return _as_mean(self._predicted(observations))
 
-    def _resid(self, observations: Observations) -> Any:
-        if self.model.n_classes <= 2:
-            return super()._resid(observations)
-        observed = observations.rows.response[:, None] == np.arange(self.model.n_classes)
-        return self._by_class(observed - self._predicted(observations))
+    def judged_mean(self) -> Array:
+        """The out-of-sample predictions."""
+        return _as_mean(self._held_out())
 
-    def _judged(self, data: Any) -> Observations:
-        found = super()._judged(data)
-        if data is not None:
-            return found
-        return _HeldOut(*(getattr(found, field.name) for field in fields(found)))
-
-    def _row_figures(self, observations: Observations) -> dict[str, Any]:
-        predicted, unseen = self._predicted(observations), self._predicted(self._judged(None))
-        y = observations.rows.response
-        if self.model.n_classes <= 2:
-            fitted = predicted[:, -1]
-            return {"fitted": fitted, "resid": y - fitted, "out_of_sample": unseen[:, -1]}
-        # With more than two classes, the figures are for the class that the row is in.
-        own = np.arange(len(y)), y.astype(np.intp)
-        return {"fitted": predicted[own], "resid": 1 - predicted[own], "out_of_sample": unseen[own]}
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        unseen = fitted_and_resid(observations.rows, self.judged_mean())["fitted"]
+        return super().row_figures(observations) | {"out_of_sample": unseen}
 
     @cached_property
     def _errors(self) -> pd.DataFrame:
         """The learner's error, over that of a constant prediction on the same rows."""
-        rows, predicted = self.sample.observations.rows, self._predicted(self._judged(None))
+        rows = self.sample.observations.rows
+        predicted = self._held_out()
         held = np.flatnonzero(np.isfinite(predicted[:, 0]))
         groups = np.arange(len(predicted))
         task = Task(predicted, rows.response, rows.weights, self.model.n_classes, 0, groups)
@@ -279,20 +254,20 @@ class LearnerFit(Classifier):
         columns = {"accuracy": right, "brier": losses, "auc": areas}
         return pd.DataFrame(columns, [self.model.backend, "class shares alone"])
 
-    def _tuned(self) -> dict[str, Any]:
+    def tuned_options(self) -> dict[str, Any]:
         names = () if self.tuning is None else map(str, self.tuning.index.names)
         return {name: self.chosen[name] for name in names}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         return {**dict(self.error), "validation": self.validation, **self.chosen}
 
-    def _summary_frame(self) -> pd.DataFrame:
+    def summary_frame(self) -> pd.DataFrame:
         return self._errors.copy()
 
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         title = f"Out-of-sample error ({self.validation}):"
         blocks: list[Block] = [frame_table(self._errors.rename(columns=_HEADINGS), title=title)]
-        if 0 < self.model.n_classes <= _MOST_CLASSES_SHOWN:
+        if 0 < self.model.n_classes <= _MAX_CLASSES_SHOWN:
             title = "Out-of-sample confusion matrix, predicted across:"
             blocks.append(frame_table(self.confusion_matrix(), title=title))
         job = f"{self.model.n_classes} classes" if self.classes else "regression"
@@ -304,8 +279,5 @@ class LearnerFit(Classifier):
         return [*blocks, Text(lines)]
 
 
-class _HeldOutFit(LearnerFit):
-    """A fit whose fitted values are its out-of-sample predictions."""
-
-    def _predicted(self, observations: Observations) -> Array:
-        return super()._predicted(self._judged(None))
+def _as_mean(predicted: Array) -> Array:
+    return predicted if predicted.shape[1] > 2 else predicted[:, -1]

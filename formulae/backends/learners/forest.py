@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, Task, Trial
+from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
+from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array
-from formulae.numerics.blas import in_parallel, jobs_for, threads_for
+from formulae.numerics.threads import in_parallel, jobs_for, threads_for
 from formulae.report import progress_bar
 
-MOST_INDICATORS = 64  # a factor with more levels is one column of codes
+MAX_INDICATORS = 64  # a factor with more levels is one column of codes
 _BATCH = 50  # trees grown between ticks of the progress bar
 
 
@@ -33,6 +34,7 @@ def forest(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -62,7 +64,14 @@ def forest(
     True
     """
     sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+        formula,
+        in_memory(data),
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        keep_missing=True,
     )
     return ForestModel("forest", sample, seed, progress, trees, features, min_leaf, max_depth)
 
@@ -77,6 +86,7 @@ def bagging(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -90,7 +100,14 @@ def bagging(
     'out-of-bag rows'
     """
     sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+        formula,
+        in_memory(data),
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        keep_missing=True,
     )
     return ForestModel("bagging", sample, seed, progress, trees, None, min_leaf, max_depth)
 
@@ -118,7 +135,7 @@ class ForestModel(LearnerModel):
 
     def levels_per_column(self, n_levels: int) -> int:
         """Indicators or codes: levels ranked by the response would flatter the out-of-bag error."""
-        return n_levels if n_levels > MOST_INDICATORS else 1
+        return n_levels if n_levels > MAX_INDICATORS else 1
 
     def fit(self) -> "ForestFit":
         """Grow the trees."""

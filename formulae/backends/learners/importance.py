@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from formulae.arguments import whole_number
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Matrix, Task, Trial, held_out
-from formulae.design.program import columns_read
-from formulae.errors import whole_number
+from formulae.design.expressions.program import columns_read
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import in_parallel, threads_for
+from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Notes, Report, frame_table, progress_bar
 from formulae.report.plots.learners import importance_plot
 
@@ -42,7 +42,8 @@ def permutation_importance(
     seed: int,
 ) -> Importance:
     """The importance of each column that the model's variables read."""
-    task, random = model.task(), np.random.default_rng(seed)
+    task = model.task()
+    random = np.random.default_rng(seed)
     usual = min(5, max(1, 20_000 // len(task)))
     repeats = usual if repeats is None else whole_number("repeats", repeats)
     names = columns_read(model.sample.blueprint.program.variables.values())
@@ -54,7 +55,8 @@ def permutation_importance(
         def losses(x: Matrix) -> Array:
             return task.losses(task.pooled(held_out(trials, x)))
 
-        base, rises = losses(task.x), np.zeros((len(names), len(task)))
+        base = losses(task.x)
+        rises = np.zeros((len(names), len(task)))
         jobs = [(place, shuffle) for place in range(len(names)) for shuffle in shuffles]
         matrices = (_shuffled(model, names[place], shuffle) for place, shuffle in jobs)
         for (place, _), found in zip(jobs, in_parallel(losses, matrices, len(task)), strict=True):
@@ -70,8 +72,10 @@ def permutation_importance(
 
 def _shuffled(model: LearnerModel, name: str, shuffle: IntArray) -> Matrix:
     """The inputs of the task when a column's values are exchanged among the used rows."""
-    observations, blueprint = model.sample.observations, model.sample.blueprint
-    frame, used = observations.frame, observations.positions[model.order]
+    observations = model.sample.observations
+    blueprint = model.sample.blueprint
+    frame = observations.frame
+    used = observations.positions[model.order]
     source = np.arange(len(frame))
     source[used] = used[shuffle]
     run = blueprint.run(replace(frame, read={**frame.read, name: frame[name].take(source)}))

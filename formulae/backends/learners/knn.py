@@ -7,23 +7,24 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory, settle_counts
 from formulae.backends.learners.copies import first_rows, row_codes
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
+from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
+from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import jobs_for, threads_for
+from formulae.numerics.threads import jobs_for, threads_for
 from formulae.report import progress_bar
 
-MOST_TRIED = 100
+MAX_TRIED = 100
 _PAIRS = 1_000_000_000  # of rows, whose distances take a second or two
 _TUNING_BATCH = 2_000  # rows, each with a prediction for every k
 _TIE = 4 * np.finfo(np.float32).eps  # of the largest input: what its rounding can move a distance
-MOST_COLUMNS_FOR_A_TREE = 6  # beyond this, a k-d tree visits most rows and comparing all is faster
+MAX_COLUMNS_FOR_A_TREE = 6  # beyond this, a k-d tree visits most rows and comparing all is faster
 
 
 def knn(
@@ -34,6 +35,7 @@ def knn(
     seed: int = 0,
     progress: bool = True,
     weights: None = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -57,7 +59,9 @@ def knn(
     >>> fit.predict({"wt": [5.3]}).round(2).tolist()
     [11.83]
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     return NeighboursModel("knn", sample, seed, progress, k)
 
 
@@ -87,7 +91,7 @@ class NeighboursModel(LearnerModel):
 
     @property
     def _has_tree(self) -> bool:
-        return len(self.inputs.columns) <= MOST_COLUMNS_FOR_A_TREE
+        return len(self.inputs.columns) <= MAX_COLUMNS_FOR_A_TREE
 
     def fit(self) -> "NeighboursFit":
         """Choose `k` unless it was given."""
@@ -107,7 +111,7 @@ class NeighboursModel(LearnerModel):
         if self.k is not None:
             return Tuning({"k": self.k})
         splits = task.splits(folds)
-        ks = np.arange(1, min(MOST_TRIED, _available(task, splits)) + 1)
+        ks = np.arange(1, min(MAX_TRIED, _available(task, splits)) + 1)
         totals = np.zeros(len(ks))
         with progress_bar("Searching", enabled=self.progress) as tick:
             for held in splits:

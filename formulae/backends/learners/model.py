@@ -10,22 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from formulae.backends.base import Model
-from formulae.backends.inputs import (
-    Inputs,
-    mean_and_sd,
-    require_plain_terms,
-    seeded_order,
-    settle_counts,
-)
 from formulae.backends.learners.copies import copy_groups
 from formulae.backends.learners.scaling import Ranks, Standardised
 from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
+from formulae.design.inputs import Inputs, mean_and_sd, seeded_order
 from formulae.design.observations import Observations
 from formulae.errors import DataError
+from formulae.fits.model import Model
+from formulae.fits.requirements import require_plain_terms, settle_counts
 from formulae.numerics.arrays import IntArray
 
-LEAST_ROWS = 5
+MIN_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,14 +43,16 @@ class LearnerModel(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        label, levels, nobs = self.response.label, self.response.levels, self.sample.nobs
+        label = self.response.label
+        levels = self.response.levels
+        nobs = self.sample.nobs
         require_plain_terms(self, weighted=self.takes_weights)
         settle_counts(self, "seed")
         if self.response.width is not None:
             raise DataError(f"`{self.backend}` takes one response, but `{label}` has several.")
-        if nobs < LEAST_ROWS:
+        if nobs < MIN_ROWS:
             raise DataError(
-                f"`{self.backend}` needs at least {LEAST_ROWS} rows, so that some can be held "
+                f"`{self.backend}` needs at least {MIN_ROWS} rows, so that some can be held "
                 f"out, and has {nobs}."
             )
         if levels is not None and len(levels) == 1:
@@ -147,7 +144,7 @@ class LearnerModel(Model):
             weights = (weights / weights.mean()).astype(np.float32).astype(float)
         x = self.matrix(observations)[self.order]
         groups = copy_groups(x, y, self.inputs.is_numeric, observations.positions[self.order])
-        if (distinct := groups.max() + 1) < (needed := max(LEAST_ROWS, 2 * self.n_classes)):
+        if (distinct := groups.max() + 1) < (needed := max(MIN_ROWS, 2 * self.n_classes)):
             raise DataError(
                 f"`{self.backend}` needs {needed} rows that are not copies of one another, and "
                 f"has {distinct}."

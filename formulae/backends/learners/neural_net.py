@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory, settle_counts
+from formulae.arguments import check_choice, check_positive, whole_number
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, Task, Tuning, held_out
+from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_choice, check_positive, warn, whole_number
-from formulae.numerics.blas import threads_for
+from formulae.errors import warn
+from formulae.fits.requirements import settle_counts
+from formulae.numerics.threads import threads_for
 from formulae.report import progress_bar
 
 if TYPE_CHECKING:
@@ -23,9 +25,9 @@ if TYPE_CHECKING:
 
 Activation: TypeAlias = Literal["relu", "tanh", "logistic"]
 
-MOST_ROUNDS = 300
+MAX_ROUNDS = 300
 PATIENCE = 10  # rounds without a gain that end the training
-LEAST_GAIN = 2e-3  # of the held-out loss, plus a hundredth of the loss before training
+MIN_GAIN = 2e-3  # of the held-out loss, plus a hundredth of the loss before training
 _STEPS_PER_ROUND = 10  # on few rows, a round of so many steps takes several epochs
 _WATCHED_ROWS = 2_000  # that the training curve is measured on
 
@@ -42,6 +44,7 @@ def neural_net(
     seed: int = 0,
     progress: bool = True,
     weights: None = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -68,7 +71,9 @@ def neural_net(
     >>> list(fit.loss_curve), int(fit.loss_curve.index[-1])
     (['error', 'training'], 100)
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     layers = tuple(whole_number("hidden", units) for units in np.ravel(hidden).tolist())
     return NetworkModel(
         "neural_net", sample, seed, progress, layers, activation, decay, learning_rate, epochs
@@ -150,7 +155,7 @@ class NetworkModel(LearnerModel):
             learner = self.train(task, **tuning.settings)
             curve = self.loss_curve(task, self.folds) if tuning.table is None else tuning.table
         remarks = []
-        if self.epochs is None and len(curve) == MOST_ROUNDS:
+        if self.epochs is None and len(curve) == MAX_ROUNDS:
             epochs = tuning.settings["epochs"]
             remarks.append(f"The error still fell at {epochs} epochs. Give more, as epochs=.")
             warn(remarks[-1])
@@ -186,7 +191,7 @@ class NetworkModel(LearnerModel):
             random_state=self.seed,
         )
         length = math.ceil(_STEPS_PER_ROUND * batch / len(task))
-        most = epochs or MOST_ROUNDS * length
+        most = epochs or MAX_ROUNDS * length
         return Network(estimator, tuple(min(length, most - at) for at in range(0, most, length)))
 
     def loss_curve(self, task: Task, folds: int) -> pd.DataFrame:
@@ -207,7 +212,7 @@ class NetworkModel(LearnerModel):
                     each.train(part, epochs)
                 loss = task.loss(task.pooled(held_out(trials, task.x)))
                 curve.append((loss, seen.loss(trials[0][0].predict(seen.x))))
-                has_gained = loss + LEAST_GAIN * (loss + floor) + 1e-9 < mark
+                has_gained = loss + MIN_GAIN * (loss + floor) + 1e-9 < mark
                 mark, stale = (loss, 0) if has_gained else (mark, stale + 1)
                 if stale == PATIENCE and not self.epochs:
                     break

@@ -45,7 +45,9 @@ def price_for(estimator: Any, leaves: int) -> float:
 
 
 def _splits_kept(tree: Any, alphas: Array) -> tuple[BoolArray, IntArray]:
-    left, right, depths = tree.children_left, tree.children_right, tree.compute_node_depths()
+    left = tree.children_left
+    right = tree.children_right
+    depths = tree.compute_node_depths()
     risk = tree.impurity * tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
     cost = risk[:, None] + alphas
     leaves = np.ones(cost.shape, np.int32)

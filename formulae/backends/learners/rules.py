@@ -8,15 +8,15 @@ import pandas as pd
 
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.scaling import Ranks
-from formulae.design.contrasts import labels
-from formulae.errors import listing
+from formulae.design.bases.contrasts import labels
+from formulae.messages import listing
 from formulae.numerics.arrays import BoolArray, IntArray
 from formulae.report import Text, format_number
 
 if TYPE_CHECKING:
     from formulae.backends.learners.tree import RankedTree
 
-_MOST_LEVELS_NAMED = 12
+_MAX_LEVELS_NAMED = 12
 _TIME_UNITS = ((1, "h"), (1 / 60, "min"), (1 / 3600, "s"), (0, "ms"))  # by the gap split, in days
 
 
@@ -24,7 +24,8 @@ def nodes(model: LearnerModel, learner: "RankedTree", most_depth: int | None) ->
     """A row for each node of the pruned tree, parents first."""
     tree = learner.estimator.tree_
     ranks = learner.ranks
-    found, values = {}, tree.value[:, 0]
+    found = {}
+    values = tree.value[:, 0]
     # Each entry: the node, its number, its rule and threshold, and the codes that can reach it.
     # Code 0 stands for a missing value, in a number's column too.
     every_code = {
@@ -42,7 +43,8 @@ def nodes(model: LearnerModel, learner: "RankedTree", most_depth: int | None) ->
         found[number] = place | {"rows": rows, **_outcome(model, values[node]), "leaf": is_leaf}
         if is_leaf or depth == most_depth:
             continue
-        column, cut = tree.feature[node], tree.threshold[node]
+        column = tree.feature[node]
+        cut = tree.threshold[node]
         for side, child in ((1, tree.children_right[node]), (0, tree.children_left[node])):
             if column in ranks:
                 own = codes[column][(ranks[column][codes[column]] > cut) == side]
@@ -78,7 +80,7 @@ def _level_rule(model: LearnerModel, column: int, codes: IntArray) -> str:
     names = labels([variable.levels[code - 1] for code in codes if code])
     if not names:
         return f"{variable.label} is missing"
-    rule = f"{variable.label} = {listing(names, _MOST_LEVELS_NAMED, last='or')}"
+    rule = f"{variable.label} = {listing(names, _MAX_LEVELS_NAMED, last='or')}"
     return rule + " or missing" * (0 in codes)
 
 

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from formulae.backends.inputs import mean_and_sd
+from formulae.design.inputs import mean_and_sd
 from formulae.numerics.arrays import Array
-from formulae.numerics.bulk import bulk_extent
+from formulae.numerics.data.bulk import bulk_extent
 
 _MAX_Z = 1e15  # so that squares fit in float32
 

@@ -7,20 +7,22 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory, require_at_most, settle_counts
+from formulae.arguments import check_choice, check_positive
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Task, Tuning, held_out
+from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, check_choice, check_positive
+from formulae.errors import DataError
+from formulae.fits.requirements import require_at_most, settle_counts
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.blas import in_parallel, threads_for
+from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report.progress import counted_off
 
 Kernel: TypeAlias = Literal["radial", "linear", "polynomial"]
 
-MOST_ROWS = 20_000
+MAX_ROWS = 20_000
 TUNING_ROWS = 1_000
 COSTS = (0.3, 3.0, 30.0)
 GAMMAS = (0.1, 0.5, 2.5, 12.5)  # over the total variance of the inputs
@@ -39,6 +41,7 @@ def svm(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -70,7 +73,9 @@ def svm(
     >>> fit.predict({"wt": [3], "hp": [120]}).round(1).tolist()
     [19.6]
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     return SVMModel("svm", sample, seed, progress, kernel, cost, gamma, degree, epsilon)
 
 
@@ -100,7 +105,7 @@ class SVMModel(LearnerModel):
             raise ValueError('degree= goes with kernel="polynomial".')
         if self.epsilon is not None and self.n_classes:
             raise ValueError("epsilon= is for a numeric response, and this one has classes.")
-        require_at_most(self, MOST_ROWS, "time", "fm.boosting, fm.neural_net or fm.kernel_ridge")
+        require_at_most(self, MAX_ROWS, "time", "fm.boosting, fm.neural_net or fm.kernel_ridge")
         if self.n_classes:
             self._require_class_sizes(self.class_sizes)
 

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from formulae.backends.learners.copies import first_rows
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.folds import stratified_folds
+from formulae.numerics.data.folds import stratified_folds
 
-MOST_ROWS_TO_FOLD = 5_000  # beyond this, one held-out part is enough to judge by
+MAX_ROWS_TO_FOLD = 5_000  # beyond this, one held-out part is enough to judge by
 _HELD_OUT_ROWS = 10_000
 
 Matrix: TypeAlias = NDArray[np.floating[Any]]
@@ -89,7 +89,7 @@ class Task:
 
     def splits(self, count: int) -> list[IntArray]:
         """The rows of each of `count` folds or, on large data, of one held-out part."""
-        is_large = len(self.originals) > MOST_ROWS_TO_FOLD
+        is_large = len(self.originals) > MAX_ROWS_TO_FOLD
         folds = self.folds(max(5, len(self.originals) // _HELD_OUT_ROWS) if is_large else count)
         folds[np.bincount(self.strata[self.originals])[self.strata] <= self.min_class_size] = -1
         held = (np.flatnonzero(folds == fold) for fold in range(1 if is_large else count))
@@ -118,7 +118,8 @@ class Task:
 
     def pooled(self, parts: Iterable[tuple[IntArray, Array]]) -> Array:
         """Each row's mean over the predictions made for some of the rows; NaN if it has none."""
-        sums, counts = np.zeros((len(self), self.n_classes or 1)), np.zeros((len(self), 1))
+        sums = np.zeros((len(self), self.n_classes or 1))
+        counts = np.zeros((len(self), 1))
         for rows, predicted in parts:
             sums[rows] += predicted
             counts[rows] += 1

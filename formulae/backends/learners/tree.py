@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from formulae.backends.inputs import in_memory, settle_counts
+from formulae.arguments import check_choice, check_positive, whole_number
 from formulae.backends.learners import rules
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.levels import level_means, principal_axis
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.pruning import TIE, price_for, pruned
 from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
+from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_choice, check_positive, whole_number
+from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.blas import in_parallel, threads_for
+from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Block, Report
 from formulae.report.plots.trees import tree_plot
 from formulae.report.progress import counted_off
@@ -43,6 +44,7 @@ def tree(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -70,7 +72,14 @@ def tree(
       3) wt > 2.26  26  17.79 *
     """
     sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, keep_missing=True
+        formula,
+        in_memory(data),
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        keep_missing=True,
     )
     return TreeModel("tree", sample, seed, progress, complexity, leaves, min_leaf, max_depth)
 
@@ -275,5 +284,5 @@ class TreeFit(LearnerFit):
         counts = np.bincount(self.learner.depths).cumsum()
         return max(1, int((counts <= most_nodes).sum()) - 1)
 
-    def _summary_blocks(self) -> list[Block]:
-        return [*super()._summary_blocks(), *self.rules(self._depth_of(_NODES_IN_SUMMARY)).blocks]
+    def summary_blocks(self) -> list[Block]:
+        return [*super().summary_blocks(), *self.rules(self._depth_of(_NODES_IN_SUMMARY)).blocks]

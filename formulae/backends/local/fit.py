@@ -8,22 +8,23 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from formulae.backends.gaussian import gaussian_interval
+from formulae.arguments import check_positive
 from formulae.backends.local.space import SpaceFit, copies_note
+from formulae.core.estimates import Inference
 from formulae.design.observations import Observations
-from formulae.errors import DataError, check_positive, warn
+from formulae.errors import DataError, warn
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.gaps import bridge_gaps
 from formulae.numerics.local.polynomials import LocalFits, Smoother
-from formulae.numerics.local.regression import Regression, regress
-from formulae.numerics.local.surface import MOST_COLUMNS
+from formulae.numerics.local.regression import LocalRegression, regress
+from formulae.numerics.local.surface import MAX_COLUMNS
 from formulae.numerics.local.windows import Tricube
 from formulae.report import Block, Text, progress_bar
 
 Evaluation: TypeAlias = Literal["auto", "direct", "interpolate"]
 
 EXACT_ROWS = 10_000
-MOST_EXACT_ROWS = 50_000
+MAX_EXACT_ROWS = 50_000
 CROSS_VALIDATED = " (by leave-one-out cross-validation)"
 DEGREES = ("constant", "linear", "quadratic")
 
@@ -38,16 +39,16 @@ def check_positive_or_cv(option: str, value: object) -> None:
 
 def is_exact(surface: Evaluation, n_rows: int, columns: int) -> bool:
     """Whether to fit at every row, which takes time in n², refusing where that is too long."""
-    if columns > MOST_COLUMNS and surface == "interpolate":
+    if columns > MAX_COLUMNS and surface == "interpolate":
         raise ValueError(
-            f'surface="interpolate" takes at most {MOST_COLUMNS} columns, and there are {columns}. '
+            f'surface="interpolate" takes at most {MAX_COLUMNS} columns, and there are {columns}. '
             "Leave surface= out."
         )
-    exact = surface == "direct" or columns > MOST_COLUMNS
-    if exact and n_rows > MOST_EXACT_ROWS:
+    exact = surface == "direct" or columns > MAX_COLUMNS
+    if exact and n_rows > MAX_EXACT_ROWS:
         raise DataError(
-            f"An exact surface takes at most {MOST_EXACT_ROWS:,} rows, and there are {n_rows:,}. "
-            f'With up to {MOST_COLUMNS} columns, surface="auto" interpolates; with more, use '
+            f"An exact surface takes at most {MAX_EXACT_ROWS:,} rows, and there are {n_rows:,}. "
+            f'With up to {MAX_COLUMNS} columns, surface="auto" interpolates; with more, use '
             "fm.gam or fm.kernel_ridge."
         )
     return exact or (surface == "auto" and n_rows <= EXACT_ROWS)
@@ -55,9 +56,10 @@ def is_exact(surface: Evaluation, n_rows: int, columns: int) -> bool:
 
 def run(
     smoother: Smoother, exact: bool, robust: bool, tick: Callable[[], None]
-) -> tuple[Regression, tuple[str, ...]]:
+) -> tuple[LocalRegression, tuple[str, ...]]:
     """The regression, and what must be said of it."""
-    regression, remarks = regress(smoother, exact, robust, tick), list[str]()
+    regression = regress(smoother, exact, robust, tick)
+    remarks = list[str]()
     if (grid := regression.surface.grid) is not None:
         remarks.append(
             f"Interpolated from fits at {grid.coef[..., 0].size:,} points. At the rows "
@@ -83,7 +85,7 @@ def run(
 class LocalFit(SpaceFit):
     """A local regression. `description` says how the rows were weighed."""
 
-    regression: Regression
+    regression: LocalRegression
     description: tuple[str, ...]
     progress: bool
 
@@ -124,7 +126,8 @@ class LocalFit(SpaceFit):
 
     def _new_fits(self, observations: Observations) -> LocalFits:
         with progress_bar("Smoothing", enabled=self.progress) as tick:
-            surface, points = self.regression.surface, self._points(observations)
+            surface = self.regression.surface
+            points = self._points(observations)
             return bridge_gaps(surface.smoother, points, surface.at(points, tick), self.sigma, tick)
 
     def _fits(self, observations: Observations) -> LocalFits:
@@ -133,30 +136,30 @@ class LocalFit(SpaceFit):
         fits = self._own_fits if is_own else self._new_fits(observations)
         return fits._replace(value=self._with_offset(fits.value.copy(), observations))
 
-    def _mean(self, observations: Observations) -> Array:
+    def mean(self, observations: Observations) -> Array:
         return self._fits(observations).value
 
-    def _interval(
-        self, observations: Observations, interval: str, alpha: float
-    ) -> tuple[Array, Array, Array, Array]:
+    def mean_with_errors(self, observations: Observations) -> Inference:
+        """The fits and their standard errors."""
         fitted, variance, _ = self._fits(observations)
-        se, df = self.sigma * np.sqrt(variance), self.df_resid or math.nan
-        return gaussian_interval(fitted, se, self.sigma, df, observations.rows, interval, alpha)
+        return Inference(fitted, self.sigma * np.sqrt(variance), self.df_resid or math.nan)
 
-    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
         if self.regression.surface.smoother.trust is not None:  # the fit is not linear in y
-            return super()._row_figures(observations)
-        rows, (fitted, variance, leverage) = observations.rows, self._fits(observations)
-        resid, hat = rows.response - fitted, rows.weigh(leverage)
+            return super().row_figures(observations)
+        rows = observations.rows
+        fitted, variance, leverage = self._fits(observations)
+        resid = rows.response - fitted
+        hat = rows.weigh(leverage)
         room = 1 - 2 * hat + rows.weigh(variance)
         spread = np.where(room > 1e-8, room, np.nan) / rows.weigh(np.ones(1))
         standard = resid / np.sqrt(spread) / (self.sigma or math.nan)
         return {"fitted": fitted, "resid": resid, "std_resid": standard, "leverage": hat}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         names = ("sigma", "cv_rmse", "rss", "edf", "enp", "df_resid")
         return {name: getattr(self, name) for name in names}
 
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         sizes = {"Equivalent parameters": self.enp, "Trace": self.edf}
         return [Text(self.description), *self._fit_blocks(sizes)]

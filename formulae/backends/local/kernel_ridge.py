@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from formulae.backends.base import Model
-from formulae.backends.explained import less_offset
-from formulae.backends.gaussian import gaussian_interval
-from formulae.backends.inputs import in_memory
+from formulae.arguments import check_positive, whole_number
 from formulae.backends.local.space import SpaceFit, check_predictors, copies_note, space_of
+from formulae.core.estimates import Inference
+from formulae.core.responses import less_offset
+from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_positive, whole_number
+from formulae.fits.model import Model
 from formulae.numerics.arrays import Array
-from formulae.numerics.blas import blas_threads_for
-from formulae.numerics.bulk import bulk_sd
-from formulae.numerics.copies import copies_among
+from formulae.numerics.data.bulk import bulk_sd
+from formulae.numerics.data.copies import copies_among
 from formulae.numerics.local import kernel_ridge as numerics
 from formulae.numerics.local.examples import Examples
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import Block, Text, progress_bar
 
-MOST_RANK = 5_000
-MOST_COLUMNS = 500
+MAX_RANK = 5_000
+MAX_COLUMNS = 500
 
 
 def kernel_ridge(
@@ -35,6 +35,7 @@ def kernel_ridge(
     penalty: float | None = None,
     rank: int = 1_000,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -68,8 +69,10 @@ def kernel_ridge(
     for option, value in (("width", width), ("penalty", penalty)):
         if value is not None:
             check_positive(option, value)
-    rank = whole_number("rank", rank, 2, MOST_RANK)
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    rank = whole_number("rank", rank, 2, MAX_RANK)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     return KernelRidgeModel("kernel_ridge", sample, width, penalty, rank, progress)
 
 
@@ -84,7 +87,7 @@ class KernelRidgeModel(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_predictors(self, MOST_COLUMNS, "fm.ridge or fm.boosting")
+        check_predictors(self, MAX_COLUMNS, "fm.ridge or fm.boosting")
 
     @property
     def settings(self) -> dict[str, str]:
@@ -95,7 +98,8 @@ class KernelRidgeModel(Model):
         """Fit, first tuning whichever of the width and the penalty were not given."""
         observations = self.sample.observations
         space = space_of(self.sample, bulk_sd)
-        points, rows = np.ascontiguousarray(space.matrix(observations)), observations.rows
+        points = np.ascontiguousarray(space.matrix(observations))
+        rows = observations.rows
         data = Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
         labels = copies_among(points, data.response) if space.is_numeric.any() else None
         pooled = data if labels is None else data.pooled(labels)
@@ -168,32 +172,31 @@ class KernelRidgeFit(SpaceFit):
         """The error of fits that each leave out the row that they predict."""
         return self.solution.cv_rmse
 
-    def _mean(self, observations: Observations) -> Array:
+    def mean(self, observations: Observations) -> Array:
         values = self.solution.expansion.value(self._points(observations))
         return self._with_offset(values, observations)
 
-    def _interval(
-        self, observations: Observations, interval: str, alpha: float
-    ) -> tuple[Array, Array, Array, Array]:
-        own, points, rows = self.solution.expansion, self._points(observations), observations.rows
+    def mean_with_errors(self, observations: Observations) -> Inference:
+        """The fits, with the standard errors of the Gaussian process."""
+        own = self.solution.expansion
+        points = self._points(observations)
         # What the landmarks do not reach is as uncertain as it was before the data.
         variance = own.leverage(points) + own.unreached(points) / (self.penalty * own.total_weight)
         variance *= self.nobs / self.n_distinct  # copies add no information
-        fitted, se = self._mean(observations), self.sigma * np.sqrt(variance)
-        return gaussian_interval(fitted, se, self.sigma, self.df_resid, rows, interval, alpha)
+        return Inference(self.mean(observations), self.sigma * np.sqrt(variance), self.df_resid)
 
-    def _row_figures(self, observations: Observations) -> dict[str, Any]:
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
         leverage = self.solution.expansion.leverage(self._points(observations))
-        return {**super()._row_figures(observations), "leverage": observations.rows.weigh(leverage)}
+        return {**super().row_figures(observations), "leverage": observations.rows.weigh(leverage)}
 
-    def _tuned(self) -> dict[str, Any]:
+    def tuned_options(self) -> dict[str, Any]:
         return {"width": self.width, "penalty": self.penalty}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         names = ("width", "penalty", "cv_rmse", "sigma", "rss", "edf", "df_resid")
         return {name: getattr(self, name) for name in names}
 
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         tuned = " (by leave-one-out cross-validation)"
         kernel = [
             f"Gaussian kernel of width {self.width:.3g} on standardised columns"

@@ -7,8 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.backends.base import Model
-from formulae.backends.inputs import Inputs, in_memory
+from formulae.arguments import check_choice, check_positive
 from formulae.backends.local.fit import (
     CROSS_VALIDATED,
     Evaluation,
@@ -18,18 +17,20 @@ from formulae.backends.local.fit import (
     run,
 )
 from formulae.backends.local.space import check_predictors, smoother_of, space_columns, space_of
+from formulae.design.inputs import Inputs, in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import check_choice, check_positive, listing, suggestion
+from formulae.fits.model import Model
+from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
-from formulae.numerics.bulk import bulk_sd
+from formulae.numerics.data.bulk import bulk_sd
 from formulae.numerics.local.tuning import LEVEL_BANDWIDTH, best_bandwidths
-from formulae.numerics.local.windows import Gaussian
+from formulae.numerics.local.windows import GaussianWindow
 from formulae.report import progress_bar
 
 Bandwidth: TypeAlias = float | Mapping[str, float] | Literal["cv"]
 
-MOST_COLUMNS = 12
+MAX_COLUMNS = 12
 
 
 def kernel_smooth(
@@ -40,6 +41,7 @@ def kernel_smooth(
     degree: int = 1,
     surface: Evaluation = "auto",
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -78,7 +80,9 @@ def kernel_smooth(
             check_positive("bandwidth", width)
     else:
         check_positive_or_cv("bandwidth", given)
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     model = KernelSmoothModel("kernel_smooth", sample, given, int(degree), surface, progress)
     # A refit may lack some of the names, so only the first model checks them.
     columns = (column.name for column in space_columns(sample))
@@ -101,7 +105,7 @@ class KernelSmoothModel(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_predictors(self, MOST_COLUMNS, "fm.kernel_ridge, fm.gam or fm.boosting")
+        check_predictors(self, MAX_COLUMNS, "fm.kernel_ridge, fm.gam or fm.boosting")
 
     @property
     def settings(self) -> dict[str, str]:
@@ -110,8 +114,10 @@ class KernelSmoothModel(Model):
 
     def fit(self) -> "KernelSmoothFit":
         """Fit the surface, first choosing the bandwidths if they are "cv"."""
-        space, n_rows = space_of(self.sample, _robust_sd), self.sample.nobs
-        exact, window = is_exact(self.surface, n_rows, len(space.names)), Gaussian(1.0)
+        space = space_of(self.sample, _robust_sd)
+        n_rows = self.sample.nobs
+        exact = is_exact(self.surface, n_rows, len(space.names))
+        window = GaussianWindow(1.0)
         with progress_bar("Smoothing", enabled=self.progress) as tick:
             if self.bandwidth == "cv":
                 smoother = smoother_of(space, self.sample, window, self.degree).with_copies()
@@ -163,5 +169,5 @@ class KernelSmoothFit(LocalFit):
         """The kernel's standard deviation along each column, in the data's units."""
         return pd.Series(self.space.scale, self.space.names, copy=True)
 
-    def _tuned(self) -> dict[str, Any]:
+    def tuned_options(self) -> dict[str, Any]:
         return {"bandwidth": self.bandwidth.to_dict()}

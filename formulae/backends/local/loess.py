@@ -6,8 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from formulae.backends.base import Model
-from formulae.backends.inputs import in_memory
+from formulae.arguments import check_choice
 from formulae.backends.local.fit import (
     CROSS_VALIDATED,
     DEGREES,
@@ -18,11 +17,14 @@ from formulae.backends.local.fit import (
     run,
 )
 from formulae.backends.local.space import check_predictors, smoother_of, space_columns, space_of
+from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
-from formulae.errors import DataError, check_choice, counted
+from formulae.errors import DataError
+from formulae.fits.model import Model
+from formulae.messages import counted
 from formulae.numerics.arrays import Array
-from formulae.numerics.local.surface import MOST_COLUMNS
+from formulae.numerics.local.surface import MAX_COLUMNS
 from formulae.numerics.local.tuning import best_span
 from formulae.numerics.local.windows import Tricube
 from formulae.report import progress_bar
@@ -37,6 +39,7 @@ def loess(
     robust: bool = False,
     surface: Evaluation = "auto",
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -73,7 +76,9 @@ def loess(
     check_choice("degree", degree, (0, 1, 2))
     check_choice("robust", robust, (False, True))
     check_choice("surface", surface, get_args(Evaluation))
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     return LoessModel("loess", sample, span, int(degree), bool(robust), surface, progress)
 
 
@@ -95,7 +100,7 @@ class LoessModel(Model):
                     f"`loess` takes numeric predictors, but `{label}` is a factor. Use "
                     f"fm.kernel_smooth, or fm.gam with {label} + s(x, by={label})."
                 )
-        check_predictors(self, MOST_COLUMNS, "fm.gam, fm.kernel_ridge or fm.boosting")
+        check_predictors(self, MAX_COLUMNS, "fm.gam, fm.kernel_ridge or fm.boosting")
 
     @property
     def settings(self) -> dict[str, str]:
@@ -104,7 +109,8 @@ class LoessModel(Model):
 
     def fit(self) -> "LoessFit":
         """Fit the surface, first choosing the span if it is "cv"."""
-        space, n_rows = space_of(self.sample, _trimmed_sd), self.sample.nobs
+        space = space_of(self.sample, _trimmed_sd)
+        n_rows = self.sample.nobs
         exact = is_exact(self.surface, n_rows, len(space.names))
         smoother = smoother_of(space, self.sample, Tricube(1), self.degree)
         if (constant := np.ptp(smoother.points, axis=0) == 0).any():
@@ -112,7 +118,8 @@ class LoessModel(Model):
             raise DataError(f"`{name}` is constant, so there is nothing to smooth over. Drop it.")
         size = math.comb(len(space.names) + self.degree, self.degree)
         with progress_bar("Smoothing", enabled=self.progress) as tick:
-            span, chosen = self.span, ""
+            span = self.span
+            chosen = ""
             if span == "cv":
                 smoother = smoother.with_copies()
                 span = best_span(smoother, 2 * size + 4, self.robust, tick)
@@ -156,8 +163,8 @@ class LoessFit(LocalFit):
 
     span: float
 
-    def _tuned(self) -> dict[str, Any]:
+    def tuned_options(self) -> dict[str, Any]:
         return {"span": self.span}
 
-    def _figures(self) -> dict[str, Any]:
-        return {"span": self.span, **super()._figures()}
+    def figures(self) -> dict[str, Any]:
+        return {"span": self.span, **super().figures()}

@@ -4,23 +4,26 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from formulae.backends.base import Model
-from formulae.backends.explained import ExplainingFit, less_offset
-from formulae.backends.gaussian import noise_line
-from formulae.backends.inputs import Input, Inputs, variable_columns
+from formulae.analysis.goodness_of_fit import NO_F_TEST, noise_line
+from formulae.core.responses import less_offset
+from formulae.design.inputs import Input, Inputs, variable_columns
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
-from formulae.errors import DataError, FormulaError, counted
+from formulae.errors import DataError, FormulaError
+from formulae.fits.fit import Fit
+from formulae.fits.model import Model
+from formulae.messages import counted
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.polynomials import Smoother
-from formulae.numerics.local.windows import Gaussian, Tricube
+from formulae.numerics.local.windows import GaussianWindow, Tricube
 from formulae.report import Block, Text, frame_table
 
-FEWEST_ROWS = 3
+MIN_ROWS = 3
 
 
 def space_of(sample: Sample, spread: Callable[[Array], float]) -> Inputs:
@@ -43,9 +46,12 @@ def space_columns(sample: Sample) -> tuple[Input, ...]:
     return tuple(column for variable in variables for column in variable_columns(variable))
 
 
-def smoother_of(space: Inputs, sample: Sample, window: Tricube | Gaussian, degree: int) -> Smoother:
+def smoother_of(
+    space: Inputs, sample: Sample, window: Tricube | GaussianWindow, degree: int
+) -> Smoother:
     """Local polynomials of a sample's rows, as points of a space."""
-    points, rows = space.matrix(sample.observations), sample.observations.rows
+    points = space.matrix(sample.observations)
+    rows = sample.observations.rows
     return Smoother.of(points, less_offset(rows), rows.weights, window, degree, space.is_numeric)
 
 
@@ -61,7 +67,8 @@ def copies_note(n_rows: int, n_distinct: int) -> list[str]:
 def check_predictors(model: Model, most: int, instead: str) -> None:
     """Refuse a formula that has no numeric response, no predictor or too many columns."""
     model.require_numeric_response()
-    blueprint, backend = model.sample.blueprint, model.backend
+    blueprint = model.sample.blueprint
+    backend = model.backend
     if not (count := len(space_columns(model.sample))):
         raise FormulaError(f"`{backend}` needs a predictor after the `~`.")
     if not blueprint.formula.intercept:
@@ -71,16 +78,24 @@ def check_predictors(model: Model, most: int, instead: str) -> None:
             f"`{backend}` takes at most {most:,} columns, but the predictors have {count:,}. "
             f"Use {instead}."
         )
-    if model.sample.nobs < FEWEST_ROWS:
+    if model.sample.nobs < MIN_ROWS:
         rows = counted(model.sample.nobs, "row")
-        raise DataError(f"`{backend}` needs at least {FEWEST_ROWS} rows, and has {rows}.")
+        raise DataError(f"`{backend}` needs at least {MIN_ROWS} rows, and has {rows}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SpaceFit(ExplainingFit):
+class SpaceFit(Fit):
     """A surface over a space, plus Gaussian noise."""
 
     space: Inputs
+
+    public: ClassVar[tuple[str, ...]] = ("rss", "sigma", "edf", "df_resid", "cv_rmse")
+    lacks = NO_F_TEST
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a row with a weight of one."""
+        return self.sigma**2
 
     @property
     @abstractmethod

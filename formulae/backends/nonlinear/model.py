@@ -8,21 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from formulae.backends.base import Model
-from formulae.backends.nonlinear.fit import CurveEstimates, NonlinearFit
+from formulae.backends.nonlinear.fit import NonlinearFit
 from formulae.backends.nonlinear.parameters import Bounds, Parameters, starting_values
+from formulae.core.estimates import Estimates
 from formulae.design.blueprint import with_option
 from formulae.design.curve import CurveRecipe, Translation, curve_on
-from formulae.design.frame import Frame
+from formulae.design.expressions.scope import Scope
+from formulae.design.frames.frame import Frame
 from formulae.design.options import Functions, Missing
 from formulae.design.sample import Sample
-from formulae.design.scope import Scope
-from formulae.errors import DataError, counted, warn
+from formulae.errors import DataError, warn
+from formulae.fits.model import Model
+from formulae.messages import counted
 from formulae.numerics.arrays import Array
-from formulae.numerics.curve_search import Problem
-from formulae.numerics.curves import Step
-from formulae.numerics.nonlinear import Point, minimise, restarted
-from formulae.numerics.rows import weight_totals
+from formulae.numerics.data.rows import weight_totals
+from formulae.numerics.nonlinear.curves import Operation
+from formulae.numerics.nonlinear.fitting import CurveIterate, minimise, restarted
+from formulae.numerics.nonlinear.search import CurveProblem
 from formulae.report import progress_bar
 
 _LARGEST = 1e140  # beyond this, squares leave float64's range
@@ -64,7 +66,8 @@ def nls(
     >>> fit.params.round(4).to_dict()
     {'Vm': 212.6837, 'K': 0.0641}
     """
-    start, frame = starting_values(start), Frame.of(data)
+    start = starting_values(start)
+    frame = Frame.of(data)
     if weights is not None:
         frame, weights = with_option(frame, weights, "weights")
     scope = Scope(dict(functions or {}))
@@ -87,21 +90,24 @@ class NonlinearModel(Model):
             _ = self.translated  # faults in the formula and the start show at once
 
     @cached_property
-    def translated(self) -> tuple[tuple[Step, ...], Parameters]:
+    def translated(self) -> tuple[tuple[Operation, ...], Parameters]:
         """The right-hand side as steps, and the parameters that they refer to."""
         translation = Translation.of(self.sample, self.start)
         return tuple(translation.steps), Parameters.of(self.start, self.bounds, translation.levels)
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> CurveProblem:
         """What the solver needs."""
-        (steps, parameters), observations = self.translated, self.sample.observations
-        curve, rows = curve_on(steps, self.sample.blueprint, observations), observations.rows
-        return Problem(curve, rows.response, rows.weights, parameters.lower, parameters.upper)
+        steps, parameters = self.translated
+        observations = self.sample.observations
+        curve = curve_on(steps, self.sample.blueprint, observations)
+        rows = observations.rows
+        return CurveProblem(curve, rows.response, rows.weights, parameters.lower, parameters.upper)
 
     def fit(self) -> NonlinearFit:
         """Find the parameters with the least sum of squares, from the start."""
-        (steps, parameters), problem = self.translated, self.problem
+        steps, parameters = self.translated
+        problem = self.problem
         df = self.sample.nobs - len(parameters.names)
         if df < 0:
             rows = counted(self.sample.nobs, "row")
@@ -124,9 +130,7 @@ class NonlinearModel(Model):
             remarks += ("The search from start= ended in a poor fit; this one is from another.",)
         scale = math.sqrt(rss / df) if df and point.converged else math.nan
         root = point.root
-        estimates = CurveEstimates(
-            parameters.names, point.theta, root.inverse, scale, df, root.kept
-        )
+        estimates = Estimates(parameters.names, point.theta, root.inverse, scale, df, root.kept)
         logs = self.sample.rows.total(weight_totals)[1]
         return NonlinearFit(self, estimates, steps, rss, logs, point.converged, remarks=remarks)
 
@@ -143,12 +147,12 @@ class NonlinearModel(Model):
         )
 
 
-def _check_determined(point: Point, parameters: Parameters) -> None:
-    tangled = point.tangled | ~point.root.kept
-    if not tangled.any():
+def _check_determined(point: CurveIterate, parameters: Parameters) -> None:
+    unidentified = point.unidentified | ~point.root.kept
+    if not unidentified.any():
         return
-    names = parameters.named(tangled)
-    problem = f"cannot tell {names} apart" if tangled.sum() > 1 else f"say nothing of {names}"
+    names = parameters.named(unidentified)
+    problem = f"cannot tell {names} apart" if unidentified.sum() > 1 else f"say nothing of {names}"
     raise DataError(
         f"The data {problem} where the search ended, at {parameters.describe(point.theta)}. "
         "If the formula has more parameters than it needs, remove one. Otherwise give a start= "
@@ -156,7 +160,9 @@ def _check_determined(point: Point, parameters: Parameters) -> None:
     )
 
 
-def _remarks(point: Point, problem: Problem, parameters: Parameters, rss: float) -> tuple[str, ...]:
+def _remarks(
+    point: CurveIterate, problem: CurveProblem, parameters: Parameters, rss: float
+) -> tuple[str, ...]:
     remarks = []
     if not point.converged:
         remarks.append(

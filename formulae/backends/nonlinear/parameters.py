@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from formulae.design.contrasts import labels
-from formulae.errors import listing, suggestion
+from formulae.design.bases.contrasts import labels
+from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
@@ -31,7 +31,8 @@ class Parameters:
             if name not in start:
                 near = suggestion(str(name), start)
                 raise ValueError(f"bounds= names `{name}`, which is not in start=. {near}".strip())
-        names, rows = list[str](), list[tuple[float, float, float]]()
+        names = list[str]()
+        rows = list[tuple[float, float, float]]()
         for name, own in levels.items():
             low, high = _limits(name, bounds.get(name, (None, None)))
             names += [name] if own is None else [f"{name}[{text}]" for text in labels(own)]

@@ -6,10 +6,10 @@ take a huge coefficient at no cost, and the fit in the gap would be as huge.
 
 import math
 
+from formulae.design.bases.radial import RadialBasis
+from formulae.design.bases.splines import BSpline, CubicSpline, NaturalSpline
 from formulae.design.blueprint import Blueprint
-from formulae.design.radial import RadialBasis
-from formulae.design.splines import BSpline, CubicSpline, NaturalSpline
-from formulae.design.variables import Variable
+from formulae.design.terms.variables import Variable
 from formulae.numerics.arrays import IntArray
 
 # Not `poly`: its columns have equal scales already or, if raw, different units.

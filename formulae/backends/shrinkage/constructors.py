@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from formulae.backends.shrinkage.model import ShrinkageModel
-from formulae.backends.shrinkage.options import FamilyName, Penalties, Rule, Tuning
+from formulae.backends.shrinkage.options import FamilyName, Penalties, PenaltyOptions, Rule
 from formulae.design.blueprint import with_option
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import Sample, prepare
@@ -23,6 +23,7 @@ def lasso(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -58,9 +59,11 @@ def lasso(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 30.578, 'wt': -2.626, 'hp': -0.014, 'drat': 0.0}
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     sample, folds = _with_labels(sample, folds)
-    tuning = Tuning.checked(penalty, 1.0, rule, folds, seed)
+    tuning = PenaltyOptions.checked(penalty, 1.0, rule, folds, seed)
     return ShrinkageModel("lasso", sample, family, tuning, progress)
 
 
@@ -75,6 +78,7 @@ def ridge(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -90,9 +94,11 @@ def ridge(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 32.922, 'wt': -2.68, 'hp': -0.029}
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     sample, folds = _with_labels(sample, folds)
-    tuning = Tuning.checked(penalty, 0.0, rule, folds, seed)
+    tuning = PenaltyOptions.checked(penalty, 0.0, rule, folds, seed)
     return ShrinkageModel("ridge", sample, family, tuning, progress)
 
 
@@ -108,6 +114,7 @@ def elastic_net(
     seed: int = 0,
     progress: bool = True,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -124,9 +131,11 @@ def elastic_net(
     >>> fm.elastic_net("am ~ wt + hp + drat", cars, family="binomial", penalty=0.2).fit().selected
     ['wt', 'drat']
     """
-    sample = prepare(formula, data, weights, missing, hierarchy, functions)
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
     sample, folds = _with_labels(sample, folds)
-    tuning = Tuning.checked(penalty, l1_ratio, rule, folds, seed)
+    tuning = PenaltyOptions.checked(penalty, l1_ratio, rule, folds, seed)
     return ShrinkageModel("elastic_net", sample, family, tuning, progress)
 
 

@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from formulae.backends.classes import Classifier, event_notes, two_classes
-from formulae.backends.display.coefficients import plot_coefficients
-from formulae.backends.likelihood.response import coded
-from formulae.backends.steps import Search
-from formulae.design.layout import INTERCEPT
-from formulae.design.notes import coding_notes
+from formulae.analysis.plots import diagnostics
+from formulae.core.responses import two_classes
+from formulae.core.search import Search
 from formulae.design.observations import Observations
-from formulae.design.prerequisites import Prerequisites
-from formulae.errors import NoIntervalError, counted, listing
+from formulae.design.sample import Sample
+from formulae.design.terms.layout import INTERCEPT
+from formulae.design.terms.prerequisites import Prerequisites
+from formulae.fits.fit import Fit
 from formulae.formula.terms import Term
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.families import family_named
+from formulae.numerics.glm.families import Family, family_named
 from formulae.numerics.penalised.tuning import Path
 from formulae.report import Block, Column, Table, Text, format_number, format_numbers
 from formulae.report.plots import canvas
@@ -31,14 +31,20 @@ if TYPE_CHECKING:
 
     from formulae.backends.shrinkage.model import ShrinkageModel
 
-_MOST_SHOWN = 50
-_UNTESTED = {"bse", "tvalues", "pvalues", "conf_int", "cov_params", "t_test", "f_test"}
-_UNTESTED |= {"llf", "aic", "bic"}
+_MAX_SHOWN = 50
+_NO_INFERENCE = (
+    "Its estimates are biased on purpose, so the usual standard errors and criteria do not hold. "
+    "refit() gives the unpenalised fit, and fm.cross_validate compares models."
+)
+_INFERENCE = (
+    *("bse", "tvalues", "pvalues", "conf_int", "cov_params", "t_test", "f_test", "interval"),
+    *("llf", "aic", "bic", "marginal_effects", "anova", "drop1", "step", "emmeans", "vif"),
+)
 _NOT_VALIDATED = "The penalty was given, so nothing was cross-validated. Leave out penalty=."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShrinkageFit(Classifier):
+class ShrinkageFit(Fit):
     """A ridge, lasso or elastic-net fit.
 
     Attributes
@@ -59,13 +65,23 @@ class ShrinkageFit(Classifier):
     coef: Array
     spreads: Array
     penalty: float
-    df_model: float
+    df_model: float = field()
     deviance: float
     null_deviance: float
-    converged: bool
+    converged: bool = field()
     validated: Path | None
 
-    plot_coefficients = plot_coefficients
+    has_baselines = True
+    lacks = dict.fromkeys(_INFERENCE, _NO_INFERENCE) | {"rsquared": "Use deviance_explained."}
+    public = (
+        *("params", "tidy", "selected", "penalty", "path", "cv", "refit", "converged"),
+        *("df_model", "df_resid", "deviance", "null_deviance"),
+    )
+
+    @property
+    def family(self) -> Family:
+        """The family, with its canonical link."""
+        return family_named(self.model.family)
 
     @property
     def params(self) -> "pd.Series[float]":
@@ -86,13 +102,8 @@ class ShrinkageFit(Classifier):
     def rsquared(self) -> float:
         """The R² of a Gaussian fit."""
         if self.model.family != "gaussian":
-            raise AttributeError("Only a Gaussian fit has rsquared. Use deviance_explained.")
+            raise AttributeError("rsquared")
         return self.deviance_explained
-
-    @property
-    def deviance_explained(self) -> float:
-        """The share of the null deviance that the fit explains; for a Gaussian fit, R²."""
-        return 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else math.nan
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -110,7 +121,8 @@ class ShrinkageFit(Classifier):
         >>> fit.path.loc[5].round(2).to_dict()
         {'Intercept': 20.58, 'wt': -0.15, 'hp': 0.0}
         """
-        path, names = self._path, list(self.blueprint.layout.names)
+        path = self._path
+        names = list(self.blueprint.layout.names)
         return pd.DataFrame(path.coefs, pd.Index(path.penalties, name="penalty"), names, copy=True)
 
     @property
@@ -144,15 +156,17 @@ class ShrinkageFit(Classifier):
         >>> fit.refit().formula
         'mpg ~ wt + hp'
         """
-        formula, wanted = self.blueprint.formula, {*self._kept, *self._restored}
+        formula = self.blueprint.formula
+        wanted = {*self._kept, *self._restored}
         text = formula.with_terms(term for term in formula.terms if term in wanted)
         restored = listing(term.label for term in self._restored)
         note = f"The terms were chosen by {self.model.backend}, so the p-values are optimistic."
         note += f" Restored by the hierarchy principle: {restored}." if restored else ""
-        sample = self.sample.with_formula(text, same_rows=True).noting(note)
+        sample = self.sample.with_formula(text, same_rows=True)
         options = {name: getattr(self.model, name) for name in ("backend", "family", "tuning")}
-        search = Search.of(self, "refit", **options)
-        return replace(self.model.unpenalised(sample).fit(), search=search)
+        search = Search.of(formula, None, partial(_refitted, type(self.model), options))
+        unpenalised = self.succeeded_by(self.model.unpenalised(sample).fit())
+        return replace(unpenalised, search=search, selection=note)
 
     def plot(
         self,
@@ -182,14 +196,15 @@ class ShrinkageFit(Classifier):
         'Mean squared error'
         """
         if which not in (None, "path", "cv"):
-            return super().plot(which, extremes=extremes, ax=ax)
+            return diagnostics.plot(self, which, extremes=extremes, ax=ax)
         if which is None and ax is None and self.validated is not None:
             figure, (left, right) = canvas.panels(2)
             self.plot("path", ax=left)
             self.plot("cv", ax=right)
             return figure
         if which != "cv":
-            coefs, names = self._path.coefs * self.spreads, self.blueprint.layout.names
+            coefs = self._path.coefs * self.spreads
+            names = self.blueprint.layout.names
             return draw_path(ax, self._path.penalties, coefs, names, self.penalty)
         if (path := self.validated) is None:
             raise ValueError(_NOT_VALIDATED)
@@ -202,28 +217,12 @@ class ShrinkageFit(Classifier):
     @property
     def notes(self) -> list[str]:
         """The sentences that end the summary."""
-        notes = [*super().notes, *coding_notes(self.blueprint)]
-        if self.classes is not None:
-            notes += event_notes(self.model.response)
+        notes = super().notes
         if lacking := set(self._restored):
             orphans = (x.label for x in self._kept if lacking & set(self._prerequisites.of(x)))
             parts = listing(term.label for term in self._restored)
             notes.append(f"Kept without their parts: {listing(orphans)}. refit() restores {parts}.")
         return notes
-
-    if not TYPE_CHECKING:  # or any misspelt name would pass the type check
-
-        def __getattr__(self, name: str) -> NoReturn:
-            if name in _UNTESTED:
-                raise AttributeError(self._refusal(name))
-            return object.__getattribute__(self, name)
-
-    def _refusal(self, what: str) -> str:
-        return (
-            f"`{self.model.backend}` gives no {what}: its estimates are biased on purpose, so "
-            "the usual standard errors and criteria do not hold. refit() gives the unpenalised "
-            "fit, and fm.cross_validate compares models."
-        )
 
     @cached_property
     def _path(self) -> Path:
@@ -231,7 +230,8 @@ class ShrinkageFit(Classifier):
 
     @cached_property
     def _kept(self) -> list[Term]:
-        columns, used = self.blueprint.layout.columns, set(self.coef.nonzero()[0].tolist())
+        columns = self.blueprint.layout.columns
+        used = set(self.coef.nonzero()[0].tolist())
         terms = self.blueprint.formula.terms
         return [term for term in terms if not used.isdisjoint(columns[term.label].tolist())]
 
@@ -249,42 +249,38 @@ class ShrinkageFit(Classifier):
     def _measure(self) -> str:
         return "mean squared error" if self.model.family == "gaussian" else "mean deviance"
 
-    def _mean(self, observations: Observations) -> Array:
-        link = family_named(self.model.family).link
-        return link.mean(observations.rows.linear_predictor(self.coef))
+    def mean(self, observations: Observations) -> Array:
+        return self.link.mean(self.linear_predictor(observations))
 
-    def _resid(self, observations: Observations) -> Array:
-        return coded(observations.rows).response - self._mean(observations)
+    def linear_predictor(self, observations: Observations) -> Array:
+        """Each row's prediction on the scale of the link."""
+        return observations.rows.linear_predictor(self.coef)
 
-    def _interval(self, observations: Observations, interval: str, alpha: float) -> NoReturn:
-        raise NoIntervalError(self._refusal(f"{interval} intervals"))
-
-    def _tuned(self) -> dict[str, Any]:
+    def tuned_options(self) -> dict[str, Any]:
         return {"tuning": replace(self.model.tuning, penalties=(self.penalty,), rule="min")}
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         names = ("penalty", "df_model", "deviance", "null_deviance", "deviance_explained")
         error = se = math.nan
         if (path := self.validated) is not None:
             chosen = path.chosen(self.model.tuning.rule)
-            error, se = path.error[chosen], path.se[chosen]
+            error = path.error[chosen]
+            se = path.se[chosen]
         return {name: getattr(self, name) for name in names} | {"cv_error": error, "cv_se": se}
 
-    def _summary_frame(self) -> pd.DataFrame:
-        return self.tidy()
-
-    def _summary_blocks(self) -> list[Block]:
+    def summary_blocks(self) -> list[Block]:
         return [self._coefficients(), Text(self._closing_lines())]
 
     def _coefficients(self) -> Table:
         """The intercept and the coefficients that are not zero; of very many, the largest."""
-        names, first = self.blueprint.layout.names, int(self.blueprint.formula.intercept)
+        names = self.blueprint.layout.names
+        first = int(self.blueprint.formula.intercept)
         slopes = first + self.coef[first:].nonzero()[0]
         footer = []
-        if len(slopes) > _MOST_SHOWN:
-            footer.append(f"The {_MOST_SHOWN} largest per SD of {len(slopes):,}; params has all.")
+        if len(slopes) > _MAX_SHOWN:
+            footer.append(f"The {_MAX_SHOWN} largest per SD of {len(slopes):,}; params has all.")
             sizes = np.abs(self.coef * self.spreads)[slopes]
-            slopes = slopes[np.argsort(-sizes, kind="stable")[:_MOST_SHOWN]]
+            slopes = slopes[np.argsort(-sizes, kind="stable")[:_MAX_SHOWN]]
         shown = [*range(first), *slopes.tolist()]
         labels = ["(Intercept)" if names[j] == INTERCEPT else names[j] for j in shown]
         standardized = [""] * first + format_numbers((self.coef * self.spreads)[slopes])
@@ -298,11 +294,13 @@ class ShrinkageFit(Classifier):
         return Table(labels, columns, "Coefficients:", " ".join(footer))
 
     def _closing_lines(self) -> list[str]:
-        figures, lines = self._figures(), [f"Penalty: {self.penalty:.4g}"]
+        figures = self.figures()
+        lines = [f"Penalty: {self.penalty:.4g}"]
         if (path := self.validated) is not None:
             rule = self.model.tuning.rule
             lines[0] += f', chosen by {path.n_folds}-fold cross-validation (rule="{rule}")'
-            error, se = format_number(figures["cv_error"]), format_number(figures["cv_se"])
+            error = format_number(figures["cv_error"])
+            se = format_number(figures["cv_se"])
             lines.append(f"Cross-validated {self._measure}: {error} (SE {se})")
             if self.model.family == "gaussian":
                 lines[-1] += f", RMSE {format_number(math.sqrt(figures['cv_error']))}"
@@ -313,3 +311,8 @@ class ShrinkageFit(Classifier):
             f"Degrees of freedom: {round(self.df_model, 2):g}",
             f"{share}: {explained} on {counted(self.nobs, 'observation')}",
         ]
+
+
+def _refitted(kind: Any, options: dict[str, Any], sample: Sample, _fit: Any) -> Any:
+    """The unpenalised fit of the terms that the same penalised model selects from a sample."""
+    return kind(sample=sample, progress=False, **options).fit().refit()

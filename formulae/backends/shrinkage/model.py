@@ -5,20 +5,22 @@ from typing import get_args
 
 import numpy as np
 
-from formulae.backends.base import Model
-from formulae.backends.likelihood.model import GLMModel
-from formulae.backends.likelihood.response import check_response_kind, glm_rows
+from formulae.arguments import check_choice
+from formulae.backends.glm.model import GLMModel
+from formulae.backends.glm.response import check_response_kind, glm_rows
 from formulae.backends.linear import LinearModel
 from formulae.backends.shrinkage.bases import basis_columns
 from formulae.backends.shrinkage.fit import ShrinkageFit
-from formulae.backends.shrinkage.options import MOST_FOLDS, FamilyName, Tuning
+from formulae.backends.shrinkage.options import MAX_FOLDS, FamilyName, PenaltyOptions
 from formulae.design.sample import Sample
-from formulae.errors import DataError, FormulaError, check_choice, listing, warn
+from formulae.errors import DataError, FormulaError, warn
+from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import quote
-from formulae.numerics.blas import blas_threads_for
+from formulae.messages import listing
+from formulae.numerics.data.rows import RowSource
 from formulae.numerics.glm.families import family_named
-from formulae.numerics.penalised.paths import Problem, Solved
+from formulae.numerics.penalised.paths import PenalisedProblem, Solved
 from formulae.numerics.penalised.tuning import (
     N_PENALTIES,
     Path,
@@ -28,11 +30,11 @@ from formulae.numerics.penalised.tuning import (
     pose,
     with_folds,
 )
-from formulae.numerics.rows import RowSource
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
-_FEWEST_ROWS = 3
-_MOST_PRODUCTS = 500_000_000  # of all the training sets together: 4 GB
+_MIN_ROWS = 3
+_MAX_PRODUCTS = 500_000_000  # of all the training sets together: 4 GB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,13 +42,14 @@ class ShrinkageModel(Model):
     """A ridge, lasso or elastic-net model that has not been fitted yet."""
 
     family: FamilyName
-    tuning: Tuning
+    tuning: PenaltyOptions
     progress: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("family", self.family, get_args(FamilyName))
-        label, blueprint = self.response.label, self.sample.blueprint
+        label = self.response.label
+        blueprint = self.sample.blueprint
         levels = self.response.levels or ()
         if self.family != "binomial" and len(levels) == 2 and isinstance(levels[0], str):
             raise DataError(f'`{label}` has two classes. To model them, pass family="binomial".')
@@ -74,16 +77,19 @@ class ShrinkageModel(Model):
             return self._fit()
 
     def _fit(self) -> ShrinkageFit:
-        tuning, path = self.tuning, None
+        tuning = self.tuning
+        path = None
         problem = self._problem(validated=tuning.fixed is None)
-        penalty, start = tuning.fixed, problem.null.coef
+        penalty = tuning.fixed
+        start = problem.null.coef
         if penalty is None:
             given = None if tuning.penalties is None else np.array(tuning.penalties)
             fits = (1 + problem.table.n_folds) * (N_PENALTIES if given is None else len(given))
             with progress_bar("Cross-validating", fits, enabled=self.progress) as tick:
                 path, working = follow(problem, given, tick)
             chosen = path.chosen(tuning.rule)
-            penalty, start = float(path.penalties[chosen]), working[chosen]
+            penalty = float(path.penalties[chosen])
+            start = working[chosen]
         with progress_bar("Fitting", enabled=self.progress) as tick:
             solved = problem.solve(penalty, start, tick)
         remarks = self._cautions(problem, solved, path, penalty)
@@ -124,8 +130,9 @@ class ShrinkageModel(Model):
         widest = max(map(len, layout.columns.values()))
         return min(self.sample.nobs, len(layout.names) - widest)
 
-    def _problem(self, *, validated: bool) -> Problem:
-        family, n_folds = family_named(self.family), 0
+    def _problem(self, *, validated: bool) -> PenalisedProblem:
+        family = family_named(self.family)
+        n_folds = 0
         rows = self.sample.rows if self.family == "gaussian" else glm_rows(self.sample, family)
         if validated:
             rows, n_folds = self._folded(rows)
@@ -143,33 +150,33 @@ class ShrinkageModel(Model):
 
     def _check_size(self, n_folds: int) -> None:
         width = len(self.sample.blueprint.layout.names)
-        if (size := n_folds * self._order * min(width, self.sample.nobs)) > _MOST_PRODUCTS:
+        if (size := n_folds * self._order * min(width, self.sample.nobs)) > _MAX_PRODUCTS:
             raise DataError(
                 f"{n_folds:,} folds of {width:,} columns need {size:,} cross-products; the limit "
-                f"is {_MOST_PRODUCTS:,}. Use fewer folds or columns, or give penalty=."
+                f"is {_MAX_PRODUCTS:,}. Use fewer folds or columns, or give penalty=."
             )
 
     def _folded(self, rows: RowSource) -> tuple[RowSource, int]:
         """The rows with their folds as groups, and the number of folds."""
         folds = self.tuning.folds
-        if rows.n_rows < _FEWEST_ROWS:
-            raise DataError(
-                f"Choosing a penalty needs at least {_FEWEST_ROWS} rows. Give penalty=."
-            )
-        if folds == "loo" and (folds := rows.n_rows) > MOST_FOLDS:
-            raise DataError(f'folds="loo" takes at most {MOST_FOLDS:,} rows. Use fewer folds.')
+        if rows.n_rows < _MIN_ROWS:
+            raise DataError(f"Choosing a penalty needs at least {_MIN_ROWS} rows. Give penalty=.")
+        if folds == "loo" and (folds := rows.n_rows) > MAX_FOLDS:
+            raise DataError(f'folds="loo" takes at most {MAX_FOLDS:,} rows. Use fewer folds.')
         if isinstance(folds, int):
-            count, stratified = min(folds, rows.n_rows), self.family != "gaussian"
+            count = min(folds, rows.n_rows)
+            stratified = self.family != "gaussian"
             return with_folds(rows, count, self.tuning.seed, stratified=stratified), count
         labelled, count = self.sample.grouped(folds, "folds")
-        if not 2 <= count <= MOST_FOLDS:
-            raise DataError(f"folds= must name from 2 to {MOST_FOLDS} folds, not {count}.")
+        if not 2 <= count <= MAX_FOLDS:
+            raise DataError(f"folds= must name from 2 to {MAX_FOLDS} folds, not {count}.")
         return rows.pair(labelled, lambda own, other: replace(own, groups=other.groups)), count
 
     def _cautions(
-        self, problem: Problem, solved: Solved, path: Path | None, penalty: float
+        self, problem: PenalisedProblem, solved: Solved, path: Path | None, penalty: float
     ) -> list[str]:
-        found, table = [], problem.table
+        found = []
+        table = problem.table
         units = table.restore(problem.scalings[0].units)
         if constant := [self.sample.blueprint.layout.names[j] for j in np.flatnonzero(units == 0)]:
             found.append(f"Constant, and so held at zero: {listing(constant)}.")

@@ -7,17 +7,17 @@ from typing import Literal, Self, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from formulae.errors import check_choice, whole_number
+from formulae.arguments import check_choice, whole_number
 
 FamilyName: TypeAlias = Literal["gaussian", "binomial", "poisson"]
 Rule: TypeAlias = Literal["min", "1se"]
 Penalties: TypeAlias = ArrayLike | None
 
-MOST_FOLDS = 1000
+MAX_FOLDS = 1000
 
 
 @dataclass(frozen=True)
-class Tuning:
+class PenaltyOptions:
     """`penalties` are the candidates, largest first, or None for the default path."""
 
     penalties: tuple[float, ...] | None
@@ -35,7 +35,7 @@ class Tuning:
         if not isinstance(l1_ratio, numbers.Real) or not 0 <= float(l1_ratio) <= 1:
             raise ValueError(f"l1_ratio= takes a number from 0 to 1, not {l1_ratio!r}.")
         if not isinstance(folds, str):
-            folds = whole_number("folds", folds, 2, MOST_FOLDS)
+            folds = whole_number("folds", folds, 2, MAX_FOLDS)
         seed = whole_number("seed", seed, 0, 2**63)
         tuning = cls(_candidates(penalty), float(l1_ratio), rule, folds, seed)
         if tuning.fixed is not None and rule != "min":

@@ -10,9 +10,9 @@ import numpy as np
 from formulae.numerics.additive.pattern import Cells, Pattern, pattern
 from formulae.numerics.additive.thinning import every_nth
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.working import mean_response
-from formulae.numerics.rows import Rows, RowSource
 
 _ROUNDING = 1e-14
 PATTERN_ROWS = 20_000  # enough to find any pattern that is large enough to matter
@@ -54,10 +54,13 @@ def appraise(
 def _sums(
     family: Family, coef: Array, mean: float, grids: Sequence[Cells], stride: int, rows: Rows
 ) -> tuple[Array, Array, tuple[Any, ...]]:
-    y, eta, skew = rows.response, rows.linear_predictor(coef), 0.0
+    y = rows.response
+    eta = rows.linear_predictor(coef)
+    skew = 0.0
     with np.errstate(all="ignore"):
         deviances, weights, resid = family.working(y, eta)
-        mu, weights = family.link.mean(eta), rows.weigh(weights)
+        mu = family.link.mean(eta)
+        weights = rows.weigh(weights)
         if family.has_dispersion and family.name != "gaussian":
             slope = (family.variance(mu * (1 + 1e-5)) - family.variance(mu * (1 - 1e-5))) / 2e-5
             skews = slope / mu * (y - mu) / family.variance(mu)

@@ -14,8 +14,8 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.least_squares import Solution
-from formulae.numerics.triangular import Root, norms, triangularise
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.triangular import CholeskyFactor, norms, triangularise
 
 _SPANNED = 1e-7  # the share of a smooth's straight part that may lie outside a span that holds it
 
@@ -32,7 +32,8 @@ class Modes(NamedTuple):
     @classmethod
     def of(cls, cardinal: Any, *, cyclic: bool) -> "Modes":
         """The modes of the integrated squared second derivative of cardinal cubic splines."""
-        knots, size = cardinal.x, cardinal.c.shape[-1]
+        knots = cardinal.x
+        size = cardinal.c.shape[-1]
         # Two Gauss points an interval integrate the square of a straight line exactly.
         half = np.repeat(np.diff(knots) / 2, 2)
         points = np.repeat(knots[:-1], 2) + half * (1 + np.resize([-1, 1], len(half)) / 3**0.5)
@@ -105,7 +106,8 @@ class Basis:
         plain = np.ones(n_columns, bool)
         for block in blocks:
             plain[block.columns] = False
-        count, modes = int(plain.sum()), [block.modes() for block in blocks]
+        count = int(plain.sum())
+        modes = [block.modes() for block in blocks]
         sizes = [block.size for block in blocks]
         owner = np.repeat(np.arange(-1, len(blocks)), [count, *sizes])
         to_design = np.zeros((n_columns, len(owner)))
@@ -119,11 +121,13 @@ class Basis:
         working: list[IntArray] = [np.flatnonzero(plain)]
         for block in blocks:
             if block.constant is not None:
-                first, used = to_design[block.columns[0]], np.flatnonzero(block.constant)
+                first = to_design[block.columns[0]]
+                used = np.flatnonzero(block.constant)
                 to_working[block.columns] -= first
                 to_working[used] += np.outer(block.constant[used], first)
             working.append(block.columns[block.constant is not None :])
-        columns, penalised = np.concatenate(working), roughness.any(axis=0)
+        columns = np.concatenate(working)
+        penalised = roughness.any(axis=0)
         order = np.argsort(penalised, kind="stable")
         to_working = to_working[np.ix_(columns, order)]
         return cls(columns, to_working, to_design[:, order], owner[order], roughness[:, penalised])
@@ -139,12 +143,14 @@ class Basis:
         Only the root and the norms are meant to be read. A plain column is aliased as it would be
         without the smooths, and a smooth's straight part if the coordinates before it span it.
         """
-        matrix, plain = solution.root.matrix @ self.to_working[:, : self.n_free], self.owner < 0
-        lengths, count = norms(matrix), int(plain.sum())
+        matrix = solution.root.matrix @ self.to_working[:, : self.n_free]
+        plain = self.owner < 0
+        lengths = norms(matrix)
+        count = int(plain.sum())
         floors = _SPANNED * lengths
         floors[:count] = np.where(solution.root.kept[:count], 0, np.inf)
         rotated, kept = triangularise(matrix, floors)
-        return replace(solution, root=Root.of(rotated[: kept.sum()], kept), norms=lengths)
+        return replace(solution, root=CholeskyFactor.of(rotated[: kept.sum()], kept), norms=lengths)
 
     def keeping(self, free: BoolArray) -> "Basis":
         """The basis with only some of its unpenalised coordinates."""

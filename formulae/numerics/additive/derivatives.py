@@ -7,16 +7,17 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, Gamma, saturated_gamma
 from formulae.numerics.glm.working import weight_and_slope
-from formulae.numerics.rows import Rows, RowSource
 
-_MOST_STEPS = 50
+_MAX_STEPS = 50
 
 
 def information(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
     """The observed information in the columns `X @ root`. Its weights may be negative."""
-    weights, total = weight_and_slope(family, coef, rows)[0], np.zeros((root.shape[1],) * 2)
+    weights = weight_and_slope(family, coef, rows)[0]
+    total = np.zeros((root.shape[1],) * 2)
     for where, block in rows.design.products(root):
         total += (block.T * weights[where]) @ block
     return total
@@ -39,10 +40,11 @@ def profiled(
     if not isinstance(family, Gamma):
         return df * math.log(loss) / 2, loss / df
 
-    scale, one = loss / df, source.preview(1)
+    scale = loss / df
+    one = source.preview(1)
     # Without weights every row adds the same, so no pass is needed.
     rows, copies = (one.take(slice(1)), nobs) if one.weights is None else (source, 1)
-    for _ in range(_MOST_STEPS):  # Newton's, on a function that is convex in log(scale)
+    for _ in range(_MAX_STEPS):  # Newton's, on a function that is convex in log(scale)
         saturated, slope, curvature = copies * rows.total(partial(_saturated_gamma, scale))
         misfit = loss / scale / 2
         gradient = -misfit - n_free / 2 + slope
@@ -59,7 +61,8 @@ def _saturated_gamma(scale: float, rows: Rows) -> Array:
 
     Its first two derivatives in log(1 / scale) follow it.
     """
-    shape, special = rows.weigh(np.ones(rows.n_rows)) / scale, scipy.special
+    shape = rows.weigh(np.ones(rows.n_rows)) / scale
+    special = scipy.special
     slope = shape * (np.log(shape) - special.digamma(shape))
     curvature = slope + shape * (1 - shape * special.polygamma(1, shape))
     stirling = 0.5 + 1 / (12 * shape), -1 / (12 * shape)

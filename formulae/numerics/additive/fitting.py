@@ -19,17 +19,17 @@ from formulae.numerics.additive.reml import Quadratic, Smoothed, smooth_least_sq
 from formulae.numerics.additive.significance import SmoothTest, variance_test, wald_test
 from formulae.numerics.additive.theta import smooth_counts
 from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.design import Design
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, NegativeBinomial
-from formulae.numerics.glm.separation import PERFECT, Separation, separation_at
-from formulae.numerics.glm.working import Problem
-from formulae.numerics.least_squares import least_squares
-from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.triangular import solve_transposed
+from formulae.numerics.glm.working import GLMProblem
+from formulae.numerics.likelihood.separation import PERFECT, Separation, separation_at
+from formulae.numerics.linear.least_squares import least_squares
+from formulae.numerics.linear.triangular import solve_transposed
 
 
 @dataclass(frozen=True, eq=False)
-class Additive:
+class AdditiveSolution:
     """A fitted additive model. A negative binomial `family` holds its estimated theta.
 
     `null_direction` is as for least squares, in the design's columns.
@@ -78,10 +78,13 @@ class Additive:
 
     def test(self, block: int, scale: float, df_resid: float) -> SmoothTest:
         """The test that a block is zero."""
-        own, owners, fit = self.basis.owner == block, self.basis.owner, self.smoothed.fit
+        own = self.basis.owner == block
+        owners = self.basis.owner
+        fit = self.smoothed.fit
         if not scale > 0:
             return SmoothTest(math.nan, self.reference_df(block), math.nan)
-        coef, inverse = self.smoothed.coef[own] / math.sqrt(scale), fit.whole_inverse
+        coef = self.smoothed.coef[own] / math.sqrt(scale)
+        inverse = fit.whole_inverse
         if not own[: self.basis.n_free].any():
             rotation, triangle = np.linalg.qr(inverse[own].T)
             sampling = fit.problem.root @ (inverse @ rotation)
@@ -102,18 +105,17 @@ class Additive:
         if self.family.link.tails and not source.total(partial(_count_unsplit, self.coef)):
             generic = np.random.default_rng(0).uniform(1e9, 2e9, len(self.kept))
             return Separation(source.n_rows, self.kept, generic * self.kept)
-        free, heights = self.basis.n_free, self.basis.to_design
+        free = self.basis.n_free
+        heights = self.basis.to_design
         plain = heights[:, self.basis.owner < 0].argmax(axis=0)
-        straight, bent = (
-            heights[:, len(plain) : free],
-            heights[:, free:] @ self.smoothed.coef[free:],
-        )
+        straight = heights[:, len(plain) : free]
+        bent = heights[:, free:] @ self.smoothed.coef[free:]
 
         def unpenalised(rows: Rows) -> Rows:
             design = rows.design.select(plain).beside(Design.of(rows.design @ straight))
             return replace(rows, design=design, offset=rows.linear_predictor(bent))
 
-        problem = Problem(source.map(unpenalised), self.family)
+        problem = GLMProblem(source.map(unpenalised), self.family)
         found = separation_at(problem.at(self.smoothed.coef[:free]))
         if found is None:
             return None
@@ -128,7 +130,7 @@ def _count_unsplit(coef: Array, rows: Rows) -> int:
 
 def fit_additive(
     source: RowSource, nobs: int, family: Family, blocks: Sequence[Block], tick: Callable[[], None]
-) -> Additive:
+) -> AdditiveSolution:
     """Fit the design, whose `blocks` are penalised, with the smoothness that REML chooses.
 
     `nobs` counts the rows that have any weight.
@@ -137,11 +139,13 @@ def fit_additive(
     working = basis.working
     source = source.map(lambda rows: replace(rows, design=rows.design.select(working)))
     solution = least_squares(source)
-    free, null = basis.unpenalised(solution), None
+    free = basis.unpenalised(solution)
+    null = None
     if not free.root.kept.all():
         direction = free.null_direction(source.total(lambda rows: rows.total_weight))
         assert direction is not None
-        null, basis = basis.to_design[:, : basis.n_free] @ direction, basis.keeping(free.root.kept)
+        null = basis.to_design[:, : basis.n_free] @ direction
+        basis = basis.keeping(free.root.kept)
     if nobs <= basis.n_free:
         raise DataError(
             f"The model has {basis.n_free} unpenalised coefficients and only {nobs} rows, "
@@ -153,4 +157,4 @@ def fit_additive(
         smoothed = smooth_least_squares(Quadratic.in_basis(solution, basis), nobs, tick)
     else:
         smoothed = smooth_glm(source, nobs, family, basis, tick)
-    return Additive(family, blocks, basis, smoothed, null)
+    return AdditiveSolution(family, blocks, basis, smoothed, null)

@@ -10,8 +10,8 @@ from formulae.numerics.additive.reml import Penalised, Smoothed
 from formulae.numerics.arrays import Array
 
 _PRIOR_PRECISION = 0.1  # of ρ, which bounds its variance where the criterion is flat
-_LEAST_CURVATURE = 1e-10  # a flatter ρ is infinite, and moves nothing
-_MOST_VALUES = 20_000_000
+_MIN_CURVATURE = 1e-10  # a flatter ρ is infinite, and moves nothing
+_MAX_VALUES = 20_000_000
 
 
 def degrees_of_freedom(fit: Penalised) -> tuple[Array, Array]:
@@ -25,7 +25,8 @@ def degrees_of_freedom(fit: Penalised) -> tuple[Array, Array]:
 def conventional_coordinates(basis: Basis, blocks: Sequence[Block]) -> Array:
     """The smooths' conventional basis functions as columns, in the smooths' coordinates."""
     owner = basis.owner[basis.owner >= 0]
-    change, start = np.zeros((len(owner), len(owner))), 0
+    change = np.zeros((len(owner), len(owner)))
+    start = 0
     for place, block in enumerate(blocks):
         heights = basis.to_design[np.ix_(block.columns, basis.owner == place)]
         count = heights.shape[1]
@@ -41,12 +42,13 @@ def charged_df(smoothed: Smoothed, scale: float, conventional: Array) -> float:
     This is the correction of Wood, Pya and Säfken (2016, JASA 111, 1548-1563, section 5): ρ moves
     both the coefficients and the root of their covariance. The reference df is its upper bound.
     """
-    fit, (curvature, moves) = smoothed.fit, smoothed.uncertainty
+    fit = smoothed.fit
+    curvature, moves = smoothed.uncertainty
     edf, most = (float(each.sum()) for each in degrees_of_freedom(fit))
-    if not scale > 0 or not 0 < len(curvature) * conventional.size <= _MOST_VALUES:
+    if not scale > 0 or not 0 < len(curvature) * conventional.size <= _MAX_VALUES:
         return most
     values, vectors = np.linalg.eigh(curvature)
-    known = values > _LEAST_CURVATURE
+    known = values > _MIN_CURVATURE
     spread = fit.problem.root @ moves @ (vectors[:, known] / np.sqrt(values[known]))
     bounded = vectors / np.sqrt(values * known + _PRIOR_PRECISION)
     wobble = np.tensordot(bounded.T, _root_derivatives(fit, conventional), 1)
@@ -58,11 +60,13 @@ def _root_derivatives(fit: Penalised, conventional: Array) -> Array:
 
     A Cholesky root depends on the basis, so it is taken in the conventional one.
     """
-    size, count = len(conventional), len(fit.bends)
+    size = len(conventional)
+    count = len(fit.bends)
     inverse = fit.whole_inverse[:, len(fit.whole_inverse) - size :]
     rotation = np.linalg.qr(scipy.linalg.solve_triangular(inverse[-size:], conventional))[0]
     root = inverse @ rotation
-    weighed, penalised = np.linalg.qr(fit.problem.root @ root, mode="r"), root[len(root) - count :]
+    weighed = np.linalg.qr(fit.problem.root @ root, mode="r")
+    penalised = root[len(root) - count :]
     half = np.triu(np.ones((size, size))) - np.eye(size) / 2
     changes = (half * ((penalised[s > 0].T * s[s > 0]) @ penalised[s > 0]) for s in fit.shares)
     return np.array([weighed @ change for change in changes]).reshape(len(fit.shares), size, size)

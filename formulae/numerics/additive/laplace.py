@@ -18,26 +18,26 @@ from formulae.numerics.additive.derivatives import information, profiled, tilt
 from formulae.numerics.additive.reml import Criterion, Penalised, Quadratic, Smoothed, minimise
 from formulae.numerics.additive.thinning import thinned
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.descent import Step, descend
+from formulae.numerics.data.rows import RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import is_astray, start_at_mean
-from formulae.numerics.glm.working import LEAST_INFORMATION, Iterate, Problem
-from formulae.numerics.least_squares import least_squares
+from formulae.numerics.glm.working import MIN_INFORMATION, GLMProblem, Iterate
+from formulae.numerics.likelihood.newton import Step, descend
 from formulae.numerics.line_search import backtrack
-from formulae.numerics.rows import RowSource
+from formulae.numerics.linear.least_squares import least_squares
 
 _TOLERANCE = 1e-4  # in standard errors; the step that is this short is still taken
 _TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is taken on the tilted problem's word
 _LAST_GAIN = 1e-4  # and after this one, another round would change nothing that shows
-_MOST_ROUNDS = 60
-_MOST_HALVINGS = 8
+_MAX_ROUNDS = 60
+_MAX_HALVINGS = 8
 _MAX_UNSETTLED = 3  # rounds running without a penalised fit, as when it lies on an edge
 _ROUGH_ROUNDS = 6
 _PILOT_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Problem(Problem):
+class _Problem(GLMProblem):
     """A deviance, with the number of rows that have any weight in it."""
 
     nobs: int = 0
@@ -70,22 +70,24 @@ class _Place:
     @cached_property
     def observed(self) -> Quadratic:
         """The deviance nearby, by its own second derivative."""
-        problem, root = self.problem, self.iterate.reduction.root
+        problem = self.problem
+        root = self.iterate.reduction.root
         if problem.family.is_canonical:
             return self.expected
         measure = partial(information, problem.family, self.iterate.coef, root.inverse)
         values, vectors = np.linalg.eigh(problem.source.total(measure))
-        lengths = np.sqrt(np.maximum(values, LEAST_INFORMATION))
+        lengths = np.sqrt(np.maximum(values, MIN_INFORMATION))
         score = self.iterate.effects @ vectors / lengths
         return self._quadratic((vectors * lengths).T @ root.matrix, score)
 
     def _quadratic(self, root: Array, score: Array) -> Quadratic:
-        matrix, rest = root @ self.basis.to_working, self.iterate.deviance - float(score @ score)
+        matrix = root @ self.basis.to_working
+        rest = self.iterate.deviance - float(score @ score)
         return Quadratic.of(matrix, score + matrix @ self.coef, max(rest, 0), self.basis.roughness)
 
 
 @dataclass(frozen=True, eq=False)
-class _Point:
+class _LaplaceIterate:
     """A place under the penalty of one ρ, as `descend` takes it."""
 
     place: _Place
@@ -124,12 +126,12 @@ class _Point:
             (self.place.expected.root @ changes, self._penalty_root[:, None] * changes)
         )
 
-    def moved(self, coef: Array) -> "_Point":
-        return _Point(_Place.of(self.place.problem, self.place.basis, coef), self.rho)
+    def moved(self, coef: Array) -> "_LaplaceIterate":
+        return _LaplaceIterate(_Place.of(self.place.problem, self.place.basis, coef), self.rho)
 
     def settled(
-        self, tick: Callable[[], None], tolerance: float = _TOLERANCE, most_iterations: int = 100
-    ) -> "_Point":
+        self, tick: Callable[[], None], tolerance: float = _TOLERANCE, max_iterations: int = 100
+    ) -> "_LaplaceIterate":
         """The penalised fit, or as near to it as so many iterations come."""
         return descend(
             self.moved,
@@ -137,7 +139,7 @@ class _Point:
             is_newton=self.place.problem.family.is_canonical,
             newton_change=lambda point: point.fit.coef - point.coef,
             tolerance=tolerance,
-            most_iterations=most_iterations,
+            max_iterations=max_iterations,
             tick=tick,
         ).point
 
@@ -153,7 +155,8 @@ class _Point:
     @cached_property
     def misfit(self) -> tuple[float, float | None]:
         """The criterion less its determinants, and the scale, if unknown, that minimises it."""
-        problem, loss = self.place.problem, self.objective + self.fit.problem.noise
+        problem = self.place.problem
+        loss = self.objective + self.fit.problem.noise
         if not problem.family.has_dispersion:
             return loss / 2, None
         return profiled(problem.source, problem.family, problem.nobs, loss, self.place.basis.n_free)
@@ -165,7 +168,9 @@ class _Point:
 
     def criterion(self) -> Criterion:
         """The least-squares criterion that has the gradient of `score` here."""
-        (_, scale), problem, basis = self.misfit, self.place.problem, self.place.basis
+        _, scale = self.misfit
+        problem = self.place.problem
+        basis = self.place.basis
         root = basis.to_working @ self.fit.whole_inverse
         slope = problem.source.total(partial(tilt, problem.family, self.place.iterate.coef, root))
         df = None if scale is None else (self.fit.loss + self.fit.problem.noise) / scale
@@ -185,10 +190,12 @@ def smooth_glm(
     if start is None:
         point = _rough(problem, basis, tick)
     else:
-        point = _Point(_Place.of(problem, basis, start.coef), start.fit.rho)
-    point, converged, rounds = point.settled(tick), False, 0
+        point = _LaplaceIterate(_Place.of(problem, basis, start.coef), start.fit.rho)
+    point = point.settled(tick)
+    converged = False
+    rounds = 0
     unsettled = 0
-    while rounds < _MOST_ROUNDS and unsettled < _MAX_UNSETTLED:
+    while rounds < _MAX_ROUNDS and unsettled < _MAX_UNSETTLED:
         rounds += 1
         unsettled = 0 if point.is_settled else unsettled + 1
         criterion = point.criterion()
@@ -196,11 +203,12 @@ def smooth_glm(
         gain = criterion.value(point.fit) - criterion.value(target)
         better = _towards(point, target.rho, tick, trusted=gain < _TRUSTED_GAIN)
         progress = 0.0 if better is None else point.score - better.score
-        uncertainty, point = criterion.uncertainty(target), better or point
+        uncertainty = criterion.uncertainty(target)
+        point = better or point
         if better is None or gain < _LAST_GAIN or progress < min(_LAST_GAIN, gain - _TRUSTED_GAIN):
             # Rows far out in a tail bend the criterion much more sharply than the tilted problem.
             # What the shortest of the steps could not gain is then out of reach.
-            converged = gain * 0.5**_MOST_HALVINGS < 100 * _TRUSTED_GAIN and point.is_settled
+            converged = gain * 0.5**_MAX_HALVINGS < 100 * _TRUSTED_GAIN and point.is_settled
             break
     return Smoothed(
         point.coef + point.step.change if converged else point.coef,
@@ -214,20 +222,23 @@ def smooth_glm(
 
 
 def _towards(
-    point: _Point, rho: Array, tick: Callable[[], None], *, trusted: bool
-) -> _Point | None:
+    point: _LaplaceIterate, rho: Array, tick: Callable[[], None], *, trusted: bool
+) -> _LaplaceIterate | None:
     """The fit at the first of ρ, half the way to it and so on that lowers the criterion."""
     ceiling = point.score + trusted * 10 * _TRUSTED_GAIN
     return backtrack(
-        lambda length: _Point(point.place, point.rho + length * (rho - point.rho)).settled(tick),
+        lambda length: _LaplaceIterate(point.place, point.rho + length * (rho - point.rho)).settled(
+            tick
+        ),
         lambda trial: trial.score < ceiling and (trial.is_settled or not point.is_settled),
-        _MOST_HALVINGS,
+        _MAX_HALVINGS,
     )
 
 
-def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Point:
+def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _LaplaceIterate:
     """A start: a few steps of IRLS, each with the ρ that suits its least-squares problem."""
-    place, rho = _from_pilot(problem, basis, tick) or _from_responses(problem, basis), None
+    place = _from_pilot(problem, basis, tick) or _from_responses(problem, basis)
+    rho = None
     df = problem.nobs - basis.n_free if problem.family.has_dispersion else None
     for _ in range(_ROUGH_ROUNDS):
         quadratic = place.expected
@@ -235,10 +246,10 @@ def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Point:
             squares = place.iterate.reduction.squares - np.sum(place.iterate.reduction.effects**2)
             quadratic = replace(quadratic, rest=max(float(squares), quadratic.rest))
         rho = minimise(quadratic, Criterion.of(quadratic, df), rho).rho
-        point = _Point(place, rho)
+        point = _LaplaceIterate(place, rho)
         if point.step.size < point.unit:
             break
-        point = point.settled(tick, most_iterations=2)
+        point = point.settled(tick, max_iterations=2)
         place = point.place
     return point
 

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.design import Design
-from formulae.numerics.distributions import chi2_p_value
-from formulae.numerics.rows import Rows
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.inference.distributions import chi2_p_value
 
 _ROWS_A_CELL = 8
 _ENOUGH_CELLS = 48
 
 
-class Axis(NamedTuple):
+class KnotAxis(NamedTuple):
     """The knots of one margin of a smooth."""
 
     knots: Array
@@ -41,13 +41,14 @@ class Axis(NamedTuple):
         return np.interp(places, np.arange(len(self.knots)), self.knots).searchsorted(points)
 
 
-def positions(design: Design, axes: Sequence[Axis]) -> tuple[IntArray, Array, list[Array]]:
+def positions(design: Design, axes: Sequence[KnotAxis]) -> tuple[IntArray, Array, list[Array]]:
     """From one smooth's columns: the rows that it reaches, its `by` there, and its arguments."""
     basis = design.dense()
     by = basis.sum(axis=1)
     reached = np.flatnonzero(by)
     sizes = [len(axis.knots) - axis.cyclic for axis in axes]
-    grid, others = (basis[reached] / by[reached, None]).reshape(-1, *sizes), range(1, len(axes) + 1)
+    grid = (basis[reached] / by[reached, None]).reshape(-1, *sizes)
+    others = range(1, len(axes) + 1)
     margins = (grid.sum(axis=tuple(j for j in others if j != own)) for own in others)
     return reached, by[reached], [a.locate(m) for a, m in zip(axes, margins, strict=True)]
 
@@ -64,11 +65,11 @@ class Cells:
     """A grid over the smooth in some `columns`, with `counts` cells along its `axes`."""
 
     columns: IntArray
-    axes: tuple[Axis, ...]
+    axes: tuple[KnotAxis, ...]
     counts: tuple[int, ...]
 
     @classmethod
-    def of(cls, columns: IntArray, axes: Sequence[Axis], n_rows: float) -> "Cells":
+    def of(cls, columns: IntArray, axes: Sequence[KnotAxis], n_rows: float) -> "Cells":
         """A grid that is finer than the knots, but not too fine for so many rows."""
         intervals = np.array([len(axis.knots) - 1 for axis in axes])
         finest = max(4 if len(axes) == 1 else 9, _ENOUGH_CELLS / intervals.prod())
@@ -79,7 +80,8 @@ class Cells:
         """For each cell: its rows, their score, its square row by row, and its information."""
         reached, by, points = positions(working.design.select(self.columns), self.axes)
         along = [a.cell(x, n) for a, x, n in zip(self.axes, points, self.counts, strict=True)]
-        cells, size = np.ravel_multi_index(along, self.counts), math.prod(self.counts)
+        cells = np.ravel_multi_index(along, self.counts)
+        size = math.prod(self.counts)
         weights = working.weigh(np.ones(working.n_rows))[reached]
         scores = weights * by * working.response[reached]
         figures = (None, scores, scores**2, weights * by**2)

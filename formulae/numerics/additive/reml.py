@@ -16,18 +16,18 @@ import scipy
 
 from formulae.numerics.additive.basis import Basis
 from formulae.numerics.arrays import Array
-from formulae.numerics.least_squares import Solution
 from formulae.numerics.line_search import backtrack
-from formulae.numerics.triangular import invert, solve_transposed
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.triangular import invert, solve_transposed
 
 _REACH = 30.0  # how far ρ may rise above a balanced penalty; by then it is as good as infinite
 _DEPTH = 90.0  # and fall below it: one extreme row may hold nearly all the weight that it balances
 _NEARLY_STRAIGHT = 10.0
 _LONGEST_STEP = 3.0
 _FLAT = 1e-6  # a slope in ρ that counts as zero
-_MOST_RESTARTS = 20
-_MOST_STEPS = 200
-_MOST_HALVINGS = 25
+_MAX_RESTARTS = 20
+_MAX_STEPS = 200
+_MAX_HALVINGS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +83,16 @@ class Quadratic:
 
     def at(self, rho: Array) -> "Penalised":
         """The minimum of the loss plus the penalty."""
-        free, shares = self.n_free, np.exp(rho)[:, None] * self.roughness
+        free = self.n_free
+        shares = np.exp(rho)[:, None] * self.roughness
         size = shares.shape[1]
         stacked = np.zeros((2 * size + 1, size + 1), order="F")
-        stacked[:size, :-1], stacked[:size, -1] = self.root[free:, free:], self.effects[free:]
+        stacked[:size, :-1] = self.root[free:, free:]
+        stacked[:size, -1] = self.effects[free:]
         np.fill_diagonal(stacked[size:-1], np.sqrt(shares.sum(axis=0)))
         triangle = np.triu(scipy.linalg.lapack.dgeqrf(stacked, overwrite_a=True)[0][: size + 1])
-        inverse, loss = invert(triangle[:-1, :-1]), self.rest + triangle[-1, -1] ** 2
+        inverse = invert(triangle[:-1, :-1])
+        loss = self.rest + triangle[-1, -1] ** 2
         return Penalised(self, rho, shares, inverse, inverse @ triangle[:-1, -1], loss)
 
 
@@ -111,7 +114,8 @@ class Penalised:
     @cached_property
     def whole_inverse(self) -> Array:
         """The upper triangular root of the unscaled covariance of all the coordinates."""
-        root, free = self.problem.root, self.problem.n_free
+        root = self.problem.root
+        free = self.problem.n_free
         whole = scipy.linalg.block_diag(invert(root[:free, :free]), self.inverse)
         whole[:free, free:] = -whole[:free, :free] @ (root[:free, free:] @ self.inverse)
         return whole
@@ -119,7 +123,8 @@ class Penalised:
     @cached_property
     def coef(self) -> Array:
         """All the coordinates."""
-        root, free = self.problem.root, self.problem.n_free
+        root = self.problem.root
+        free = self.problem.n_free
         left = self.problem.effects[:free] - root[:free, free:] @ self.bends
         return np.concatenate((scipy.linalg.solve_triangular(root[:free, :free], left), self.bends))
 
@@ -145,7 +150,8 @@ class Criterion:
     @classmethod
     def of(cls, problem: Quadratic, df: float | None, tilt: Array | None = None) -> "Criterion":
         """The criterion with a tilt on all the coordinates, of which the free follow the rest."""
-        root, free = problem.root, problem.n_free
+        root = problem.root
+        free = problem.n_free
         if tilt is None:
             return cls(df, np.zeros(len(root) - free))
         through = solve_transposed(root[:free, :free], tilt[:free]) @ root[:free, free:]
@@ -159,10 +165,12 @@ class Criterion:
 
     def derivatives(self, fit: Penalised) -> tuple[Array, Array]:
         """The gradient and Hessian in ρ."""
-        shares, covariance = fit.shares, fit.inverse @ fit.inverse.T
+        shares = fit.shares
+        covariance = fit.inverse @ fit.inverse.T
         pulls = shares * fit.bends
         moves = -pulls @ covariance  # the derivatives of the bends, a row for each ρ
-        slope, curvature = pulls @ fit.bends / 2, pulls @ moves.T
+        slope = pulls @ fit.bends / 2
+        curvature = pulls @ moves.T
         if self.df is not None:
             scale = (fit.loss + fit.problem.noise) / self.df
             slope = slope / scale
@@ -210,7 +218,7 @@ def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], Non
     """The Gaussian fit with the smoothness that REML chooses."""
     criterion = Criterion.of(problem, n_rows - problem.n_free)
     fit = minimise(problem, criterion, tick=tick)
-    if len(fit.rho) <= _MOST_RESTARTS:
+    if len(fit.rho) <= _MAX_RESTARTS:
         # The criterion may have a second, lower minimum where some smooth is straight.
         straight = np.where(np.eye(len(fit.rho)), problem.balanced + _REACH, fit.rho)
         for rho in straight[fit.rho < problem.balanced + _NEARLY_STRAIGHT]:
@@ -226,13 +234,14 @@ def minimise(
     tick: Callable[[], None] = lambda: None,
 ) -> Penalised:
     """Newton's method, with the Hessian made positive and steps halved until they descend."""
-    low, high = problem.balanced - _DEPTH, problem.balanced + _REACH
+    low = problem.balanced - _DEPTH
+    high = problem.balanced + _REACH
     fit = problem.at(problem.balanced if start is None else start.clip(low, high))
     if start is not None:
         # The criterion is too flat at a huge ρ to show that a smaller one has become better.
         eased = problem.at(np.minimum(fit.rho, problem.balanced + _NEARLY_STRAIGHT))
         fit = min(fit, eased, key=criterion.value)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         tick()
         slope, curvature = criterion.derivatives(fit)
         moving = np.where(slope > 0, fit.rho > low, fit.rho < high) & (np.abs(slope) > _FLAT)
@@ -256,7 +265,7 @@ def _lower(
     return backtrack(
         lambda length: fit.problem.at((fit.rho + length * step).clip(low, high)),
         lambda trial: criterion.value(trial) < value,
-        _MOST_HALVINGS,
+        _MAX_HALVINGS,
     )
 
 
@@ -271,5 +280,6 @@ def _finished(fit: Penalised, criterion: Criterion, high: Array) -> Penalised:
     rho = np.where(~sharp & (slope < 0) & (curvature.diagonal() < -10 * slope), high, fit.rho)
     step = np.linalg.lstsq(curvature[np.ix_(sharp, sharp)], slope[sharp], rcond=1e-9)[0]
     rho[sharp] -= step * (np.abs(step).max(initial=0) < 0.1)
-    limit, value = fit.problem.at(rho), criterion.value(fit)
+    limit = fit.problem.at(rho)
+    value = criterion.value(fit)
     return limit if criterion.value(limit) <= value + 1e-12 * abs(value) + _FLAT else fit

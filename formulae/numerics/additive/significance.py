@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import NDArray
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.distributions import f_p_value
+from formulae.numerics.inference.distributions import f_p_value
 
 _ANGLE = 1.35  # of the ray: it leans enough for the integrand to die away, yet clears the poles
 _STEP = 0.05
@@ -36,7 +36,8 @@ def wald_test(values: Array, root: Array, anchor: Array, df: float, df_resid: fl
         return SmoothTest(math.nan, df, math.nan)
     df = min(df, rank)
     scores = (values @ vectors * np.where(anchor @ vectors < 0, -1, 1))[:rank] / spreads[:rank]
-    whole, part = int(df), df % 1
+    whole = int(df)
+    part = df % 1
     if not whole or not part:
         whole = max(whole, 1)
         statistic = float(scores[:whole] @ scores[:whole])
@@ -56,7 +57,8 @@ def variance_test(values: Array, root: Array, df_resid: float) -> SmoothTest:
     `values` are its coefficients, whitened by their Bayesian covariance. Over repeated samples
     their covariance is `root @ root'`.
     """
-    weights, statistic = np.linalg.svd(root, compute_uv=False) ** 2, float(values @ values)
+    weights = np.linalg.svd(root, compute_uv=False) ** 2
+    statistic = float(values @ values)
     weights = weights[weights > 3e-13 * weights.max()]
     return SmoothTest(statistic, len(weights), mixture_tail(statistic, weights, df_resid))
 
@@ -69,7 +71,8 @@ def mixture_tail(statistic: float, weights: Array, df_resid: float) -> float:
     """
     if not len(weights) or statistic <= 1e-12 * weights.max():
         return 1.0
-    statistic, weights = statistic / weights.max(), weights / weights.max()
+    statistic = statistic / weights.max()
+    weights = weights / weights.max()
     df = df_resid if math.isinf(df_resid) else max(1, round(df_resid))
 
     def log_integrand(s: NDArray[Any]) -> NDArray[Any]:

@@ -12,10 +12,10 @@ from formulae.numerics.additive.basis import Basis
 from formulae.numerics.additive.laplace import smooth_glm
 from formulae.numerics.additive.reml import Smoothed
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson
 from formulae.numerics.glm.theta_profile import SPACING, Profiled, local_minima
 from formulae.numerics.glm.working import deviance_at
-from formulae.numerics.rows import Rows, RowSource
 
 _RANGE = (math.log(1e-3), math.log(1e6))
 _TOLERANCE = 1e-3  # in log(theta)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from formulae.numerics.design import Design, Strip
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.rows import Rows, RowSource
 
 
 def every_nth(stride: int, rows: Rows) -> Rows:

@@ -9,14 +9,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import scipy
 
-from formulae.errors import check_choice
+from formulae.arguments import check_choice
 from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import LINKS, Link
-from formulae.numerics.rows import Rows
 
 _ALMOST_MINUS_ONE = -1 + 2**-53
 _CLIPPED = 1e-120  # a link may have clipped a mean whose weight is below this
-_MOST_TALLIED = 100_000
+_MAX_TALLIED = 100_000
 _MULTIMODAL = {
     ("binomial", "cauchit"),
     ("gaussian", "inverse"),
@@ -25,7 +25,7 @@ _MULTIMODAL = {
 }
 
 
-class Working(NamedTuple):
+class WorkingValues(NamedTuple):
     """For rows of unit weight: the deviance, and IRLS's weight and residual.
 
     The deviance is not finite where the mean is outside the family's range.
@@ -96,30 +96,34 @@ class Family(ABC):
         """Means near the response, but inside the range, given a typical positive `count`."""
         return y + 0.1 * count if self.is_discrete else y
 
-    def working(self, y: Array, eta: Array) -> Working:
+    def working(self, y: Array, eta: Array) -> WorkingValues:
         """What IRLS needs of rows with this linear predictor."""
         mu = self.link.mean(eta)
         slope = mu if self.link.name == "log" else self.link.slope(eta)
         least = _least(mu)
         if not least > self.mean_range[0]:
             mu = np.where(mu > self.mean_range[0], mu, np.nan)
-        found = Working(self.deviance(y, mu), slope * slope / self.variance(mu), (y - mu) / slope)
+        found = WorkingValues(
+            self.deviance(y, mu), slope * slope / self.variance(mu), (y - mu) / slope
+        )
         return self._unclipped(found, y, eta) if self.is_discrete and least < _CLIPPED else found
 
-    def _unclipped(self, found: Working, y: Array, eta: Array) -> Working:
+    def _unclipped(self, found: WorkingValues, y: Array, eta: Array) -> WorkingValues:
         """With the true deviance and score of outcomes that are too improbable for a float."""
         if self.link.clipping is None:
             return found
         excess, factor = self.link.clipping(eta)
         improbable = np.where(eta < 0, y, 1 - y)
         resid = np.where(improbable > 0, factor * found.resid, found.resid)
-        return Working(found.deviance + 2 * improbable * excess, found.weights, resid)
+        return WorkingValues(found.deviance + 2 * improbable * excess, found.weights, resid)
 
 
 class Gaussian(Family):
     """Constant variance."""
 
-    distribution, links, support = "gaussian", ("identity", "log", "inverse"), "numbers"
+    distribution = "gaussian"
+    links = ("identity", "log", "inverse")
+    support = "numbers"
     mean_range = (-math.inf, math.inf)
 
     def variance(self, mu: Array) -> Array:
@@ -141,7 +145,9 @@ class Gaussian(Family):
 class Gamma(Family):
     """A standard deviation in proportion to the mean."""
 
-    distribution, links, support = "gamma", ("inverse", "identity", "log"), "positive numbers"
+    distribution = "gamma"
+    links = ("inverse", "identity", "log")
+    support = "positive numbers"
 
     def variance(self, mu: Array) -> Array:
         return mu * mu
@@ -162,7 +168,8 @@ class Gamma(Family):
 class InverseGaussian(Family):
     """A variance in proportion to the cube of the mean."""
 
-    distribution, support = "inverse_gaussian", "positive numbers"
+    distribution = "inverse_gaussian"
+    support = "positive numbers"
     links = ("1/mu^2", "inverse", "identity", "log")
 
     def variance(self, mu: Array) -> Array:
@@ -181,9 +188,11 @@ class InverseGaussian(Family):
 class Binomial(Family):
     """The response is a share of successes, and its weight the number of trials."""
 
-    distribution, support = "binomial", "values from 0 to 1"
+    distribution = "binomial"
+    support = "values from 0 to 1"
     links = ("logit", "probit", "cloglog", "cauchit", "log", "identity")
-    is_discrete, mean_range = True, (0, 1)
+    is_discrete = True
+    mean_range = (0, 1)
 
     def variance(self, mu: Array) -> Array:
         return mu * (1 - mu)
@@ -197,30 +206,33 @@ class Binomial(Family):
     def start(self, y: Array, count: float) -> Array:
         return (y + 0.5) / 2
 
-    def working(self, y: Array, eta: Array) -> Working:
+    def working(self, y: Array, eta: Array) -> WorkingValues:
         if self.link.tails is None:
             mu = self.link.mean(eta)
             mu = np.where((mu > 0) & (mu < 1), mu, np.nan)
             rest = 1 - mu
         else:
             mu, rest = self.link.tails(eta)
-        failures, weights = 1 - y, mu * rest
+        failures = 1 - y
+        weights = mu * rest
         slope = weights
         if not self.is_canonical:
             slope = self.link.slope(eta)
             weights = slope * slope / weights
         resid = (y * rest - failures * mu) / slope
-        found = Working(_binomial_deviance(y, failures, mu, rest), weights, resid)
+        found = WorkingValues(_binomial_deviance(y, failures, mu, rest), weights, resid)
         return self._unclipped(found, y, eta) if _least(weights) < _CLIPPED else found
 
     def likelihood_constant(self, rows: Rows) -> float:
         """Also for rows whose response is still the counts of successes and of failures."""
-        y, repeats = rows.response, rows.weigh(np.ones(1))
+        y = rows.response
+        repeats = rows.weigh(np.ones(1))
         if y.ndim == 1:
             if not len(mixed := np.flatnonzero((y > 0) & (y < 1))):
                 return 0.0
             trials = repeats if rows.weights is None else repeats[mixed]
-            y, repeats = np.column_stack((trials * y[mixed], trials * (1 - y[mixed]))), np.ones(1)
+            y = np.column_stack((trials * y[mixed], trials * (1 - y[mixed])))
+            repeats = np.ones(1)
         terms = _saturated_poisson(y).sum(axis=1) - _saturated_poisson(y.sum(axis=1))
         return float((repeats * terms).sum())
 
@@ -228,7 +240,9 @@ class Binomial(Family):
 class Poisson(Family):
     """A variance equal to the mean."""
 
-    distribution, links, support = "poisson", ("log", "identity", "sqrt"), "counts of 0 or more"
+    distribution = "poisson"
+    links = ("log", "identity", "sqrt")
+    support = "counts of 0 or more"
     is_discrete = True
 
     def variance(self, mu: Array) -> Array:
@@ -249,7 +263,9 @@ class NegativeBinomial(Family):
 
     theta: float = 1.0
 
-    distribution, links, support = "negativebinomial", Poisson.links, Poisson.support
+    distribution = "negativebinomial"
+    links = Poisson.links
+    support = Poisson.support
     is_discrete = True
 
     @property
@@ -261,12 +277,15 @@ class NegativeBinomial(Family):
 
     def deviance(self, y: Array, mu: Array) -> Array:
         # In this form nothing cancels, however large a count or its mean is beside theta.
-        gap, theta = y - mu, self.theta
+        gap = y - mu
+        theta = self.theta
         spread = np.copysign(np.log1p(np.abs(gap) / (np.minimum(y, mu) + theta)), gap)
         return 2 * (y * _log_ratio(gap * (theta / (y + theta)), mu) - theta * spread)
 
     def likelihood_constant(self, rows: Rows) -> float:
-        (y, weights), theta, special = tally(rows), self.theta, scipy.special
+        y, weights = tally(rows)
+        theta = self.theta
+        special = scipy.special
         ways = -special.betaln(theta, y + 1) - np.log(y + theta)
         chance = -special.xlog1py(y, theta / np.maximum(y, 1e-100)) - theta * np.log1p(y / theta)
         return float(weights @ (ways + chance))
@@ -301,7 +320,7 @@ def link_for(kind: type[Family], link: str | None) -> Link:
 def tally(rows: Rows) -> tuple[Array, Array]:
     """Responses with weights, where equal small counts are merged to spare costly functions."""
     y = rows.response
-    if len(y) > 1000 and y.min() >= 0 and y.max() < _MOST_TALLIED:
+    if len(y) > 1000 and y.min() >= 0 and y.max() < _MAX_TALLIED:
         counts = y.astype(np.intp)
         if (counts == y).all():
             weights = np.bincount(counts, rows.weights).astype(float)

@@ -12,12 +12,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.descent import MOST_ITERATIONS, Step, descend
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import Optimum, first_iterate, higher_peak
-from formulae.numerics.glm.working import Iterate, Problem, working_rows
-from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.sandwich import leverage
+from formulae.numerics.glm.working import GLMProblem, Iterate, working_rows
+from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Step, descend
 
 
 def firth(
@@ -26,11 +26,11 @@ def firth(
     start: Array | None = None,
     *,
     constraints: Array | None = None,
-    most_iterations: int = MOST_ITERATIONS,
+    max_iterations: int = MAX_ITERATIONS,
     tick: Callable[[], None] | None = None,
 ) -> Optimum:
     """Minimise the penalised deviance, holding `constraints @ coef` as it is at the start."""
-    problem = Problem(source, family, constraints=constraints)
+    problem = GLMProblem(source, family, constraints=constraints)
 
     def search(first: Iterate) -> Optimum:
         rank = first.reduction.root.rank
@@ -38,7 +38,7 @@ def firth(
             lambda coef: _Penalised(problem.at(coef), rank),
             _Penalised(first, rank),
             is_newton=False,
-            most_iterations=most_iterations,
+            max_iterations=max_iterations,
             tick=tick,
         )
         optimum = Optimum.at(found.point.iterate, found)
@@ -72,7 +72,8 @@ class _Penalised:
 
     @cached_property
     def step(self) -> Step:
-        problem, inverse = self.iterate.problem, self.iterate.reduction.root.inverse
+        problem = self.iterate.problem
+        inverse = self.iterate.reduction.root.inverse
         pull = problem.source.total(partial(_pull, problem.family, self.coef, inverse))
         return self.iterate.step_for(self.iterate.effects + pull @ inverse)
 
@@ -82,9 +83,11 @@ class _Penalised:
 
 def _pull(family: Family, coef: Array, inverse: Array, rows: Rows) -> Array:
     """The gradient of half the log determinant: `X' (leverage * d log(weight) / d eta) / 2`."""
-    hat, link = leverage(working_rows(family, coef, rows), inverse), family.link
+    hat = leverage(working_rows(family, coef, rows), inverse)
+    link = family.link
     if link.tails is not None:  # else Poisson's log link, under which the derivative is 1
         eta = rows.linear_predictor(coef)
-        (mu, rest), slope = link.tails(eta), link.slope(eta)
+        mu, rest = link.tails(eta)
+        slope = link.slope(eta)
         hat *= 2 * link.curvature(eta) / slope - slope * (rest - mu) / (mu * rest)
     return rows.design.transpose_times(hat) / 2

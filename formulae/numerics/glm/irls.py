@@ -11,18 +11,18 @@ import scipy
 
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.descent import MOST_ITERATIONS, TOLERANCE, Descent, descend
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.working import (
+    GLMProblem,
     Iterate,
-    Problem,
     deviance_at,
     mean_response,
     within,
     working_rows,
 )
-from formulae.numerics.least_squares import Solution, least_squares
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Descent, descend
+from formulae.numerics.linear.least_squares import Solution, least_squares
 
 _PILOT_ROWS = 30_000
 _PILOT_SHRINKAGE = 2e-3
@@ -48,7 +48,8 @@ class Optimum:
     @classmethod
     def at(cls, last: Iterate, descent: Descent[Any]) -> Self:
         """The result of a descent that ended at an iterate."""
-        coef, root = last.coef, last.reduction.root
+        coef = last.coef
+        root = last.reduction.root
         if descent.converged:
             coef = coef + descent.point.step.change[: len(coef)]
             if coef[~root.kept].any():  # the start used aliased columns
@@ -76,8 +77,8 @@ def irls(
     *,
     constraints: Array | None = None,
     tolerance: float = TOLERANCE,
-    most_iterations: int = MOST_ITERATIONS,
-    runs_away: Callable[[Iterate], bool] | None = None,
+    max_iterations: int = MAX_ITERATIONS,
+    is_separated: Callable[[Iterate], bool] | None = None,
     tick: Callable[[], None] | None = None,
 ) -> Optimum:
     """Minimise the deviance.
@@ -92,29 +93,31 @@ def irls(
         A matrix whose product with the coefficients, and with `start`, is zero.
     tolerance : float
         The last step is below this many standard errors.
-    most_iterations, runs_away, tick
+    max_iterations, is_separated, tick
         As for `descend`.
     """
-    problem = Problem(source, family, constraints)
+    problem = GLMProblem(source, family, constraints)
 
-    def search(first: Iterate, runs_away: Callable[[Iterate], bool] | None = None) -> Optimum:
+    def search(first: Iterate, is_separated: Callable[[Iterate], bool] | None = None) -> Optimum:
         found = descend(
             problem.at,
             first,
             is_newton=family.is_canonical,
             newton_change=lambda point: problem.newton_change(point.coef),
             tolerance=tolerance,
-            most_iterations=most_iterations,
-            runs_away=runs_away,
+            max_iterations=max_iterations,
+            is_separated=is_separated,
             tick=tick,
         )
         return Optimum.at(found.point, found)
 
-    optimum = search(first_iterate(problem, start), runs_away)
+    optimum = search(first_iterate(problem, start), is_separated)
     return higher_peak(problem, optimum, search) if start is None else optimum
 
 
-def higher_peak(problem: Problem, found: Optimum, search: Callable[[Iterate], Optimum]) -> Optimum:
+def higher_peak(
+    problem: GLMProblem, found: Optimum, search: Callable[[Iterate], Optimum]
+) -> Optimum:
     """An optimum, or a better one from a second start if the likelihood may have several peaks."""
     if not (found.converged and problem.family.is_multimodal):
         return found
@@ -125,7 +128,7 @@ def higher_peak(problem: Problem, found: Optimum, search: Callable[[Iterate], Op
     return other if other.least < found.objective - 1e-9 * abs(found.objective) else found
 
 
-def first_iterate(problem: Problem, start: Array | None) -> Iterate:
+def first_iterate(problem: GLMProblem, start: Array | None) -> Iterate:
     """The first start at which the model is defined."""
     for guess in (lambda _: start, _from_pilot):
         coef = guess(problem)
@@ -162,16 +165,17 @@ def pilot_rows(source: RowSource, size: int) -> Rows | None:
     return rows.take(np.arange(rows.n_rows))  # contiguous, for the passes to come
 
 
-def _from_pilot(problem: Problem) -> Array | None:
+def _from_pilot(problem: GLMProblem) -> Array | None:
     """A fit to some of many rows, then a step by its information and the score of them all."""
-    source, family = problem.source, problem.family
+    source = problem.source
+    family = problem.family
     if problem.constraints is not None or (rows := pilot_rows(source, _PILOT_ROWS)) is None:
         return None
     if family.is_discrete:  # so that a level without events among these rows stays finite
         y = rows.response
         rows = replace(rows, response=y + _PILOT_SHRINKAGE * (y.mean() - y))
     try:
-        pilot = irls(rows, family, tolerance=3, most_iterations=15)
+        pilot = irls(rows, family, tolerance=3, max_iterations=15)
     except DataError:
         return None
     if not pilot.converged or pilot.solution is None:
@@ -192,9 +196,10 @@ def _score(family: Family, coef: Array, rows: Rows) -> Array:
         return rows.design.transpose_times(working.weigh(working.response))
 
 
-def start_at_mean(problem: Problem) -> Array:
+def start_at_mean(problem: GLMProblem) -> Array:
     """The coefficients nearest to one mean for all rows, moved until no offset is out of range."""
-    source, family = problem.source, problem.family
+    source = problem.source
+    family = problem.family
     with np.errstate(all="ignore"):
         eta = float(family.link.predictor(np.array([mean_response(source)]))[0])
     ones = least_squares(

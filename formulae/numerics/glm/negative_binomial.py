@@ -12,13 +12,13 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.descent import MOST_ITERATIONS, Descent, Step, descend
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import NegativeBinomial, Poisson, tally
 from formulae.numerics.glm.irls import Optimum, first_iterate, irls
 from formulae.numerics.glm.links import Link
 from formulae.numerics.glm.theta_profile import Profiled, local_minima
-from formulae.numerics.glm.working import Iterate, Problem
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.glm.working import GLMProblem, Iterate
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Descent, Step, descend
 
 _LONGEST_STEP = 2.0
 _FARTHEST = 100.0  # of log(theta) from zero
@@ -29,12 +29,12 @@ def negative_binomial(
     source: RowSource,
     link: Link,
     *,
-    most_iterations: int = MOST_ITERATIONS,
-    runs_away: Callable[[Iterate], bool] | None = None,
+    max_iterations: int = MAX_ITERATIONS,
+    is_separated: Callable[[Iterate], bool] | None = None,
     tick: Callable[[], None] | None = None,
 ) -> tuple[Optimum, float, float]:
     """The fit, theta and its standard error. Theta is inf if the counts are not overdispersed."""
-    poisson = partial(irls, source, Poisson(link), most_iterations=most_iterations, tick=tick)
+    poisson = partial(irls, source, Poisson(link), max_iterations=max_iterations, tick=tick)
     rough = poisson(tolerance=1e-2)
     excess, squares = source.total(partial(_overdispersion, link, rough.coef))
     is_overdispersed = excess > 1e-8 * squares
@@ -47,8 +47,8 @@ def negative_binomial(
             profile.start(log_theta),
             is_newton=False,
             newton_change=_Joint.newton_change,
-            most_iterations=most_iterations,
-            runs_away=runs_away and (lambda point: runs_away(point.iterate)),
+            max_iterations=max_iterations,
+            is_separated=is_separated and (lambda point: is_separated(point.iterate)),
             tick=tick,
         )
 
@@ -63,13 +63,13 @@ def negative_binomial(
 
     found = min(peaks, key=lambda peak: peak.point.objective, default=None)
     if found is None or not is_overdispersed:  # then Poisson's fit is a peak too
-        limit = poisson(_as_start(rough), runs_away=runs_away)
+        limit = poisson(_as_start(rough), is_separated=is_separated)
         objective = limit.deviance - 2 * profile.poisson_constant
         if found is None or found.point.objective >= objective - 1e-9 * abs(objective):
             return limit, math.inf, math.nan
     last = found.point
-    if runs_away and (len(peaks) > 1 or not is_overdispersed):
-        runs_away(last.iterate)  # its latest answer is the one that counts
+    if is_separated and (len(peaks) > 1 or not is_overdispersed):
+        is_separated(last.iterate)  # its latest answer is the one that counts
     information = last.derivatives[1]
     se = information**-0.5 if information > 0 else math.nan
     return Optimum.at(last.iterate, found), last.theta, se
@@ -107,7 +107,7 @@ class _Profile:
             point = _Joint(self.source, self.link, np.append(coef, log_theta))
             if math.isfinite(point.objective):
                 return point
-        problem = Problem(self.source, NegativeBinomial(self.link, theta=math.exp(log_theta)))
+        problem = GLMProblem(self.source, NegativeBinomial(self.link, theta=math.exp(log_theta)))
         return _Joint(
             self.source, self.link, np.append(first_iterate(problem, None).coef, log_theta)
         )
@@ -122,7 +122,8 @@ def _greatest_count(rows: Rows) -> list[float]:
 
 def _overdispersion(link: Link, coef: Array, rows: Rows) -> tuple[float, float]:
     """Twice the score for 1 / theta at zero, and what it is per unit of 1 / theta."""
-    y, mu = rows.response, link.mean(rows.linear_predictor(coef))
+    y = rows.response
+    mu = link.mean(rows.linear_predictor(coef))
     return float(rows.weigh((y - mu) ** 2 - y).sum()), float(rows.weigh(mu) @ mu)
 
 
@@ -141,7 +142,7 @@ class _Joint:
     @cached_property
     def iterate(self) -> Iterate:
         family = NegativeBinomial(self.link, theta=self.theta)
-        return Problem(self.source, family).at(self.coef[:-1])
+        return GLMProblem(self.source, family).at(self.coef[:-1])
 
     @property
     def unit(self) -> float:
@@ -149,7 +150,8 @@ class _Joint:
 
     @cached_property
     def _sums(self) -> tuple[float, Array]:
-        family, coef = NegativeBinomial(self.link, theta=self.theta), self.coef[:-1]
+        family = NegativeBinomial(self.link, theta=self.theta)
+        coef = self.coef[:-1]
         return self.source.total(
             lambda rows: (family.likelihood_constant(rows), _derivatives(family, coef, rows))
         )
@@ -168,7 +170,8 @@ class _Joint:
     @property
     def _precision(self) -> float:
         """The root of the curvature in log(theta), raised where Newton's step would be wild."""
-        score, information = self.theta * self.derivatives[0], self.theta**2 * self.derivatives[1]
+        score = self.theta * self.derivatives[0]
+        information = self.theta**2 * self.derivatives[1]
         return math.sqrt(max(information - score, abs(score) / _LONGEST_STEP, 1e-100))
 
     @cached_property
@@ -186,11 +189,14 @@ class _Joint:
 
 
 def _derivatives(family: NegativeBinomial, coef: Array, rows: Rows) -> Array:
-    special, theta, (counts, weights) = scipy.special, family.theta, tally(rows)
+    special = scipy.special
+    theta = family.theta
+    counts, weights = tally(rows)
     digammas = special.digamma(counts + theta)
     trigammas = special.polygamma(1, theta) - special.polygamma(1, counts + theta)
     mu = family.link.mean(rows.linear_predictor(coef))
-    share, gap = mu / (mu + theta), (mu - rows.response) / (mu + theta)
+    share = mu / (mu + theta)
+    gap = (mu - rows.response) / (mu + theta)
     score = weights @ (digammas - special.digamma(theta))
     score += rows.weigh(gap - np.log1p(mu / theta)).sum()
     information = weights @ trigammas + rows.weigh(gap / (mu + theta) - share / theta).sum()

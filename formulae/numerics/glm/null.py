@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, tally
 from formulae.numerics.glm.irls import irls
 from formulae.numerics.glm.working import deviance_at
-from formulae.numerics.rows import Rows, RowSource
 
 
 def null_deviance(source: RowSource, family: Family, *, intercept: bool) -> float:

@@ -8,15 +8,15 @@ import numpy as np
 
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls
-from formulae.numerics.glm.separation import PERFECT
-from formulae.numerics.glm.working import Problem, within
-from formulae.numerics.least_squares import Solution
-from formulae.numerics.profile import profile_interval
-from formulae.numerics.rows import Rows, RowSource
-from formulae.numerics.triangular import ALIASED, Root, norms, triangularise
+from formulae.numerics.glm.working import GLMProblem, within
+from formulae.numerics.inference.profile import profile_interval
+from formulae.numerics.likelihood.separation import PERFECT
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor, norms, triangularise
 
 REFIT_TOLERANCE = 1e-6  # the deviance errs by the square of this
 _WARM_ITERATIONS = 25
@@ -59,7 +59,8 @@ class Refits:
         self, column: int, optimum: Optimum, dispersion: float, critical: float
     ) -> tuple[float, float]:
         """The profile interval of one coefficient."""
-        root, coef = self.solution.root, self.solution.coef
+        root = self.solution.root
+        coef = self.solution.coef
         variance = float(root.inverse[column] @ root.inverse[column])
         if not (variance > 0 and dispersion > 0):
             return math.nan, math.nan
@@ -67,7 +68,7 @@ class Refits:
         others = np.flatnonzero(root.kept & (np.arange(len(coef)) != column))
 
         perfect: list[float] = []
-        negligible = 100 * PERFECT * Problem(self.source, self.family).least_unit ** 2
+        negligible = 100 * PERFECT * GLMProblem(self.source, self.family).least_unit ** 2
 
         def rise(value: float) -> float:
             # Under complete separation, any multiple of a perfect fit is perfect too.
@@ -97,22 +98,36 @@ class Refits:
         if self.is_firth:
             return firth(source, self.family, start, constraints=constraints)
         if not len(start):
-            empty = Problem(source, self.family).at(start)
+            empty = GLMProblem(source, self.family).at(start)
             return Optimum(start, empty.deviance, 0.0, empty.pearson, 0, True, None)
         search = partial(
             irls, source, self.family, constraints=constraints, tolerance=REFIT_TOLERANCE
         )
-        warm = search(start, most_iterations=_WARM_ITERATIONS)
+        warm = search(start, max_iterations=_WARM_ITERATIONS)
         # Far from the fit, and above all under separation, its approximation may mislead.
         is_sound = warm.converged and warm.solution and warm.solution.root.kept.all()
         return warm if is_sound else min(search(), warm, key=lambda found: found.deviance)
 
 
-def root_of_columns(root: Root, columns: IntArray) -> Root:
+def root_of_columns(root: CholeskyFactor, columns: IntArray) -> CholeskyFactor:
     """The root of some of a design's columns, from that of them all."""
     own = root.matrix[:, columns]
     triangle, kept = triangularise(own, ALIASED * norms(own))
-    return Root.of(triangle[: kept.sum()], kept)
+    return CholeskyFactor.of(triangle[: kept.sum()], kept)
+
+
+def basis_of_columns(root: CholeskyFactor, columns: IntArray) -> Array:
+    """Coefficients whose products with a design are an orthonormal basis of some of its columns."""
+    inverse = root_of_columns(root, columns).inverse
+    basis = np.zeros((len(root.kept), inverse.shape[1]))
+    basis[columns] = inverse
+    return basis
+
+
+def basis_under(root: CholeskyFactor, constraints: Array) -> Array:
+    """The same for the coefficients that have a zero product with some constraints."""
+    free = np.linalg.qr((constraints @ root.inverse).T, "complete")[0][:, len(constraints) :]
+    return root.inverse @ free
 
 
 def _restricted(columns: IntArray, held: Array | None, rows: Rows) -> Rows:

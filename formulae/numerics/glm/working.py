@@ -11,17 +11,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.design import BLOCK_ROWS
-from formulae.numerics.glm.descent import TOLERANCE, Step
+from formulae.numerics.data.design import BLOCK_ROWS
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
-from formulae.numerics.gram import Moments, moments
-from formulae.numerics.reduction import Reduction, reduce_rows
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.likelihood.newton import TOLERANCE, Step
+from formulae.numerics.linear.gram import Moments, moments
+from formulae.numerics.linear.reduction import Reduction, reduce_rows
 
 _LONGEST_REACH = 3.0
 _LONGEST_RESIDUAL = 1e8
 _NUDGE = 1e-3  # the differences' bias is then 1e-7, and their noise 1e-10
-LEAST_INFORMATION = 1e-3  # the share of the expected information that the observed is held above
+MIN_INFORMATION = 1e-3  # the share of the expected information that the observed is held above
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +47,18 @@ def deviance_at(source: RowSource, family: Family, coef: Array) -> float:
 
 def _linearise(family: Family, rows: Rows, eta: Array) -> WorkingRows:
     """The working rows at a linear predictor, which is overwritten."""
-    weights, deviance, pearson = np.empty(len(eta)), 0.0, 0.0
+    weights = np.empty(len(eta))
+    deviance = 0.0
+    pearson = 0.0
     with np.errstate(all="ignore"):
         for start in range(0, len(eta), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             deviances, own, resid = family.working(rows.response[block], eta[block])
             if rows.weights is not None:
-                deviances, own = deviances * rows.weights[block], own * rows.weights[block]
-            weights[block], eta[block] = own, resid
+                deviances = deviances * rows.weights[block]
+                own = own * rows.weights[block]
+            weights[block] = own
+            eta[block] = resid
             deviance += float(np.add.reduce(deviances))
             pearson += float(np.add.reduce(own * resid * resid))
     deviance = deviance if math.isfinite(pearson) else math.nan
@@ -82,7 +86,7 @@ def _observed_rows(family: Family, coef: Array, rows: Rows) -> WorkingRows:
     """Working rows with the same score, weighted by the observed information."""
     expected = working_rows(family, coef, rows)
     weights = weight_and_slope(family, coef, rows)[0]
-    weights = np.maximum(weights, expected.weigh(np.full(rows.n_rows, LEAST_INFORMATION)))
+    weights = np.maximum(weights, expected.weigh(np.full(rows.n_rows, MIN_INFORMATION)))
     resid = expected.weigh(expected.response) / np.where(weights > 0, weights, 1)
     return replace(expected, response=resid, weights=weights)
 
@@ -122,7 +126,7 @@ def _summary(rows: Rows) -> tuple[float, float, Moments]:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class GLMProblem:
     """A deviance to minimise. Steps leave `constraints @ coef` as it is."""
 
     source: RowSource
@@ -186,7 +190,7 @@ class Problem:
 class Iterate:
     """A problem at some coefficients. `unit` is roughly the size of a step of one SE."""
 
-    problem: Problem
+    problem: GLMProblem
     coef: Array
     working: RowSource
     deviance: float
@@ -207,7 +211,8 @@ class Iterate:
     @property
     def effects(self) -> Array:
         """The score, in the basis where the information is the identity."""
-        reduction, ones = self.reduction, self.moments.ones
+        reduction = self.reduction
+        ones = self.moments.ones
         if ones is None:
             return reduction.effects
         return reduction.effects + reduction.centre * reduction.root.matrix[:, ones]
@@ -215,13 +220,14 @@ class Iterate:
     @cached_property
     def step(self) -> Step:
         """The step to the minimum of the working sum of squares."""
-        step, problem = self.step_for(self.effects), self.problem
+        step = self.step_for(self.effects)
+        problem = self.problem
         family = problem.family
         if family.is_discrete:
             # With many rows a standard error is small, and a step of a millionth of one may
             # change nothing that is reported. Seeing this saves a pass.
             is_short = TOLERANCE < step.size / self.unit < 1e-6 and family.is_canonical
-            return step._replace(stir=problem.reach(step.change)) if is_short else step
+            return step._replace(weight_change=problem.reach(step.change)) if is_short else step
         if family.link.name != "log" or not self.coef.any():
             return step
         # These deviances level off far from the fit. A step must not leap onto such a plateau,

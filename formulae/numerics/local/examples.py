@@ -12,7 +12,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.local.points import evenly, in_order
 
 TUNING_ROWS = 2_000
-_MOST_BINNED_COLUMNS = 3  # with more, a bin is so wide that its mean hides the curvature
+_MAX_BINNED_COLUMNS = 3  # with more, a bin is so wide that its mean hides the curvature
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Examples:
     def can_be_binned(self) -> bool:
         """Whether few enough columns have more than two values."""
         is_inner = (self.points > self.points.min(axis=0)) & (self.points < self.points.max(axis=0))
-        return bool(is_inner.any(axis=0).sum() <= _MOST_BINNED_COLUMNS)
+        return bool(is_inner.any(axis=0).sum() <= _MAX_BINNED_COLUMNS)
 
     def condensed(self) -> "Examples":
         """About `TUNING_ROWS` stand-ins at most: the means of bins, or else a sample.

@@ -13,9 +13,9 @@ import numpy as np
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.points import overshoot
 from formulae.numerics.local.polynomials import LocalFits, Smoother
-from formulae.numerics.local.windows import Gaussian, nearest_distances
+from formulae.numerics.local.windows import GaussianWindow, nearest_distances
 
-_MOST_DOUBLINGS = 12
+_MAX_DOUBLINGS = 12
 # Pairs of limits, between which a fit goes from being kept whole to being replaced.
 _VARIANCE = (2.0, 4.0)  # over that of one row
 _BANDWIDTHS = (2.0, 3.0)  # from the nearest row
@@ -38,16 +38,17 @@ def bridge_gaps(
     if not doubt.any():
         return fits
     blend = np.array(fits[:2]) * (1 - doubt)
-    rest, wider = doubt.copy(), smoother
-    for doublings in range(1, _MOST_DOUBLINGS + 1):
+    rest = doubt.copy()
+    wider = smoother
+    for doublings in range(1, _MAX_DOUBLINGS + 1):
         if not len(pending := np.flatnonzero(rest)):
             break
         wider = replace(wider, window=wider.window.widened(2))
         # What no window supports is left to a line.
-        wider = replace(wider, degree=1) if doublings > _MOST_DOUBLINGS / 2 else wider
+        wider = replace(wider, degree=1) if doublings > _MAX_DOUBLINGS / 2 else wider
         found = wider.at(targets[pending], tick)
         passed = _doubt(wider, targets[pending], found, _WIDENED_BANDWIDTHS)
-        passed *= doublings < _MOST_DOUBLINGS
+        passed *= doublings < _MAX_DOUBLINGS
         blend[:, pending] += rest[pending] * (1 - passed) * np.array(found[:2])
         rest[pending] *= passed
     value, variance = blend
@@ -59,19 +60,20 @@ def _doubt(
     smoother: Smoother, targets: Array, fits: LocalFits, bandwidths: tuple[float, float]
 ) -> Array:
     """The share of each fit that a wider window should replace."""
-    points, window = smoother.points, smoother.window
+    points = smoother.points
+    window = smoother.window
     is_inside = ((points.min(axis=0) <= targets) & (targets <= points.max(axis=0))).all(axis=1)
     doubt = _ramp(overshoot(fits.value - smoother.level, smoother.response), _OVERSHOOT)
     doubt[~is_inside] = 0
     # LOESS keeps R's numbers, unless they leave the responses' range within that of the rows.
-    if not isinstance(window, Gaussian) and not doubt.any():
+    if not isinstance(window, GaussianWindow) and not doubt.any():
         return doubt
     gaps = nearest_distances(points, targets)
     noisy = _ramp(fits.variance * np.median(smoother.weights), _VARIANCE) * (gaps > 0)
     wild = np.flatnonzero(doubt)
     empty = _ramp(gaps[wild] / window.radii(points, targets[wild]), _EMPTY)
     doubt[wild] *= np.maximum(noisy[wild], empty)
-    if isinstance(window, Gaussian):
+    if isinstance(window, GaussianWindow):
         doubt = np.max([doubt, noisy, _ramp(gaps / window.bandwidth, bandwidths)], axis=0)
     return doubt
 

@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
+from formulae.numerics.linear.triangular import invert
 from formulae.numerics.local.examples import Examples
 from formulae.numerics.local.points import (
     distances,
@@ -22,15 +23,14 @@ from formulae.numerics.local.points import (
     gaussian_kernel,
     overshoot,
 )
-from formulae.numerics.triangular import invert
 
 TUNING_RANK = 300
 _NEGLIGIBLE = 1e-12  # a landmark is redundant once the others explain all but this of its kernel
 _BLOCK_VALUES = 500_000
-_MOST_OVERSHOOT = 0.1  # between the rows, as a share of the responses' range
+_MAX_OVERSHOOT = 0.1  # between the rows, as a share of the responses' range
 _PROBED_LANDMARKS = 20
-_MOST_NARROWINGS = 8
-_LEAST_GAIN = 1e-3  # the share of the error for which the width is narrowed again
+_MAX_NARROWINGS = 8
+_MIN_GAIN = 1e-3  # the share of the error for which the width is narrowed again
 _PENALTIES = 10.0 ** np.arange(3, -6.1, -0.25)  # times the mean weight, on the sum of squares
 
 
@@ -56,7 +56,8 @@ class Expansion:
 
     def value(self, points: Array) -> Array:
         """The function."""
-        out, heights = np.empty(len(points)), self.rotation @ self.coef
+        out = np.empty(len(points))
+        heights = self.rotation @ self.coef
         for rows, kernels in self.kernels(points):
             out[rows] = kernels @ heights
         return out + (self.level - self.centre @ self.coef)
@@ -114,7 +115,8 @@ def solve(
     inverses = 1 / (raw.precision[:, None] + ridges)
     rss, press = np.zeros((2, len(ridges)))
     for rows, kernels in raw.kernels(data.points):
-        features, weights = kernels @ raw.rotation - raw.centre, data.weights[rows]
+        features = kernels @ raw.rotation - raw.centre
+        weights = data.weights[rows]
         resid = (data.response[rows, None] - raw.level) - features @ (products[:, None] * inverses)
         room = 1 - weights[:, None] * (features**2 @ inverses + 1 / total)
         rss += weights @ resid**2
@@ -122,11 +124,12 @@ def solve(
         tick()
     probes = gaussian_kernel(_probes(landmarks), raw.landmarks, width) @ raw.rotation
     between = raw.level + (probes - raw.centre) @ (products[:, None] * inverses)
-    overshoots = overshoot(between, data.response).max(axis=0) > _MOST_OVERSHOOT
+    overshoots = overshoot(between, data.response).max(axis=0) > _MAX_OVERSHOOT
     best = int(np.lexsort((press, overshoots))[0])
     inverse = inverses[:, best]
     expansion = replace(raw, coef=products * inverse, precision=1 / inverse)
-    edf, cv_rmse = 1 + float(raw.precision @ inverse), math.sqrt(press[best] / total)
+    edf = 1 + float(raw.precision @ inverse)
+    cv_rmse = math.sqrt(press[best] / total)
     penalty = float(ridges[best] / total)
     return KernelSolution(expansion, penalty, edf, float(rss[best]), cv_rmse, overshoots[best])
 
@@ -145,9 +148,9 @@ def tune(
     best = solve(data, landmarks, pilot.expansion.width, penalty, tick)
     lacked_rows = len(few.points) < len(data.points) and not data.can_be_binned
     lacked_landmarks = len(few_landmarks) < len(landmarks) and best.edf > len(few_landmarks) / 3
-    for _ in range(_MOST_NARROWINGS if lacked_rows or lacked_landmarks else 0):
+    for _ in range(_MAX_NARROWINGS if lacked_rows or lacked_landmarks else 0):
         narrower = solve(data, landmarks, best.expansion.width / 1.5, penalty, tick)
-        if narrower.overshoots or narrower.cv_rmse > (1 - _LEAST_GAIN) * best.cv_rmse:
+        if narrower.overshoots or narrower.cv_rmse > (1 - _MIN_GAIN) * best.cv_rmse:
             return min(best, narrower)
         best = narrower
     return best
@@ -189,9 +192,13 @@ def _diagonalise(
     """The expansion before any penalty or coefficients, and its features times the response."""
     among = gaussian_kernel(landmarks, landmarks, width)
     factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(among, tol=_NEGLIGIBLE)
-    landmarks, whiten = landmarks[pivots[:rank] - 1], invert(np.triu(factor[:rank, :rank]))
-    total, level = float(data.weights.sum()), float(np.average(data.response, weights=data.weights))
-    gram, sums, products = np.zeros((rank, rank)), np.zeros(rank), np.zeros(rank)
+    landmarks = landmarks[pivots[:rank] - 1]
+    whiten = invert(np.triu(factor[:rank, :rank]))
+    total = float(data.weights.sum())
+    level = float(np.average(data.response, weights=data.weights))
+    gram = np.zeros((rank, rank))
+    sums = np.zeros(rank)
+    products = np.zeros(rank)
     for rows, kernels in _kernels(data.points, landmarks, width):
         root = np.sqrt(data.weights[rows])
         features = scipy.linalg.blas.dtrmm(1.0, whiten, kernels.T, trans_a=1, overwrite_b=1) * root
@@ -200,6 +207,8 @@ def _diagonalise(
         products += features @ (root * (data.response[rows] - level))
         tick()
     squares, turn = np.linalg.eigh(gram - np.outer(sums, sums / total))
-    rotation, centre, squares = whiten @ turn, sums @ turn / total, np.maximum(squares, 0)
+    rotation = whiten @ turn
+    centre = sums @ turn / total
+    squares = np.maximum(squares, 0)
     raw = Expansion(landmarks, width, rotation, centre, level, total, np.zeros(rank), squares)
     return raw, products @ turn

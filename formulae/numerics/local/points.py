@@ -17,7 +17,8 @@ def in_order(points: Array, response: Array | None = None) -> IntArray:
 def distinct(points: Array) -> tuple[Array, IntArray]:
     """The distinct points, in order, and the place of each given point among them."""
     order = in_order(points)
-    ordered, is_new = points[order], np.ones(len(points), bool)
+    ordered = points[order]
+    is_new = np.ones(len(points), bool)
     is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
     places = np.empty(len(points), np.intp)
     places[order] = np.cumsum(is_new) - 1
@@ -54,7 +55,8 @@ def overshoot(values: Array, response: Array) -> Array:
 def far_apart(points: Array, count: int) -> Array:
     """At most `count` points: the most central, then each time the farthest from those chosen."""
     place = distances(points.mean(axis=0)[None], points)[0].argmin()
-    chosen, gaps = list[int](), np.full(len(points), np.inf)
+    chosen = list[int]()
+    gaps = np.full(len(points), np.inf)
     while len(chosen) < count and gaps[place] > 0:
         chosen.append(int(place))
         np.minimum(gaps, distances(points[place, None], points)[0], out=gaps)

@@ -16,13 +16,14 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.blas import blas_threads_for
-from formulae.numerics.copies import copies_among, multiplicity
+from formulae.numerics.data.copies import copies_among, multiplicity
+from formulae.numerics.linear.triangular import norms
 from formulae.numerics.local.points import distances, distinct
-from formulae.numerics.local.windows import Gaussian, Tricube, weights_at
-from formulae.numerics.triangular import norms
+from formulae.numerics.local.windows import GaussianWindow, Tricube, weights_at
+from formulae.numerics.threads import blas_threads_for
 
-_TARGETS, _ROWS = 48, 1024  # a tile of weights that stays in the cache
+_TARGETS = 48
+_ROWS = 1024  # a tile of weights that stays in the cache
 _BATCH = 64 * _TARGETS
 _WELL_CONDITIONED = 1e-7  # the least eigenvalue of scaled equations that keeps nine digits
 _SINGULAR = 1e-12
@@ -53,7 +54,7 @@ class Smoother:
     response: Array
     weights: Array
     level: float
-    window: Tricube | Gaussian
+    window: Tricube | GaussianWindow
     degree: int
     sloped: BoolArray
     trust: Array | None = None
@@ -66,14 +67,15 @@ class Smoother:
         points: Array,
         response: Array,
         weights: Array | None,
-        window: Tricube | Gaussian,
+        window: Tricube | GaussianWindow,
         degree: int,
         sloped: BoolArray,
     ) -> Self:
         """The smoother of rows in any order."""
         order: Any = np.argsort(points[:, 0]) if points.shape[1] == 1 else slice(None)
         weights = np.ones(len(points)) if weights is None else weights[order]
-        level, points = float(response.mean()), np.ascontiguousarray(points[order])
+        level = float(response.mean())
+        points = np.ascontiguousarray(points[order])
         return cls(points, response[order] - level, weights, level, window, degree, sloped)
 
     def with_copies(self) -> Self:
@@ -139,14 +141,16 @@ class Smoother:
 
     def _solve(self, targets: Array, tick: Callable[[], None]) -> Array:
         points = self.points if self.unmerged is None else self.unmerged
-        radii, parts = self.window.radii(points, targets), []
+        radii = self.window.radii(points, targets)
+        parts = []
         for start in range(0, len(targets), _TARGETS):
             block = slice(start, start + _TARGETS)
             parts.append(self._sums(targets[block], radii[block]))
             tick()
         basis, sums, squared_sums = map(np.vstack, zip(*parts, strict=True))
         pairs = self._powers.pairs
-        gram, right = sums[:, pairs], sums[:, -len(pairs) :]
+        gram = sums[:, pairs]
+        right = sums[:, -len(pairs) :]
         lengths = np.sqrt(np.maximum(gram.diagonal(axis1=1, axis2=2), 1e-140))
         values, vectors = np.linalg.eigh(gram / lengths[:, :, None] / lengths[:, None, :])
         turned = np.einsum("tji,tj->ti", vectors, basis / lengths)
@@ -177,11 +181,14 @@ class Smoother:
 
     def _sums(self, targets: Array, radii: Array) -> tuple[Array, Array, Array]:
         """Each target's monomials, and the rows' summed by its weights and by their squares."""
-        centre, powers = targets.mean(axis=0)[None], self._powers
+        centre = targets.mean(axis=0)[None]
+        powers = self._powers
         reach = float((distances(centre, targets)[0] + radii).max())
         points, response, weights, trust = self._within(centre, reach)
-        size, count = len(powers.pairs), len(powers.recipe) + 1
-        sums, squared_sums = np.zeros((len(radii), count + size)), np.zeros((len(radii), count))
+        size = len(powers.pairs)
+        count = len(powers.recipe) + 1
+        sums = np.zeros((len(radii), count + size))
+        squared_sums = np.zeros((len(radii), count))
         step = _ROWS * (_TARGETS // len(targets))
         for start in range(0, len(points), step):
             rows = slice(start, start + step)
@@ -232,7 +239,8 @@ class _Powers(NamedTuple):
     def table(self, points: Array, factor: Any, spare: int = 0) -> Array:
         """A row for each monomial, times a factor, and `spare` unwritten rows."""
         table = np.empty((len(self.recipe) + 1 + spare, len(points)))
-        table[0], columns = factor, np.ascontiguousarray(points.T)
+        table[0] = factor
+        columns = np.ascontiguousarray(points.T)
         for place, (earlier, column) in enumerate(self.recipe, 1):
             np.multiply(table[earlier], columns[column], out=table[place])
         return table

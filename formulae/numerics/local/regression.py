@@ -14,7 +14,7 @@ _REWEIGHTINGS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class LocalRegression:
     """A fitted surface and its figures. `cv_rmse` leaves out each row in turn.
 
     With L the smoother's matrix before any outliers are weighed down, `trace` is tr(L), `enp` is
@@ -30,9 +30,12 @@ class Regression:
     cv_rmse: float
 
 
-def regress(smoother: Smoother, exact: bool, robust: bool, tick: Callable[[], None]) -> Regression:
+def regress(
+    smoother: Smoother, exact: bool, robust: bool, tick: Callable[[], None]
+) -> LocalRegression:
     """Fit at every row."""
-    points, weights = smoother.points, smoother.weights
+    points = smoother.points
+    weights = smoother.weights
     copies = np.ones(len(points)) if smoother.copies is None else smoother.copies
     once = weights / copies
     response = smoother.response + smoother.level
@@ -43,7 +46,8 @@ def regress(smoother: Smoother, exact: bool, robust: bool, tick: Callable[[], No
     surface = surface_of(smoother)
     fitted, variance, leverage = surface.at(points, tick)
     resid = scatter = response - fitted
-    trace, enp = float(weights @ leverage), float(once @ variance)
+    trace = float(weights @ leverage)
+    enp = float(once @ variance)
     room = 1 - copies * weights * leverage
     with np.errstate(divide="ignore", invalid="ignore"):
         held_out = np.where(room > 1e-8, resid / room, np.nan)
@@ -62,7 +66,7 @@ def regress(smoother: Smoother, exact: bool, robust: bool, tick: Callable[[], No
     df = df if df > 1e-6 else 0.0
     sigma = math.sqrt(once @ scatter**2 / df) if df else math.nan
     cv_rmse = math.sqrt(weights @ held_out**2 / weights.sum()) if trust is None else math.nan
-    return Regression(surface, float(weights @ resid**2), sigma, trace, enp, df, cv_rmse)
+    return LocalRegression(surface, float(weights @ resid**2), sigma, trace, enp, df, cv_rmse)
 
 
 def _pseudo_residuals(resid: Array, weights: Array, trust: Array) -> Array:

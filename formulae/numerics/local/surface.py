@@ -15,20 +15,22 @@ from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.local.points import distinct, evenly, far_apart
 from formulae.numerics.local.polynomials import LocalFits, Smoother
 
-MOST_COLUMNS = 4
+MAX_COLUMNS = 4
 # The error that we allow at the checks, in standard errors. Each digit is dear in several columns,
 # and on a fine grid, where what is left is the roughness of the exact fits themselves.
-_TOLERANCE, _DEAR_TOLERANCE, _FINE_GRID = 0.05, 0.5, 1_000
+_TOLERANCE = 0.05
+_DEAR_TOLERANCE = 0.5
+_FINE_GRID = 1_000
 _SWAYED = 0.1  # the leverage from which a fit follows single rows, and so changes abruptly
 _CHECKS = 96
 _FAR_ROWS = 20  # at each end of a column, the most that may be left off the grid
 _SPARSE_WINDOW = 200  # rows
 _FIRST_KNOTS = {1: 48, 2: 17, 3: 10, 4: 8}
-_MOST_PAIRS = 3e9  # of a target and a row: some tens of seconds
+_MAX_PAIRS = 3e9  # of a target and a row: some tens of seconds
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class InterpolationGrid:
     """A spline of the fit and of the logarithms of its variance and leverage.
 
     `error` is its largest miss at the rows checked, and `relative_error` the same in standard
@@ -58,7 +60,7 @@ class Surface:
     """A smoother, and the grid that stands in for it, if any, within the bulk of its rows."""
 
     smoother: Smoother
-    grid: Grid | None = None
+    grid: InterpolationGrid | None = None
 
     def at(self, targets: Array, tick: Callable[[], None] = lambda: None) -> LocalFits:
         """The fits at some targets."""
@@ -83,30 +85,33 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
     # Checks go both where the rows are dense and where they are sparse.
     sparse = far_apart(targets[evenly(len(targets), 20_000)], _CHECKS // 2)
     checks = np.vstack((targets[evenly(len(targets), _CHECKS // 2)], sparse))
-    size, grids = _FIRST_KNOTS[columns], list[Grid]()
-    exact, merged = smoother.at(checks, tick), smoother.merged()
+    size = _FIRST_KNOTS[columns]
+    grids = list[InterpolationGrid]()
+    exact = smoother.at(checks, tick)
+    merged = smoother.merged()
     ordered = np.sort(bulk, axis=0).T
     while 2 * (count := size**columns * 2 ** (len(ordered) - columns)) < len(targets):
-        if grids and count * len(merged.points) > _MOST_PAIRS:
+        if grids and count * len(merged.points) > _MAX_PAIRS:
             break
         axes = [
             _axis(column, size if is_sloped else 2)
             for column, is_sloped in zip(ordered, smoother.sloped, strict=True)
         ]
         grid = _spline(merged, axes, tick)
-        checked, truth = checks, np.array(exact)
+        checked = checks
+        truth = np.array(exact)
         if len(axes) == 1:  # merged rows are so few that every interval can have a check
             middles = targets[targets[:, 0].searchsorted((axes[0][1:] + axes[0][:-1]) / 2)]
             checked = np.vstack((checks, middles))
             truth = np.hstack((truth, np.array(merged.at(middles, tick))))
         misses = np.abs(grid.at(checked)[0] - truth[0])
         se = _noise(smoother, grid) * np.sqrt(truth[1])
-        grids.append(Grid(grid.knots, grid.coef, misses.max(), (misses / se).max()))
+        grids.append(InterpolationGrid(grid.knots, grid.coef, misses.max(), (misses / se).max()))
         is_dear = columns > 1 or size > _FINE_GRID
         if grids[-1].relative_error <= (_DEAR_TOLERANCE if is_dear else _TOLERANCE):
             return Surface(smoother, grids[-1])
         size = math.ceil(size * (2 if columns == 1 else 1.45))
-    if grids and len(targets) * len(smoother.points) > _MOST_PAIRS:
+    if grids and len(targets) * len(smoother.points) > _MAX_PAIRS:
         return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
     return Surface(smoother)
 
@@ -116,13 +121,15 @@ def _bulk(smoother: Smoother) -> Array:
 
     No grid could follow the fit from one lone row to the next, and exact fits there cost little.
     """
-    points, share = smoother.points, min(0.01, _FAR_ROWS / len(smoother.points))
+    points = smoother.points
+    share = min(0.01, _FAR_ROWS / len(smoother.points))
     low, high = np.quantile(points, [share, 1 - share], axis=0)
     is_near = (2 * low - high <= points) & (points <= 2 * high - low)
     near: Array = points[is_near.all(axis=1)]
     if points.shape[1] > 1:
         return near
-    x, probes = points[:, 0], near[evenly(len(near), 5_000), 0]
+    x = points[:, 0]
+    probes = near[evenly(len(near), 5_000), 0]
     radii = smoother.window.radii(points, probes[:, None])
     counts = x.searchsorted(probes + radii, "right") - x.searchsorted(probes - radii)
     dense = probes[counts >= _SPARSE_WINDOW]
@@ -139,23 +146,25 @@ def _axis(ordered: Array, size: int) -> Array:
     return np.interp(np.linspace(0, mixture[first[-1]], size), mixture[first], values)
 
 
-def _spline(smoother: Smoother, axes: list[Array], tick: Callable[[], None]) -> Grid:
+def _spline(smoother: Smoother, axes: list[Array], tick: Callable[[], None]) -> InterpolationGrid:
     vertices = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     value, variance, leverage = smoother.at(vertices.reshape(-1, len(axes)), tick)
     coef = np.column_stack((value, np.log(variance), np.log(leverage)))
-    coef, knots = coef.reshape(*vertices.shape[:-1], 3), []
+    coef = coef.reshape(*vertices.shape[:-1], 3)
+    knots = []
     for place, axis in enumerate(axes):
         spline = scipy.interpolate.make_interp_spline(axis, coef, min(3, len(axis) - 1), axis=place)
         coef = np.moveaxis(spline.c, 0, place)
         knots.append(spline.t)
-    return Grid(tuple(knots), np.ascontiguousarray(coef))
+    return InterpolationGrid(tuple(knots), np.ascontiguousarray(coef))
 
 
-def _noise(smoother: Smoother, grid: Grid) -> float:
+def _noise(smoother: Smoother, grid: InterpolationGrid) -> float:
     """A rough sigma that outliers do not sway, and that noiseless data do not bring to zero."""
     rows = np.flatnonzero(grid.covers(smoother.points))
     rows = rows[evenly(len(rows), 2_000)]
-    response, root = smoother.response[rows], np.sqrt(smoother.weights[rows])
+    response = smoother.response[rows]
+    root = np.sqrt(smoother.weights[rows])
     resid = response + smoother.level - grid.at(smoother.points[rows])[0]
     floor = 1e-3 * np.std(response * root) + 1e-9 * abs(smoother.level) * root.max() + 1e-200
     return float(max(1.48 * np.median(np.abs(resid * root)), floor))

@@ -14,10 +14,10 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.copies import copies_among
+from formulae.numerics.data.copies import copies_among
 from formulae.numerics.local.examples import TUNING_ROWS, Examples
 from formulae.numerics.local.polynomials import Smoother
-from formulae.numerics.local.windows import Gaussian, Tricube
+from formulae.numerics.local.windows import GaussianWindow, Tricube
 
 LEVEL_BANDWIDTH = 0.45  # at which a factor's levels borrow a little from each other
 _ISOLATED = 0.02  # the share of rows, the farthest from any others, that do not judge a window
@@ -57,10 +57,11 @@ class Trial:
         say = own.weights[judges] * is_near
         return cls(own, judges, say / say.sum(), own.response[other])
 
-    def errors(self, window: Tricube | Gaussian, stretch: Array | float = 1.0) -> Array:
+    def errors(self, window: Tricube | GaussianWindow, stretch: Array | float = 1.0) -> Array:
         """Each judge's error when it is left out, with the columns divided by `stretch`."""
         smoother = replace(self.smoother, points=self.smoother.points / stretch, window=window)
-        targets, response = smoother.points[self.judges], smoother.response[self.judges]
+        targets = smoother.points[self.judges]
+        response = smoother.response[self.judges]
         is_long = len(smoother.points) > 10 * TUNING_ROWS
         fitted, _, leverage = (smoother.merged() if is_long else smoother).at(targets)
         room = 1 - leverage * smoother.weights[self.judges]
@@ -113,7 +114,7 @@ def best_bandwidths(smoother: Smoother, tick: Callable[[], None]) -> Array:
 
     def losses(trial: Trial, bandwidths: Array) -> Array:
         tick()
-        return trial.say * trial.errors(Gaussian(1.0), bandwidths) ** 2
+        return trial.say * trial.errors(GaussianWindow(1.0), bandwidths) ** 2
 
     def spacing(trial: Trial) -> float:
         return math.pow(len(trial.smoother.points), -1 / max(1, int(sloped.sum())))
@@ -143,7 +144,8 @@ def _search(score: Callable[[Array], float], sloped: BoolArray, smallest: float)
                 moved = np.where(np.arange(len(sloped)) == column, best * factor, best)
                 if (found := score(moved)) >= least:
                     break
-                best, least = moved, found
+                best = moved
+                least = found
     return best
 
 
@@ -157,7 +159,8 @@ def _narrowed(
         gains = least - found
         se = math.sqrt(len(gains)) * gains.std()
         if gains.sum() > needed * se:
-            best, least = width, found
+            best = width
+            least = found
             needed = 0.0
         elif gains.sum() <= -needed * se:
             break

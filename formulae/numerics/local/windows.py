@@ -33,7 +33,8 @@ class Tricube:
         if points.shape[1] == 1:
             radii = _run_radii(points[:, 0], targets[:, 0], count)
         else:
-            radii, step = np.empty(len(targets)), max(1, _VALUES // len(points))
+            radii = np.empty(len(targets))
+            step = max(1, _VALUES // len(points))
             for start in range(0, len(targets), step):
                 rows = slice(start, start + step)
                 squares = scipy.spatial.distance.cdist(targets[rows], points, "sqeuclidean")
@@ -67,7 +68,7 @@ def nearest_distances(points: Array, targets: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class GaussianWindow:
     """A Gaussian window whose standard deviation is `bandwidth`.
 
     Weights are relative to the nearest row's, so that far from the data they do not all vanish.
@@ -79,9 +80,9 @@ class Gaussian:
         """How far each target's window reaches. Points of one column must be sorted."""
         return np.hypot(nearest_distances(points, targets), _REACH * self.bandwidth)
 
-    def widened(self, factor: float) -> "Gaussian":
+    def widened(self, factor: float) -> "GaussianWindow":
         """The window with so many times the bandwidth."""
-        return Gaussian(self.bandwidth * factor)
+        return GaussianWindow(self.bandwidth * factor)
 
     def weights(self, gaps: Array, radii: Array) -> Array:
         """The weight at each distance, with a row for each target. Overwrites `gaps`."""
@@ -93,6 +94,8 @@ class Gaussian:
         return np.subtract(gaps, 1, out=gaps)
 
 
-def weights_at(window: Tricube | Gaussian, targets: Array, radii: Array, points: Array) -> Array:
+def weights_at(
+    window: Tricube | GaussianWindow, targets: Array, radii: Array, points: Array
+) -> Array:
     """The weight of each point, with a row for each target."""
     return window.weights(distances(targets, points), radii)

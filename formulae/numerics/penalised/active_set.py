@@ -13,14 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray, Selection
-from formulae.numerics.penalised.curvature import Curvature, Factor
+from formulae.numerics.penalised.hessian import Hessian, HessianFactor
 
 EXACT = 1e-15
 _DAMPING = 1e-12  # makes aliased columns solvable; it shortens steps but does not move the solution
 _TIE = 1e-10  # a column whose slope exceeds its threshold by a smaller share stays out
 _TINY = np.finfo(float).tiny
-_FEWEST_ENTRANTS = 8
-_MOST_ROUNDS = 1000
+_MIN_ENTRANTS = 8
+_MAX_ROUNDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,8 @@ class Scaling:
     def penalty(self, size: float, l1_ratio: float) -> "Penalty":
         """The penalty of some size, on the scale of half the deviance."""
         total = self.weight * size
-        lasso, ridge = total * l1_ratio * self.spreads, total * (1 - l1_ratio) * self.variances
+        lasso = total * l1_ratio * self.spreads
+        ridge = total * (1 - l1_ratio) * self.variances
         return Penalty(lasso, ridge, self.units)
 
 
@@ -65,21 +66,28 @@ class Penalty:
 
 
 def minimise(
-    curvature: Curvature, linear: Array, penalty: Penalty, start: Array, tolerance: float = 1e-11
+    curvature: Hessian, linear: Array, penalty: Penalty, start: Array, tolerance: float = 1e-11
 ) -> Array:
     """The b that minimises `b'Hb / 2 - linear @ b + penalty(b)`.
 
     `tolerance` is the breach of the optimality conditions that may remain, relative to `linear`.
     """
-    lasso, ridge, units = penalty.lasso, penalty.ridge, penalty.units
-    coef, slack = start.copy(), tolerance * np.abs(linear * units).max()
-    thresholds, signs, idle = (1 + _TIE) * lasso, np.sign(start), 0
-    for _ in range(_MOST_ROUNDS):
-        slope, is_out = linear - curvature.times(coef) - ridge * coef, coef == 0
+    lasso = penalty.lasso
+    ridge = penalty.ridge
+    units = penalty.units
+    coef = start.copy()
+    slack = tolerance * np.abs(linear * units).max()
+    thresholds = (1 + _TIE) * lasso
+    signs = np.sign(start)
+    idle = 0
+    for _ in range(_MAX_ROUNDS):
+        slope = linear - curvature.times(coef) - ridge * coef
+        is_out = coef == 0
         excess = (np.abs(slope - lasso * signs) - thresholds * is_out) * units
         if excess[excess.argmax()] <= slack:
             return coef
-        active, entrants = (~is_out).nonzero()[0], ((excess > slack) & is_out).nonzero()[0]
+        active = (~is_out).nonzero()[0]
+        entrants = ((excess > slack) & is_out).nonzero()[0]
         before = signs.copy()
         if len(entrants):
             active = _admit(active, entrants, excess, lasso)
@@ -95,19 +103,19 @@ def minimise(
     raise ArithmeticError("The penalised fit did not settle. Try a larger penalty.")
 
 
-def gain(curvature: Curvature, penalty: Penalty, change: Array) -> float:
+def gain(curvature: Hessian, penalty: Penalty, change: Array) -> float:
     """The least by which a step to the minimum lowers twice the objective."""
     return max(float(change @ (curvature.times(change) + penalty.ridge * change)), 0)
 
 
-def unpenalised_gain(curvature: Curvature, slope: Array, units: Array) -> float:
+def unpenalised_gain(curvature: Hessian, slope: Array, units: Array) -> float:
     """How far a Newton step with no penalty would lower the deviance, where `units` are not 0."""
     free = np.flatnonzero(units)
     factor = curvature.factor(free, _damped(curvature, free, np.zeros(len(free))))
     return float(slope[free] @ factor.solve(slope[free, None])[:, 0])
 
 
-def degrees_of_freedom(curvature: Curvature, penalty: Penalty, coef: Array) -> float:
+def degrees_of_freedom(curvature: Hessian, penalty: Penalty, coef: Array) -> float:
     """The trace of the hat matrix: for the lasso, the rank of the columns in the model."""
     active = np.flatnonzero((coef != 0) | ((penalty.lasso == 0) & (penalty.units > 0)))
     ridge = penalty.ridge[active]
@@ -128,13 +136,13 @@ def extrapolate(path: list[Array], penalties: Array) -> Array:
     return guess
 
 
-def _damped(curvature: Curvature, active: IntArray, ridge: Array) -> Array:
+def _damped(curvature: Hessian, active: IntArray, ridge: Array) -> Array:
     return np.maximum(ridge, _DAMPING * curvature.diagonal[active] + _TINY)
 
 
 def _admit(active: IntArray, entrants: IntArray, excess: Array, lasso: Array) -> IntArray:
     """The active columns with the most pressing entrants, since these often relieve the rest."""
-    room = max(_FEWEST_ENTRANTS, len(active) // 2)
+    room = max(_MIN_ENTRANTS, len(active) // 2)
     if len(entrants) > room and lasso[entrants[-1]]:
         pressure = excess[entrants]
         entrants = entrants[pressure >= np.partition(pressure, -room)[-room]]
@@ -143,13 +151,14 @@ def _admit(active: IntArray, entrants: IntArray, excess: Array, lasso: Array) ->
     return joined
 
 
-def _descend(factor: Factor, coef: Array, pull: Array, signs: Array) -> Array:
+def _descend(factor: HessianFactor, coef: Array, pull: Array, signs: Array) -> Array:
     """Head for the minimum with these signs, pinning at zero each coefficient that gets there.
 
     A sign of 0 is free to change. Pins are met by Lagrange multipliers, so one factor serves.
     """
     target = unpinned = coef + factor.solve(pull[:, None])[:, 0]
-    pinned, responses = np.zeros(0, int), np.zeros((len(coef), 0))
+    pinned = np.zeros(0, int)
+    responses = np.zeros((len(coef), 0))
     while len(crossing := (signs * target < 0).nonzero()[0]):
         shares = coef[crossing] / (coef[crossing] - target[crossing])
         share = shares.min()

@@ -8,8 +8,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.glm.descent import Descent, Step, descend
+from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family
+from formulae.numerics.likelihood.newton import Descent, Step, descend
 from formulae.numerics.penalised.active_set import (
     EXACT,
     Penalty,
@@ -19,12 +20,11 @@ from formulae.numerics.penalised.active_set import (
     gain,
     minimise,
 )
-from formulae.numerics.penalised.curvature import Curvature
-from formulae.numerics.penalised.lockstep import Lockstep
+from formulae.numerics.penalised.batched_newton import BatchedNewton
+from formulae.numerics.penalised.hessian import Hessian
 from formulae.numerics.penalised.paths import Null, Solved, Traced
-from formulae.numerics.penalised.slabs import Slab
-from formulae.numerics.penalised.table import NO_FOLD, Table
-from formulae.numerics.rows import Rows
+from formulae.numerics.penalised.row_blocks import RowBlock
+from formulae.numerics.penalised.training_sets import NO_FOLD, TrainingSets
 
 _ALL_ROWS = np.array([NO_FOLD])
 
@@ -33,7 +33,7 @@ _ALL_ROWS = np.array([NO_FOLD])
 class Likelihood:
     """The problem of a family with its canonical link."""
 
-    table: Table
+    table: TrainingSets
     scalings: list[Scaling]
     l1_ratio: float
     family: Family
@@ -49,18 +49,20 @@ class Likelihood:
         with np.errstate(all="ignore"):
             return self.table.total(partial(_score, self.family, coefs, folds))  # type: ignore[no-any-return]
 
-    def curvatures(self, coefs: Array, folds: IntArray, roughly: bool = False) -> list[Curvature]:
+    def curvatures(self, coefs: Array, folds: IntArray, roughly: bool = False) -> list[Hessian]:
         """One pass: each set's `X'WX` at its row of coefficients."""
         return list(self.table.curvatures(self.family.link.slope, coefs, folds, roughly=roughly))
 
     @cached_property
     def null(self) -> Null:
         """The fit with no slopes."""
-        scaling, table = self.scalings[0], self.table
+        scaling = self.scalings[0]
+        table = self.table
         start, units = np.zeros((2, len(scaling.units)))
         if table.intercept:
             mean, offset = table.total(_response_and_offset) / scaling.weight
-            start[0], units[0] = self.family.link.predictor(np.array([mean]))[0] - offset, 1
+            start[0] = self.family.link.predictor(np.array([mean]))[0] - offset
+            units[0] = 1
         point = self._descend(replace(scaling.penalty(1, 1), units=units), start, None).point
         variance = point.curvature.diagonal[0] / scaling.weight
         return Null(point.coef, point.deviance, point.slope, variance)
@@ -69,20 +71,21 @@ class Likelihood:
         """Working coefficients as those of the unshifted columns."""
         return self.table.unshift(coefs)
 
-    def derivatives(self, coef: Array) -> tuple[float, Array, Curvature]:
+    def derivatives(self, coef: Array) -> tuple[float, Array, Hessian]:
         """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
         deviances, slopes = self.score(coef[None], _ALL_ROWS)
         return float(deviances[0]), slopes[0], self.curvatures(coef[None], _ALL_ROWS)[0]
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
         """Fit every training set, from its start, at falling penalties. Each fit ticks."""
-        sets = Lockstep(self, starts)
+        sets = BatchedNewton(self, starts)
         converged = True
         coefs = np.empty((len(self.scalings), len(penalties), len(self.null.coef)))
         recent = [sets.anchors.copy()]
         for place, size in enumerate(penalties.tolist()):
             converged &= sets.settle(size, extrapolate(recent, penalties[: place + 1]).copy())
-            coefs[:, place], recent = sets.proposals, [recent[-1], sets.proposals]
+            coefs[:, place] = sets.proposals
+            recent = [recent[-1], sets.proposals]
             for _ in self.scalings:
                 tick()
         held_out = np.empty((0, len(penalties)))
@@ -103,26 +106,26 @@ class Likelihood:
 
     def _descend(
         self, penalty: Penalty, start: Array, tick: Callable[[], None] | None
-    ) -> "Descent[_Point]":
-        def at(coef: Array) -> _Point:
+    ) -> "Descent[_PenalisedIterate]":
+        def at(coef: Array) -> _PenalisedIterate:
             deviances, slopes = self.score(coef[None], _ALL_ROWS)
-            return _Point(self, penalty, coef, float(deviances[0]), slopes[0])
+            return _PenalisedIterate(self, penalty, coef, float(deviances[0]), slopes[0])
 
-        def runs_away(point: _Point) -> bool:
+        def is_separated(point: _PenalisedIterate) -> bool:
             """With no penalty to stop them, coefficients may go on moving far for no gain."""
             is_free = not (penalty.lasso.any() or penalty.ridge.any())
             return is_free and abs(point.step.change * self.scalings[0].spreads).max() > 0.01
 
-        return descend(at, at(start), is_newton=True, runs_away=runs_away, tick=tick)
+        return descend(at, at(start), is_newton=True, is_separated=is_separated, tick=tick)
 
 
-def _response_and_offset(slab: Slab) -> Array:
+def _response_and_offset(slab: RowBlock) -> Array:
     rows = slab.rows
     offset = 0 if rows.offset is None else rows.weigh(rows.offset).sum()
     return np.array([rows.weigh(rows.response).sum(), offset])
 
 
-def _score(family: Family, coefs: Array, folds: IntArray, slab: Slab) -> tuple[Array, Array]:
+def _score(family: Family, coefs: Array, folds: IntArray, slab: RowBlock) -> tuple[Array, Array]:
     weights, predictors = slab.without(folds, coefs)
     working = family.working(slab.rows.response, predictors)
     deviances = np.einsum("ij,ij->i", weights, working.deviance)
@@ -136,7 +139,7 @@ def _deviances(family: Family, predictors: Array, rows: Rows) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class _Point:
+class _PenalisedIterate:
     """The fit to all rows at some coefficients, as `descend` needs it."""
 
     problem: Likelihood
@@ -158,7 +161,7 @@ class _Point:
         return 0.01 * math.sqrt(self.problem.scalings[0].weight / self.problem.table.n_rows)
 
     @cached_property
-    def curvature(self) -> Curvature:
+    def curvature(self) -> Hessian:
         return self.problem.curvatures(self.coef[None], _ALL_ROWS)[0]
 
     @cached_property

@@ -15,9 +15,9 @@ from formulae.numerics.penalised.active_set import (
     extrapolate,
     minimise,
 )
-from formulae.numerics.penalised.curvature import Curvature
-from formulae.numerics.penalised.shortlist import Shortlist
-from formulae.numerics.penalised.table import Quadratic, Table
+from formulae.numerics.penalised.hessian import Hessian
+from formulae.numerics.penalised.strong_set import StrongSet
+from formulae.numerics.penalised.training_sets import QuadraticLoss, TrainingSets
 
 _STRETCH = 10  # penalties that share a shortlist
 
@@ -55,11 +55,11 @@ class Traced(NamedTuple):
     converged: bool = True
 
 
-class Problem(Protocol):
+class PenalisedProblem(Protocol):
     """A deviance on each of a table's training sets, with a penalty yet to be sized."""
 
     @property
-    def table(self) -> Table:
+    def table(self) -> TrainingSets:
         """The rows."""
 
     @property
@@ -81,7 +81,7 @@ class Problem(Protocol):
     def unshift(self, coefs: Array) -> Array:
         """Working coefficients as those of the unshifted columns."""
 
-    def derivatives(self, coef: Array) -> tuple[float, Array, Curvature]:
+    def derivatives(self, coef: Array) -> tuple[float, Array, Hessian]:
         """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
@@ -92,13 +92,13 @@ class Problem(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class LeastSquares:
+class GaussianPath:
     """The Gaussian problem, which has no more need of the rows once it has its `quadratics`."""
 
-    table: Table
+    table: TrainingSets
     scalings: list[Scaling]
     l1_ratio: float
-    quadratics: list[Quadratic]
+    quadratics: list[QuadraticLoss]
 
     resolution = 1e-12
 
@@ -114,7 +114,7 @@ class LeastSquares:
         """Working coefficients as those of the unshifted columns."""
         return self.table.unshift(coefs, self.table.shift[-1])
 
-    def derivatives(self, coef: Array) -> tuple[float, Array, Curvature]:
+    def derivatives(self, coef: Array) -> tuple[float, Array, Hessian]:
         """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
         whole = self.quadratics[0]
         return float(whole(coef)), whole.slope(coef), whole.curvature
@@ -133,14 +133,15 @@ class LeastSquares:
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
         """Fit all the rows at one penalty, to full precision."""
-        whole, penalty = self.quadratics[0], self.scalings[0].penalty(size, self.l1_ratio)
+        whole = self.quadratics[0]
+        penalty = self.scalings[0].penalty(size, self.l1_ratio)
         coef = minimise(whole.curvature, whole.linear, penalty, start, EXACT)
         df = degrees_of_freedom(whole.curvature, penalty, coef)
         return Solved(self.unshift(coef), float(whole(coef)), df)
 
     def _path(
         self,
-        own: Quadratic,
+        own: QuadraticLoss,
         scaling: Scaling,
         penalties: Array,
         coef: Array,
@@ -150,10 +151,12 @@ class LeastSquares:
         path = np.zeros((len(penalties), len(own.linear)))
         slope = own.slope(coef)
         for first in range(0, len(penalties), _STRETCH):
-            sizes, stretch = penalties[first : first + _STRETCH], path[first : first + _STRETCH]
-            shortlist = Shortlist.draw(own.curvature, coef, slope, scaling.units, self.l1_ratio)
+            sizes = penalties[first : first + _STRETCH]
+            stretch = path[first : first + _STRETCH]
+            shortlist = StrongSet.draw(own.curvature, coef, slope, scaling.units, self.l1_ratio)
             columns = shortlist.columns
-            linear, local = own.linear[columns], scaling.take(columns)
+            linear = own.linear[columns]
+            local = scaling.take(columns)
             found = [path[max(first - 2, 0), columns], coef[columns]]
             for place, size in enumerate(sizes.tolist(), first):
                 start = extrapolate(found, penalties[: place + 1])

@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.copies import copy_labels, row_hashes
-from formulae.numerics.folds import RandomFolds, stratified_folds
+from formulae.numerics.data.copies import copy_labels, row_hashes
+from formulae.numerics.data.folds import RandomFolds, stratified_folds
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.penalised.active_set import unpenalised_gain
 from formulae.numerics.penalised.likelihood import Likelihood
-from formulae.numerics.penalised.paths import LeastSquares, Problem, Traced
-from formulae.numerics.penalised.table import tabulate
-from formulae.numerics.rows import Rows, RowSource
+from formulae.numerics.penalised.paths import GaussianPath, PenalisedProblem, Traced
+from formulae.numerics.penalised.training_sets import tabulate
 
 N_PENALTIES = 100
-_DEPTH, _WIDE_DEPTH = 1e-4, 1e-2  # the last penalty of a path, as a share of its first
+_DEPTH = 1e-4
+_WIDE_DEPTH = 1e-2  # the last penalty of a path, as a share of its first
 _RIDGE_START = 1e3  # the least first penalty of a ridge path, in units of a column's curvature
 _EXTENSION = np.geomspace(1, 1e-2, 21)[1:]  # further penalties, as shares of a path's last
-_MOST_EXTENSIONS = 5  # smaller penalties are lost in the rounding of the cross-products
+_MAX_EXTENSIONS = 5  # smaller penalties are lost in the rounding of the cross-products
 _FLAT = 1e-3  # a fall in the error by a smaller share is not worth an extension
-_MOST_ROWS_COMPARED = 1_000_000  # in search of copies
+_MAX_ROWS_COMPARED = 1_000_000  # in search of copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Path:
 
 def pose(
     source: RowSource, family: Family, l1_ratio: float, n_folds: int, bases: Sequence[IntArray] = ()
-) -> Problem:
+) -> PenalisedProblem:
     """The problem of rows whose `groups` are folds, after one pass over them.
 
     The columns of each of the `bases` share one scale.
@@ -80,17 +81,20 @@ def pose(
         moments = centred.quadratics()
     scalings = centred.scalings([each.curvature for each in moments])
     if family.name == "gaussian":
-        return LeastSquares(table, scalings, l1_ratio, quadratics)
+        return GaussianPath(table, scalings, l1_ratio, quadratics)
     return Likelihood(table, scalings, l1_ratio, family)
 
 
-def penalty_grid(problem: Problem) -> Array:
+def penalty_grid(problem: PenalisedProblem) -> Array:
     """Penalties from one that leaves no slope down to one that hardly shrinks."""
-    null, scaling, share = problem.null, problem.scalings[0], problem.l1_ratio
+    null = problem.null
+    scaling = problem.scalings[0]
+    share = problem.l1_ratio
     n_columns = int(np.count_nonzero(scaling.spreads))
     reach = _WIDE_DEPTH if problem.table.n_rows < n_columns else _DEPTH
     # The ridge part is measured against X'WX, so unlike the lasso's it has no units of y.
-    first, last = max(_RIDGE_START, 10 * n_columns) * null.variance, reach * null.variance
+    first = max(_RIDGE_START, 10 * n_columns) * null.variance
+    last = reach * null.variance
     steepest = np.abs(null.slope * scaling.units)[1:].max(initial=0) / scaling.weight
     if share > 0 and steepest > 1e-13 * math.sqrt(max(null.deviance, 0) / scaling.weight):
         first = steepest / share
@@ -99,13 +103,13 @@ def penalty_grid(problem: Problem) -> Array:
 
 
 def follow(
-    problem: Problem, penalties: Array | None, tick: Callable[[], None]
+    problem: PenalisedProblem, penalties: Array | None, tick: Callable[[], None]
 ) -> tuple[Path, Array]:
     """The path over some penalties, and its working coefficients.
 
     By default they are a grid, which is extended for as long as smaller ones might do better.
     """
-    extensions = _MOST_EXTENSIONS if penalties is None else 0
+    extensions = _MAX_EXTENSIONS if penalties is None else 0
     penalties = penalty_grid(problem) if penalties is None else penalties
     starts = np.tile(problem.null.coef, (len(problem.scalings), 1))
     traced = problem.trace(penalties, starts, tick)
@@ -123,7 +127,7 @@ def follow(
     return path, traced.coefs
 
 
-def _needs_extension(problem: Problem, path: Path, coef: Array) -> bool:
+def _needs_extension(problem: PenalisedProblem, path: Path, coef: Array) -> bool:
     """Whether the error is still falling, or the last penalty still hides a part of the fit.
 
     Nearly collinear columns, such as a year and its square, leave the error flat or rising over
@@ -148,7 +152,7 @@ def _needs_extension(problem: Problem, path: Path, coef: Array) -> bool:
     return bool(gain > (deviance - gain) / df_resid)
 
 
-def _path_of(problem: Problem, penalties: Array, traced: Traced) -> Path:
+def _path_of(problem: PenalisedProblem, penalties: Array, traced: Traced) -> Path:
     table = problem.table
     error = se = np.full(len(penalties), np.nan)
     if table.n_folds:
@@ -184,7 +188,7 @@ def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) ->
 def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
     """Each row's fold, if some rows are copies. Rows that only share their levels never are."""
     has_numbers = any(strip.numbers for strip in source.preview(256).design.strips)
-    if not has_numbers or source.n_rows > _MOST_ROWS_COMPARED:
+    if not has_numbers or source.n_rows > _MAX_ROWS_COMPARED:
         return None
     response = np.concatenate(source.total(lambda rows: [rows.response]))
     if np.diff(np.sort(response)).all():
@@ -205,7 +209,8 @@ def _deal(decks: tuple[RandomFolds, ...], tallies: list[tuple[int, int]], rows: 
     events, others = decks
     is_event: BoolArray = rows.response != 0
     before = sum(count for start, count in tallies if start < rows.start)
-    folds, count = np.empty(rows.n_rows, np.intp), int(is_event.sum())
+    folds = np.empty(rows.n_rows, np.intp)
+    count = int(is_event.sum())
     folds[is_event] = events.labels(before, count)
     # The deal goes on from the fold where the events ended, which keeps the sizes even.
     folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows

@@ -43,7 +43,8 @@ def most_gains(triangles: Array, usable: BoolArray) -> Array:
     products = triangles.transpose(0, 2, 1) @ triangles
     lengths = np.sqrt(products.diagonal(axis1=1, axis2=2))
     scales = np.divide(1, lengths[:, :-1], out=np.zeros(usable.shape), where=usable)
-    z, r = products[:, -1, :-1] * scales, products[:, :-1, :-1] * scales[:, None]
+    z = products[:, -1, :-1] * scales
+    r = products[:, :-1, :-1] * scales[:, None]
     r *= scales[:, :, None]
     np.einsum("nii->ni", r)[:] = 0
     # Column j's effect and squared length, given column i.

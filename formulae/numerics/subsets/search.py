@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.submodels import Regression
+from formulae.numerics.linear.submodels import ReducedRegression
 from formulae.numerics.subsets.bounds import least_losses, most_gains
 from formulae.numerics.subsets.tree import Nodes, Tree
 
@@ -42,11 +42,12 @@ class Records:
         firsts = np.unique(sizes[tuple(better.T)], return_index=True)[1]
         for row, column in better[firsts]:
             size = sizes[row, column]
-            self.rss[size], self.taken[size] = rss[row, column], terms(row, column)
+            self.rss[size] = rss[row, column]
+            self.taken[size] = terms(row, column)
 
 
 def search(
-    regression: Regression,
+    regression: ReducedRegression,
     groups: Sequence[IntArray],
     needs: BoolArray,
     largest: int,
@@ -65,7 +66,8 @@ def search(
     attempts = 3 if _cost(tree.root()) < _CHEAP_NODE else 1
     if not any(_scout(tree, records, rng, budget) for _ in range(attempts)):
         raise TooLongError
-    pending, spent = [tree.root()], 0.0
+    pending = [tree.root()]
+    spent = 0.0
     while pending:
         nodes = pending.pop()
         spent += _cost(nodes)
@@ -87,7 +89,9 @@ def _cost(nodes: Nodes) -> float:
 
 def _scout(tree: Tree, records: Records, rng: np.random.Generator, budget: float) -> bool:
     """Whether the search seems to fit in the budget."""
-    nodes, stands_for, spent = tree.root(), 1.0, 0.0
+    nodes = tree.root()
+    stands_for = 1.0
+    spent = 0.0
     while (spent := spent + stands_for * _cost(nodes)) <= budget:
         if not len(nodes := _promising(tree, nodes, records)):
             return True
@@ -101,7 +105,8 @@ def _scout(tree: Tree, records: Records, rng: np.random.Generator, budget: float
 
 def _promising(tree: Tree, nodes: Nodes, records: Records) -> Nodes:
     """Record the subsets that some nodes show, and keep the nodes that may hide better ones."""
-    depth, largest = nodes.depth, len(records.rss) - 1
+    depth = nodes.depth
+    largest = len(records.rss) - 1
     width = nodes.triangles.shape[2] - 1
     tails = np.zeros((len(nodes), width + 1))  # the RSS after 0, 1, 2 ... more columns
     squares = nodes.triangles[:, ::-1, -1] ** 2
@@ -111,7 +116,8 @@ def _promising(tree: Tree, nodes: Nodes, records: Records) -> Nodes:
     if depth == len(tree.order):
         return nodes[:0]
 
-    widths, is_needed = tree.widths[depth:], tree.needs[:, depth:].any(axis=0)
+    widths = tree.widths[depth:]
+    is_needed = tree.needs[:, depth:].any(axis=0)
     is_open = np.ones(len(nodes), bool)
     if np.all((tree.least[depth:] >= np.maximum(widths, 1)) | ((widths <= 1) & ~is_needed)):
         # No term comes cheap, so a node with room for one column has only those subsets left.
@@ -125,7 +131,8 @@ def _promising(tree: Tree, nodes: Nodes, records: Records) -> Nodes:
     if width and len(full := np.flatnonzero(is_open & (nodes.sizes == largest - 2))):
         least = tails[full, :1] - most_gains(nodes.triangles[full], _usable(tree, nodes[full]))
         is_open[full] = (least < records.rss[-2:]).any(axis=1)
-    nodes, room = nodes[is_open], room[is_open]
+    nodes = nodes[is_open]
+    room = room[is_open]
     if width and len(nodes):
         losses = least_losses(nodes.triangles, np.repeat(nodes.barred[:, depth:], widths, axis=1))
         if np.any(tree.least[depth:] < widths):  # a subset may have more columns than rank
@@ -136,7 +143,8 @@ def _promising(tree: Tree, nodes: Nodes, records: Records) -> Nodes:
 
 def _usable(tree: Tree, nodes: Nodes) -> BoolArray:
     """The columns that are neither barred nor aliased with a node's own terms."""
-    columns, depth = nodes.triangles[:, :, :-1], nodes.depth
+    columns = nodes.triangles[:, :, :-1]
+    depth = nodes.depth
     floors = tree.regression.floors[tree.starts[depth] :]
     is_barred = np.repeat(nodes.barred[:, depth:], tree.widths[depth:], axis=1)
     return np.asarray((np.einsum("nij,nij->nj", columns, columns) > floors**2) & ~is_barred)

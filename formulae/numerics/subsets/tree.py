@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.submodels import Regression, joined, upper_factor
+from formulae.numerics.linear.submodels import ReducedRegression, joined, upper_factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +44,21 @@ class Tree:
     A term adds between `least` and `widths` to the rank, according to what else is taken.
     """
 
-    regression: Regression
+    regression: ReducedRegression
     order: IntArray
     widths: IntArray
     least: IntArray
     needs: BoolArray
 
     @classmethod
-    def of(cls, regression: Regression, groups: Sequence[IntArray], needs: BoolArray) -> "Tree":
+    def of(
+        cls, regression: ReducedRegression, groups: Sequence[IntArray], needs: BoolArray
+    ) -> "Tree":
         """The tree of terms with these groups of columns."""
-        everything, widths = joined(groups), np.array([len(group) for group in groups], int)
-        rank, least = regression.fitted(everything)[0].rank, np.zeros(len(groups), int)
+        everything = joined(groups)
+        widths = np.array([len(group) for group in groups], int)
+        rank = regression.fitted(everything)[0].rank
+        least = np.zeros(len(groups), int)
         if len(everything) < 2 * rank:  # among more columns, hardly any term is indispensable
             least[:] = [rank - left for left, _ in regression.removals(everything, groups)]
         order = _strongest_first(regression, groups, needs, (least < widths) | (widths > 16))
@@ -84,13 +88,15 @@ class Tree:
 
     def children(self, nodes: Nodes, largest: int) -> Nodes:
         """The nodes that take the next term, if they can within `largest`, and that leave it."""
-        level, width = nodes.depth, self.widths[nodes.depth]
+        level = nodes.depth
+        width = self.widths[nodes.depth]
         takers = nodes[~nodes.barred[:, level] & (nodes.sizes + self.least[level] <= largest)]
         takers.taken[:, level] = True
         without = upper_factor(nodes.triangles[:, :, width:])
         triangles = np.zeros((len(takers) + len(nodes), *without.shape[1:]))
         reduced, gains = self._take(takers)
-        triangles[: len(takers), : reduced.shape[1]], triangles[len(takers) :] = reduced, without
+        triangles[: len(takers), : reduced.shape[1]] = reduced
+        triangles[len(takers) :] = without
         sizes = np.concatenate((takers.sizes + gains, nodes.sizes))
         taken = np.concatenate((takers.taken, nodes.taken))
         barred = np.concatenate((takers.barred, nodes.barred | self.needs[:, level]))
@@ -99,7 +105,8 @@ class Tree:
 
     def _take(self, nodes: Nodes) -> tuple[Array, IntArray]:
         """The triangles given the next term, and what it adds to each node's rank."""
-        level, triangles = nodes.depth, nodes.triangles
+        level = nodes.depth
+        triangles = nodes.triangles
         width = self.widths[level]
         if self.least[level] == width:
             return triangles[:, width:, width:], np.full(len(nodes), width)
@@ -113,7 +120,7 @@ class Tree:
 
 
 def _strongest_first(
-    regression: Regression, groups: Sequence[IntArray], needs: BoolArray, awkward: BoolArray
+    regression: ReducedRegression, groups: Sequence[IntArray], needs: BoolArray, awkward: BoolArray
 ) -> IntArray:
     """The order of a forward selection, since leaving out a strong term soon ends a branch.
 
@@ -121,7 +128,8 @@ def _strongest_first(
     they are decided.
     """
     urgent = awkward | needs[awkward].any(axis=0)
-    waiting, order = np.ones(len(groups), bool), list[int]()
+    waiting = np.ones(len(groups), bool)
+    order = list[int]()
     unmet = needs.sum(axis=1)
     while waiting.any():
         ready = np.flatnonzero(waiting & (unmet == 0))

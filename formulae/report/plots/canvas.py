@@ -9,7 +9,7 @@ which `label` and `legend` do by themselves.
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Floats = NDArray[np.float64]
+Drawn = TypeVar("Drawn", bound=Any)  # Axes, or a Figure
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart. Grey
 # stands for their black, and the yellow is darkened, so that each shows on white and on black.
@@ -33,11 +34,14 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 BAND_OPACITY = 0.2
 LEVEL_WIDTH = 0.7
 
-MOST_POINTS = 5_000
+MAX_POINTS = 5_000
 _CELLS = (150, 110)
 _PANEL_INCHES = (4.6, 3.6)
 _LABEL_WIDTH = 48
-_MOST_TICKS = 30
+_MAX_TICKS = 30
+_LETTERS_PER_INCH = 18
+_MAX_NOTE_LINES = 8
+CAPTION = "caption"
 _LETTER = (0.015, 0.05)  # the width and height of a small letter, as shares of a panel
 
 
@@ -148,9 +152,10 @@ def wrapped(text: object, width: int = _LABEL_WIDTH, most: int = 3) -> str:
     return literal("\n".join(textwrap.fill(line, width, max_lines=most) for line in lines))
 
 
-def name_ticks(axis: "Axis", names: Iterable[object], most: int = _MOST_TICKS) -> None:
+def name_ticks(axis: "Axis", names: Iterable[object], most: int = _MAX_TICKS) -> None:
     """Put names at 0, 1, 2 and so on: at even steps if not all fit, and slanted if crowded."""
-    texts, box = [literal(clipped(name)) for name in names], axis.axes.bbox
+    texts = [literal(clipped(name)) for name in names]
+    box = axis.axes.bbox
     inches = (box.width if axis is axis.axes.xaxis else box.height) / axis.axes.figure.dpi
     step = math.ceil(len(texts) / min(most, max(6 * inches, 8)))
     shown = texts[::step]
@@ -197,15 +202,17 @@ def scatter(
 ) -> "PathCollection":
     """Draw the finite points, however many there are.
 
-    Beyond `MOST_POINTS`, those that share a cell of a fine grid become one marker at their mean,
+    Beyond `MAX_POINTS`, those that share a cell of a fine grid become one marker at their mean,
     darker for more rows. Unlike a random sample, this shows every outlier, and where it lies.
     """
     from matplotlib.colors import to_rgba
 
-    across, up = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+    across = np.asarray(x, dtype=float)
+    up = np.asarray(y, dtype=float)
     if not (finite := np.isfinite(across) & np.isfinite(up)).all():
-        across, up = across[finite], up[finite]
-    if (count := len(across)) <= MOST_POINTS:
+        across = across[finite]
+        up = up[finite]
+    if (count := len(across)) <= MAX_POINTS:
         size = np.interp(math.log10(count or 1), [1.5, 3.7], [24, 6])
         opacity = float(np.interp(math.log10(count or 1), [2, 3.7], [0.8, 0.35]))
         return ax.scatter(across, up, size, color=color, marker=marker, alpha=opacity, linewidths=0)
@@ -222,13 +229,16 @@ def scatter(
 def foremost(xs: Sequence[Floats], ys: Sequence[Floats]) -> list[NDArray[np.bool_]]:
     """Which of each group's finite points to draw.
 
-    Dense clouds on top of each other blend into one muddy colour. So beyond `MOST_POINTS`, each
+    Dense clouds on top of each other blend into one muddy colour. So beyond `MAX_POINTS`, each
     cell of the grid is left to the group that has the largest share of its own rows there.
     """
-    x, y, sizes = np.concatenate(xs), np.concatenate(ys), [len(own) for own in xs]
+    x = np.concatenate(xs)
+    y = np.concatenate(ys)
+    sizes = [len(own) for own in xs]
     shown = np.isfinite(x + y)
-    if len(xs) > 1 and np.count_nonzero(shown) > MOST_POINTS:
-        group, cells = np.repeat(np.arange(len(xs)), sizes)[shown], _cells(x[shown], y[shown])
+    if len(xs) > 1 and np.count_nonzero(shown) > MAX_POINTS:
+        group = np.repeat(np.arange(len(xs)), sizes)[shown]
+        cells = _cells(x[shown], y[shown])
         counts = np.bincount(cells * len(xs) + group, minlength=math.prod(_CELLS) * len(xs))
         winners = (counts.reshape(-1, len(xs)) / np.maximum(sizes, 1)).argmax(axis=1)
         shown[shown.nonzero()] = winners[cells] == group
@@ -240,7 +250,8 @@ def _cells(x: Floats, y: Floats) -> NDArray[np.intp]:
 
 
 def _cell(values: Floats, count: int) -> NDArray[np.intp]:
-    low, span = values.min(), np.ptp(values)
+    low = values.min()
+    span = np.ptp(values)
     return np.asarray((values - low) * ((count - 0.5) / (span or 1)), np.intp)
 
 
@@ -270,3 +281,28 @@ def name_points(ax: "Axes", x: ArrayLike, y: ArrayLike, names: Sequence[object])
             arrowprops=None if level == up else leader,
         )
         text.set(size="x-small", ha="left" if side > 0 else "right", va="center", in_layout=False)
+
+
+def footnote(drawn: Drawn, notes: Sequence[str]) -> Drawn:
+    """Write notes in small type beneath a figure, or beneath a panel's label and caption."""
+    from matplotlib.axes import Axes
+
+    if not notes:
+        return drawn
+    look: Any = {"size": "x-small", "alpha": 0.75}
+    inches = drawn.figure.get_figwidth() * (
+        drawn.get_position().width if isinstance(drawn, Axes) else 1
+    )
+    text = wrapped(" ".join(dict.fromkeys(notes)), int(_LETTERS_PER_INCH * inches), _MAX_NOTE_LINES)
+    if isinstance(drawn, Axes):
+        captions = [each for each in drawn.texts if each.get_gid() == CAPTION]
+        caption(drawn, text, captions[-1] if captions else drawn.xaxis.label, **look)
+    else:
+        drawn.supxlabel(text, **look)
+    return drawn
+
+
+def caption(ax: "Axes", text: str, beneath: "Artist", **look: Any) -> None:
+    """Write a text, which is `literal` already, centred beneath a label or another caption."""
+    below: Any = {"xycoords": beneath, "xytext": (0, -4), "textcoords": "offset points"}
+    ax.annotate(text, (0.5, 0), ha="center", va="top", gid=CAPTION, **below, **look)

@@ -32,7 +32,8 @@ def cluster_plot(
     ax = canvas.axes(ax, (8, 6) if rows else None)
     if len(names) == 1:
         points = np.column_stack((points, labels))
-        centres, names = np.column_stack((centres, range(len(centres)))), [*names, "Cluster"]
+        centres = np.column_stack((centres, range(len(centres))))
+        names = [*names, "Cluster"]
         ax.locator_params(axis="y", integer=True)
     for cluster, centre in enumerate(centres):
         colour = canvas.colour(cluster)
@@ -95,7 +96,8 @@ def dendrogram_plot(
     n = len(names)
     children = merges[:, :2].astype(int).tolist()
     first_drawn = 2 * n - min(n, most_leaves)  # nodes are the n rows, and then the merges
-    leaves, waiting = [], [2 * n - 2]
+    leaves = []
+    waiting = [2 * n - 2]
     while waiting:
         if (node := waiting.pop()) < first_drawn:
             leaves.append(node)
@@ -107,9 +109,11 @@ def dendrogram_plot(
         cluster.append(cluster[left] if cluster[left] == cluster[right] else None)
     colours = [canvas.ink() if each is None else canvas.colour(each) for each in cluster]
 
-    at, links = {leaf: (float(place), 0.0) for place, leaf in enumerate(leaves)}, []
+    at = {leaf: (float(place), 0.0) for place, leaf in enumerate(leaves)}
+    links = []
     for node in range(first_drawn, 2 * n - 1):
-        (a, b), height = (at[child] for child in children[node - n]), merges[node - n, 2]
+        a, b = (at[child] for child in children[node - n])
+        height = merges[node - n, 2]
         at[node] = (a[0] + b[0]) / 2, height
         links.append([a, (a[0], height), (b[0], height), b])
 

@@ -13,12 +13,12 @@ from formulae.report.plots.canvas import Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_LARGE_MARKS = 30
+_MAX_LARGE_MARKS = 30
 _LETTERS_PER_INCH = 11
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class EffectCurve:
     """Predictions at `x`, with the ends of their intervals and where they have no data near."""
 
     name: str
@@ -57,7 +57,7 @@ class Effect:
 
     axis: Axis
     response: str
-    curves: Sequence[Curve]
+    curves: Sequence[EffectCurve]
     points: Sequence[Points]
     by: str | None = None
     equation: str = ""
@@ -92,8 +92,7 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
         ax.set_title(canvas.wrapped(effect.equation, letters, 5), fontsize="medium")
     if effect.caption:
         caption = canvas.wrapped(effect.caption, round(1.3 * letters), 4)
-        below: Any = {"xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
-        ax.annotate(caption, (0.5, 0), ha="center", va="top", size="small", alpha=0.75, **below)
+        canvas.caption(ax, caption, ax.xaxis.label, size="small", alpha=0.75)
 
 
 def _unmixed(groups: Sequence[Points]) -> Sequence[Points]:
@@ -106,7 +105,8 @@ def _unmixed(groups: Sequence[Points]) -> Sequence[Points]:
 def _draw_points(
     ax: "Axes", points: Points, colour: str, place: int, groups: int, *, on_levels: bool
 ) -> None:
-    x, marker = points.x, canvas.marker(place)
+    x = points.x
+    marker = canvas.marker(place)
     if on_levels:
         reach = 0.25 * canvas.LEVEL_WIDTH / groups
         jitter = np.random.default_rng(0).uniform(-reach, reach, len(x))
@@ -127,7 +127,7 @@ def _halo(ax: "Axes", width: float) -> list[Any]:
     return [withStroke(linewidth=width, foreground=ax.get_facecolor())]
 
 
-def _draw_curve(ax: "Axes", curve: Curve, colour: Any, *, crowded: bool) -> None:
+def _draw_curve(ax: "Axes", curve: EffectCurve, colour: Any, *, crowded: bool) -> None:
     outside = curve.extrapolated
     # The dashes reach the first point inside, so that the curve has no gap.
     reach = np.convolve(outside, np.ones(3), "same") > 0
@@ -145,8 +145,9 @@ def _draw_curve(ax: "Axes", curve: Curve, colour: Any, *, crowded: bool) -> None
             )
 
 
-def _draw_estimates(ax: "Axes", curve: Curve, colour: Any, marker: str, shift: float) -> None:
-    x, size = curve.x + shift, 55 if len(curve.x) <= _MOST_LARGE_MARKS else 12
+def _draw_estimates(ax: "Axes", curve: EffectCurve, colour: Any, marker: str, shift: float) -> None:
+    x = curve.x + shift
+    size = 55 if len(curve.x) <= _MAX_LARGE_MARKS else 12
     if curve.band is not None:
         ax.vlines(x, *curve.band, color=colour, linewidth=2 if size > 12 else 1, zorder=3)
     faces = [ax.get_facecolor() if hollow else colour for hollow in curve.extrapolated]
@@ -157,7 +158,8 @@ def _draw_estimates(ax: "Axes", curve: Curve, colour: Any, marker: str, shift: f
 def _draw_key(ax: "Axes", effect: Effect, groups: int) -> None:
     from matplotlib.lines import Line2D
 
-    on_levels, own_curves = effect.axis.levels is not None, len(effect.curves) == groups
+    on_levels = effect.axis.levels is not None
+    own_curves = len(effect.curves) == groups
     named = effect.curves if own_curves else effect.points
     names = [each.name for each in named] if effect.by or effect.compares_fits else []
     stroke: Any = "-" if own_curves and not on_levels else "none"

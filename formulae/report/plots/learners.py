@@ -39,7 +39,8 @@ def tuning_plot(
 
     A first level gives a curve for each of its values, and a `training` column a second curve.
     """
-    ax, setting = canvas.axes(ax), str(table.index.names[-1])
+    ax = canvas.axes(ax)
+    setting = str(table.index.names[-1])
     if table.index.nlevels > 1:
         wide = table["error"].unstack(0)
         curves = {f"{wide.columns.name} = {value:g}": wide[value] for value in wide}

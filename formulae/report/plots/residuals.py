@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_MOST_COUNTS_WRITTEN = 12
+_MAX_COUNTS_WRITTEN = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +52,24 @@ class Cloud:
         if self.reference is not None:
             intercept, slope = self.reference
             # The line is anchored inside the panel, or it would widen the limits.
-            x, limits = float(np.mean(ax.get_xlim())), ax.get_ylim()
+            x = float(np.mean(ax.get_xlim()))
+            limits = ax.get_ylim()
             ax.axline((x, intercept + slope * x), slope=slope, color=canvas.GREY, ls=":", lw=1)
             ax.set_ylim(limits)
         named = list(self.names)
-        if len(self.x) > canvas.MOST_POINTS:  # a lone row is faint among so many
+        if len(self.x) > canvas.MAX_POINTS:  # a lone row is faint among so many
             canvas.scatter(ax, self.x[named], self.y[named])
         canvas.name_points(ax, self.x[named], self.y[named], list(self.names.values()))
 
 
 def _cook_contours(ax: "Axes", rank: float) -> None:
     """Cook's distance is `residual² h / (rank (1 - h))` at leverage h."""
-    right, (low, high) = ax.get_xlim()[1], ax.get_ylim()
+    right = ax.get_xlim()[1]
+    low, high = ax.get_ylim()
     ax.set(xlim=(0, right), ylim=(low, high))
     leverage = np.linspace(0, min(right, 1), 101)[1:]
-    lines, names = [], []
+    lines = []
+    names = []
     for distance, dashes in ((0.5, "--"), (1, "-.")):
         resid = np.sqrt(distance * rank * (1 - leverage) / leverage)
         if resid[-1] < max(high, -low):
@@ -98,7 +101,7 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
-class Separation:
+class ClassHistograms:
     """For each observed class, the share of its rows between each two `edges` of probability."""
 
     x_label: str
@@ -134,7 +137,7 @@ class Confusion:
         ax.imshow(shades, aspect="auto", interpolation="nearest")
         for axis in (ax.xaxis, ax.yaxis):
             canvas.name_ticks(axis, self.counts.index)
-        if len(counts) <= _MOST_COUNTS_WRITTEN:
+        if len(counts) <= _MAX_COUNTS_WRITTEN:
             for (row, column), count in np.ndenumerate(counts):
                 text = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
                 ax.text(column, row, text, ha="center", va="center", size="small")

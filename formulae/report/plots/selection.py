@@ -21,7 +21,8 @@ def plot_criterion(
     sizes: Sequence[int], values: ArrayLike, best: int, name: str, ax: "Axes | None" = None
 ) -> "Axes":
     """Draw a criterion for each size, and ring the size that is `best`."""
-    ax, heights = canvas.axes(ax), np.asarray(values, float)
+    ax = canvas.axes(ax)
+    heights = np.asarray(values, float)
     ax.plot(sizes, heights, color=canvas.BLUE, marker="o", markersize=4)
     _ring(ax, best, heights[list(sizes).index(best)])
     ax.locator_params(axis="x", integer=True)
@@ -46,8 +47,10 @@ def plot_errors(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw each model's errors: as curves if the models differ in one number, else as rows."""
-    places, errors = np.arange(len(names)), np.asarray(held_out, float)
-    best, series = int(errors.argmin()), _series(names)
+    places = np.arange(len(names))
+    errors = np.asarray(held_out, float)
+    best = int(errors.argmin())
+    series = _series(names)
     # A wild overfit would press all the other models into one line.
     scale = "log" if errors.max() > 20 * errors.min() > 0 else "linear"
     if series is not None:

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 _Values = NDArray[np.float64]
 
-_MOST_NAMED = 7
-_MOST_DRAWN = 500
+_MAX_NAMED = 7
+_MAX_DRAWN = 500
 
 
 def draw_path(
@@ -24,8 +24,9 @@ def draw_path(
     ax = canvas.axes(ax)
     sizes = np.abs(coefs)
     order = np.lexsort((sizes.max(axis=0), sizes[np.abs(penalties - chosen).argmin()]))[::-1]
-    order = order[sizes.max(axis=0)[order] > 0][:_MOST_DRAWN]
-    named, others = order[:_MOST_NAMED], order[_MOST_NAMED:]
+    order = order[sizes.max(axis=0)[order] > 0][:_MAX_DRAWN]
+    named = order[:_MAX_NAMED]
+    others = order[_MAX_NAMED:]
     if len(others):
         ax.plot(penalties, coefs[:, others], color=canvas.GREY, linewidth=0.7, alpha=0.5)
     colours = [each for each in canvas.PALETTE if each != canvas.GREY]

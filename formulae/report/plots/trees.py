@@ -36,7 +36,8 @@ def tree_plot(
     style = {"ha": "center", "va": "center", "size": "x-small", "in_layout": False}
     shown = zip(numbers, nodes.to_dict("records"), outcomes, _fills(nodes), strict=True)
     for number, node, outcome, fill in shown:
-        x, y = across[number], -node["depth"]
+        x = across[number]
+        y = -node["depth"]
         if number > 1:
             ax.plot([across[number // 2], x, x], [y + 1, y + 1, y], c=canvas.GREY, lw=1, zorder=1)
             rule = canvas.literal(_wrapped(node["rule"]))
@@ -63,7 +64,8 @@ def _fills(nodes: pd.DataFrame) -> list[tuple[float, ...]]:
 
     predicted = nodes["prediction"]
     if "probability" in nodes:
-        hues, depth = pd.factorize(predicted)[0], nodes["probability"].to_numpy() ** 2
+        hues = pd.factorize(predicted)[0]
+        depth = nodes["probability"].to_numpy() ** 2
     else:
         hues = np.zeros(len(nodes), int)
         depth = (predicted - predicted.min()).to_numpy() / (np.ptp(predicted) or 1)

@@ -6,7 +6,7 @@ import pytest
 from support import close, stored
 
 import formulae as fm
-from formulae.numerics.folds import RandomFolds
+from formulae.numerics.data.folds import RandomFolds
 
 R = stored(__file__, "by_r")
 models = pytest.mark.parametrize("case", R["models"], ids=lambda case: case["formula"])

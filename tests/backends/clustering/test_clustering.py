@@ -9,7 +9,7 @@ import pytest
 from support import close, stored
 
 import formulae as fm
-from formulae.numerics import partitions
+from formulae.numerics import kmeans as partitions
 
 R = stored(__file__, "clusters")
 

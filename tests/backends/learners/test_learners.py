@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPRegressor
 from support import close, stored
 
 import formulae as fm
-from formulae.backends.inputs import seeded_order
+from formulae.design.inputs import seeded_order
 
 R = stored(__file__, "learners")
 QUICK = {
@@ -276,7 +276,7 @@ def test_refusals(cars, backend, formula, options, message):
 
 
 def test_intervals_and_too_many_rows_are_refused(cars):
-    with pytest.raises(ValueError, match="does not give prediction intervals"):
+    with pytest.raises(ValueError, match="gives no prediction intervals"):
         fm.knn("mpg ~ wt", cars).fit().predict(cars, interval="prediction")
     with pytest.raises(fm.DataError, match=r"at most 20,000.*fm\.boosting"):
         fm.svm("y ~ a", signal(20_001))

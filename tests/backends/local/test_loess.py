@@ -7,7 +7,7 @@ from support import close, stored
 
 import formulae as fm
 from formulae.numerics.local.polynomials import Smoother
-from formulae.numerics.local.windows import Gaussian, Tricube
+from formulae.numerics.local.windows import GaussianWindow, Tricube
 
 
 def waves(n_rows, columns=1, draw="normal"):
@@ -93,7 +93,7 @@ def test_too_many_rows_for_an_exact_surface():
         fm.loess("y ~ a", waves(50_001), surface="direct").fit()
 
 
-@pytest.mark.parametrize("window", [Tricube(0.3), Gaussian(0.5)])
+@pytest.mark.parametrize("window", [Tricube(0.3), GaussianWindow(0.5)])
 @pytest.mark.parametrize("robust", [False, True])
 def test_merged_rows_give_the_fits_of_all_the_rows(window, robust):
     rng = np.random.default_rng(0)
@@ -111,7 +111,9 @@ def test_merged_rows_give_the_fits_of_all_the_rows(window, robust):
 def test_variances_far_from_the_rows_are_those_of_lone_fits():
     rng = np.random.default_rng(0)
     x = rng.lognormal(0, 2, (20_000, 1))
-    smoother = Smoother.of(x, rng.normal(size=len(x)), None, Gaussian(0.3), 1, np.array([True]))
+    smoother = Smoother.of(
+        x, rng.normal(size=len(x)), None, GaussianWindow(0.3), 1, np.array([True])
+    )
     targets = np.linspace(100, x.max(), 2_000)[:, None]
     together = smoother.at(targets).variance
     assert (together > 0).all()

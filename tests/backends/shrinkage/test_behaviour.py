@@ -99,7 +99,7 @@ def test_refit_keeps_the_family_weights_and_offset(cars):
 def test_nothing_is_tested(cars):
     fit = fm.lasso("mpg ~ wt + hp", cars).fit()
     assert "Pr(" not in str(fit)
-    with pytest.raises(AttributeError, match="gives no pvalues.*refit"):
+    with pytest.raises(AttributeError, match="has no `pvalues`.*refit"):
         _ = fit.pvalues
     with pytest.raises(ValueError, match="gives no confidence intervals"):
         fit.predict(cars, interval="confidence")

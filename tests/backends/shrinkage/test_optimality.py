@@ -64,7 +64,7 @@ def test_a_given_penalty(shape, family, l1_ratio, start):
 @pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
 def test_cross_validation_equals_fitting_each_training_set(shape, family, l1_ratio, monkeypatch):
     if l1_ratio == 0.4:  # the rows then stream past, as many would
-        monkeypatch.setattr("formulae.numerics.penalised.table._FEW_VALUES", 0)
+        monkeypatch.setattr("formulae.numerics.penalised.training_sets._FEW_VALUES", 0)
     data, right = simulate(shape, family)
     data["g"] = data.index // 3 % SHAPES[shape][2]  # so that every training set has every level
     formula, grid = f"y ~ {right} + offset(o)", [0.3, 0.1, 0.03]

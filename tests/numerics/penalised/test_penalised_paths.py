@@ -7,11 +7,11 @@ import pytest
 from scipy.special import expit
 from support import close
 
-from formulae.numerics.design import Design, Strip
+from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.rows import Rows, merge
 from formulae.numerics.glm.families import family_named
-from formulae.numerics.penalised import shortlist
+from formulae.numerics.penalised import strong_set
 from formulae.numerics.penalised.tuning import follow, penalty_grid, pose, with_folds
-from formulae.numerics.rows import Rows, merge
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def test_folds_share_out_the_events():
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("spare", [3, 60])
 def test_columns_that_a_shortlist_misses_still_enter(family, spare, monkeypatch):
-    monkeypatch.setattr(shortlist, "_SPARE", spare)
+    monkeypatch.setattr(strong_set, "_SPARE", spare)
     x, rows = simulate(40, 400, family)
     path = follow(pose(rows, family_named(family), 1.0, 0), None, lambda: None)[0]
     predictors = path.coefs[:, :1] + path.coefs[:, 1:] @ x.T

@@ -1,0 +1,81 @@
+"""Whether fits can be compared: the same rows, response and weights, and nested column spans."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from formulae.core.protocols import Fitted
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.linear.centring import centring_of
+from formulae.numerics.linear.least_squares import Solution, centred_least_squares, least_squares
+from formulae.numerics.linear.triangular import CholeskyFactor, norms
+
+_SAME_SPAN = 1e-7  # the share of a vector that may lie outside a span that holds it
+
+
+def check_comparable(fits: Sequence[Fitted]) -> None:
+    """Refuse fits that differ in their rows, response or weights."""
+    for a, b in pairwise(fits):
+        names = f"`{a.formula}` and `{b.formula}`"
+        if not a.sample.has_rows_of(b.sample):
+            raise DataError(
+                f"{names} were fitted on different rows ({a.nobs} and {b.nobs} of them). Fit both "
+                "on the same data, less the rows that either drops for missing values."
+            )
+        differences = a.sample.rows.pair(b.sample.rows, _differences)
+        if differences.total(lambda rows: np.count_nonzero(rows.response)):
+            raise DataError(f"{names} were fitted to different response values.")
+        if differences.total(lambda rows: np.count_nonzero(rows.weigh(np.ones(rows.n_rows)))):
+            raise DataError(f"{names} were fitted with different weights.")
+
+
+def _differences(a: Rows, b: Rows) -> Rows:
+    ones = np.ones(a.n_rows)
+    differences = a.response - b.response if a.response.shape == b.response.shape else ones
+    return replace(a, response=differences, weights=a.weigh(ones) - b.weigh(ones))
+
+
+def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
+    """Refuse unless the large model can match the small one, whose design has this root.
+
+    One generic vector of the small model's span, and any difference in offsets, must lie in the
+    large model's span.
+    """
+    centring = centring_of(small.sample.rows.preview(256).design)
+    if centring.steps:
+        root = least_squares(small.sample.rows, centring).root
+    coef = root.inverse @ np.random.default_rng(0).uniform(1, 2, root.rank)
+
+    def generic(big: Rows, little: Rows) -> Rows:
+        return replace(big, response=centring.columns(little).design @ coef, offset=None)
+
+    def offsets(big: Rows, little: Rows) -> Rows:
+        return replace(big, response=little.linear_predictor(np.zeros_like(coef)))
+
+    has_offsets = small.blueprint.formula.offsets or large.blueprint.formula.offsets
+    for join in (generic, offsets) if has_offsets else (generic,):
+        solution = centred_least_squares(large.sample.rows.pair(small.sample.rows, join))
+        lengths = norms(root.matrix) * (1 if centring.coarseness is None else centring.coarseness)
+        rounding = 1e-15 * float(lengths @ np.abs(coef))
+        allowed = _SAME_SPAN * np.linalg.norm(solution.effects) + rounding * (join is generic)
+        if np.sqrt(solution.rss) > allowed:
+            raise DataError(
+                f"`{small.formula}` is not nested in `{large.formula}`, so no test compares them. "
+                "Use fm.compare or fm.cross_validate."
+            )
+
+
+def coordinates_in(small: Fitted, own: Solution, rows: RowSource, large: Solution) -> Array:
+    """The basis of a small fit's `own` solution, in that of a large one on these rows."""
+
+    def stacked(big: Rows, little: Rows) -> Rows:
+        design = large.centring.columns(big).design
+        return replace(big, design=design.beside(own.centring.columns(little).design))
+
+    both = least_squares(rows.pair(small.sample.rows, stacked)).root.matrix
+    outer, inner = np.hsplit(both, [len(large.coef)])
+    return (outer @ large.conditioned.root.inverse).T @ (inner @ own.conditioned.root.inverse)

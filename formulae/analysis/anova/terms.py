@@ -1,0 +1,50 @@
+"""What the types of test mean, for any fit whose terms have columns."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from formulae.core.protocols import Fitted, HasEstimates
+from formulae.design.blueprint import Blueprint
+from formulae.design.terms.sum_coding import empty_cells, type_three_constraints
+from formulae.errors import DataError
+from formulae.formula.terms import Term
+from formulae.messages import listing
+from formulae.numerics.arrays import Array, IntArray
+
+TITLES = {1: "", 2: " (Type II tests)", 3: " (Type III tests)"}
+
+
+def type_two_rivals(blueprint: Blueprint) -> dict[str, IntArray]:
+    """For each term, the columns of the terms that contain it, which its test leaves out."""
+    terms = blueprint.formula.terms
+    columns = blueprint.layout.columns
+    with_variable: dict[str, list[Term]] = defaultdict(list)
+    for term in terms:
+        for label in term.key:
+            with_variable[label].append(term)
+    return {
+        term.label: np.array(
+            [j for t in with_variable[min(term.key)] if term.key < t.key for j in columns[t.label]],
+            int,
+        )
+        for term in terms
+    }
+
+
+def type_three(fit: HasEstimates) -> dict[str, Array]:
+    """The matrix L of each term's hypothesis `L @ coef = 0`, as under sum-to-zero coding."""
+    if aliased := fit.estimates.aliased:
+        cause = f"aliased columns: {listing(aliased)}"
+        if empty := empty_cells(fit.blueprint, fit.sample.rows):
+            cause = f"empty cells: {listing(empty)}"
+        raise DataError(f"Type III tests are not defined with {cause}. Use type=2.")
+    return type_three_constraints(fit.blueprint)
+
+
+def model_list(fits: Sequence[Fitted]) -> str:
+    """R's numbered lines of the models compared, with any terms that were added."""
+    formulas = (fit.blueprint.formula for fit in fits)
+    texts = (each.with_terms(each.terms) if each.added else each.text for each in formulas)
+    return "\n".join(f"Model {number}: {text}" for number, text in enumerate(texts, 1))

@@ -1,0 +1,71 @@
+"""The numbers behind the coefficient plot."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from formulae.analysis.naming import (
+    Drop,
+    Labels,
+    attributed,
+    coefficient_frames,
+    headings,
+    shown_names,
+)
+from formulae.arguments import check_share
+from formulae.core.protocols import HasCoefficients
+from formulae.design.terms.layout import INTERCEPT
+from formulae.report.plots.canvas import footnote
+from formulae.report.plots.coefficients import draw_coefficients
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_coefficients(
+    fit: HasCoefficients,
+    *others: HasCoefficients,
+    names: Sequence[str] | None = None,
+    labels: Labels = None,
+    drop: Drop = (),
+    intercept: bool = False,
+    alpha: float = 0.05,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """The coefficients and their intervals, beside those of any other fits.
+
+    Parameters
+    ----------
+    *others
+        More fits with coefficients.
+    names, labels, drop, alpha
+        As for `regression_table`.
+    intercept : bool
+        Whether to show the intercept, whose size often dwarfs the rest.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ scale(wt) + scale(hp)", fm.datasets.load("mtcars")).fit()
+    >>> [tick.get_text() for tick in fit.plot_coefficients().get_yticklabels()]
+    ['scale(wt)', 'scale(hp)']
+    """
+    check_share("alpha", alpha)
+    fits = (fit, *others)
+    titles = headings(names, len(fits))
+    frames = {
+        " ".join(filter(None, (heading if others else "", equation))): frame
+        for each, heading in zip(fits, titles, strict=True)
+        for equation, frame in coefficient_frames(each, alpha, only_finite=True).items()
+    }
+    every = dict.fromkeys(name for frame in frames.values() for name in frame.index)
+    shown = shown_names(every, [each.blueprint for each in fits], labels, drop)
+    if not intercept and len(shown) > 1:
+        shown.pop(INTERCEPT, None)
+    if not shown:
+        raise ValueError("drop= leaves no coefficient to plot.")
+    frames = {name: frame.reindex(list(shown)) for name, frame in frames.items()}
+    has_intervals = any(frame["lower"].notna().any() for frame in frames.values())
+    x_label = f"Estimate and {100 * (1 - alpha):g}% interval" if has_intervals else "Estimate"
+    drawn = draw_coefficients(frames, list(shown.values()), x_label, ax)
+    return footnote(drawn, attributed([each.caveats for each in fits], titles))

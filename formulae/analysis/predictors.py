@@ -1,0 +1,139 @@
+"""A fit's columns as axes to move along, and made-up rows at chosen places on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.counterfactual import made_up_frame
+from formulae.design.expressions.evaluation import Read
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.values import DataColumn, as_factor, as_numbers, is_factor
+from formulae.design.sample import Sample
+from formulae.design.terms.variables import Variable
+from formulae.errors import DataError
+from formulae.formula.syntax import called_name
+from formulae.messages import listing
+from formulae.numerics.arrays import Array
+from formulae.report import format_number
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A column on the used rows.
+
+    `places` are its numbers, its days from 1970 or the codes of its `levels`; NaN where missing.
+    """
+
+    name: str
+    column: DataColumn
+    places: Array
+    levels: tuple[Any, ...] | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, name: str) -> Self:
+        """A column of the sample's data, which has levels if the model sees it as a factor."""
+        frame = sample.held_frame
+        kept = sample.observations.kept
+        if name not in frame:
+            raise DataError(f"The data has no column `{name}`. {frame.hint(name)}")
+        column = frame[name] if kept is None else frame[name].take(kept)
+        declared = _declared_factor(sample, name)
+        if declared is None and not is_factor(column.value):
+            places = as_numbers(column.value, name)
+            levels = None
+        else:
+            factor = as_factor(column.value, name)
+            if declared is None:
+                present = replace(factor[np.flatnonzero(factor.codes >= 0)], declared=True)
+                declared = Variable.of_factor(name, present, len(present))
+            codes = declared.encode(factor)
+            places = np.where((codes < 0) | (factor.codes < 0), np.nan, codes)
+            levels = declared.levels
+        if column.missing is not None:
+            places = np.where(column.missing, np.nan, places)
+        return cls(name, column, places, levels)
+
+    @cached_property
+    def known(self) -> Array:
+        """The places that are not missing."""
+        known = self.places if self.column.missing is None else self.places[~self.column.missing]
+        if not len(known):
+            raise DataError(f"`{self.name}` is missing in every row that the model used.")
+        return known
+
+    @property
+    def time_kind(self) -> str:
+        """Numpy's "M" for dates and "m" for durations; otherwise empty."""
+        return self.column.value.dtype.kind if isinstance(self.column.value, pd.Series) else ""
+
+    @cached_property
+    def typical(self) -> float:
+        """The commonest level, or the lower median: either is a value that some row has."""
+        if self.levels is not None:
+            return float(np.bincount(self.known.astype(int)).argmax())
+        return float(np.quantile(self.known, 0.5, method="lower"))
+
+    def covers(self, place: float) -> bool:
+        """Whether a place lies within the data's range."""
+        return bool(self.known.min() <= place <= self.known.max())
+
+    def place_of(self, value: Any) -> float:
+        """Where a user's value lies."""
+        if self.levels is not None:
+            if value not in self.levels:
+                known = listing(map(repr, self.levels))
+                raise DataError(f"`{self.name}` has no level {value!r}. It has {known}.")
+            return float(self.levels.index(value))
+        if self.time_kind == "M":
+            value = pd.Timestamp(value)
+            value = value if value.tz else value.tz_localize(self.column.value.dt.tz)
+        elif self.time_kind == "m":
+            value = pd.Timedelta(value)
+        if not np.isfinite(place := float(as_numbers(value, self.name))):
+            raise DataError(f"`{self.name}` cannot be set to {value!r}. Give a finite value.")
+        return place
+
+    def at(self, places: Array) -> DataColumn:
+        """A column like this one, with a row at each of some places."""
+        if self.levels is not None:
+            rows = np.zeros(len(self.levels), int)
+            present = np.flatnonzero(self.places >= 0)
+            rows[self.places[present].astype(int)] = present
+            return self.column.take(rows[places.astype(int)])
+        return DataColumn(self._times(places) if self.time_kind else places)
+
+    def _times(self, places: Array) -> "pd.Series[Any]":
+        elapsed = pd.Series(np.round(places * 86_400e6).astype("timedelta64[us]"))
+        if self.time_kind == "m":
+            return elapsed
+        return elapsed + pd.Timestamp(0, unit="s", tz=self.column.value.dt.tz)
+
+    def spell(self, place: float) -> str:
+        """A place as the user would write it."""
+        if self.levels is not None:
+            return str(self.levels[int(place)])
+        if self.time_kind:
+            return str(self._times(np.array([place]))[0]).removesuffix(" 00:00:00")
+        return format_number(place)
+
+
+def _declared_factor(sample: Sample, name: str) -> Variable | None:
+    """The model's factor that is this very column, bare or in `C()`."""
+    blueprint = sample.blueprint
+    for label, expression in blueprint.program.variables.items():
+        wrapped = called_name(expression.node) in ("C", "factor", "as.factor")
+        inner = expression.arguments[0] if wrapped and expression.arguments else expression
+        is_column = isinstance(inner, Read) and inner.function == name
+        if is_column and blueprint.variables[label].levels is not None:
+            return blueprint.variables[label]
+    return None
+
+
+def rows_at(places: Mapping[Predictor, Array | float], count: int) -> Frame:
+    """`count` rows to predict from, with each column at one place or at a place for each row."""
+    columns = {own.name: own.at(np.full(count, place, float)) for own, place in places.items()}
+    return made_up_frame(columns, count)

@@ -1,0 +1,127 @@
+"""What the fits of an exponential family with one linear predictor share: GLMs and GAMs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from formulae.backends.glm.response import Totals
+from formulae.core.responses import coded, two_classes
+from formulae.design.observations import Observations
+from formulae.fits.linear_predictor import LinearPredictorFit
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.null import null_deviance
+from formulae.numerics.glm.working import working_rows
+from formulae.numerics.inference.influence import glm_influence
+from formulae.numerics.inference.leverage import leverage
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FamilyFit(LinearPredictorFit):
+    """A subclass gives the `deviance`, the `dispersion` and the `unscaled_root`."""
+
+    family: Family = field()
+    totals: Totals
+    separated: tuple[str, ...] = field()
+
+    public: ClassVar[tuple[str, ...]] = (
+        *("family", "deviance", "null_deviance", "dispersion", "llf", "llnull"),
+        *("resid_deviance", "resid_pearson", "converged", "iterations", "separated"),
+    )
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The labels of a binomial response, the event last."""
+        return two_classes(self.model.response) if self.family.distribution == "binomial" else None
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, less any groups without trials."""
+        return self.totals.nobs
+
+    @property
+    def noise_variance(self) -> float | None:
+        """The dispersion of a Gaussian fit."""
+        return self.dispersion if self.family.name == "gaussian" else None
+
+    @property
+    def log_combinations(self) -> float:
+        """The part of a binomial likelihood that counts the orders of each row's trials."""
+        return self.totals.log_combinations
+
+    @property
+    def rows(self) -> RowSource:
+        """The rows as the family sees them."""
+        return self.sample.rows.map(coded)
+
+    @property
+    def working(self) -> Callable[[Rows], Rows]:
+        """Gives rows the working residual as their response, and the working weights."""
+        return partial(working_at, self.family, self.estimates.coef)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only the intercept and the offset, where the formula has them."""
+        if self.df_model == 0:
+            return self.deviance
+        return null_deviance(self.rows, self.family, intercept=self.blueprint.formula.intercept)
+
+    def _residuals(self, given: Rows) -> tuple[Array, Array]:
+        """The deviance and the Pearson residuals."""
+        rows = coded(given)
+        family = self.family
+        eta = rows.linear_predictor(self.estimates.coef)
+        deviance, weights, resid = family.working(rows.response, eta)
+        signs = np.sign(resid * family.link.slope(eta))
+        squares = np.maximum(deviance, 0), weights * resid * resid
+        return signs * np.sqrt(rows.weigh(squares[0])), signs * np.sqrt(rows.weigh(squares[1]))
+
+    @property
+    def resid_deviance(self) -> "pd.Series[float]":
+        """Each used row's signed root of its share of the deviance."""
+        return self.sample.per_row(lambda each: self._residuals(each.rows)[0])  # type: ignore[no-any-return]
+
+    @property
+    def resid_pearson(self) -> "pd.Series[float]":
+        """Each used row's residual over the root of its variance at unit dispersion."""
+        return self.sample.per_row(lambda each: self._residuals(each.rows)[1])  # type: ignore[no-any-return]
+
+    def llf_at(self, deviance: float) -> float:
+        """The log-likelihood of any model of this response and family that has this deviance."""
+        own = self.totals
+        if math.isnan(deviance):
+            return math.nan
+        return self.family.log_likelihood(deviance, own.constant, own.nobs, own.weight)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood; NaN for a quasi family."""
+        return self.llf_at(self.deviance)
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood with only the intercept and the offset."""
+        return self.llf_at(self.null_deviance)
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        """The residuals, and the measures of influence."""
+        deviance, pearson = self._residuals(observations.rows)
+        hat = leverage(self.working(observations.rows), self.unscaled_root)
+        dispersion = self.dispersion if self.family.has_dispersion else None
+        rank = self.nobs - self.df_resid
+        residuals = {"deviance_resid": deviance, "pearson_resid": pearson}
+        measures = glm_influence(
+            deviance, pearson, hat, self.deviance, self.df_resid, rank, dispersion
+        )
+        return super().row_figures(observations) | residuals | measures
+
+
+def working_at(family: Family, coef: Array, rows: Rows) -> Rows:
+    """A sample's rows as the working rows of IRLS at some coefficients."""
+    return working_rows(family, coef, coded(rows))

@@ -1,0 +1,151 @@
+"""A fitted generalised linear model."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from formulae.analysis import coefficients
+from formulae.analysis.goodness_of_fit import deviance_blocks
+from formulae.backends.glm.family_fit import FamilyFit
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.glm import refits
+from formulae.numerics.glm.irls import Optimum
+from formulae.numerics.inference.distributions import t_critical
+from formulae.numerics.inference.hypotheses import wald
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.triangular import CholeskyFactor
+from formulae.report import Block, Text, format_number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GLMFit(FamilyFit):
+    """A generalised linear fit."""
+
+    optimum: Optimum
+    is_penalised: bool = field()
+
+    public: ClassVar[tuple[str, ...]] = ("pearson_chi2",)
+
+    @property
+    def solution(self) -> Solution:
+        """The least-squares problem at the estimates, whose root is that of the information."""
+        assert self.optimum.solution is not None
+        return self.optimum.solution
+
+    @property
+    def converged(self) -> bool:
+        """Whether the likelihood's maximum was found. Under separation there is none."""
+        return self.optimum.converged
+
+    @property
+    def iterations(self) -> int:
+        """The number of iterations over all the rows."""
+        return self.optimum.iterations
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log-likelihood lost against a perfect fit, times the dispersion."""
+        return self.optimum.deviance
+
+    @property
+    def pearson_chi2(self) -> float:
+        """The sum of squared Pearson residuals."""
+        return self.optimum.pearson
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate of the dispersion, or 1 where the family fixes it."""
+        if not self.family.has_dispersion:
+            return 1.0
+        return self.pearson_chi2 / self.df_resid if self.df_resid else math.nan
+
+    @cached_property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic against the null model.
+
+        For a quasi family it is the drop in deviance over the dispersion, and for Firth's fit the
+        drop in penalised deviance.
+        """
+        if self.is_penalised:
+            null = self.submodel(np.arange(int(self.blueprint.formula.intercept)))
+            return null.objective - self.optimum.objective
+        if self.family.quasi:
+            return (self.null_deviance - self.deviance) / (self.dispersion or math.nan)
+        return 2 * (self.llf - self.llnull)
+
+    @property
+    def refits(self) -> refits.Refits:
+        """Restricted models of the same rows."""
+        return refits.Refits(self.rows, self.family, self.solution, self.is_penalised)
+
+    def submodel(self, columns: IntArray, start: Array | None = None) -> Optimum:
+        """A quick fit of some columns, in that order, which is good for its deviance and rank.
+
+        `start` has a value for each of them. By default it comes from this fit.
+        """
+        return self.refits.of_columns(columns, start)
+
+    @property
+    def design_root(self) -> CholeskyFactor:
+        """The root of the information."""
+        return self.solution.root
+
+    @property
+    def objective(self) -> float:
+        """What the fit minimised: the deviance, plus Firth's penalty if it has one."""
+        return self.optimum.objective
+
+    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
+        """The least `objective` with only some columns, and the number of coefficients."""
+        return self.submodel(columns).least, self.refits.rank_of(columns)
+
+    def deviance_under(self, constraints: Array) -> tuple[float, int]:
+        """The same, for coefficients that have a zero product with some constraints."""
+        return self.refits.constrained(constraints).least, self.rank - len(constraints)
+
+    @property
+    def distribution(self) -> str:
+        """The family and the link, which nested fits must share."""
+        return f"{self.family.name}, link: {self.link.name}"
+
+    def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
+        """The profile-likelihood interval of one coefficient."""
+        critical = t_critical(alpha, math.inf)
+        return self.refits.interval(place, self.optimum, self.dispersion, critical)
+
+    @property
+    def test_vectors(self) -> Array:
+        """For Wald tests: the effects as a column, then the root of their covariance."""
+        own = self.estimates
+        return self.solution.root.matrix @ np.column_stack((own.coef, own.scale * own.root))
+
+    def f_statistic(self, coordinates: Array) -> float:
+        """Wald's F for a hypothesis, given the `test_vectors`' coordinates in its subspace."""
+        df = len(coordinates)
+        return wald(coordinates[:, 0], coordinates[:, 1:]) / df if df else math.nan
+
+    @property
+    def unscaled_root(self) -> Array:
+        """A root of the model's own covariance at a dispersion of 1."""
+        return self.solution.root.inverse
+
+    def figures(self) -> dict[str, Any]:
+        return {"dispersion": self.dispersion} | super().figures()
+
+    def summary_blocks(self) -> list[Block]:
+        dispersion = f"{self._family_label} family taken to be {format_number(self.dispersion)}"
+        is_explained = self.family.has_dispersion and self.df_model and self.null_deviance
+        explained = [f"Deviance explained: {self.deviance_explained:.4g}"] if is_explained else []
+        blocks = deviance_blocks(self, "Fisher Scoring", explained)
+        return [
+            coefficients.table(self.estimates),
+            Text([f"(Dispersion parameter for {dispersion})"]),
+            *blocks,
+        ]
+
+    @property
+    def _family_label(self) -> str:
+        return self.family.name

@@ -1,0 +1,337 @@
+"""`glm` and its shorthands."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulae.arguments import check_choice
+from formulae.backends.glm.culprits import culprit_notes
+from formulae.backends.glm.family_fit import working_at
+from formulae.backends.glm.fit import GLMFit
+from formulae.backends.glm.response import (
+    Totals,
+    check_response_kind,
+    family_settings,
+    response_totals,
+)
+from formulae.core.convergence import (
+    PERFECT_REMARK,
+    failure_remark,
+    fraction_remark,
+    iteration_limit,
+    separation_remark,
+    settled,
+)
+from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.estimates import Estimates
+from formulae.core.responses import coded
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import warn
+from formulae.fits.model import Model
+from formulae.numerics.data.rows import RowSource
+from formulae.numerics.glm.families import Family, Poisson, family_named
+from formulae.numerics.glm.firth import firth
+from formulae.numerics.glm.irls import Optimum, irls
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS
+from formulae.numerics.likelihood.separation import (
+    Separation,
+    SeparationCheck,
+    is_on_edge,
+    separation_at,
+)
+from formulae.numerics.linear.least_squares import least_squares
+from formulae.report import progress_bar
+
+_FIRTH = "Estimates, tests and profiles are those of Firth's penalised likelihood."
+
+
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    firth: bool = False,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "GLMModel":
+    """A generalised linear model. R's `glm`.
+
+    Parameters
+    ----------
+    formula, data, missing, hierarchy, functions
+        As for `ols`. A binomial response is 0 and 1, a boolean, two labels of which the second is
+        the event, a share with the trials as `weights`, or ``cbind(successes, failures)``.
+    family : str
+        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial" or
+        "quasipoisson".
+    link : str, optional
+        "identity", "log", "inverse", "sqrt", "1/mu^2", "logit", "probit", "cloglog" or "cauchit".
+        By default, the family's canonical link.
+    firth : bool
+        Penalise a binomial or Poisson likelihood as Firth does, which gives finite estimates
+        under separation.
+    weights : str, array or Series, optional
+        Prior weights, which divide the variance.
+    progress : bool
+        Whether a long fit shows a progress bar.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.glm("mpg ~ wt", fm.datasets.load("mtcars"), family="gamma", link="log").fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 3.832, 'wt': -0.269}
+    """
+    link = family_named(family, link).link.name
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
+    return GLMModel("glm", sample, family, link, firth, progress)
+
+
+def logit(
+    formula: str,
+    data: Any,
+    *,
+    firth: bool = False,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "GLMModel":
+    """Logistic regression: `glm` with the binomial family.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fm.logit("am ~ wt", fm.datasets.load("mtcars")).fit().params.round(3).to_dict()
+    {'Intercept': 12.04, 'wt': -4.024}
+    """
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
+    return GLMModel("logit", sample, "binomial", "logit", firth, progress)
+
+
+def probit(
+    formula: str,
+    data: Any,
+    *,
+    firth: bool = False,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "GLMModel":
+    """Probit regression: `glm` with the binomial family and the probit link.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fm.probit("am ~ wt", fm.datasets.load("mtcars")).fit().params.round(3).to_dict()
+    {'Intercept': 6.726, 'wt': -2.258}
+    """
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
+    return GLMModel("probit", sample, "binomial", "probit", firth, progress)
+
+
+def poisson(
+    formula: str,
+    data: Any,
+    *,
+    firth: bool = False,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "GLMModel":
+    """Poisson regression: `glm` with the Poisson family. For rates, add `offset(log(exposure))`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.poisson("breaks ~ wool", fm.datasets.load("warpbreaks")).fit()
+    >>> fit.params.round(3).to_dict()
+    {'Intercept': 3.435, 'wool[T.B]': -0.206}
+    """
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
+    return GLMModel("poisson", sample, "poisson", "log", firth, progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GLMModel(Model):
+    """A generalised linear model that has not been fitted yet."""
+
+    family_name: str
+    link_name: str
+    firth: bool = False
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        family = self.family
+        check_response_kind(self, family)
+        self.require_columns()
+        check_choice("firth", self.firth, (False, True))
+        if self.firth and not _takes_firth(family):
+            raise ValueError(
+                "firth=True goes with the binomial family under the logit, probit, cloglog or "
+                "cauchit link, or with the poisson family under the log link."
+            )
+
+    @property
+    def family(self) -> Family:
+        """The family, with its link."""
+        return family_named(self.family_name, self.link_name)
+
+    @property
+    def rows(self) -> RowSource:
+        """The rows as the family sees them."""
+        return self.sample.rows.map(coded)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        own = family_settings(self.family) if self.backend == "glm" else {}
+        return own | super().settings | ({"firth": "True"} if self.firth else {})
+
+    def fit(
+        self,
+        cov_type: CovType = "nonrobust",
+        *,
+        groups: Any = None,
+        maxlags: int | None = None,
+        maxiter: int = MAX_ITERATIONS,
+    ) -> GLMFit:
+        """Fit by maximum likelihood.
+
+        Parameters
+        ----------
+        cov_type, groups, maxlags
+            The covariance behind the standard errors, as for a linear model.
+        maxiter : int
+            The most iterations.
+        """
+        covariance = Covariance(cov_type, groups, maxlags)
+        most, chosen = iteration_limit(maxiter)
+        with progress_bar("Fitting", enabled=self.progress) as tick:
+            fit = self._fit(covariance, most, tick)
+        return replace(fit, options=fit.options | chosen) if chosen else fit
+
+    def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
+        family = self.family
+        watch = SeparationCheck(separation_at)
+        totals = response_totals(self.sample, family)
+        search = firth if self.firth else partial(irls, is_separated=watch)
+        optimum = search(self.rows, family, max_iterations=most, tick=tick)
+        return GLMFit(**self._fields(family, totals, optimum, watch.found, covariance))
+
+    def _fields(
+        self,
+        family: Family,
+        totals: Totals,
+        optimum: Optimum,
+        separation: Separation | None,
+        covariance: Covariance,
+    ) -> dict[str, Any]:
+        """The fields of the fit at an optimum. Warns of what deserves it."""
+        classical = self._classical(family, totals, optimum)
+        has_lost_columns = np.count_nonzero(classical.kept) > classical.root.shape[1]
+        if optimum.converged and (has_lost_columns or is_on_edge(self.rows, family, optimum.coef)):
+            optimum = replace(optimum, converged=False)  # steps are short, but the score is not 0
+        working = partial(working_at, family, optimum.coef)
+        scores = Scores(working, is_penalised=self.firth, nobs=totals.nobs)
+        classical, terms = settled(classical, optimum.converged, separation)
+        estimates, notes = covariance.apply(classical, self.sample, scores)
+        notes += (_FIRTH,) if self.firth else ()
+        cautions = []
+        if totals.is_fractional and not covariance.options:
+            cautions.append(fraction_remark(self.response.label, family.name))
+        if separation is not None:
+            extent = f"the prediction is perfect in {separation.n_rows} of {totals.nobs} rows"
+            extent = extent if separation.n_rows < totals.nobs else ""
+            advice = self._separation_advice(family, terms)
+            cautions.append(separation_remark(terms, estimates, extent, advice))
+        elif not optimum.converged:
+            cautions.append(failure_remark(optimum.iterations, _failure_advice(family)))
+        elif not classical.scale > 0:
+            cautions.append(PERFECT_REMARK)
+        for caution in cautions:
+            warn(caution)
+        own = {"model": self, "estimates": estimates, "optimum": optimum, "totals": totals}
+        own |= {"family": family, "is_penalised": self.firth}
+        remarks = (*notes, *cautions)
+        return own | {"separated": terms, "options": covariance.options, "remarks": remarks}
+
+    def _separation_advice(self, family: Family, terms: tuple[str, ...]) -> str:
+        is_binomial = family.distribution == "binomial"
+        causes = culprit_notes(self.sample.blueprint, self.rows, terms, is_binomial=is_binomial)
+        if _takes_firth(self.family):
+            return " ".join([*causes, "For finite estimates, pass firth=True."])
+        return " ".join([*causes, "Merge or drop the levels or terms at fault."])
+
+    def _classical(self, family: Family, totals: Totals, optimum: Optimum) -> Estimates:
+        """The estimates with the model's own covariance."""
+        assert optimum.solution is not None
+        root = optimum.solution.root
+        null_direction = None
+        kept = root.kept
+        if not kept.all():
+            # Working weights that all but vanish must not decide what can be estimated.
+            plain = least_squares(self.rows)
+            null_direction = plain.null_direction(totals.weight)
+            kept = kept if plain.root.rank <= root.rank else plain.root.kept
+        scale = 1.0
+        df = math.inf
+        if family.has_dispersion:
+            df = totals.nobs - int(kept.sum())
+            rounding = 4 * math.ulp(1.0) * float(optimum.solution.norms @ np.abs(optimum.coef))
+            squares = optimum.pearson if optimum.pearson > rounding**2 else 0.0
+            scale = math.sqrt(squares / df) if df else math.nan
+        layout = self.sample.blueprint.layout
+        return Estimates(
+            layout.names,
+            optimum.coef,
+            root.inverse,
+            scale,
+            df,
+            kept,
+            null_direction,
+            terms=layout.columns,
+        )
+
+
+def _takes_firth(family: Family) -> bool:
+    is_log_linear = isinstance(family, Poisson) and family.is_canonical
+    return not family.quasi and (is_log_linear or family.link.tails is not None)
+
+
+def _failure_advice(family: Family) -> str:
+    link = family.link
+    is_binomial = family.distribution == "binomial"
+    if link.tails is not None or (link.name == "log" and not is_binomial):
+        return "Raise maxiter=, or simplify the model."
+    return (
+        f"Under the {link.name} link the best fit may lie where a mean leaves the family's range: "
+        f'try link="{"logit" if is_binomial else "log"}".'
+    )

@@ -1,0 +1,146 @@
+"""Negative binomial regression, for counts that vary more than Poisson's do."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from formulae.backends.glm.fit import GLMFit
+from formulae.backends.glm.model import GLMModel
+from formulae.backends.glm.response import response_totals
+from formulae.core.covariance import Covariance, CovType
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import warn
+from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson, link_for
+from formulae.numerics.glm.links import LINKS
+from formulae.numerics.glm.negative_binomial import negative_binomial
+from formulae.numerics.likelihood.separation import SeparationCheck, separation_at
+from formulae.report import Block, Text, format_number
+
+
+def negativebinomial(
+    formula: str,
+    data: Any,
+    *,
+    link: str = "log",
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "NegativeBinomialModel":
+    """Counts with a variance of `mu + mu² / theta`, where theta is estimated. R's `MASS::glm.nb`.
+
+    The link is "log", "identity" or "sqrt", and the other parameters are those of `glm`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.negativebinomial("breaks ~ wool + tension", fm.datasets.load("warpbreaks")).fit()
+    >>> round(fit.theta, 2)
+    9.94
+    """
+    link = link_for(NegativeBinomial, link).name
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
+    return NegativeBinomialModel(
+        "negativebinomial", sample, "negativebinomial", link, False, progress
+    )
+
+
+def _family(link: str, theta: float) -> Family:
+    return Poisson(LINKS[link]) if math.isinf(theta) else NegativeBinomial(LINKS[link], theta=theta)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NegativeBinomialModel(GLMModel):
+    """A negative binomial model that has not been fitted yet."""
+
+    @property
+    def family(self) -> Family:
+        """The family, with a theta that is only a placeholder."""
+        return _family(self.link_name, 1.0)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        return ({} if self.link_name == "log" else {"link": self.link_name}) | super().settings
+
+    if TYPE_CHECKING:
+
+        def fit(
+            self,
+            cov_type: CovType = "nonrobust",
+            *,
+            groups: Any = None,
+            maxlags: int | None = None,
+            maxiter: int = ...,
+        ) -> "NegativeBinomialFit":
+            """Fit by maximum likelihood. The parameters are a GLM's."""
+
+    def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
+        totals = response_totals(self.sample, self.family)
+        rows = self.rows
+        watch = SeparationCheck(separation_at)
+        optimum, theta, theta_se = negative_binomial(
+            rows, self.family.link, max_iterations=most, is_separated=watch, tick=tick
+        )
+        family = _family(self.link_name, theta)
+        totals = replace(totals, constant=rows.total(family.likelihood_constant))
+        fields = self._fields(family, totals, optimum, watch.found, covariance)
+        if math.isinf(theta):
+            remark = (
+                "The counts vary no more than Poisson's, so theta is infinite and this is the "
+                "Poisson fit. Use fm.poisson."
+            )
+            warn(remark)
+            fields["remarks"] += (remark,)
+        return NegativeBinomialFit(**fields, theta=theta, theta_se=theta_se)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NegativeBinomialFit(GLMFit):
+    """A negative binomial fit. As in R, deviances and standard errors take `theta` as known."""
+
+    theta: float = field()
+    theta_se: float
+
+    public = ("theta", "theta_se")
+
+    @property
+    def distribution(self) -> str:
+        """The family and the link, even where theta is infinite."""
+        return f"negativebinomial, link: {self.link.name}"
+
+    @property
+    def n_parameters(self) -> int:
+        """The coefficients and theta."""
+        return self.rank + 1
+
+    @cached_property
+    def llnull(self) -> float:
+        """The log-likelihood with only the intercept and the offset, at its own theta."""
+        if not self.blueprint.formula.intercept or not self.df_model:
+            return self.llf_at(self.null_deviance)
+        rows = self.rows.map(lambda own: replace(own, design=own.design.select(np.arange(1))))
+        null, theta, _ = negative_binomial(rows, self.family.link)
+        constant = rows.total(_family(self.link.name, theta).likelihood_constant)
+        return constant - null.deviance / 2
+
+    def figures(self) -> dict[str, Any]:
+        return {"theta": self.theta, "theta_se": self.theta_se} | super().figures()
+
+    @property
+    def _family_label(self) -> str:
+        return f"Negative Binomial({format_number(round(self.theta, 4))})"
+
+    def summary_blocks(self) -> list[Block]:
+        theta = format_number(self.theta, 4)
+        se = format_number(self.theta_se, 4)
+        return [*super().summary_blocks(), Text([f"Theta: {theta},  Std. Err.: {se}"])]

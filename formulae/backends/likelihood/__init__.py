@@ -1,1 +1,0 @@
-"""Models fitted by maximum likelihood: GLMs, the negative binomial and the multinomial logit."""

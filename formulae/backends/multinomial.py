@@ -1,0 +1,289 @@
+"""The multinomial logit, for a response with any number of classes."""
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from formulae.analysis import coefficients
+from formulae.analysis.goodness_of_fit import deviance_blocks
+from formulae.analysis.prediction import fitted_and_resid
+from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
+from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.estimates import Estimates, rests_on
+from formulae.core.protocols import Linearisation
+from formulae.design.observations import Observations
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.sample import prepare
+from formulae.errors import DataError, warn
+from formulae.fits.fit import Fit
+from formulae.fits.model import Model
+from formulae.formula.parser import parse_formula
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.glm.links import LINKS
+from formulae.numerics.glm.refits import (
+    REFIT_TOLERANCE,
+    basis_of_columns,
+    basis_under,
+)
+from formulae.numerics.likelihood.multinomial import (
+    Multinomial,
+    by_class,
+    class_probabilities,
+    multinomial,
+    score_rows,
+)
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS
+from formulae.numerics.linear.least_squares import least_squares
+from formulae.numerics.linear.triangular import CholeskyFactor
+from formulae.report import Block, progress_bar
+
+MAX_COEFFICIENTS = 5_000
+
+
+def mnlogit(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "MultinomialModel":
+    """The log-odds of each class against the first, linear in the terms. R's `nnet::multinom`.
+
+    The response is labels or whole numbers, and the parameters are those of `glm`. The fit's
+    coefficients are indexed by class and name, and its predictions have a column for each class.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.mnlogit("Species ~ Sepal.Width", fm.datasets.load("iris")).fit()
+    >>> fit.params["virginica"].round(2).to_dict()
+    {'Intercept': 13.0, 'Sepal.Width': -4.08}
+    """
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
+    response = sample.blueprint.response
+    if response is not None and response.levels is None and response.width is None:
+        if strays := sample.rows.total(
+            lambda rows: rows.response[rows.response % 1 > 0][:1].tolist()
+        ):
+            raise DataError(
+                f"mnlogit takes classes, but `{response.label}` has the value {strays[0]:g}. For "
+                f"a number, use fm.ols; if these are labels, write C({response.label})."
+            )
+        sample = sample.with_formula(f"C({response.label}) ~ {parse_formula(formula)[1].text}")
+    return MultinomialModel("mnlogit", sample, progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultinomialModel(Model):
+    """A multinomial logit that has not been fitted yet."""
+
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        label = self.response.label
+        levels = self.response.levels
+        blueprint = self.sample.blueprint
+        if levels is None:
+            raise DataError(
+                f"mnlogit takes one column of classes, which `{label}` is not. For counts, give "
+                "a row to each class, with the count as weights=."
+            )
+        if len(levels) == 1:
+            raise DataError(f"The response `{label}` has only one value, {levels[0]!r}.")
+        if offsets := blueprint.formula.offsets:
+            problem = "mnlogit takes no offset, since each class would need its own."
+            raise blueprint.formula.error(offsets[0], problem, "Make it an ordinary term.")
+        self.require_columns()
+        if (count := len(blueprint.layout.names) * (len(levels) - 1)) > MAX_COEFFICIENTS:
+            raise DataError(
+                f"The {len(levels):,} classes of `{label}` need {count:,} coefficients; the limit "
+                f"is {MAX_COEFFICIENTS:,}. Merge rare classes, or use fewer terms."
+            )
+
+    def fit(
+        self,
+        cov_type: CovType = "nonrobust",
+        *,
+        groups: Any = None,
+        maxlags: int | None = None,
+        maxiter: int = MAX_ITERATIONS,
+    ) -> "MultinomialFit":
+        """Fit by maximum likelihood. The parameters are a GLM's, less "HC2" and "HC3"."""
+        covariance = Covariance(cov_type, groups, maxlags)
+        sample = self.sample
+        most, chosen = iteration_limit(maxiter)
+        levels = self.response.levels or ()
+        rows = sample.rows
+        others = len(levels) - 1
+        totals = rows.total(partial(_class_totals, len(levels)))
+        plain = least_squares(rows)
+        with progress_bar("Fitting", enabled=self.progress) as tick:
+            found = multinomial(rows, plain.root.inverse, totals, max_iterations=most, tick=tick)
+
+        estimates = self._classical(found, plain.root.kept, plain.null_direction(totals.sum()))
+        separation = found.separation
+        estimates, terms = settled(estimates, found.converged, separation)
+        working = partial(score_rows, found.coef)
+        scores = Scores(working, design_inverse=plain.root.inverse, n_equations=others)
+        estimates, remarks = covariance.apply(estimates, sample, scores)
+        if separation:
+            is_complete = separation.n_rows == sample.nobs * others
+            extent = "" if is_complete else "some classes are ruled out for certain in some rows"
+            advice = "Merge classes, or drop the terms at fault."
+            remarks += (separation_remark(terms, estimates, extent, advice),)
+        elif not found.converged:
+            remarks += (failure_remark(found.iterations, "Raise maxiter=."),)
+        if not found.converged:
+            warn(remarks[-1])
+        return MultinomialFit(
+            self,
+            estimates,
+            plain.root,
+            totals,
+            found.deviance,
+            found.iterations,
+            found.converged,
+            terms,
+            options=covariance.options | chosen,
+            remarks=remarks,
+        )
+
+    def _classical(self, found: Multinomial, kept: BoolArray, aliasing: Array | None) -> Estimates:
+        """The estimates of every class but the first, one class after another."""
+        layout = self.sample.blueprint.layout
+        others = (self.response.levels or ())[1:]
+        starts = len(layout.names) * np.arange(len(others))
+        generic = np.random.default_rng(0).uniform(1, 2, len(others))
+        return Estimates(
+            layout.names * len(others),
+            found.coef,
+            found.root,
+            1.0,
+            math.inf,
+            np.tile(kept, len(others)),
+            None if aliasing is None else np.kron(generic, aliasing),
+            terms={x: np.add.outer(starts, own).ravel() for x, own in layout.columns.items()},
+            equations=tuple(level for level in others for _ in layout.names),
+        )
+
+
+def _class_totals(n_classes: int, rows: Rows) -> Array:
+    return np.bincount(rows.response.astype(np.intp), rows.weights, n_classes).astype(float)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultinomialFit(Fit):
+    """A multinomial logit fit. `totals` is each class's weight, and the deviance is `-2 llf`."""
+
+    estimates: Estimates
+    design_root: CholeskyFactor
+    totals: Array
+    deviance: float
+    iterations: int
+    converged: bool = field()
+    separated: tuple[str, ...] = field()
+
+    link = LINKS["logit"]  # of each class against all the others
+    distribution = "multinomial, link: logit"
+    has_baselines = True
+    public = ("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated")
+
+    @property
+    def objective(self) -> float:
+        """What the fit minimised."""
+        return self.deviance
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels of the classes, the baseline first."""
+        return self.model.response.levels or ()
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the classes' shares, or without an intercept of equal shares."""
+        totals = self.totals
+        shares = totals / totals.sum() if self.blueprint.formula.intercept else 1 / len(totals)
+        return -2 * float(np.sum(totals * np.log(shares)))
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood."""
+        return -self.deviance / 2
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood of the null model."""
+        return -self.null_deviance / 2
+
+    @property
+    def df_model(self) -> int:
+        """The number of coefficients estimated, besides the intercepts."""
+        return self.rank - self._n_equations * self.blueprint.formula.intercept
+
+    @property
+    def df_resid(self) -> int:
+        """One for each row and each class but the first, less the coefficients, as in R."""
+        return self.nobs * self._n_equations - self.rank
+
+    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
+        """The deviance and the number of coefficients with only some of the design's columns."""
+        return self._within(basis_of_columns(self.design_root, columns))
+
+    def deviance_under(self, constraints: Array) -> tuple[float, int]:
+        """The same, where each class's coefficients have a zero product with some constraints."""
+        return self._within(basis_under(self.design_root, constraints))
+
+    @property
+    def _n_equations(self) -> int:
+        return len(self.totals) - 1
+
+    def _within(self, basis: Array) -> tuple[float, int]:
+        found = multinomial(self.sample.rows, basis, self.totals, tolerance=REFIT_TOLERANCE)
+        return found.deviance if found.converged else math.nan, len(basis.T) * self._n_equations
+
+    def mean(self, observations: Observations) -> Array:
+        """A column of probabilities for each class."""
+        design = observations.rows.design
+        found = class_probabilities(design, self.estimates.coef).T
+        if (direction := self.estimates.null_direction) is not None:
+            found[rests_on(design, direction)] = np.nan
+        return found
+
+    def linearised(self, observations: Observations) -> list[Linearisation]:
+        """The log-odds of each class against all the others, with its Jacobian."""
+        design = observations.rows.design
+        found = self.mean(observations).T
+        linearisations = []
+        for place, own in enumerate(found):
+            rivals = found * (np.arange(len(found)) != place)[:, None]
+            rest = np.maximum(rivals.sum(axis=0), np.finfo(float).tiny)
+            slopes = -rivals / rest
+            slopes[place] = 1
+            with np.errstate(divide="ignore"):
+                log_odds = np.log(own) - np.log(rest)
+            linearisations.append(Linearisation(log_odds, by_class(design, slopes[1:])))
+        return linearisations
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        """The figures of each row's own class, and the probability of every class."""
+        found = self.mean(observations)
+        own = fitted_and_resid(observations.rows, found)
+        with np.errstate(divide="ignore"):
+            own["deviance_resid"] = np.sqrt(observations.rows.weigh(-2 * np.log(own["fitted"])))
+        return own | {f"p_{x}": values for x, values in zip(self.classes, found.T, strict=True)}
+
+    def summary_blocks(self) -> list[Block]:
+        """A table for each class, and the deviance."""
+        tables = coefficients.tables(self.estimates, self.model.response.label)
+        return [*tables, *deviance_blocks(self, "Newton")]

@@ -1,0 +1,1 @@
+"""What turns one variable into several columns: contrasts, splines and other transforms."""

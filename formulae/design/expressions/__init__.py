@@ -1,0 +1,1 @@
+"""Binding a formula's names, and evaluating its expressions on a frame."""

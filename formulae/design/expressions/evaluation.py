@@ -1,0 +1,374 @@
+"""Expressions whose names have been resolved, and how they are evaluated on a frame.
+
+Each answers two questions. `missing` asks which rows of the frame it has no value for; a model
+keeps the rows on which nothing is missing. `value` then computes it on such rows, learning any
+statistic or transform from the kept rows alone.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulae.design.frames.distribution import Distribution
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.matching import is_short_float, normalised
+from formulae.design.frames.storage import EXACT_INTEGERS
+from formulae.design.frames.values import (
+    DataColumn,
+    Factor,
+    Value,
+    any_of,
+    as_factor,
+    as_numbers,
+    as_series,
+    integers,
+    is_factor,
+    is_float,
+    is_integer,
+    is_long,
+    on_one_clock,
+    take,
+)
+from formulae.errors import DataError, FormulaError
+from formulae.formula.syntax import Chain, Node, Unary
+from formulae.messages import listing
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+
+_KEEP_INTEGERS = frozenset({"+", "-", "*", "**", "//", "%", "%/%", "%%"})
+
+
+@dataclass(eq=False)
+class Run:
+    """One evaluation on one frame. `kept` are the positions of the rows to learn from.
+
+    `learned` holds each statistic and transform by its text, and `row_bound` the calls whose
+    value for a row depends on other rows.
+    """
+
+    frame: Frame
+    learned: dict[str, Any]
+    row_bound: set[str]
+    kept: IntArray | None = None
+    results: dict[str, DataColumn] = field(default_factory=dict)
+
+    def count(self, rows: IntArray | None) -> int:
+        """The number of rows in a selection."""
+        return len(self.frame if rows is None else rows)
+
+    def training_rows(self, missing: BoolArray | None) -> IntArray | None:
+        """The kept rows, less those where something is missing."""
+        if missing is None or self.kept is None:
+            return self.kept if missing is None else present(missing)
+        return self.kept[~missing[self.kept]]
+
+    def check_defined(self, value: Value, rows: IntArray | None, label: str) -> None:
+        """Refuse a NaN that arithmetic has made, before it passes for false or for missing."""
+        if is_float(value) and np.isnan(value).any():
+            self.check_finite(np.where(np.isnan(value), value, 0), rows, label)
+
+    def check_finite(self, values: Array, rows: IntArray | None, label: str) -> None:
+        """Refuse an infinity, or a NaN that arithmetic has made."""
+        if np.isfinite(values).all():
+            return
+        place = np.argwhere(~np.isfinite(values))[0]
+        row = self.frame.label(place[0] if rows is None else rows[place[0]])
+        what = "not a number" if np.isnan(values[tuple(place)]) else "infinite"
+        raise DataError(
+            f"`{label}` is {what} in row {row}. Mend or drop such rows, or use a transform that "
+            "is defined on them."
+        )
+
+
+def present(missing: BoolArray | None) -> IntArray | None:
+    """The positions of the rows that are not missing; None for all."""
+    return None if missing is None else np.flatnonzero(~missing)
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """A node of the `source` text, resolved. `is_column` says that it has a value for each row."""
+
+    node: Node
+    source: str
+    is_column: bool
+    function: Any = None
+    arguments: tuple["Expression", ...] = ()
+    keywords: dict[str, "Expression"] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> tuple["Expression", ...]:
+        """The arguments, by position or keyword."""
+        return *self.arguments, *self.keywords.values()
+
+    def walk(self) -> Iterator["Expression"]:
+        """The expressions inside this one, then itself."""
+        for part in self.inputs:
+            yield from part.walk()
+        yield self
+
+    def missing(self, run: Run) -> BoolArray | None:
+        """The rows without a value: by default, those where an input has none."""
+        return any_of(*[part.missing(run) for part in self.inputs])
+
+    def present_among(
+        self, run: Run, rows: IntArray | None
+    ) -> tuple[IntArray | None, BoolArray | None]:
+        """Those of some rows that have a value, and a mask of the others (None for no row)."""
+        missing = self.missing(run)
+        gaps = None if missing is None else any_of(take(missing, rows))
+        if gaps is None:
+            return rows, None
+        return present(gaps) if rows is None else rows[~gaps], gaps
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        """The value on some rows, none of them missing."""
+        raise NotImplementedError
+
+    def numbers(self, run: Run, rows: IntArray | None) -> Any:
+        """The value in float64."""
+        return as_numbers(self.value(run, rows), self.node.text)
+
+    def operands(self, run: Run, rows: IntArray | None) -> dict["Expression", Value]:
+        """The value of each input, with their times on one clock."""
+        values = [part.value(run, rows) for part in self.inputs]
+        try:
+            return dict(zip(self.inputs, on_one_clock(values), strict=True))
+        except ValueError as error:
+            raise self.failure(str(error)) from error
+
+    def precision(self, run: Run, values: Iterable[Value]) -> "np.dtype[Any] | None":
+        """The short float type to compare in: an operand's, or that of every column read.
+
+        Stored as float32, 0.4 is above the float64 0.4, but equals it once both are float32.
+        """
+        short = [value for value in values if is_short_float(value)]
+        if not short:
+            reads = (x.function for x in self.walk() if isinstance(x, Read))
+            short = [run.frame[name].value for name in reads if name in run.frame]
+        if not short or not all(map(is_short_float, short)):
+            return None
+        return np.dtype(f"f{min(value.itemsize for value in short)}")
+
+    def failure(self, reason: str) -> FormulaError:
+        """The error that blames this node."""
+        problem = f"`{self.node.text}` cannot be evaluated: {reason}."
+        return FormulaError.at(self.source, self.node.span, problem)
+
+    def call(self, function: Callable[..., Any], get: Callable[["Expression"], Any]) -> Any:
+        """Call a function on what `get` makes of each input, blaming this node for a failure."""
+        try:
+            keywords = {key: get(part) for key, part in self.keywords.items()}
+            return function(*[get(part) for part in self.arguments], **keywords)
+        except (FormulaError, DataError):
+            raise
+        except Exception as error:
+            reason = _misnamed_option(function, self.keywords) or str(error).rstrip(".")
+            # Python names the method that got the wrong arguments, which the user never wrote.
+            raise self.failure(re.sub(r"^[\w.<>]+\(\) ", "it ", reason)) from error
+
+
+def _misnamed_option(function: Callable[..., Any], given: Iterable[str]) -> str | None:
+    """What is wrong, if a function was given a keyword that it does not take."""
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return None
+    parameters = list(inspect.signature(function).parameters.values())
+    known = [option.name for option in parameters if option.kind is not option.VAR_POSITIONAL]
+    unknown = [name for name in given if name not in known]
+    if not unknown or any(option.kind is option.VAR_KEYWORD for option in parameters):
+        return None
+    options = listing(f"{name}=" for name in known if name != "x") or "none"
+    return f"it has no option `{unknown[0]}`; it takes {options}"
+
+
+class Constant(Expression):
+    """A literal, a value from the caller's scope or a frozen statistic, held as `function`."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return self.function
+
+
+class Read(Expression):
+    """The column named by `function`."""
+
+    def column(self, run: Run) -> DataColumn:
+        """The whole column."""
+        if self.function not in run.frame:
+            hint = run.frame.hint(self.function)
+            raise DataError(f"The model needs a column `{self.function}`. {hint}")
+        return run.frame[self.function]
+
+    def missing(self, run: Run) -> BoolArray | None:
+        return self.column(run).missing
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return take(self.column(run).value, rows)
+
+
+class Apply(Expression):
+    """One of our own functions, which goes row by row and takes values as they are."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return self.call(self.function, lambda part: part.value(run, rows))
+
+
+class Setting(Apply):
+    """A list, a contrast or the like, which is made of constants alone."""
+
+
+class Categorise(Expression):
+    """`C(...)`, which must not make a level of a NaN or an infinity."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        def checked(part: Expression) -> Value:
+            value = part.value(run, rows)
+            if part.is_column and is_float(value):
+                run.check_finite(value, rows, part.node.text)
+            return value
+
+        return self.call(self.function, checked)
+
+
+class Arithmetic(Expression):
+    """An elementwise function of numbers, in float64 unless that would round long integers."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        values = self.operands(run, rows)
+
+        def operand(part: Expression) -> Any:
+            if (value := values[part]) is None:
+                return None
+            numbers = as_numbers(value, part.node.text)
+            if self.is_column and not part.is_column and np.ndim(numbers):
+                raise ValueError(f"`{part.node.text}` is not a column of the data; add it there")
+            return numbers
+
+        with np.errstate(all="ignore"):
+            result = self.call(self.function, operand)
+        if self._needs_integers(values, result):
+            exact = self.call(self.function, lambda part: np.asarray(values[part], object))
+            return integers(exact) if np.ndim(exact) else exact
+        if self.is_column or np.ndim(result):
+            return result
+        is_whole = float(result).is_integer() and abs(result) < EXACT_INTEGERS
+        return int(result) if is_whole else float(result)
+
+    def _needs_integers(self, values: dict[Expression, Value], rounded: Any) -> bool:
+        """Whether this is whole-number arithmetic on numbers as long as 64-bit identifiers."""
+        match self.node:
+            case Chain(operators=operators) if _KEEP_INTEGERS.issuperset(operators):
+                pass
+            case Unary(operator="-"):
+                pass
+            case _:
+                return False
+        if not all(map(is_integer, values.values())):
+            return False
+        if not any(map(is_long, values.values())) and (self.is_column or not is_long(rounded)):
+            return False
+        return bool(np.all((np.abs(rounded) <= 2.0**64) & (rounded == np.floor(rounded))))
+
+
+class Comparison(Expression):
+    """A comparison of values, which may be text or dates."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        values = self.operands(run, rows)
+        if all(map(is_integer, values.values())) and all(
+            part.is_column or not np.ndim(value) for part, value in values.items()
+        ):
+            return np.asarray(self.call(self.function, values.__getitem__), bool)
+        precision = self.precision(run, values.values())
+        by_level = any(isinstance(value, Factor) and value.declared for value in values.values())
+        by_text = all(isinstance(value, str | Factor | pd.Series) for value in values.values())
+
+        def operand(part: Expression) -> Any:
+            value = values[part]
+            if isinstance(value, Factor):
+                value = self.ranked(run, part, value.merged())
+            if by_level or by_text:
+                return as_series(value) if part.is_column else normalised(value)
+            numbers = as_numbers(value, part.node.text)
+            if part.is_column:
+                run.check_defined(numbers, rows, part.node.text)
+            elif np.ndim(numbers):
+                raise ValueError("to test against a list, use .isin([...])")
+            return numbers if precision is None else numbers.astype(precision)
+
+        with np.errstate(over="ignore"):
+            return np.asarray(self.call(self.function, operand), bool)
+
+    def ranked(self, run: Run, part: Expression, factor: Factor) -> Factor:
+        """A factor that `<` ranks as at the fit: by its categories if it had them, else as text."""
+        if isinstance(self.node, Chain) and set(self.node.operators) <= {"==", "!="}:
+            # Codes are quicker than text, but two factors' codes cannot be compared.
+            return replace(factor, declared=sum(x.is_column for x in self.inputs) == 1)
+        own = tuple(factor.levels) if factor.ordered else ()
+        order = run.learned.setdefault(f"order of {part.node.text}", own)
+        return factor.in_order(order) if order else replace(factor, declared=False)
+
+
+class LearningExpression(Expression):
+    """An expression that learns from the distributions of its columns on the kept rows."""
+
+    def lesson(self, run: Run, part: Expression) -> Any:
+        """What an input teaches: a numeric column's distribution, or else its value."""
+        rows = run.training_rows(Expression.missing(self, run))
+        value = part.value(run, rows)
+        if not part.is_column:
+            return value
+        if is_factor(value) and part not in self.arguments:
+            return as_factor(value, part.node.text)
+        numbers = as_numbers(value, part.node.text)
+        run.check_finite(numbers, rows, part.node.text)
+        if numbers.ndim > 1 or not len(numbers):
+            raise ValueError(f"`{part.node.text}` must be one column, with some values")
+        return Distribution(numbers)
+
+    def learn(self, run: Run, lesson: Callable[[Expression], Any] | None = None) -> Any:
+        """What was learned, learning it now if need be."""
+        if self.node.text not in run.learned:
+            teacher = getattr(self.function, "learn", self.function)
+            with np.errstate(all="ignore"):
+                learned = self.call(teacher, lesson or (lambda part: self.lesson(run, part)))
+            run.learned[self.node.text] = learned
+        return run.learned[self.node.text]
+
+
+class Statistic(LearningExpression):
+    """A number computed from a column, such as its mean, and frozen at the fit."""
+
+    def missing(self, run: Run) -> None:
+        return None
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        return self.learn(run)
+
+
+class Transform(LearningExpression):
+    """A transform: `function.learn` once, then the result's `apply` on the columns."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        state = self.learn(run)
+
+        def column(part: Expression) -> Any:
+            if part not in self.arguments:
+                return part.value(run, rows)
+            value = part.value(run, rows)
+            as_it_is = is_short_float(value) and getattr(state, "takes_short_floats", False)
+            numbers = value if as_it_is else as_numbers(value, part.node.text)
+            run.check_finite(numbers, rows, part.node.text)
+            return numbers
+
+        columns = Expression(
+            self.node,
+            self.source,
+            True,
+            arguments=tuple(part for part in self.arguments if part.is_column),
+            keywords={key: part for key, part in self.keywords.items() if part.is_column},
+        )
+        return columns.call(state.apply, column)

@@ -1,0 +1,1 @@
+"""Reading columns from any kind of frame, as numbers or as factors."""

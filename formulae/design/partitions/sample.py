@@ -1,0 +1,224 @@
+"""The sample of a Dask frame."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from operator import add
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.program import columns_read
+from formulae.design.frames.frame import NEEDS_MEMORY, Frame
+from formulae.design.frames.values import Factor, extent
+from formulae.design.learning import Recipe
+from formulae.design.observations import Observations
+from formulae.design.partitions.frames import (
+    SENDING,
+    Box,
+    names_in,
+    narrowed,
+    outline,
+    partitions,
+    total,
+    with_option,
+)
+from formulae.design.partitions.reader import Reader, levels_of, pooled_levels
+from formulae.design.partitions.sketch import weighted_quantiles
+from formulae.design.partitions.source import PartitionedRows
+from formulae.design.partitions.survey import survey
+from formulae.design.sample import QUARTILES, Sample, groups_of
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartitionedSample(Sample):
+    """`counts` are the used rows of each partition of `data`, and `drawn` a sample of those rows.
+
+    Each drawn row stands for `shares` rows. `vectors` are Dask Series that were given beside the
+    data, and `labels` is a checksum of the drawn rows' labels. A pickle keeps no rows.
+    """
+
+    data: Any
+    vectors: dict[str, Any]
+    labels: int
+    reader: Reader
+    counts: tuple[int, ...]
+    drawn: pd.DataFrame
+    shares: Array
+    known: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, recipe: Recipe, data: Any, weights: Any) -> Self:
+        """Learn from the usable rows of a Dask frame, which later edits to it do not reach."""
+        vectors: dict[str, Any] = {}
+        if weights is not None:
+            vectors, text = with_option(data, weights, "weights")
+            recipe = replace(recipe, weights=text)
+        return cls._learn(recipe, data.copy(), vectors, outline(data))
+
+    @classmethod
+    def _learn(
+        cls,
+        recipe: Recipe,
+        data: Any,
+        vectors: dict[str, Any],
+        frame: Frame,
+        chooser: Blueprint | None = None,
+    ) -> Self:
+        """Learn from the rows that `chooser` uses, if given. `frame` is the data's outline."""
+        hidden = outline(narrowed(data, (), vectors)) if vectors else frame
+        frame = recipe.matched(replace(frame, read={name: hidden[name] for name in vectors}))
+        formula, program, scope = recipe.read(frame)
+        columns = tuple(columns_read(program.everything))
+        scope = replace(scope, open=False)
+        draft = Blueprint(
+            formula, None, {}, recipe.weights, scope, columns, {}, aliases=frame.aliases
+        )
+        reader = Reader(draft, chooser or draft, recipe.missing)
+        found = survey(reader, partitions(narrowed(data, reader.columns, vectors)))
+
+        used = [finding for finding in found.findings if finding.count]
+        sizes = np.array([len(finding.sample) for finding in used])
+        counts = tuple(finding.count for finding in found.findings)
+        remarks = found.remarks
+        if sizes.sum() < sum(counts):
+            remarks += (
+                f"Any residual quartiles are approximate, from {sizes.sum()} sampled rows.",
+            )
+        drawn = pd.concat([finding.sample for finding in used])
+        reader = Reader(found.blueprint, chooser or found.blueprint, recipe.missing)
+        reader.try_functions(drawn)
+        return cls(
+            replace(recipe, scope=scope),
+            found.blueprint,
+            sum(counts),
+            reduce(add, (finding.dropped for finding in found.findings)),
+            remarks=remarks,
+            data=data,
+            vectors=vectors,
+            labels=zlib.crc32(pd.util.hash_pandas_object(drawn.index).to_numpy().tobytes()),
+            reader=reader,
+            counts=counts,
+            drawn=drawn,
+            shares=np.repeat([finding.count for finding in used] / sizes, sizes),
+            known=found.known,
+        )
+
+    @property
+    def held_frame(self) -> Frame:
+        """Refused: the rows are not in one place."""
+        raise DataError(NEEDS_MEMORY)
+
+    @property
+    def available(self) -> Frame:
+        """The Dask frame's columns, without rows."""
+        return outline(self.held_data)
+
+    @property
+    def held_data(self) -> Any:
+        """The Dask frame."""
+        if self.data is None:
+            raise DataError("This needs the Dask frame, which a pickle does not keep. Fit again.")
+        return self.data
+
+    @property
+    def pickle_loses_rows(self) -> bool:
+        """True, unless the rows are gone already or the pickle is only a task for a worker."""
+        return self.data is not None and not SENDING.get()
+
+    @cached_property
+    def rows(self) -> PartitionedRows:
+        """The used rows, for a solver."""
+        return replace(self._source(partial(_rows, self.reader)), known=self.known)
+
+    def per_row(self, compute: Callable[[Observations], Any]) -> Any:
+        """A lazy Series or frame with an entry for each used row."""
+        data = narrowed(self.held_data, self.reader.columns, self.vectors)
+        task = Box(partial(_labelled, self.reader, compute))
+        return data.map_partitions(task, meta=task(self.drawn[:1])[:0])
+
+    def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
+        """The quartiles among the drawn rows, between the minimum and maximum of all the rows."""
+        source = self.rows
+        values = compute(self._drawn_rows)
+        order = values.argsort()
+        found = weighted_quantiles(values[order], self.shares[order], QUARTILES)
+        if len(values) < self.nobs:
+            ends = source.total(lambda rows: list(extent(compute(rows))))
+            found[[0, -1]] = extent(np.array(ends))
+        return list(found.tolist())
+
+    def grouped(self, groups: Any, option: str = "groups") -> tuple[PartitionedRows, int]:
+        """The rows with the codes of their groups, and the number of groups."""
+        vectors, text = with_option(self.held_data, groups, option)
+        extra = names_in(text)
+        sample = replace(self, vectors=self.vectors | vectors)
+        reader = self.reader
+        inputs = sample._source(_rows, extra).inputs
+        pooled = pooled_levels(total(partial(_group_levels, reader, text, option), inputs))
+        levels = pd.Index([pooled.levels[code] for code in pooled.codes.tolist()])
+        return sample._source(partial(_grouped, reader, text, option, levels), extra), len(levels)
+
+    def has_rows_of(self, other: Sample) -> bool:
+        """Whether each partition has as many rows, and the drawn ones the same labels."""
+        if not isinstance(other, PartitionedSample):
+            return False
+        return self.counts == other.counts and self.labels == other.labels
+
+    def with_formula(self, formula: str, *, same_rows: bool = False) -> Sample:
+        """Learn another formula from the same frame, perhaps held to this sample's rows."""
+        data = self.held_data
+        recipe = replace(self.recipe, formula=formula)
+        chooser = self.reader.chooser if same_rows else None
+        frame = replace(outline(data), aliases=self.blueprint.aliases)
+        return self._learn(recipe, data, self.vectors, frame, chooser)
+
+    @cached_property
+    def _drawn_rows(self) -> Rows:
+        return self.blueprint.observe(Frame.of(self.drawn, hold=False), None).rows
+
+    def _source(self, build: Callable[..., Rows], extra: Sequence[str] = ()) -> PartitionedRows:
+        parts = partitions(narrowed(self.held_data, [*self.reader.columns, *extra], self.vectors))
+        starts = np.cumsum([0, *self.counts]).tolist()
+        inputs = [(part, starts[at]) for at, part in enumerate(parts) if self.counts[at]]
+        return PartitionedRows(build, inputs, self.nobs, lambda: self._drawn_rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The reader may know the constants of a larger formula, whose rows this one is held to.
+        gone = dict.fromkeys(["data", "drawn", "shares", "reader"])
+        return super().__getstate__() | gone | {"vectors": {}, "known": {}}
+
+
+def _rows(reader: Reader, part: pd.DataFrame, start: int) -> Rows:
+    return replace(reader.observe(part).rows, start=start)
+
+
+def _labelled(reader: Reader, compute: Callable[[Observations], Any], part: pd.DataFrame) -> Any:
+    observations = reader.observe(part)
+    return observations.labelled(compute(observations))
+
+
+def _group_levels(
+    reader: Reader, groups: str, option: str, part: pd.DataFrame, _start: int
+) -> list[Factor]:
+    return [levels_of(groups_of(reader.blueprint, reader.observe(part), groups, option))]
+
+
+def _grouped(
+    reader: Reader,
+    groups: str,
+    option: str,
+    levels: "pd.Index[Any]",
+    part: pd.DataFrame,
+    start: int,
+) -> Rows:
+    observations = reader.observe(part)
+    factor = groups_of(reader.blueprint, observations, groups, option)
+    codes = levels.get_indexer(pd.Index(factor.levels))[factor.codes]
+    return replace(observations.rows, groups=codes, start=start)

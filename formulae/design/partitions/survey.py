@@ -1,0 +1,174 @@
+"""Learns a blueprint from partitions.
+
+Once any transforms are taught, one pass counts rows, gathers levels and ranges, and draws a small
+sample. That pass also wagers that the first partition showed every level, and sums the
+cross-products on the way: when the wager holds, least squares has read the data once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.evaluation import Run
+from formulae.design.expressions.program import checked_extent, weights_of
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.values import Factor, as_factor, is_factor
+from formulae.design.learning import Dropped, draw_up, range_of, ranged
+from formulae.design.partitions.frames import shared, total
+from formulae.design.partitions.reader import (
+    Reader,
+    check_row_wise,
+    levels_of,
+    pooled_levels,
+)
+from formulae.design.partitions.training import teach
+from formulae.design.terms.variables import Variable
+from formulae.errors import DataError
+from formulae.numerics.data.rows import merge, weight_totals
+from formulae.numerics.linear.gram import moments
+
+SAMPLE_ROWS = 32_768
+_USUAL = (moments, weight_totals)
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionSummary:
+    """What a partition holds. A variable's kind is a `Factor` of the levels used, or a width.
+
+    `orders` are those of the categories that the formula compares with `<`.
+    """
+
+    count: int
+    dropped: Dropped
+    kinds: dict[str, Factor | int | None]
+    ranges: dict[str, tuple[float, float]]
+    sample: pd.DataFrame
+    orders: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A blueprint with each partition's finding, any totals found on the way, and notes."""
+
+    blueprint: Blueprint
+    findings: list[PartitionSummary]
+    known: dict[Any, Any]
+    remarks: tuple[str, ...]
+
+
+def survey(reader: Reader, parts: Sequence[Any]) -> Survey:
+    """Complete the reader's blueprint, which has only a formula, a scope and columns."""
+    check_row_wise(reader.blueprint)
+    remarks = teach(reader, parts)
+    size = -(-SAMPLE_ROWS // len(parts))
+    wager = dask.delayed(_wager)(shared(reader), parts[0])
+    inputs = [(part, number, wager) for number, part in enumerate(parts)]
+    findings, sums = total(partial(_survey, reader, size), inputs)
+    if not any(finding.count for finding in findings):
+        raise reduce(add, (finding.dropped for finding in findings)).refuse_no_rows()
+    blueprint = _blueprint(reader.blueprint, findings)
+    won = sums.variables == [blueprint.response, *blueprint.variables.values()]
+    known = dict(zip(_USUAL, sums.totals, strict=True)) if won else {}
+    return Survey(blueprint, findings, known, remarks)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """Totals under a blueprint that has these variables; none where a partition gave none."""
+
+    variables: list[Variable | None] | None = None
+    totals: tuple[Any, ...] = ()
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        if self.totals and other.totals:
+            return _Sums(self.variables, merge(self.totals, other.totals))
+        return self if self.totals else other
+
+
+def _wager(reader: Reader, part: pd.DataFrame) -> Blueprint | None:
+    try:
+        finding = _find(reader, part, 0, 1)[0]
+        blueprint = _blueprint(reader.blueprint, [finding]) if finding.count else None
+        if not (blueprint and blueprint.response and blueprint.response.width is None):
+            return None
+        return blueprint if blueprint.layout.names else None
+    except ValueError:  # whether the whole frame has this fault is for the survey to say
+        return None
+
+
+def _survey(
+    reader: Reader, size: int, part: pd.DataFrame, number: int, wager: Blueprint | None
+) -> tuple[list[PartitionSummary], _Sums]:
+    finding, run, values = _find(reader, part, number, size)
+    if wager is None or wager.response is None or not finding.count:
+        return [finding], _Sums()
+    variables = [wager.response, *wager.variables.values()]
+    codes = {variable.label: variable.encode(values[variable.label]) for variable in variables}
+    if any(v.levels is not None and codes[v.label].min() < 0 for v in variables):
+        return [finding], _Sums()
+    program = reader.blueprint.program
+    weights = None if program.weights is None else weights_of(program.weights, run, run.kept)
+    rows = wager.assemble(run.frame, run.kept, codes, weights, program.offset(run, run.kept)).rows
+    return [finding], _Sums(list(variables), tuple(measure(rows) for measure in _USUAL))
+
+
+def _find(
+    reader: Reader, part: pd.DataFrame, number: int, size: int
+) -> tuple[PartitionSummary, Run, dict[str, Any]]:
+    """A partition's finding, with the run and the variables' values behind it."""
+    program = reader.blueprint.program
+    kinds = dict[str, Factor | int | None]()
+    run, dropped = reader.open(part)
+    count = run.count(run.kept)
+    if not count:
+        return PartitionSummary(0, dropped, {}, {}, part[:0], {}), run, {}
+    values = {label: x.value(run, run.kept) for label, x in program.encoded.items()}
+    for label, value in values.items():
+        if is_factor(value):
+            values[label] = factor = as_factor(value, label, merge=False)
+            kinds[label] = levels_of(factor)
+        else:
+            variable, values[label] = Variable.learn(label, value)
+            checked_extent(program.encoded[label], values[label], run, run.kept)
+            kinds[label] = variable.width
+    ranges = {name: range_of(name, run) for name in ranged(program, run.frame)}
+    chosen = np.sort(np.random.default_rng(number).choice(count, min(count, size), replace=False))
+    sample = part.iloc[chosen if run.kept is None else run.kept[chosen]]
+    known = reader.blueprint.scope.learned
+    orders = {key: order for key, order in run.learned.items() if key not in known}
+    return PartitionSummary(count, dropped, kinds, ranges, sample, orders), run, values
+
+
+def _blueprint(draft: Blueprint, findings: Sequence[PartitionSummary]) -> Blueprint:
+    findings = [finding for finding in findings if finding.count]
+    variables = {}
+    n_rows = sum(finding.count for finding in findings)
+    for label, first in findings[0].kinds.items():
+        kinds = [finding.kinds[label] for finding in findings]
+        factors = [kind for kind in kinds if isinstance(kind, Factor)]
+        if len(factors) == len(kinds):
+            variables[label] = Variable.of_factor(label, pooled_levels(factors), n_rows)
+        elif not isinstance(first, Factor) and kinds.count(first) == len(kinds):
+            variables[label] = Variable(label, first)
+        else:
+            raise DataError(f"`{label}` is of one kind in some partitions and another in others.")
+    ranges = {
+        name: (min(f.ranges[name][0] for f in findings), max(f.ranges[name][1] for f in findings))
+        for name in findings[0].ranges
+    }
+    if any(finding.orders != findings[0].orders for finding in findings):
+        raise DataError(
+            "The formula ranks categories that differ between partitions. Give them an order, "
+            "with .astype(pd.CategoricalDtype([...]))."
+        )
+    scope = replace(draft.scope, learned=draft.scope.learned | findings[0].orders)
+    frame = Frame.of(findings[0].sample, hold=False)
+    frame = replace(frame, aliases=draft.aliases)
+    return draw_up(draft.formula, draft.program, draft.weights, scope, variables, ranges, frame)

@@ -1,0 +1,81 @@
+"""Teaches statistics and transforms from partitions: one pass for each level of their nesting."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.evaluation import Expression, LearningExpression, Run
+from formulae.design.frames.distribution import Distribution
+from formulae.design.frames.frame import Frame
+from formulae.design.frames.values import Factor
+from formulae.design.learning import Dropped
+from formulae.design.partitions.frames import total
+from formulae.design.partitions.reader import (
+    Reader,
+    levels_of,
+    pending,
+    pooled_levels,
+)
+from formulae.design.partitions.sketch import Sketch, Sketched
+
+_SKETCH_POINTS = 200_000  # for each column, over all partitions
+
+
+def _ready(blueprint: Blueprint) -> list[LearningExpression]:
+    """The pending ones that wait on no other."""
+    waiting = pending(blueprint)
+    texts = {x.node.text for x in waiting}
+    return [x for x in waiting if sum(part.node.text in texts for part in x.walk()) == 1]
+
+
+def teach(reader: Reader, parts: Sequence[Any]) -> tuple[str, ...]:
+    """Learn the statistics and transforms into the blueprint's scope. Returns notes."""
+    blueprint = reader.blueprint
+    remarks = list[str]()
+    run = Run(Frame({}, pd.RangeIndex(0)), blueprint.scope.learned, set())
+    while ready := _ready(blueprint):
+        task = partial(_sketch, reader, max(1024, _SKETCH_POINTS // len(parts)))
+        for learner, sketches in zip(ready, total(task, [(part,) for part in parts]), strict=True):
+            if not sketches:
+                raise Dropped().refuse_no_rows()
+            lessons = {
+                part: _pool([s[place] for s in sketches])
+                for place, part in enumerate(learner.inputs)
+            }
+            learner.learn(run, lessons.__getitem__)
+            if any(isinstance(x, Sketched) and x.approximated for x in lessons.values()):
+                remarks.append(f"The quantiles behind {learner.node.text} are approximate.")
+    return tuple(remarks)
+
+
+def _sketch(reader: Reader, size: int, part: pd.DataFrame) -> tuple[list[list[Any]], ...]:
+    """For each ready learner, this partition's lesson on each input, if it has rows to teach."""
+    ready = _ready(reader.blueprint)
+    run = reader.open(part)[0]
+
+    def lessons(learner: LearningExpression) -> list[list[Any]]:
+        if not run.count(run.kept) or not run.count(
+            run.training_rows(Expression.missing(learner, run))
+        ):
+            return []
+        found = [learner.lesson(run, x) for x in learner.inputs]
+        # A polynomial's degree is among its whole-number arguments.
+        degree = min(50, max([1, *(x for x in found if isinstance(x, int))]))
+        return [[_condensed(x, degree, size) for x in found]]
+
+    return tuple(lessons(learner) for learner in ready)
+
+
+def _condensed(lesson: Any, degree: int, size: int) -> Any:
+    if isinstance(lesson, Distribution):
+        return Sketch.of(lesson, degree, size)
+    return levels_of(lesson) if isinstance(lesson, Factor) else lesson
+
+
+def _pool(lessons: list[Any]) -> Any:
+    if isinstance(lessons[0], Sketch):
+        return Sketched(lessons)
+    return pooled_levels(lessons) if isinstance(lessons[0], Factor) else lessons[0]

@@ -1,0 +1,1 @@
+"""From variables and terms to the columns of the design."""

@@ -1,0 +1,1 @@
+"""`Model` and `Fit`, which every back end subclasses, and their saving."""

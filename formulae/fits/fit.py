@@ -1,0 +1,386 @@
+"""The one class of fit. What a fit can do follows from the protocols that its back end supplies."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+
+from formulae.analysis import (
+    classification,
+    coefficients,
+    goodness_of_fit,
+    hypotheses,
+    margins,
+    prediction,
+)
+from formulae.analysis.plots import added_variable, coefficient_plot, diagnostics, effects
+from formulae.core.covariance import Covariance
+from formulae.core.estimates import Estimates
+from formulae.core.protocols import (
+    Classifier,
+    Differentiable,
+    HasCoefficients,
+    HasDeviance,
+    HasEstimates,
+    HasLikelihood,
+    HasNullModel,
+    HasSumsOfSquares,
+    Linearisation,
+    Predictive,
+    Regression,
+    supplies,
+)
+from formulae.core.search import Search, Steps
+from formulae.design.blueprint import Blueprint
+from formulae.design.frames.frame import Frame
+from formulae.design.groups import is_by_name
+from formulae.design.observations import Observations
+from formulae.design.sample import Sample
+from formulae.fits.model import Model
+from formulae.fits.notes import caveats, summary_notes
+from formulae.fits.offered import Offered, attribute, cached, default, method
+from formulae.fits.pickling import pickled_state
+from formulae.formula.algebra import update_formula
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.glm.links import LINKS, Link
+from formulae.report import Block, Notes, Report, Text, frame_table
+
+_REASONS: dict[object, str] = {
+    Predictive: "It has no response to predict.",
+    Classifier: "That needs a model of classes, and this one is a regression.",
+    HasCoefficients: "It has no coefficients. See plot_effect(), or fm.cross_validate.",
+    HasEstimates: "That needs coefficients with a covariance. For intervals, see fm.bootstrap.",
+    Differentiable: "That needs coefficients with a covariance. See plot_effect().",
+    HasSumsOfSquares: "It does not minimise a sum of squares. glance() has its own figures.",
+    HasLikelihood: "It has no likelihood. To compare fits, see fm.cross_validate.",
+    HasDeviance: "It has no deviance. glance() has its own figures.",
+    HasNullModel: "That needs a likelihood and a null model. glance() has its own figures.",
+    Regression: "That needs the leverages and residuals of a weighted regression.",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model. A back end subclasses it, and adds the members of the protocols it follows.
+
+    Attributes
+    ----------
+    model : Model
+        What was fitted.
+    options : dict
+        The arguments that were given to `model.fit`.
+    remarks : tuple of str
+        What went on in the fitting that a user should know.
+    steps, search
+        The path of the search that chose the terms, and what it takes to repeat it.
+    selection : str
+        The caveat that the terms were chosen, if they were.
+    added : tuple of str
+        The terms that the hierarchy principle added to an earlier fit that this one came from.
+    public : tuple of str
+        The names that a subclass adds for its users, which tab completion shows.
+    lacks : dict
+        Names that other fits have, each with the reason why this one has not.
+    """
+
+    model: Model
+    _: KW_ONLY
+    options: dict[str, Any] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+    steps: Steps | None = None
+    search: Search | None = None
+    selection: str = ""
+    added: tuple[str, ...] = ()
+
+    public: ClassVar[tuple[str, ...]] = (
+        *("model", "formula", "terms", "nobs", "notes", "steps"),
+        *("summary", "glance", "augment", "update", "save"),
+    )
+    lacks: ClassVar[Mapping[str, str]] = {}
+
+    # What every fit has
+
+    @property
+    def sample(self) -> Sample:
+        """The rows that were fitted, and their blueprint."""
+        return self.model.sample
+
+    @property
+    def blueprint(self) -> Blueprint:
+        """What was learned from the rows before fitting: levels, knots, centres."""
+        return self.model.sample.blueprint
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self.blueprint.formula.text
+
+    @property
+    def terms(self) -> list[str]:
+        """The labels of the terms, without the intercept."""
+        return [term.label for term in self.blueprint.formula.terms]
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations used."""
+        return self.sample.nobs
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """The covariance that the fit was asked for."""
+        return Covariance.among(self.options)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every table and plot that is made from the fit must say."""
+        return caveats(self)
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences that end the summary."""
+        return summary_notes(self)
+
+    def summary(self) -> Report:
+        """The fit's tables: text when printed, HTML in a notebook."""
+        call = Text([str(self.model)], title="Call:")
+        steps = [self.steps.table()] if self.steps else []
+        return Report([call, *self.summary_blocks(), *steps, Notes(self.notes)], self.summary_frame)
+
+    def glance(self) -> pd.DataFrame:
+        """The fit's figures, in one row."""
+        return pd.DataFrame([{"nobs": self.nobs, **self.figures()}])
+
+    def augment(self) -> pd.DataFrame:
+        """What the fit says of each row that it used."""
+        return self.sample.per_row(self.row_figures)  # type: ignore[no-any-return]
+
+    def update(self, formula: str = "~ .", *, data: Any = None) -> Self:
+        """Fit again with a changed formula, or on other data.
+
+        Parameters
+        ----------
+        formula : str
+            A `.` stands for what that side was before.
+        data : frame or dict of columns, optional
+            By default, the fit's own.
+
+        Returns
+        -------
+        Fit
+            By the same back end, with the same options.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.ols("mpg ~ wt + qsec", fm.datasets.load("mtcars")).fit()
+        >>> fit.update("log(.) ~ . - qsec + hp").formula
+        'log(mpg) ~ wt + hp'
+        >>> fit.update(data=fm.datasets.load("mtcars").head(20)).nobs
+        20
+        """
+        if not isinstance(formula, str):
+            raise TypeError("update takes a formula. For other rows, write update(data=...).")
+        text = update_formula(self.blueprint.formula, formula)
+        if data is None:
+            return self.refitted(self.sample.with_formula(text).announce())
+        recipe = replace(self.sample.recipe, formula=text)
+        return self.refitted(Sample.learn(recipe, self.other_rows(data)).announce())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit as JSON, without its rows, for `fm.load` in this or any later version."""
+        from formulae.fits.saving.files import save
+
+        save(self, path)
+
+    # What a fit gets from what it supplies
+
+    predict = method(prediction.predict, Predictive)
+    fittedvalues = attribute(prediction.fittedvalues, Predictive)
+    resid = attribute(prediction.resid, Predictive)
+    plot = method(diagnostics.plot, Predictive)
+    plot_effect = method(effects.plot_effect, Predictive)
+
+    confusion_matrix = method(classification.confusion_matrix, Classifier)
+    roc = method(classification.roc, Classifier)
+    auc = method(classification.auc, Classifier)
+    plot_roc = method(classification.plot_roc, Classifier)
+
+    params = attribute(coefficients.params, HasEstimates)
+    bse = attribute(coefficients.bse, HasEstimates)
+    tvalues = attribute(coefficients.tvalues, HasEstimates)
+    pvalues = attribute(coefficients.pvalues, HasEstimates)
+    rank = attribute(coefficients.rank, HasEstimates)
+    df_model = default(attribute(coefficients.df_model, HasEstimates))
+    df_resid = default(attribute(coefficients.df_resid, HasEstimates))
+    conf_int = method(coefficients.conf_int, HasEstimates)
+    cov_params = method(coefficients.cov_params, HasEstimates)
+    tidy = method(coefficients.tidy, HasEstimates)
+    t_test = method(hypotheses.t_test, HasEstimates)
+    f_test = method(hypotheses.f_test, HasEstimates)
+    plot_coefficients = method(coefficient_plot.plot_coefficients, HasCoefficients)
+    marginal_effects = method(margins.marginal_effects, Differentiable)
+    plot_added_variable = method(added_variable.plot_added_variable, Regression)
+
+    tss = default(cached(goodness_of_fit.tss, HasSumsOfSquares))
+    ess = default(attribute(goodness_of_fit.ess, HasSumsOfSquares))
+    rmse = attribute(goodness_of_fit.rmse, HasSumsOfSquares)
+    rsquared = default(attribute(goodness_of_fit.rsquared, HasSumsOfSquares))
+    rsquared_adj = default(attribute(goodness_of_fit.rsquared_adj, HasSumsOfSquares))
+    aic = attribute(goodness_of_fit.aic, HasLikelihood)
+    bic = attribute(goodness_of_fit.bic, HasLikelihood)
+    deviance_explained = default(attribute(goodness_of_fit.deviance_explained, HasDeviance))
+    llr = default(attribute(goodness_of_fit.llr, HasNullModel))
+    llr_pvalue = attribute(goodness_of_fit.llr_pvalue, HasNullModel)
+    prsquared = attribute(goodness_of_fit.prsquared, HasNullModel)
+    odds_ratios = method(coefficients.odds_ratios, HasNullModel)
+
+    # What a back end may override
+
+    family = default(None)  # the exponential family, if it has one
+    classes = default(None)  # the labels of the response's classes, the event last
+    converged = default(True)
+    separated = default(())  # the terms that separate the response
+    noise_variance = default(None)  # of Gaussian noise at a weight of one, for prediction intervals
+    dispersion = default(1.0)
+    theta = default(None)  # of a negative binomial
+    log_combinations = default(
+        0.0
+    )  # the part of a binomial likelihood that counts the orders of trials
+    is_posterior = default(False)  # whether the intervals are credible ones
+    is_penalised = default(False)  # whether the objective is more than the deviance
+    is_validated = default(False)  # whether `judged_mean` is out of sample
+    has_baselines = default(
+        False
+    )  # whether factors are coded by contrasts, which the summary then names
+
+    @property
+    def link(self) -> Link:
+        """The link between the mean and the scale on which intervals are made."""
+        return LINKS["identity"] if self.family is None else self.family.link
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether the likelihood is a probability, and not a density."""
+        return self.classes is not None if self.family is None else self.family.is_discrete
+
+    @property
+    def n_parameters(self) -> float:
+        """What AIC and BIC charge for: the coefficients, and any estimated dispersion."""
+        return self.rank + math.isfinite(self.estimates.df)
+
+    @property
+    def df_tested(self) -> float:
+        """The degrees of freedom of the test against the null model."""
+        return self.df_model
+
+    def linearised(self, observations: Observations) -> list[Linearisation]:
+        """The predictions with their Jacobian, for each class of three or more. Here numerical."""
+        return prediction.numerical_linearisation(self, observations)
+
+    @property
+    def conditioned(self) -> Estimates:
+        """The estimates that go with `linearised` and `centred`; as a rule, the fit's own."""
+        return self.estimates  # type: ignore[no-any-return]
+
+    def centred(self, rows: Rows) -> Rows:
+        """Rows with the columns that the solver used, where centring them saved digits."""
+        return rows
+
+    def residuals(self, observations: Observations) -> Array:
+        """The response less its prediction."""
+        return prediction.residuals(observations.rows, self.mean(observations))
+
+    def judged_mean(self) -> Array:
+        """The predictions by which the fit is judged on its own rows."""
+        return self.mean(self.sample.observations)
+
+    def summary_blocks(self) -> list[Block]:
+        """What the summary shows between the call and the notes."""
+        if supplies(self, HasEstimates):
+            return [*coefficients.tables(self.estimates), *goodness_of_fit.summary_blocks(self)]
+        return [frame_table(self.glance().set_axis([""]))]
+
+    def summary_frame(self) -> pd.DataFrame:
+        """The numbers behind the summary."""
+        return self.tidy() if supplies(self, HasCoefficients) else self.glance()
+
+    def figures(self) -> dict[str, Any]:
+        """The columns of `glance`, after `nobs`."""
+        return goodness_of_fit.figures(self)
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        """The columns of `augment`."""
+        return prediction.fitted_and_resid(observations.rows, self.mean(observations))
+
+    def tidy_columns(self) -> dict[str, Array]:
+        """Further columns for `tidy`."""
+        return {}
+
+    def tuned_options(self) -> dict[str, Any]:
+        """The fields of the model that cross-validation chose, at this fit's values."""
+        return {}
+
+    # What the shared code asks of any fit
+
+    def refitted(self, sample: Sample) -> Self:
+        """The same model, fitted in the same way to another sample, with the same caveats."""
+        return self.succeeded_by(self.model.on(sample).fit(**self.options))
+
+    def succeeded_by(self, fit: Any) -> Self:
+        """A fit that was derived from this one, told how its terms came about."""
+        added = (*self.added, *(term.label for term in self.blueprint.formula.added))
+        if added or self.selection:
+            kept = tuple(label for label in added if label in fit.terms)
+            fit = replace(fit, selection=self.selection, added=kept)
+        return fit  # type: ignore[no-any-return]
+
+    def tuned_model(self) -> Model:
+        """The model, with any setting that cross-validation chose held at this fit's value."""
+        return replace(self.model, **self.tuned_options())
+
+    def other_rows(self, data: Any) -> Frame:
+        """A frame to fit in place of this fit's, unless an option had a value for each old row."""
+        given = [name for name, value in self.options.items() if not is_by_name(value)]
+        given += ["weights= or sd"] * ("`(weights)`" in (self.blueprint.weights or ""))
+        if given:
+            raise ValueError(
+                f"{given[0]}= was given as values, so it does not carry over to other data. "
+                "Make it a column, and give its name."
+            )
+        return Frame.of(data)
+
+    def why_no(self, name: str, protocol: object = None) -> str:
+        """The reason, if any, for lacking an attribute, or an analysis that needs a protocol."""
+        offered = vars(Fit).get(name)
+        if isinstance(offered, Offered) and not supplies(self, offered.protocol):
+            protocol = offered.protocol
+        return self.lacks.get(name, _REASONS.get(protocol, ""))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickled_state(self)
+
+    def __dir__(self) -> list[str]:
+        listed = [name for kind in type(self).__mro__ for name in vars(kind).get("public", ())]
+        offered = [
+            name
+            for name, member in vars(Fit).items()
+            if isinstance(member, Offered) and supplies(self, member.protocol)
+        ]
+        classes = [] if self.classes is None else ["classes"]
+        return sorted({*listed, *offered, *classes, *dir(object)})
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+    def __getattr__(self, name: str) -> Any:
+        if reason := self.why_no(name):
+            raise AttributeError(f"`{self.model.backend}` has no `{name}`. {reason}")
+        return object.__getattribute__(self, name)

@@ -1,0 +1,34 @@
+"""The fits whose mean is a link's inverse of one linear predictor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulae.core.estimates import Estimates
+from formulae.core.protocols import Linearisation
+from formulae.design.observations import Observations
+from formulae.fits.fit import Fit
+from formulae.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearPredictorFit(Fit):
+    """A fit whose leading `estimates` are the coefficients of the design's columns."""
+
+    estimates: Estimates
+
+    has_baselines = True
+
+    def linear_predictor(self, observations: Observations) -> Array:
+        """Each row's prediction on the scale of the link; NaN where it cannot be estimated."""
+        return self.conditioned.linear_predictor(self.centred(observations.rows))
+
+    def mean(self, observations: Observations) -> Array:
+        """Each row's prediction."""
+        with np.errstate(over="ignore", divide="ignore"):
+            return self.link.mean(self.linear_predictor(observations))
+
+    def linearised(self, observations: Observations) -> list[Linearisation]:
+        """The linear predictor, whose Jacobian is the design."""
+        design = self.centred(observations.rows).design
+        return [Linearisation(self.linear_predictor(observations), design)]

@@ -1,0 +1,51 @@
+"""The members that a fit has only if its back end supplies what they need."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from formulae.core.protocols import supplies
+
+Value = TypeVar("Value")
+Arguments = ParamSpec("Arguments")
+
+
+class Offered(Generic[Value]):
+    """A method or a property that exists on the fits that follow a protocol, and on no others."""
+
+    def __init__(self, member: Any, protocol: Any) -> None:
+        self.member = member
+        self.protocol = protocol
+        self.__doc__ = member.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+        if isinstance(self.member, cached_property):
+            self.member.__set_name__(owner, name)
+
+    def __get__(self, fit: Any, owner: type | None = None) -> Value:
+        if fit is not None and not supplies(fit, self.protocol):
+            raise AttributeError(self.name)  # `Fit.__getattr__` gives the reason
+        return self.member.__get__(fit, owner)  # type: ignore[no-any-return]
+
+
+def method(
+    function: Callable[Concatenate[Any, Arguments], Value], protocol: Any
+) -> Offered[Callable[Arguments, Value]]:
+    """A function of a fit, as a method."""
+    return Offered(function, protocol)
+
+
+def attribute(function: Callable[[Any], Value], protocol: Any) -> Offered[Value]:
+    """A function of a fit, as a property."""
+    return Offered(property(function), protocol)
+
+
+def cached(function: Callable[[Any], Value], protocol: Any) -> Offered[Value]:
+    """A costly function of a fit, as a property that is computed once."""
+    return Offered(cached_property(function), protocol)
+
+
+def default(value: object) -> Any:
+    """A member that a back end may replace, by a field or by a property."""
+    return value

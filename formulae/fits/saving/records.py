@@ -1,0 +1,6 @@
+"""Records."""
+
+FITS = {}
+RECORDS = {}
+FROM_ROWS = ()
+UNSAVED = ()

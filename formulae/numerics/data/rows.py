@@ -1,0 +1,111 @@
+"""The rows that a solver works on.
+
+A solver never loops over its data. It hands a function of `Rows` to `total`, and gets the sum of
+that function over all the parts of the data: one part in memory, many on a cluster.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, IntArray, Selection
+from formulae.numerics.data.design import Design
+
+Summary = TypeVar("Summary")
+
+
+class RowSource(Protocol):
+    """Rows in one part or in many."""
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in all parts."""
+
+    def total(self, measure: "Callable[[Rows], Summary]") -> Summary:
+        """One pass: the sum of `measure` over the parts, as `merge` adds them."""
+
+    def map(self, change: "Callable[[Rows], Rows]") -> "RowSource":
+        """The source whose parts are these, changed."""
+
+    def pair(self, other: "RowSource", join: "Callable[[Rows, Rows], Rows]") -> "RowSource":
+        """The source whose parts join these with the same rows of another source."""
+
+    def preview(self, size: int) -> "Rows":
+        """About `size` rows in memory, for a rough look; not always a fair sample."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A design with the vectors that go with its rows. Weights of None are ones.
+
+    `groups` holds integer codes of clusters or folds, and `start` is the number of rows in
+    earlier parts of the source.
+    """
+
+    design: Design
+    response: Array
+    weights: Array | None = None
+    offset: Array | None = None
+    groups: IntArray | None = None
+    start: int = 0
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.design.n_rows
+
+    def total(self, measure: "Callable[[Rows], Summary]") -> Summary:
+        """`measure` of this one part."""
+        return measure(self)
+
+    def map(self, change: "Callable[[Rows], Rows]") -> "Rows":
+        """These rows, changed."""
+        return change(self)
+
+    def pair(self, other: RowSource, join: "Callable[[Rows, Rows], Rows]") -> "Rows":
+        """These rows joined with the same rows of another model."""
+        assert isinstance(other, Rows)
+        return join(self, other)
+
+    def preview(self, size: int) -> "Rows":
+        """Evenly spaced rows, between `size` and twice that many; all, if they are few."""
+        step = self.n_rows // size
+        return self.take(slice(None, None, step)) if step > 1 and self.n_rows > 256 else self
+
+    def take(self, rows: Selection) -> "Rows":
+        """Some of the rows."""
+        return Rows(
+            self.design.take(rows),
+            self.response[rows],
+            None if self.weights is None else self.weights[rows],
+            None if self.offset is None else self.offset[rows],
+            None if self.groups is None else self.groups[rows],
+        )
+
+    def weigh(self, values: Array) -> Array:
+        """Values times their rows' weights."""
+        return values if self.weights is None else values * self.weights
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of the weights."""
+        return float(self.n_rows if self.weights is None else np.add.reduce(self.weights))
+
+    def linear_predictor(self, coef: Array) -> Array:
+        """`X @ coef`, plus the offset."""
+        product = self.design @ coef
+        return product if self.offset is None else np.add(product, self.offset, out=product)
+
+
+def weight_totals(rows: Rows) -> tuple[float, float]:
+    """The sum of the weights, and of their logarithms."""
+    return rows.total_weight, 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
+
+
+def merge(a: Any, b: Any) -> Any:
+    """Add two summaries: tuples entry by entry, all else by `+`, so that lists are joined."""
+    if isinstance(a, tuple):
+        return tuple(merge(x, y) for x, y in zip(a, b, strict=True))
+    return a + b

@@ -1,0 +1,1 @@
+"""Covariances, tests, intervals and the distributions behind them."""

@@ -1,0 +1,41 @@
+"""Tail areas and quantiles. Infinite degrees of freedom give the normal and chi-squared limits."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from formulae.arguments import check_share
+from formulae.errors import warn
+
+
+def t_p_value(statistic: ArrayLike, df: float) -> Any:
+    """The two-sided p-value of a t statistic."""
+    tail = -np.abs(statistic)
+    return 2 * (scipy.special.ndtr(tail) if math.isinf(df) else scipy.special.stdtr(df, tail))
+
+
+def t_critical(alpha: float, df: float) -> float:
+    """The half-width, in standard errors, of an interval that misses with probability `alpha`."""
+    check_share("alpha", alpha)
+    if alpha > 0.5:
+        warn(
+            f"alpha={alpha:g} asks for a {100 * (1 - alpha):g}% interval. For {100 * alpha:g}%, "
+            f"write alpha={1 - alpha:g}."
+        )
+    tail = alpha / 2
+    return -float(scipy.special.ndtri(tail) if math.isinf(df) else scipy.special.stdtrit(df, tail))
+
+
+def chi2_p_value(statistic: ArrayLike, df: ArrayLike) -> Any:
+    """The upper tail of the chi-squared distribution; NaN on no degrees of freedom."""
+    return scipy.special.chdtrc(np.where(np.greater(df, 0), df, np.nan), np.maximum(statistic, 0))
+
+
+def f_p_value(statistic: Any, df: Any, df_resid: float) -> Any:
+    """The upper tail of the F distribution."""
+    if math.isinf(df_resid):
+        return chi2_p_value(statistic * df, df)
+    return scipy.special.fdtrc(df, df_resid, statistic)

@@ -1,0 +1,116 @@
+"""Leverage, and the coefficients that a single row or a single cluster determines.
+
+A row with a leverage of one is fitted exactly, and so is the mean of a cluster that has a dummy of
+its own. The residuals then say nothing of that noise, and a sandwich would take it to be zero.
+
+The functions take working rows and `inverse`, a root of the inverse of their `X'WX`. Directions are
+in the basis where the weighted columns are orthonormal, `Q = W^½ X inverse`.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.linear.reduction import reduce_rows
+from formulae.numerics.linear.triangular import norms
+
+FULL_LEVERAGE = 1 - 1e-10
+_SMALL_RESIDUAL = 1e-3  # as a share of the typical one
+_FEW_ROWS = 1_000  # so few may all be fitted exactly, which leaves no typical residual
+_LEAKAGE = 1e-7
+_NEGLIGIBLE = 1e-5  # a share of a standard error
+
+
+def leverage(rows: Rows, inverse: Array) -> Array:
+    """The diagonal of the hat matrix."""
+    hat = rows.weigh(rows.design.squared_norms(inverse))
+    hat[hat > FULL_LEVERAGE] = 1
+    return hat
+
+
+def single_row_direction(source: RowSource, inverse: Array, *, is_exact: bool) -> Array:
+    """A generic sum of the rows that have a leverage of one; zero if there are none.
+
+    If the scores sum to zero (`is_exact`), such a row has no residual, so few need a look.
+    """
+    direction: Array = source.total(partial(_sum_of_lone_rows, inverse, is_exact)) @ inverse
+    return direction
+
+
+def _sum_of_lone_rows(inverse: Array, is_exact: bool, rows: Rows) -> Array:
+    if is_exact and rows.n_rows > _FEW_ROWS:
+        squares = rows.weigh(rows.response**2)
+        rows = rows.take(np.flatnonzero(squares <= _SMALL_RESIDUAL**2 * squares.mean()))
+    lone = rows.take(np.flatnonzero(leverage(rows, inverse) == 1))
+    if not lone.n_rows:
+        return np.zeros(len(inverse))
+    generic = np.random.default_rng(rows.start).uniform(1, 2, lone.n_rows)
+    return lone.design.transpose_times(generic * np.sqrt(lone.weigh(np.ones(1))))
+
+
+def null_space(meat: Array, variance: float) -> Array:
+    """An orthonormal basis of the directions in which no cluster has a score to speak of.
+
+    `variance` is that of the residuals, and so roughly the meat's size in any other direction.
+    """
+    largest = meat.diagonal().max()
+    floor = 1e-6 * max(variance, 1e-6 * largest)
+    if largest <= floor:
+        return np.eye(len(meat))
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(meat, tol=floor)
+    if rank == len(meat):
+        return np.zeros((rank, 0))
+    spanned = np.triu(factor[:rank])[:, np.argsort(order)]
+    return np.linalg.qr(spanned.T, "complete")[0][:, rank:]
+
+
+def single_cluster_basis(
+    source: RowSource, inverse: Array, candidates: Array, n_groups: int
+) -> Array:
+    """An orthonormal basis of the `candidates` that are sums of vectors within single clusters.
+
+    Such a vector stays in the span of Q when each cluster's rows are multiplied by a number of
+    their own. For random numbers no other does, so those that leak out of the span are removed
+    until a generic one of the rest stays inside.
+    """
+    rng = np.random.default_rng(0)
+    while candidates.shape[1]:
+        multipliers = rng.uniform(1, 2, n_groups)
+        first, second = (
+            reduce_rows(source.map(partial(_multiplied, multipliers**power))).root.matrix
+            for power in (1, 2)
+        )
+        leakage = partial(_leakage, inverse, first, second)
+        generic = candidates @ rng.uniform(1, 2, (candidates.shape[1], 1))
+        if leakage(generic).item() < _LEAKAGE:
+            break
+        values, vectors = np.linalg.eigh(leakage(candidates))
+        if (values < _LEAKAGE).all():
+            break
+        candidates = candidates @ vectors[:, values < _LEAKAGE]
+    return candidates
+
+
+def _multiplied(multipliers: Array, rows: Rows) -> Rows:
+    return replace(rows, weights=rows.weigh(multipliers[rows.groups]))
+
+
+def _leakage(inverse: Array, first: Array, second: Array, vectors: Array) -> Array:
+    """The cross-products of what `D Q vectors` has outside Q, from roots of X'DWX and X'D²WX."""
+    coef = inverse @ vectors
+    whole = second @ coef
+    inside = inverse.T @ (first.T @ (first @ coef))
+    outside: Array = whole.T @ whole - inside.T @ inside
+    return outside
+
+
+def in_coefficients(direction: Array, inverse: Array, total_weight: float) -> Array:
+    """A direction as coefficients, whose product with a row exceeds 1 if that row depends on it."""
+    coef = inverse @ direction
+    coef[np.abs(coef) <= _NEGLIGIBLE * norms(inverse.T)] = 0
+    return coef * (math.sqrt(total_weight) / _NEGLIGIBLE / 10)

@@ -1,0 +1,115 @@
+"""Sandwich covariances, as square roots: the covariance is `F F'` for the root F.
+
+All take rows whose response is the (working) residual and whose weights are the (working)
+weights, and `inverse`, a root of the bread. None applies a small-sample factor. The meat is formed
+in the basis where the columns are orthonormal, so an ill-conditioned design costs no digits.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.design import BLOCK_VALUES
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.linear.reduction import reduce_rows
+from formulae.numerics.linear.triangular import cholesky
+
+
+def heteroskedastic(source: RowSource, inverse: Array, power: int) -> Array:
+    """White's covariance, each squared residual divided by `(1 - leverage) ** power`."""
+
+    def reweighted(rows: Rows) -> Rows:
+        squares = rows.weigh(rows.response) ** 2
+        if power:
+            hat = leverage(rows, inverse)
+            squares /= np.where(hat < 1, 1 - hat, np.inf) ** power
+        return replace(rows, weights=squares)
+
+    return inverse @ (reduce_rows(source.map(reweighted)).root.matrix @ inverse).T
+
+
+def cluster_meat(source: RowSource, inverse: Array, n_groups: int) -> Array:
+    """The cross-products of the sums of the scores in each of the rows' `groups`."""
+    scores = source.total(partial(group_scores, n_groups=n_groups))
+    step = max(1024, BLOCK_VALUES // max(1, len(inverse)))
+    return _meat(scores[start : start + step] @ inverse for start in range(0, n_groups, step))
+
+
+def clustered(inverse: Array, meat: Array) -> Array:
+    """The covariance that lets errors be correlated within the groups of one factor."""
+    return _root(inverse, meat)
+
+
+def multiway(inverse: Array, meat: Array) -> tuple[Array, bool]:
+    """The covariance from a sum and difference of meats, and whether it had to be repaired.
+
+    Negative eigenvalues are set to zero (Cameron, Gelbach and Miller, 2011). That is done in the
+    orthonormal basis, so the result does not depend on the columns' units or origins.
+    """
+    values, vectors = np.linalg.eigh(meat)
+    is_indefinite = bool(values[0] < -1e-9 * values[-1])
+    return inverse @ (vectors * np.sqrt(np.maximum(values, 0))), is_indefinite
+
+
+def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
+    """Newey and West's covariance for rows in time order.
+
+    Bartlett's weights are what the cross-products of moving sums over `lags + 1` rows give.
+    """
+    scores = rows.weigh(rows.response)
+    padding = np.zeros((lags, inverse.shape[1]))
+
+    def moving_sums() -> Iterable[Array]:
+        recent = padding
+        blocks = (block * scores[where, None] for where, block in rows.design.products(inverse))
+        for source in (blocks, [padding]):
+            for block in source:
+                recent = np.concatenate((recent[len(recent) - lags :], block))
+                running = np.cumsum(recent, axis=0)
+                running[lags + 1 :] -= running[: -lags - 1].copy()
+                yield running[lags:]
+
+    return _root(inverse, _meat(moving_sums())) / math.sqrt(lags + 1)
+
+
+def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
+    """The sum of `weight * residual * x` in each group."""
+    groups = rows.groups
+    scores = rows.weigh(rows.response)
+    assert groups is not None
+    sparse = scipy.sparse
+    parts = list[Any]()
+    for strip in rows.design.strips:
+        values = strip.times(scores)
+        if strip.coding is None:
+            parts.append(sparse.csc_array(np.bincount(groups, values, n_groups)[:, None]))
+            continue
+        cells, coding = strip.factor
+        shape = n_groups, coding.n_cells
+        if math.prod(shape) <= rows.n_rows:  # counting is quicker than the sort that sparse needs
+            pairs = np.multiply(groups, coding.n_cells, dtype=np.intp) + cells
+            table: Any = sparse.csc_array(
+                np.bincount(pairs, values, math.prod(shape)).reshape(shape)
+            )
+        else:
+            table = sparse.csc_array((values, (groups, cells)), shape=shape)
+        columns = coding.columns
+        parts.append(table[:, columns] if coding.is_dummy else sparse.csc_array(table @ columns))
+    order = np.argsort(np.concatenate([strip.columns for strip in rows.design.strips]))
+    return sparse.csr_array(sparse.hstack(parts, format="csc")[:, order])
+
+
+def _meat(whitened: Iterable[Array]) -> Array:
+    """The cross-products of blocks of scores in the orthonormal basis."""
+    return np.asarray(sum(block.T @ block for block in whitened))
+
+
+def _root(inverse: Array, meat: Array) -> Array:
+    return inverse @ cholesky(meat, 1e-7 * np.sqrt(meat.diagonal()))[0].T

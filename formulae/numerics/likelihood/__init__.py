@@ -1,0 +1,1 @@
+"""Maximum likelihood: the Newton loop, separation, and the likelihoods beyond GLMs."""

@@ -1,0 +1,245 @@
+"""The multinomial logit, by Newton's method.
+
+The response holds class codes, and class 0 is the baseline. The search runs in a `basis` that
+makes the design's columns orthonormal, so that an ill-conditioned design costs no digits.
+Coefficients are laid out class by class.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.glm.irls import pilot_rows
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Step, descend
+from formulae.numerics.likelihood.separation import (
+    Separation,
+    SeparationCheck,
+    find_separation,
+    perfect_deviance,
+)
+from formulae.numerics.linear.triangular import CholeskyFactor, cholesky
+from formulae.numerics.threads import blas_threads_for
+
+_PILOT_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Multinomial:
+    """Where the search ended. The covariance of `coef` is `root @ root.T`."""
+
+    coef: Array
+    root: Array
+    deviance: float
+    iterations: int
+    converged: bool
+    separation: Separation | None
+
+
+def multinomial(
+    source: RowSource,
+    basis: Array,
+    totals: Array,
+    *,
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
+    tick: Callable[[], None] | None = None,
+) -> Multinomial:
+    """Fit within the span of `X @ basis`, given each class's total weight."""
+    at = partial(
+        _MultinomialIterate, source, basis, len(totals), math.sqrt(totals.sum() / source.n_rows)
+    )
+    ones = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
+    first = at(np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel())
+    watch = SeparationCheck(_MultinomialIterate.separation)
+    with blas_threads_for(len(first.coef)):
+        found = descend(
+            at,
+            _from_pilot(first, tolerance, tick),
+            is_newton=True,
+            tolerance=tolerance,
+            max_iterations=max_iterations,
+            is_separated=watch if tolerance <= TOLERANCE else None,
+            tick=tick,
+        )
+    last = found.point
+    coef = last.in_columns(last.coef + found.converged * last.step.change)
+    ending = found.iterations, found.converged, watch.found
+    return Multinomial(coef, last.in_columns(last.root.inverse), last.objective, *ending)
+
+
+def _from_pilot(
+    first: "_MultinomialIterate", tolerance: float, tick: Callable[[], None] | None
+) -> "_MultinomialIterate":
+    """A start that is often the fit itself, by steps that take the information from some rows.
+
+    The information costs a pass for each pair of classes, and the score only one in all.
+    """
+    source = first.source
+    if (rows := pilot_rows(source, max(_PILOT_ROWS, 80 * len(first.coef)))) is None:
+        return first
+    at = partial(_MultinomialIterate, rows, first.basis, first.n_classes, first.unit)
+    pilot = descend(at, at(first.coef), is_newton=True, tolerance=3, max_iterations=10, tick=tick)
+    root = pilot.point.root
+    scale = math.sqrt(source.n_rows / rows.n_rows)
+    if not (pilot.converged and root.kept.all()):
+        return first
+    borrowed = CholeskyFactor(root.matrix * scale, root.inverse / scale, root.kept)
+    at = partial(
+        _MultinomialIterate, source, first.basis, first.n_classes, first.unit, borrowed=borrowed
+    )
+    point = at(pilot.point.coef + pilot.point.step.change)
+    found = descend(
+        at, point, is_newton=False, tolerance=tolerance / 2, max_iterations=40, tick=tick
+    )
+    return replace(first, coef=found.point.coef)
+
+
+def log_probabilities(eta: Array) -> Array:
+    """A row for each class, from linear predictors with a row for each but the baseline."""
+    eta = np.vstack((np.zeros(eta.shape[1]), eta))
+    eta -= eta.max(axis=0)
+    eta -= np.log(np.exp(eta).sum(axis=0))
+    return eta
+
+
+def class_probabilities(design: Design, coef: Array) -> Array:
+    """A row of probabilities for each class."""
+    return np.exp(log_probabilities((design @ coef.reshape(-1, design.n_columns).T).T))
+
+
+def class_residuals(codes: Array, probabilities: Array) -> Array:
+    """Each class's indicator less its probability."""
+    resid: Array = (codes == np.arange(len(probabilities))[:, None]) - probabilities
+    return resid
+
+
+def score_rows(coef: Array, rows: Rows) -> Rows:
+    """Rows whose design holds each row's score, with a response of one, for a sandwich."""
+    resid = class_residuals(rows.response, class_probabilities(rows.design, coef))
+    return replace(rows, design=by_class(rows.design, resid[1:]), response=np.ones(rows.n_rows))
+
+
+def by_class(design: Design, multipliers: Array) -> Design:
+    """Copies of a design side by side, each times its row of multipliers."""
+    return reduce(Design.beside, map(design.times, multipliers))
+
+
+@dataclass(frozen=True, eq=False)
+class _MultinomialIterate:
+    """The likelihood at some coefficients. A `borrowed` root stands in for the information's."""
+
+    source: RowSource
+    basis: Array
+    n_classes: int
+    unit: float
+    coef: Array
+    borrowed: CholeskyFactor | None = None
+
+    def in_columns(self, values: Array) -> Array:
+        """Coefficients in the basis, or columns of them, as those of the design's columns."""
+        width = values.shape[1] if values.ndim > 1 else 1
+        stacked = values.reshape(self.n_classes - 1, self.basis.shape[1], width)
+        return (self.basis @ stacked).reshape((len(stacked) * len(self.basis), *values.shape[1:]))
+
+    @property
+    def _slopes(self) -> Array:
+        return self.coef.reshape(self.n_classes - 1, self.basis.shape[1])
+
+    @cached_property
+    def _deviance_and_score(self) -> tuple[float, Array]:
+        return self.source.total(partial(_deviance_and_score, self.basis @ self._slopes.T))
+
+    @property
+    def objective(self) -> float:
+        return self._deviance_and_score[0]
+
+    @cached_property
+    def root(self) -> CholeskyFactor:
+        if self.borrowed:
+            return self.borrowed
+        information = self.source.total(partial(_information, self.basis, self._slopes))
+        return CholeskyFactor.of(*cholesky(information, 1e-7 * np.sqrt(information.diagonal())))
+
+    @cached_property
+    def step(self) -> Step:
+        effects = (self._deviance_and_score[1] @ self.basis).ravel() @ self.root.inverse
+        # Rounding in the columns' combination grows with the design's condition number.
+        noise = 4 * math.ulp(1.0) * self._condition * float(np.linalg.norm(self.coef))
+        return Step(self.root.inverse @ effects, math.sqrt(effects @ effects), noise)
+
+    @property
+    def _condition(self) -> float:
+        rows = self.source.preview(256)
+        lengths = np.linalg.norm(rows.design.dense(), axis=0) / math.sqrt(max(rows.n_rows, 1))
+        scale = self.unit * math.sqrt(self.source.n_rows)
+        return scale * float((lengths @ np.abs(self.basis)).max(initial=0))
+
+    def whitened(self, changes: Array) -> Array:
+        return self.root.matrix @ changes
+
+    def separation(self) -> Separation | None:
+        """Any separation, where a row of the data counts once for each class that it is not."""
+        floor = perfect_deviance(self)
+        # In this basis the information along a direction is a mean of p (1 - p).
+        if self.root.kept.all() and (self.root.inverse**2).sum() * floor < 0.1 * self.unit**2:
+            return None
+        coef = self.in_columns(self.coef)
+        rivals = self.source.map(partial(_rivals, coef, floor))
+        return find_separation(rivals, (self.in_columns(self.step.change), coef))
+
+
+def _deviance_and_score(coef: Array, rows: Rows) -> tuple[float, Array]:
+    """The score has a row for each class but the first, in the design's columns."""
+    columns, dense, grouped = rows.design.parts
+    tables = [strip.factor[1].spread(coef[strip.columns]) for strip in grouped]
+    own = np.empty(rows.n_rows)
+    resid = np.empty((coef.shape[1], rows.n_rows))
+    score = np.zeros(coef.shape[::-1])
+    for where, block in dense.blocks(width=coef.shape[1]):
+        eta = coef[columns].T @ block
+        codes = rows.response[where].astype(np.intp)
+        for strip, table in zip(grouped, tables, strict=True):
+            eta += strip.gather(where, table).T
+        logs = log_probabilities(eta)
+        own[where] = logs[codes, np.arange(len(codes))]
+        resid[:, where] = class_residuals(rows.response[where], np.exp(logs))[1:]
+        if rows.weights is not None:
+            resid[:, where] *= rows.weights[where]
+        score[:, columns] += resid[:, where] @ block.T
+    for strip in grouped:
+        score[:, strip.columns] = [strip.sums(each) for each in resid]
+    return -2 * float(rows.weigh(own).sum()), score
+
+
+def _information(basis: Array, slopes: Array, rows: Rows) -> Array:
+    count, rank = slopes.shape
+    information = np.zeros((slopes.size, slopes.size))
+    own = np.zeros((count, rank, rank))
+    for where, block in rows.design.products(basis):
+        roots = 1.0 if rows.weights is None else np.sqrt(rows.weights[where])
+        chances = np.exp(log_probabilities(slopes @ block.T))
+        columns = np.multiply(block.T, roots, order="C")
+        scaled = (chances[1:, None] * columns).reshape(slopes.size, len(block))
+        information -= scaled @ scaled.T
+        for k, chance in enumerate(chances[1:]):
+            spread = columns * np.sqrt(chance * (1 - chance))
+            own[k] += spread @ spread.T
+    classes = np.arange(count)
+    information.reshape(count, rank, count, rank)[classes, :, classes] = own
+    return information
+
+
+def _rivals(coef: Array, floor: float, rows: Rows) -> Rows:
+    """For each row and each class that it is not: its own class's predictor less that class's."""
+    chances = class_probabilities(rows.design, coef)
+    classes = np.arange(len(chances))[:, None]
+    rival, row = np.nonzero(classes != rows.response)
+    signs = (rows.response[row] == classes[1:]) * 1.0 - (rival == classes[1:])
+    is_suspect = rows.weigh(chances)[rival, row] < floor
+    return Rows(by_class(rows.design.take(row), signs), is_suspect.astype(float))

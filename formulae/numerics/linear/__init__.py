@@ -1,0 +1,1 @@
+"""Least squares, from the pass over the rows to the solution."""

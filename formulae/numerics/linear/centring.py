@@ -1,0 +1,202 @@
+"""Move the origin of numbers that are far from zero, where that leaves the model as it is.
+
+In `1 + t + g + g:t`, with t in epoch seconds, the columns `g:t` are nearly multiples of `g`. The
+same strips with `t - c` for t have the same span and are well conditioned, and a wide factor stays
+as codes. The two designs differ by a known sparse matrix, since `g:(t - c) = g:t - c * g`. This
+holds whenever each strip that has t is also spanned without it.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.data.design import Coding, Design, Strip
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.linear import extended
+from formulae.numerics.linear.triangular import ALIASED
+
+FAR = 1e3  # the cancellation that is worth avoiding
+_NEAR = 10.0  # a number within so many half-ranges of zero stays as it is
+_DENSE = 64  # up to this size, making a sparse matrix takes longer than a dense product
+
+Entries: TypeAlias = tuple[IntArray, IntArray, Array]  # a sparse matrix's rows, columns and values
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """What is subtracted from each number of each strip, and from the response.
+
+    Subtracting from one number turns X into `X - X @ step`, for one of the `steps`. A centred
+    column keeps the rounding error of its data, which `coarseness` gives as a multiple of the
+    usual. `constant` holds the coefficients that absorb the response's centre.
+    """
+
+    centres: tuple[tuple[float, ...], ...] = ()
+    steps: tuple[Entries, ...] = ()
+    coarseness: Array | None = None
+    response: float = 0.0
+    constant: Array | None = None
+
+    def columns(self, rows: Rows) -> Rows:
+        """The rows with the centred design."""
+        if not self.steps:
+            return rows
+        centred: dict[tuple[int, float], Array] = {}
+
+        def moved(values: Array, centre: float) -> Array:
+            if (key := (id(values), centre)) not in centred:
+                centred[key] = values - centre if centre else values
+            return centred[key]
+
+        strips = tuple(
+            replace(strip, numbers=tuple(map(moved, strip.numbers, centres)))
+            for strip, centres in zip(rows.design.strips, self.centres, strict=True)
+        )
+        return replace(rows, design=replace(rows.design, strips=strips))
+
+    def apply(self, rows: Rows) -> Rows:
+        """The rows with the centred design, and the response less its offset and its centre."""
+        rows = self.columns(rows)
+        if rows.offset is None:
+            return replace(rows, response=rows.response - self.response) if self.response else rows
+        response, error = extended.two_sum(rows.response, -rows.offset)
+        return replace(rows, response=(response - self.response) + error, offset=None)
+
+    def to_original(self, coef: Array) -> Array:
+        """Coefficients of the centred columns, a vector or a matrix, as those of the original."""
+        for step in self.steps:
+            coef = coef - _matrix(step, len(coef)) @ coef
+        return coef
+
+    def original_columns(self, coordinates: Array) -> Array:
+        """The coordinates of the original columns, from those of the centred ones."""
+        for step in self.steps:
+            coordinates = coordinates + coordinates @ _matrix(step, coordinates.shape[1])
+        return coordinates
+
+    def keeps_fit(self, columns: BoolArray) -> bool:
+        """Whether the model of some of the columns has the same residuals once centred."""
+        if self.constant is not None and self.constant[~columns].any():
+            return False
+        return all(columns[lower[columns[own]]].all() for lower, own, _ in self.steps)
+
+    def keeps_aliasing(self, kept: BoolArray) -> bool:
+        """Whether the original columns, taken in order, would give way as the centred ones did."""
+        return all(
+            kept[: lower[lower > own].max(initial=-1) + 1].all() for lower, own, _ in self.steps
+        )
+
+
+UNCENTRED = Centring()
+
+
+def centre_of(values: Array) -> tuple[float, float]:
+    """The middle of the range and its distance from zero in half-ranges; zeros if that is near."""
+    few = sorted(values[:5].tolist())  # which settle it for most columns
+    if not few or abs(few[0] + few[-1]) < _NEAR * (few[-1] - few[0]):
+        return 0.0, 0.0
+    low = float(np.minimum.reduce(values))
+    high = float(np.maximum.reduce(values))
+    if not 0 < high - low < abs(low + high) / _NEAR:
+        return 0.0, 0.0
+    return (low + high) / 2, abs(low + high) / (high - low)
+
+
+def centring_of(design: Design) -> Centring:
+    """The centring of the columns that a sample of the rows calls for. Usually it does nothing.
+
+    Strips have the same number, or the same factors, if they point at the same array.
+    """
+    numbers = {id(values): values for strip in design.strips for values in strip.numbers}
+    far = {key: found for key, values in numbers.items() if (found := centre_of(values))[1]}
+    if not far:
+        return UNCENTRED
+    uses = [far[id(x)][1] for strip in design.strips for x in strip.numbers if id(x) in far]
+    # The solver's own shift serves main effects beside an intercept, so only row figures gain.
+    is_additive = len(uses) == len(far) and design.intercept is not None
+    if math.prod(uses) < (FAR**2 if is_additive else FAR):
+        return UNCENTRED
+
+    centres = {}
+    steps = []
+    coarseness = np.ones(design.n_columns)
+    for key, (centre, distance) in far.items():
+        # A number that varies only by rounding stays as it is, and is aliased with the constant.
+        if distance < 1 / ALIASED and (derivative := _derivative(design, key)) is not None:
+            lower, own, values = derivative
+            centres[key] = centre
+            steps.append((lower, own, values * centre))
+            coarseness[np.unique(own)] += distance
+    by_strip = tuple(tuple(centres.get(id(x), 0.0) for x in s.numbers) for s in design.strips)
+    return Centring(by_strip, tuple(steps), coarseness) if steps else UNCENTRED
+
+
+def constant_of_factors(design: Design) -> Array | None:
+    """The coefficients that give a column of ones, if an intercept or one factor does."""
+    plain = [strip for strip in design.strips if not strip.numbers]
+    if (entries := _in_terms_of(Strip(np.zeros(1, int)), plain)) is None:
+        return None
+    return np.bincount(entries[0], entries[2], design.n_columns).astype(float)
+
+
+def _derivative(design: Design, key: int) -> Entries | None:
+    """D such that `X @ D` is the derivative of X by one number, if X spans that."""
+    parts = []
+    for strip in design.strips:
+        rest = sorted(map(id, strip.numbers))
+        if key not in rest:
+            continue
+        rest.remove(key)
+        lower = [other for other in design.strips if sorted(map(id, other.numbers)) == rest]
+        if key in rest or (entries := _in_terms_of(strip, lower)) is None:
+            return None
+        parts.append(entries)
+    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+    return rows, columns, values
+
+
+def _in_terms_of(target: Strip, strips: Sequence[Strip]) -> Entries | None:
+    """A strip's coding as a combination of the codings of others, whatever the rows."""
+    ones = [strip.columns for strip in strips if strip.coding is None][:1]
+    if target.coding is None and ones:
+        return ones[0], target.columns, np.ones(1)
+    for strip in strips:
+        if strip.coding is None or (target.coding is not None and strip.cells is not target.cells):
+            continue
+        if target.coding is None and strip.coding.columns.shape == (strip.coding.n_cells,):
+            return (
+                strip.columns,
+                target.columns.repeat(len(strip.columns)),
+                np.ones(len(strip.columns)),
+            )
+        constant = Coding(strip.coding.n_cells, np.ones((strip.coding.n_cells, 1)))
+        wanted = target.coding or constant
+        if np.array_equal(strip.coding.columns, wanted.columns):
+            return strip.columns, target.columns, np.ones(len(target.columns))
+        columns = np.concatenate([strip.columns, *ones])
+        if len(columns) == wanted.n_cells:  # enough to give every cell any value
+            basis = scipy.sparse.hstack([_sparse(strip.coding), *(_sparse(constant) for _ in ones)])
+            solved = scipy.sparse.linalg.spsolve(basis.tocsc(), _sparse(wanted))
+            found = scipy.sparse.coo_array(solved.reshape((len(columns), -1)))
+            return columns[found.row], target.columns[found.col], found.data
+    return None
+
+
+def _sparse(coding: Coding) -> "scipy.sparse.csc_array":
+    if not coding.is_dummy:
+        return scipy.sparse.csc_array(coding.columns)
+    return scipy.sparse.eye_array(coding.n_cells, format="csc")[:, coding.columns]
+
+
+def _matrix(entries: Entries, size: int) -> "Array | scipy.sparse.csr_array":
+    rows, columns, values = entries
+    if size > _DENSE:
+        return scipy.sparse.csr_array((values, (rows, columns)), shape=(size, size))
+    matrix = np.zeros((size, size))
+    matrix[rows, columns] = values
+    return matrix

@@ -1,0 +1,257 @@
+"""Weighted least squares on rows that stream past in blocks."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.linear import extended
+from formulae.numerics.linear.centring import (
+    FAR,
+    UNCENTRED,
+    Centring,
+    centre_of,
+    centring_of,
+    constant_of_factors,
+)
+from formulae.numerics.linear.reduction import reduce_rows
+from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor, norms
+
+_CANCELLATION = 1e-3  # an RSS below this share of the squares is not found by subtraction
+_MAX_REFINEMENTS = 4
+_ROUNDING = 2 * math.ulp(1.0)
+_PERFECT = 1e-10  # a fit that leaves a greater share of the response's variation is not perfect
+_TOLERANCE = 1e-3  # the error, in standard errors or as a share of one, that fails the check
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A least-squares fit. Any model on these columns can be solved from it, without the rows.
+
+    For all b, the weighted sum of squared residuals is `rss + |effects - root.matrix @ b|²`.
+    Aliased columns have a `coef` of zero. `rss` is exactly zero when it is only rounding noise.
+    `norms` are the weighted lengths of the columns. A solution that has not `converged` failed its
+    own check. `centred` is the solution on the rows that `centring` gives, in the same basis Q.
+    """
+
+    coef: Array
+    root: CholeskyFactor
+    effects: Array
+    rss: float
+    norms: Array
+    converged: bool = True
+    centring: Centring = UNCENTRED
+    centred: "Solution | None" = None
+
+    @property
+    def conditioned(self) -> "Solution":
+        """The solution on the rows that `centring` gives, which may be the rows as they are."""
+        return self.centred or self
+
+    def dependencies(self) -> Array:
+        """For each aliased column, the combination of it and the kept ones that is zero."""
+        aliased = np.flatnonzero(~self.root.kept)
+        if self.centred is not None:
+            found = self.centring.to_original(self.centred.dependencies())
+            return np.asarray(np.linalg.solve(found[aliased].T, found.T).T, float)
+        found = -self.root.inverse @ self.root.matrix[:, aliased]
+        found[aliased, np.arange(len(aliased))] = 1
+        return found
+
+    def null_direction(self, total_weight: float, coarseness: Array | None = None) -> Array | None:
+        """A vector whose product with a row exceeds 1 only if that row cannot be estimated.
+
+        It is a generic combination of the dependencies among the columns, in units of the noise
+        that rounding leaves in each. None at full rank.
+        """
+        if self.root.rank == len(self.coef):
+            return None
+        dependencies = self.dependencies()
+        shares = 1e-8 if coarseness is None else 1e-8 + ALIASED * coarseness
+        noise = (shares * self.norms) @ np.abs(dependencies)
+        if self.centred is None:  # ill-conditioned columns blur the dependencies themselves
+            root = self.root
+            noise += 1e-14 * self.norms @ np.abs(root.inverse) @ np.abs(root.matrix[:, ~root.kept])
+        noise /= math.sqrt(total_weight)
+        generic = np.random.default_rng(0).uniform(1, 2, len(noise))
+        return dependencies @ (generic / np.maximum(noise, 1e-100))
+
+    def to_original(self, coef: Array) -> Array:
+        """Coefficients of the centred columns as those of the original, with aliased ones zero."""
+        coef = self.centring.to_original(coef)
+        aliased = ~self.root.kept
+        if coef[aliased].any():
+            coef = coef - self.dependencies() @ coef[aliased]
+            coef[aliased] = 0
+        return coef
+
+
+def least_squares(source: RowSource, centring: Centring = UNCENTRED) -> Solution:
+    """Regress the response, less any offset, on the design, after any centring of both."""
+    first = source.preview(1)
+    if first.offset is not None or centring.steps or centring.response:
+        source = source.map(centring.apply)
+    reduction = reduce_rows(source, coarseness=centring.coarseness)
+    root = reduction.root
+    effects = reduction.effects
+    lengths = reduction.norms
+    coef = root.inverse @ effects
+    rss = reduction.squares - float(effects @ effects)
+    if (ones := first.design.intercept) is not None:
+        coef[ones] += reduction.centre
+        effects = effects + reduction.centre * root.matrix[:, ones]
+
+    solution = Solution(coef, root, effects, rss, lengths)
+    if not reduction.direct or rss <= _CANCELLATION * reduction.squares:
+        solution = _refined(source, solution)
+    if not reduction.direct and not _is_orthonormal(source, root):
+        solution = replace(solution, converged=False)
+    if root.rank >= source.n_rows or _is_perfect(solution, reduction.squares, centring):
+        solution = replace(solution, rss=0.0)
+    return solution
+
+
+def centred_least_squares(source: RowSource) -> Solution:
+    """Least squares that loses no digits to the origin of a number or of the response.
+
+    Products of rows with the result's own `coef` and `root` may cancel badly. Use the `conditioned`
+    solution for those, on the rows that its `centring` gives.
+    """
+    sample = source.preview(256)
+    centring = centring_of(sample.design)
+    response = sample.response if sample.offset is None else sample.response - sample.offset
+    centre, distance = centre_of(response)
+    if distance > FAR and (constant := constant_coefficients(source, centring)) is not None:
+        centring = replace(centring, response=centre, constant=constant)
+    centred = least_squares(source, centring)
+    if not centring.steps and not centring.response:
+        return centred
+    root = centred.root
+    if not centring.keeps_aliasing(root.kept):
+        return least_squares(source)
+
+    coef = centred.coef
+    effects = centred.effects
+    if centring.constant is not None:
+        coef = coef + centre * centring.constant
+        effects = effects + centre * (root.matrix @ centring.constant)
+    solution = replace(centred, effects=effects, centring=centring, centred=centred)
+    matrix = centring.original_columns(root.matrix)
+    root = CholeskyFactor(matrix, solution.to_original(root.inverse), root.kept)
+    return replace(solution, coef=solution.to_original(coef), root=root, norms=norms(matrix))
+
+
+def constant_coefficients(source: RowSource, centring: Centring = UNCENTRED) -> Array | None:
+    """The coefficients of the centred columns that give a column of ones, if any do."""
+    if (coef := constant_of_factors(source.preview(1).design)) is not None:
+        return coef
+    ones = source.map(lambda rows: replace(rows, response=np.ones(rows.n_rows), offset=None))
+    found = least_squares(ones, replace(centring, response=0.0, constant=None))
+    length = float(np.linalg.norm(found.effects))
+    if not length or found.rss > (ALIASED * length) ** 2:
+        return None
+    # Noise in the coefficients of other columns would be multiplied by the response's centre.
+    needed = np.flatnonzero(np.abs(found.coef) * found.norms > 1e-8 * length)
+    fewer = ones.map(centring.columns).map(lambda x: replace(x, design=x.design.select(needed)))
+    if (sparse := least_squares(fewer)).rss > (ALIASED * length) ** 2:
+        return found.coef
+    return np.bincount(needed, sparse.coef, len(found.coef)).astype(float)
+
+
+def constant_direction(
+    source: RowSource, root: CholeskyFactor, centring: Centring = UNCENTRED
+) -> Array | None:
+    """The coordinates of a column of ones in the centred columns' root, if they span it."""
+    design = source.preview(1).design
+    if design.intercept is not None:
+        return root.matrix[:, design.intercept]
+    sums, weight = source.map(centring.columns).total(_column_sums)
+    if np.sum((sums @ root.inverse) ** 2) < 0.9 * weight:  # which spares most a second solve
+        return None
+    coef = constant_coefficients(source, centring)
+    return None if coef is None else root.matrix @ coef
+
+
+def _column_sums(rows: Rows) -> tuple[Array, float]:
+    return rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))), rows.total_weight
+
+
+def _refined(source: RowSource, solution: Solution) -> Solution:
+    """Correct the coefficients while the part of the residuals that the columns span shrinks."""
+    coef = solution.coef
+    inverse = solution.root.inverse
+    lengths = solution.norms
+    error = math.inf
+    for _ in range(_MAX_REFINEMENTS):
+        parts, squares = source.total(partial(_precise_gradient, coef=coef, norms=lengths))
+        remainder = extended.exact_sum(parts) @ inverse
+        size = float(np.linalg.norm(remainder))
+        if not size < error:
+            break
+        step = inverse @ remainder
+        coef = coef + step
+        error = size
+        solution = replace(solution, coef=coef, rss=max(squares - size**2, 0.0))
+        if (np.abs(step) <= 1e-8 * np.abs(coef)).all():
+            return solution
+    allowed = _TOLERANCE * math.sqrt(max(solution.rss, 0) / source.n_rows)
+    rounding = 4 * _ROUNDING * float(lengths @ np.abs(coef) + np.linalg.norm(solution.effects))
+    return replace(solution, converged=size <= allowed + rounding)
+
+
+def _is_orthonormal(source: RowSource, root: CholeskyFactor) -> bool:
+    """Whether `X @ root.inverse` keeps the length of a generic vector, on the rows themselves."""
+    generic = np.random.default_rng(0).normal(size=root.rank)
+    coef = root.inverse @ generic
+    squares = source.total(lambda rows: float(rows.weigh((rows.design @ coef) ** 2).sum()))
+    return math.isclose(squares, generic @ generic, rel_tol=_TOLERANCE)
+
+
+def _is_perfect(solution: Solution, variation: float, centring: Centring) -> bool:
+    """Whether rounding the response, or else the columns, could leave the residuals."""
+    lengths = solution.norms
+    response = math.sqrt(solution.effects.dot(solution.effects))
+    if centring.constant is not None:
+        ones = solution.root.matrix @ centring.constant
+        response += abs(centring.response) * float(np.linalg.norm(ones))
+    if solution.rss <= (_ROUNDING * response) ** 2:
+        return True
+    if solution.rss > _PERFECT * variation:
+        return False
+    if centring.coarseness is not None:
+        lengths = lengths * centring.coarseness
+    return solution.rss <= (_ROUNDING * float(lengths @ np.abs(solution.coef))) ** 2
+
+
+def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[list[Array], float]:
+    """Two parts that add up to `X'Wr`, and `r'Wr`, with the cancellation in them made harmless."""
+    columns, dense, grouped = rows.design.parts
+    scales = extended.power_of_two(norms[columns])
+    tables = [strip.factor[1].spread(coef[strip.columns]) for strip in grouped]
+    weighted = np.empty(rows.n_rows)
+    squares = 0.0
+    sums = [np.zeros(len(columns))]
+    for where, block in dense.blocks(width=4 * len(columns)):
+        block *= 1 / scales[:, None]
+        terms = max(block.shape)
+        values = extended.split(block, terms)
+        fitted, rest = extended.product(extended.split(coef[columns] * scales, terms), values)
+        response = rows.response[where]
+        for strip, table in zip(grouped, tables, strict=True):
+            response = response - strip.gather(where, table)
+        resid, error = extended.two_sum(response, -fitted)
+        resid, error = extended.two_sum(resid, error - rest)
+        weights = 1.0 if rows.weights is None else rows.weights[where]
+        weighted[where] = resid * weights
+        squares += float(weighted[where] @ resid)
+        sums += extended.product(values, extended.split(weighted[where], terms))
+        sums.append(block @ (error * weights))
+    leading = extended.exact_sum(sums)
+    gradient, rest = np.zeros((2, len(coef)))
+    gradient[columns], rest[columns] = scales * [leading, extended.exact_sum([*sums, -leading])]
+    for strip in grouped:
+        gradient[strip.columns] = strip.sums(weighted)
+    return [gradient, rest], squares

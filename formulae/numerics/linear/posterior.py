@@ -1,0 +1,91 @@
+"""The posterior of a linear model's coefficients under independent Gaussian priors.
+
+A prior is one more row for each coefficient, which says that it equals its mean. Stacking those
+rows under the root of `X'WX` leaves a least-squares problem that is free of the data's size.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from formulae.numerics.arrays import Array
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.triangular import invert
+
+_MAX_ROUNDS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Given the noise `sigma`, the coefficients are normal: `mean`, and `sigma² root root'`.
+
+    `rss` is at the mean, and `edf` is the trace of the hat matrix. `log_evidence` is the log
+    marginal likelihood, less half the sum of the weights' logarithms.
+    """
+
+    mean: Array
+    root: Array
+    sigma: float
+    rss: float
+    edf: float
+    log_evidence: float
+
+
+def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float) -> Posterior:
+    """The posterior at a known noise. An infinite `sd` is a flat prior of density 1."""
+    matrix = data.root.matrix
+    size = len(mean)
+    proper = np.isfinite(sd)
+    # Measured from the least-squares solution, the data's rows have nothing left to explain.
+    prior_rows = np.column_stack((np.diag(sigma / sd), sigma * (mean - data.coef) / sd))
+    stacked = np.vstack((np.pad(matrix, ((0, 0), (0, 1))), prior_rows))
+    # Householder's method copes with rows of very different sizes if the largest come first.
+    sizes = np.abs(stacked[:, :size] / np.hypot(data.norms, sigma / sd)).max(axis=1)
+    triangle = np.asarray(np.linalg.qr(stacked[np.argsort(-sizes)], "r"), float)
+    root = invert(triangle[:size, :size])
+    move = root @ triangle[:size, size]
+    rss = data.rss + float(np.sum((matrix @ move) ** 2))
+    squares = (data.rss + float(np.sum(triangle[size:, size] ** 2))) / sigma**2
+    log_volume = np.log(sigma / np.abs(triangle.diagonal()[:size])).sum() - np.log(sd[proper]).sum()
+    constants = (n_rows - np.count_nonzero(~proper)) * math.log(2 * math.pi)
+    log_evidence = log_volume - n_rows * math.log(sigma) - (constants + squares) / 2
+    edf = float(np.sum((matrix @ root) ** 2))
+    return Posterior(data.coef + move, root, sigma, rss, edf, float(log_evidence))
+
+
+def most_likely_noise(
+    data: Solution, n_rows: int, mean: Array, sd: Array, guess: float
+) -> Posterior | None:
+    """The posterior at the noise with the greatest marginal likelihood; None if that is zero.
+
+    Where prior and data conflict there are several peaks: little noise and surprising
+    coefficients, or much noise and the expected ones. If the climbs from those two ends meet,
+    there is one.
+    """
+    climb = partial(_nearest_peak, data, n_rows, mean, sd)
+    misfit = data.rss + float(np.sum((data.root.matrix @ (mean - data.coef)) ** 2))
+    if (low := climb(guess)) is None:
+        return None
+    high = climb(max(math.sqrt(misfit / max(n_rows - data.root.rank, 1)), low.sigma)) or low
+    if high.sigma <= 1.01 * low.sigma:
+        return low
+    between = np.exp(np.arange(math.log(low.sigma), math.log(high.sigma), 0.5))
+    peaks = filter(None, (low, high, *map(climb, between[1:])))
+    return max(peaks, key=lambda peak: peak.log_evidence)
+
+
+def _nearest_peak(
+    data: Solution, n_rows: int, mean: Array, sd: Array, guess: float
+) -> Posterior | None:
+    """At a peak, `sigma² = rss / (n - edf)`, and the equation is iterated (MacKay, 1992)."""
+    found = posterior(data, n_rows, mean, sd, guess)
+    for _ in range(_MAX_ROUNDS):
+        if n_rows - found.edf < 1e-6 or found.rss < (1e-12 * guess) ** 2:
+            return None
+        sigma = math.sqrt(found.rss / (n_rows - found.edf))
+        if abs(sigma - found.sigma) <= 1e-10 * sigma:
+            break
+        found = posterior(data, n_rows, mean, sd, sigma)
+    return found

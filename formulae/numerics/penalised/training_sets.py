@@ -1,0 +1,317 @@
+"""The rows of a penalised fit, seen as training sets: all of them, then all but each fold.
+
+Solvers work on columns that are shifted by a rough mean but never scaled: each training set has its
+own standard deviations, and these go into its penalty instead. A set's cross-products are then
+those of all rows less those of one fold, and a single pass serves every set.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.rows import Rows, RowSource, merge
+from formulae.numerics.linear.gram import cross_products, rough_means
+from formulae.numerics.linear.triangular import ALIASED
+from formulae.numerics.penalised.active_set import Scaling
+from formulae.numerics.penalised.hessian import Gram, Hessian, Kernel, WeightedRows
+from formulae.numerics.penalised.row_blocks import RowBlock, slabs
+
+NO_FOLD = -1  # what the set of all rows leaves out
+_CONSTANT = 1e-12  # a variance below this share of the mean square is rounding noise
+_FEW_VALUES = 250_000  # a design this small stays in the cache, and is not worth streaming
+_MIN_LEVELS = 40  # a narrower factor is quicker among the dense columns
+
+# A row's weight in `X'WX`, apart from its own weight, given its linear predictor.
+Variance: TypeAlias = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticLoss:
+    """A sum of squares `b'Hb - 2 linear @ b + squares`."""
+
+    curvature: Hessian
+    linear: Array
+    squares: float
+
+    def slope(self, coef: Array) -> Array:
+        """`X'W(y - X @ coef)`."""
+        return self.linear - self.curvature.times(coef)
+
+    def __call__(self, coef: Array) -> Array:
+        """The sum of squares at some coefficients, or at each row of them."""
+        products = np.einsum("...j,...j", coef, self.curvature.times(coef) - 2 * self.linear)
+        return np.maximum(products + self.squares, 0)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSets(ABC):
+    """Rows in working order, with ones first. Column j is column `order[j]` of the design.
+
+    Without an `intercept` the ones are there only for the sums. `shift` ends with the response's.
+    Each of the `bases` holds the places of columns that share one scale.
+    """
+
+    order: IntArray
+    shift: Array
+    intercept: bool
+    n_rows: int
+    n_folds: int
+    bases: tuple[IntArray, ...] = field(default=(), kw_only=True)
+
+    @property
+    def left_out(self) -> IntArray:
+        """The fold that each training set lacks."""
+        return np.arange(NO_FOLD, self.n_folds)
+
+    @abstractmethod
+    def total(self, measure: Callable[[RowBlock], Any]) -> Any:
+        """One pass: the sum of `measure` over the slabs."""
+
+    @abstractmethod
+    def quadratics(self) -> list[QuadraticLoss]:
+        """Each training set's sum of squared residuals."""
+
+    @abstractmethod
+    def curvatures(
+        self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
+    ) -> Sequence[Hessian]:
+        """`X'WX` without each of some folds, at a row of coefficients for each.
+
+        If asked only `roughly`, the sets may all take the weights of the first.
+        """
+
+    @abstractmethod
+    def held_out_squares(
+        self, fold: int, whole: QuadraticLoss, own: QuadraticLoss, path: Array
+    ) -> Array:
+        """A fold's sum of squared errors along the path of its `own` training set."""
+
+    def held_out(self, loss: Callable[[Array, Rows], Array], paths: Array) -> Array:
+        """Each fold's summed loss along the path that was fitted without it."""
+        return self.total(partial(_held_out, loss, paths))  # type: ignore[no-any-return]
+
+    def scalings(self, curvatures: Sequence[Hessian]) -> list[Scaling]:
+        """How each training set standardises its columns. Constant ones stay out."""
+        ones = np.eye(1, len(self.order))[0]
+        found = []
+        for curvature in curvatures:
+            sums = curvature.times(ones)
+            weight = float(sums[0])
+            means = sums / sums[0]
+            variances = curvature.diagonal / weight - means**2
+            noise = _CONSTANT * curvatures[0].diagonal / weight + (ALIASED * self.shift[:-1]) ** 2
+            varies = variances > noise
+            for basis in self.bases:
+                variances[basis] = variances[basis].clip(0).mean()
+            spreads = np.sqrt(np.where(varies, variances, 0))
+            units = np.divide(1, spreads, out=np.zeros(len(ones)), where=spreads > 0)
+            units[0] = self.intercept
+            found.append(Scaling(weight, spreads, units))
+        return found
+
+    def restore(self, values: Array) -> Array:
+        """Values for the working columns, along the last axis, in the design's order."""
+        places = np.argsort(self.order)
+        return values[..., places if self.intercept else places[:-1]]
+
+    def unshift(self, coefs: Array, centre: float = 0.0) -> Array:
+        """Coefficients of the unshifted columns, for a response that was fitted less `centre`."""
+        moved = coefs.copy()
+        moved[..., 0] += centre - coefs @ self.shift[:-1]
+        return moved
+
+
+def tabulate(
+    source: RowSource,
+    n_folds: int,
+    bases: Sequence[IntArray],
+    *,
+    shifted: bool = False,
+    revisited: bool = False,
+) -> TrainingSets:
+    """The table of rows whose `groups` are folds. It is `shifted` only if it has an intercept.
+
+    Forcing the shift gives exact standard deviations for a model that has none. Rows that will be
+    `revisited` in many passes are held in memory if they are few.
+    """
+    design = source.preview(256).design
+    intercept = design.intercept is not None
+    ones = design.n_columns if design.intercept is None else design.intercept
+    dummies = [s.columns for s in design.strips if s.coding is not None and s.coding.is_dummy]
+    levels = max(dummies, key=len, default=np.zeros(0, int))
+    levels = levels if len(levels) >= _MIN_LEVELS else levels[:0]
+    others = np.setdiff1d(np.arange(design.n_columns), [ones, *levels])
+    order = np.concatenate(([ones], others, levels))
+    source = source.map(partial(_arranged, order))
+    shift = rough_means(source) if intercept or shifted else np.zeros(len(order) + 1)
+    n_rows = source.n_rows
+    split = len(order) - len(levels)
+    is_small = revisited and n_rows * len(order) <= _FEW_VALUES and not len(levels)
+    places = tuple(np.argsort(order)[basis] for basis in bases)
+    if n_rows >= split and not is_small:
+        return _Streamed(order, shift, intercept, n_rows, n_folds, source, split, bases=places)
+    return _Held(order, shift, intercept, n_rows, n_folds, _gathered(source, shift), bases=places)
+
+
+def _arranged(order: IntArray, rows: Rows) -> Rows:
+    design = rows.design
+    if design.intercept is None:
+        design = design.beside(Design((Strip(np.zeros(1, int)),), rows.n_rows, 1))
+    in_order = (order == np.arange(len(order))).all()
+    return replace(rows, design=design if in_order else design.select(order))
+
+
+def _held_out(loss: Callable[[Array, Rows], Array], paths: Array, slab: RowBlock) -> Array:
+    folds = (slab.take(np.flatnonzero(slab.rows.groups == fold)) for fold in range(len(paths)))
+    return np.array([loss(f.predictors(p), f.rows) for f, p in zip(folds, paths, strict=True)])
+
+
+@dataclass(frozen=True, eq=False)
+class _Streamed(TrainingSets):
+    """Rows that stream past and leave cross-products. Columns from `split` on are dummies."""
+
+    source: RowSource
+    split: int
+
+    def total(self, measure: Callable[[RowBlock], Any]) -> Any:
+        return reduce(merge, self.source.total(partial(_measured, measure, self.shift)))
+
+    def quadratics(self) -> list[QuadraticLoss]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            sets = self._training_sets(self.source.map(_less_offset))
+        _check_size(sets[0][0].diagonal, sets[0][2])
+        return [QuadraticLoss(*parts) for parts in sets]
+
+    def curvatures(
+        self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
+    ) -> Sequence[Hessian]:
+        coefs = self.unshift(coefs)
+        if roughly and folds[0] == NO_FOLD and len(folds) > 2 and self.n_rows > 50 * self.split:
+            # With so many rows the sets' weights hardly differ, and those of all rows will do.
+            sets = self._training_sets(self.source.map(partial(_weighted, variance, coefs[0])))
+            return [sets[fold - NO_FOLD][0] for fold in folds.tolist()]
+        shift = self.shift
+        split = self.split
+
+        def measure(rows: Rows) -> tuple[Gram, ...]:
+            pairs = zip(coefs, folds.tolist(), strict=True)
+            weighted = (_weighted(variance, coef, rows, fold) for coef, fold in pairs)
+            return tuple(_products(shift, split, each)[0] for each in weighted)
+
+        return self.source.total(measure)
+
+    def held_out_squares(
+        self, fold: int, whole: QuadraticLoss, own: QuadraticLoss, path: Array
+    ) -> Array:
+        return np.maximum(whole(path) - own(path), 0)
+
+    def _training_sets(self, source: RowSource) -> list[tuple[Gram, Array, float]]:
+        if not self.n_folds:
+            return [source.total(partial(_products, self.shift, self.split))]
+        folds = source.total(partial(_fold_products, self.shift, self.split, self.n_folds))
+        whole = reduce(merge, folds)
+        return [whole, *(tuple(map(operator.sub, whole, fold)) for fold in folds)]
+
+
+def _measured(measure: Callable[[RowBlock], Any], shift: Array, rows: Rows) -> list[Any]:
+    return [reduce(merge, map(measure, slabs(rows, shift)))] if rows.n_rows else []
+
+
+def _less_offset(rows: Rows) -> Rows:
+    return rows if rows.offset is None else replace(rows, response=rows.response - rows.offset)
+
+
+def _weighted(variance: Variance, coef: Array, rows: Rows, without: int = NO_FOLD) -> Rows:
+    used = np.ones(rows.n_rows, bool) if without == NO_FOLD else rows.groups != without
+    predictor = np.where(used, rows.linear_predictor(coef), 0)
+    return replace(rows, weights=rows.weigh(used * variance(predictor)))
+
+
+def _products(shift: Array, split: int, rows: Rows) -> tuple[Gram, Array, float]:
+    gram = cross_products(rows, shift)
+    body = gram[:split, :-1].copy()
+    counts = gram.diagonal()[split:-1].copy()
+    return Gram(body, counts), gram[-1, :-1].copy(), float(gram[-1, -1])
+
+
+def _fold_products(shift: Array, split: int, n_folds: int, rows: Rows) -> tuple[Any, ...]:
+    folds = (rows.take(np.flatnonzero(rows.groups == fold)) for fold in range(n_folds))
+    return tuple(_products(shift, split, fold) for fold in folds)
+
+
+def _check_size(diagonal: Array, squares: float) -> None:
+    if not np.isfinite(diagonal.sum() + squares):
+        raise DataError("The model's columns are too large to square. Rescale the data.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Held(TrainingSets):
+    """Rows that are kept whole, since they are few or smaller than their cross-products."""
+
+    slab: RowBlock
+
+    @cached_property
+    def _kernels(self) -> dict[int, Kernel]:
+        return {fold: Kernel(self.slab.block) for fold in self.left_out.tolist()}
+
+    @cached_property
+    def _squares(self) -> Array:
+        return self.slab.block**2
+
+    def total(self, measure: Callable[[RowBlock], Any]) -> Any:
+        return measure(self.slab)
+
+    def quadratics(self) -> list[QuadraticLoss]:
+        weights = self.slab.weights_without(self.left_out)
+        response = _less_offset(self.slab.rows).response - self.shift[-1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            curvatures = self._weighted(weights, self.left_out)
+            squares = weights @ response**2
+        _check_size(curvatures[0].diagonal, squares[0])
+        return list(
+            map(QuadraticLoss, curvatures, (weights * response) @ self.slab.block.T, squares)
+        )
+
+    def curvatures(
+        self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
+    ) -> Sequence[Hessian]:
+        weights, predictors = self.slab.without(folds, coefs)
+        return self._weighted(weights * variance(predictors), folds)
+
+    def held_out_squares(
+        self, fold: int, whole: QuadraticLoss, own: QuadraticLoss, path: Array
+    ) -> Array:
+        held = self.slab.take(np.flatnonzero(self.slab.rows.groups == fold))
+        errors = held.rows.response - self.shift[-1] - held.predictors(path)
+        return np.asarray(held.rows.weigh(errors**2).sum(axis=1))
+
+    def _weighted(self, weights: Array, folds: IntArray) -> list[Hessian]:
+        block = self.slab.block
+        if self.n_rows >= len(block):
+            scaled = (block * roots for roots in np.sqrt(weights))
+            return [Gram(columns @ columns.T, np.zeros(0)) for columns in scaled]
+        kernels = self._kernels
+        parts = zip(weights, weights @ self._squares.T, folds.tolist(), strict=True)
+        return [WeightedRows(block, own, diagonal, kernels[fold]) for own, diagonal, fold in parts]
+
+
+def _gathered(source: RowSource, shift: Array) -> RowBlock:
+    """All the rows as one dense slab."""
+    parts = source.total(lambda rows: [(rows.design.dense().T, _bare(rows))])
+    block = reduce(lambda a, b: np.hstack((a, b)), (block for block, _ in parts))
+    block -= shift[:-1, None]
+    vectors = zip(*((r.response, r.weights, r.offset, r.groups) for _, r in parts), strict=True)
+    joined: list[Any] = [None if each[0] is None else np.concatenate(each) for each in vectors]
+    return RowBlock(block, np.arange(len(block)), Rows(Design((), *block.shape[::-1]), *joined))
+
+
+def _bare(rows: Rows) -> Rows:
+    return replace(rows, design=replace(rows.design, strips=()))

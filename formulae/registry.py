@@ -1,0 +1,143 @@
+"""Back ends by name, and the choice of one from the formula and its response."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from formulae.arguments import check_choice
+from formulae.backends.additive.model import gam
+from formulae.backends.bayes import bayes_ols
+from formulae.backends.clustering.hclust import hclust
+from formulae.backends.clustering.kmeans import kmeans
+from formulae.backends.glm.model import glm, logit, poisson, probit
+from formulae.backends.glm.negative_binomial import negativebinomial
+from formulae.backends.learners.boosting import boosting
+from formulae.backends.learners.forest import bagging, forest
+from formulae.backends.learners.knn import knn
+from formulae.backends.learners.neural_net import neural_net
+from formulae.backends.learners.svm import svm
+from formulae.backends.learners.tree import tree
+from formulae.backends.linear import ols, wls
+from formulae.backends.local.kernel_ridge import kernel_ridge
+from formulae.backends.local.kernel_smooth import kernel_smooth
+from formulae.backends.local.loess import loess
+from formulae.backends.multinomial import mnlogit
+from formulae.backends.nonlinear.model import nls
+from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
+from formulae.design.sample import response_of
+from formulae.errors import FormulaError
+from formulae.fits.model import Model
+from formulae.formula.parser import parse_formula
+from formulae.formula.syntax import called_name
+from formulae.formula.terms import SMOOTHS
+from formulae.messages import listing
+
+BACKENDS: dict[str, Callable[..., Model]] = {
+    "ols": ols,
+    "wls": wls,
+    "negativebinomial": negativebinomial,
+    "mnlogit": mnlogit,
+    "ridge": ridge,
+    "lasso": lasso,
+    "elastic_net": elastic_net,
+    "glm": glm,
+    "logit": logit,
+    "poisson": poisson,
+    "probit": probit,
+    "gam": gam,
+    "kernel_ridge": kernel_ridge,
+    "kernel_smooth": kernel_smooth,
+    "loess": loess,
+    "bayes_ols": bayes_ols,
+    "nls": nls,
+    "tree": tree,
+    "bagging": bagging,
+    "forest": forest,
+    "boosting": boosting,
+    "svm": svm,
+    "knn": knn,
+    "neural_net": neural_net,
+    "kmeans": kmeans,
+    "hclust": hclust,
+}
+
+
+def register_backend(name: str, constructor: Callable[..., Model]) -> None:
+    """Make a back end known to `fit`.
+
+    Parameters
+    ----------
+    name : str
+    constructor : callable
+        Takes a formula, the data and options by keyword, and returns a model with a `fit` method.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> def as_written(formula, data):
+    ...     return fm.ols(formula, data, hierarchy="off")
+    >>> fm.register_backend("as_written", as_written)
+    >>> fm.fit("mpg ~ wt:hp", fm.datasets.load("mtcars"), "as_written").terms
+    ['wt:hp']
+    """
+    BACKENDS[name] = constructor
+
+
+def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> Any:
+    """Make a model and fit it, in one call.
+
+    Parameters
+    ----------
+    formula, data
+        As for `ols`.
+    backend : str, optional
+        The name of a back end. By default it is `gam` if the formula has a smooth term, and else
+        `ols` for a numeric response, `logit` for two classes and `mnlogit` for more. The options
+        `family`, `start` and `sd` choose `glm`, `nls` and `wls`.
+    **options
+        Those of the back end and of its `fit` method. Any other is a `TypeError`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fm.fit("mpg ~ wt", fm.datasets.load("mtcars"), cov_type="HC3").bse.round(3).tolist()
+    [2.427, 0.738]
+    """
+    reason = None
+    if backend is None:
+        backend, reason, implied = _choose(formula, data, options)
+        options = implied | options
+    check_choice("backend", backend, BACKENDS)
+    constructor = BACKENDS[backend]
+    model = constructor(formula, data, **_take(options, constructor))
+    fitting = _take(options, model.fit)
+    if options:
+        raise TypeError(f"`{backend}` takes no option {listing(f'`{name}`' for name in options)}.")
+    if reason is not None:
+        model = model.on(model.sample.noting(f"Fitted by {backend}, since {reason}."))
+    return model.fit(**fitting)
+
+
+def _take(options: dict[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
+    """Remove and return the options that a function has parameters for."""
+    parameters = inspect.signature(function).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return {name: options.pop(name) for name in list(options) if takes_all or name in parameters}
+
+
+def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
+    """A back end, the reason for it, and the options that the response implies."""
+    left, right = parse_formula(formula)
+    if left is None:
+        raise FormulaError('With no response, name a back end: backend="kmeans" or "hclust".')
+    is_smooth = any(called_name(node) in SMOOTHS for node in right.walk())
+    for option, backend in (("start", "nls"), ("family", "glm"), ("sd", "wls")):
+        if option in options and not is_smooth:
+            return backend, f"{option}= was given", {}
+    response = response_of(formula, data, options.get("functions"))
+    classes = 2 if response.width == 2 else len(response.levels or ())
+    if is_smooth:
+        return "gam", "the formula has a smooth term", {"family": "binomial"} if classes else {}
+    if not classes:
+        return "ols", "the response is numeric", {}
+    return "mnlogit" if classes > 2 else "logit", f"the response has {classes} classes", {}
