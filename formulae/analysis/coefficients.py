@@ -187,10 +187,11 @@ def index_of(estimates: Estimates) -> "pd.Index[Any]":
     """The coefficients' names, under their equations if there are several."""
     if not estimates.equations:
         return _index(tuple(estimates.names)).view()
-    equations = pd.factorize(pd.Index(estimates.equations, tupleize_cols=False))
-    names = pd.factorize(pd.Index(estimates.names))
-    levels = (equations[1], names[1])
-    codes = (equations[0], names[0])
+    # Levels in the order of the coefficients, so that the index counts as sorted.
+    parts = [
+        pd.Index(x, tupleize_cols=False).factorize() for x in (estimates.equations, estimates.names)
+    ]
+    codes, levels = zip(*parts, strict=True)
     return pd.MultiIndex(levels, codes, names=["class", "coefficient"])
 
 

@@ -206,7 +206,7 @@ def _intervals(
     tables = []
     for each in _with_errors(fit, interval, observations):
         table = each.through(link, each.margin(alpha))
-        if interval == "prediction":
+        if interval == "prediction" and fit.noise_variance is not None:
             with np.errstate(divide="ignore"):
                 noise = fit.noise_variance / observations.rows.weigh(np.ones(1))
             new_row = replace(

@@ -148,6 +148,8 @@ class HasCoefficients(Fitted, Protocol):
     def params(self) -> "pd.Series[float]":
         """The coefficients by name."""
 
+    def tidy(self) -> "pd.DataFrame": ...
+
 
 class HasEstimates(HasCoefficients, Protocol):
     """A fit whose coefficients have a covariance. It gets their tests, intervals and tables."""

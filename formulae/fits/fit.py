@@ -276,7 +276,7 @@ class Fit:
     @property
     def df_tested(self) -> float:
         """The degrees of freedom of the test against the null model."""
-        return self.df_model
+        return self.df_model  # type: ignore[no-any-return]
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The predictions with their Jacobian, for each class of three or more. Here numerical."""
@@ -297,7 +297,7 @@ class Fit:
 
     def judged_mean(self) -> Array:
         """The predictions by which the fit is judged on its own rows."""
-        return self.mean(self.sample.observations)
+        return self.mean(self.sample.observations)  # type: ignore[no-any-return]
 
     def summary_blocks(self) -> list[Block]:
         """What the summary shows between the call and the notes."""

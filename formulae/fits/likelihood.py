@@ -217,6 +217,7 @@ class LikelihoodFit(LinearPredictorFit):
         variance = float(root[place] @ root[place])
         trace = root @ root[place] / variance
         others = root @ scipy.linalg.null_space(root[place, None])
+        others[place] = 0
 
         def rise(value: float) -> float:
             start = coef + trace * (value - coef[place])

@@ -248,7 +248,7 @@ class Checks:
         return Cloud("Observed vs fitted", "Fitted values", name, x, y, names, reference=(0, 1))
 
     @cached_property
-    def _by_class(self) -> list[tuple[Array, Array, Array]]:
+    def _by_class(self) -> list[tuple[Array, ...]]:
         """For each class, the rows' probabilities of it, their shares of it, and their weights."""
         found = probabilities(self.fit.judged_mean())
         known = np.isfinite(found[:, 0])

@@ -10,6 +10,7 @@ from formulae.analysis.naming import attributed, headings, is_posterior
 from formulae.analysis.plots.outcomes import class_name, classes_of, observed, response_name
 from formulae.analysis.plots.slices import MAX_GROUPS, Slice, inputs_of
 from formulae.analysis.plots.trend import trend_line
+from formulae.analysis.prediction import Interval
 from formulae.analysis.predictors import Predictor
 from formulae.arguments import check_choice
 from formulae.core.protocols import Predictive, supplies
@@ -36,7 +37,7 @@ def plot_effect(
     names: Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
     xlim: tuple[Any, Any] | None = None,
-    interval: Literal["confidence", "prediction"] | None = "confidence",
+    interval: Interval = "confidence",
     alpha: float = 0.05,
     points: PointKind = "observed",
     event: Any = None,
@@ -150,7 +151,7 @@ def _compared(panels: list[Effect], names: list[str], caption: str) -> Effect:
 
 def _panels(
     path: Slice,
-    interval: str | None,
+    interval: Interval,
     alpha: float,
     points: PointKind,
     event: Any,
@@ -214,10 +215,8 @@ def _scale(fit: Any) -> ResponseScale:
 
 def _fit_and_band(frame: pd.DataFrame, event: int, n_classes: int) -> list[Array]:
     if n_classes > 2:
-        parts = (
-            [frame[x] for x in ("fit", "lower", "upper")] if frame.columns.nlevels > 1 else [frame]
-        )
-        return [part.iloc[:, event].to_numpy(float) for part in parts]
+        parts = ("fit", "lower", "upper") if frame.columns.nlevels > 1 else (frame.columns,)
+        return [frame[part].to_numpy(float)[:, event] for part in parts]
     found = [frame[name].to_numpy(float) for name in ("fit", "lower", "upper") if name in frame]
     return [1 - each for each in (found[0], *found[:0:-1])] if event == 0 else found
 
@@ -230,7 +229,7 @@ def _axis(x: Predictor) -> Axis:
     return Axis(f"{x.name} (days)" if x.time_kind else x.name)
 
 
-def _caption(path: Slice, curve: EffectCurve, interval: str | None, alpha: float, kind: Any) -> str:
+def _caption(path: Slice, curve: EffectCurve, interval: Interval, alpha: float, kind: Any) -> str:
     mark = "Band" if path.x.levels is None else "Bars"
     named = {z: at for z, at in path.held.items() if at != z.typical or len(path.held) <= 4}
     rest = ["the other predictors' medians or commonest levels"] * (len(named) < len(path.held))

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from formulae.analysis.plots.outcomes import bin_means, bins_along, family_of
-from formulae.analysis.prediction import predict
+from formulae.analysis.prediction import Interval, predict
 from formulae.analysis.predictors import Predictor, rows_at
 from formulae.core.protocols import Predictive
 from formulae.design.expressions.program import columns_read
@@ -69,9 +69,9 @@ class Slice:
         weights = self.fit.blueprint.program.weights
         if weights is None or set(columns_read([weights])) <= set(inputs_of(self.fit)):
             return None
-        return float(np.median(self.fit.sample.observations.rows.weights))
+        return float(np.median(self.fit.sample.observations.rows.weigh(np.ones(1))))
 
-    def predict(self, x: Array, by: Array | float, interval: str | None, alpha: float) -> Any:
+    def predict(self, x: Array, by: Array | float, interval: Interval, alpha: float) -> Any:
         """The predictions at some places."""
         places: dict[Predictor, Array | float] = {**self.held, self.x: x}
         rows = rows_at(places if self.by is None else {**places, self.by: by}, len(x))
@@ -79,7 +79,7 @@ class Slice:
         with muted(ExtrapolationWarning):
             return predict(self.fit, rows, interval, alpha, weights=weights, unseen="nan")
 
-    def curves(self, interval: str | None, alpha: float) -> list[pd.DataFrame]:
+    def curves(self, interval: Interval, alpha: float) -> list[pd.DataFrame]:
         """Each group's predictions on the grid, with an interval if the back end has that kind."""
         groups = self.groups if self.has_own_curves else self.groups[:1]
         x = np.tile(self.grid, len(groups))

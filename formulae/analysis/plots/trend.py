@@ -62,7 +62,7 @@ def _equation(fit: Fitted, x: Predictor, grid: Array, curve: Array) -> str:
     if formula.offsets or formula.smooths or tuple(params.index) != blueprint.layout.names:
         return ""
     columns = counterfactual(blueprint, {x.name: x.at(grid)}).rows.design.dense()
-    coef = np.nan_to_num(params.to_numpy())
+    coef: Array = np.nan_to_num(params.to_numpy())
     family = family_of(fit)
     implied = columns @ coef if family is None else family.link.mean(columns @ coef)
     if np.abs(implied - curve).max() > _FIDELITY * np.abs(curve).max():
