@@ -44,7 +44,7 @@ def complete(
     for margin, term in needed.items():
         if margin in present:
             continue
-        if present.stand_ins(margin):
+        if _is_within_groups(margin, formula) or present.stand_ins(margin):
             implied.append(margin)
             continue
         if margin in formula.removed:
@@ -84,6 +84,22 @@ def margins(term: Term, factors: frozenset[str] = frozenset()) -> Iterator[Term]
             in_its_nest = margin.nesting and all(outer in margin.key for _, outer in margin.nesting)
             if in_its_nest or not term.nesting:
                 yield margin
+
+
+def _is_within_groups(term: Term, formula: Formula) -> bool:
+    """Whether a term is made of the columns of one absorbed factor, or of the strata."""
+    own = set(map(_without_coding, term.variables))
+    return any(
+        own.issubset(map(_without_coding, part.groups.variables))
+        for part in formula.parts
+        if part.groups is not None and part.kind != "random"
+    )
+
+
+def _without_coding(node: Node) -> str:
+    """The `g` of `C(g, Sum)`. Any other variable's text."""
+    is_coded = isinstance(node, Call) and called_name(node) in FACTORS and node.arguments
+    return node.children[0].text if is_coded else node.text
 
 
 def _check_smooths(formula: Formula) -> None:

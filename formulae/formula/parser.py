@@ -12,6 +12,7 @@ from formulae.formula.syntax import (
     PRECEDENCE,
     PREFIX_PRECEDENCE,
     Attribute,
+    Bars,
     Call,
     Chain,
     Dot,
@@ -22,6 +23,7 @@ from formulae.formula.syntax import (
     Node,
     Span,
     Unary,
+    has_bar,
 )
 
 MAX_CHARACTERS = 300_000
@@ -34,7 +36,7 @@ _TOKEN = re.compile(
       | (?P<name>{NAME})
       | (?P<quoted>`[^`]+`)
       | (?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')
-      | (?P<symbol>%in%|%/?%|\*\*|//|[<>=!]=|\S)
+      | (?P<symbol>%in%|%/?%|\*\*|//|\|\||[<>=!]=|\S)
       | (?P<end>\Z)
     )""",
     re.VERBOSE,
@@ -43,10 +45,11 @@ _ESCAPES = "\\'\"abfnrtv01234567xNuU"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _QUOTING = "Join terms with +. A column name with spaces or symbols goes in backticks: `my name`."
 _SLIPS = {
-    "~": "A formula has one `~`.",
+    "~": "A formula has one `~`, but for instruments: y ~ x | d ~ z.",
     "=": "To compare, write ==.",
     "&": "For `and`, write I(a & b).",
-    "|": "For `or`, write I(a | b). Random effects are not supported.",
+    "|": "For `or`, write I(a | b).",
+    "||": "For `or`, write I(a | b). A random term goes in brackets: (x || g).",
     "and": "For `and`, write I(a & b).",
     "or": "For `or`, write I(a | b).",
     "in": "To test against a list, write x.isin([...]).",
@@ -70,7 +73,7 @@ def parse_formula(text: str) -> tuple[Node | None, Node]:
         raise parser.error((0, len(text)), "A formula needs a `~`.", "Write response ~ terms.")
     response = None if parser.next.text == "~" else parser.expression()
     parser.expect("~")
-    return response, parser.finish(parser.expression())
+    return response, parser.finish(parser.right_side())
 
 
 @lru_cache(maxsize=256)
@@ -135,6 +138,29 @@ class _Parser:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(self.next.span, f"The formula nests over {MAX_NESTING} levels deep.")
+
+    def right_side(self) -> Node:
+        """Terms, then any absorbed factors, then any instruments, with a bar between them."""
+        start = self.next.span[0]
+        sections = [self.expression(PRECEDENCE["|"])]
+        while self.next.text == "|":
+            self.take()
+            sections.append(self.expression(PRECEDENCE["|"]))
+        # A lone `(1 | g)` needs the node too, or its text would lose the brackets.
+        if len(sections) == 1 and not has_bar(sections[0]):
+            return sections[0]
+        instrumented: tuple[Node, ...] = ()
+        if len(sections) > 1 and self.next.text == "~":
+            self.take()
+            instrumented = sections.pop(), self.expression(PRECEDENCE["|"])
+        terms, *absorbed = sections
+        if len(absorbed) > 1:
+            raise self.error(
+                absorbed[1].span,
+                "Only instruments, as in `d ~ z`, can follow a second bar.",
+                "Join factors with +. For `or`, write I(a | b | c).",
+            )
+        return Bars(self.since(start), terms, absorbed[0] if absorbed else None, instrumented)
 
     def expression(self, floor: int = 0) -> Node:
         """An expression whose operators all bind tighter than `floor`."""

@@ -12,7 +12,7 @@ NAME = rf"\.?{_LETTER}(?:{_LETTER}|[0-9.])*"
 
 # As in R, so that `x > 1 & z < 2` needs no brackets.
 PRECEDENCE = {
-    "|": 1,
+    **dict.fromkeys(["|", "||"], 1),
     "&": 2,
     **dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], 4),
     **dict.fromkeys(["+", "-"], 5),
@@ -46,6 +46,8 @@ class Node:
                 return (node,)
             case Index(owner=owner, index=index):
                 return owner, index
+            case Bars(terms=terms, absorbed=absorbed, instrumented=instrumented):
+                return tuple(filter(None, (terms, absorbed, *instrumented)))
             case Call(function=function, arguments=arguments, keywords=keywords):
                 called = (
                     () if isinstance(function, Name) and "." not in function.name else (function,)
@@ -151,6 +153,20 @@ class Items(Node):
     paired: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class Bars(Node):
+    """A right-hand side `terms | absorbed | d ~ z`. `instrumented` holds `d` and `z`, if any."""
+
+    terms: Node
+    absorbed: Node | None = None
+    instrumented: tuple[Node, ...] = ()
+
+
+def has_bar(node: Node) -> bool:
+    """Whether a node's own operator is `|` or `||`."""
+    return isinstance(node, Chain) and node.operators[0] in ("|", "||")
+
+
 def called_name(node: Node) -> str | None:
     """The name of the function that a node calls, if it calls one by name."""
     return (
@@ -201,6 +217,11 @@ def _spell(node: Node) -> str:
             return f"{{{', '.join(entries)}}}"
         case Items():
             return f"[{', '.join(item.text for item in node.items)}]"
+        case Bars():
+            sections = filter(None, (node.terms, node.absorbed))
+            texts = [bracketed(x, PRECEDENCE["|"]) for x in sections]
+            instruments = " ~ ".join(bracketed(x, PRECEDENCE["|"]) for x in node.instrumented)
+            return " | ".join(filter(None, (*texts, instruments)))
     return "."
 
 

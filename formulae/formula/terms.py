@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from formulae.errors import FormulaError
-from formulae.formula.syntax import Name, Node, called_name
+from formulae.formula.syntax import PRECEDENCE, Name, Node, bracketed, called_name
 
 MAX_TERMS = 20_000
 FACTORS = frozenset({"C", "factor", "as.factor"})
 SMOOTHS = frozenset({"s", "te"})
+
+PartKind = Literal["absorbed", "endogenous", "instruments", "random", "strata", "equation"]
 
 
 @dataclass(frozen=True)
@@ -50,13 +53,42 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
+class Part:
+    """A piece of a formula beside its terms, which was written as `node`.
+
+    `formula` holds the part's own terms, such as the `x` of `(x | g)`, and `groups` the variables
+    whose combination groups its rows. `a + b` after a bar, and `(1 | a / b)`, are two parts each.
+    The effects of `(x || g)` are not `correlated`, and a further equation has a `name`.
+    """
+
+    kind: PartKind
+    node: Node
+    formula: "Formula"
+    groups: Term | None = None
+    correlated: bool = True
+    name: str = ""
+
+    @property
+    def groups_label(self) -> str | None:
+        """The label of the factor of its groups. No variable's label has outer brackets."""
+        return None if self.groups is None else f"({self.groups.label})"
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels of its variables, and of the factor of its groups."""
+        variables = (node.text for node in self.formula.variables)
+        return list(filter(None, (*variables, self.groups_label)))
+
+
+@dataclass(frozen=True, eq=False)
 class Formula:
     """A formula with its terms multiplied out, in R's order: by degree, then as written.
 
     The hierarchy principle fills in `added`, the terms it brought; `absorbed`, written terms that
     an added one spans and so replaces; and `implied`, lower-order terms that another spans.
     `removed` are the terms taken out with `-`, and `nests` the nodes that nest, each with its
-    outer variables. `dot` names the columns that a `.` stood for.
+    outer variables. `dot` names the columns that a `.` stood for. `parts` are all else that the
+    right-hand side holds, and any further equations.
     """
 
     text: str
@@ -70,6 +102,7 @@ class Formula:
     added: tuple[Term, ...] = ()
     absorbed: tuple[Term, ...] = ()
     implied: tuple[Term, ...] = ()
+    parts: tuple[Part, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -91,10 +124,16 @@ class Formula:
         """The variables that are penalised smooths."""
         return tuple(node for node in self.variables if called_name(node) in SMOOTHS)
 
+    def written(self, *kinds: PartKind) -> dict[str, Node]:
+        """The nodes that the parts of some kinds were written as, by their text."""
+        return {part.node.text: part.node for part in self.parts if part.kind in kinds}
+
     def right_side(self, terms: Iterable[Term]) -> str:
-        """The text of some terms, with this formula's intercept and offsets."""
-        parts = [term.text for term in terms] + [node.text for node in self.offsets]
-        return " + ".join(parts if self.intercept else ["0", *parts]) or "1"
+        """The text of some terms, with this formula's intercept, offsets and parts."""
+        inline = self.written("random", "strata").values()
+        main = sum_text(terms, (*self.offsets, *inline), intercept=self.intercept)
+        instruments = " ~ ".join([*self.written("endogenous"), *self.written("instruments")])
+        return " | ".join(filter(None, (main, *self.written("absorbed"), instruments)))
 
     def with_terms(self, terms: Iterable[Term]) -> str:
         """The text of this formula with other terms."""
@@ -104,3 +143,9 @@ class Formula:
     def error(self, node: Node, problem: str, fix: str = "") -> FormulaError:
         """An error with carets under a node."""
         return FormulaError.at(self.text, node.span, problem, fix)
+
+
+def sum_text(terms: Iterable[Term], others: Iterable[Node] = (), *, intercept: bool = True) -> str:
+    """The text of a sum of terms and of other nodes, such as offsets and random terms."""
+    texts = [term.text for term in terms] + [bracketed(node, PRECEDENCE["|"]) for node in others]
+    return " + ".join(texts if intercept else ["0", *texts]) or "1"

@@ -156,6 +156,8 @@ class Binder:
     def _chain(self, node: Chain) -> Expression:
         operators = node.operators
         operands = node.operands
+        if "||" in operators:
+            raise self._error(node, "`||` joins no values.", "For `or`, write a | b.")
         if operators[0] in known.ARITHMETIC:
             return self._make(Arithmetic, node, partial(_fold, operators), operands)
         if operators == ("%in%",):

@@ -233,6 +233,30 @@ class Categorise(Expression):
         return self.call(self.function, checked)
 
 
+class Combination(Expression):
+    """The groups of a part: a level for each combination of its arguments' levels that occurs."""
+
+    def value(self, run: Run, rows: IntArray | None) -> Value:
+        factors = []
+        for part in self.arguments:
+            value = part.value(run, rows)
+            if is_float(value):
+                run.check_finite(value, rows, part.node.text)
+            factors.append(as_factor(value, part.node.text))
+        found = factors[0] if len(factors) == 1 else _combined(factors)
+        return replace(found, codes=found.codes.astype(np.int32), declared=True, is_grouping=True)
+
+
+def _combined(factors: list[Factor]) -> Factor:
+    codes = np.zeros(len(factors[0]), np.int64)
+    levels: list[tuple[Any, ...]] = [()]
+    for factor in factors:
+        codes, pairs = pd.factorize(codes * len(factor.levels) + factor.codes)
+        places = (divmod(pair, len(factor.levels)) for pair in pairs.tolist())
+        levels = [(*levels[outer], factor.levels[inner]) for outer, inner in places]
+    return Factor(codes, levels, all_used=True)
+
+
 class Arithmetic(Expression):
     """An elementwise function of numbers, in float64 unless that would round long integers."""
 

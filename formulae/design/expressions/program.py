@@ -7,14 +7,14 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from formulae.design.expressions.binding import Binder
-from formulae.design.expressions.evaluation import Categorise, Expression, Read, Run
+from formulae.design.expressions.evaluation import Categorise, Combination, Expression, Read, Run
 from formulae.design.expressions.foreign import Method
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.values import any_of, extent
 from formulae.design.terms.variables import Encoded
 from formulae.errors import DataError, FormulaError
 from formulae.formula.parser import parse_expression
-from formulae.formula.terms import Formula
+from formulae.formula.terms import Formula, Part
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 
 GIVEN_WEIGHTS = "(weights)"  # the hidden column of weights that were given as an array
@@ -23,12 +23,18 @@ _LARGEST = 1e140  # beyond this, or below its inverse, squares leave float64's r
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Everything that a model evaluates on its rows."""
+    """Everything that a model evaluates on its rows.
+
+    `parts` holds the variables and groups of the formula's parts, but for those of the
+    `instruments`, which a prediction does not need.
+    """
 
     response: Expression | None
     variables: dict[str, Expression]
     offsets: tuple[Expression, ...]
     weights: Expression | None
+    parts: dict[str, Expression]
+    instruments: dict[str, Expression]
 
     @classmethod
     def bind(
@@ -41,6 +47,11 @@ class Program:
     ) -> "Program":
         """Resolve the names of a formula, and of the text of its weights."""
         binder = Binder(formula.text, columns, scope, hint)
+        parts: dict[str, Expression] = {}
+        instruments: dict[str, Expression] = {}
+        for part in formula.parts:
+            bound = _bind_part(part, Binder(part.formula.text, columns, scope, hint))
+            (instruments if part.kind == "instruments" else parts).update(bound)
         return cls(
             None if formula.response is None else binder.column(formula.response),
             {node.text: binder.column(node) for node in formula.variables},
@@ -48,23 +59,26 @@ class Program:
             None
             if weights is None
             else Binder(weights, columns, scope, hint).column(parse_expression(weights)),
+            parts,
+            instruments,
         )
 
     @property
     def predictors(self) -> tuple[Expression, ...]:
         """What a prediction needs."""
-        return *self.variables.values(), *self.offsets
+        return *self.variables.values(), *self.offsets, *self.parts.values()
 
     @cached_property
     def encoded(self) -> dict[str, Expression]:
-        """The response and the variables, by label."""
+        """The response and the variables, those of the parts too, by label."""
         response = {} if self.response is None else {self.response.node.text: self.response}
-        return response | self.variables
+        return response | self.variables | self.parts | self.instruments
 
     @cached_property
     def everything(self) -> tuple[Expression, ...]:
         """What a fit needs."""
-        return tuple(x for x in (self.response, *self.predictors, self.weights) if x is not None)
+        needed = self.response, *self.predictors, *self.instruments.values(), self.weights
+        return tuple(filter(None, needed))
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -79,7 +93,8 @@ class Program:
     @cached_property
     def required(self) -> dict[str, Expression]:
         """The sources that even a model which keeps missing predictors cannot do without."""
-        return _sources_of(filter(None, (self.response, *self.offsets, self.weights)))
+        parts = (self.parts | self.instruments).values()
+        return _sources_of(filter(None, (self.response, *self.offsets, *parts, self.weights)))
 
     @cached_property
     def measured(self) -> tuple[str, ...]:
@@ -92,6 +107,14 @@ class Program:
         """The sum of the offsets."""
         parts = [vector(offset, run, rows) for offset in self.offsets]
         return np.sum(parts, axis=0) if parts else None
+
+
+def _bind_part(part: Part, binder: Binder) -> dict[str, Expression]:
+    bound = [binder.column(node) for node in part.formula.variables]
+    if part.groups is not None:
+        factors = tuple(map(binder.column, part.groups.variables))
+        bound.append(Combination(part.node, binder.source, True, arguments=factors))
+    return dict(zip(part.labels, bound, strict=True))
 
 
 @lru_cache(maxsize=32)

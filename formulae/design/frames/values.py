@@ -37,7 +37,7 @@ class Factor:
 
     `ordered` says that the levels are in their intended order rather than as they were met, and
     `declared` that the user called this a factor, so that it may look like numbers. `all_used`
-    says that each level is known to occur.
+    says that each level is known to occur. One that `is_grouping` never becomes columns.
     """
 
     codes: IntArray
@@ -46,6 +46,7 @@ class Factor:
     declared: bool = False
     contrast: Contrast = Contrast()  # noqa: RUF009
     all_used: bool = False
+    is_grouping: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -56,7 +56,7 @@ class Variable:
             levels = [level for level in factor.merged().levels if level in used]
         if not factor.declared:
             check_levels(label, levels, n_rows)
-        if len(levels) > MAX_COLUMNS:
+        if len(levels) > MAX_COLUMNS and not factor.is_grouping:
             raise DataError(
                 f"`{label}` has {len(levels):,} levels, and a model has at most {MAX_COLUMNS:,} "
                 "columns. If it identifies rows, leave it out; otherwise merge its rare levels."
