@@ -58,7 +58,7 @@ from .estimator import Estimator as Estimator
 from .fits.fit import Fit as Fit
 from .fits.likelihood import LikelihoodModel as LikelihoodModel
 from .fits.model import Model as Model
-from .fits.saving.files import load as load
+from .loading import load as load
 from .registry import fit as fit
 from .registry import register_backend as register_backend
 from .slopes import correlations as correlations

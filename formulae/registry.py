@@ -109,8 +109,8 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
         options = implied | options
     check_choice("backend", backend, BACKENDS)
     constructor = BACKENDS[backend]
-    model = constructor(formula, data, **_take(options, constructor))
-    fitting = _take(options, model.fit)
+    model = constructor(formula, data, **take_options(options, constructor))
+    fitting = take_options(options, model.fit)
     if options:
         raise TypeError(f"`{backend}` takes no option {listing(f'`{name}`' for name in options)}.")
     if reason is not None:
@@ -118,7 +118,7 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
     return model.fit(**fitting)
 
 
-def _take(options: dict[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
+def take_options(options: dict[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
     """Remove and return the options that a function has parameters for."""
     parameters = inspect.signature(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())

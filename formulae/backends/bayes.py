@@ -18,6 +18,7 @@ from formulae.design.terms.layout import INTERCEPT, Layout
 from formulae.errors import DataError
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
+from formulae.fits.saving.schema import Pairs, Record
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import weight_totals
@@ -230,6 +231,16 @@ class BayesFit(LinearPredictorFit):
 
     is_posterior = True
     public = ("mle", "prior", "sigma", "rss", "edf", "llf", "log_marginal_likelihood")
+    saved_settings = Record(
+        None, "sigma", prior_mean=("prior_mean", Pairs()), prior_sd=("prior_sd", Pairs())
+    )
+    saved = Record(
+        None,
+        *("rss", "edf", "log_weights", "log_marginal_likelihood"),
+        mle="mle_coef",
+        prior_means="means",
+        prior_sds="sds",
+    )
     lacks = NO_F_TEST
 
     @property

@@ -20,6 +20,8 @@ from formulae.design.sample import prepare
 from formulae.errors import warn
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
+from formulae.fits.saving.schema import Record
+from formulae.fits.saving.shared import ESTIMATES, LEAST_SQUARES
 from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, weight_totals
@@ -251,6 +253,13 @@ class LinearFit(LinearPredictorFit):
     centred_estimates: Estimates | None = None
 
     public = ("rss", "sigma", "fvalue", "f_pvalue", "llf", "converged")
+    saved_settings = Record(None, known_sd="has_known_noise")
+    saved = Record(
+        None,
+        *("constant", "log_weights", "residual_quartiles"),
+        least_squares=("solution", LEAST_SQUARES),
+        centred_estimates=("centred_estimates", ESTIMATES),
+    )
 
     @property
     def converged(self) -> bool:

@@ -20,6 +20,8 @@ from formulae.design.sample import prepare
 from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
+from formulae.fits.saving.schema import Record
+from formulae.fits.saving.shared import CHOLESKY
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.rows import Rows
@@ -198,6 +200,13 @@ class MultinomialFit(Fit):
     distribution = "multinomial, link: logit"
     has_baselines = True
     public = ("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated")
+    saved_settings = Record(None, "progress")
+    saved = Record(
+        None,
+        *("deviance", "llr_pvalue", "iterations", "converged", "separated"),
+        class_totals="totals",
+        cholesky=("design_root", CHOLESKY),
+    )
 
     @property
     def objective(self) -> float:

@@ -44,6 +44,9 @@ from formulae.fits.model import Model
 from formulae.fits.notes import caveats, summary_notes
 from formulae.fits.offered import Offered, attribute, cached, default, method
 from formulae.fits.pickling import pickled_state
+from formulae.fits.saving.files import write_file
+from formulae.fits.saving.schema import Record, State
+from formulae.fits.saving.state import fit_to_state
 from formulae.formula.algebra import update_formula
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
@@ -86,6 +89,8 @@ class Fit:
         The names that a subclass adds for its users, which tab completion shows.
     lacks : dict
         Names that other fits have, each with the reason why this one has not.
+    saved, saved_settings : Record
+        The keys under which a file holds a built-in fit's own fields, and those of its model.
     """
 
     model: Model
@@ -102,6 +107,8 @@ class Fit:
         *("summary", "glance", "augment", "update", "save"),
     )
     lacks: ClassVar[Mapping[str, str]] = {}
+    saved: ClassVar[Record | None] = None
+    saved_settings: ClassVar[Record | None] = None
 
     # What every fit has
 
@@ -193,9 +200,7 @@ class Fit:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit as JSON, without its rows, for `fm.load` in this or any later version."""
-        from formulae.fits.saving.files import save
-
-        save(self, path)
+        write_file(fit_to_state(self), path)
 
     # What a fit gets from what it supplies
 
@@ -324,6 +329,25 @@ class Fit:
     def tuned_options(self) -> dict[str, Any]:
         """The fields of the model that cross-validation chose, at this fit's values."""
         return {}
+
+    def to_state(self) -> State:
+        """The back end's own fields as plain data, for `save`. The shared ones are saved for it."""
+        if self.saved is not None:
+            return self.saved.write(self)
+        name = self.model.backend
+        if supplies(self, HasCoefficients):
+            raise TypeError(f"To save `{name}`, give its fit to_state and its model from_state.")
+        raise TypeError(
+            f"`{name}` has no coefficients to save. Pickle it, for the same versions "
+            "of formulae and scikit-learn only."
+        )
+
+    @classmethod
+    def from_state(cls, model: Any, state: State, **shared: Any) -> Self:
+        """The fit of a model without rows, from its `saved` keys and the shared fields."""
+        assert cls.saved is not None
+        fit: Self = cls.saved.build(cls, state, model=model, **shared)
+        return fit
 
     # What the shared code asks of any fit
 

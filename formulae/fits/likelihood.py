@@ -16,6 +16,8 @@ from formulae.core.estimates import Estimates
 from formulae.errors import DataError, warn
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
+from formulae.fits.saving.schema import Record, State
+from formulae.fits.saving.shared import CHOLESKY
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.glm.refits import basis_of_columns, basis_under
@@ -140,6 +142,10 @@ class LikelihoodModel(Model):
             remarks=remarks,
         )
 
+    def from_state(self, state: State, **shared: Any) -> "LikelihoodFit":
+        """The fit that was saved."""
+        return LikelihoodFit.from_state(self, state, **shared)
+
     def with_ancillary(self, basis: Array) -> Array:
         """A basis of coefficients, extended by the ancillary parameters."""
         extended = np.zeros(np.add(basis.shape, len(self.ancillary)))
@@ -161,6 +167,11 @@ class LikelihoodFit(LinearPredictorFit):
 
     deviance_explained = math.nan  # there is no saturated model to measure it from
     public = ("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated")
+    saved = Record(
+        None,
+        *("deviance", "null_deviance", "iterations", "converged", "separated"),
+        cholesky=("design_root", CHOLESKY),
+    )
 
     @property
     def link(self) -> Link:

@@ -41,6 +41,13 @@ class Model(ABC):
     def fit(self) -> Any:
         """Fit the model."""
 
+    def from_state(self, state: dict[str, Any], **shared: Any) -> Any:
+        """A registered back end's saved fit, from its `to_state` and the fields that all share."""
+        raise DataError(
+            f"The back end that is registered as `{self.backend}` has no from_state. Call "
+            "fm.register_backend with the one that saved this fit."
+        )
+
     def on(self, sample: Sample) -> Self:
         """The same model of another sample: other rows, or another formula."""
         return replace(self, sample=sample)

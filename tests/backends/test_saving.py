@@ -16,9 +16,9 @@ from support import close
 import formulae as fm
 from formulae.design.expressions import functions
 from formulae.fits.saving import files
-from formulae.fits.saving.records import RECORDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+KEPT = sorted(x for x in FOLDER.parent.glob("version-*/*.json") if "expected" not in x.name)
 
 
 @pytest.fixture
@@ -63,15 +63,23 @@ def test_a_loaded_fit_is_the_same(name, path):
         loaded.augment()
 
 
+@pytest.mark.parametrize("file", KEPT, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_the_kept_files_of_every_version_open(file, path):
+    loaded = fm.load(file, functions=FUNCTIONS)
+    assert_results(loaded, json.loads(file.with_suffix(".expected.json").read_text()))
+    assert repr(again(loaded, path, functions=FUNCTIONS)) == repr(loaded)
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_files_of_version_one_still_open(name):
-    loaded = fm.load(FOLDER / f"{name}.json", functions=FUNCTIONS)
-    assert_results(loaded, json.loads((FOLDER / f"{name}.expected.json").read_text()))
+def test_the_keys_are_those_of_the_kept_files(name, path):
+    def keys(node):
+        if isinstance(node, dict):
+            return {(key, *inner) for key, x in node.items() for inner in keys(x) | {()}}
+        return set().union(*map(keys, node)) if isinstance(node, list) else set()
 
-
-def test_the_kept_files_hold_every_kind_of_record():
-    text = "".join(file.read_text() for file in FOLDER.glob("*.json"))
-    assert {name for name in RECORDS if f'{{"{name}": {{' not in text} <= {"centring"}
+    CASES[name]().save(path)
+    kept = keys(json.loads((FOLDER / f"{name}.json").read_text()))
+    assert kept <= keys(json.loads(path.read_text()))
 
 
 def test_a_new_process_opens_it(path):
@@ -185,7 +193,7 @@ def test_truncated_foreign_newer_and_changed_files(path):
         ("", "cut short"),
         ("[" * 100_000, "cut short"),
         ("[1, 2]", "not a model that formulae saved"),
-        (text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (text.replace('"version": 2', '"version": 3'), "Upgrade"),
         (text.replace('"nobs": 32', '"nobs": 33'), "damaged"),
     ]:
         path.write_text(damaged)
@@ -212,7 +220,7 @@ def test_any_change_of_structure_gives_a_fit_or_a_clear_error(path):
         return node
 
     for _ in range(300):
-        path.write_text((FOLDER / f"{rng.choice(list(CASES))}.json").read_text())
+        path.write_text(rng.choice(KEPT).read_text())
         rewrite(path, damage)
         try:
             assert fm.load(path, functions=FUNCTIONS).summary().blocks
@@ -224,10 +232,10 @@ def test_any_change_of_structure_gives_a_fit_or_a_clear_error(path):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('"row_bound": {"set": []}', '"row_bound": null'),
-        ('[["scale(wt)", {"scale"', '[["other", {"scale"'),
-        ('["wt", [1.513, 5.424]]', '["wt", [1.513, null]]'),
-        ('["wt", [1.513, 5.424]]', '["other", [1.513, 5.424]]'),
+        ('"row_bound": []', '"row_bound": null'),
+        ('{"scale(wt)": {"$transform"', '{"other": {"$transform"'),
+        ('"wt": [1.513, 5.424]', '"wt": [1.513, null]'),
+        ('"wt": [1.513, 5.424]', '"other": [1.513, 5.424]'),
     ],
 )
 def test_a_file_that_could_not_predict_is_refused_when_loaded(path, old, new):

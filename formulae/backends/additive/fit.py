@@ -14,8 +14,9 @@ from formulae.analysis.plots import diagnostics
 from formulae.arguments import check_choice
 from formulae.backends.additive import effects
 from formulae.backends.additive.terms import SmoothComponent, curves_of
-from formulae.backends.glm.family_fit import FamilyFit
+from formulae.backends.glm.family_fit import FAMILY_KEYS, FAMILY_SETTINGS, FamilyFit
 from formulae.design.observations import Observations
+from formulae.fits.saving.schema import Each, Inline, Record
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Table, Text, anova_table, format_number
 from formulae.report.plots.canvas import draw, footnote
@@ -60,6 +61,17 @@ class Overall:
     iterations: int
 
 
+_SMOOTH = Record(
+    SmoothFigures,
+    *("label", "edf", "ref_df", "statistic", "p_value", "max_edf", "pattern", "pattern_p_value"),
+)
+_OVERALL = Record(
+    Overall,
+    *("deviance", "dispersion", "rsquared_adj", "edf", "ref_df", "converged", "iterations"),
+    aic_df="charged_df",
+)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class GAMFit(FamilyFit):
     """A generalised additive fit.
@@ -73,6 +85,10 @@ class GAMFit(FamilyFit):
     theta: float | None = field()
 
     public = ("edf", "smooths", "partial_effect", "rsquared_adj", "theta")
+    saved_settings = FAMILY_SETTINGS
+    saved = FAMILY_KEYS.extended(
+        "theta", Inline("overall", _OVERALL), smooths=("by_smooth", Each(_SMOOTH))
+    )
     is_penalised = True
 
     @property

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,21 @@ from formulae.backends.glm.response import Totals
 from formulae.core.responses import coded, two_classes
 from formulae.design.observations import Observations
 from formulae.fits.linear_predictor import LinearPredictorFit
+from formulae.fits.saving.schema import Record, State
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
-from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson
+from formulae.numerics.glm.links import Link
 from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
 from formulae.numerics.inference.influence import glm_influence
 from formulae.numerics.inference.leverage import leverage
+
+_TOTALS = Record(
+    Totals, "nobs", "weight", "constant", "log_combinations", fractional="is_fractional"
+)
+FAMILY_SETTINGS = Record(None, "progress", family="family_name", link="link_name")
+FAMILY_KEYS = Record(None, "separated", "null_deviance", response=("totals", _TOTALS))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +42,14 @@ class FamilyFit(LinearPredictorFit):
         *("family", "deviance", "null_deviance", "dispersion", "llf", "llnull"),
         *("resid_deviance", "resid_pearson", "converged", "iterations", "separated"),
     )
+
+    @classmethod
+    def from_state(cls, model: Any, state: State, **shared: Any) -> Self:
+        """The saved fit, whose family is its model's at any estimated theta."""
+        family = model.family
+        if (theta := state.get("theta")) is not None:
+            family = with_theta(family.link, theta)
+        return super().from_state(model, state, family=family, **shared)
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -120,6 +136,11 @@ class FamilyFit(LinearPredictorFit):
             deviance, pearson, hat, self.deviance, self.df_resid, rank, dispersion
         )
         return super().row_figures(observations) | residuals | measures
+
+
+def with_theta(link: Link, theta: float) -> Family:
+    """The negative binomial family, which at an infinite theta is Poisson's."""
+    return Poisson(link) if math.isinf(theta) else NegativeBinomial(link, theta=theta)
 
 
 def working_at(family: Family, coef: Array, rows: Rows) -> Rows:

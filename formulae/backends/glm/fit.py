@@ -9,7 +9,9 @@ import numpy as np
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import deviance_blocks
-from formulae.backends.glm.family_fit import FamilyFit
+from formulae.backends.glm.family_fit import FAMILY_KEYS, FAMILY_SETTINGS, FamilyFit
+from formulae.fits.saving.schema import Inline, Record
+from formulae.fits.saving.shared import LEAST_SQUARES
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm import refits
 from formulae.numerics.glm.irls import Optimum
@@ -18,6 +20,17 @@ from formulae.numerics.inference.hypotheses import wald
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import Block, Text, format_number
+
+_OPTIMUM = Record(
+    Optimum,
+    *("deviance", "penalty", "iterations", "converged"),
+    coefficients="coef",
+    pearson_chi2="pearson",
+    least_squares=("solution", LEAST_SQUARES),
+)
+GLM_KEYS = FAMILY_KEYS.extended(
+    "llr", "llr_pvalue", Inline("optimum", _OPTIMUM), penalised="is_penalised"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +41,8 @@ class GLMFit(FamilyFit):
     is_penalised: bool = field()
 
     public: ClassVar[tuple[str, ...]] = ("pearson_chi2",)
+    saved_settings = FAMILY_SETTINGS.extended("firth")
+    saved = GLM_KEYS
 
     @property
     def solution(self) -> Solution:

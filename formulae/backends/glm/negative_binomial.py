@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from formulae.backends.glm.fit import GLMFit
+from formulae.backends.glm.family_fit import with_theta
+from formulae.backends.glm.fit import GLM_KEYS, GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import response_totals
 from formulae.core.covariance import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import warn
-from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson, link_for
+from formulae.numerics.glm.families import Family, NegativeBinomial, link_for
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.glm.negative_binomial import negative_binomial
 from formulae.numerics.likelihood.separation import SeparationCheck, separation_at
@@ -54,10 +55,6 @@ def negativebinomial(
     )
 
 
-def _family(link: str, theta: float) -> Family:
-    return Poisson(LINKS[link]) if math.isinf(theta) else NegativeBinomial(LINKS[link], theta=theta)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class NegativeBinomialModel(GLMModel):
     """A negative binomial model that has not been fitted yet."""
@@ -65,7 +62,7 @@ class NegativeBinomialModel(GLMModel):
     @property
     def family(self) -> Family:
         """The family, with a theta that is only a placeholder."""
-        return _family(self.link_name, 1.0)
+        return with_theta(LINKS[self.link_name], 1.0)
 
     @property
     def settings(self) -> dict[str, str]:
@@ -91,7 +88,7 @@ class NegativeBinomialModel(GLMModel):
         optimum, theta, theta_se = negative_binomial(
             rows, self.family.link, max_iterations=most, is_separated=watch, tick=tick
         )
-        family = _family(self.link_name, theta)
+        family = with_theta(LINKS[self.link_name], theta)
         totals = replace(totals, constant=rows.total(family.likelihood_constant))
         fields = self._fields(family, totals, optimum, watch.found, covariance)
         if math.isinf(theta):
@@ -112,6 +109,7 @@ class NegativeBinomialFit(GLMFit):
     theta_se: float
 
     public = ("theta", "theta_se")
+    saved = GLM_KEYS.extended("theta", "theta_se", "llnull")
 
     @property
     def distribution(self) -> str:
@@ -130,7 +128,7 @@ class NegativeBinomialFit(GLMFit):
             return self.llf_at(self.null_deviance)
         rows = self.rows.map(lambda own: replace(own, design=own.design.select(np.arange(1))))
         null, theta, _ = negative_binomial(rows, self.family.link)
-        constant = rows.total(_family(self.link.name, theta).likelihood_constant)
+        constant = rows.total(with_theta(self.link, theta).likelihood_constant)
         return constant - null.deviance / 2
 
     def figures(self) -> dict[str, Any]:

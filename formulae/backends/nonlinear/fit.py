@@ -16,6 +16,7 @@ from formulae.design.curve import CurveRecipe, curve_on, names_in, updated
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.fits.fit import Fit
+from formulae.fits.saving.schema import Each, Pairs, Record
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
@@ -43,6 +44,12 @@ class NonlinearFit(Fit):
     converged: bool = field()
 
     public = ("rss", "sigma", "llf", "converged")
+    saved_settings = Record(None, "bounds", "progress", start=("start", Pairs()))
+    saved = Record(
+        None,
+        *("rss", "log_weights", "converged"),
+        operations=("operations", Each(Record(Operation, "kind", "inputs", value="what"))),
+    )
     lacks = NO_F_TEST
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.plots import diagnostics
+from formulae.backends.shrinkage.options import PenaltyOptions
 from formulae.core.responses import two_classes
 from formulae.core.search import Search
 from formulae.design.observations import Observations
@@ -17,6 +18,7 @@ from formulae.design.sample import Sample
 from formulae.design.terms.layout import INTERCEPT
 from formulae.design.terms.prerequisites import Prerequisites
 from formulae.fits.fit import Fit
+from formulae.fits.saving.schema import Inline, Record
 from formulae.formula.terms import Term
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
@@ -41,6 +43,9 @@ _INFERENCE = (
     *("llf", "aic", "bic", "marginal_effects", "anova", "drop1", "step", "emmeans", "vif"),
 )
 _NOT_VALIDATED = "The penalty was given, so nothing was cross-validated. Leave out penalty=."
+
+_TUNING = Record(PenaltyOptions, "l1_ratio", "rule", "folds", "seed", penalty="penalties")
+_PATH = Record(Path, "penalties", "error", "se", "n_folds", "converged", coefficients="coefs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,6 +81,14 @@ class ShrinkageFit(Fit):
     public = (
         *("params", "tidy", "selected", "penalty", "path", "cv", "refit", "converged"),
         *("df_model", "df_resid", "deviance", "null_deviance"),
+    )
+    saved_settings = Record(None, "family", "progress", Inline("tuning", _TUNING))
+    saved = Record(
+        None,
+        *("penalty", "df_model", "deviance", "null_deviance", "converged"),
+        coefficients="coef",
+        column_sds="spreads",
+        path=("validated", _PATH),
     )
 
     @property

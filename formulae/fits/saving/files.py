@@ -6,32 +6,20 @@ import os
 import stat
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from formulae.design.options import Functions
-from formulae.errors import DataError, FormulaError
-from formulae.fits.fit import Fit
-from formulae.fits.saving import codec
-from formulae.fits.saving.records import FITS
+from formulae.errors import DataError
+from formulae.fits.saving.schema import State
+from formulae.fits.saving.values import encode
 
 FORMAT = "formulae model"
-VERSION = 1
+VERSION = 2
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def write_file(state: State, path: str | os.PathLike[str]) -> None:
     """Write a fit, so that the path holds either what it held before or the whole new file."""
-    if type(fit) not in FITS.values():
-        raise TypeError(
-            f"`{fit.model.backend}` has no coefficients to save. Pickle it, for the same versions "
-            "of formulae and scikit-learn only."
-        )
-    # Groups given as an array would be a column of the training data.
-    options = {name: x for name, x in fit.options.items() if isinstance(x, str | int | float)}
-    rowless = replace(fit, options=options)
-    vars(rowless).update(vars(fit) | {"options": options})
-    contents = codec.encode(rowless)
+    contents = encode(state)
     document = {"format": FORMAT, "version": VERSION, "sha256": digest(contents), "fit": contents}
     _write(Path(path), json.dumps(document, allow_nan=False) + "\n")
 
@@ -68,28 +56,8 @@ def digest(contents: Any) -> str:
     return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
 
 
-def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:
-    """Open a fit that `fit.save` wrote. No code in the file is run.
-
-    The fit gives the same summary, predictions and intervals as before. It has no rows, so what
-    needs them, such as `resid` or `update`, is refused.
-
-    Parameters
-    ----------
-    path : str or path
-    functions : dict, optional
-        Any functions of your own that the formula calls, by name.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> import formulae as fm
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "line.json")
-    ...     fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit().save(path)
-    ...     fm.load(path).predict({"wt": [3]}).round(2).tolist()
-    [21.25]
-    """
+def read_file(path: str | os.PathLike[str]) -> tuple[int, Any]:
+    """The version of a file and the JSON of its fit. Refuses a foreign, newer or changed file."""
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -102,13 +70,8 @@ def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:
             f"{path} is in version {version} of the format, and this formulae reads up to "
             f"{VERSION}. Upgrade formulae."
         )
-    if version != VERSION or document.get("sha256") != digest(document.get("fit")):
+    if version not in range(1, VERSION + 1) or document.get("sha256") != digest(
+        document.get("fit")
+    ):
         raise DataError(f"{path} is damaged: it has changed since it was saved.")
-    try:
-        fit = codec.decode(document["fit"], functions)
-        str(fit.summary())  # a file with a part missing or amiss fails now, not on first use
-    except (DataError, FormulaError):
-        raise
-    except Exception as error:
-        raise DataError(f"{path} is damaged: {error}.") from error
-    return fit
+    return document["version"], document.get("fit")

@@ -1,4 +1,4 @@
-"""Plain values as JSON. A tuple is an array; any other non-scalar is `{kind: contents}`."""
+"""Plain values as JSON. What JSON has no form for is `{"$tag": contents}`."""
 
 import base64
 import datetime as dt
@@ -10,64 +10,66 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.fits.saving.transforms import transform_from_state, transform_to_state
+
 _DTYPES = {"f": "<f8", "i": "<i8", "u": "<u8", "b": "|b1"}
 _MAX_BYTES = 2**32
 
-Convert = Callable[[Any], Any]
 
-
-def encode(value: Any, other: Convert) -> Any:
-    """A value as JSON. `other` encodes what is not plain."""
-
-    def each(items: Any) -> list[Any]:
-        return [encode(item, other) for item in items]
-
+def encode(value: Any) -> Any:
+    """A value as JSON."""
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     match value:
         case float() if not math.isfinite(value):
-            return {"float": repr(value)}
+            return {"$float": repr(value)}
         case None | bool() | int() | float() | str():
             return value
         case tuple() if not hasattr(value, "_fields"):
-            return each(value)
+            return [encode(item) for item in value]
+        case dict() if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: encode(item) for key, item in value.items()}
+    tag, contents = _tagged(value)
+    return {f"${tag}": encode(contents)}
+
+
+def _tagged(value: Any) -> tuple[str, Any]:
+    match value:
         case list() | range():
-            return {"list": each(value)}
+            return "list", tuple(value)
         case set() | frozenset():
-            return {"set": each(sorted(value, key=repr))}
+            return "set", tuple(sorted(value, key=repr))
         case dict():
-            return {"dict": each(value.items())}
+            return "dict", tuple(value.items())
         case np.ndarray() if value.dtype.kind in _DTYPES:
             dtype = _DTYPES[value.dtype.kind]
             packed = zlib.compress(value.astype(dtype, copy=False).tobytes(), 1)
-            return {"array": [dtype, list(value.shape), base64.b64encode(packed).decode()]}
+            return "array", (dtype, value.shape, base64.b64encode(packed).decode())
         case np.ndarray():
-            return {"list": each(value.tolist())}
+            return "list", tuple(value.tolist())
         case pd.Interval():
-            return {"interval": each((value.left, value.right, value.closed))}
-    return _encode_time(value, other)
-
-
-def _encode_time(value: Any, other: Convert) -> Any:
-    match value:
+            return "interval", (value.left, value.right, value.closed)
         case dt.datetime() | np.datetime64():
-            return {"timestamp": pd.Timestamp(value).isoformat()}
+            return "timestamp", pd.Timestamp(value).isoformat()
         case dt.timedelta():
-            return {"timedelta": pd.Timedelta(value).isoformat()}
+            return "timedelta", pd.Timedelta(value).isoformat()
         case dt.date() | dt.time():
-            return {type(value).__name__: value.isoformat()}
+            return type(value).__name__, value.isoformat()
         case pd.Period():
-            return {"period": [str(value), value.freqstr]}
-    return other(value)
+            return "period", (str(value), value.freqstr)
+    return "transform", transform_to_state(value)
 
 
-def decode(saved: Any, other: Callable[[str, Any], Any]) -> Any:
-    """The value that `encode` wrote. `other` decodes any other kind from its contents."""
+def decode(saved: Any) -> Any:
+    """The value that `encode` wrote."""
     if isinstance(saved, list):
-        return tuple(decode(item, other) for item in saved)
+        return tuple(map(decode, saved))
     if not isinstance(saved, dict):
         return saved
-    ((kind, contents),) = saved.items()
-    return _READERS[kind](decode(contents, other)) if kind in _READERS else other(kind, contents)
+    items = {key: decode(item) for key, item in saved.items()}
+    if not any(key.startswith("$") for key in items):
+        return items
+    ((tag, contents),) = items.items()
+    return READERS[tag[1:]](contents)
 
 
 def _array(contents: tuple[str, tuple[int, ...], str]) -> Any:
@@ -78,7 +80,7 @@ def _array(contents: tuple[str, tuple[int, ...], str]) -> Any:
     return np.frombuffer(raw, dtype).reshape(shape).copy()
 
 
-_READERS: dict[str, Convert] = {
+READERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "list": list,
     "set": set,
@@ -90,4 +92,5 @@ _READERS: dict[str, Convert] = {
     "time": dt.time.fromisoformat,
     "interval": lambda contents: pd.Interval(*contents),
     "period": lambda contents: pd.Period(*contents),
+    "transform": lambda contents: transform_from_state(**contents),
 }

@@ -8,7 +8,7 @@ import pandas as pd
 
 import formulae as fm
 
-FOLDER = Path(__file__).parent / "version-1"
+FOLDER = Path(__file__).parent / "version-2"
 CARS = fm.datasets.load("mtcars").assign(
     secret="hush",
     day=lambda d: pd.Timestamp("2020-01-01") + pd.to_timedelta(d.gear, unit="D"),

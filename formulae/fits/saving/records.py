@@ -1,6 +1,0 @@
-"""Records."""
-
-FITS = {}
-RECORDS = {}
-FROM_ROWS = ()
-UNSAVED = ()

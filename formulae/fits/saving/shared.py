@@ -1,0 +1,31 @@
+"""The records that the fits of several back ends hold."""
+
+from formulae.core.estimates import Estimates
+from formulae.core.search import Steps
+from formulae.fits.saving.schema import Pairs, Record
+from formulae.numerics.linear.centring import Centring
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.triangular import CholeskyFactor
+
+ESTIMATES = Record(
+    Estimates,
+    *("names", "equations", "scale", "df", "kept"),
+    *("null_direction", "unbounded", "unsupported", "confounded"),
+    coefficients="coef",
+    covariance_root="root",
+    terms=("terms", Pairs()),
+)
+STEPS = Record(Steps, "title", "moves", "columns")
+CHOLESKY = Record(CholeskyFactor, "inverse", "kept", factor="matrix")
+
+_CENTRING = Record(Centring, "centres", "steps", "coarseness", "response", "constant")
+_UNCENTRED = Record(
+    Solution,
+    *("effects", "rss", "converged"),
+    coefficients="coef",
+    cholesky=("root", CHOLESKY),
+    column_norms="norms",
+)
+LEAST_SQUARES = _UNCENTRED.extended(
+    centring=("centring", _CENTRING), centred=("centred", _UNCENTRED)
+)

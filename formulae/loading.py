@@ -1,0 +1,100 @@
+"""Opening a saved fit."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from formulae.backends.additive.fit import GAMFit
+from formulae.backends.additive.model import GAMModel
+from formulae.backends.bayes import BayesFit, BayesModel
+from formulae.backends.glm.fit import GLMFit
+from formulae.backends.glm.model import GLMModel
+from formulae.backends.glm.negative_binomial import NegativeBinomialFit, NegativeBinomialModel
+from formulae.backends.linear import LinearFit, LinearModel
+from formulae.backends.multinomial import MultinomialFit, MultinomialModel
+from formulae.backends.nonlinear.fit import NonlinearFit
+from formulae.backends.nonlinear.model import NonlinearModel
+from formulae.backends.shrinkage.fit import ShrinkageFit
+from formulae.backends.shrinkage.model import ShrinkageModel
+from formulae.design.options import Functions
+from formulae.errors import DataError, FormulaError
+from formulae.fits.model import Model
+from formulae.fits.saving.files import read_file
+from formulae.fits.saving.migration import from_version_1, keep_likelihood_ratio
+from formulae.fits.saving.samples import sample_from_state
+from formulae.fits.saving.schema import State
+from formulae.fits.saving.state import shared_fields
+from formulae.fits.saving.values import decode
+from formulae.registry import BACKENDS, take_options
+
+_BUILT_IN: dict[str, tuple[type[Model], Any]] = {
+    **dict.fromkeys(("ols", "wls"), (LinearModel, LinearFit)),
+    **dict.fromkeys(("glm", "logit", "probit", "poisson"), (GLMModel, GLMFit)),
+    **dict.fromkeys(("ridge", "lasso", "elastic_net"), (ShrinkageModel, ShrinkageFit)),
+    "negativebinomial": (NegativeBinomialModel, NegativeBinomialFit),
+    "mnlogit": (MultinomialModel, MultinomialFit),
+    "bayes_ols": (BayesModel, BayesFit),
+    "nls": (NonlinearModel, NonlinearFit),
+    "gam": (GAMModel, GAMFit),
+}
+
+
+def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:
+    """Open a fit that `fit.save` wrote. No code in the file is run.
+
+    The fit gives the same summary, predictions and intervals as before. It has no rows, so what
+    needs them, such as `resid` or `update`, is refused.
+
+    Parameters
+    ----------
+    path : str or path
+    functions : dict, optional
+        Any functions of your own that the formula calls, by name.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import formulae as fm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "line.json")
+    ...     fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit().save(path)
+    ...     fm.load(path).predict({"wt": [3]}).round(2).tolist()
+    [21.25]
+    """
+    version, contents = read_file(path)
+    try:
+        saved = from_version_1(contents, functions) if version == 1 else decode(contents)
+        fit = _restored(saved, functions)
+        if version == 1:
+            keep_likelihood_ratio(fit)
+        str(fit.summary())  # a file with a part missing or amiss fails now, not on first use
+    except (DataError, FormulaError):
+        raise
+    except Exception as error:
+        raise DataError(f"{path} is damaged: {error}.") from error
+    return fit
+
+
+def _restored(saved: State, functions: Functions) -> Any:
+    backend = saved["backend"]
+    settings = saved["settings"]
+    sample = sample_from_state(saved["sample"], functions)
+    if not saved["registered"]:
+        model_class, fit_class = _BUILT_IN[backend]
+        model = fit_class.saved_settings.build(
+            model_class, settings, backend=backend, sample=sample
+        )
+        return fit_class.from_state(model, saved["state"], **shared_fields(saved))
+    if (constructor := BACKENDS.get(backend)) is None:
+        raise DataError(
+            f"The model needs the back end `{backend}`: call fm.register_backend first."
+        )
+    keywords = take_options(dict(settings), constructor)
+    model = constructor(sample.recipe.formula, sample, **keywords)
+    # A constructor may derive a field from its keywords, and the fit's own value must stand.
+    model = replace(model, sample=sample, **settings)
+    return model.from_state(saved["state"], **shared_fields(saved))
