@@ -421,6 +421,13 @@ def test_no_optimiser_does_better(backend, cases, check):
     assert not failures, f"{len(failures)} of {cases * SCALE} by {backend}: {'; '.join(failures)}"
 
 
+@pytest.mark.parametrize(
+    ("link", "seed"), [("sqrt", 260), ("sqrt", 340), ("sqrt", 408), ("identity", 692)]
+)
+def test_one_extreme_count_does_not_hold_the_slopes_at_a_local_maximum(link, seed):
+    check_negative_binomial(np.random.default_rng(seed), link)
+
+
 @pytest.mark.parametrize("backend", sorted(BACKENDS))
 def test_every_likelihood_has_an_oracle(backend):
     has_oracle = backend in {each.values[0] for each in ORACLES}

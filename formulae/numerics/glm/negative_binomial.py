@@ -5,12 +5,13 @@ The coefficients and theta are orthogonal, so the two steps can be taken side by
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import scipy
 
+from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import NegativeBinomial, Poisson, tally
@@ -41,10 +42,10 @@ def negative_binomial(
     origin = top = math.log(_NEARLY_POISSON * max(source.total(_greatest_count)))
     profile = _Profile(source, link, {origin: _as_start(rough)})
 
-    def climb(log_theta: float) -> Descent[_Joint]:
+    def climb(start: _Joint) -> Descent[_Joint]:
         return descend(
             partial(_Joint, source, link),
-            profile.start(log_theta),
+            start,
             is_newton=False,
             newton_change=_Joint.newton_change,
             max_iterations=max_iterations,
@@ -54,12 +55,19 @@ def negative_binomial(
 
     peaks = []
     if is_overdispersed:
-        peaks.append(climb(math.log(squares / excess)))
+        peaks.append(climb(profile.start(math.log(squares / excess))))
         origin = min(peaks[0].point.coef[-1], top)
         profile.starts[origin] = peaks[0].point.coef[:-1] if peaks[0].converged else None
     is_origin_known = peaks[0].converged if is_overdispersed else True
     others = local_minima(profile.at, origin, (-_FARTHEST, top))
-    peaks += [climb(x) for x in others if x != origin or not is_origin_known]
+    peaks += [climb(profile.start(x)) for x in others if x != origin or not is_origin_known]
+
+    if peaks and link.name != "log":  # only then may the coefficients have several maxima
+        best = min(peaks, key=lambda peak: peak.point.objective).point
+        if (start := _without_slopes(best)) is not None:
+            other = climb(start)
+            if other.converged and other.point.objective < (1 - 1e-9) * best.objective:
+                peaks.append(other)
 
     found = min(peaks, key=lambda peak: peak.point.objective, default=None)
     if found is None or not is_overdispersed:  # then Poisson's fit is a peak too
@@ -68,11 +76,31 @@ def negative_binomial(
         if found is None or found.point.objective >= objective - 1e-9 * abs(objective):
             return limit, math.inf, math.nan
     last = found.point
-    if is_separated and (len(peaks) > 1 or not is_overdispersed):
+    if is_separated and (len(peaks) > 1 or not is_overdispersed or link.name != "log"):
         is_separated(last.iterate)  # its latest answer is the one that counts
     information = last.derivatives[1]
     se = information**-0.5 if information > 0 else math.nan
     return Optimum.at(last.iterate, found), last.theta, se
+
+
+def _without_slopes(point: "_Joint") -> "_Joint | None":
+    """A second start: the fit of the factors alone, if there are numeric columns too.
+
+    One extreme count can dominate the slopes of the Poisson fit, from which the first start comes.
+    """
+    problem = point.iterate.problem
+    design = problem.preview.design
+    factors = np.flatnonzero(design.mark([strip for strip in design.strips if not strip.numbers]))
+    if not 0 < len(factors) < design.n_columns:
+        return None
+    source = point.source.map(lambda rows: replace(rows, design=rows.design.select(factors)))
+    coef = np.append(np.zeros(design.n_columns), point.coef[-1])
+    try:
+        coef[factors] = irls(source, problem.family, tolerance=1e-2).coef
+    except DataError:
+        return None
+    start = replace(point, coef=coef)
+    return start if math.isfinite(start.objective) else None
 
 
 def _as_start(optimum: Optimum) -> Array | None:
@@ -193,7 +221,7 @@ def _derivatives(family: NegativeBinomial, coef: Array, rows: Rows) -> Array:
     theta = family.theta
     counts, weights = tally(rows)
     digammas = special.digamma(counts + theta)
-    trigammas = special.polygamma(1, theta) - special.polygamma(1, counts + theta)
+    trigammas = special.zeta(2, theta) - special.zeta(2, counts + theta)  # quicker than polygamma
     mu = family.link.mean(rows.linear_predictor(coef))
     share = mu / (mu + theta)
     gap = (mu - rows.response) / (mu + theta)
