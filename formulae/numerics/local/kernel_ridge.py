@@ -8,12 +8,13 @@ are all the rows. If their kernel matrix is `R'R`, it is ridge regression on the
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.linear.triangular import invert
+from formulae.numerics.linear.triangular import invert, solve_transposed
 from formulae.numerics.local.examples import Examples
 from formulae.numerics.local.points import (
     distances,
@@ -71,10 +72,17 @@ class Expansion:
 
     def unreached(self, points: Array) -> Array:
         """The share of each point's kernel that the landmarks do not span."""
+        # A tiny penalty magnifies this difference, and `rotation`, an explicit inverse, leaves
+        # 1e-10 of rounding in it. Substitution in the Cholesky factor leaves only the last digits.
+        landmarks, factor = self._cholesky
         out = np.empty(len(points))
-        for rows, kernels in self.kernels(points):
-            out[rows] = 1 - np.sum((kernels @ self.rotation) ** 2, axis=1)
+        for rows, kernels in _kernels(points, landmarks, self.width):
+            out[rows] = 1 - np.sum(solve_transposed(factor, kernels.T) ** 2, axis=0)
         return np.maximum(out, 0)
+
+    @cached_property
+    def _cholesky(self) -> tuple[Array, Array]:
+        return _pivoted_cholesky(self.landmarks, self.width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,14 +194,20 @@ def _kernels(points: Array, landmarks: Array, width: float) -> Iterator[tuple[sl
         yield rows, gaussian_kernel(points[rows], landmarks, width)
 
 
+def _pivoted_cholesky(landmarks: Array, width: float) -> tuple[Array, Array]:
+    """The landmarks that are not redundant, and the upper Cholesky factor of their kernels."""
+    among = gaussian_kernel(landmarks, landmarks, width)
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(among, tol=_NEGLIGIBLE)
+    return landmarks[pivots[:rank] - 1], np.triu(factor[:rank, :rank])
+
+
 def _diagonalise(
     data: Examples, landmarks: Array, width: float, tick: Callable[[], None]
 ) -> tuple[Expansion, Array]:
     """The expansion before any penalty or coefficients, and its features times the response."""
-    among = gaussian_kernel(landmarks, landmarks, width)
-    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(among, tol=_NEGLIGIBLE)
-    landmarks = landmarks[pivots[:rank] - 1]
-    whiten = invert(np.triu(factor[:rank, :rank]))
+    landmarks, factor = _pivoted_cholesky(landmarks, width)
+    rank = len(landmarks)
+    whiten = invert(factor)
     total = float(data.weights.sum())
     level = float(np.average(data.response, weights=data.weights))
     gram = np.zeros((rank, rank))
