@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from formulae.numerics.additive.pattern import Cells, Pattern, pattern
-from formulae.numerics.additive.thinning import every_nth
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.sampling import every_nth
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.working import mean_response
 

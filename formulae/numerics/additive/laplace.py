@@ -16,9 +16,9 @@ import numpy as np
 from formulae.numerics.additive.basis import Basis
 from formulae.numerics.additive.derivatives import information, profiled, tilt
 from formulae.numerics.additive.reml import Criterion, Penalised, Quadratic, Smoothed, minimise
-from formulae.numerics.additive.thinning import thinned
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import RowSource
+from formulae.numerics.data.sampling import pilot_rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import is_astray, start_at_mean
 from formulae.numerics.glm.working import MIN_INFORMATION, GLMProblem, Iterate
@@ -256,16 +256,15 @@ def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Laplac
 
 def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Place | None:
     """A rough fit to some of many rows, which spares the first passes over them all."""
-    stride = problem.source.n_rows // _PILOT_ROWS
-    if stride < 5 or 20 * len(basis.working) > _PILOT_ROWS:
+    if problem.source.n_rows < 5 * _PILOT_ROWS:
         return None
     # Where the search ends depends a little on its start, so that must not depend on the parts.
-    rows = thinned(problem.source, stride)
+    if (rows := pilot_rows(problem.source, _PILOT_ROWS, systematic=True)) is None:
+        return None
     if np.ptp(rows.response) == 0 or not basis.unpenalised(least_squares(rows)).root.kept.all():
         return None
-    place = _Place.of(
-        problem, basis, _rough(_Problem(rows, problem.family, nobs=rows.n_rows), basis, tick).coef
-    )
+    pilot = _rough(_Problem(rows, problem.family, nobs=rows.n_rows), basis, tick)
+    place = _Place.of(problem, basis, pilot.coef)
     return place if place.is_usable else None
 
 

@@ -12,6 +12,7 @@ import scipy
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.sampling import pilot_rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.working import (
     GLMProblem,
@@ -153,16 +154,6 @@ def is_astray(first: Iterate, near: Iterate) -> bool:
         return deviance_at(problem.source, problem.family, start_at_mean(problem)) < first.deviance
     except DataError:
         return False
-
-
-def pilot_rows(source: RowSource, size: int) -> Rows | None:
-    """About `size` rows, whose fit spares the first passes over them all, if that pays."""
-    if source.n_rows < 4 * size:
-        return None
-    rows = source.preview(size)
-    if not 20 * rows.design.n_columns < rows.n_rows < source.n_rows / 2:
-        return None
-    return rows.take(np.arange(rows.n_rows))  # contiguous, for the passes to come
 
 
 def _from_pilot(problem: GLMProblem) -> Array | None:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.linear.submodels import joined
 from formulae.numerics.linear.triangular import (
     ALIASED,
     CholeskyFactor,
@@ -24,7 +25,7 @@ def sequential(
     matrix: Array, groups: Sequence[IntArray], vectors: Array, tolerance: float = ALIASED
 ) -> list[Array]:
     """What each group of columns adds to those before it, and last what none of them spans."""
-    columns = matrix[:, np.concatenate([np.zeros(0, int), *groups])]
+    columns = matrix[:, joined(groups)]
     rotated, kept = triangularise(np.hstack((columns, vectors)), tolerance * norms(columns))
     ranks = np.concatenate(([0], np.cumsum(kept)))
     ends = ranks[np.cumsum([len(group) for group in groups], dtype=int)]

@@ -15,7 +15,7 @@ import numpy as np
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
-from formulae.numerics.glm.irls import pilot_rows
+from formulae.numerics.data.sampling import pilot_rows
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Step, descend
 from formulae.numerics.likelihood.separation import (
     Separation,
@@ -23,6 +23,7 @@ from formulae.numerics.likelihood.separation import (
     find_separation,
     perfect_deviance,
 )
+from formulae.numerics.linear.gram import column_sums
 from formulae.numerics.linear.triangular import CholeskyFactor, cholesky
 from formulae.numerics.threads import blas_threads_for
 
@@ -54,7 +55,7 @@ def multinomial(
     at = partial(
         _MultinomialIterate, source, basis, len(totals), math.sqrt(totals.sum() / source.n_rows)
     )
-    ones = source.total(lambda rows: rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))))
+    ones = source.total(column_sums)
     first = at(np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel())
     watch = SeparationCheck(_MultinomialIterate.separation)
     with blas_threads_for(len(first.coef)):

@@ -135,8 +135,7 @@ def find_separation(suspects: RowSource, guesses: Sequence[Array]) -> Separation
         free = np.flatnonzero(whole.root.kept & ~rest.kept)
         if not len(free):
             return None
-        basis = -rest.inverse @ rest.matrix[:, free]
-        basis[free, np.arange(len(free))] = 1
+        basis = rest.null_vectors(free)
         directions = basis @ np.column_stack(guesses)[free]
         directions = _in_units_of_noise(directions, whole, suspects.n_rows)
         moved = suspects.total(partial(_count_moved, directions))

@@ -1,5 +1,6 @@
 """The blocked pass: weighted cross-products of a design and its response."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -7,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import scipy
 
+from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Strip
 from formulae.numerics.data.rows import Rows, RowSource
@@ -47,6 +49,17 @@ def moments(rows: Rows) -> Moments:
     with np.errstate(over="ignore", invalid="ignore"):
         gram = cross_products(rows, shift)
     return Moments(gram, shift, rows.design.intercept, rows.total_weight, least)
+
+
+def check_finite(sum_of_squares: float) -> None:
+    """Refuse data whose cross-products overflow."""
+    if not math.isfinite(sum_of_squares):
+        raise DataError("The model's columns are too large to square. Rescale the data.")
+
+
+def column_sums(rows: Rows) -> Array:
+    """The weighted sum of each column, `X'W1`."""
+    return rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows)))
 
 
 def rough_means(source: RowSource) -> Array:

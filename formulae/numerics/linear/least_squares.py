@@ -17,6 +17,7 @@ from formulae.numerics.linear.centring import (
     centring_of,
     constant_of_factors,
 )
+from formulae.numerics.linear.gram import column_sums
 from formulae.numerics.linear.reduction import reduce_rows
 from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor, norms
 
@@ -57,9 +58,7 @@ class Solution:
         if self.centred is not None:
             found = self.centring.to_original(self.centred.dependencies())
             return np.asarray(np.linalg.solve(found[aliased].T, found.T).T, float)
-        found = -self.root.inverse @ self.root.matrix[:, aliased]
-        found[aliased, np.arange(len(aliased))] = 1
-        return found
+        return self.root.null_vectors(aliased)
 
     def null_direction(self, total_weight: float, coarseness: Array | None = None) -> Array | None:
         """A vector whose product with a row exceeds 1 only if that row cannot be estimated.
@@ -168,15 +167,11 @@ def constant_direction(
     design = source.preview(1).design
     if design.intercept is not None:
         return root.matrix[:, design.intercept]
-    sums, weight = source.map(centring.columns).total(_column_sums)
+    sums, weight = source.map(centring.columns).total(lambda x: (column_sums(x), x.total_weight))
     if np.sum((sums @ root.inverse) ** 2) < 0.9 * weight:  # which spares most a second solve
         return None
     coef = constant_coefficients(source, centring)
     return None if coef is None else root.matrix @ coef
-
-
-def _column_sums(rows: Rows) -> tuple[Array, float]:
-    return rows.design.transpose_times(rows.weigh(np.ones(rows.n_rows))), rows.total_weight
 
 
 def _refined(source: RowSource, solution: Solution) -> Solution:

@@ -7,18 +7,16 @@ conditioned. This is Cholesky QR with reorthogonalisation, and as stable as Hous
 his, it lets a wide factor stay *anchored* as codes while the *loose* columns move around it.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from formulae.errors import DataError
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design, Strip
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear import extended
-from formulae.numerics.linear.gram import Moments, accumulate, moments
+from formulae.numerics.linear.gram import Moments, accumulate, check_finite, moments
 from formulae.numerics.linear.triangular import (
     ALIASED,
     CholeskyFactor,
@@ -61,8 +59,7 @@ def reduce_rows(
     """
     summary = summary or source.total(moments)
     design = source.preview(1).design
-    if not math.isfinite(summary.gram.trace()):
-        raise DataError("The model's columns are too large to square. Rescale the data.")
+    check_finite(summary.gram.trace())
     gram = summary.gram[:-1, :-1]
     products = summary.gram[-1, :-1]
     squares = summary.gram[-1, -1]

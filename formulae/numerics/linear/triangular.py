@@ -40,6 +40,12 @@ class CholeskyFactor:
         """The number of columns kept."""
         return len(self.matrix)
 
+    def null_vectors(self, aliased: IntArray) -> Array:
+        """For each of some aliased columns, the combination with the kept ones that is zero."""
+        vectors = -self.inverse @ self.matrix[:, aliased]
+        vectors[aliased, np.arange(len(aliased))] = 1
+        return vectors
+
     def follows_order(self, floors: Array) -> bool:
         """Whether going through the columns in their own order would keep the same ones.
 

@@ -14,6 +14,7 @@ import numpy as np
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
+from formulae.numerics.data.sampling import MIN_STRIDE, random_rows
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, norms
 from formulae.numerics.nonlinear.search import SEARCHES, CurveProblem, Scaled, other_starts
@@ -97,7 +98,7 @@ def restarted(
     is_real = point.is_proper and problem.tss - point.rss > _CHANCE_GAIN * point.rss / count
     if is_real and not problem.curve.may_be_periodic:
         return point
-    rows = np.random.default_rng(0).choice(count, min(count, _RESTART_ROWS), replace=False)
+    rows = random_rows(count, _RESTART_ROWS)
     pilot = replace(problem.take(rows), most_evaluations=_PROFILE_EVALUATIONS)
     task = Scaled(pilot, start, tick)
     for spread in _SPREADS:
@@ -149,9 +150,8 @@ def _searches(problem: CurveProblem, start: Array, tick: Callable[[], None]) -> 
     if not (problem.lower < problem.upper).any():
         yield start
         return
-    if count > 4 * _PILOT_ROWS:
-        rows = np.random.default_rng(0).choice(count, _PILOT_ROWS, replace=False)
-        pilot = minimise(problem.take(rows), start, tick)
+    if count > MIN_STRIDE * _PILOT_ROWS:
+        pilot = minimise(problem.take(random_rows(count, _PILOT_ROWS)), start, tick)
         if pilot is not None and pilot.is_proper:
             yield pilot.theta
     for search in SEARCHES:

@@ -14,11 +14,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design, Strip
 from formulae.numerics.data.rows import Rows, RowSource, merge
-from formulae.numerics.linear.gram import cross_products, rough_means
+from formulae.numerics.data.sampling import concatenate
+from formulae.numerics.linear.gram import check_finite, cross_products, rough_means
 from formulae.numerics.linear.triangular import ALIASED
 from formulae.numerics.penalised.active_set import Scaling
 from formulae.numerics.penalised.hessian import Gram, Hessian, Kernel, WeightedRows
@@ -187,7 +187,7 @@ class _Streamed(TrainingSets):
     def quadratics(self) -> list[QuadraticLoss]:
         with np.errstate(over="ignore", invalid="ignore"):
             sets = self._training_sets(self.source.map(_less_offset))
-        _check_size(sets[0][0].diagonal, sets[0][2])
+        check_finite(sets[0][0].diagonal.sum() + sets[0][2])
         return [QuadraticLoss(*parts) for parts in sets]
 
     def curvatures(
@@ -247,11 +247,6 @@ def _fold_products(shift: Array, split: int, n_folds: int, rows: Rows) -> tuple[
     return tuple(_products(shift, split, fold) for fold in folds)
 
 
-def _check_size(diagonal: Array, squares: float) -> None:
-    if not np.isfinite(diagonal.sum() + squares):
-        raise DataError("The model's columns are too large to square. Rescale the data.")
-
-
 @dataclass(frozen=True, eq=False)
 class _Held(TrainingSets):
     """Rows that are kept whole, since they are few or smaller than their cross-products."""
@@ -275,7 +270,7 @@ class _Held(TrainingSets):
         with np.errstate(over="ignore", invalid="ignore"):
             curvatures = self._weighted(weights, self.left_out)
             squares = weights @ response**2
-        _check_size(curvatures[0].diagonal, squares[0])
+        check_finite(curvatures[0].diagonal.sum() + squares[0])
         return list(
             map(QuadraticLoss, curvatures, (weights * response) @ self.slab.block.T, squares)
         )
@@ -308,9 +303,7 @@ def _gathered(source: RowSource, shift: Array) -> RowBlock:
     parts = source.total(lambda rows: [(rows.design.dense().T, _bare(rows))])
     block = reduce(lambda a, b: np.hstack((a, b)), (block for block, _ in parts))
     block -= shift[:-1, None]
-    vectors = zip(*((r.response, r.weights, r.offset, r.groups) for _, r in parts), strict=True)
-    joined: list[Any] = [None if each[0] is None else np.concatenate(each) for each in vectors]
-    return RowBlock(block, np.arange(len(block)), Rows(Design((), *block.shape[::-1]), *joined))
+    return RowBlock(block, np.arange(len(block)), concatenate([rows for _, rows in parts]))
 
 
 def _bare(rows: Rows) -> Rows:
