@@ -93,6 +93,10 @@ class Inputs:
         """The columns on some rows, as the method sees them."""
         return self.standardised(self.raw(observations))
 
+    def points(self, observations: Observations) -> Array:
+        """The same with each row contiguous, as suits distances."""
+        return np.ascontiguousarray(self.matrix(observations))
+
     def raw(self, observations: Observations) -> Array:
         """The columns on some rows, in the data's units."""
         matrix = np.empty((observations.rows.n_rows, len(self.columns)), order="F")

@@ -20,13 +20,13 @@ def require_plain_terms(model: Model, *, weighted: bool) -> None:
         raise ValueError(f"`{model.backend}` cannot honour weights=. Leave them out{instead}.")
 
 
-def require_at_most(model: Model, most_rows: int, need: str, instead: str) -> None:
+def require_at_most(model: Model, max_rows: int, need: str, instead: str) -> None:
     """Refuse more rows than a method that works on every pair of them can bear."""
-    if model.sample.nobs > most_rows:
+    if model.sample.nobs > max_rows:
         raise DataError(
             f"`{model.backend}` needs {need} that grows with the square of the number of rows, so "
-            f"it takes at most {most_rows:,}, and there are {model.sample.nobs:,}. Use {instead}, "
-            f"or a sample: data.sample({most_rows})."
+            f"it takes at most {max_rows:,}, and there are {model.sample.nobs:,}. Use {instead}, "
+            f"or a sample: data.sample({max_rows})."
         )
 
 

@@ -1,8 +1,10 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 from formulae.report.plots import canvas
+from formulae.report.plots.coefficients import draw_coefficients
 
 
 @pytest.fixture
@@ -42,3 +44,51 @@ def test_dense_groups_each_keep_the_side_where_they_are_denser():
     left, right = canvas.foremost(xs, list(y))
     assert left[xs[0] < -1].mean() > 0.95 > 0.05 > left[xs[0] > 1].mean()
     assert right[xs[1] > 1].mean() > 0.95
+
+
+NOTES = ["The event is y = $5, against $6.", "A long remark, " * 12 + "and its end."]
+
+
+def assert_clear(figure, count):
+    """Each note is whole, inside the figure, and off every panel, label and other note."""
+    figure.draw_without_rendering()
+    texts = [x for x in figure.findobj(plt.Text) if x.get_alpha() and x.get_text()]
+    assert " ".join(x.get_text() for x in texts).split().count("end.") == count
+    boxes = [text.get_window_extent() for text in texts]
+    taken = [box for ax in figure.axes for box in (ax.bbox, ax.xaxis.get_tightbbox())]
+    for place, box in enumerate(boxes):
+        assert figure.bbox.contains(*box.min)
+        assert figure.bbox.contains(*box.max)
+        assert not box.count_overlaps(taken + boxes[:place])
+
+
+def test_our_figure_grows_to_hold_each_note_once(ax):
+    canvas.caption(canvas.label(ax, "x", "y"), "A caption.")
+    ax.figure.draw_without_rendering()
+    height = ax.bbox.height
+    canvas.footnote(canvas.footnote(ax, NOTES[:1]), NOTES)
+    assert_clear(ax.figure, 1)
+    assert ax.figure.get_supxlabel().count("The event") == 1
+    assert ax.bbox.height == pytest.approx(height, rel=0.03)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained", "tight"])
+def test_notes_on_a_users_axes_stay_clear(layout):
+    figure, panels = plt.subplots(2, 2, figsize=(9, 8), layout=layout)
+    for panel in panels.flat:
+        canvas.caption(canvas.label(panel, "x", "y"), "A caption.")
+        canvas.footnote(canvas.footnote(panel, NOTES), NOTES)
+    assert_clear(figure, 4)
+    plt.close(figure)
+
+
+def test_a_row_without_an_estimate_or_an_interval_says_so(ax):
+    estimate = [1, 2, np.inf, np.nan]
+    frame = pd.DataFrame({"estimate": estimate, "lower": [0, *[np.nan] * 3], "upper": 3})
+    draw_coefficients({"": frame}, list("abcd"), "Estimate", ax)
+    said = {text.xy[1]: text.get_text() for text in ax.texts}
+    assert said == {1: "no interval", 2: "no finite estimate", 3: "not estimable"}
+    solid = [
+        line for line in ax.lines if line.get_fillstyle() == "full" and line.get_ls() == "None"
+    ]
+    assert np.isfinite(solid[0].get_xdata()).tolist() == [True, False, False, False]

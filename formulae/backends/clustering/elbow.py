@@ -15,6 +15,7 @@ from formulae.numerics import kmeans as partitions
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import threads_for
 from formulae.report import Notes, Report, Text, frame_table, progress_bar
+from formulae.report.plots.canvas import footnote
 from formulae.report.plots.clusters import elbow_plot
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ class Elbow(Report):
     otherwise the k with the widest mean silhouette.
     """
 
-    def __init__(self, frame: pd.DataFrame, null_gap: float, notes: Iterable[str]) -> None:
+    def __init__(self, frame: pd.DataFrame, null_gap: float, notes: list[str]) -> None:
+        self._notes = notes
         if (frame["gap"] - GAP_ERRORS * frame["gap_se"] > null_gap).any():
             self.suggested = int(frame.index[int(frame["silhouette"].argmax())])
             lines = [f"Suggested k: {self.suggested}, which has the widest mean silhouette."]
@@ -42,11 +44,11 @@ class Elbow(Report):
             self.suggested = 1
             lines = ["Suggested k: 1. By the gap statistic, no k is clearly better than one."]
         table = frame_table(frame, title="K-means by number of clusters:")
-        super().__init__([table, Text(lines), Notes(list(notes))], frame.copy)
+        super().__init__([table, Text(lines), Notes(notes)], frame.copy)
 
     def plot(self) -> "Figure":
         """The within-cluster sum of squares, the silhouette and the gap against k."""
-        return elbow_plot(self.frame, self.suggested)
+        return footnote(elbow_plot(self.frame, self.suggested), self._notes)
 
 
 def elbow(
@@ -58,6 +60,7 @@ def elbow(
     scale: bool = True,
     seed: int = 0,
     progress: bool = True,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
@@ -69,13 +72,18 @@ def elbow(
 
     Parameters
     ----------
-    formula, data, scale, seed, progress, missing, hierarchy, functions
+    formula, data, scale, seed, progress, freq_weights, missing, hierarchy, functions
         As for `kmeans`.
     k : int or iterable of int
         The most clusters to try, or the numbers to try. Those that the rows cannot fill are left
         out.
     starts : int, optional
         The starts for each k: by default a quarter of those of `kmeans`, and at least 10.
+
+    Returns
+    -------
+    Elbow
+        A table, with `frame`, the `suggested` k and `plot()`.
 
     Examples
     --------
@@ -86,12 +94,14 @@ def elbow(
     """
     wanted = [whole_number("k", count) for count in (k if isinstance(k, Iterable) else [k])]
     rules: dict[str, Any] = {"missing": missing, "hierarchy": hierarchy, "functions": functions}
-    model = kmeans(formula, data, 1, starts=starts, scale=scale, seed=seed, **rules)
+    model = kmeans(
+        formula, data, 1, starts=starts, scale=scale, seed=seed, freq_weights=freq_weights, **rules
+    )
     points = model.points()
     seed = model.seed
     points = points[seeded_order(list(points.T), seed)]
-    most = min(distinct_rows(points, max(wanted, default=1)), len(points) - 1)
-    counts = [j for j in range(1, most + 1) if j in wanted or not isinstance(k, Iterable)]
+    max_k = min(distinct_rows(points, max(wanted, default=1)), len(points) - 1)
+    counts = [j for j in range(1, max_k + 1) if j in wanted or not isinstance(k, Iterable)]
     if max(counts, default=0) < 2:
         raise DataError("elbow needs a k of at least 2, and more rows than that which differ.")
     starts = model.starts or max(10, partitions.default_starts(len(points)) // 4)

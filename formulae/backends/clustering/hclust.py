@@ -1,25 +1,27 @@
 """Agglomerative hierarchical clustering."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from formulae.arguments import check_choice, whole_number
-from formulae.backends.clustering.points import ClusterModel
+from formulae.backends.clustering.points import LACKS, ClusterModel
+from formulae.design.frames.values import as_series
 from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.errors import DataError
 from formulae.fits.fit import Fit
+from formulae.fits.offered import default
 from formulae.fits.requirements import require_at_most
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Text, frame_table
+from formulae.report.plots.canvas import footnote
 from formulae.report.plots.clusters import dendrogram_plot
 
 if TYPE_CHECKING:
@@ -49,12 +51,17 @@ def hclust(
 
     Parameters
     ----------
-    formula, data, scale, weights, missing, hierarchy, functions
+    formula, data, scale, weights, freq_weights, missing, hierarchy, functions
         As for `kmeans`.
     linkage : {"complete", "single", "average", "ward", "centroid"}
         The distance between two clusters. "ward" is R's "ward.D2".
     distance : {"euclidean", "manhattan", "correlation"}
         That between two rows. "correlation" is 1 less the correlation of their values.
+
+    Returns
+    -------
+    HierarchicalModel
+        Its `fit()` has `cut()`, `heights` and `plot()`.
 
     Examples
     --------
@@ -115,7 +122,8 @@ class HierarchicalFit(Fit):
     model: HierarchicalModel
     merges: Array
 
-    lacks: ClassVar[Mapping[str, str]] = {
+    public = ("cut", "heights", "merges", "plot")
+    lacks = LACKS | {
         "predict": "Its tree holds only the fitted rows: see cut(k), or fm.kmeans for new ones.",
         "labels": "Choose the number of clusters, with cut(k).",
     }
@@ -161,6 +169,7 @@ class HierarchicalFit(Fit):
             )
         return self.nobs - int(below.sum())
 
+    @default  # it replaces the plots of residuals, and takes none of their options
     def plot(
         self,
         k: int | None = None,
@@ -186,7 +195,8 @@ class HierarchicalFit(Fit):
         clusters = None if k is None and height is None else self.cut(k, height=height).to_numpy()
         names = self._row_names(labels)
         title = f"{self.model.linkage.capitalize()} linkage"
-        return dendrogram_plot(self.merges, names, clusters, leaves, title, ax)
+        drawn = dendrogram_plot(self.merges, names, clusters, leaves, title, ax)
+        return footnote(drawn, self.caveats)
 
     def _row_names(self, labels: Any) -> list[Any]:
         observations = self.sample.observations
@@ -194,9 +204,7 @@ class HierarchicalFit(Fit):
             return observations.index.tolist()
         expression, run = self.blueprint.extra(observations.frame, labels, "labels")
         value = expression.value(run, observations.kept)
-        if hasattr(value, "levels"):
-            return [value.levels[code] if code >= 0 else "NA" for code in value.codes]
-        return list(value)
+        return as_series(value).astype(object).fillna("NA").tolist()
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         joined = np.empty(2 * self.nobs)

@@ -8,21 +8,24 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from formulae.backends.clustering.points import ClusterModel
+from formulae.analysis.prediction import Interval
+from formulae.backends.clustering.points import LACKS, ClusterModel
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.values import as_numbers
 from formulae.design.inputs import in_memory, seeded_order
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
 from formulae.design.sample import over_new_rows, prepare
-from formulae.errors import DataError
+from formulae.errors import DataError, NoIntervalError
 from formulae.fits.fit import Fit
+from formulae.fits.offered import default
 from formulae.fits.requirements import settle_counts
 from formulae.messages import counted, listing
 from formulae.numerics import kmeans as partitions
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import threads_for
 from formulae.report import Block, Text, format_number, frame_table, progress_bar
+from formulae.report.plots.canvas import footnote
 from formulae.report.plots.clusters import cluster_plot
 
 if TYPE_CHECKING:
@@ -54,7 +57,7 @@ def kmeans(
     ----------
     formula : str
         With no response, such as ``"~ Murder + log(Assault)"`` or ``"~ ."``.
-    data, missing, hierarchy, functions
+    data, freq_weights, missing, hierarchy, functions
         As for `ols`. `weights` are refused.
     k : int
         The number of clusters, unless `init` says it. `elbow` helps to choose.
@@ -67,6 +70,11 @@ def kmeans(
         Whether to standardise the columns.
     seed : int
     progress : bool
+
+    Returns
+    -------
+    KMeansModel
+        Its `fit()` has `labels`, `centers`, `predict()` and `plot()`.
 
     Examples
     --------
@@ -178,6 +186,12 @@ class KMeansFit(Fit):
     within: Array
     tss: float
 
+    public = (
+        *("labels", "sizes", "centers", "within", "wcss", "bcss", "tss"),
+        *("estimator", "predict", "plot"),
+    )
+    lacks = LACKS
+
     @property
     def labels(self) -> "pd.Series[int]":
         """The cluster of each used row."""
@@ -207,8 +221,20 @@ class KMeansFit(Fit):
         """The between-cluster sum of squares."""
         return max(0.0, self.tss - self.wcss) if self.model.k > 1 else 0.0
 
-    def predict(self, new: Any = None, *, unseen: Unseen = "raise") -> Any:
+    def predict(
+        self,
+        new: Any = None,
+        interval: Interval = None,
+        alpha: float = 0.05,
+        *,
+        kind: str = "response",
+        threshold: float | None = None,
+        weights: Any = None,
+        unseen: Unseen = "raise",
+    ) -> Any:
         """The cluster whose centre is nearest to each row of `new`; NaN if an input is missing.
+
+        `unseen` is as for any fit. The other options need a response, and are refused.
 
         Examples
         --------
@@ -217,10 +243,15 @@ class KMeansFit(Fit):
         >>> fit.predict({"wt": [2, 5], "hp": [70, 250]}).tolist()
         [0, 1]
         """
+        if interval is not None:
+            raise NoIntervalError(f"`kmeans` has no intervals. {self.why_no('interval')}")
+        if kind not in ("response", "class") or threshold is not None or weights is not None:
+            raise ValueError("`kmeans` predicts labels: leave out kind=, threshold= and weights=.")
         if new is None:
             return self.labels
         return over_new_rows(self.blueprint, new, self._nearest, unseen).rename("cluster")
 
+    @default  # it replaces the plots of residuals, and takes none of their options
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The clusters and their centres; beyond two columns, on two principal components."""
         inputs = self.model.inputs
@@ -233,7 +264,10 @@ class KMeansFit(Fit):
             shown, names = _components(self.model.points(), inputs.names)
         centres = partitions.centres_of(shown, labels, self.model.k)
         is_named = self.nobs <= _MAX_ROWS_NAMED and pd.api.types.is_string_dtype(rows.index)
-        return cluster_plot(shown, labels, centres, names, list(rows.index) if is_named else [], ax)
+        drawn = cluster_plot(
+            shown, labels, centres, names, list(rows.index) if is_named else [], ax
+        )
+        return footnote(drawn, self.caveats)
 
     def _distances(self, observations: Observations) -> Array:
         points = self.model.points(observations)

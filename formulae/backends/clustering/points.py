@@ -10,9 +10,20 @@ from formulae.design.inputs import Inputs, mean_and_sd
 from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
 from formulae.fits.model import Model
+from formulae.fits.reasons import without_coefficients
 from formulae.fits.requirements import require_plain_terms
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
+
+LACKS = {
+    **without_coefficients(
+        "A clustering has no response, and so no coefficients.",
+        effects="To describe the clusters, fit a model with their labels as a factor.",
+        terms="The clusters were chosen to differ, so a test between them would mislead too.",
+    ),
+    "interval": "A cluster is a label, with no distribution. See augment().",
+    "save": "A clustering is of its own rows, which a saved fit never holds. Use pickle.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,15 +52,15 @@ class ClusterModel(Model):
 
     def points(self, observations: Observations | None = None) -> Array:
         """Some rows, by default the model's own, in the space where distances are measured."""
-        return np.ascontiguousarray(self.inputs.matrix(observations or self.sample.observations))
+        return self.inputs.points(observations or self.sample.observations)
 
     def remarks_on(self, points: Array) -> tuple[str, ...]:
         """Notes on the columns of the model's points, with a warning of any that is constant."""
         remarks = ["Distances and sums of squares are on standardised columns."] * self.scale
         variables = self.sample.blueprint.variables
         if factors := [label for label, each in variables.items() if each.levels is not None]:
-            sway = " Once standardised, each counts as much as a numeric column." * self.scale
-            remarks.append(f"The levels of {listing(factors)} enter as columns of 0 and 1.{sway}")
+            weight = " Once standardised, each counts as much as a numeric column." * self.scale
+            remarks.append(f"The levels of {listing(factors)} enter as columns of 0 and 1.{weight}")
         columns = zip(self.inputs.names, points.T, strict=True)
         if constant := [name for name, values in columns if not values.any()]:
             remarks.append(f"Constant, and so of no effect on the clusters: {listing(constant)}.")

@@ -50,7 +50,7 @@ def boosting(
 
     Parameters
     ----------
-    formula, data, seed, progress, weights, missing, hierarchy, functions
+    formula, data, seed, progress, weights, freq_weights, missing, hierarchy, functions
         As for `forest`. Factors are split as categories, however many levels they have.
     trees : int, optional
         By default, the number with the least out-of-sample error, found by early stopping.
@@ -62,6 +62,11 @@ def boosting(
         The fewest rows in a leaf: by default a thirtieth of the rows, from 2 to 20, and no more
         than half the rows of a factor's smallest level.
     max_depth : int, optional
+
+    Returns
+    -------
+    BoostingModel
+        Its `fit()` has `error`, `importance()` and `predict()`.
 
     Examples
     --------
@@ -95,8 +100,8 @@ class Boosted(Learner):
 
     means: dict[int, Array] = field(default_factory=dict)
 
-    def trained(self, task: Task, watched: Task | None = None) -> Self:
-        """Trees grown afresh, until they stop gaining on any `watched` rows."""
+    def trained(self, task: Task, validation: Task | None = None) -> Self:
+        """Trees grown afresh, until they stop gaining on any `validation` rows."""
         from sklearn.base import clone
 
         x = task.x.astype(float)
@@ -112,11 +117,11 @@ class Boosted(Learner):
                 x[held, column] = others[task.x[held, column].astype(np.intp)]
         learner = replace(self, estimator=clone(self.estimator), means=means)
         stopping = {}
-        if watched is not None:
+        if validation is not None:
             stopping = {
-                "X_val": learner.inputs(watched.x),
-                "y_val": watched.y,
-                "sample_weight_val": watched.weights,
+                "X_val": learner.inputs(validation.x),
+                "y_val": validation.y,
+                "sample_weight_val": validation.weights,
             }
         learner.estimator.fit(x, task.y, task.weights, **stopping)
         return learner
@@ -236,15 +241,15 @@ class BoostingModel(LearnerModel):
         return self._learner(settings["trees"]).trained(task)
 
     def _losses_by_stage(self, task: Task, held: IntArray) -> list[float]:
-        watched = task.take(held)
-        learner = self._learner(None).trained(task.without(held), watched)
-        return [watched.loss(predicted) for predicted in learner.stages(watched.x)]
+        validation = task.take(held)
+        learner = self._learner(None).trained(task.without(held), validation)
+        return [validation.loss(predicted) for predicted in learner.stages(validation.x)]
 
     def _learner(self, trees: int | None) -> Boosted:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
         is_large = self.sample.nobs > MAX_ROWS_TO_FOLD
-        slowness = max(1, 0.1 / self.learning_rate)
+        patience = max(1, 0.1 / self.learning_rate)
         usual_leaf = min(20, max(2, self.sample.nobs // 30))
         # One row cannot show that its level matters, so it does not lower the bound.
         halves = (size // 2 for each in self._level_sizes.values() for size in each[each >= 2])
@@ -263,7 +268,7 @@ class BoostingModel(LearnerModel):
             l2_regularization=float(self.n_classes > 0 and min_leaf < usual_leaf),
             categorical_features=is_factor if any(is_factor) else None,
             early_stopping=trees is None,
-            n_iter_no_change=round((10 if is_large else 25) * slowness),
+            n_iter_no_change=round((10 if is_large else 25) * patience),
             tol=1e-5,
             random_state=self.seed,
         )

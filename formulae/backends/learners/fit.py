@@ -16,10 +16,12 @@ from formulae.backends.learners.task import Learner, Task, Trial
 from formulae.design.observations import Observations
 from formulae.design.sample import over_new_rows
 from formulae.fits.fit import Fit
+from formulae.fits.reasons import without_coefficients
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Block, Text, frame_table
+from formulae.report.plots.canvas import footnote
 from formulae.report.plots.learners import tuning_plot
 from formulae.report.progress import counted_off
 
@@ -61,8 +63,16 @@ class LearnerFit(Fit):
         *("estimator", "inputs", "response_units"),
     )
     lacks: ClassVar[Mapping[str, str]] = {
-        **dict.fromkeys(("params", "bse", "pvalues", "tidy"), "See importance() or plot_effect()."),
+        **without_coefficients(
+            "A learner has no coefficients.",
+            effects="See importance() or plot_effect().",
+            terms="See importance(), or compare formulas with fm.cross_validate.",
+        ),
         **dict.fromkeys(("rsquared", "rmse"), "On its own rows that would mislead: see `error`."),
+        "interval": "A learner has no model of the noise, and its bias is unknown. For the spread "
+        "of its predictions, use fm.bootstrap(fit, statistic=lambda f: f.predict(new)).",
+        "save": "A learner is a scikit-learn object, which has no lasting format and may hold the "
+        "rows. Use pickle, and load it with the same versions.",
     }
 
     @property
@@ -70,10 +80,11 @@ class LearnerFit(Fit):
         """The labels of the response's classes; None for a regression."""
         return self.model.response.levels
 
-    @property
+    @cached_property
     def estimator(self) -> Any:
         """The scikit-learn estimator. It takes `inputs`, and predicts in `response_units`."""
-        return self.learner.estimator
+        with threads_for(self.nobs * len(self.model.inputs.columns)):
+            return self.learner.exported(self.model.task)
 
     @property
     def response_units(self) -> tuple[float, float]:
@@ -128,6 +139,11 @@ class LearnerFit(Fit):
             The shuffles to average over: by default 5, falling to 1 on large data.
         seed : int
 
+        Returns
+        -------
+        Importance
+            A table, with `frame` and `plot()`.
+
         Examples
         --------
         >>> import formulae as fm
@@ -135,24 +151,36 @@ class LearnerFit(Fit):
         >>> fit.importance().frame.index.tolist()
         ['wt', 'qsec']
         """
-        return permutation_importance(self.model, self._trials, self.validation, repeats, seed)
+        frame = permutation_importance(self.model, self._trials, repeats, seed)
+        measure = "Brier score" if self.classes else "mean squared error"
+        return Importance(frame, measure, self.validation, self.caveats)
 
     def plot_tuning(self, ax: "Axes | None" = None) -> "Axes":
         """The out-of-sample error against the setting that was tuned."""
         if self.tuning is None:
             raise ValueError(f"Nothing was tuned in this fit of `{self.model.backend}`.")
-        return tuning_plot(self.tuning, self.chosen, "Brier score" if self.classes else "RMSE", ax)
+        measure = "Brier score" if self.classes else "RMSE"
+        return footnote(tuning_plot(self.tuning, self.chosen, measure, ax), self.caveats)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What every table and plot that is made from the fit must say."""
+        return super().caveats + self._data_notes()
 
     @property
     def notes(self) -> list[str]:
         """The sentences that end the summary."""
-        notes = super().notes
-        if self.classes and (lone := np.flatnonzero(self.model.class_sizes == 1)).size:
-            named = listing(self.classes[code] for code in lone)
-            notes.append(f"A class of one row cannot be judged out of sample: {named}.")
+        notes = super().notes + self._data_notes()
         if not self.classes and np.isin(self.sample.observations.rows.response, (0, 1)).all():
             label = self.model.response.label
             notes.append(f"`{label}` is taken as a number. For classes, write C({label}).")
+        return notes
+
+    def _data_notes(self) -> list[str]:
+        notes = []
+        if self.classes and (lone := np.flatnonzero(self.model.class_sizes == 1)).size:
+            named = listing(self.classes[code] for code in lone)
+            notes.append(f"A class of one row cannot be judged out of sample: {named}.")
         scalings = self.model.scalings.items()
         if far := [j for j, s in scalings if isinstance(s, Standardised) and s.has_far_values]:
             named = listing(self.model.inputs.names[j] for j in far)
@@ -160,7 +188,7 @@ class LearnerFit(Fit):
         return notes
 
     @cached_property
-    def unseen(self) -> Array:
+    def task_predictions(self) -> Array:
         """The task's out-of-sample predictions; NaN for rows that were never held out."""
         task = self.model.task()
 
@@ -216,12 +244,13 @@ class LearnerFit(Fit):
 
     def _held_out(self) -> Array:
         """The same for the fitted rows, each by learners that did not see it."""
-        predicted = np.empty_like(self.unseen)
-        predicted[self.model.order] = self.unseen
+        predicted = np.empty_like(self.task_predictions)
+        predicted[self.model.order] = self.task_predictions
         center, scale = self.response_units
         return center + scale * predicted
 
     def mean(self, observations: Observations) -> Array:
+        """The final learner's predictions."""
         return _as_mean(self._predicted(observations))
 
     def judged_mean(self) -> Array:
@@ -229,8 +258,8 @@ class LearnerFit(Fit):
         return _as_mean(self._held_out())
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
-        unseen = fitted_and_resid(observations.rows, self.judged_mean())["fitted"]
-        return super().row_figures(observations) | {"out_of_sample": unseen}
+        held_out = fitted_and_resid(observations.rows, self.judged_mean())["fitted"]
+        return super().row_figures(observations) | {"out_of_sample": held_out}
 
     @cached_property
     def _errors(self) -> pd.DataFrame:

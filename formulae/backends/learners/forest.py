@@ -43,7 +43,7 @@ def forest(
 
     Parameters
     ----------
-    formula, data, weights, missing, hierarchy, functions
+    formula, data, weights, freq_weights, missing, hierarchy, functions
         As for `ols`. A factor as the response makes a classifier. Rows with a missing predictor
         are kept, unless ``missing="raise"``.
     trees : int
@@ -55,6 +55,11 @@ def forest(
     max_depth : int, optional
     seed : int
     progress : bool
+
+    Returns
+    -------
+    ForestModel
+        Its `fit()` has `error`, `importance()` and `predict()`.
 
     Examples
     --------
@@ -91,7 +96,18 @@ def bagging(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "ForestModel":
-    """Bagged trees: a `forest` that tries every column at each split, and has its parameters.
+    """Bagged trees: a `forest` that tries every column at each split.
+
+    Parameters
+    ----------
+    formula, data, trees, min_leaf, max_depth, seed, progress
+    weights, freq_weights, missing, hierarchy, functions
+        As for `forest`.
+
+    Returns
+    -------
+    ForestModel
+        Its `fit()` has `error`, `importance()` and `predict()`.
 
     Examples
     --------
@@ -204,7 +220,7 @@ class ForestFit(LearnerFit):
     @property
     def validation(self) -> str:
         """How the out-of-sample error was found."""
-        held = int(np.isfinite(self.unseen[:, 0]).sum())
+        held = int(np.isfinite(self.task_predictions[:, 0]).sum())
         return "out-of-bag rows" if held == self.nobs else f"{held:,} out-of-bag rows"
 
     def _trials(self, task: Task) -> list[Trial]:

@@ -14,6 +14,7 @@ from formulae.design.expressions.program import columns_read
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Notes, Report, frame_table, progress_bar
+from formulae.report.plots.canvas import footnote
 from formulae.report.plots.learners import importance_plot
 
 if TYPE_CHECKING:
@@ -23,24 +24,25 @@ if TYPE_CHECKING:
 class Importance(Report):
     """For each column, the rise in error as `importance`, its `se`, and `relative` to the error."""
 
-    def __init__(self, frame: pd.DataFrame, measure: str, validation: str) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, measure: str, validation: str, caveats: list[str]
+    ) -> None:
+        self.caveats = caveats
         self.measure = measure
         title = f"Rise in {measure} when a column is shuffled ({validation}):"
         note = "A column can look unimportant when others carry the same information."
-        super().__init__([frame_table(frame, title=title, digits=3), Notes([note])], frame.copy)
+        table = frame_table(frame, title=title, digits=3)
+        super().__init__([table, Notes([note, *caveats])], frame.copy)
 
-    def plot(self, most: int = 25, *, ax: "Axes | None" = None) -> "Axes":
-        """Bars for the `most` important columns, with two standard errors on each side."""
-        return importance_plot(self.frame.head(whole_number("most", most)), self.measure, ax)
+    def plot(self, top: int = 25, *, ax: "Axes | None" = None) -> "Axes":
+        """Bars for the `top` columns, with two standard errors on each side."""
+        shown = self.frame.head(whole_number("top", top))
+        return footnote(importance_plot(shown, self.measure, ax), self.caveats)
 
 
 def permutation_importance(
-    model: LearnerModel,
-    trials_of: Callable[[Task], list[Trial]],
-    validation: str,
-    repeats: int | None,
-    seed: int,
-) -> Importance:
+    model: LearnerModel, trials_of: Callable[[Task], list[Trial]], repeats: int | None, seed: int
+) -> pd.DataFrame:
     """The importance of each column that the model's variables read."""
     task = model.task()
     random = np.random.default_rng(seed)
@@ -66,8 +68,7 @@ def permutation_importance(
     frame = pd.DataFrame([task.mean_and_se(rise) for rise in rises], index, ["importance", "se"])
     relative = frame["importance"] / (task.mean_and_se(base)[0] or np.nan)
     frame = (frame * model.response_units[1] ** 2).assign(relative=relative)
-    measure = "Brier score" if task.n_classes else "mean squared error"
-    return Importance(frame.sort_values("importance", ascending=False), measure, validation)
+    return frame.sort_values("importance", ascending=False)
 
 
 def _shuffled(model: LearnerModel, name: str, shuffle: IntArray) -> Matrix:

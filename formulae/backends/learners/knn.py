@@ -1,7 +1,7 @@
 """Nearest neighbours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,10 +47,15 @@ def knn(
 
     Parameters
     ----------
-    formula, data, seed, progress, missing, hierarchy, functions
+    formula, data, seed, progress, freq_weights, missing, hierarchy, functions
         As for `forest`. `weights` are refused.
     k : int, optional
         By default, the number from 1 to 100 with the least out-of-sample error.
+
+    Returns
+    -------
+    NeighboursModel
+        Its `fit()` has `error`, `importance()` and `predict()`.
 
     Examples
     --------
@@ -93,7 +98,7 @@ class NeighboursModel(LearnerModel):
     def _has_tree(self) -> bool:
         return len(self.inputs.columns) <= MAX_COLUMNS_FOR_A_TREE
 
-    def fit(self) -> "NeighboursFit":
+    def fit(self) -> LearnerFit:
         """Choose `k` unless it was given."""
         task = self.task()
         available = _available(task, task.splits(self.folds))
@@ -104,7 +109,7 @@ class NeighboursModel(LearnerModel):
         with threads_for(task.x.size):
             tuning = self.tune(task, self.folds)
             learner = self.train(task, **tuning.settings)
-        return NeighboursFit(self, "Nearest neighbours", learner, tuning.settings, tuning.table)
+        return LearnerFit(self, "Nearest neighbours", learner, tuning.settings, tuning.table)
 
     def tune(self, task: Task, folds: int) -> Tuning:
         """Choose `k`. One search for neighbours serves every k."""
@@ -152,6 +157,15 @@ class Neighbours(Learner):
         sums: Any = np.column_stack([np.bincount(codes, column) for column in task.targets.T])
         return replace(self, estimator=search, counts=np.bincount(codes), sums=sums)
 
+    def exported(self, task: Callable[[], Task]) -> Any:
+        """The scikit-learn estimator with this `k`. Among tied rows it takes exactly `k`."""
+        from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+        rows = task()
+        kind = KNeighborsClassifier if rows.n_classes else KNeighborsRegressor
+        unfitted = kind(self.estimator.n_neighbors, algorithm=self.estimator.algorithm)
+        return unfitted.fit(rows.x, rows.y)
+
     def predict(self, x: Matrix) -> Array:
         """The mean of each row's neighbours."""
         return self.means(x, np.array([self.estimator.n_neighbors]))[0]  # type: ignore[no-any-return]
@@ -191,19 +205,3 @@ def _reaching(counts: IntArray, ks: IntArray) -> IntArray:
     offsets = rows * counts.max()  # which make one rising sequence of all the rows
     places = np.searchsorted((counts + offsets).ravel(), ks + offsets)
     return np.asarray(places - rows * counts.shape[1], np.intp)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NeighboursFit(LearnerFit):
-    """Rows to predict from."""
-
-    @cached_property
-    def estimator(self) -> Any:
-        """The scikit-learn estimator with this `k`. Among tied rows it takes exactly `k`."""
-        from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-
-        kind = KNeighborsClassifier if self.classes else KNeighborsRegressor
-        unfitted = kind(self.chosen["k"], algorithm=self.learner.estimator.algorithm)
-        task = self.model.task()
-        with threads_for(task.x.size):
-            return unfitted.fit(task.x, task.y)

@@ -29,7 +29,7 @@ MAX_ROUNDS = 300
 PATIENCE = 10  # rounds without a gain that end the training
 MIN_GAIN = 2e-3  # of the held-out loss, plus a hundredth of the loss before training
 _STEPS_PER_ROUND = 10  # on few rows, a round of so many steps takes several epochs
-_WATCHED_ROWS = 2_000  # that the training curve is measured on
+_CURVE_ROWS = 2_000  # that the training curve is measured on
 
 
 def neural_net(
@@ -53,7 +53,7 @@ def neural_net(
 
     Parameters
     ----------
-    formula, data, seed, progress, missing, hierarchy, functions
+    formula, data, seed, progress, freq_weights, missing, hierarchy, functions
         As for `forest`. `weights` are refused.
     hidden : int or sequence of int
         The units in each hidden layer.
@@ -63,6 +63,11 @@ def neural_net(
     learning_rate : float
     epochs : int, optional
         The passes over the rows. By default, the number with the least out-of-sample error.
+
+    Returns
+    -------
+    NetworkModel
+        Its `fit()` has `loss_curve`, `error`, `importance()` and `predict()`.
 
     Examples
     --------
@@ -191,8 +196,8 @@ class NetworkModel(LearnerModel):
             random_state=self.seed,
         )
         length = math.ceil(_STEPS_PER_ROUND * batch / len(task))
-        most = epochs or MAX_ROUNDS * length
-        return Network(estimator, tuple(min(length, most - at) for at in range(0, most, length)))
+        total = epochs or MAX_ROUNDS * length
+        return Network(estimator, tuple(min(length, total - at) for at in range(0, total, length)))
 
     def loss_curve(self, task: Task, folds: int) -> pd.DataFrame:
         """The held-out and training error after each round, of a network for each fold."""
@@ -200,9 +205,9 @@ class NetworkModel(LearnerModel):
         splits = task.splits(folds)
         trials = [(network.untrained(), held) for held in splits]
         parts = [task.without(held) for held in splits]
-        seen = parts[0].head(_WATCHED_ROWS)
+        seen = parts[0].head(_CURVE_ROWS)
         curve = []
-        mark = math.inf
+        best = math.inf
         stale = 0
         floor = 0.01 * task.loss(task.targets.mean(axis=0))
         total = len(network.rounds) if self.epochs else None
@@ -212,8 +217,9 @@ class NetworkModel(LearnerModel):
                     each.train(part, epochs)
                 loss = task.loss(task.pooled(held_out(trials, task.x)))
                 curve.append((loss, seen.loss(trials[0][0].predict(seen.x))))
-                has_gained = loss + MIN_GAIN * (loss + floor) + 1e-9 < mark
-                mark, stale = (loss, 0) if has_gained else (mark, stale + 1)
+                has_gained = loss + MIN_GAIN * (loss + floor) + 1e-9 < best
+                best = loss if has_gained else best
+                stale = 0 if has_gained else stale + 1
                 if stale == PATIENCE and not self.epochs:
                     break
                 tick()
@@ -224,6 +230,8 @@ class NetworkModel(LearnerModel):
 
 class NetworkFit(LearnerFit):
     """A trained network."""
+
+    public = ("loss_curve",)
 
     @property
     def loss_curve(self) -> pd.DataFrame:

@@ -1,26 +1,24 @@
 """A tree's nodes as rules, in the data's units and level names."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulae.backends.learners.model import LearnerModel
+from formulae.backends.learners.pruning import RankedTree
 from formulae.backends.learners.scaling import Ranks
 from formulae.design.bases.contrasts import labels
 from formulae.messages import listing
 from formulae.numerics.arrays import BoolArray, IntArray
 from formulae.report import Text, format_number
 
-if TYPE_CHECKING:
-    from formulae.backends.learners.tree import RankedTree
-
 _MAX_LEVELS_NAMED = 12
 _TIME_UNITS = ((1, "h"), (1 / 60, "min"), (1 / 3600, "s"), (0, "ms"))  # by the gap split, in days
 
 
-def nodes(model: LearnerModel, learner: "RankedTree", most_depth: int | None) -> pd.DataFrame:
+def nodes(model: LearnerModel, learner: RankedTree, max_depth: int | None) -> pd.DataFrame:
     """A row for each node of the pruned tree, parents first."""
     tree = learner.estimator.tree_
     ranks = learner.ranks
@@ -29,19 +27,19 @@ def nodes(model: LearnerModel, learner: "RankedTree", most_depth: int | None) ->
     # Each entry: the node, its number, its rule and threshold, and the codes that can reach it.
     # Code 0 stands for a missing value, in a number's column too.
     every_code = {
-        j: np.arange(0 if has_gaps else 1, len(ranks[j]) if j in ranks else 1)
-        for j, has_gaps in enumerate(_columns_with_gaps(model))
+        j: np.arange(0 if has_missing else 1, len(ranks[j]) if j in ranks else 1)
+        for j, has_missing in enumerate(_columns_with_missing(model))
     }
-    waiting = [(0, 1, "root", math.nan, every_code)]
-    while waiting:
-        node, number, rule, threshold, codes = waiting.pop()
+    stack = [(0, 1, "root", math.nan, every_code)]
+    while stack:
+        node, number, rule, threshold, codes = stack.pop()
         depth = number.bit_length() - 1
         left = tree.children_left[node]
         is_leaf = bool(left < 0 or learner.stops[left] != left)
         place = {"depth": depth, "rule": rule, "threshold": threshold}
         rows = int(tree.n_node_samples[node])
         found[number] = place | {"rows": rows, **_outcome(model, values[node]), "leaf": is_leaf}
-        if is_leaf or depth == most_depth:
+        if is_leaf or depth == max_depth:
             continue
         column = tree.feature[node]
         cut = tree.threshold[node]
@@ -57,11 +55,11 @@ def nodes(model: LearnerModel, learner: "RankedTree", most_depth: int | None) ->
                 else:
                     rule, threshold = _number_rule(model, column, cut, ">" if side else "<=")
                     step = rule + " or missing" * len(own), threshold
-            waiting.append((child, 2 * number + side, *step, codes | {column: own}))
+            stack.append((child, 2 * number + side, *step, codes | {column: own}))
     return pd.DataFrame(list(found.values()), pd.Index(list(found), name="node"))
 
 
-def _columns_with_gaps(model: LearnerModel) -> BoolArray:
+def _columns_with_missing(model: LearnerModel) -> BoolArray:
     raw = model.inputs.raw(model.sample.observations)
     return np.where(model.inputs.is_numeric, np.isnan(raw), raw == 0).any(axis=0)  # type: ignore[return-value]
 

@@ -49,22 +49,27 @@ def svm(
     """A support vector machine, for up to 20,000 rows.
 
     A classifier's probabilities are a logistic curve in its decision values, fitted on held-out
-    folds (Platt scaling), and its predicted class is the likeliest one.
+    folds (Platt scaling), and its predicted class is the most probable one.
 
     Parameters
     ----------
-    formula, data, seed, progress, weights, missing, hierarchy, functions
+    formula, data, seed, progress, weights, freq_weights, missing, hierarchy, functions
         As for `forest`.
     kernel : {"radial", "linear", "polynomial"}
         ``exp(-gamma |u - v|²)``, ``u'v`` or ``(1 + gamma u'v)^degree``, on standardised inputs.
     cost, gamma : float, optional
-        The price of a row beyond the margin, and the kernel's sharpness. By default they are
+        The penalty on a row beyond the margin, and the kernel's scale. By default they are
         cross-validated on at most 1,000 rows.
     degree : int, optional
         That of the polynomial kernel; by default 3.
     epsilon : float, optional
         In a regression, the error that costs nothing, in standard deviations of the response; by
         default 0.1.
+
+    Returns
+    -------
+    SVMModel
+        Its `fit()` has `error`, `importance()` and `predict()`.
 
     Examples
     --------

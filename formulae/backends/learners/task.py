@@ -4,7 +4,7 @@ A prediction is always a matrix: one column for a number, or a probability for e
 loss then serves both: squared error, which for classes is the Brier score.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -139,6 +139,10 @@ class Learner:
         weighted = {} if task.weights is None else {"sample_weight": task.weights}
         estimator = clone(self.estimator).fit(self.inputs(task.x), task.y, **weighted)
         return replace(self, estimator=estimator)
+
+    def exported(self, task: Callable[[], Task]) -> Any:
+        """A scikit-learn estimator that predicts as this does, trained on the `task` if need be."""
+        return self.estimator
 
     def inputs(self, x: Matrix) -> Matrix:
         """What the estimator is handed."""

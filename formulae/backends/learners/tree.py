@@ -1,9 +1,9 @@
 """One decision tree, pruned by cross-validation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,17 @@ import pandas as pd
 from formulae.arguments import check_choice, check_positive, whole_number
 from formulae.backends.learners import rules
 from formulae.backends.learners.fit import LearnerFit
-from formulae.backends.learners.levels import level_means, principal_axis
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.pruning import TIE, price_for, pruned
-from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
+from formulae.backends.learners.pruning import RankedTree, alpha_for, pruned
+from formulae.backends.learners.task import Task, Tuning
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
 from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
-from formulae.report import Block, Report
+from formulae.report import Block, Notes, Report
+from formulae.report.plots.canvas import footnote
 from formulae.report.plots.trees import tree_plot
 from formulae.report.progress import counted_off
 
@@ -53,7 +53,8 @@ def tree(
 
     Parameters
     ----------
-    formula, data, min_leaf, max_depth, seed, progress, weights, missing, hierarchy, functions
+    formula, data, min_leaf, max_depth, seed, progress
+    weights, freq_weights, missing, hierarchy, functions
         As for `forest`.
     complexity : {"cv", "1se"} or float
         The share of the root's impurity that each leaf must earn, as rpart's `cp`; 0 prunes
@@ -61,6 +62,11 @@ def tree(
         within one standard error of that.
     leaves : int, optional
         In place of `complexity`: prune to the largest subtree with at most so many leaves.
+
+    Returns
+    -------
+    TreeModel
+        Its `fit()` has `rules()`, `plot()`, `error` and `predict()`.
 
     Examples
     --------
@@ -82,64 +88,6 @@ def tree(
         keep_missing=True,
     )
     return TreeModel("tree", sample, seed, progress, complexity, leaves, min_leaf, max_depth)
-
-
-@dataclass(frozen=True, eq=False)
-class RankedTree(Learner):
-    """A tree that sees each factor's levels ranked by their mean response.
-
-    The best split of the root into two sets of levels is then a split of the ranks. `ranks` maps
-    each factor's column to the rank of each code, and is learned anew in every fold.
-
-    The estimator is never pruned. `stops` has, for each of its nodes, the node of the pruned tree
-    at which its rows stop.
-    """
-
-    ranks: dict[int, IntArray] = field(default_factory=dict)
-    stops: IntArray = field(default_factory=lambda: np.zeros(0, np.intp))
-    complexity: float = 0.0
-
-    def trained(self, task: Task) -> Self:
-        """A tree with these settings, ranked and grown afresh, to be `pruned`."""
-        ranks = {j: _ranks(task, j, len(old)) for j, old in self.ranks.items()}
-        return Learner.trained(replace(self, ranks=ranks), task)
-
-    @property
-    def impurity(self) -> float:
-        """That of the root."""
-        return float(self.estimator.tree_.impurity[0])
-
-    @property
-    def depths(self) -> IntArray:
-        """The depth of each node of the pruned tree."""
-        is_kept = self.stops == np.arange(len(self.stops))
-        return self.estimator.tree_.compute_node_depths()[is_kept] - 1  # type: ignore[no-any-return]
-
-    def pruned(self, complexity: float) -> Self:
-        """The subtree in which each leaf earns a share of the root's impurity."""
-        stops = pruned(self.estimator, np.array([complexity * self.impurity]))[0][0]
-        return replace(self, stops=stops, complexity=complexity)
-
-    def leaves_of(self, x: Matrix) -> IntArray:
-        """Each row's leaf in the unpruned tree."""
-        return self.estimator.apply(self.inputs(x), check_input=False)  # type: ignore[no-any-return]
-
-    def predict(self, x: Matrix) -> Array:
-        """The prediction of the pruned tree."""
-        return self.estimator.tree_.value[self.stops[self.leaves_of(x)], 0]  # type: ignore[no-any-return]
-
-    def inputs(self, x: Matrix) -> Matrix:
-        """Ranks in place of codes."""
-        x = x.copy()
-        for column, ranks in self.ranks.items():
-            x[:, column] = ranks[x[:, column].astype(np.intp)]
-        return x
-
-
-def _ranks(task: Task, column: int, n_codes: int) -> IntArray:
-    """Each code's rank by mean response; for classes, along their first principal component."""
-    scores = level_means(task, column, n_codes, principal_axis(task, column, n_codes))
-    return np.argsort(np.argsort(scores.round(12), kind="stable"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -215,7 +163,7 @@ class TreeModel(LearnerModel):
 
     def _pruned(self, whole: RankedTree, complexity: float | None = None) -> RankedTree:
         if self.leaves is not None:
-            return whole.pruned(price_for(whole.estimator, self.leaves) / (whole.impurity or 1))
+            return whole.pruned(alpha_for(whole.estimator, self.leaves) / (whole.impurity or 1))
         return whole.pruned(float(self.complexity) if complexity is None else complexity)
 
     def _path(self, task: Task, held: IntArray) -> tuple[Array, IntArray]:
@@ -244,16 +192,7 @@ class TreeFit(LearnerFit):
 
     learner: RankedTree
 
-    @cached_property
-    def estimator(self) -> Any:
-        """The pruned tree as scikit-learn's, which it grows again when this is first asked for."""
-        from sklearn.base import clone
-
-        alpha = self.learner.complexity * self.learner.impurity * (1 + TIE)
-        unfitted = clone(self.learner.estimator).set_params(ccp_alpha=alpha)
-        task = self.model.task()
-        with threads_for(task.x.size):
-            return unfitted.fit(self.learner.inputs(task.x), task.y, task.weights)
+    public = ("rules",)
 
     def rules(self, depth: int | None = None) -> Report:
         """The rules, down to a `depth`, in the data's units and level names.
@@ -263,7 +202,7 @@ class TreeFit(LearnerFit):
         """
         depth = None if depth is None else whole_number("depth", depth)
         nodes = rules.nodes(self.model, self.learner, depth)
-        return Report([rules.printed(nodes)], nodes.copy)
+        return Report([rules.printed(nodes), Notes(self.caveats)], nodes.copy)
 
     def plot(
         self,
@@ -277,12 +216,14 @@ class TreeFit(LearnerFit):
         if which is not None:
             return super().plot(which, extremes=extremes, ax=ax)
         nodes = self.rules(self._depth_of(_NODES_IN_PLOT) if depth is None else depth).frame
-        return tree_plot(nodes, rules.outcomes(nodes), self.model.response.label, ax)
+        drawn = tree_plot(nodes, rules.outcomes(nodes), self.model.response.label, ax)
+        return footnote(drawn, self.caveats)
 
-    def _depth_of(self, most_nodes: int) -> int:
+    def _depth_of(self, max_nodes: int) -> int:
         """The greatest depth down to which there are no more than so many nodes."""
         counts = np.bincount(self.learner.depths).cumsum()
-        return max(1, int((counts <= most_nodes).sum()) - 1)
+        return max(1, int((counts <= max_nodes).sum()) - 1)
 
     def summary_blocks(self) -> list[Block]:
-        return [*super().summary_blocks(), *self.rules(self._depth_of(_NODES_IN_SUMMARY)).blocks]
+        nodes = rules.nodes(self.model, self.learner, self._depth_of(_NODES_IN_SUMMARY))
+        return [*super().summary_blocks(), rules.printed(nodes)]

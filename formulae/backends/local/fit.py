@@ -4,15 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from formulae.analysis.goodness_of_fit import noise_line
 from formulae.arguments import check_positive
-from formulae.backends.local.space import SpaceFit, copies_note
+from formulae.backends.local.space import LACKS, PUBLIC, copies_note, figures_table, with_offset
 from formulae.core.estimates import Inference
+from formulae.design.inputs import Inputs
 from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
+from formulae.fits.fit import Fit
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.gaps import bridge_gaps
 from formulae.numerics.local.polynomials import LocalFits, Smoother
@@ -25,7 +28,6 @@ Evaluation: TypeAlias = Literal["auto", "direct", "interpolate"]
 
 EXACT_ROWS = 10_000
 MAX_EXACT_ROWS = 50_000
-CROSS_VALIDATED = " (by leave-one-out cross-validation)"
 DEGREES = ("constant", "linear", "quadratic")
 
 
@@ -54,7 +56,7 @@ def is_exact(surface: Evaluation, n_rows: int, columns: int) -> bool:
     return exact or (surface == "auto" and n_rows <= EXACT_ROWS)
 
 
-def run(
+def local_regression(
     smoother: Smoother, exact: bool, robust: bool, tick: Callable[[], None]
 ) -> tuple[LocalRegression, tuple[str, ...]]:
     """The regression, and what must be said of it."""
@@ -82,12 +84,21 @@ def run(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LocalFit(SpaceFit):
+class LocalFit(Fit):
     """A local regression. `description` says how the rows were weighed."""
 
+    space: Inputs
     regression: LocalRegression
     description: tuple[str, ...]
     progress: bool
+
+    public: ClassVar[tuple[str, ...]] = (*PUBLIC, "enp")
+    lacks = LACKS
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a row with a weight of one."""
+        return self.sigma**2
 
     @property
     def sigma(self) -> float:
@@ -122,21 +133,22 @@ class LocalFit(SpaceFit):
     @cached_property
     def _own_fits(self) -> LocalFits:
         with progress_bar("Smoothing", enabled=self.progress) as tick:
-            return self.regression.surface.at(self._points(self.sample.observations), tick)
+            return self.regression.surface.at(self.space.points(self.sample.observations), tick)
 
     def _new_fits(self, observations: Observations) -> LocalFits:
         with progress_bar("Smoothing", enabled=self.progress) as tick:
             surface = self.regression.surface
-            points = self._points(observations)
+            points = self.space.points(observations)
             return bridge_gaps(surface.smoother, points, surface.at(points, tick), self.sigma, tick)
 
     def _fits(self, observations: Observations) -> LocalFits:
         """With the offset. Those at the fitted rows take as long as the fit, so they are kept."""
         is_own = observations.frame is self.sample.frame and observations.extrapolated is None
         fits = self._own_fits if is_own else self._new_fits(observations)
-        return fits._replace(value=self._with_offset(fits.value.copy(), observations))
+        return fits._replace(value=with_offset(fits.value.copy(), observations))
 
     def mean(self, observations: Observations) -> Array:
+        """The surface at each row."""
         return self._fits(observations).value
 
     def mean_with_errors(self, observations: Observations) -> Inference:
@@ -151,8 +163,8 @@ class LocalFit(SpaceFit):
         fitted, variance, leverage = self._fits(observations)
         resid = rows.response - fitted
         hat = rows.weigh(leverage)
-        room = 1 - 2 * hat + rows.weigh(variance)
-        spread = np.where(room > 1e-8, room, np.nan) / rows.weigh(np.ones(1))
+        share = 1 - 2 * hat + rows.weigh(variance)
+        spread = np.where(share > 1e-8, share, np.nan) / rows.weigh(np.ones(1))
         standard = resid / np.sqrt(spread) / (self.sigma or math.nan)
         return {"fitted": fitted, "resid": resid, "std_resid": standard, "leverage": hat}
 
@@ -162,4 +174,5 @@ class LocalFit(SpaceFit):
 
     def summary_blocks(self) -> list[Block]:
         sizes = {"Equivalent parameters": self.enp, "Trace": self.edf}
-        return [Text(self.description), *self._fit_blocks(sizes)]
+        table = figures_table(self, self.cv_rmse, sizes)
+        return [Text(self.description), table, Text([noise_line(self.sigma, self.df_resid)])]

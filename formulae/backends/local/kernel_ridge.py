@@ -6,14 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from formulae.analysis.goodness_of_fit import noise_line
 from formulae.arguments import check_positive, whole_number
-from formulae.backends.local.space import SpaceFit, check_predictors, copies_note, space_of
+from formulae.backends.local.space import (
+    CROSS_VALIDATED,
+    LACKS,
+    PUBLIC,
+    check_predictors,
+    copies_note,
+    figures_table,
+    space_of,
+    with_offset,
+)
 from formulae.core.estimates import Inference
 from formulae.core.responses import less_offset
-from formulae.design.inputs import in_memory
+from formulae.design.inputs import Inputs, in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
+from formulae.fits.fit import Fit
 from formulae.fits.model import Model
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.bulk import bulk_sd
@@ -41,11 +52,11 @@ def kernel_ridge(
     functions: Functions = None,
     progress: bool = True,
 ) -> "KernelRidgeModel":
-    """A smooth function of all the predictors: a sum of Gaussian bumps, shrunk towards the mean.
+    """A smooth function of all the predictors: a sum of Gaussian kernels, shrunk towards the mean.
 
     Parameters
     ----------
-    formula, data, weights, missing, hierarchy, functions
+    formula, data, weights, freq_weights, missing, hierarchy, functions
         As for `ols`. Numeric columns are standardised, and the surface includes interactions.
     width : float, optional
         Of the kernel `exp(-distance² / (2 width²))`, in standard deviations of the columns.
@@ -54,10 +65,15 @@ def kernel_ridge(
         default the width and the penalty have the least leave-one-out error among those that keep
         the function near the responses in the gaps of the data.
     rank : int
-        The most bumps to use, up to 5,000. With more distinct rows than this the fit is a
+        The most kernels to use, up to 5,000. With more distinct rows than this the fit is a
         low-rank approximation, and the summary says so. Time grows as rows × rank².
     progress : bool
         False hides the progress bar of long work.
+
+    Returns
+    -------
+    KernelRidgeModel
+        Its `fit()` has `width`, `penalty`, `cv_rmse`, and `predict()` with intervals.
 
     Examples
     --------
@@ -98,7 +114,7 @@ class KernelRidgeModel(Model):
         """Fit, first tuning whichever of the width and the penalty were not given."""
         observations = self.sample.observations
         space = space_of(self.sample, bulk_sd)
-        points = np.ascontiguousarray(space.matrix(observations))
+        points = space.points(observations)
         rows = observations.rows
         data = Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
         labels = copies_among(points, data.response) if space.is_numeric.any() else None
@@ -126,16 +142,25 @@ class KernelRidgeModel(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KernelRidgeFit(SpaceFit):
+class KernelRidgeFit(Fit):
     """A kernel ridge fit. Its intervals are those of the Gaussian process with the same mean.
 
     `n_distinct` and `distinct_rss` count a row and its copies once.
     """
 
     model: KernelRidgeModel
+    space: Inputs
     solution: numerics.KernelSolution
     n_distinct: int
     distinct_rss: float
+
+    public = (*PUBLIC, "width", "penalty")
+    lacks = LACKS
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a row with a weight of one."""
+        return self.sigma**2
 
     @property
     def width(self) -> float:
@@ -173,20 +198,21 @@ class KernelRidgeFit(SpaceFit):
         return self.solution.cv_rmse
 
     def mean(self, observations: Observations) -> Array:
-        values = self.solution.expansion.value(self._points(observations))
-        return self._with_offset(values, observations)
+        """The function at each row."""
+        values = self.solution.expansion.value(self.space.points(observations))
+        return with_offset(values, observations)
 
     def mean_with_errors(self, observations: Observations) -> Inference:
         """The fits, with the standard errors of the Gaussian process."""
         own = self.solution.expansion
-        points = self._points(observations)
+        points = self.space.points(observations)
         # What the landmarks do not reach is as uncertain as it was before the data.
         variance = own.leverage(points) + own.unreached(points) / (self.penalty * own.total_weight)
         variance *= self.nobs / self.n_distinct  # copies add no information
         return Inference(self.mean(observations), self.sigma * np.sqrt(variance), self.df_resid)
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
-        leverage = self.solution.expansion.leverage(self._points(observations))
+        leverage = self.solution.expansion.leverage(self.space.points(observations))
         return {**super().row_figures(observations), "leverage": observations.rows.weigh(leverage)}
 
     def tuned_options(self) -> dict[str, Any]:
@@ -197,10 +223,10 @@ class KernelRidgeFit(SpaceFit):
         return {name: getattr(self, name) for name in names}
 
     def summary_blocks(self) -> list[Block]:
-        tuned = " (by leave-one-out cross-validation)"
         kernel = [
             f"Gaussian kernel of width {self.width:.3g} on standardised columns"
-            + tuned * (self.model.width is None),
-            f"Penalty: {self.penalty:.3g}" + tuned * (self.model.penalty is None),
+            + CROSS_VALIDATED * (self.model.width is None),
+            f"Penalty: {self.penalty:.3g}" + CROSS_VALIDATED * (self.model.penalty is None),
         ]
-        return [Text(kernel), *self._fit_blocks({"Effective df": self.edf})]
+        table = figures_table(self, self.cv_rmse, {"Effective df": self.edf})
+        return [Text(kernel), table, Text([noise_line(self.sigma, self.df_resid)])]

@@ -9,14 +9,19 @@ import pandas as pd
 
 from formulae.arguments import check_choice, check_positive
 from formulae.backends.local.fit import (
-    CROSS_VALIDATED,
     Evaluation,
     LocalFit,
     check_positive_or_cv,
     is_exact,
-    run,
+    local_regression,
 )
-from formulae.backends.local.space import check_predictors, smoother_of, space_columns, space_of
+from formulae.backends.local.space import (
+    CROSS_VALIDATED,
+    check_predictors,
+    smoother_of,
+    space_columns,
+    space_of,
+)
 from formulae.design.inputs import Inputs, in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
@@ -53,7 +58,7 @@ def kernel_smooth(
     ----------
     formula : str
         With up to 12 columns, a factor's levels included.
-    data, weights, missing, hierarchy, functions
+    data, weights, freq_weights, missing, hierarchy, functions
         As for `ols`.
     bandwidth : float, dict or "cv"
         The kernel's standard deviation in the data's units: one for all numeric columns, or a
@@ -63,6 +68,11 @@ def kernel_smooth(
         0 is Nadaraya and Watson's weighted mean. 1, a local line, has less bias at the edges.
     surface, progress
         As for `loess`.
+
+    Returns
+    -------
+    KernelSmoothModel
+        Its `fit()` has `bandwidth`, `cv_rmse`, and `predict()` with intervals.
 
     Examples
     --------
@@ -126,7 +136,7 @@ class KernelSmoothModel(Model):
                 widths = self._given(space)
             space = replace(space, scale=widths)
             smoother = smoother_of(space, self.sample, window, self.degree).with_copies()
-            regression, remarks = run(smoother, exact, False, tick)
+            regression, remarks = local_regression(smoother, exact, False, tick)
         shown = ", ".join(
             f"{x} = {width:.4g}" for x, width in zip(space.names, widths, strict=True)
         )
@@ -163,6 +173,8 @@ def _robust_sd(column: Array) -> float:
 
 class KernelSmoothFit(LocalFit):
     """A kernel smoother's fit."""
+
+    public = ("bandwidth",)
 
     @property
     def bandwidth(self) -> "pd.Series[float]":

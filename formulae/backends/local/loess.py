@@ -8,15 +8,20 @@ import numpy as np
 
 from formulae.arguments import check_choice
 from formulae.backends.local.fit import (
-    CROSS_VALIDATED,
     DEGREES,
     Evaluation,
     LocalFit,
     check_positive_or_cv,
     is_exact,
-    run,
+    local_regression,
 )
-from formulae.backends.local.space import check_predictors, smoother_of, space_columns, space_of
+from formulae.backends.local.space import (
+    CROSS_VALIDATED,
+    check_predictors,
+    smoother_of,
+    space_columns,
+    space_of,
+)
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.sample import prepare
@@ -51,7 +56,7 @@ def loess(
     ----------
     formula : str
         With one to four numeric predictors. The surface includes their interactions.
-    data, weights, missing, hierarchy, functions
+    data, weights, freq_weights, missing, hierarchy, functions
         As for `ols`.
     span : float or "cv"
         The share of the rows in each window, or "cv" to choose it by cross-validation.
@@ -63,6 +68,11 @@ def loess(
         states. By default the fit is exact up to 10,000 rows.
     progress : bool
         False hides the progress bar of long work.
+
+    Returns
+    -------
+    LoessModel
+        Its `fit()` has `span`, `cv_rmse`, and `predict()` with intervals.
 
     Examples
     --------
@@ -126,7 +136,9 @@ class LoessModel(Model):
                 chosen = CROSS_VALIDATED
             window = Tricube(float(span))
             self._check_window(window, size)
-            regression, remarks = run(replace(smoother, window=window), exact, self.robust, tick)
+            regression, remarks = local_regression(
+                replace(smoother, window=window), exact, self.robust, tick
+            )
         method = "bisquare reweighting" if self.robust else "least squares"
         description = (
             f"Local {DEGREES[self.degree]} fits by {method}, with tricube weights",
@@ -162,6 +174,8 @@ class LoessFit(LocalFit):
     """A LOESS fit, with the `span` that was given or chosen."""
 
     span: float
+
+    public = ("span",)
 
     def tuned_options(self) -> dict[str, Any]:
         return {"span": self.span}

@@ -1,29 +1,37 @@
 """A model's variables as points, between which distances mean something."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.goodness_of_fit import NO_F_TEST, noise_line
+from formulae.core.protocols import Fitted
 from formulae.core.responses import less_offset
 from formulae.design.inputs import Input, Inputs, variable_columns
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.errors import DataError, FormulaError
-from formulae.fits.fit import Fit
 from formulae.fits.model import Model
+from formulae.fits.reasons import without_coefficients
 from formulae.messages import counted
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.polynomials import Smoother
 from formulae.numerics.local.windows import GaussianWindow, Tricube
-from formulae.report import Block, Text, frame_table
+from formulae.report import Block, frame_table
 
 MIN_ROWS = 3
+CROSS_VALIDATED = " (by leave-one-out cross-validation)"
+PUBLIC = ("rss", "sigma", "edf", "df_resid", "cv_rmse")
+LACKS = {
+    **without_coefficients(
+        "A smoother fits one surface over all the predictors, with no coefficients.",
+        effects='See plot_effect(), or predict(new, interval="confidence").',
+        terms="Compare formulas with fm.cross_validate, or use fm.gam, which has a term for each.",
+    ),
+    "save": "A smoother predicts from its rows, which a saved fit never holds. Use pickle, or "
+    "fm.gam, which can be saved.",
+}
 
 
 def space_of(sample: Sample, spread: Callable[[Array], float]) -> Inputs:
@@ -64,7 +72,7 @@ def copies_note(n_rows: int, n_distinct: int) -> list[str]:
     return [note] if n_distinct < n_rows else []
 
 
-def check_predictors(model: Model, most: int, instead: str) -> None:
+def check_predictors(model: Model, max_columns: int, instead: str) -> None:
     """Refuse a formula that has no numeric response, no predictor or too many columns."""
     model.require_numeric_response()
     blueprint = model.sample.blueprint
@@ -73,55 +81,24 @@ def check_predictors(model: Model, most: int, instead: str) -> None:
         raise FormulaError(f"`{backend}` needs a predictor after the `~`.")
     if not blueprint.formula.intercept:
         raise FormulaError(f"`{backend}` always fits a level: take the 0 or -1 out of the formula.")
-    if count > most:
+    if count > max_columns:
         raise DataError(
-            f"`{backend}` takes at most {most:,} columns, but the predictors have {count:,}. "
-            f"Use {instead}."
+            f"`{backend}` takes at most {max_columns:,} columns, but the predictors have "
+            f"{count:,}. Use {instead}."
         )
     if model.sample.nobs < MIN_ROWS:
         rows = counted(model.sample.nobs, "row")
         raise DataError(f"`{backend}` needs at least {MIN_ROWS} rows, and has {rows}.")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class SpaceFit(Fit):
-    """A surface over a space, plus Gaussian noise."""
+def with_offset(values: Array, observations: Observations) -> Array:
+    """A surface's values on some rows, plus their offset."""
+    offset = observations.rows.offset
+    return values if offset is None else values + offset
 
-    space: Inputs
 
-    public: ClassVar[tuple[str, ...]] = ("rss", "sigma", "edf", "df_resid", "cv_rmse")
-    lacks = NO_F_TEST
-
-    @property
-    def noise_variance(self) -> float:
-        """The variance of a row with a weight of one."""
-        return self.sigma**2
-
-    @property
-    @abstractmethod
-    def sigma(self) -> float:
-        """The residual standard error."""
-
-    @property
-    @abstractmethod
-    def df_resid(self) -> float:
-        """The residual degrees of freedom."""
-
-    @property
-    @abstractmethod
-    def cv_rmse(self) -> float:
-        """The error of fits that each leave out the row that they predict."""
-
-    def _fit_blocks(self, sizes: dict[str, float]) -> list[Block]:
-        """How well the surface fits, and how flexible it is."""
-        figures = {"Leave-one-out RMSE": self.cv_rmse, "Observations": self.nobs, **sizes}
-        known = {name: value for name, value in figures.items() if not math.isnan(value)}
-        frame = pd.DataFrame(known, [self.model.response.label])
-        return [frame_table(frame), Text([noise_line(self.sigma, self.df_resid)])]
-
-    def _points(self, observations: Observations) -> Array:
-        return np.ascontiguousarray(self.space.matrix(observations))
-
-    def _with_offset(self, values: Array, observations: Observations) -> Array:
-        offset = observations.rows.offset
-        return values if offset is None else values + offset
+def figures_table(fit: Fitted, cv_rmse: float, sizes: dict[str, float]) -> Block:
+    """How well a surface fits, and how flexible it is."""
+    figures = {"Leave-one-out RMSE": cv_rmse, "Observations": fit.nobs, **sizes}
+    known = {name: value for name, value in figures.items() if not math.isnan(value)}
+    return frame_table(pd.DataFrame(known, [fit.model.response.label]))

@@ -39,9 +39,10 @@ _CELLS = (150, 110)
 _PANEL_INCHES = (4.6, 3.6)
 _LABEL_WIDTH = 48
 _MAX_TICKS = 30
-_LETTERS_PER_INCH = 18
-_MAX_NOTE_LINES = 8
-CAPTION = "caption"
+_MAX_NOTE_LETTERS = 500
+_CAPTION = "caption"
+_TYPE = (0.56, 1.25)  # a letter's mean width and a line's height, as shares of the font's size
+_GAP = 4  # points above a caption
 _LETTER = (0.015, 0.05)  # the width and height of a small letter, as shares of a panel
 
 
@@ -78,10 +79,10 @@ def literal(text: object) -> str:
     return "\n".join(visible(line) for line in str(text).split("\n")).replace("$", r"\$")
 
 
-def clipped(text: object, most: int = 32) -> str:
+def clipped(text: object, width: int = 32) -> str:
     """A long name with its middle left out, so that it cannot squeeze the panel away."""
     whole = str(text)
-    return whole if len(whole) <= most else f"{whole[: most // 2]}…{whole[1 - most // 2 :]}"
+    return whole if len(whole) <= width else f"{whole[: width // 2]}…{whole[1 - width // 2 :]}"
 
 
 def axes(ax: "Axes | None" = None, size: tuple[float, float] | None = None) -> "Axes":
@@ -146,18 +147,18 @@ def label(ax: "Axes", x: object, y: object, title: object = None) -> "Axes":
     return ax
 
 
-def wrapped(text: object, width: int = _LABEL_WIDTH, most: int = 3) -> str:
-    """A user's text, made `literal`, with each line wrapped into `most` lines or fewer."""
+def wrapped(text: object, width: int = _LABEL_WIDTH, max_lines: int = 3) -> str:
+    """A user's text, made `literal`, with each line wrapped into `max_lines` at most."""
     lines = str(text).split("\n")
-    return literal("\n".join(textwrap.fill(line, width, max_lines=most) for line in lines))
+    return literal("\n".join(textwrap.fill(line, width, max_lines=max_lines) for line in lines))
 
 
-def name_ticks(axis: "Axis", names: Iterable[object], most: int = _MAX_TICKS) -> None:
+def name_ticks(axis: "Axis", names: Iterable[object], max_ticks: int = _MAX_TICKS) -> None:
     """Put names at 0, 1, 2 and so on: at even steps if not all fit, and slanted if crowded."""
     texts = [literal(clipped(name)) for name in names]
     box = axis.axes.bbox
     inches = (box.width if axis is axis.axes.xaxis else box.height) / axis.axes.figure.dpi
-    step = math.ceil(len(texts) / min(most, max(6 * inches, 8)))
+    step = math.ceil(len(texts) / min(max_ticks, max(6 * inches, 8)))
     shown = texts[::step]
     crowded = axis is axis.axes.xaxis and max(map(len, shown)) * len(shown) > 12 * inches
     slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
@@ -284,25 +285,70 @@ def name_points(ax: "Axes", x: ArrayLike, y: ArrayLike, names: Sequence[object])
 
 
 def footnote(drawn: Drawn, notes: Sequence[str]) -> Drawn:
-    """Write notes in small type beneath a figure, or beneath a panel's label and caption."""
-    from matplotlib.axes import Axes
+    """Write notes in small type, each once and on lines of its own.
 
-    if not notes:
-        return drawn
-    look: Any = {"size": "x-small", "alpha": 0.75}
-    inches = drawn.figure.get_figwidth() * (
-        drawn.get_position().width if isinstance(drawn, Axes) else 1
-    )
-    text = wrapped(" ".join(dict.fromkeys(notes)), int(_LETTERS_PER_INCH * inches), _MAX_NOTE_LINES)
-    if isinstance(drawn, Axes):
-        captions = [each for each in drawn.texts if each.get_gid() == CAPTION]
-        caption(drawn, text, captions[-1] if captions else drawn.xaxis.label, **look)
+    A figure of ours grows to hold them along its foot. On a user's axes they are captions.
+    """
+    from formulae.report.plots.figure import ShownOnce
+
+    figure = drawn.figure
+    if isinstance(figure, ShownOnce) and (drawn is figure or figure.axes == [drawn]):
+        written = figure.get_supxlabel()
+        texts = [_paragraphs(note, figure.get_figwidth(), "small") for note in dict.fromkeys(notes)]
+        if new := "\n".join(text for text in texts if text not in written):
+            figure.set_figheight(figure.get_figheight() + _inches_high(new, "small"))
+            text = f"{written}\n{new}".strip()
+            figure.supxlabel(text, x=0.01, ha="left", size="small", alpha=0.8)
     else:
-        drawn.supxlabel(text, **look)
+        for note in notes:
+            caption(drawn, note, "x-small")
     return drawn
 
 
-def caption(ax: "Axes", text: str, beneath: "Artist", **look: Any) -> None:
-    """Write a text, which is `literal` already, centred beneath a label or another caption."""
-    below: Any = {"xycoords": beneath, "xytext": (0, -4), "textcoords": "offset points"}
-    ax.annotate(text, (0.5, 0), ha="center", va="top", gid=CAPTION, **below, **look)
+def caption(ax: "Axes", words: str, size: str = "small") -> None:
+    """Write beneath a panel's label and its earlier captions, unless one of them says the same."""
+    earlier = [each for each in ax.texts if each.get_gid() == _CAPTION]
+    if any(each.get_label() == words for each in earlier):
+        return
+    inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+    text = _paragraphs(words, inches, size)
+    beneath = [ax.xaxis.label if ax.axison else ax, *earlier][-1]
+    below: Any = {"xycoords": beneath, "xytext": (0, -_GAP), "textcoords": "offset points"}
+    look: Any = {"ha": "center", "va": "top", "size": size, "alpha": 0.8}
+    written = ax.annotate(text, (0.5, 0), gid=_CAPTION, label=words, **below, **look)
+    if not ax.figure.get_constrained_layout():
+        _make_room(
+            ax, sum(_inches_high(x.get_text(), x.get_fontsize()) for x in [*earlier, written])
+        )
+
+
+def _make_room(ax: "Axes", inches: float) -> None:
+    """Widen the margin beneath each row of panels to hold its labels and so much more."""
+    if (spec := ax.get_subplotspec()) is None:
+        return
+    figure = ax.figure
+    margins = figure.subplotpars
+    rows = spec.get_topmost_subplotspec().get_gridspec().nrows
+    labels = ax.xaxis.get_tightbbox() or ax.bbox
+    pixels = ax.bbox.y0 - labels.y0 + (inches + _GAP / 72) * figure.dpi
+    room = min(pixels / figure.bbox.height, 0.5 * margins.top / rows)
+    bottom = max(margins.bottom, room)
+    gap = room + min(room, _inches_high("Title", "large") * figure.dpi / figure.bbox.height)
+    height = (margins.top - bottom - (rows - 1) * gap) / rows
+    if height > 0:
+        figure.subplots_adjust(bottom=bottom, hspace=max(margins.hspace, gap / height))
+
+
+def _paragraphs(words: str, inches: float, size: str) -> str:
+    letters = max(20, int(72 * inches / (_TYPE[0] * _points(size))))
+    return wrapped(words, letters, math.ceil(_MAX_NOTE_LETTERS / letters))
+
+
+def _inches_high(text: str, size: str | float) -> float:
+    return (len(text.splitlines()) * _TYPE[1] * _points(size) + _GAP) / 72
+
+
+def _points(size: str | float) -> float:
+    from matplotlib.font_manager import FontProperties
+
+    return FontProperties(size=size).get_size_in_points()

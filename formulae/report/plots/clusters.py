@@ -85,7 +85,7 @@ def dendrogram_plot(
     merges: NDArray[Any],
     names: Sequence[object],
     clusters: NDArray[Any] | None,
-    most_leaves: int,
+    max_leaves: int,
     title: str,
     ax: "Axes | None",
 ) -> "Axes":
@@ -95,7 +95,7 @@ def dendrogram_plot(
 
     n = len(names)
     children = merges[:, :2].astype(int).tolist()
-    first_drawn = 2 * n - min(n, most_leaves)  # nodes are the n rows, and then the merges
+    first_drawn = 2 * n - min(n, max_leaves)  # nodes are the n rows, and then the merges
     leaves = []
     waiting = [2 * n - 2]
     while waiting:

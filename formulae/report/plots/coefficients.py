@@ -17,25 +17,46 @@ _MAX_NAMED = 60
 def draw_coefficients(
     frames: Mapping[str, pd.DataFrame], names: Sequence[str], x_label: str, ax: "Axes | None"
 ) -> "Axes":
-    """Each frame has the `estimate`, `lower` and `upper` of every name, and its own colour."""
+    """Each frame has the `estimate`, `lower` and `upper` of every name, and its own colour.
+
+    An infinite estimate is one that the search could not bound, as under separation.
+    """
     count = len(frames)
     inches = 1.4 + min(len(names), _MAX_NAMED) * max(0.24, 0.14 * count)
     ax = canvas.axes(ax, (6.4, max(inches, 2.4)))
     handles = []
     size = 5 if len(names) <= _MAX_NAMED else 2
     for place, frame in enumerate(frames.values()):
+        estimate, lower, upper = frame[["estimate", "lower", "upper"]].to_numpy(float).T
         y = np.arange(len(names)) + canvas.dodge(place, count)
         colour = canvas.colour(place)
-        ax.hlines(y, frame["lower"].to_numpy(), frame["upper"].to_numpy(), colour, linewidth=1.5)
+        ax.hlines(y, lower, upper, colour, linewidth=1.5)
         look: Any = {"marker": canvas.marker(place), "ls": "none", "c": colour, "ms": size}
         # A solid mark without a bar would pass for the most precise of all.
-        is_bare = (frame["lower"].isna() & frame["lower"].notna().any()).to_numpy()
-        handles += ax.plot(frame["estimate"].mask(is_bare).to_numpy(), y, **look)
-        if frame["estimate"][is_bare].notna().any():
-            ax.plot(frame["estimate"].where(is_bare).to_numpy(), y, fillstyle="none", **look)
+        is_bare = np.isfinite(estimate) & np.isnan(lower)
+        if np.isnan(lower).all():
+            handles += ax.plot(estimate, y, fillstyle="none", **look)
+        else:
+            handles += ax.plot(np.where(is_bare, np.nan, estimate), y, **look)
+            if is_bare.any():
+                ax.plot(np.where(is_bare, estimate, np.nan), y, fillstyle="none", **look)
+                _explain(ax, "no interval", y[is_bare], colour, estimate[is_bare])
+        _explain(ax, "no finite estimate", y[np.isinf(estimate)], colour)
+    is_blank = np.all([frame["estimate"].isna() for frame in frames.values()], axis=0)
+    _explain(ax, "not estimable", np.flatnonzero(is_blank), canvas.ink())
     canvas.reference_line(ax, x=0)
     canvas.name_ticks(ax.yaxis, names, _MAX_NAMED)
     ax.set_ylim(len(names) - 0.4, -0.6)
     if count > 1:
         canvas.legend(ax, handles, list(frames), outside=True)
     return canvas.label(ax, x_label, "Coefficient")
+
+
+def _explain(ax: "Axes", words: str, rows: Any, colour: Any, marks: Any = None) -> None:
+    """Write on some rows, on the roomier side of their `marks` or else of zero."""
+    middle = np.mean(ax.dataLim.intervalx) if np.isfinite(ax.dataLim.width) else 0.0
+    for x, y in zip(np.zeros(len(rows)) if marks is None else marks, rows, strict=True):
+        side = 1 if x <= middle else -1
+        text = ax.annotate(words, (x, y), (6 * side, 0), textcoords="offset points", color=colour)
+        text.set(size="x-small", style="italic", ha="left" if side > 0 else "right", va="center")
+        text.set_in_layout(False)

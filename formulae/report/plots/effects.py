@@ -87,12 +87,11 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
     _draw_key(ax, effect, groups)
     _draw_axis(ax, effect.axis)
     canvas.label(ax, effect.axis.name, effect.response)
-    letters = max(24, round(_LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi))
     if effect.equation:
+        letters = max(24, round(_LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi))
         ax.set_title(canvas.wrapped(effect.equation, letters, 5), fontsize="medium")
     if effect.caption:
-        caption = canvas.wrapped(effect.caption, round(1.3 * letters), 4)
-        canvas.caption(ax, caption, ax.xaxis.label, size="small", alpha=0.75)
+        canvas.caption(ax, effect.caption)
 
 
 def _unmixed(groups: Sequence[Points]) -> Sequence[Points]:

@@ -33,7 +33,7 @@ def test_a_folds_predictions_do_not_depend_on_its_responses(backend):
     task.y[held] = 9 * task.x[held, 1]
     other = fit.update()._trials(task)[0][0]
     close(other.predict(task.x[held]), learner.predict(task.x[held]))
-    close(fit.unseen[held], learner.predict(task.x[held]))
+    close(fit.task_predictions[held], learner.predict(task.x[held]))
 
 
 def test_tuning_finds_nothing_in_coin_flips():
