@@ -44,6 +44,8 @@ class Scores:
         Whether a penalty keeps the scores from summing to zero.
     nobs
         The number of observations, where some of the sample's rows are none.
+    df_resid
+        The residual degrees of freedom, where a penalty makes them more than `nobs` less the rank.
     design_inverse, n_equations
         Given where the working rows' cross-products are not the information: a root of the inverse
         of the sample's own `X'WX`, and how many sets of coefficients that design has.
@@ -55,6 +57,11 @@ class Scores:
     nobs: int | None = None
     design_inverse: Array | None = None
     n_equations: int = 1
+    df_resid: float | None = None
+
+    def of(self, rows: Rows) -> Rows:
+        """The working rows, which occur as often as the rows that they are made from."""
+        return replace(self.working(rows), frequencies=rows.frequencies)
 
 
 class _Sandwich(NamedTuple):
@@ -162,8 +169,8 @@ class _Robust:
         return self.scores.nobs or self.sample.nobs
 
     @property
-    def df_resid(self) -> int:
-        return self.nobs - self.bread.shape[1]
+    def df_resid(self) -> float:
+        return self.scores.df_resid or self.nobs - self.bread.shape[1]
 
     def heteroskedastic(self, cov_type: str) -> _Sandwich:
         power = _LEVERAGE_POWERS[cov_type]
@@ -173,14 +180,14 @@ class _Robust:
                 'not. Use cov_type="HC1".'
             )
         root = sandwich.heteroskedastic(
-            self.sample.rows.map(self.scores.working), self.bread, power
+            self.sample.rows.map(self.scores.of), self.bread, power
         )
         factor = self.nobs / self.df_resid if cov_type == "HC1" else 1
         note = f"Standard errors are robust to heteroskedasticity ({cov_type})."
         return _Sandwich(root, factor, self.classical.df, self._on_one_row(), note)
 
     def newey_west(self, lags: int) -> _Sandwich:
-        rows = self.scores.working(self.sample.observations.rows)
+        rows = self.scores.of(self.sample.observations.rows)
         root = sandwich.newey_west(rows, self.bread, lags)
         note = f"Standard errors are Newey-West (HAC) with {counted(lags, 'lag')}, in row order."
         return _Sandwich(root, 1, self.classical.df, self._on_one_row(), note)
@@ -212,7 +219,7 @@ class _Robust:
         return _Sandwich(root, factor, df, unsupported, note)
 
     def _meat(self, way: Grouping) -> Array:
-        return sandwich.cluster_meat(way.rows.map(self.scores.working), self.bread, way.count)
+        return sandwich.cluster_meat(way.rows.map(self.scores.of), self.bread, way.count)
 
     def _multiway_meat(self, ways: list[Grouping], meats: list[Array], lost: Array) -> Array:
         """By inclusion and exclusion, and without the `lost` directions, where it means nothing."""
@@ -228,7 +235,7 @@ class _Robust:
     def _regression(self, source: RowSource) -> tuple[RowSource, Array]:
         """Rows and a root of the inverse of their cross-products, which tell what rests on what."""
         if self.scores.design_inverse is None:
-            return source.map(self.scores.working), self.bread
+            return source.map(self.scores.of), self.bread
         return source, self.scores.design_inverse
 
     @property

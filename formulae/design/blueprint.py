@@ -21,6 +21,7 @@ from formulae.design.expressions.scope import Scope
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.text import unseen_levels
 from formulae.design.frames.values import DataColumn, as_factor, as_numbers, extent, is_dates, take
+from formulae.design.frequencies import bind_frequencies, evaluate_frequencies, frequencies_in
 from formulae.design.observations import Observations
 from formulae.design.terms.layout import Layout
 from formulae.design.terms.variables import MISSING, UNSEEN, Encoded, Variable
@@ -39,10 +40,11 @@ FAR = 0.5  # how far beyond a column's range, as a share of that range, draws a 
 class Blueprint:
     """Plain data that turns rows into a design.
 
-    `weights` is the text of their expression, `columns` are those that the model reads, and
-    `ranges` holds the extent of each numeric column that a predictor reads. With `keep_missing`,
-    a row that lacks a predictor stays, with NaN for a number and MISSING for a level. `aliases` are
-    the frame's at the fit, and `zones` the time zone of each column of dates, if need be None.
+    `weights` and `freq_weights` are the texts of their expressions, `columns` are those that the
+    model reads, and `ranges` holds the extent of each numeric column that a predictor reads. With
+    `keep_missing`, a row that lacks a predictor stays, with NaN for a number and MISSING for a
+    level. `aliases` are the frame's at the fit, and `zones` the time zone of each column of dates,
+    if need be None.
     """
 
     formula: Formula
@@ -55,6 +57,7 @@ class Blueprint:
     keep_missing: bool = False
     aliases: dict[str, str] = field(default_factory=dict)
     zones: dict[str, Any] = field(default_factory=dict)
+    freq_weights: str | None = None
 
     @cached_property
     def layout(self) -> Layout:
@@ -77,6 +80,13 @@ class Blueprint:
             times = {name: _in_zone(frame[name], self.zones[name], name) for name in names}
             frame = replace(frame, read=frame.read | times)
         return Run(frame, dict(self.scope.learned), set(self.scope.row_bound))
+
+    def with_frequencies(self, run: Run) -> Run:
+        """A run whose frame holds the rows' frequencies, if the model has any."""
+        if self.freq_weights is not None:
+            expression = bind_frequencies(self.freq_weights, run.frame, self.scope)
+            run.frame = evaluate_frequencies(expression, run)
+        return run
 
     def assemble(
         self,
@@ -116,14 +126,15 @@ class Blueprint:
 
     def observe(self, frame: Frame, kept: IntArray | None) -> Observations:
         """Replay on rows that the model was learned from, with their response and weights."""
-        run = self.run(frame)
+        run = self.with_frequencies(self.run(frame))
         program = self.program
         values = {
             variable.label: self.encode(variable, run, kept)
             for variable in filter(None, (self.response, *self.variables.values()))
         }
         weights = None if program.weights is None else weights_of(program.weights, run, kept)
-        return self.assemble(frame, kept, values, weights, program.offset(run, kept))
+        found = self.assemble(frame, kept, values, weights, program.offset(run, kept))
+        return found.occurring(frequencies_in(run.frame, kept))
 
     def replay(
         self, frame: Frame, unseen: str = "raise", weights: Any = None, *, weighted: bool = False
@@ -173,7 +184,6 @@ class Blueprint:
         self, variable: Variable, run: Run, kept: IntArray | None, unseen: str = "raise"
     ) -> Encoded:
         """A variable's numbers or codes on some rows of a run."""
-        """A variable's numbers or codes on some rows of a run."""
         label = variable.label
         expression = self.program.encoded[label]
         rows, gaps = expression.present_among(run, kept) if self.keep_missing else (kept, None)
@@ -187,8 +197,8 @@ class Blueprint:
             run.check_finite(encoded, rows, label)
         elif unseen == "raise" and encoded.min() < 0:
             factor = as_factor(value, label)
-            strays = [factor.levels[code] for code in np.unique(factor.codes[encoded < 0])]
-            raise unseen_levels(label, strays, variable.levels)
+            unknown = [factor.levels[code] for code in np.unique(factor.codes[encoded < 0])]
+            raise unseen_levels(label, unknown, variable.levels)
         return variable.padded(encoded, gaps)
 
     def _new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:

@@ -114,7 +114,7 @@ def _lists_factors(sample: Sample, given: Any) -> bool:
     """Whether a list holds factors, and not a label for each row."""
     if not given or np.ndim(given[0]):
         return bool(given)
-    return is_by_name(given) and len(given) < sample.nobs
+    return is_by_name(given) and len(given) < sample.rows.n_rows
 
 
 def _operands(node: Node, operators: tuple[str, ...]) -> Iterator[Node]:

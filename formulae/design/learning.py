@@ -7,17 +7,26 @@ import numpy as np
 from formulae.arguments import check_choice
 from formulae.design.blueprint import Blueprint, zones_of
 from formulae.design.expressions.aliases import with_aliases
-from formulae.design.expressions.evaluation import Read, Run, present
+from formulae.design.expressions.evaluation import Expression, Read, Run, present
 from formulae.design.expressions.program import (
     Program,
     checked_extent,
+    columns_read,
     missing_rows,
     self_contained,
     weights_of,
 )
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.frame import Frame
-from formulae.design.frames.values import any_of, as_numbers, extent, is_factor, take
+from formulae.design.frames.values import any_of, as_factor, as_numbers, extent, is_factor, take
+from formulae.design.frequencies import (
+    FREQUENCIES,
+    bind_frequencies,
+    count_rows,
+    evaluate_frequencies,
+    frequencies_in,
+    train,
+)
 from formulae.design.observations import Observations
 from formulae.design.terms.variables import Encoded, Variable
 from formulae.errors import DataError
@@ -32,7 +41,7 @@ from formulae.numerics.arrays import IntArray
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """What the user asked for. `weights` is the text of an expression."""
+    """What the user asked for. `weights` and `freq_weights` are the texts of expressions."""
 
     formula: str
     weights: str | None
@@ -40,8 +49,7 @@ class Recipe:
     hierarchy: str
     scope: Scope
     keep_missing: bool = field(default=False, kw_only=True)
-    # Files saved without this field were completed without it, and must keep their terms.
-    expands_polynomials: bool = field(default=False, kw_only=True)
+    freq_weights: str | None = field(default=None, kw_only=True)
 
     allows_infinite = False  # a curve may be finite where a part of it, such as log(0), is not
 
@@ -53,24 +61,31 @@ class Recipe:
     def matched(self, frame: Frame) -> Frame:
         """The frame, with the names that stand for its columns but for case or outer spaces."""
         parameters = getattr(self, "parameters", ())
-        return with_aliases(frame, self.formula, self.weights, self.scope, parameters)
+        options = " + ".join(f"({x})" for x in (self.weights, self.freq_weights) if x is not None)
+        text = self.weights if self.freq_weights is None else options
+        return with_aliases(frame, self.formula, text, self.scope, parameters)
 
     def read(self, frame: Frame) -> tuple[Formula, Program, Scope]:
         """The completed formula, and its expressions bound in a fresh scope."""
         check_choice("missing", self.missing, ("drop", "raise"))
         weights = None if self.weights is None else parse_expression(self.weights)
         named = weights.children[0] if weights and called_name(weights) == "precision" else weights
-        spare = [named.name] if isinstance(named, Name) else []
+        counts = None if self.freq_weights is None else parse_expression(self.freq_weights)
+        spare = [node.name for node in (named, counts) if isinstance(node, Name)]
         formula = read_formula(self.formula, frame.names, [*spare, *frame.index_columns])
         factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
         read = frozenset(x for x in formula.names if x in frame)
-        expanded = read if self.expands_polynomials else None
-        formula = complete(formula, self.hierarchy, factors, expanded)
+        formula = complete(formula, self.hierarchy, factors, read)
         scope = self.scope.reopened()
         columns = (*frame.keys, *frame.read, *frame.aliases)
         shared = None if scope.functions else self_contained(formula, self.weights, columns)
         program = shared or Program.bind(formula, self.weights, frame, scope, frame.hint)
         return formula, program, scope
+
+    def frequencies(self, frame: Frame, scope: Scope) -> Expression | None:
+        """The expression of the frequency weights, if there are any."""
+        text = self.freq_weights
+        return None if text is None else bind_frequencies(text, frame, scope)
 
 
 @dataclass(frozen=True)
@@ -116,24 +131,40 @@ class Dropped:
 def choose_rows(
     program: Program, run: Run, missing: str, *, keep_missing: bool = False
 ) -> tuple[IntArray | None, Dropped]:
-    """The rows that have every value that is needed, and a positive weight."""
+    """The rows that have every value that is needed, and a positive weight and frequency."""
+    frame = run.frame
     sources = program.required if keep_missing and missing == "drop" else program.sources
+    counts = frequencies_in(frame)
+    absent = None if counts is None else any_of(counts == 0)
+    run.kept = present(absent)
+    if not run.count(run.kept):
+        return run.kept, Dropped()
+    train(sources.values(), run)
     masks = {label: mask for label, x in sources.items() if (mask := x.missing(run)) is not None}
+    if absent is not None:
+        masks = {x: gaps for x, mask in masks.items() if (gaps := mask & ~absent).any()}
+    cause = {x: count_rows(frame, masks[x]) if x in masks else 0 for x in sources}
+    uncounted = None if counts is None else frame[FREQUENCIES].missing
+    if uncounted is not None:  # such a row counts as one
+        masks["freq_weights"] = uncounted
+        cause["freq_weights"] = int(uncounted.sum())
     if masks and missing == "raise":
         label, mask = next(iter(masks.items()))
         raise DataError(
             f"`{label}` is missing in {counted(int(mask.sum()), 'row')}, first in row "
-            f'{run.frame.label(int(mask.argmax()))}. Fill them, or pass missing="drop".'
+            f'{frame.label(int(mask.argmax()))}. Fill them, or pass missing="drop".'
         )
-    kept = present(any_of(*masks.values()))
-    cause = tuple((x, int(np.count_nonzero(masks[x])) if x in masks else 0) for x in sources)
-    dropped = Dropped(len(run.frame) - run.count(kept), cause)
+    kept = present(any_of(absent, *masks.values()))
+    n_complete = count_rows(frame, kept)
+    n_missing = count_rows(frame, None) - n_complete + cause.get("freq_weights", 0)
+    dropped = Dropped(n_missing, tuple(cause.items()))
     if program.weights is not None and run.count(kept):
         run.kept = kept
+        train([program.weights], run)
         weights = weights_of(program.weights, run, kept)
         if not weights.all():
             kept = np.flatnonzero(weights) if kept is None else kept[weights > 0]
-            dropped = replace(dropped, zero=len(weights) - len(kept))
+            dropped = replace(dropped, zero=n_complete - count_rows(frame, kept))
     return kept, dropped
 
 
@@ -143,9 +174,12 @@ def learn(
     """Learn from the usable rows of a frame, or from the given `rows`, which must be usable."""
     frame = recipe.matched(frame)
     formula, program, scope = recipe.read(frame)
-    run = Run(frame, {}, scope.row_bound)
     if len(frame) == 0:
         raise Dropped().refuse_no_rows()
+    counts = recipe.frequencies(frame, scope)
+    if counts is not None:
+        frame = evaluate_frequencies(counts, Run(frame, {}, set()))
+    run = Run(frame, {}, scope.row_bound)
     kept, dropped = (
         choose_rows(program, run, recipe.missing, keep_missing=recipe.keep_missing)
         if rows is None
@@ -155,13 +189,20 @@ def learn(
         raise dropped.refuse_no_rows()
     if kept is not None:
         run = _relearned(program, run, kept)
+    train(program.everything, run)
+    nobs = count_rows(frame, kept)
 
     variables = dict[str, Variable]()
     values = dict[str, Encoded]()
     extents: dict[str, tuple[float, float]] = {}
     for label, expression in program.encoded.items():
         own, gaps = expression.present_among(run, kept) if recipe.keep_missing else (kept, None)
-        variable, encoded = Variable.learn(label, expression.value(run, own))
+        value = expression.value(run, own)
+        if counts is not None and is_factor(value):  # a level for each row is then no identifier
+            variable = Variable.of_factor(label, as_factor(value, label, merge=False), nobs)
+            encoded = variable.encode(value)
+        else:
+            variable, encoded = Variable.learn(label, value)
         values[label] = variable.padded(encoded, gaps)
         if (
             variable.levels is None
@@ -184,12 +225,28 @@ def learn(
     blueprint = draw_up(
         formula, program, recipe.weights, scope, variables, ranges, frame, recipe.keep_missing
     )
-    return blueprint, blueprint.assemble(frame, kept, values, weights, offset), dropped
+    frequencies = frequencies_in(frame, kept)
+    if counts is not None:
+        _check_repeats_alike(run)
+        columns = tuple(dict.fromkeys([*blueprint.columns, *columns_read([counts])]))
+        blueprint = replace(blueprint, columns=columns, freq_weights=recipe.freq_weights)
+    observations = blueprint.assemble(frame, kept, values, weights, offset)
+    return blueprint, observations.occurring(frequencies), dropped
+
+
+def _check_repeats_alike(run: Run) -> None:
+    """Refuse a call that looks at other rows, since it cannot know how often they occur."""
+    if foreign := run.row_bound | (run.learned.keys() & run.results.keys()):
+        raise DataError(
+            f"`{min(foreign)}` depends on other rows than its own, and cannot count them by "
+            "freq_weights=. Compute it as a column first."
+        )
 
 
 def _relearned(program: Program, run: Run, kept: IntArray) -> Run:
     """A run that learns from the kept rows, forgetting what was learned while choosing them."""
     fresh = Run(run.frame, {}, run.row_bound, kept, {} if run.learned else run.results)
+    train(program.sources.values(), fresh)
     lost = missing_rows(program.everything, fresh) if run.learned else None
     if lost is not None and (known := missing_rows(program.everything, run)) is not None:
         lost = lost & ~known  # gaps that the model keeps are no loss

@@ -1,7 +1,7 @@
 """Rows of a frame, evaluated for a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from formulae.design.frames.frame import Frame
 from formulae.design.terms.variables import Encoded
-from formulae.numerics.arrays import BoolArray, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.rows import Rows
 
 
@@ -36,6 +36,13 @@ class Observations:
     def index(self) -> "pd.Index[Any]":
         """The kept rows' labels."""
         return self.frame.index if self.kept is None else self.frame.index[self.kept]
+
+    def occurring(self, frequencies: Array | None) -> "Observations":
+        """These observations, each as often as its frequency says."""
+        if frequencies is None or (frequencies == 1).all():
+            return self
+        rows = replace(self.rows, weights=self.rows.weigh(frequencies), frequencies=frequencies)
+        return replace(self, rows=rows)
 
     def labelled(self, result: Any, *, pad: bool = False) -> Any:
         """An array as a Series, or a dict of arrays as a DataFrame, on the kept rows' index.

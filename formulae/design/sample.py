@@ -13,6 +13,14 @@ from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.storage import library_of
 from formulae.design.frames.values import Factor, as_factor
+from formulae.design.frequencies import (
+    FREQUENCIES,
+    Counted,
+    RepeatedFrame,
+    check_repeatable,
+    frequencies_in,
+    with_frequencies,
+)
 from formulae.design.learning import Dropped, Recipe, learn
 from formulae.design.notes import cautions, spelling_notes
 from formulae.design.observations import Observations
@@ -20,6 +28,7 @@ from formulae.design.options import Functions
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError, warn
 from formulae.formula.parser import parse_formula
+from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
 
@@ -32,7 +41,8 @@ class Sample:
 
     Code that can work part by part uses `rows`, `per_row`, `quartiles` and `grouped`. Code that
     needs all the rows at once uses `observations`. `remarks` are extra notes for the summary, and
-    a pickle keeps the `spare_columns` beside those that the model reads.
+    a pickle keeps the `spare_columns` beside those that the model reads. `nobs` counts each row as
+    often as its frequency says.
     """
 
     recipe: Recipe
@@ -52,7 +62,7 @@ class Sample:
         sample = cls(
             recipe,
             blueprint,
-            observations.rows.n_rows,
+            observations.rows.nobs,
             dropped,
             observations.frame,
             observations.kept,
@@ -120,7 +130,10 @@ class Sample:
 
     def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
         """The minimum, quartiles and maximum of a fresh array that has a value for each row."""
-        values = compute(self.observations.rows)
+        rows = self.observations.rows
+        values = compute(rows)
+        if rows.frequencies is not None:
+            return list(Counted(values, rows.frequencies).quantiles(QUARTILES).tolist())
         values.sort()
         return list(quantiles_of_sorted(values, QUARTILES).tolist())
 
@@ -151,6 +164,49 @@ class Sample:
         """Learn everything again from some of the used rows, which may repeat."""
         return Sample.learn(self.recipe, self.held_frame, self.observations.positions[rows])
 
+    @property
+    def has_frequencies(self) -> bool:
+        """Whether some row that is at hand stands for more than one observation."""
+        if self.blueprint.freq_weights is None or self.frame is None:
+            return False
+        return self.nobs > len(self.frame if self.kept is None else self.kept)
+
+    def with_frequencies(self, counts: Array | IntArray, *, relearn: bool = False) -> "Sample":
+        """The used rows with other frequencies, of which zero drops a row: a resample, or a fold.
+
+        The design keeps its columns, unless everything is to be learned again.
+        """
+        positions = self.observations.positions
+        every = np.bincount(positions, counts, len(self.held_frame))
+        frame = with_frequencies(self.held_frame, every)
+        kept = np.flatnonzero(every)
+        text = self.blueprint.freq_weights or quote(FREQUENCIES)
+        recipe = replace(self.recipe, freq_weights=text)
+        if relearn:
+            return Sample.learn(recipe, frame, kept)
+        blueprint = replace(self.blueprint, freq_weights=text)
+        nobs = int(every.sum())
+        return replace(self, recipe=recipe, blueprint=blueprint, nobs=nobs, frame=frame, kept=kept)
+
+    def repeated(self, caller: str) -> "Sample":
+        """The sample with a row of its frame for each observation, for a `caller` that needs it."""
+        if not self.has_frequencies:
+            return self
+        check_repeatable(self.nobs, f"`{caller}`")
+        return self._repeated()
+
+    def _repeated(self) -> "Sample":
+        counts = np.asarray(frequencies_in(self.held_frame), np.intp)
+        positions = self.observations.positions
+        # Unused rows come too, for a formula that can use them.
+        check_repeatable(int(counts.sum()), "With the rows that it drops, this")
+        frame = RepeatedFrame.taken(self.held_frame, np.arange(len(counts)).repeat(counts))
+        used = counts[positions]
+        kept = np.arange(self.nobs) + (counts.cumsum()[positions] - used.cumsum()).repeat(used)
+        is_whole = np.array_equal(kept, np.arange(len(frame)))
+        ones = with_frequencies(frame, np.ones(len(frame)))
+        return replace(self, frame=ones, kept=None if is_whole else kept)
+
     def held_out(self, rows: IntArray) -> Frame:
         """Some of the used rows as data to predict from."""
         return self.held_frame.subset(self.blueprint.columns, self.observations.positions[rows])
@@ -158,9 +214,9 @@ class Sample:
     def __getstate__(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in self.__dataclass_fields__}
         if self.frame is not None:
-            state["frame"] = replace(
-                self.frame.subset([*self.blueprint.columns, *self.spare_columns]), source=None
-            )
+            names = [*self.blueprint.columns, *self.spare_columns]
+            names += [FREQUENCIES] if FREQUENCIES in self.frame else []
+            state["frame"] = replace(self.frame.subset(names), source=None)
         return state
 
 
@@ -190,29 +246,26 @@ def prepare(
 
     With `keep_missing`, rows in memory that lack only predictors are kept: see `Blueprint`.
     """
+    if isinstance(data, Sample):  # that of a saved fit, which `fm.load` gives to a constructor
+        return data
     scope = Scope(dict(functions or {}))
-    recipe = Recipe(
-        formula,
-        None,
-        missing,
-        hierarchy,
-        scope,
-        keep_missing=keep_missing,
-        expands_polynomials=True,
-    )
-    return _learn(recipe, data, weights).announce()
+    recipe = Recipe(formula, None, missing, hierarchy, scope, keep_missing=keep_missing)
+    return sample_of(recipe, data, weights, freq_weights).announce()
 
 
-def _learn(recipe: Recipe, data: Any, weights: Any = None) -> Sample:
+def sample_of(recipe: Recipe, data: Any, weights: Any = None, freq_weights: Any = None) -> Sample:
+    """Learn a recipe from any kind of data, with weights as the user gave them, and no warning."""
+    given = {"weights": weights, "freq_weights": freq_weights}
+    options = {option: value for option, value in given.items() if value is not None}
     if library_of(data) == "dask":
         from formulae.design.partitions.sample import PartitionedSample
 
-        return PartitionedSample.of(recipe, data, weights)
+        return PartitionedSample.of(recipe, data, options)
     frame = Frame.of(data)
-    if weights is not None:
-        frame, text = with_option(frame, weights, "weights")
-        recipe = replace(recipe, weights=text)
-    return Sample.learn(recipe, frame)
+    texts: dict[str, Any] = {}
+    for option, value in options.items():
+        frame, texts[option] = with_option(frame, value, option)
+    return Sample.learn(replace(recipe, **texts) if texts else recipe, frame)
 
 
 def over_new_rows(
@@ -243,6 +296,6 @@ def response_of(formula: str, data: Any, functions: Functions) -> Variable:
     left = parse_formula(formula)[0]
     assert left is not None
     recipe = Recipe(f"{left.text} ~ 1", None, "drop", "off", Scope(dict(functions or {})))
-    response = _learn(recipe, data).blueprint.response
+    response = sample_of(recipe, data).blueprint.response
     assert response is not None
     return response

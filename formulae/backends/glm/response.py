@@ -99,7 +99,7 @@ def _survey(
         whole = y == np.rint(y)
         if not whole.all():
             is_share = isinstance(family, Binomial) and y.ndim == 1
-            counts = (given.weigh(y) if is_share else y)[~whole]
+            counts = (given.unrepeated.weigh(y) if is_share else y)[~whole]
             fractional = int(np.count_nonzero(np.abs(counts - np.rint(counts)) > 1e-3))
     used = rows.response if y.ndim == 1 else rows.response[y.any(axis=1)]
     ends = [float(used.min()), float(used.max())] if len(used) else []
@@ -108,4 +108,5 @@ def _survey(
     if constant and isinstance(family, Binomial):
         entropy = scipy.special.entr(rows.response) + scipy.special.entr(1 - rows.response)
         combinations = constant + float(rows.weigh(entropy).sum())
-    return 0, [], fractional, ends, len(used), rows.total_weight, constant, combinations
+    nobs = rows.nobs if y.ndim == 1 else int(rows.repeat(y.any(axis=1)).sum())
+    return 0, [], fractional, ends, nobs, rows.total_weight, constant, combinations

@@ -37,6 +37,10 @@ class Reader:
         run = self.blueprint.run(frame)
         if not len(frame):  # an empty column has no telling what kind it is
             return run, Dropped()
+        run = self.blueprint.with_frequencies(run)
+        if counting := run.row_bound | (run.learned.keys() - self.blueprint.scope.learned.keys()):
+            raise _needs_all_rows(min(counting))
+        choosing = self.chooser.with_frequencies(choosing)
         # What fills a gap does not matter yet, only that it is filled.
         choosing.learned.update(
             {x.node.text: 1.0 for x in pending(self.chooser) if not x.is_column}

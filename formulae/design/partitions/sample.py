@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import NEEDS_MEMORY, Frame
 from formulae.design.frames.values import Factor, extent
+from formulae.design.frequencies import FREQUENCIES, Counted, frequencies_in
 from formulae.design.learning import Recipe
 from formulae.design.observations import Observations
 from formulae.design.partitions.frames import (
@@ -27,7 +29,6 @@ from formulae.design.partitions.frames import (
     with_option,
 )
 from formulae.design.partitions.reader import Reader, levels_of, pooled_levels
-from formulae.design.partitions.sketch import weighted_quantiles
 from formulae.design.partitions.source import PartitionedRows
 from formulae.design.partitions.survey import survey
 from formulae.design.sample import QUARTILES, Sample, groups_of
@@ -54,13 +55,14 @@ class PartitionedSample(Sample):
     known: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, recipe: Recipe, data: Any, weights: Any) -> Self:
+    def of(cls, recipe: Recipe, data: Any, options: dict[str, Any]) -> Self:
         """Learn from the usable rows of a Dask frame, which later edits to it do not reach."""
         vectors: dict[str, Any] = {}
-        if weights is not None:
-            vectors, text = with_option(data, weights, "weights")
-            recipe = replace(recipe, weights=text)
-        return cls._learn(recipe, data.copy(), vectors, outline(data))
+        texts: dict[str, Any] = {}
+        for option, given in options.items():
+            vector, texts[option] = with_option(data, given, option)
+            vectors |= vector
+        return cls._learn(replace(recipe, **texts), data.copy(), vectors, outline(data))
 
     @classmethod
     def _learn(
@@ -75,10 +77,19 @@ class PartitionedSample(Sample):
         hidden = outline(narrowed(data, (), vectors)) if vectors else frame
         frame = recipe.matched(replace(frame, read={name: hidden[name] for name in vectors}))
         formula, program, scope = recipe.read(frame)
-        columns = tuple(columns_read(program.everything))
+        expressions = filter(None, (*program.everything, recipe.frequencies(frame, scope)))
+        columns = tuple(columns_read(expressions))
         scope = replace(scope, open=False)
         draft = Blueprint(
-            formula, None, {}, recipe.weights, scope, columns, {}, aliases=frame.aliases
+            formula,
+            None,
+            {},
+            recipe.weights,
+            scope,
+            columns,
+            {},
+            aliases=frame.aliases,
+            freq_weights=recipe.freq_weights,
         )
         reader = Reader(draft, chooser or draft, recipe.missing)
         found = survey(reader, partitions(narrowed(data, reader.columns, vectors)))
@@ -97,7 +108,7 @@ class PartitionedSample(Sample):
         return cls(
             replace(recipe, scope=scope),
             found.blueprint,
-            sum(counts),
+            sum(finding.nobs for finding in used),
             reduce(add, (finding.dropped for finding in found.findings)),
             remarks=remarks,
             data=data,
@@ -147,9 +158,8 @@ class PartitionedSample(Sample):
         """The quartiles among the drawn rows, between the minimum and maximum of all the rows."""
         source = self.rows
         values = compute(self._drawn_rows)
-        order = values.argsort()
-        found = weighted_quantiles(values[order], self.shares[order], QUARTILES)
-        if len(values) < self.nobs:
+        found = Counted(values, self._drawn_rows.repeat(self.shares)).quantiles(QUARTILES)
+        if len(values) < source.n_rows:
             ends = source.total(lambda rows: list(extent(compute(rows))))
             found[[0, -1]] = extent(np.array(ends))
         return list(found.tolist())
@@ -179,6 +189,21 @@ class PartitionedSample(Sample):
         frame = replace(outline(data), aliases=self.blueprint.aliases)
         return self._learn(recipe, data, self.vectors, frame, chooser)
 
+    @property
+    def has_frequencies(self) -> bool:
+        """Whether some row that is at hand stands for more than one observation."""
+        return self.data is not None and self.nobs > sum(self.counts)
+
+    def _repeated(self) -> Sample:
+        labels = self.data.columns.tolist()
+        whole = narrowed(self.data, map(str, labels), self.vectors)
+        task = Box(partial(_repeated, self.blueprint))
+        rows = whole.map_partitions(task, meta=make_meta(whole).assign(**{FREQUENCIES: 1.0}))
+        vectors = {name: rows[name] for name in (*self.vectors, FREQUENCIES)}
+        frame = replace(outline(self.data), aliases=self.blueprint.aliases)
+        sample = self._learn(self.recipe, rows[labels], vectors, frame, self.reader.chooser)
+        return sample.changed(dropped=self.dropped)
+
     @cached_property
     def _drawn_rows(self) -> Rows:
         return self.blueprint.observe(Frame.of(self.drawn, hold=False), None).rows
@@ -187,7 +212,7 @@ class PartitionedSample(Sample):
         parts = partitions(narrowed(self.held_data, [*self.reader.columns, *extra], self.vectors))
         starts = np.cumsum([0, *self.counts]).tolist()
         inputs = [(part, starts[at]) for at, part in enumerate(parts) if self.counts[at]]
-        return PartitionedRows(build, inputs, self.nobs, lambda: self._drawn_rows)
+        return PartitionedRows(build, inputs, starts[-1], lambda: self._drawn_rows)
 
     def __getstate__(self) -> dict[str, Any]:
         # The reader may know the constants of a larger formula, whose rows this one is held to.
@@ -197,6 +222,12 @@ class PartitionedSample(Sample):
 
 def _rows(reader: Reader, part: pd.DataFrame, start: int) -> Rows:
     return replace(reader.observe(part).rows, start=start)
+
+
+def _repeated(blueprint: Blueprint, part: pd.DataFrame) -> pd.DataFrame:
+    run = blueprint.with_frequencies(blueprint.run(Frame.of(part, hold=False)))
+    counts = np.asarray(frequencies_in(run.frame), np.intp)
+    return part.iloc[np.arange(len(part)).repeat(counts)].assign(**{FREQUENCIES: 1.0})
 
 
 def _labelled(reader: Reader, compute: Callable[[Observations], Any], part: pd.DataFrame) -> Any:

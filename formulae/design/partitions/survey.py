@@ -20,6 +20,7 @@ from formulae.design.expressions.evaluation import Run
 from formulae.design.expressions.program import checked_extent, weights_of
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.values import Factor, as_factor, is_factor
+from formulae.design.frequencies import count_rows, frequencies_in
 from formulae.design.learning import Dropped, draw_up, range_of, ranged
 from formulae.design.partitions.frames import shared, total
 from formulae.design.partitions.reader import (
@@ -42,10 +43,12 @@ _USUAL = (moments, weight_totals)
 class PartitionSummary:
     """What a partition holds. A variable's kind is a `Factor` of the levels used, or a width.
 
+    Its `count` of used rows stands for `nobs` observations.
     `orders` are those of the categories that the formula compares with `<`.
     """
 
     count: int
+    nobs: int
     dropped: Dropped
     kinds: dict[str, Factor | int | None]
     ranges: dict[str, tuple[float, float]]
@@ -115,7 +118,8 @@ def _survey(
         return [finding], _Sums()
     program = reader.blueprint.program
     weights = None if program.weights is None else weights_of(program.weights, run, run.kept)
-    rows = wager.assemble(run.frame, run.kept, codes, weights, program.offset(run, run.kept)).rows
+    found = wager.assemble(run.frame, run.kept, codes, weights, program.offset(run, run.kept))
+    rows = found.occurring(frequencies_in(run.frame, run.kept)).rows
     return [finding], _Sums(list(variables), tuple(measure(rows) for measure in _USUAL))
 
 
@@ -128,7 +132,7 @@ def _find(
     run, dropped = reader.open(part)
     count = run.count(run.kept)
     if not count:
-        return PartitionSummary(0, dropped, {}, {}, part[:0], {}), run, {}
+        return PartitionSummary(0, 0, dropped, {}, {}, part[:0], {}), run, {}
     values = {label: x.value(run, run.kept) for label, x in program.encoded.items()}
     for label, value in values.items():
         if is_factor(value):
@@ -143,18 +147,19 @@ def _find(
     sample = part.iloc[chosen if run.kept is None else run.kept[chosen]]
     known = reader.blueprint.scope.learned
     orders = {key: order for key, order in run.learned.items() if key not in known}
-    return PartitionSummary(count, dropped, kinds, ranges, sample, orders), run, values
+    nobs = count_rows(run.frame, run.kept)
+    return PartitionSummary(count, nobs, dropped, kinds, ranges, sample, orders), run, values
 
 
 def _blueprint(draft: Blueprint, findings: Sequence[PartitionSummary]) -> Blueprint:
     findings = [finding for finding in findings if finding.count]
     variables = {}
-    n_rows = sum(finding.count for finding in findings)
+    nobs = sum(finding.nobs for finding in findings)
     for label, first in findings[0].kinds.items():
         kinds = [finding.kinds[label] for finding in findings]
         factors = [kind for kind in kinds if isinstance(kind, Factor)]
         if len(factors) == len(kinds):
-            variables[label] = Variable.of_factor(label, pooled_levels(factors), n_rows)
+            variables[label] = Variable.of_factor(label, pooled_levels(factors), nobs)
         elif not isinstance(first, Factor) and kinds.count(first) == len(kinds):
             variables[label] = Variable(label, first)
         else:
@@ -171,4 +176,5 @@ def _blueprint(draft: Blueprint, findings: Sequence[PartitionSummary]) -> Bluepr
     scope = replace(draft.scope, learned=draft.scope.learned | findings[0].orders)
     frame = Frame.of(findings[0].sample, hold=False)
     frame = replace(frame, aliases=draft.aliases)
-    return draw_up(draft.formula, draft.program, draft.weights, scope, variables, ranges, frame)
+    found = draw_up(draft.formula, draft.program, draft.weights, scope, variables, ranges, frame)
+    return replace(found, columns=draft.columns, freq_weights=draft.freq_weights)

@@ -11,6 +11,7 @@ from formulae.design.expressions.evaluation import Expression, LearningExpressio
 from formulae.design.frames.distribution import Distribution
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.values import Factor
+from formulae.design.frequencies import training_input
 from formulae.design.learning import Dropped
 from formulae.design.partitions.frames import total
 from formulae.design.partitions.reader import (
@@ -61,7 +62,7 @@ def _sketch(reader: Reader, size: int, part: pd.DataFrame) -> tuple[list[list[An
             run.training_rows(Expression.missing(learner, run))
         ):
             return []
-        found = [learner.lesson(run, x) for x in learner.inputs]
+        found = [training_input(learner, run, x) for x in learner.inputs]
         # A polynomial's degree is among its whole-number arguments.
         degree = min(50, max([1, *(x for x in found if isinstance(x, int))]))
         return [[_condensed(x, degree, size) for x in found]]

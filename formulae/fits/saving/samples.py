@@ -25,7 +25,7 @@ from formulae.formula.terms import Formula
 
 TERM_LISTS = ("terms", "added", "absorbed", "implied")
 
-_RECIPE = Record(Recipe, "formula", "weights", "missing", "hierarchy")
+_RECIPE = Record(Recipe, "formula", "weights", "freq_weights", "missing", "hierarchy")
 _DROPPED = Record(Dropped, "missing", missing_by_cause="cause", zero_weight="zero")
 
 
@@ -79,6 +79,7 @@ def sample_from_state(state: Mapping[str, Any], functions: Functions) -> Sample:
         ranges={name: (float(low), float(high)) for name, (low, high) in state["ranges"].items()},
         aliases=dict(state["aliases"]),
         zones=dict(state["time_zones"]),
+        freq_weights=recipe.freq_weights,
     )
     _check(blueprint, state["design"])
     dropped = _DROPPED.read(state["dropped"])

@@ -5,7 +5,7 @@ that function over all the parts of the data: one part in memory, many on a clus
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -41,7 +41,8 @@ class Rows:
     """A design with the vectors that go with its rows. Weights of None are ones.
 
     `groups` holds integer codes of clusters or folds, and `start` is the number of rows in
-    earlier parts of the source.
+    earlier parts of the source. A row with one of the `frequencies` stands for so many equal
+    observations, and its weight is the sum of theirs.
     """
 
     design: Design
@@ -50,11 +51,28 @@ class Rows:
     offset: Array | None = None
     groups: IntArray | None = None
     start: int = 0
+    frequencies: Array | None = field(default=None, kw_only=True)
 
     @property
     def n_rows(self) -> int:
         """The number of rows."""
         return self.design.n_rows
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations that the rows stand for."""
+        return self.n_rows if self.frequencies is None else int(self.frequencies.sum())
+
+    @property
+    def unrepeated(self) -> "Rows":
+        """One observation of each row, with the weight that it has alone."""
+        if self.frequencies is None or self.weights is None:
+            return self
+        return replace(self, weights=self.weights / self.frequencies, frequencies=None)
+
+    def repeat(self, values: Array) -> Array:
+        """A figure for one observation of each row, summed over that row's observations."""
+        return values if self.frequencies is None else values * self.frequencies
 
     def total(self, measure: "Callable[[Rows], Summary]") -> Summary:
         """`measure` of this one part."""
@@ -82,6 +100,7 @@ class Rows:
             None if self.weights is None else self.weights[rows],
             None if self.offset is None else self.offset[rows],
             None if self.groups is None else self.groups[rows],
+            frequencies=None if self.frequencies is None else self.frequencies[rows],
         )
 
     def weigh(self, values: Array) -> Array:
@@ -100,8 +119,9 @@ class Rows:
 
 
 def weight_totals(rows: Rows) -> tuple[float, float]:
-    """The sum of the weights, and of their logarithms."""
-    return rows.total_weight, 0.0 if rows.weights is None else float(np.log(rows.weights).sum())
+    """The sum of the observations' weights, and of their logarithms."""
+    weights = rows.unrepeated.weights
+    return rows.total_weight, 0.0 if weights is None else float(rows.repeat(np.log(weights)).sum())
 
 
 def merge(a: Any, b: Any) -> Any:

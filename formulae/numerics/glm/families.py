@@ -11,7 +11,7 @@ import scipy
 
 from formulae.arguments import check_choice
 from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.data.rows import Rows, weight_totals
 from formulae.numerics.glm.links import LINKS, Link
 
 _ALMOST_MINUS_ONE = -1 + 2**-53
@@ -136,7 +136,7 @@ class Gaussian(Family):
         return np.isfinite(y)
 
     def likelihood_constant(self, rows: Rows) -> float:
-        return 0.0 if rows.weights is None else float(np.log(rows.weights).sum()) / 2
+        return weight_totals(rows)[1] / 2
 
     def log_likelihood(self, deviance: float, constant: float, nobs: int, weight: float) -> float:
         return constant + _normal_kernel(deviance, nobs)
@@ -230,9 +230,9 @@ class Binomial(Family):
         if y.ndim == 1:
             if not len(mixed := np.flatnonzero((y > 0) & (y < 1))):
                 return 0.0
-            trials = repeats if rows.weights is None else repeats[mixed]
+            trials = rows.unrepeated.weigh(np.ones(len(y)))[mixed]
+            repeats = rows.repeat(np.ones(len(y)))[mixed]
             y = np.column_stack((trials * y[mixed], trials * (1 - y[mixed])))
-            repeats = np.ones(1)
         terms = _saturated_poisson(y).sum(axis=1) - _saturated_poisson(y.sum(axis=1))
         return float((repeats * terms).sum())
 

@@ -27,8 +27,8 @@ _NEGLIGIBLE = 1e-5  # a share of a standard error
 
 
 def leverage(rows: Rows, inverse: Array) -> Array:
-    """The diagonal of the hat matrix."""
-    hat = rows.weigh(rows.design.squared_norms(inverse))
+    """The diagonal of the hat matrix, for one observation of each row."""
+    hat = rows.unrepeated.weigh(rows.design.squared_norms(inverse))
     hat[hat > FULL_LEVERAGE] = 1
     return hat
 

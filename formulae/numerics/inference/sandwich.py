@@ -26,7 +26,7 @@ def heteroskedastic(source: RowSource, inverse: Array, power: int) -> Array:
     """White's covariance, each squared residual divided by `(1 - leverage) ** power`."""
 
     def reweighted(rows: Rows) -> Rows:
-        squares = rows.weigh(rows.response) ** 2
+        squares = rows.repeat(rows.unrepeated.weigh(rows.response) ** 2)
         if power:
             hat = leverage(rows, inverse)
             squares /= np.where(hat < 1, 1 - hat, np.inf) ** power
@@ -62,7 +62,15 @@ def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
     """Newey and West's covariance for rows in time order.
 
     Bartlett's weights are what the cross-products of moving sums over `lags + 1` rows give.
+    Copies of a row beyond so many only add moving sums that hold nothing else.
     """
+    surplus: Array | float = 0.0
+    if rows.frequencies is not None:
+        copies = np.minimum(rows.frequencies, lags + 1)
+        rows_once = rows.unrepeated
+        sums = (lags + 1) * rows_once.weigh(rows.response) * np.sqrt(rows.frequencies - copies)
+        surplus = _meat(block * sums[where, None] for where, block in rows.design.products(inverse))
+        rows = rows_once.take(np.arange(rows.n_rows).repeat(copies.astype(np.intp)))
     scores = rows.weigh(rows.response)
     padding = np.zeros((lags, inverse.shape[1]))
 
@@ -76,7 +84,7 @@ def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
                 running[lags + 1 :] -= running[: -lags - 1].copy()
                 yield running[lags:]
 
-    return _root(inverse, _meat(moving_sums())) / math.sqrt(lags + 1)
+    return _root(inverse, _meat(moving_sums()) + surplus) / math.sqrt(lags + 1)
 
 
 def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
