@@ -161,11 +161,13 @@ def likelihood_lines(fit: HasNullModel) -> list[str]:
         )
     name = "Likelihood-ratio test"
     statistic = fit.llr
+    p_value = fit.llr_pvalue
     if fit.covariance.is_robust:
         test = _overall_wald(fit)
         name = "Wald test (robust)"
         statistic = test.statistic * test.df
-    if math.isfinite(statistic) and not math.isnan(p_value := fit.llr_pvalue):
+        p_value = test.p_value
+    if math.isfinite(statistic) and not math.isnan(p_value):
         lines.append(
             f"{name}: {format_number(statistic, 5)} on {fit.df_model} DF,  "
             f"p-value: {format_p_value(p_value)}"

@@ -24,7 +24,7 @@ def coefficient_frames(
     """A fit's tidy coefficients by equation: one called "", or one for each class.
 
     Those of a penalised smooth mean nothing one by one, and are left out. With `only_finite`, an
-    estimate that is only where a search stopped is NaN.
+    estimate that is only where a search stopped is infinite.
     """
     fit = require("A table or plot of coefficients", given, HasCoefficients, "fits that have them")
     tidy = fit.params.to_frame("estimate")
@@ -33,7 +33,7 @@ def coefficient_frames(
         if fit.is_posterior:
             tidy["p_value"] = math.nan  # so that it earns no stars
         if only_finite and (unbounded := fit.estimates.unbounded) is not None:
-            tidy["estimate"] = tidy["estimate"].mask(unbounded != 0)
+            tidy["estimate"] = tidy["estimate"].mask(unbounded != 0, math.inf)
     tidy = tidy.reindex(columns=["estimate", "se", "statistic", "p_value", "lower", "upper"])
     if smooths := {node.text for node in fit.blueprint.formula.smooths}:
         tidy = tidy.drop([x for x, term in _terms([fit.blueprint]).items() if term.key & smooths])
