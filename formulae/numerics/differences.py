@@ -13,13 +13,13 @@ import numpy as np
 
 _FIRST_STEP = 1e-6  # relative to the argument: about the cube root of rounding
 _MIN_CHANGE = 1e-7  # the share of the value by which a step must change it
-_MAX_BEND = 1e-4  # the second difference over the first; the error is about its square
+_MAX_CURVATURE = 1e-4  # the second difference over the first; the error is about its square
 _GROWTH = 100.0
 _MAX_TRIALS = 24
 
 
 def derivative(function: Callable[[Any], Any], at: Any, value: Any) -> Any:
-    """The slope of a function that goes row by row and has this `value` at a number or a column.
+    """The derivative of an elementwise function that has this `value` at a number or a column.
 
     Examples
     --------
@@ -39,10 +39,12 @@ def derivative(function: Callable[[Any], Any], at: Any, value: Any) -> Any:
         above, below = (np.asarray(function(at + side * step), float) for side in (1, -1))
         slope = (above - below) / (2 * step)
         change = magnitude(above - below)
-        bend = magnitude(above + below - 2 * value)
+        second_difference = magnitude(above + below - 2 * value)
         # A function's own noise, as from a solver inside it, is no reason to shorten the step.
         noise = np.where(short > 0, 1e-12, 1e-6) * size
-        is_long = ~np.isfinite(bend) | (bend > np.maximum(_MAX_BEND * change, noise))
+        is_long = ~np.isfinite(second_difference) | (
+            second_difference > np.maximum(_MAX_CURVATURE * change, noise)
+        )
         is_short = ~is_long & (change < _MIN_CHANGE * size)
         if not (is_long | is_short).any():
             break

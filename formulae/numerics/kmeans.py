@@ -16,7 +16,9 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 
 MAX_ROWS_TO_TRANSFER = 20_000  # beyond this, one point hardly moves a centre
-_REACH = 50  # transfers seldom gain more than so many points' share of the sum of squares
+_MAX_TRANSFER_GAIN = (
+    50  # transfers seldom gain more than so many points' share of the sum of squares
+)
 _MAX_STEPS = 10_000
 _REFERENCE_SETS = 20
 _REFERENCE_ROWS = 1_000
@@ -118,7 +120,7 @@ def best_centres(points: Array, k: int, starts: int, seed: int, tick: Callable[[
             centres = best.copy()
             centres[random.randint(k)] = points[random.randint(len(points))]
         found = lloyd(points, centres)
-        if found.inertia_ < least * (1 + _REACH / len(points)):
+        if found.inertia_ < least * (1 + _MAX_TRANSFER_GAIN / len(points)):
             labels = transferred(points, found.labels_, k)
             if (squares := within_squares(points, labels, k).sum()) < least:
                 best = centres_of(points, labels, k)

@@ -1,4 +1,4 @@
-"""One last pass over an additive model's rows: its misfit, its scale, and what pattern is left."""
+"""One last pass over an additive model's rows: deviance, dispersion, R² and the basis check."""
 
 import math
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def appraise(
     df_resid: float,
     grids: Sequence[Cells],
 ) -> Appraisal:
-    """The figures of mgcv's summary, for `count` rows that have any weight.
+    """The statistics of mgcv's summary, for `count` rows that have any weight.
 
     The dispersion is Fletcher's (2012, Biometrika 99, 230-237), and zero if only rounding is left.
     """
@@ -65,10 +65,10 @@ def _sums(
             slope = (family.variance(mu * (1 + 1e-5)) - family.variance(mu * (1 - 1e-5))) / 2e-5
             skews = slope / mu * (y - mu) / family.variance(mu)
             skew = float(skews.sum(where=np.isfinite(skews) & (weights > 0)))
-    misfit = np.array(
+    totals = np.array(
         [rows.weigh(deviances).sum(), (weights * resid) @ resid, skew, (weights * eta) @ eta]
     )
-    gaps = np.array([y - mu, y - mean]) * (1.0 if rows.weights is None else np.sqrt(rows.weights))
-    moments = np.array([gaps.sum(axis=1), np.einsum("ij,ij->i", gaps, gaps)])
+    errors = np.array([y - mu, y - mean]) * (1.0 if rows.weights is None else np.sqrt(rows.weights))
+    moments = np.array([errors.sum(axis=1), np.einsum("ij,ij->i", errors, errors)])
     some = every_nth(stride, Rows(rows.design, resid, weights, start=rows.start))
-    return misfit, moments, tuple(grid.sums(some) for grid in grids)
+    return totals, moments, tuple(grid.sums(some) for grid in grids)

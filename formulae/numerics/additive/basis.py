@@ -1,8 +1,9 @@
 """Coordinates for an additive model in which its smooths are centred and its penalties diagonal.
 
-A spline's roughness is a quadratic form in its heights at the knots. In the form's eigenvectors it
-is a weighted sum of squares, and in products of two margins' eigenvectors both penalties of a
-surface are. Centring shifts each of these functions by a constant, which changes no roughness.
+A spline's roughness penalty is a quadratic form in its values at the knots. In the form's
+eigenvectors it is a weighted sum of squares, and in products of two margins' eigenvectors both
+penalties of a surface are. Centring shifts each of these functions by a constant, which changes no
+roughness.
 """
 
 from collections.abc import Sequence
@@ -17,11 +18,11 @@ from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import CholeskyFactor, norms, triangularise
 
-_SPANNED = 1e-7  # the share of a smooth's straight part that may lie outside a span that holds it
+_SPANNED = 1e-7  # the share of a smooth's linear part that may lie outside a span that holds it
 
 
 class Modes(NamedTuple):
-    """Orthonormal `vectors` of heights, the constant first, and each one's `roughness`.
+    """A penalty's eigenvectors, the constant first, and its eigenvalues, `roughness`.
 
     `roughness` has a row for each penalty.
     """
@@ -31,21 +32,25 @@ class Modes(NamedTuple):
 
     @classmethod
     def of(cls, cardinal: Any, *, cyclic: bool) -> "Modes":
-        """The modes of the integrated squared second derivative of cardinal cubic splines."""
+        """Those of the integrated squared second derivative of cardinal cubic splines."""
         knots = cardinal.x
         size = cardinal.c.shape[-1]
         # Two Gauss points an interval integrate the square of a straight line exactly.
         half = np.repeat(np.diff(knots) / 2, 2)
         points = np.repeat(knots[:-1], 2) + half * (1 + np.resize([-1, 1], len(half)) / 3**0.5)
         root = np.sqrt(half)[:, None] * cardinal(points, 2)
-        flat = [np.ones(size)] if cyclic else [np.ones(size), (knots - knots[0]) / np.ptp(knots)]
-        vectors = np.linalg.qr(np.transpose(flat), mode="complete")[0]
-        _, singular, rotation = np.linalg.svd(root @ vectors[:, len(flat) :], full_matrices=False)
-        vectors[:, len(flat) :] @= rotation.T
-        return cls(vectors, np.concatenate((np.zeros(len(flat)), singular**2))[None])
+        null_space = (
+            [np.ones(size)] if cyclic else [np.ones(size), (knots - knots[0]) / np.ptp(knots)]
+        )
+        vectors = np.linalg.qr(np.transpose(null_space), mode="complete")[0]
+        _, singular, rotation = np.linalg.svd(
+            root @ vectors[:, len(null_space) :], full_matrices=False
+        )
+        vectors[:, len(null_space) :] @= rotation.T
+        return cls(vectors, np.concatenate((np.zeros(len(null_space)), singular**2))[None])
 
     def times(self, other: "Modes") -> "Modes":
-        """The modes of a tensor product, in which the other margin varies faster."""
+        """Those of a tensor product, in which the other margin varies faster."""
         own = np.repeat(self.roughness, len(other.vectors), axis=1)
         others = np.tile(other.roughness, len(self.vectors))
         return Modes(
@@ -79,7 +84,7 @@ class Block:
         return Modes(vectors[:, 1:] - self.means @ vectors[:, 1:], roughness[:, 1:])
 
     def conventional(self) -> Array:
-        """The orthonormal basis of heights in which mgcv holds a smooth."""
+        """The orthonormal basis of values at the knots in which mgcv holds a smooth."""
         if self.means is None:
             return np.eye(len(self.columns))
         return np.linalg.qr(self.means[:, None], mode="complete")[0][:, 1:]
@@ -103,22 +108,22 @@ class Basis:
     @classmethod
     def of(cls, blocks: Sequence[Block], n_columns: int) -> "Basis":
         """The basis for a design that has these blocks among its columns."""
-        plain = np.ones(n_columns, bool)
+        parametric = np.ones(n_columns, bool)
         for block in blocks:
-            plain[block.columns] = False
-        count = int(plain.sum())
+            parametric[block.columns] = False
+        count = int(parametric.sum())
         modes = [block.modes() for block in blocks]
         sizes = [block.size for block in blocks]
         owner = np.repeat(np.arange(-1, len(blocks)), [count, *sizes])
         to_design = np.zeros((n_columns, len(owner)))
-        to_design[plain, np.arange(count)] = 1
+        to_design[parametric, np.arange(count)] = 1
         for place, (block, own) in enumerate(zip(blocks, modes, strict=True)):
             to_design[np.ix_(block.columns, owner == place)] = own.vectors
         roughness = scipy.linalg.block_diag(np.zeros((0, count)), *(m.roughness for m in modes))
 
         # A block's first column is its constant less its other columns.
         to_working = to_design.copy()
-        working: list[IntArray] = [np.flatnonzero(plain)]
+        working: list[IntArray] = [np.flatnonzero(parametric)]
         for block in blocks:
             if block.constant is not None:
                 first = to_design[block.columns[0]]
@@ -140,13 +145,13 @@ class Basis:
     def unpenalised(self, solution: Solution) -> Solution:
         """A regression on the working columns, cut down to the unpenalised coordinates.
 
-        Only the root and the norms are meant to be read. A plain column is aliased as it would be
-        without the smooths, and a smooth's straight part if the coordinates before it span it.
+        Only the root and the norms are meant to be read. A parametric column is aliased as it would
+        be without the smooths, and a smooth's linear part if the coordinates before it span it.
         """
         matrix = solution.root.matrix @ self.to_working[:, : self.n_free]
-        plain = self.owner < 0
+        parametric = self.owner < 0
         lengths = norms(matrix)
-        count = int(plain.sum())
+        count = int(parametric.sum())
         floors = _SPANNED * lengths
         floors[:count] = np.where(solution.root.kept[:count], 0, np.inf)
         rotated, kept = triangularise(matrix, floors)

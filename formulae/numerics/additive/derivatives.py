@@ -9,27 +9,27 @@ import scipy
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, Gamma, saturated_gamma
-from formulae.numerics.glm.working import weight_and_slope
+from formulae.numerics.glm.working import observed_weights
 
 _MAX_STEPS = 50
 
 
 def information(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
     """The observed information in the columns `X @ root`. Its weights may be negative."""
-    weights = weight_and_slope(family, coef, rows)[0]
+    weights = observed_weights(family, coef, rows)[0]
     total = np.zeros((root.shape[1],) * 2)
     for where, block in rows.design.products(root):
         total += (block.T * weights[where]) @ block
     return total
 
 
-def tilt(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
+def weight_gradient(family: Family, coef: Array, root: Array, rows: Rows) -> Array:
     """The gradient of ½ log|X'WX + S| in the coefficients, where that inverse is `root root'`."""
-    slopes = weight_and_slope(family, coef, rows)[1]
+    slopes = observed_weights(family, coef, rows)[1]
     return rows.design.transpose_times(slopes * rows.design.squared_norms(root)) / 2
 
 
-def profiled(
+def profile_scale(
     source: RowSource, family: Family, nobs: int, loss: float, n_free: int
 ) -> tuple[float, float]:
     """The least over the scale of `loss / 2 scale - saturated log-likelihood`, and that scale.
@@ -46,10 +46,10 @@ def profiled(
     rows, copies = (one.take(slice(1)), nobs) if one.weights is None else (source, 1)
     for _ in range(_MAX_STEPS):  # Newton's, on a function that is convex in log(scale)
         saturated, slope, curvature = copies * rows.total(partial(_saturated_gamma, scale))
-        misfit = loss / scale / 2
-        gradient = -misfit - n_free / 2 + slope
-        step = -gradient / max(misfit - curvature, df / 4)
-        value = misfit - n_free * math.log(scale) / 2 - saturated + gradient * step / 2
+        scaled_loss = loss / scale / 2
+        gradient = -scaled_loss - n_free / 2 + slope
+        step = -gradient / max(scaled_loss - curvature, df / 4)
+        value = scaled_loss - n_free * math.log(scale) / 2 - saturated + gradient * step / 2
         scale *= math.exp(step)
         if abs(step) < 1e-6:
             break

@@ -1,9 +1,10 @@
 """Smoothing parameters for any family, by the Laplace approximation to REML (Wood 2011).
 
 Near a penalised fit, that criterion is the REML of a least-squares problem, but for one thing: the
-weights in log|X'WX + S| move with the coefficients. One pass finds the slope of this dependence,
-the *tilt*. The tilted problem has the criterion's gradient and nearly its curvature, and is
-minimised without the rows. Its minimum is taken if the criterion itself falls, or else approached.
+weights in log|X'WX + S| move with the coefficients. One pass finds the gradient of this dependence.
+With it as a linear term, the least-squares criterion is a surrogate that has the true gradient and
+nearly the true Hessian, and is minimised without the rows. The step to its minimum is halved until
+the true criterion falls. At each ρ, penalised IRLS (PIRLS) finds the coefficients.
 """
 
 import math
@@ -14,46 +15,46 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.numerics.additive.basis import Basis
-from formulae.numerics.additive.derivatives import information, profiled, tilt
-from formulae.numerics.additive.reml import Criterion, Penalised, Quadratic, Smoothed, minimise
+from formulae.numerics.additive.derivatives import information, profile_scale, weight_gradient
+from formulae.numerics.additive.reml import Criterion, PenalisedFit, Quadratic, Smoothed, minimise
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import RowSource
 from formulae.numerics.data.sampling import pilot_rows
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import is_astray, start_at_mean
+from formulae.numerics.glm.irls import is_poor_start, start_at_mean
 from formulae.numerics.glm.working import MIN_INFORMATION, GLMProblem, Iterate
 from formulae.numerics.likelihood.newton import Step, descend
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.linear.least_squares import least_squares
 
 _TOLERANCE = 1e-4  # in standard errors; the step that is this short is still taken
-_TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is taken on the tilted problem's word
+_TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is accepted on the surrogate alone
 _LAST_GAIN = 1e-4  # and after this one, another round would change nothing that shows
 _MAX_ROUNDS = 60
 _MAX_HALVINGS = 8
-_MAX_UNSETTLED = 3  # rounds running without a penalised fit, as when it lies on an edge
-_ROUGH_ROUNDS = 6
+_MAX_FAILURES = 3  # successive rounds in which PIRLS fails, as it may on a boundary
+_PERFORMANCE_ROUNDS = 6
 _PILOT_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Problem(GLMProblem):
+class _AdditiveProblem(GLMProblem):
     """A deviance, with the number of rows that have any weight in it."""
 
     nobs: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class _Place:
-    """A GLM at the coordinates `coef`. What it reads from the rows serves every ρ."""
+class _Expansion:
+    """The deviance's second-order expansion about `coef`, which serves every ρ."""
 
-    problem: _Problem
+    problem: _AdditiveProblem
     basis: Basis
     coef: Array
     iterate: Iterate
 
     @classmethod
-    def of(cls, problem: _Problem, basis: Basis, coef: Array) -> "_Place":
+    def of(cls, problem: _AdditiveProblem, basis: Basis, coef: Array) -> "_Expansion":
         return cls(problem, basis, coef, problem.at(basis.to_working @ coef))
 
     @property
@@ -88,55 +89,59 @@ class _Place:
 
 @dataclass(frozen=True, eq=False)
 class _LaplaceIterate:
-    """A place under the penalty of one ρ, as `descend` takes it."""
+    """An expansion under the penalty of one ρ, as `descend` takes it."""
 
-    place: _Place
+    expansion: _Expansion
     rho: Array
 
     @property
     def coef(self) -> Array:
-        return self.place.coef
+        return self.expansion.coef
 
     @property
     def unit(self) -> float:
-        iterate = self.place.iterate
+        iterate = self.expansion.iterate
         # At a known scale the criterion needs the same accuracy however bad the fit is.
         return iterate.unit if iterate.problem.family.has_dispersion else min(iterate.unit, 10)
 
     @cached_property
     def _penalty_root(self) -> Array:
-        basis = self.place.basis
+        basis = self.expansion.basis
         return np.pad(np.sqrt(np.exp(self.rho) @ basis.roughness), (basis.n_free, 0))
 
     @cached_property
     def objective(self) -> float:
-        if not self.place.is_usable:
+        if not self.expansion.is_usable:
             return math.nan
-        return self.place.iterate.deviance + float(np.sum((self._penalty_root * self.coef) ** 2))
+        return self.expansion.iterate.deviance + float(
+            np.sum((self._penalty_root * self.coef) ** 2)
+        )
 
     @cached_property
     def step(self) -> Step:
-        problem = self.place.expected
+        problem = self.expansion.expected
         change = problem.at(self.rho).coef - self.coef
         size = float(np.linalg.norm(self.whitened(change[:, None])))
         return Step(change, size, math.sqrt(problem.noise))
 
     def whitened(self, changes: Array) -> Array:
         return np.vstack(
-            (self.place.expected.root @ changes, self._penalty_root[:, None] * changes)
+            (self.expansion.expected.root @ changes, self._penalty_root[:, None] * changes)
         )
 
     def moved(self, coef: Array) -> "_LaplaceIterate":
-        return _LaplaceIterate(_Place.of(self.place.problem, self.place.basis, coef), self.rho)
+        return _LaplaceIterate(
+            _Expansion.of(self.expansion.problem, self.expansion.basis, coef), self.rho
+        )
 
-    def settled(
+    def pirls(
         self, tick: Callable[[], None], tolerance: float = _TOLERANCE, max_iterations: int = 100
     ) -> "_LaplaceIterate":
-        """The penalised fit, or as near to it as so many iterations come."""
+        """Penalised IRLS, for at most so many iterations."""
         return descend(
             self.moved,
             self,
-            is_newton=self.place.problem.family.is_canonical,
+            is_newton=self.expansion.problem.family.is_canonical,
             newton_change=lambda point: point.fit.coef - point.coef,
             tolerance=tolerance,
             max_iterations=max_iterations,
@@ -144,37 +149,41 @@ class _LaplaceIterate:
         ).point
 
     @property
-    def is_settled(self) -> bool:
+    def is_converged(self) -> bool:
         return self.step.size <= 100 * (_TOLERANCE * self.unit + self.step.noise)
 
     @cached_property
-    def fit(self) -> Penalised:
+    def fit(self) -> PenalisedFit:
         """The observed quadratic under this penalty."""
-        return self.place.observed.at(self.rho)
+        return self.expansion.observed.at(self.rho)
 
     @cached_property
-    def misfit(self) -> tuple[float, float | None]:
+    def loss_and_scale(self) -> tuple[float, float | None]:
         """The criterion less its determinants, and the scale, if unknown, that minimises it."""
-        problem = self.place.problem
+        problem = self.expansion.problem
         loss = self.objective + self.fit.problem.noise
         if not problem.family.has_dispersion:
             return loss / 2, None
-        return profiled(problem.source, problem.family, problem.nobs, loss, self.place.basis.n_free)
+        return profile_scale(
+            problem.source, problem.family, problem.nobs, loss, self.expansion.basis.n_free
+        )
 
     @property
     def score(self) -> float:
         """Minus the approximate restricted log-likelihood, up to a constant."""
-        return self.misfit[0] + self.fit.volume
+        return self.loss_and_scale[0] + self.fit.half_log_det
 
     def criterion(self) -> Criterion:
-        """The least-squares criterion that has the gradient of `score` here."""
-        _, scale = self.misfit
-        problem = self.place.problem
-        basis = self.place.basis
+        """The surrogate: the least-squares criterion that has the gradient of `score` here."""
+        _, scale = self.loss_and_scale
+        problem = self.expansion.problem
+        basis = self.expansion.basis
         root = basis.to_working @ self.fit.whole_inverse
-        slope = problem.source.total(partial(tilt, problem.family, self.place.iterate.coef, root))
+        gradient = problem.source.total(
+            partial(weight_gradient, problem.family, self.expansion.iterate.coef, root)
+        )
         df = None if scale is None else (self.fit.loss + self.fit.problem.noise) / scale
-        return Criterion.of(self.fit.problem, df, slope @ basis.to_working)
+        return Criterion.of(self.fit.problem, df, gradient @ basis.to_working)
 
 
 def smooth_glm(
@@ -186,75 +195,81 @@ def smooth_glm(
     start: Smoothed | None = None,
 ) -> Smoothed:
     """Fit rows that hold the basis's working columns, if need be from an earlier fit."""
-    problem = _Problem(source, family, nobs=nobs)
+    problem = _AdditiveProblem(source, family, nobs=nobs)
     if start is None:
-        point = _rough(problem, basis, tick)
+        point = _performance_iteration(problem, basis, tick)
     else:
-        point = _LaplaceIterate(_Place.of(problem, basis, start.coef), start.fit.rho)
-    point = point.settled(tick)
+        point = _LaplaceIterate(_Expansion.of(problem, basis, start.coef), start.fit.rho)
+    point = point.pirls(tick)
     converged = False
     rounds = 0
-    unsettled = 0
-    while rounds < _MAX_ROUNDS and unsettled < _MAX_UNSETTLED:
+    failures = 0
+    while rounds < _MAX_ROUNDS and failures < _MAX_FAILURES:
         rounds += 1
-        unsettled = 0 if point.is_settled else unsettled + 1
+        failures = 0 if point.is_converged else failures + 1
         criterion = point.criterion()
         target = minimise(point.fit.problem, criterion, point.rho, tick)
         gain = criterion.value(point.fit) - criterion.value(target)
-        better = _towards(point, target.rho, tick, trusted=gain < _TRUSTED_GAIN)
+        better = _halve_step(point, target.rho, tick, trusted=gain < _TRUSTED_GAIN)
         progress = 0.0 if better is None else point.score - better.score
         uncertainty = criterion.uncertainty(target)
         point = better or point
         if better is None or gain < _LAST_GAIN or progress < min(_LAST_GAIN, gain - _TRUSTED_GAIN):
-            # Rows far out in a tail bend the criterion much more sharply than the tilted problem.
+            # Rows far out in a tail curve the criterion much more sharply than the surrogate.
             # What the shortest of the steps could not gain is then out of reach.
-            converged = gain * 0.5**_MAX_HALVINGS < 100 * _TRUSTED_GAIN and point.is_settled
+            converged = gain * 0.5**_MAX_HALVINGS < 100 * _TRUSTED_GAIN and point.is_converged
             break
     return Smoothed(
         point.coef + point.step.change if converged else point.coef,
-        point.place.expected.at(point.rho),
+        point.expansion.expected.at(point.rho),
         uncertainty,
         point.score,
         converged,
         rounds,
-        point.place.iterate.moments.least_weight / (point.unit**2 or 1),
+        point.expansion.iterate.moments.min_weight / (point.unit**2 or 1),
     )
 
 
-def _towards(
+def _halve_step(
     point: _LaplaceIterate, rho: Array, tick: Callable[[], None], *, trusted: bool
 ) -> _LaplaceIterate | None:
     """The fit at the first of ρ, half the way to it and so on that lowers the criterion."""
     ceiling = point.score + trusted * 10 * _TRUSTED_GAIN
     return backtrack(
-        lambda length: _LaplaceIterate(point.place, point.rho + length * (rho - point.rho)).settled(
-            tick
-        ),
-        lambda trial: trial.score < ceiling and (trial.is_settled or not point.is_settled),
+        lambda length: _LaplaceIterate(
+            point.expansion, point.rho + length * (rho - point.rho)
+        ).pirls(tick),
+        lambda trial: trial.score < ceiling and (trial.is_converged or not point.is_converged),
         _MAX_HALVINGS,
     )
 
 
-def _rough(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _LaplaceIterate:
-    """A start: a few steps of IRLS, each with the ρ that suits its least-squares problem."""
-    place = _from_pilot(problem, basis, tick) or _from_responses(problem, basis)
+def _performance_iteration(
+    problem: _AdditiveProblem, basis: Basis, tick: Callable[[], None]
+) -> _LaplaceIterate:
+    """A start by performance iteration: each IRLS step takes the ρ of its own working problem."""
+    expansion = _from_pilot(problem, basis, tick) or _from_responses(problem, basis)
     rho = None
     df = problem.nobs - basis.n_free if problem.family.has_dispersion else None
-    for _ in range(_ROUGH_ROUNDS):
-        quadratic = place.expected
+    for _ in range(_PERFORMANCE_ROUNDS):
+        quadratic = expansion.expected
         if df is not None:  # far from the fit, the deviance is no measure of the scale
-            squares = place.iterate.reduction.squares - np.sum(place.iterate.reduction.effects**2)
+            squares = expansion.iterate.reduction.squares - np.sum(
+                expansion.iterate.reduction.effects**2
+            )
             quadratic = replace(quadratic, rest=max(float(squares), quadratic.rest))
         rho = minimise(quadratic, Criterion.of(quadratic, df), rho).rho
-        point = _LaplaceIterate(place, rho)
+        point = _LaplaceIterate(expansion, rho)
         if point.step.size < point.unit:
             break
-        point = point.settled(tick, max_iterations=2)
-        place = point.place
+        point = point.pirls(tick, max_iterations=2)
+        expansion = point.expansion
     return point
 
 
-def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _Place | None:
+def _from_pilot(
+    problem: _AdditiveProblem, basis: Basis, tick: Callable[[], None]
+) -> _Expansion | None:
     """A rough fit to some of many rows, which spares the first passes over them all."""
     if problem.source.n_rows < 5 * _PILOT_ROWS:
         return None
@@ -263,21 +278,23 @@ def _from_pilot(problem: _Problem, basis: Basis, tick: Callable[[], None]) -> _P
         return None
     if np.ptp(rows.response) == 0 or not basis.unpenalised(least_squares(rows)).root.kept.all():
         return None
-    pilot = _rough(_Problem(rows, problem.family, nobs=rows.n_rows), basis, tick)
-    place = _Place.of(problem, basis, pilot.coef)
-    return place if place.is_usable else None
+    pilot = _performance_iteration(
+        _AdditiveProblem(rows, problem.family, nobs=rows.n_rows), basis, tick
+    )
+    expansion = _Expansion.of(problem, basis, pilot.coef)
+    return expansion if expansion.is_usable else None
 
 
-def _from_responses(problem: _Problem, basis: Basis) -> _Place:
+def _from_responses(problem: _AdditiveProblem, basis: Basis) -> _Expansion:
     """IRLS's own first guess, under balanced penalties; or else one mean for all rows."""
     near = problem.near_responses()
     if math.isfinite(near.deviance):
         matrix = near.reduction.root.matrix @ basis.to_working
         quadratic = Quadratic.of(matrix, near.effects, 0.0, basis.roughness)
         if quadratic.is_determined:
-            place = _Place.of(problem, basis, quadratic.at(quadratic.balanced).coef)
-            if place.is_usable and not is_astray(place.iterate, near):
-                return place
+            expansion = _Expansion.of(problem, basis, quadratic.at(quadratic.balanced).coef)
+            if expansion.is_usable and not is_poor_start(expansion.iterate, near):
+                return expansion
     first = start_at_mean(problem)
     coef = np.linalg.lstsq(basis.to_working, first, rcond=None)[0]
-    return _Place.of(problem, basis, np.asarray(coef, float))
+    return _Expansion.of(problem, basis, np.asarray(coef, float))

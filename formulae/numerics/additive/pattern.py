@@ -1,4 +1,4 @@
-"""Whether the residuals keep a pattern that a smooth's basis was too coarse to follow.
+"""The basis dimension check: whether the residuals keep a pattern that a smooth cannot follow.
 
 The smooth's range is cut into cells much finer than its knots, and a score test asks whether the
 residuals' means differ among them.

@@ -2,7 +2,8 @@
 
 The criterion and its derivatives are those of Wood (2011, JRSS B 73, 3-36). They are functions of
 one triangular factor, so the search costs nothing in the number of rows. With ρ the logarithms of
-the smoothing parameters, the penalty is `S = diag(exp(ρ) @ roughness)`.
+the smoothing parameters, the penalty is `S = diag(exp(ρ) @ roughness)`. The coefficients θ are the
+coordinates of a `Basis`.
 """
 
 import math
@@ -20,11 +21,11 @@ from formulae.numerics.line_search import backtrack
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import invert, solve_transposed
 
-_REACH = 30.0  # how far ρ may rise above a balanced penalty; by then it is as good as infinite
-_DEPTH = 90.0  # and fall below it: one extreme row may hold nearly all the weight that it balances
-_NEARLY_STRAIGHT = 10.0
-_LONGEST_STEP = 3.0
-_FLAT = 1e-6  # a slope in ρ that counts as zero
+_MAX_RHO = 30.0  # measured from the balanced ρ; such a penalty is as good as infinite
+_MIN_RHO = -90.0  # likewise; one extreme row may hold nearly all the weight that it balances
+_NEARLY_LINEAR = 10.0
+_MAX_STEP = 3.0
+_GRADIENT_TOLERANCE = 1e-6  # in ρ
 _MAX_RESTARTS = 20
 _MAX_STEPS = 200
 _MAX_HALVINGS = 25
@@ -81,34 +82,34 @@ class Quadratic:
             [np.log(squares[r > 0].mean() / np.median(r[r > 0])) for r in self.roughness]
         )
 
-    def at(self, rho: Array) -> "Penalised":
+    def at(self, rho: Array) -> "PenalisedFit":
         """The minimum of the loss plus the penalty."""
         free = self.n_free
-        shares = np.exp(rho)[:, None] * self.roughness
-        size = shares.shape[1]
+        penalties = np.exp(rho)[:, None] * self.roughness
+        size = penalties.shape[1]
         stacked = np.zeros((2 * size + 1, size + 1), order="F")
         stacked[:size, :-1] = self.root[free:, free:]
         stacked[:size, -1] = self.effects[free:]
-        np.fill_diagonal(stacked[size:-1], np.sqrt(shares.sum(axis=0)))
+        np.fill_diagonal(stacked[size:-1], np.sqrt(penalties.sum(axis=0)))
         triangle = np.triu(scipy.linalg.lapack.dgeqrf(stacked, overwrite_a=True)[0][: size + 1])
         inverse = invert(triangle[:-1, :-1])
         loss = self.rest + triangle[-1, -1] ** 2
-        return Penalised(self, rho, shares, inverse, inverse @ triangle[:-1, -1], loss)
+        return PenalisedFit(self, rho, penalties, inverse, inverse @ triangle[:-1, -1], loss)
 
 
 @dataclass(frozen=True, eq=False)
-class Penalised:
+class PenalisedFit:
     """A problem solved at one ρ, with the unpenalised coordinates projected out.
 
-    `shares` has the diagonal of each penalty, and `bends` are the penalised coordinates, with
+    `penalties` has the diagonal of each penalty, and `penalised_coef` has the
     unscaled covariance `inverse @ inverse'`. `loss` includes the penalty.
     """
 
     problem: Quadratic
     rho: Array
-    shares: Array
+    penalties: Array
     inverse: Array
-    bends: Array
+    penalised_coef: Array
     loss: float
 
     @cached_property
@@ -125,77 +126,82 @@ class Penalised:
         """All the coordinates."""
         root = self.problem.root
         free = self.problem.n_free
-        left = self.problem.effects[:free] - root[:free, free:] @ self.bends
-        return np.concatenate((scipy.linalg.solve_triangular(root[:free, :free], left), self.bends))
+        left = self.problem.effects[:free] - root[:free, free:] @ self.penalised_coef
+        return np.concatenate(
+            (scipy.linalg.solve_triangular(root[:free, :free], left), self.penalised_coef)
+        )
 
     @property
-    def volume(self) -> float:
+    def half_log_det(self) -> float:
         """Half of log|X'WX + S| - log|S|₊."""
         pivots = self.problem.root.diagonal()[: self.problem.n_free]
         whole = np.log(np.abs(pivots)).sum() - np.log(np.abs(self.inverse.diagonal())).sum()
-        return float(whole - np.log(self.shares.sum(axis=0)).sum() / 2)
+        return float(whole - np.log(self.penalties.sum(axis=0)).sum() / 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Criterion:
     """Minus the restricted log-likelihood, up to a constant.
 
-    The scale is 1 if `df` is None, and otherwise profiled out as `loss / df`. `tilt @ bends` is
-    added, to stand for the way in which a GLM's weights move with its coefficients.
+    The scale is 1 if `df` is None, and otherwise profiled out as `loss / df`.
+    `weight_gradient @ penalised_coef` is added: the first-order effect on log|X'WX + S| / 2 of a
+    GLM's weights changing with its coefficients.
     """
 
     df: float | None
-    tilt: Array
+    weight_gradient: Array
 
     @classmethod
-    def of(cls, problem: Quadratic, df: float | None, tilt: Array | None = None) -> "Criterion":
-        """The criterion with a tilt on all the coordinates, of which the free follow the rest."""
+    def of(
+        cls, problem: Quadratic, df: float | None, weight_gradient: Array | None = None
+    ) -> "Criterion":
+        """The criterion, given a gradient in all coordinates; the unpenalised are profiled out."""
         root = problem.root
         free = problem.n_free
-        if tilt is None:
+        if weight_gradient is None:
             return cls(df, np.zeros(len(root) - free))
-        through = solve_transposed(root[:free, :free], tilt[:free]) @ root[:free, free:]
-        return cls(df, tilt[free:] - through)
+        through = solve_transposed(root[:free, :free], weight_gradient[:free]) @ root[:free, free:]
+        return cls(df, weight_gradient[free:] - through)
 
-    def value(self, fit: Penalised) -> float:
+    def value(self, fit: PenalisedFit) -> float:
         """The criterion."""
         loss = fit.loss + fit.problem.noise
-        misfit = loss if self.df is None else self.df * math.log(loss)
-        return misfit / 2 + fit.volume + float(self.tilt @ fit.bends)
+        loss_term = loss if self.df is None else self.df * math.log(loss)
+        return loss_term / 2 + fit.half_log_det + float(self.weight_gradient @ fit.penalised_coef)
 
-    def derivatives(self, fit: Penalised) -> tuple[Array, Array]:
+    def derivatives(self, fit: PenalisedFit) -> tuple[Array, Array]:
         """The gradient and Hessian in ρ."""
-        shares = fit.shares
+        penalties = fit.penalties
         covariance = fit.inverse @ fit.inverse.T
-        pulls = shares * fit.bends
-        moves = -pulls @ covariance  # the derivatives of the bends, a row for each ρ
-        slope = pulls @ fit.bends / 2
-        curvature = pulls @ moves.T
+        s_beta = penalties * fit.penalised_coef
+        jacobian = -s_beta @ covariance  # of the coefficients, a row for each ρ
+        gradient = s_beta @ fit.penalised_coef / 2
+        hessian = s_beta @ jacobian.T
         if self.df is not None:
             scale = (fit.loss + fit.problem.noise) / self.df
-            slope = slope / scale
-            curvature = curvature / scale - 2 * np.outer(slope, slope) / self.df
+            gradient = gradient / scale
+            hessian = hessian / scale - 2 * np.outer(gradient, gradient) / self.df
 
-        parts = shares / shares.sum(axis=0)
-        slope += (shares @ covariance.diagonal() - parts.sum(axis=1)) / 2
-        curvature += (parts @ parts.T - shares @ covariance**2 @ shares.T) / 2
+        parts = penalties / penalties.sum(axis=0)
+        gradient += (penalties @ covariance.diagonal() - parts.sum(axis=1)) / 2
+        hessian += (parts @ parts.T - penalties @ covariance**2 @ penalties.T) / 2
 
-        slope += moves @ self.tilt
-        crossed = (shares * (covariance @ self.tilt)) @ moves.T
-        return slope, curvature - crossed - crossed.T + np.diag(slope)
+        gradient += jacobian @ self.weight_gradient
+        crossed = (penalties * (covariance @ self.weight_gradient)) @ jacobian.T
+        return gradient, hessian - crossed - crossed.T + np.diag(gradient)
 
-    def uncertainty(self, fit: Penalised) -> "Uncertainty":
-        """How well ρ is known at the criterion's minimum, and how much it matters."""
-        pulled = fit.inverse.T @ (fit.shares * fit.bends).T
-        moves = -fit.whole_inverse[:, fit.problem.n_free :] @ pulled
-        return Uncertainty(self.derivatives(fit)[1], moves)
+    def uncertainty(self, fit: PenalisedFit) -> "RhoUncertainty":
+        """What the correction for smoothing parameter uncertainty needs, at the minimum."""
+        whitened = fit.inverse.T @ (fit.penalties * fit.penalised_coef).T
+        jacobian = -fit.whole_inverse[:, fit.problem.n_free :] @ whitened
+        return RhoUncertainty(self.derivatives(fit)[1], jacobian)
 
 
-class Uncertainty(NamedTuple):
-    """The criterion's `curvature` in ρ, and how the coordinates move: a column for each ρ."""
+class RhoUncertainty(NamedTuple):
+    """The criterion's `hessian` in ρ, and the coordinates' `jacobian`, a column for each ρ."""
 
-    curvature: Array
-    moves: Array
+    hessian: Array
+    jacobian: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,8 +212,8 @@ class Smoothed:
     """
 
     coef: Array
-    fit: Penalised
-    uncertainty: Uncertainty
+    fit: PenalisedFit
+    uncertainty: RhoUncertainty
     score: float
     converged: bool = True
     rounds: int = 1
@@ -219,10 +225,10 @@ def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], Non
     criterion = Criterion.of(problem, n_rows - problem.n_free)
     fit = minimise(problem, criterion, tick=tick)
     if len(fit.rho) <= _MAX_RESTARTS:
-        # The criterion may have a second, lower minimum where some smooth is straight.
-        straight = np.where(np.eye(len(fit.rho)), problem.balanced + _REACH, fit.rho)
-        for rho in straight[fit.rho < problem.balanced + _NEARLY_STRAIGHT]:
-            if criterion.value(problem.at(rho)) < criterion.value(fit) - _FLAT:
+        # The criterion may have a second, lower minimum where some smooth is linear.
+        linear = np.where(np.eye(len(fit.rho)), problem.balanced + _MAX_RHO, fit.rho)
+        for rho in linear[fit.rho < problem.balanced + _NEARLY_LINEAR]:
+            if criterion.value(problem.at(rho)) < criterion.value(fit) - _GRADIENT_TOLERANCE:
                 fit = minimise(problem, criterion, rho, tick)
     return Smoothed(fit.coef, fit, criterion.uncertainty(fit), criterion.value(fit))
 
@@ -232,34 +238,36 @@ def minimise(
     criterion: Criterion,
     start: Array | None = None,
     tick: Callable[[], None] = lambda: None,
-) -> Penalised:
+) -> PenalisedFit:
     """Newton's method, with the Hessian made positive and steps halved until they descend."""
-    low = problem.balanced - _DEPTH
-    high = problem.balanced + _REACH
+    low = problem.balanced + _MIN_RHO
+    high = problem.balanced + _MAX_RHO
     fit = problem.at(problem.balanced if start is None else start.clip(low, high))
     if start is not None:
         # The criterion is too flat at a huge ρ to show that a smaller one has become better.
-        eased = problem.at(np.minimum(fit.rho, problem.balanced + _NEARLY_STRAIGHT))
-        fit = min(fit, eased, key=criterion.value)
+        capped = problem.at(np.minimum(fit.rho, problem.balanced + _NEARLY_LINEAR))
+        fit = min(fit, capped, key=criterion.value)
     for _ in range(_MAX_STEPS):
         tick()
-        slope, curvature = criterion.derivatives(fit)
-        moving = np.where(slope > 0, fit.rho > low, fit.rho < high) & (np.abs(slope) > _FLAT)
+        gradient, hessian = criterion.derivatives(fit)
+        moving = np.where(gradient > 0, fit.rho > low, fit.rho < high) & (
+            np.abs(gradient) > _GRADIENT_TOLERANCE
+        )
         if not moving.any():
             break
-        values, vectors = np.linalg.eigh(curvature[np.ix_(moving, moving)])
-        step = np.zeros(len(slope))
-        along = slope[moving] @ vectors / np.maximum(np.abs(values), _FLAT / 100)
-        step[moving] = -vectors @ along.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        if (lower := _lower(fit, criterion, step, low, high)) is None:
+        values, vectors = np.linalg.eigh(hessian[np.ix_(moving, moving)])
+        step = np.zeros(len(gradient))
+        along = gradient[moving] @ vectors / np.maximum(np.abs(values), _GRADIENT_TOLERANCE / 100)
+        step[moving] = -vectors @ along.clip(-_MAX_STEP, _MAX_STEP)
+        if (lower := _halve_step(fit, criterion, step, low, high)) is None:
             break  # what descent is left is lost in rounding
         fit = lower
-    return _finished(fit, criterion, high)
+    return _final_step(fit, criterion, high)
 
 
-def _lower(
-    fit: Penalised, criterion: Criterion, step: Array, low: Array, high: Array
-) -> Penalised | None:
+def _halve_step(
+    fit: PenalisedFit, criterion: Criterion, step: Array, low: Array, high: Array
+) -> PenalisedFit | None:
     """A fit along a step, within the bounds, at which the criterion is lower."""
     value = criterion.value(fit)
     return backtrack(
@@ -269,17 +277,23 @@ def _lower(
     )
 
 
-def _finished(fit: Penalised, criterion: Criterion, high: Array) -> Penalised:
+def _final_step(fit: PenalisedFit, criterion: Criterion, high: Array) -> PenalisedFit:
     """The limit of a search that has all but ended, so that where it stopped leaves no trace.
 
     A ρ that is still rising on a flat criterion is on its way to infinity. The others take one
     more of Newton's steps, whose gain may be too small for the criterion to show.
     """
-    slope, curvature = criterion.derivatives(fit)
-    sharp = curvature.diagonal() > 100 * _FLAT
-    rho = np.where(~sharp & (slope < 0) & (curvature.diagonal() < -10 * slope), high, fit.rho)
-    step = np.linalg.lstsq(curvature[np.ix_(sharp, sharp)], slope[sharp], rcond=1e-9)[0]
-    rho[sharp] -= step * (np.abs(step).max(initial=0) < 0.1)
+    gradient, hessian = criterion.derivatives(fit)
+    is_curved = hessian.diagonal() > 100 * _GRADIENT_TOLERANCE
+    rho = np.where(
+        ~is_curved & (gradient < 0) & (hessian.diagonal() < -10 * gradient), high, fit.rho
+    )
+    step = np.linalg.lstsq(hessian[np.ix_(is_curved, is_curved)], gradient[is_curved], rcond=1e-9)[
+        0
+    ]
+    rho[is_curved] -= step * (np.abs(step).max(initial=0) < 0.1)
     limit = fit.problem.at(rho)
     value = criterion.value(fit)
-    return limit if criterion.value(limit) <= value + 1e-12 * abs(value) + _FLAT else fit
+    return (
+        limit if criterion.value(limit) <= value + 1e-12 * abs(value) + _GRADIENT_TOLERANCE else fit
+    )

@@ -14,7 +14,7 @@ from formulae.numerics.additive.reml import Smoothed
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson
-from formulae.numerics.glm.theta_profile import SPACING, Profiled, local_minima
+from formulae.numerics.glm.theta_profile import SPACING, ProfilePoint, local_minima
 from formulae.numerics.glm.working import deviance_at
 
 _RANGE = (math.log(1e-3), math.log(1e6))
@@ -39,41 +39,41 @@ def smooth_counts(
 
     def with_means_held(fit: Smoothed, log_theta: float) -> float:
         own = replace(family, theta=math.exp(log_theta))
-        return source.total(partial(_misfit, own, basis.to_working @ fit.coef))
+        return source.total(partial(_negative_log_likelihood, own, basis.to_working @ fit.coef))
 
-    def profile(log_theta: float) -> Profiled:
+    def profile(log_theta: float) -> ProfilePoint:
         objective = 2 * score(log_theta)
         own, smoothed = tried[log_theta]
         constant = smoothed.score - objective / 2
         deviance = deviance_at(source, own, basis.to_working @ smoothed.coef)
-        return Profiled.of(objective, deviance, constant, limit)
+        return ProfilePoint.of(objective, deviance, constant, limit)
 
     # A fit costs many passes. With many rows the means hardly depend on theta, so look first near
     # the best theta for one fit's means.
     score(0)
-    guess = _least(partial(with_means_held, tried[0][1]), *_RANGE)
+    guess = _minimum(partial(with_means_held, tried[0][1]), *_RANGE)
     limit = source.total(Poisson(family.link).likelihood_constant)
     ends = []
     for start in local_minima(profile, guess, _RANGE):
-        end = _least_near(score, start, _NEAR)
+        end = _minimum_near(score, start, _NEAR)
         if abs(end - start) > _NEAR - 5 * _TOLERANCE:
-            end = _least_near(score, start, SPACING)
+            end = _minimum_near(score, start, SPACING)
         ends.append(end)
     return tried[min(ends, key=score)]
 
 
-def _least_near(function: Callable[[float], float], centre: float, radius: float) -> float:
+def _minimum_near(function: Callable[[float], float], centre: float, radius: float) -> float:
     low, high = np.clip((centre - radius, centre + radius), *_RANGE)
-    return _least(function, low, high)
+    return _minimum(function, low, high)
 
 
-def _least(function: Callable[[float], float], low: float, high: float) -> float:
+def _minimum(function: Callable[[float], float], low: float, high: float) -> float:
     found = scipy.optimize.minimize_scalar(
         function, bounds=(low, high), options={"xatol": _TOLERANCE}
     )
     return float(found.x)
 
 
-def _misfit(family: Family, coef: Array, rows: Rows) -> float:
+def _negative_log_likelihood(family: Family, coef: Array, rows: Rows) -> float:
     """Minus the log-likelihood."""
     return deviance_at(rows, family, coef) / 2 - family.likelihood_constant(rows)

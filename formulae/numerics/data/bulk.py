@@ -1,15 +1,15 @@
-"""Tell the bulk of a column from a few far values, such as a 999 that stands for missing."""
+"""Tell the bulk of a column from a few outliers, such as a 999 that stands for missing."""
 
 import numpy as np
 
 from formulae.numerics.arrays import Array
 
-_TAIL = 0.1  # the share of the distinct values at each end that may be far
-_GAP_PER_SHARE = 30  # a tenth of the values is far only beyond a gap of four times the bulk
+_TAIL = 0.1  # the share of the distinct values at each end that may be outliers
+_GAP_PER_SHARE = 30  # a tenth of the values is outlying only beyond a gap of four times the bulk
 
 
 def bulk_extent(distinct: Array) -> tuple[float, float]:
-    """The least and the greatest of some sorted, distinct values that are not far from the rest.
+    """The least and the greatest of some sorted, distinct values that are not outliers.
 
     Outwards from the middle, the bulk ends at the first gap that is longer than all it has covered,
     and the longer the more values lie beyond it. A tail that thins out gradually is part of the
@@ -36,6 +36,6 @@ def _last_before_gap(ordered: Array, n_middle: int) -> float:
 
 
 def bulk_sd(values: Array) -> float:
-    """The standard deviation, with divisor n, of the values that are not far from the rest."""
+    """The standard deviation, with divisor n, of the values that are not outliers."""
     low, high = bulk_extent(np.unique(values))
     return float(values[(low <= values) & (values <= high)].std())

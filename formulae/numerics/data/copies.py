@@ -1,4 +1,4 @@
-"""Find rows that are copies of one another, which cross-validation must leave out together.
+"""Find duplicated rows, or copies, which cross-validation must leave out together.
 
 A row that is predicted from its own copy rewards a model for interpolating. But equal rows need not
 be copies: with a few doses and a response of yes or no, independent rows agree all the time, and
@@ -47,7 +47,7 @@ def copy_labels(hashes: NDArray[np.uint64], response: Array) -> IntArray | None:
         return None
     tied = at_point[point[first]]
     elsewhere = (with_value[value[first]] - equal) / (len(response) - tied)
-    by_rounding = _rounding_chance(point[first], response[first], float(np.diff(values).min()))
+    by_rounding = _tie_probability(point[first], response[first], float(np.diff(values).min()))
     match = np.maximum(elsewhere, by_rounding)
     n_tied = equal[tied > 1].sum()
     expected = equal @ (1 - (1 - match) ** (tied - 1))
@@ -67,8 +67,8 @@ def multiplicity(labels: IntArray, weights: Array) -> Array:
     return np.bincount(labels, weights)[labels] / weights
 
 
-def _rounding_chance(point: IntArray, response: Array, step: float) -> float:
-    """The chance that two normal responses at one point round to the same multiple of `step`."""
+def _tie_probability(point: IntArray, response: Array, step: float) -> float:
+    """The probability that two normal responses at a point round to one multiple of `step`."""
     counts = np.bincount(point)
     if len(counts) == len(point):
         return 0.0

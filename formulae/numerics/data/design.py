@@ -1,13 +1,13 @@
 """A design matrix that is never built.
 
-It is held as *strips*: sets of columns that are a product of numeric vectors, times the coding of
-a factor. `y ~ x + g + g:x`, where g has 2,000 levels, is four strips, which point at the data's
-own x and at g's integer codes:
+It is held as subterms, in patsy's sense: sets of columns that are a product of numeric vectors,
+times the coding of a factor. `y ~ x + g + g:x`, where g has 2,000 levels, is four subterms, which
+point at the data's own x and at g's integer codes:
 
     1        x        codes of g        x and the codes of g
 
-Products with the matrix run over cache-sized blocks of rows. Narrow strips are written into a
-dense buffer for BLAS; wide ones are *grouped*, and summed or gathered by their codes.
+Products with the matrix run over cache-sized blocks of rows. Narrow subterms are written into a
+dense buffer for BLAS; wide ones stay grouped by their codes, as in a fixed-effects estimator.
 """
 
 from collections.abc import Iterator, Sequence
@@ -85,7 +85,7 @@ class Strip:
 
     @property
     def factor(self) -> tuple[IntArray, Coding]:
-        """The cells and coding of a strip that has them."""
+        """The cells and coding of a subterm that has them."""
         assert self.cells is not None
         assert self.coding is not None
         return self.cells, self.coding
@@ -126,7 +126,7 @@ class Strip:
 
 
 class Parts(NamedTuple):
-    """A design split into the columns that go through BLAS and the strips that stay grouped."""
+    """A design split into the columns that go through BLAS and the subterms that stay grouped."""
 
     dense_columns: IntArray
     dense: "Design"
@@ -135,7 +135,7 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """An `n_rows` by `n_columns` matrix, held as strips."""
+    """An `n_rows` by `n_columns` matrix, held as subterms."""
 
     strips: tuple[Strip, ...]
     n_rows: int
@@ -156,24 +156,26 @@ class Design:
     @cached_property
     def numeric(self) -> tuple[IntArray, Array]:
         """The columns that have numbers but no factor, and their values, transposed."""
-        strips = [strip for strip in self.strips if strip.numbers and strip.coding is None]
-        values = np.array([strip.times(None) for strip in strips]).reshape(len(strips), self.n_rows)
-        return np.array([strip.columns[0] for strip in strips], int), values
+        strips = [subterm for subterm in self.strips if subterm.numbers and subterm.coding is None]
+        values = np.array([subterm.times(None) for subterm in strips]).reshape(
+            len(strips), self.n_rows
+        )
+        return np.array([subterm.columns[0] for subterm in strips], int), values
 
     def mark(self, strips: Sequence[Strip]) -> BoolArray:
-        """Which columns belong to some strips."""
+        """Which columns belong to some subterms."""
         marked = np.zeros(self.n_columns, bool)
-        for strip in strips:
-            marked[strip.columns] = True
+        for subterm in strips:
+            marked[subterm.columns] = True
         return marked
 
     def grouped(self, n_rows: int) -> tuple[Strip, ...]:
-        """The strips that are cheaper to keep grouped in a design of so many rows."""
+        """The subterms that are cheaper to keep grouped in a design of so many rows."""
         if n_rows * self.n_columns <= SMALL:
             return ()
-        coded = [strip for strip in self.strips if strip.coding is not None]
-        # Each pair of grouped strips needs a table, so among many the narrow ones go dense.
-        return tuple(strip for strip in coded if len(strip.columns) > 2 + len(coded) // 3)
+        coded = [subterm for subterm in self.strips if subterm.coding is not None]
+        # Each pair of grouped subterms needs a table, so among many the narrow ones go dense.
+        return tuple(subterm for subterm in coded if len(subterm.columns) > 2 + len(coded) // 3)
 
     @cached_property
     def parts(self) -> Parts:
@@ -187,8 +189,8 @@ class Design:
         return Parts(columns, self.select(columns), _joined(grouped, self.n_rows))
 
     def take(self, rows: Selection) -> "Design":
-        """The design of some rows. Strips that shared an array still do."""
-        arrays = {id(x): x for strip in self.strips for x in (*strip.numbers, strip.cells)}
+        """The design of some rows. Subterms that shared an array still do."""
+        arrays = {id(x): x for subterm in self.strips for x in (*subterm.numbers, subterm.cells)}
         taken: dict[int, Any] = {key: x if x is None else x[rows] for key, x in arrays.items()}
         strips = tuple(
             Strip(s.columns, tuple([taken[id(x)] for x in s.numbers]), taken[id(s.cells)], s.coding)
@@ -202,13 +204,13 @@ class Design:
         position = np.full(self.n_columns, -1)
         position[columns] = np.arange(len(columns))
         strips = []
-        for strip in self.strips:
-            moved = position[strip.columns]
+        for subterm in self.strips:
+            moved = position[subterm.columns]
             wanted = moved >= 0
-            coding = strip.coding
+            coding = subterm.coding
             if wanted.any():
                 coding = coding and Coding(coding.n_cells, coding.columns[..., wanted])
-                strips.append(Strip(moved[wanted], strip.numbers, strip.cells, coding))
+                strips.append(Strip(moved[wanted], subterm.numbers, subterm.cells, coding))
         return Design(tuple(strips), self.n_rows, len(columns))
 
     def times(self, multipliers: Array) -> "Design":
@@ -239,20 +241,20 @@ class Design:
             return
         step = min(BLOCK_ROWS, max(2048, BLOCK_VALUES // max(height, width, 1)))
         buffer = np.empty(height * min(step, self.n_rows))
-        shifts = [0.0 if shift is None else shift[strip.columns[0]] for strip in self.strips]
+        shifts = [0.0 if shift is None else shift[subterm.columns[0]] for subterm in self.strips]
         for start in range(0, self.n_rows, step):
             length = min(step, self.n_rows - start)
             rows = slice(start, start + length)
             block = buffer[: height * length].reshape(height, length)
-            for strip, amount in zip(self.strips, shifts, strict=True):
-                strip.write(rows, block, amount)
+            for subterm, amount in zip(self.strips, shifts, strict=True):
+                subterm.write(rows, block, amount)
             yield rows, block
 
     def dense(self) -> Array:
         """The whole matrix, for few rows or for methods that need it."""
         out = np.empty((self.n_columns, self.n_rows))
-        for strip in self.strips:
-            strip.write(slice(None), out)
+        for subterm in self.strips:
+            subterm.write(slice(None), out)
         return out.T
 
     @cached_property
@@ -263,12 +265,12 @@ class Design:
     def products(self, coef: Array) -> Iterator[tuple[slice, Array]]:
         """Each block of rows of `X @ coef`."""
         columns, dense, grouped = self.parts
-        tables = [strip.factor[1].spread(coef[strip.columns]) for strip in grouped]
+        tables = [subterm.factor[1].spread(coef[subterm.columns]) for subterm in grouped]
         dense_coef = coef[columns]
         for rows, block in dense.blocks(width=coef[:1].size):
             product = block.T @ dense_coef
-            for strip, table in zip(grouped, tables, strict=True):
-                product += strip.gather(rows, table)
+            for subterm, table in zip(grouped, tables, strict=True):
+                product += subterm.gather(rows, table)
             yield rows, product
 
     def __matmul__(self, coef: Array) -> Array:
@@ -283,8 +285,8 @@ class Design:
         columns, dense, grouped = self.parts
         out = np.zeros(self.n_columns)
         out[columns] = sum(block @ vector[rows] for rows, block in dense.blocks())
-        for strip in grouped:
-            out[strip.columns] = strip.sums(vector)
+        for subterm in grouped:
+            out[subterm.columns] = subterm.sums(vector)
         return out
 
     def squared_norms(self, root: Array) -> Array:
@@ -295,15 +297,19 @@ class Design:
         # Rotate so that the dense columns touch few directions. In the others a row's length
         # depends on its cells alone, and is looked up.
         basis = np.linalg.qr(root[columns].T)[0]
-        near = root @ basis
-        far = [s.factor[1].spread(root[s.columns] - near[s.columns] @ basis.T) for s in grouped]
-        squares = self._squared_products(near)
-        for strip, table in zip(grouped, far, strict=True):
-            squares += _scaled(np.einsum("ij,ij->i", table, table)[strip.factor[0]], strip, strip)
+        dense_part = root @ basis
+        factor_parts = [
+            s.factor[1].spread(root[s.columns] - dense_part[s.columns] @ basis.T) for s in grouped
+        ]
+        squares = self._squared_products(dense_part)
+        for subterm, table in zip(grouped, factor_parts, strict=True):
+            squares += _scaled(
+                np.einsum("ij,ij->i", table, table)[subterm.factor[0]], subterm, subterm
+            )
         if len(grouped) == 1:
             return squares
         out = squares.copy()
-        for (a, left), (b, right) in combinations(zip(grouped, far, strict=True), 2):
+        for (a, left), (b, right) in combinations(zip(grouped, factor_parts, strict=True), 2):
             out += 2 * _scaled((left @ right.T)[a.factor[0], b.factor[0]], a, b)
         # Multiplying out the square loses twice the digits that the sum itself would.
         if len(cancelled := np.flatnonzero(out < _CANCELLED * squares)):
@@ -320,18 +326,24 @@ class Design:
 def _joined(strips: Sequence[Strip], n_rows: int) -> tuple[Strip, ...]:
     """The same columns, with small factors joined into one whose cells are their combinations.
 
-    A pass costs about the same for each grouped strip, and more for each pair of them.
+    A pass costs about the same for each grouped subterm, and more for each pair of them.
     """
-    most = min(JOINT_CELLS, n_rows // 100)
+    max_cells = min(JOINT_CELLS, n_rows // 100)
     joined: list[Strip] = []
-    for strip in sorted(strips, key=lambda strip: (bool(strip.numbers), strip.factor[1].n_cells)):
-        cells, coding = strip.factor
-        if not joined or strip.numbers or joined[-1].factor[1].n_cells * coding.n_cells > most:
-            joined.append(strip)
+    for subterm in sorted(
+        strips, key=lambda subterm: (bool(subterm.numbers), subterm.factor[1].n_cells)
+    ):
+        cells, coding = subterm.factor
+        if (
+            not joined
+            or subterm.numbers
+            or joined[-1].factor[1].n_cells * coding.n_cells > max_cells
+        ):
+            joined.append(subterm)
             continue
         last = joined.pop()
         last_cells, last_coding = last.factor
-        columns = np.append(last.columns, strip.columns)
+        columns = np.append(last.columns, subterm.columns)
         codes = np.multiply(cells, last_coding.n_cells, dtype=np.int16, casting="unsafe")
         joined.append(Strip(columns, (), codes + last_cells, last_coding.beside(coding)))
     return tuple(joined)

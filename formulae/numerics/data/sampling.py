@@ -42,13 +42,13 @@ def every_nth(stride: int, rows: Rows) -> Rows:
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
     """The rows of all the parts, one after another."""
-    strips = map(_joined_strip, zip(*(part.design.strips for part in parts), strict=True))
+    strips = map(_joined_subterm, zip(*(part.design.strips for part in parts), strict=True))
     design = Design(tuple(strips), sum(part.n_rows for part in parts), parts[0].design.n_columns)
     vectors = ((part.response, part.weights, part.offset, part.groups) for part in parts)
     return Rows(design, *map(_joined, zip(*vectors, strict=True)))
 
 
-def _joined_strip(parts: tuple[Strip, ...]) -> Strip:
+def _joined_subterm(parts: tuple[Strip, ...]) -> Strip:
     numbers = map(_joined, zip(*(part.numbers for part in parts), strict=True))
     return replace(parts[0], numbers=tuple(numbers), cells=_joined(part.cells for part in parts))
 

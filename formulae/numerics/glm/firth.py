@@ -14,7 +14,7 @@ import numpy as np
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import Optimum, first_iterate, higher_peak
+from formulae.numerics.glm.irls import Optimum, best_of_two_starts, first_iterate
 from formulae.numerics.glm.working import GLMProblem, Iterate, working_rows
 from formulae.numerics.inference.leverage import leverage
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Step, descend
@@ -35,8 +35,8 @@ def firth(
     def search(first: Iterate) -> Optimum:
         rank = first.reduction.root.rank
         found = descend(
-            lambda coef: _Penalised(problem.at(coef), rank),
-            _Penalised(first, rank),
+            lambda coef: _FirthIterate(problem.at(coef), rank),
+            _FirthIterate(first, rank),
             is_newton=False,
             max_iterations=max_iterations,
             tick=tick,
@@ -45,11 +45,11 @@ def firth(
         return replace(optimum, penalty=found.point.objective - optimum.deviance)
 
     optimum = search(first_iterate(problem, start))
-    return higher_peak(problem, optimum, search) if start is None else optimum
+    return best_of_two_starts(problem, optimum, search) if start is None else optimum
 
 
 @dataclass(frozen=True, eq=False)
-class _Penalised:
+class _FirthIterate:
     iterate: Iterate
     rank: int
 
@@ -74,14 +74,16 @@ class _Penalised:
     def step(self) -> Step:
         problem = self.iterate.problem
         inverse = self.iterate.reduction.root.inverse
-        pull = problem.source.total(partial(_pull, problem.family, self.coef, inverse))
-        return self.iterate.step_for(self.iterate.effects + pull @ inverse)
+        gradient = problem.source.total(
+            partial(_penalty_gradient, problem.family, self.coef, inverse)
+        )
+        return self.iterate.step_for(self.iterate.effects + gradient @ inverse)
 
     def whitened(self, changes: Array) -> Array:
         return self.iterate.whitened(changes)
 
 
-def _pull(family: Family, coef: Array, inverse: Array, rows: Rows) -> Array:
+def _penalty_gradient(family: Family, coef: Array, inverse: Array, rows: Rows) -> Array:
     """The gradient of half the log determinant: `X' (leverage * d log(weight) / d eta) / 2`."""
     hat = leverage(working_rows(family, coef, rows), inverse)
     link = family.link

@@ -1,4 +1,4 @@
-"""Iteratively reweighted least squares, for any family and link: where it starts and ends."""
+"""Iteratively reweighted least squares, for any family and link, with its starting values."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from formulae.numerics.glm.working import (
     Iterate,
     deviance_at,
     mean_response,
-    within,
+    project,
     working_rows,
 )
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Descent, descend
@@ -27,7 +27,7 @@ from formulae.numerics.linear.least_squares import Solution, least_squares
 
 _PILOT_ROWS = 30_000
 _PILOT_SHRINKAGE = 2e-3
-_TRUSTED_REACH = 1.5
+_TRUSTED_ETA_CHANGE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +57,9 @@ class Optimum:
                 coef = root.inverse @ (root.matrix @ coef)
         solution = Solution(coef, root, root.matrix @ coef, last.pearson, last.reduction.norms)
         deviance = max(last.deviance, 0.0)
-        ending = descent.iterations, descent.converged
-        return cls(coef, deviance, 0.0, last.pearson, *ending, solution)
+        return cls(
+            coef, deviance, 0.0, last.pearson, descent.iterations, descent.converged, solution
+        )
 
     @property
     def objective(self) -> float:
@@ -67,7 +68,7 @@ class Optimum:
 
     @property
     def least(self) -> float:
-        """The objective if it is known to be the least, and otherwise NaN."""
+        """The objective if the fit converged, and otherwise NaN."""
         return self.objective if self.converged else math.nan
 
 
@@ -87,7 +88,7 @@ def irls(
     Parameters
     ----------
     source, family
-        A binomial response is a share, with the trials in the weights.
+        A binomial response is a proportion, with the trials in the weights.
     start : array, optional
         A warm start. One at which the model is undefined is ignored.
     constraints : array, optional
@@ -113,13 +114,13 @@ def irls(
         return Optimum.at(found.point, found)
 
     optimum = search(first_iterate(problem, start), is_separated)
-    return higher_peak(problem, optimum, search) if start is None else optimum
+    return best_of_two_starts(problem, optimum, search) if start is None else optimum
 
 
-def higher_peak(
+def best_of_two_starts(
     problem: GLMProblem, found: Optimum, search: Callable[[Iterate], Optimum]
 ) -> Optimum:
-    """An optimum, or a better one from a second start if the likelihood may have several peaks."""
+    """An optimum, or a better one from a second start if the likelihood may be multimodal."""
     if not (found.converged and problem.family.is_multimodal):
         return found
     try:
@@ -130,17 +131,17 @@ def higher_peak(
 
 
 def first_iterate(problem: GLMProblem, start: Array | None) -> Iterate:
-    """The first start at which the model is defined."""
+    """The first valid start: the one given, a pilot fit's, R's, or one mean for all rows."""
     for guess in (lambda _: start, _from_pilot):
         coef = guess(problem)
         if coef is not None and math.isfinite((iterate := problem.at(coef)).deviance):
             return iterate
     near = problem.near_responses()
     iterate = problem.at(near.step.change) if math.isfinite(near.deviance) else near
-    return problem.at(start_at_mean(problem)) if is_astray(iterate, near) else iterate
+    return problem.at(start_at_mean(problem)) if is_poor_start(iterate, near) else iterate
 
 
-def is_astray(first: Iterate, near: Iterate) -> bool:
+def is_poor_start(first: Iterate, near: Iterate) -> bool:
     """Whether R's first guess, a step from `near` the responses, is worse than one mean for all.
 
     An extreme response takes all the weight in that step, and throws the other rows far out.
@@ -157,7 +158,7 @@ def is_astray(first: Iterate, near: Iterate) -> bool:
 
 
 def _from_pilot(problem: GLMProblem) -> Array | None:
-    """A fit to some of many rows, then a step by its information and the score of them all."""
+    """A one-step estimator: a fit to a pilot sample, then a scoring step on all the rows."""
     source = problem.source
     family = problem.family
     if problem.constraints is not None or (rows := pilot_rows(source, _PILOT_ROWS)) is None:
@@ -178,7 +179,7 @@ def _from_pilot(problem: GLMProblem) -> Array | None:
     coef = inverse @ scipy.linalg.cho_solve(precision, pilot.solution.effects)
     score = source.total(partial(_score, family, coef)) * (rows.n_rows / source.n_rows)
     change = inverse @ scipy.linalg.cho_solve(precision, score @ inverse, check_finite=False)
-    return coef + change if problem.reach(change) < _TRUSTED_REACH else coef
+    return coef + change if problem.max_eta_change(change) < _TRUSTED_ETA_CHANGE else coef
 
 
 def _score(family: Family, coef: Array, rows: Rows) -> Array:
@@ -197,7 +198,7 @@ def start_at_mean(problem: GLMProblem) -> Array:
         source.map(lambda rows: replace(rows, response=np.ones(rows.n_rows), offset=None))
     ).coef
     if problem.constraints is not None:
-        ones = within(problem.constraints, ones)
+        ones = project(problem.constraints, ones)
     offsets = source.total(_offset_range)
     for end in (min, max) if math.isfinite(eta) else ():
         coef: Array = (eta - end(offsets, default=0)) * ones

@@ -1,4 +1,4 @@
-"""Link functions, which tie a mean `mu` to a linear predictor `eta`."""
+"""Link functions, which map a mean `mu` to a linear predictor `eta`."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from formulae.numerics.arrays import Array
 _Function: TypeAlias = Callable[[Array], Array]
 
 _TINY = 1e-130  # means stop this short of a bound that they only approach, so that weights exist
-_FAR = -math.log(_TINY)
+_MAX_ETA = -math.log(_TINY)
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Link:
     """`predictor` gives eta from mu, and `mean` mu from eta.
 
     `slope` and `curvature` are the first two derivatives of `mean`. A link of probabilities has
-    `tails`, which gives mu and 1 - mu, each with all its digits. Where these stop short of zero,
+    `tails`, which gives mu and 1 - mu, each to full precision. Where these stop short of zero,
     `clipping` gives how much too large the logarithm of the smaller one is, and the factor by
     which the slope of that logarithm is too small.
     """
@@ -55,11 +55,11 @@ def _named(name: str) -> Link:
 
 
 def _exp(eta: Array) -> Array:
-    return np.exp(np.maximum(eta, -_FAR))
+    return np.exp(np.maximum(eta, -_MAX_ETA))
 
 
 def _exp_clipping(eta: Array) -> tuple[Array, Array]:
-    return np.maximum(-eta - _FAR, 0), np.ones_like(eta)
+    return np.maximum(-eta - _MAX_ETA, 0), np.ones_like(eta)
 
 
 def _positive(eta: Array) -> Array:
@@ -67,7 +67,7 @@ def _positive(eta: Array) -> Array:
 
 
 def _logistic_tails(eta: Array) -> tuple[Array, Array]:
-    odds = np.exp(eta.clip(-_FAR, _FAR))
+    odds = np.exp(eta.clip(-_MAX_ETA, _MAX_ETA))
     rest = 1 / (1 + odds)
     return odds * rest, rest
 
@@ -99,7 +99,7 @@ def _normal_density(eta: Array) -> Array:
 
 
 def _hazard(eta: Array) -> Array:
-    hazard: Array = np.exp(eta.clip(-_FAR, math.log(_FAR)))
+    hazard: Array = np.exp(eta.clip(-_MAX_ETA, math.log(_MAX_ETA)))
     return hazard
 
 
@@ -109,8 +109,8 @@ def _gumbel_tails(eta: Array) -> tuple[Array, Array]:
 
 
 def _gumbel_clipping(eta: Array) -> tuple[Array, Array]:
-    hazard = np.maximum(np.exp(np.minimum(eta, _FAR)), _FAR)
-    return _exp_clipping(eta)[0] + (hazard - _FAR), hazard / _FAR
+    hazard = np.maximum(np.exp(np.minimum(eta, _MAX_ETA)), _MAX_ETA)
+    return _exp_clipping(eta)[0] + (hazard - _MAX_ETA), hazard / _MAX_ETA
 
 
 def _gumbel_density(eta: Array) -> Array:

@@ -17,13 +17,13 @@ from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import NegativeBinomial, Poisson, tally
 from formulae.numerics.glm.irls import Optimum, first_iterate, irls
 from formulae.numerics.glm.links import Link
-from formulae.numerics.glm.theta_profile import Profiled, local_minima
+from formulae.numerics.glm.theta_profile import ProfilePoint, local_minima
 from formulae.numerics.glm.working import GLMProblem, Iterate
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Descent, Step, descend
 
-_LONGEST_STEP = 2.0
-_FARTHEST = 100.0  # of log(theta) from zero
-_NEARLY_POISSON = 10.0  # theta over the greatest count, beyond which there is at most one peak
+_MAX_STEP = 2.0
+_MAX_LOG_THETA = 100.0  # of log(theta) from zero
+_NEARLY_POISSON = 10.0  # theta over the greatest count, beyond which there is at most one maximum
 
 
 def negative_binomial(
@@ -40,57 +40,59 @@ def negative_binomial(
     excess, squares = source.total(partial(_overdispersion, link, rough.coef))
     is_overdispersed = excess > 1e-8 * squares
     origin = top = math.log(_NEARLY_POISSON * max(source.total(_greatest_count)))
-    profile = _Profile(source, link, {origin: _as_start(rough)})
+    profile = _ThetaProfile(source, link, {origin: _as_start(rough)})
 
-    def climb(start: _Joint) -> Descent[_Joint]:
+    def maximise(start: _JointIterate) -> Descent[_JointIterate]:
         return descend(
-            partial(_Joint, source, link),
+            partial(_JointIterate, source, link),
             start,
             is_newton=False,
-            newton_change=_Joint.newton_change,
+            newton_change=_JointIterate.newton_change,
             max_iterations=max_iterations,
             is_separated=is_separated and (lambda point: is_separated(point.iterate)),
             tick=tick,
         )
 
-    peaks = []
+    maxima = []
     if is_overdispersed:
-        peaks.append(climb(profile.start(math.log(squares / excess))))
-        origin = min(peaks[0].point.coef[-1], top)
-        profile.starts[origin] = peaks[0].point.coef[:-1] if peaks[0].converged else None
-    is_origin_known = peaks[0].converged if is_overdispersed else True
-    others = local_minima(profile.at, origin, (-_FARTHEST, top))
-    peaks += [climb(profile.start(x)) for x in others if x != origin or not is_origin_known]
+        maxima.append(maximise(profile.start(math.log(squares / excess))))
+        origin = min(maxima[0].point.coef[-1], top)
+        profile.starts[origin] = maxima[0].point.coef[:-1] if maxima[0].converged else None
+    is_origin_known = maxima[0].converged if is_overdispersed else True
+    others = local_minima(profile.at, origin, (-_MAX_LOG_THETA, top))
+    maxima += [maximise(profile.start(x)) for x in others if x != origin or not is_origin_known]
 
-    if peaks and link.name != "log":  # only then may the coefficients have several maxima
-        best = min(peaks, key=lambda peak: peak.point.objective).point
+    if maxima and link.name != "log":  # only then may the coefficients have several maxima
+        best = min(maxima, key=lambda each: each.point.objective).point
         if (start := _without_slopes(best)) is not None:
-            other = climb(start)
+            other = maximise(start)
             if other.converged and other.point.objective < (1 - 1e-9) * best.objective:
-                peaks.append(other)
+                maxima.append(other)
 
-    found = min(peaks, key=lambda peak: peak.point.objective, default=None)
-    if found is None or not is_overdispersed:  # then Poisson's fit is a peak too
+    found = min(maxima, key=lambda each: each.point.objective, default=None)
+    if found is None or not is_overdispersed:  # then the Poisson limit is a local maximum too
         limit = poisson(_as_start(rough), is_separated=is_separated)
         objective = limit.deviance - 2 * profile.poisson_constant
         if found is None or found.point.objective >= objective - 1e-9 * abs(objective):
             return limit, math.inf, math.nan
     last = found.point
-    if is_separated and (len(peaks) > 1 or not is_overdispersed or link.name != "log"):
+    if is_separated and (len(maxima) > 1 or not is_overdispersed or link.name != "log"):
         is_separated(last.iterate)  # its latest answer is the one that counts
     information = last.derivatives[1]
     se = information**-0.5 if information > 0 else math.nan
     return Optimum.at(last.iterate, found), last.theta, se
 
 
-def _without_slopes(point: "_Joint") -> "_Joint | None":
+def _without_slopes(point: "_JointIterate") -> "_JointIterate | None":
     """A second start: the fit of the factors alone, if there are numeric columns too.
 
     One extreme count can dominate the slopes of the Poisson fit, from which the first start comes.
     """
     problem = point.iterate.problem
     design = problem.preview.design
-    factors = np.flatnonzero(design.mark([strip for strip in design.strips if not strip.numbers]))
+    factors = np.flatnonzero(
+        design.mark([subterm for subterm in design.strips if not subterm.numbers])
+    )
     if not 0 < len(factors) < design.n_columns:
         return None
     source = point.source.map(lambda rows: replace(rows, design=rows.design.select(factors)))
@@ -104,12 +106,12 @@ def _without_slopes(point: "_Joint") -> "_Joint | None":
 
 
 def _as_start(optimum: Optimum) -> Array | None:
-    """None for a fit that did not converge: it may be jammed against an edge of the range."""
+    """None for a fit that did not converge: it may be stuck on the boundary of the range."""
     return optimum.coef if optimum.converged else None
 
 
 @dataclass(frozen=True, eq=False)
-class _Profile:
+class _ThetaProfile:
     """Rough fits at fixed values of log(theta), each started from the nearest one before it."""
 
     source: RowSource
@@ -120,23 +122,23 @@ class _Profile:
     def poisson_constant(self) -> float:
         return self.source.total(Poisson(self.link).likelihood_constant)
 
-    def at(self, log_theta: float) -> Profiled:
+    def at(self, log_theta: float) -> ProfilePoint:
         family = NegativeBinomial(self.link, theta=math.exp(log_theta))
         tolerance = 0.01 * math.sqrt(self.source.n_rows)
         found = irls(self.source, family, self._nearest(log_theta), tolerance=tolerance)
         self.starts[log_theta] = _as_start(found)
         constant = self.source.total(family.likelihood_constant)
         objective = found.deviance - 2 * constant
-        return Profiled.of(objective, found.deviance, constant, self.poisson_constant)
+        return ProfilePoint.of(objective, found.deviance, constant, self.poisson_constant)
 
-    def start(self, log_theta: float) -> "_Joint":
+    def start(self, log_theta: float) -> "_JointIterate":
         """A point at which the model is defined, from which to search for theta too."""
         if (coef := self._nearest(log_theta)) is not None:
-            point = _Joint(self.source, self.link, np.append(coef, log_theta))
+            point = _JointIterate(self.source, self.link, np.append(coef, log_theta))
             if math.isfinite(point.objective):
                 return point
         problem = GLMProblem(self.source, NegativeBinomial(self.link, theta=math.exp(log_theta)))
-        return _Joint(
+        return _JointIterate(
             self.source, self.link, np.append(first_iterate(problem, None).coef, log_theta)
         )
 
@@ -156,7 +158,7 @@ def _overdispersion(link: Link, coef: Array, rows: Rows) -> tuple[float, float]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Joint:
+class _JointIterate:
     """The likelihood at some coefficients, followed by log(theta)."""
 
     source: RowSource
@@ -165,7 +167,7 @@ class _Joint:
 
     @property
     def theta(self) -> float:
-        return math.exp(np.clip(self.coef[-1], -_FARTHEST, _FARTHEST))
+        return math.exp(np.clip(self.coef[-1], -_MAX_LOG_THETA, _MAX_LOG_THETA))
 
     @cached_property
     def iterate(self) -> Iterate:
@@ -197,10 +199,10 @@ class _Joint:
 
     @property
     def _precision(self) -> float:
-        """The root of the curvature in log(theta), raised where Newton's step would be wild."""
+        """The root of the information in log(theta), raised to bound Newton's step."""
         score = self.theta * self.derivatives[0]
         information = self.theta**2 * self.derivatives[1]
-        return math.sqrt(max(information - score, abs(score) / _LONGEST_STEP, 1e-100))
+        return math.sqrt(max(information - score, abs(score) / _MAX_STEP, 1e-100))
 
     @cached_property
     def step(self) -> Step:

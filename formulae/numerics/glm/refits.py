@@ -12,7 +12,7 @@ from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls
-from formulae.numerics.glm.working import GLMProblem, within
+from formulae.numerics.glm.working import GLMProblem, project
 from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.likelihood.separation import PERFECT
 from formulae.numerics.linear.least_squares import Solution
@@ -52,29 +52,29 @@ class Refits:
     def constrained(self, constraints: Array) -> Optimum:
         """The fit under `constraints @ coef = 0`."""
         inverse = self.solution.root.inverse
-        start = inverse @ within(constraints @ inverse, self.solution.effects)
+        start = inverse @ project(constraints @ inverse, self.solution.effects)
         return self._search(self.source, start, constraints)
 
     def interval(
         self, column: int, optimum: Optimum, dispersion: float, critical: float
     ) -> tuple[float, float]:
-        """The profile interval of one coefficient."""
+        """The profile likelihood interval of one coefficient."""
         root = self.solution.root
         coef = self.solution.coef
         variance = float(root.inverse[column] @ root.inverse[column])
         if not (variance > 0 and dispersion > 0):
             return math.nan, math.nan
-        trace = root.inverse @ root.inverse[column] / variance
+        profile_trace = root.inverse @ root.inverse[column] / variance
         others = np.flatnonzero(root.kept & (np.arange(len(coef)) != column))
 
         perfect: list[float] = []
-        negligible = 100 * PERFECT * GLMProblem(self.source, self.family).least_unit ** 2
+        negligible = 100 * PERFECT * GLMProblem(self.source, self.family).min_unit ** 2
 
         def rise(value: float) -> float:
             # Under complete separation, any multiple of a perfect fit is perfect too.
             if any(value / known >= 1 for known in perfect):
                 return 0.0
-            start = coef + trace * (value - coef[column])
+            start = coef + profile_trace * (value - coef[column])
             try:
                 if self.is_firth:
                     found = self._search(self.source, start, np.eye(1, len(coef), column))
@@ -86,8 +86,8 @@ class Refits:
                 return math.nan
             if value and found.deviance < negligible and not optimum.converged:
                 perfect.append(value)
-            risen = (found.objective - optimum.objective) / dispersion
-            return risen if found.converged or risen < critical**2 else math.nan
+            increase = (found.objective - optimum.objective) / dispersion
+            return increase if found.converged or increase < critical**2 else math.nan
 
         se = math.sqrt(dispersion * variance)
         if not optimum.converged:  # under separation, an SE is no guide to the distance
@@ -127,7 +127,8 @@ def basis_of_columns(root: CholeskyFactor, columns: IntArray) -> Array:
 def basis_under(root: CholeskyFactor, constraints: Array) -> Array:
     """The same for the coefficients that have a zero product with some constraints."""
     free = np.linalg.qr((constraints @ root.inverse).T, "complete")[0][:, len(constraints) :]
-    return root.inverse @ free
+    basis: Array = root.inverse @ free
+    return basis
 
 
 def _restricted(columns: IntArray, held: Array | None, rows: Rows) -> Rows:

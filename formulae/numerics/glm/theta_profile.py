@@ -1,6 +1,6 @@
-"""The negative binomial's profile likelihood in log(theta), which may have several peaks.
+"""The negative binomial's profile likelihood in log(theta), which may be multimodal.
 
-Groups of unequal dispersion each pull theta their way. A peak is broad however many rows there
+Groups of unequal dispersion each favour their own theta. A mode is broad however many rows there
 are, so a coarse grid finds them all, and two bounds say how far the grid must go.
 """
 
@@ -14,12 +14,12 @@ import numpy as np
 SPACING = 1.0
 
 
-class Profiled(NamedTuple):
-    """Minus twice a log-likelihood at one theta, and what it is at least at any lower or higher."""
+class ProfilePoint(NamedTuple):
+    """Minus twice a log-likelihood at one theta, and its lower bounds at all lower and higher."""
 
     objective: float
-    least_below: float
-    least_above: float
+    bound_below: float
+    bound_above: float
 
     @classmethod
     def of(cls, objective: float, deviance: float, constant: float, limit: float) -> Self:
@@ -31,19 +31,19 @@ class Profiled(NamedTuple):
 
 
 def local_minima(
-    profile: Callable[[float], Profiled], origin: float, bounds: tuple[float, float]
+    profile: Callable[[float], ProfilePoint], origin: float, bounds: tuple[float, float]
 ) -> list[float]:
     """The local minima on a grid through `origin`, which goes as far as one may be the least."""
     grid = {origin: profile(origin)}
-    for way in (-SPACING, SPACING):
-        place = origin
-        while bounds[0] <= place + way <= bounds[1]:
-            floor = grid[place].least_below if way < 0 else grid[place].least_above
-            if floor > min(point.objective for point in grid.values()):
+    for step in (-SPACING, SPACING):
+        point = origin
+        while bounds[0] <= point + step <= bounds[1]:
+            bound = grid[point].bound_below if step < 0 else grid[point].bound_above
+            if bound > min(each.objective for each in grid.values()):
                 break
-            place += way
-            grid[place] = profile(place)
-    places = sorted(grid)
-    heights = np.array([math.inf, *(grid[place].objective for place in places), math.inf])
-    is_lowest = (heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:])
-    return list(compress(places, is_lowest))
+            point += step
+            grid[point] = profile(point)
+    points = sorted(grid)
+    values = np.array([math.inf, *(grid[point].objective for point in points), math.inf])
+    is_lowest = (values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:])
+    return list(compress(points, is_lowest))

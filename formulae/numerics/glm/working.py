@@ -1,7 +1,7 @@
 """A GLM at given coefficients, where its deviance is nearly a weighted sum of squares.
 
-The *working rows* are the rows of that least-squares problem. One pass over them gives both the
-deviance and the cross-products from which the next step comes.
+The working rows hold that least-squares problem: IRLS's working residuals and working weights. One
+pass over them gives both the deviance and the cross-products from which the next step comes.
 """
 
 import math
@@ -18,9 +18,9 @@ from formulae.numerics.likelihood.newton import TOLERANCE, Step
 from formulae.numerics.linear.gram import Moments, moments
 from formulae.numerics.linear.reduction import Reduction, reduce_rows
 
-_LONGEST_REACH = 3.0
-_LONGEST_RESIDUAL = 1e8
-_NUDGE = 1e-3  # the differences' bias is then 1e-7, and their noise 1e-10
+_MAX_ETA_CHANGE = 3.0
+_MAX_WORKING_RESIDUAL = 1e8
+_DIFFERENCE_STEP = 1e-3  # the differences' bias is then 1e-7, and their noise 1e-10
 MIN_INFORMATION = 1e-3  # the share of the expected information that the observed is held above
 
 
@@ -65,19 +65,20 @@ def _linearise(family: Family, rows: Rows, eta: Array) -> WorkingRows:
     return WorkingRows(rows.design, eta, weights, None, rows.groups, rows.start, deviance, pearson)
 
 
-def weight_and_slope(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:
-    """Half the second and third derivatives of each row's deviance in its linear predictor.
+def observed_weights(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:
+    """Each row's weight in the observed information, and its derivative in the linear predictor.
 
-    They are central differences of the first, which a family gives with all its digits.
+    These are half the second and third derivatives of the deviance. They are central differences of
+    the first, which a family gives to full precision.
     """
     eta = rows.linear_predictor(coef)
     with np.errstate(all="ignore"):
         edges = family.link.predictor(np.array(family.mean_range, float))
         room = [np.abs(eta - edge) for edge in edges if abs(edge) < 10]
-        nudge = _NUDGE * (np.min(room, axis=0) if room else 1.0)
-        around = (family.working(rows.response, eta + side * nudge) for side in (-1, 0, 1))
+        delta = _DIFFERENCE_STEP * (np.min(room, axis=0) if room else 1.0)
+        around = (family.working(rows.response, eta + side * delta) for side in (-1, 0, 1))
         below, at, above = (working.weights * working.resid for working in around)
-        found = (below - above) / (2 * nudge), (2 * at - below - above) / nudge**2
+        found = (below - above) / (2 * delta), (2 * at - below - above) / delta**2
     weight, slope = (rows.weigh(np.where(np.isfinite(each), each, 0)) for each in found)
     return weight, slope
 
@@ -85,7 +86,7 @@ def weight_and_slope(family: Family, coef: Array, rows: Rows) -> tuple[Array, Ar
 def _observed_rows(family: Family, coef: Array, rows: Rows) -> WorkingRows:
     """Working rows with the same score, weighted by the observed information."""
     expected = working_rows(family, coef, rows)
-    weights = weight_and_slope(family, coef, rows)[0]
+    weights = observed_weights(family, coef, rows)[0]
     weights = np.maximum(weights, expected.weigh(np.full(rows.n_rows, MIN_INFORMATION)))
     resid = expected.weigh(expected.response) / np.where(weights > 0, weights, 1)
     return replace(expected, response=resid, weights=weights)
@@ -100,22 +101,22 @@ def _near_responses(family: Family, count: float, rows: Rows) -> WorkingRows:
     return working if np.isfinite(eta).all() else replace(working, deviance=math.nan)
 
 
-def _typical(values: Array) -> float:
+def _lower_quartile(values: Array) -> float:
     """The lower quartile of the positive values; zero if there are none."""
     positive = np.sort(values[values > 0])
     return float(positive[len(positive) // 4]) if len(positive) else 0.0
 
 
 def _damped(working: Rows) -> Rows:
-    """Working rows with the same score, but more weight on those whose residual is absurd.
+    """Working rows with the same score, but more weight on those whose residual is huge.
 
     An outcome that is all but impossible has next to no weight, and asks for a step of 1e100.
     """
-    excess = np.maximum(np.abs(working.response) / _LONGEST_RESIDUAL, 1)
+    excess = np.maximum(np.abs(working.response) / _MAX_WORKING_RESIDUAL, 1)
     return replace(working, response=working.response / excess, weights=working.weigh(excess))
 
 
-def _reach(change: Array, rows: Rows) -> list[float]:
+def _max_eta_change(change: Array, rows: Rows) -> list[float]:
     return [float(np.abs(rows.design @ change).max(initial=0))]
 
 
@@ -139,30 +140,34 @@ class GLMProblem:
         return self.source.preview(256)
 
     @cached_property
-    def least_unit(self) -> float:
+    def min_unit(self) -> float:
         """A floor for `Iterate.unit`, which keeps steps measurable as the deviance vanishes."""
         if not self.family.is_discrete:
             return 0.0
         weights = self.preview.weights
-        return 0.1 * math.sqrt(self.typical_count * (1 if weights is None else _typical(weights)))
+        return 0.1 * math.sqrt(
+            self.typical_count * (1 if weights is None else _lower_quartile(weights))
+        )
 
     @cached_property
     def typical_count(self) -> float:
         """A typical positive response, which stands in for the response's units."""
-        return _typical(self.preview.response) or mean_response(self.source) or 1.0
+        return _lower_quartile(self.preview.response) or mean_response(self.source) or 1.0
 
     @cached_property
     def level_columns(self) -> BoolArray:
         """Which columns come from factors alone."""
         design = self.preview.design
-        return design.mark([strip for strip in design.strips if strip.coding and not strip.numbers])
+        return design.mark(
+            [subterm for subterm in design.strips if subterm.coding and not subterm.numbers]
+        )
 
     def at(self, coef: Array) -> "Iterate":
         """The problem at some coefficients."""
         return self._around(coef, self.source.map(partial(working_rows, self.family, coef)))
 
     def newton_change(self, coef: Array) -> Array:
-        """The step from some coefficients by the observed information, not the expected."""
+        """The Newton-Raphson step, by the observed information and not the expected."""
         observed = self.source.map(partial(_observed_rows, self.family, coef))
         return self._around(coef, observed).step.change
 
@@ -172,17 +177,17 @@ class GLMProblem:
         near = partial(_near_responses, self.family, self.typical_count)
         return self._around(zeros, self.source.map(near))
 
-    def reach(self, change: Array) -> float:
+    def max_eta_change(self, change: Array) -> float:
         """About the most that a change adds to any row's linear predictor."""
         changes = np.concatenate((self.preview.design @ change, change[self.level_columns]))
         return float(np.maximum.reduce(np.abs(changes), initial=0))
 
     def _around(self, coef: Array, working: RowSource) -> "Iterate":
         deviance, pearson, summary = working.total(_summary)
-        if self.family.link.clipping and pearson > _LONGEST_RESIDUAL * deviance > 0:
+        if self.family.link.clipping and pearson > _MAX_WORKING_RESIDUAL * deviance > 0:
             working = working.map(_damped)
             summary = working.total(moments)
-        unit = max(math.sqrt(max(deviance, 0) / self.source.n_rows), self.least_unit)
+        unit = max(math.sqrt(max(deviance, 0) / self.source.n_rows), self.min_unit)
         return Iterate(self, coef, working, deviance, pearson, summary, unit)
 
 
@@ -219,7 +224,7 @@ class Iterate:
 
     @cached_property
     def step(self) -> Step:
-        """The step to the minimum of the working sum of squares."""
+        """The Fisher scoring step, to the minimum of the working sum of squares."""
         step = self.step_for(self.effects)
         problem = self.problem
         family = problem.family
@@ -227,28 +232,35 @@ class Iterate:
             # With many rows a standard error is small, and a step of a millionth of one may
             # change nothing that is reported. Seeing this saves a pass.
             is_short = TOLERANCE < step.size / self.unit < 1e-6 and family.is_canonical
-            return step._replace(weight_change=problem.reach(step.change)) if is_short else step
+            return (
+                step._replace(weight_change=problem.max_eta_change(step.change))
+                if is_short
+                else step
+            )
         if family.link.name != "log" or not self.coef.any():
             return step
-        # These deviances level off far from the fit. A step must not leap onto such a plateau,
+        # These deviances level off far from the fit. A step must not jump onto such a plateau,
         # nor pass for short there.
-        reach = problem.reach(step.change)
-        if reach > _LONGEST_REACH or (reach > 1e-3 and 1e-3 * self.unit * reach > step.size):
-            # A level's coefficient overstates it, if the level interacts with a far column.
-            reach = max(problem.source.total(partial(_reach, step.change)))
-        size = max(step.size, 1e-3 * self.unit * reach * (reach > 1e-3))
-        return Step(step.change / max(1, reach / _LONGEST_REACH), size, step.noise)
+        eta_change = problem.max_eta_change(step.change)
+        if eta_change > _MAX_ETA_CHANGE or (
+            eta_change > 1e-3 and 1e-3 * self.unit * eta_change > step.size
+        ):
+            # A level's coefficient overstates it, if the level interacts with a column far from
+            # zero.
+            eta_change = max(problem.source.total(partial(_max_eta_change, step.change)))
+        size = max(step.size, 1e-3 * self.unit * eta_change * (eta_change > 1e-3))
+        return Step(step.change / max(1, eta_change / _MAX_ETA_CHANGE), size, step.noise)
 
     def step_for(self, effects: Array) -> Step:
         """The step that some effects call for, within the constraints."""
         inverse = self.reduction.root.inverse
         if self.problem.constraints is not None:
-            effects = within(self.problem.constraints @ inverse, effects)
+            effects = project(self.problem.constraints @ inverse, effects)
         noise = 2 * math.ulp(1.0) * float(self.reduction.norms.dot(np.abs(self.coef)))
         return Step(inverse.dot(effects), math.sqrt(effects.dot(effects)), noise)
 
     def whitened(self, changes: Array) -> Array:
-        """Columns of changes, in coordinates where length is size."""
+        """Columns of changes, in coordinates where the information is the identity."""
         return self.reduction.root.matrix @ changes
 
 
@@ -258,8 +270,8 @@ def mean_response(source: RowSource) -> float:
     return float(total / weight)
 
 
-def within(constraints: Array, vector: Array) -> Array:
-    """The nearest vector whose product with the constraints is zero."""
+def project(constraints: Array, vector: Array) -> Array:
+    """The projection of a vector on the null space of the constraints."""
     basis = np.linalg.qr(constraints[constraints.any(axis=1)].T)[0]
     nearest: Array = vector - basis @ (vector @ basis)
     return nearest

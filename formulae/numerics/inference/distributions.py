@@ -18,7 +18,7 @@ def t_p_value(statistic: ArrayLike, df: float) -> Any:
 
 
 def t_critical(alpha: float, df: float) -> float:
-    """The half-width, in standard errors, of an interval that misses with probability `alpha`."""
+    """The half-width, in standard errors, of an interval at significance level `alpha`."""
     check_share("alpha", alpha)
     if alpha > 0.5:
         warn(

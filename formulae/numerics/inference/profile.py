@@ -1,4 +1,4 @@
-"""Profile intervals: where an objective, minimised over all other parameters, has risen enough.
+"""Profile likelihood intervals: where the profiled deviance has risen by a critical value.
 
 The root of the rise is nearly linear in the parameter (Bates and Watts, 1988), so a secant search
 from the Wald limit needs three or four refits an end.
@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 _MAX_REFITS = 60
 _MAX_STRETCH = 4.0
-_FARTHEST = 1e6  # Wald margins beyond which an interval counts as open
+_MAX_MARGINS = 1e6  # Wald margins beyond which an interval counts as open
 _TOLERANCE = 1e-8
 
 
@@ -50,8 +50,8 @@ def profile_interval(
             risen = rise(estimate + distance * margin)
             return math.nan if math.isnan(risen) else math.sqrt(max(risen, 0)) / critical
 
-        reach = _crossing(height, min((bound - estimate) / margin, _FARTHEST))
-        return bound if math.isinf(reach) else estimate + reach * margin
+        margins = _crossing(height, min((bound - estimate) / margin, _MAX_MARGINS))
+        return bound if math.isinf(margins) else estimate + margins * margin
 
     if not 0 < se < math.inf:
         return math.nan, math.nan

@@ -63,15 +63,15 @@ def maximise(
     first = at(np.zeros(basis.shape[1]))
     if not math.isfinite(first.objective):
         return Maximum(held, basis, math.nan, 0, converged=False, separation=None)
-    watch = SeparationCheck(_LikelihoodIterate.separation)
+    check = SeparationCheck(_LikelihoodIterate.separation)
     found = descend(
-        at, first, is_newton=True, max_iterations=max_iterations, is_separated=watch, tick=tick
+        at, first, is_newton=True, max_iterations=max_iterations, is_separated=check, tick=tick
     )
     last = found.point
     converged = found.converged and last.is_concave
     coef = last.parameters + converged * (basis @ last.step.change)
     root = basis @ last.root.inverse
-    return Maximum(coef, root, last.objective, found.iterations, converged, watch.found)
+    return Maximum(coef, root, last.objective, found.iterations, converged, check.found)
 
 
 def starting_values(source: RowSource, distribution: ResponseDistribution) -> Array:
@@ -115,14 +115,14 @@ def _totals(
     values, score, hessian = map(rows.weigh, _derivatives(distribution, parameters, rows))
     columns, ancillary = np.split(basis, [rows.design.n_columns])
     gradient = score[1:].sum(axis=1) @ ancillary
-    curvature = ancillary.T @ hessian[1:, 1:].sum(axis=2) @ ancillary
+    total_hessian = ancillary.T @ hessian[1:, 1:].sum(axis=2) @ ancillary
     with np.errstate(all="ignore"):
         for where, block in rows.design.products(columns):
             mixed = (hessian[0, 1:, where] @ block).T @ ancillary
             gradient += score[0, where] @ block
-            curvature += (block.T * hessian[0, 0, where]) @ block + mixed + mixed.T
-    is_defined = np.isfinite(gradient).all() and np.isfinite(curvature).all()
-    return -2 * float(values.sum()) if is_defined else math.nan, gradient, -curvature
+            total_hessian += (block.T * hessian[0, 0, where]) @ block + mixed + mixed.T
+    is_defined = np.isfinite(gradient).all() and np.isfinite(total_hessian).all()
+    return -2 * float(values.sum()) if is_defined else math.nan, gradient, -total_hessian
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +161,7 @@ class _LikelihoodIterate:
 
     @cached_property
     def root(self) -> CholeskyFactor:
-        """A root of the information. Negative curvature is mirrored, so that steps go uphill."""
+        """A factor of the information. Negative eigenvalues change sign, so that steps ascend."""
         scales, values, vectors = self._spectrum
         lengths = np.sqrt(np.maximum(np.abs(values), 1e-14))
         matrix = (vectors * lengths).T * scales
@@ -184,16 +184,15 @@ class _LikelihoodIterate:
     def separation(self) -> Separation | None:
         """Any direction in which some rows' likelihoods approach 1, and the others' stay."""
         width = self.source.preview(1).design.n_columns
-        suspects = self.source.map(partial(self._suspects, perfect_deviance(self)))
+        candidates = self.source.map(partial(self._candidates, perfect_deviance(self)))
         guesses = self.basis @ self.step.change, self.parameters
-        if (found := find_separation(suspects, [each[:width] for each in guesses])) is None:
+        if (found := find_separation(candidates, [each[:width] for each in guesses])) is None:
             return None
         padding = (0, len(self.held) - width)
-        return Separation(
-            found.n_rows, *(np.pad(x, padding) for x in (found.unbounded, found.direction))
-        )
+        unbounded = np.pad(found.unbounded, padding)
+        return Separation(found.n_rows, unbounded, np.pad(found.direction, padding))
 
-    def _suspects(self, floor: float, rows: Rows) -> Rows:
+    def _candidates(self, floor: float, rows: Rows) -> Rows:
         values, score, _ = _derivatives(self.distribution, self.parameters, rows)
         is_perfect = np.abs(rows.weigh(2 * values)) < floor
         return Rows(rows.design, np.sign(score[0]) * is_perfect)

@@ -57,7 +57,7 @@ def multinomial(
     )
     ones = source.total(column_sums)
     first = at(np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel())
-    watch = SeparationCheck(_MultinomialIterate.separation)
+    check = SeparationCheck(_MultinomialIterate.separation)
     with blas_threads_for(len(first.coef)):
         found = descend(
             at,
@@ -65,13 +65,13 @@ def multinomial(
             is_newton=True,
             tolerance=tolerance,
             max_iterations=max_iterations,
-            is_separated=watch if tolerance <= TOLERANCE else None,
+            is_separated=check if tolerance <= TOLERANCE else None,
             tick=tick,
         )
     last = found.point
     coef = last.in_columns(last.coef + found.converged * last.step.change)
-    ending = found.iterations, found.converged, watch.found
-    return Multinomial(coef, last.in_columns(last.root.inverse), last.objective, *ending)
+    root = last.in_columns(last.root.inverse)
+    return Multinomial(coef, root, last.objective, found.iterations, found.converged, check.found)
 
 
 def _from_pilot(
@@ -90,9 +90,9 @@ def _from_pilot(
     scale = math.sqrt(source.n_rows / rows.n_rows)
     if not (pilot.converged and root.kept.all()):
         return first
-    borrowed = CholeskyFactor(root.matrix * scale, root.inverse / scale, root.kept)
+    pilot_root = CholeskyFactor(root.matrix * scale, root.inverse / scale, root.kept)
     at = partial(
-        _MultinomialIterate, source, first.basis, first.n_classes, first.unit, borrowed=borrowed
+        _MultinomialIterate, source, first.basis, first.n_classes, first.unit, pilot_root=pilot_root
     )
     point = at(pilot.point.coef + pilot.point.step.change)
     found = descend(
@@ -133,14 +133,14 @@ def by_class(design: Design, multipliers: Array) -> Design:
 
 @dataclass(frozen=True, eq=False)
 class _MultinomialIterate:
-    """The likelihood at some coefficients. A `borrowed` root stands in for the information's."""
+    """The likelihood at some coefficients. A `pilot_root` stands in for the information's."""
 
     source: RowSource
     basis: Array
     n_classes: int
     unit: float
     coef: Array
-    borrowed: CholeskyFactor | None = None
+    pilot_root: CholeskyFactor | None = None
 
     def in_columns(self, values: Array) -> Array:
         """Coefficients in the basis, or columns of them, as those of the design's columns."""
@@ -162,8 +162,8 @@ class _MultinomialIterate:
 
     @cached_property
     def root(self) -> CholeskyFactor:
-        if self.borrowed:
-            return self.borrowed
+        if self.pilot_root:
+            return self.pilot_root
         information = self.source.total(partial(_information, self.basis, self._slopes))
         return CholeskyFactor.of(*cholesky(information, 1e-7 * np.sqrt(information.diagonal())))
 
@@ -191,30 +191,30 @@ class _MultinomialIterate:
         if self.root.kept.all() and (self.root.inverse**2).sum() * floor < 0.1 * self.unit**2:
             return None
         coef = self.in_columns(self.coef)
-        rivals = self.source.map(partial(_rivals, coef, floor))
-        return find_separation(rivals, (self.in_columns(self.step.change), coef))
+        contrasts = self.source.map(partial(_class_contrasts, coef, floor))
+        return find_separation(contrasts, (self.in_columns(self.step.change), coef))
 
 
 def _deviance_and_score(coef: Array, rows: Rows) -> tuple[float, Array]:
     """The score has a row for each class but the first, in the design's columns."""
     columns, dense, grouped = rows.design.parts
-    tables = [strip.factor[1].spread(coef[strip.columns]) for strip in grouped]
+    tables = [subterm.factor[1].spread(coef[subterm.columns]) for subterm in grouped]
     own = np.empty(rows.n_rows)
     resid = np.empty((coef.shape[1], rows.n_rows))
     score = np.zeros(coef.shape[::-1])
     for where, block in dense.blocks(width=coef.shape[1]):
         eta = coef[columns].T @ block
         codes = rows.response[where].astype(np.intp)
-        for strip, table in zip(grouped, tables, strict=True):
-            eta += strip.gather(where, table).T
+        for subterm, table in zip(grouped, tables, strict=True):
+            eta += subterm.gather(where, table).T
         logs = log_probabilities(eta)
         own[where] = logs[codes, np.arange(len(codes))]
         resid[:, where] = class_residuals(rows.response[where], np.exp(logs))[1:]
         if rows.weights is not None:
             resid[:, where] *= rows.weights[where]
         score[:, columns] += resid[:, where] @ block.T
-    for strip in grouped:
-        score[:, strip.columns] = [strip.sums(each) for each in resid]
+    for subterm in grouped:
+        score[:, subterm.columns] = [subterm.sums(each) for each in resid]
     return -2 * float(rows.weigh(own).sum()), score
 
 
@@ -224,23 +224,23 @@ def _information(basis: Array, slopes: Array, rows: Rows) -> Array:
     own = np.zeros((count, rank, rank))
     for where, block in rows.design.products(basis):
         roots = 1.0 if rows.weights is None else np.sqrt(rows.weights[where])
-        chances = np.exp(log_probabilities(slopes @ block.T))
+        probabilities = np.exp(log_probabilities(slopes @ block.T))
         columns = np.multiply(block.T, roots, order="C")
-        scaled = (chances[1:, None] * columns).reshape(slopes.size, len(block))
+        scaled = (probabilities[1:, None] * columns).reshape(slopes.size, len(block))
         information -= scaled @ scaled.T
-        for k, chance in enumerate(chances[1:]):
-            spread = columns * np.sqrt(chance * (1 - chance))
+        for k, p in enumerate(probabilities[1:]):
+            spread = columns * np.sqrt(p * (1 - p))
             own[k] += spread @ spread.T
     classes = np.arange(count)
     information.reshape(count, rank, count, rank)[classes, :, classes] = own
     return information
 
 
-def _rivals(coef: Array, floor: float, rows: Rows) -> Rows:
+def _class_contrasts(coef: Array, floor: float, rows: Rows) -> Rows:
     """For each row and each class that it is not: its own class's predictor less that class's."""
-    chances = class_probabilities(rows.design, coef)
-    classes = np.arange(len(chances))[:, None]
-    rival, row = np.nonzero(classes != rows.response)
-    signs = (rows.response[row] == classes[1:]) * 1.0 - (rival == classes[1:])
-    is_suspect = rows.weigh(chances)[rival, row] < floor
-    return Rows(by_class(rows.design.take(row), signs), is_suspect.astype(float))
+    probabilities = class_probabilities(rows.design, coef)
+    classes = np.arange(len(probabilities))[:, None]
+    other, row = np.nonzero(classes != rows.response)
+    signs = (rows.response[row] == classes[1:]) * 1.0 - (other == classes[1:])
+    is_candidate = rows.weigh(probabilities)[other, row] < floor
+    return Rows(by_class(rows.design.take(row), signs), is_candidate.astype(float))

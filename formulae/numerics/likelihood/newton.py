@@ -1,4 +1,4 @@
-"""The one loop that fits every likelihood: take the proposed step, and halve it until it helps.
+"""Newton-Raphson or Fisher scoring with step halving: the one loop that fits every likelihood.
 
 Steps are measured in standard errors, so that convergence depends neither on the columns' units
 nor on the last digits of the deviance.
@@ -17,11 +17,13 @@ from formulae.numerics.line_search import MAX_HALVINGS, backtrack
 TOLERANCE = 1e-9
 MAX_ITERATIONS = 100
 
-_TRUSTED = 1e-4  # so short a step gains less than the objective may be able to show
-_SLOW = 0.2  # steps that shrink by less than this are not converging as Newton's do
-_MAX_LAG = 0.7
-_REMEMBERED = 6
-_PATIENCE = 12  # Fisher scoring seldom needs more iterations on data that suit the model
+_SHORT_STEP = 1e-4  # so short a step gains less than the objective may be able to show
+_SLOW_RATE = 0.2  # steps that shrink by less than this are not converging as Newton's do
+_MAX_RATE = 0.7
+_ANDERSON_DEPTH = 6
+_MAX_SCORING_ITERATIONS = (
+    12  # Fisher scoring seldom needs more iterations on data that suit the model
+)
 
 
 class Step(NamedTuple):
@@ -56,7 +58,7 @@ class NewtonIterate(Protocol):
         """The step to the minimum of the quadratic approximation."""
 
     def whitened(self, changes: Array) -> Array:
-        """Columns of changes, in coordinates where length is roughly size."""
+        """Columns of changes, in coordinates where the information is about the identity."""
 
 
 P = TypeVar("P", bound=NewtonIterate)
@@ -84,42 +86,44 @@ def descend(
 ) -> Descent[P]:
     """Descend from a point with a finite objective, until a step is below the tolerance.
 
-    Newton's steps are lengthened while they shrink slowly. Other steps converge only linearly,
-    so they are extrapolated, and if that takes long the costlier `newton_change` replaces them.
-    When steps are short but shrink slowly, and at the end, `is_separated` is asked if the minimum
-    lies at infinity.
+    Newton's steps are lengthened while they shrink slowly. Other steps converge only linearly, so
+    they get Anderson acceleration, and if that takes long the costlier `newton_change` replaces
+    them. When steps are short but shrink slowly, and at the end, `is_separated` is asked if the
+    minimum lies at infinity.
     """
     history: list[tuple[Array, Array]] = []
     previous = math.inf
     for iteration in range(1, max_iterations + 1):
         change, size, noise, weight_change = point.step
         unit = point.unit
-        enough = tolerance * unit + noise
+        threshold = tolerance * unit + noise
         converged = (
-            size <= enough or previous <= size <= 100 * enough or weight_change <= tolerance / 2
+            size <= threshold
+            or previous <= size <= 100 * threshold
+            or weight_change <= tolerance / 2
         )
         is_last = converged or iteration == max_iterations
-        is_creeping = _SLOW * previous < size < _TRUSTED * unit
-        if is_separated and (is_last or is_creeping) and is_separated(point):
+        is_slow = _SLOW_RATE * previous < size < _SHORT_STEP * unit
+        if is_separated and (is_last or is_slow) and is_separated(point):
             break
         if is_last:
             return Descent(point, iteration, bool(converged))
         better = None
         if is_newton:
             # Where the deviance flattens out, Newton's steps fall short by about this much.
-            # Beyond a lag of 1/2, lengthening a step that turns back would swing to and fro.
-            lag = min(size / previous, _MAX_LAG)
-            if lag < 0.5 or not _turns_back(point, history[-1][1]):
-                change = change * (1 + 2 * lag**2)
+            # Beyond a rate of 1/2, lengthening a step that reverses would oscillate.
+            rate = min(size / previous, _MAX_RATE)
+            if rate < 0.5 or not _reverses(point, history[-1][1]):
+                change = change * (1 + 2 * rate**2)
             history = [(point.coef, change)]
         else:
-            if newton_change and iteration >= _PATIENCE:
+            if newton_change and iteration >= _MAX_SCORING_ITERATIONS:
                 change = newton_change(point)
-                history = history if iteration > _PATIENCE else []
-            history = [*history[1 - _REMEMBERED :], (point.coef, change)] if size < unit else []
+                history = history if iteration > _MAX_SCORING_ITERATIONS else []
+            history = [*history[1 - _ANDERSON_DEPTH :], (point.coef, change)] if size < unit else []
             if len(history) > 1:
-                better = _first_better(at, point, _extrapolated(point, history), attempts=1)
-        better = better or _first_better(at, point, change, MAX_HALVINGS)
+                better = _halve_step(at, point, _anderson_step(point, history), attempts=1)
+        better = better or _halve_step(at, point, change, MAX_HALVINGS)
         if better is None or _is_stalled(point, better):
             if is_separated:
                 is_separated(point)
@@ -131,11 +135,11 @@ def descend(
     return Descent(point, iteration, converged=False)
 
 
-def _first_better(at: Callable[[Array], P], point: P, change: Array, attempts: int) -> P | None:
+def _halve_step(at: Callable[[Array], P], point: P, change: Array, attempts: int) -> P | None:
     """The first of a change, its half, its quarter and so on that does not raise the objective."""
     slack = 1e-13 * abs(point.objective) + 4 * point.step.noise * math.sqrt(abs(point.objective))
-    if point.step.size < _TRUSTED * point.unit:
-        slack += (100 * _TRUSTED * point.unit) ** 2
+    if point.step.size < _SHORT_STEP * point.unit:
+        slack += (100 * _SHORT_STEP * point.unit) ** 2
     return backtrack(
         lambda length: at(point.coef + length * change),
         lambda trial: -math.inf < trial.objective <= point.objective + slack,
@@ -143,7 +147,7 @@ def _first_better(at: Callable[[Array], P], point: P, change: Array, attempts: i
     )
 
 
-def _turns_back(point: NewtonIterate, earlier: Array) -> bool:
+def _reverses(point: NewtonIterate, earlier: Array) -> bool:
     """Whether a point's step goes against an earlier change."""
     return bool(
         point.whitened(np.column_stack((point.step.change, earlier))).prod(axis=1).sum() < 0
@@ -151,18 +155,18 @@ def _turns_back(point: NewtonIterate, earlier: Array) -> bool:
 
 
 def _is_stalled(point: NewtonIterate, better: NewtonIterate) -> bool:
-    """Whether a step that promised much gained only rounding, as at the edge of the domain."""
+    """Whether a step that promised much gained only rounding, as at the boundary of the domain."""
     size = abs(point.objective) + 100 * point.unit**2
     if point.objective - better.objective >= 1e-14 * size:
         return False
     return point.step.size**2 > 1e-6 * size + 100 * point.step.noise * math.sqrt(size)
 
 
-def _extrapolated(point: NewtonIterate, history: list[tuple[Array, Array]]) -> Array:
-    """Anderson's (1965) change: to where a mixture of the recent steps would vanish."""
-    places, changes = (np.column_stack(each) for each in zip(*history, strict=True))
+def _anderson_step(point: NewtonIterate, history: list[tuple[Array, Array]]) -> Array:
+    """Anderson (1965) acceleration: go to where a combination of the recent steps vanishes."""
+    coefs, changes = (np.column_stack(each) for each in zip(*history, strict=True))
     whitened = point.whitened(changes)
     mixture = np.linalg.lstsq(np.diff(whitened), whitened[:, -1], rcond=1e-8)[0]
-    change: Array = changes[:, -1] - np.diff(places + changes) @ mixture
-    stretch = np.linalg.norm(point.whitened(change[:, None]))
-    return change if stretch <= 50 * np.linalg.norm(whitened[:, -1]) else changes[:, -1]
+    change: Array = changes[:, -1] - np.diff(coefs + changes) @ mixture
+    length = np.linalg.norm(point.whitened(change[:, None]))
+    return change if length <= 50 * np.linalg.norm(whitened[:, -1]) else changes[:, -1]

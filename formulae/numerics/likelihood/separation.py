@@ -1,9 +1,9 @@
-"""Separation: a direction in which the likelihood rises for ever (Albert and Anderson, 1984).
+"""Complete and quasi-complete separation: no finite MLE exists (Albert and Anderson, 1984).
 
-Along it some rows are fitted ever better, as a probability tends to 0 or 1 or a count's mean to 0,
-while all other rows stay as they are. Nearly perfect fitted values only raise the suspicion.
-Separation is reported when such a direction has been found and checked on every row, so a strong
-predictor alone raises no alarm.
+Along some direction the likelihood rises without end: some rows are fitted ever better, as a
+probability tends to 0 or 1 or a count's mean to 0, while all other rows stay as they are. Rows with
+nearly perfect fitted values are only candidates. Separation is reported when such a direction has
+been found and checked on every row, so a strong predictor alone raises no alarm.
 """
 
 import math
@@ -22,10 +22,10 @@ from formulae.numerics.likelihood.newton import NewtonIterate
 from formulae.numerics.linear.reduction import Reduction, reduce_rows
 from formulae.numerics.linear.triangular import norms
 
-PERFECT = 1e-6  # the deviance below which a row is suspected
+PERFECT = 1e-6  # the deviance below which a row is a candidate
 _MAX_ROUNDS = 10
 # The means that a finite linear predictor reaches with a finite deviance and a finite slope.
-_EDGES = {
+_BOUNDARIES = {
     ("binomial", "identity"): (0.0, 1.0),
     ("binomial", "log"): (1.0,),
     ("poisson", "identity"): (0.0,),
@@ -38,10 +38,10 @@ _EDGES = {
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """How many rows are fitted perfectly, and which coefficients the other rows leave open.
+    """How many rows are fitted perfectly, and which coefficients the other rows do not identify.
 
-    The product of `direction` with a row exceeds 1 in size only if that row's prediction rests on
-    what is left open.
+    The product of `direction` with a row exceeds 1 in size only if that row's prediction depends on
+    what is not identified.
     """
 
     n_rows: int
@@ -51,49 +51,49 @@ class Separation:
 
 @dataclass
 class SeparationCheck:
-    """A `is_separated` for a descent, which keeps the separation that `look` has found."""
+    """The `is_separated` callback of `descend`, which keeps what `find` has found."""
 
-    look: Callable[[Any], Separation | None]
+    find: Callable[[Any], Separation | None]
     found: Separation | None = None
 
     def __call__(self, point: Any) -> bool:
-        self.found = self.look(point)
+        self.found = self.find(point)
         return self.found is not None
 
 
 def perfect_deviance(point: NewtonIterate) -> float:
-    """The deviance below which a row is suspected; higher where rounding ends a descent early."""
+    """The deviance below which a row is a candidate; higher where rounding ends a fit early."""
     return max(PERFECT * point.unit**2, (300 * point.step.noise) ** 2)
 
 
 def separation_at(iterate: Iterate) -> Separation | None:
-    """The separation that an almost converged IRLS is running along, if any."""
+    """The separation along which an almost converged IRLS diverges, if any."""
     problem = iterate.problem
     floor = perfect_deviance(iterate)
-    if not problem.family.is_discrete or iterate.moments.least_weight > 10 * floor:
+    if not problem.family.is_discrete or iterate.moments.min_weight > 10 * floor:
         return None
     # Newton's step carries a separated row about as far as it did the time before.
     if iterate.reduction.root.kept.all() and not problem.source.total(
-        partial(_count_stirred, iterate.step.change)
+        partial(_count_changed, iterate.step.change)
     ):
         return None
-    suspects = problem.source.map(partial(_suspects, problem.family, iterate.coef, floor))
-    return find_separation(suspects, (iterate.step.change, iterate.coef))
+    candidates = problem.source.map(partial(_candidates, problem.family, iterate.coef, floor))
+    return find_separation(candidates, (iterate.step.change, iterate.coef))
 
 
 def is_on_edge(source: RowSource, family: Family, coef: Array) -> bool:
-    """Whether a mean has reached an end of its range, as it can under the identity link."""
-    if (ends := _EDGES.get((family.distribution, family.link.name))) is None:
+    """Whether a mean is on the boundary of its range, as it can under the identity link."""
+    if (ends := _BOUNDARIES.get((family.distribution, family.link.name))) is None:
         return False
     terms = np.abs(source.preview(256).design.dense()) @ np.abs(coef)
     rounding = 1e3 * math.ulp(1.0) * terms.max(initial=0)  # of a linear predictor
     margin = 1e-12 * mean_response(source)
     return bool(
-        source.total(partial(_count_on_edge, family, coef, np.array(ends), margin, rounding))
+        source.total(partial(_count_on_boundary, family, coef, np.array(ends), margin, rounding))
     )
 
 
-def _count_on_edge(
+def _count_on_boundary(
     family: Family, coef: Array, ends: Array, margin: float, rounding: float, rows: Rows
 ) -> int:
     eta = rows.linear_predictor(coef)[:, None]
@@ -103,11 +103,11 @@ def _count_on_edge(
     return int(np.count_nonzero(~is_inside))
 
 
-def _count_stirred(change: Array, rows: Rows) -> int:
+def _count_changed(change: Array, rows: Rows) -> int:
     return int(np.count_nonzero(np.abs(rows.design @ change) > 1e-4))
 
 
-def _suspects(family: Family, coef: Array, floor: float, rows: Rows) -> Rows:
+def _candidates(family: Family, coef: Array, floor: float, rows: Rows) -> Rows:
     with np.errstate(all="ignore"):
         deviance = rows.weigh(family.working(rows.response, rows.linear_predictor(coef)).deviance)
         sides = np.zeros(rows.n_rows)
@@ -118,37 +118,37 @@ def _suspects(family: Family, coef: Array, floor: float, rows: Rows) -> Rows:
     return replace(rows, response=sides * used, weights=used, offset=None)
 
 
-def find_separation(suspects: RowSource, guesses: Sequence[Array]) -> Separation | None:
-    """Look near some guesses for a direction that moves suspects their way, and no other row.
+def find_separation(candidates: RowSource, guesses: Sequence[Array]) -> Separation | None:
+    """Look near some guesses for a direction that improves the candidates and moves no other row.
 
-    A row's response is the sign of its way, or 0 if it is no suspect. Its weight is 1, or 0 for
-    a row that does not count.
+    A row's response is the sign of the change that improves it, or 0 if it is no candidate. Its
+    weight is 1, or 0 for a row that does not count.
     """
     whole = None
     for _ in range(_MAX_ROUNDS):
-        if not (count := suspects.total(lambda rows: np.count_nonzero(rows.response))):
+        if not (count := candidates.total(lambda rows: np.count_nonzero(rows.response))):
             return None
-        rest = reduce_rows(suspects.map(_without_suspects)).root
+        rest = reduce_rows(candidates.map(_without_candidates)).root
         if rest.kept.all():
             return None
-        whole = whole or reduce_rows(suspects)
+        whole = whole or reduce_rows(candidates)
         free = np.flatnonzero(whole.root.kept & ~rest.kept)
         if not len(free):
             return None
         basis = rest.null_vectors(free)
         directions = basis @ np.column_stack(guesses)[free]
-        directions = _in_units_of_noise(directions, whole, suspects.n_rows)
-        moved = suspects.total(partial(_count_moved, directions))
+        directions = _in_units_of_noise(directions, whole, candidates.n_rows)
+        moved = candidates.total(partial(_count_moved, directions))
         if moved.max() == count:
             # What a column alone contributes does not depend on the other columns' origins.
             alone = np.abs(basis) / np.maximum(norms(whole.root.inverse.T), 1e-300)[:, None]
             shares = alone / norms(whole.root.matrix @ basis)
             is_large = np.abs(basis) * whole.norms[:, None] > 1e-3 * whole.norms @ np.abs(basis)
             unbounded = np.asarray(((shares > 1e-7) | is_large).any(axis=1))
-            open_ways = _in_units_of_noise(basis * unbounded[:, None], whole, suspects.n_rows)
-            generic = np.random.default_rng(0).uniform(0.1, 0.2, len(free))
-            return Separation(int(count), unbounded, open_ways @ generic)
-        suspects = suspects.map(partial(_acquit, directions[:, moved.argmax()]))
+            unidentified = _in_units_of_noise(basis * unbounded[:, None], whole, candidates.n_rows)
+            draws = np.random.default_rng(0).uniform(0.1, 0.2, len(free))
+            return Separation(int(count), unbounded, unidentified @ draws)
+        candidates = candidates.map(partial(_keep_moved, directions[:, moved.argmax()]))
     return None
 
 
@@ -160,7 +160,7 @@ def _in_units_of_noise(directions: Array, whole: Reduction, n_rows: int) -> Arra
     return directions * math.sqrt(n_rows) / np.maximum(noise, 1e-100)
 
 
-def _without_suspects(rows: Rows) -> Rows:
+def _without_candidates(rows: Rows) -> Rows:
     return replace(rows, weights=rows.weigh(1 - np.abs(rows.response)))
 
 
@@ -169,5 +169,5 @@ def _count_moved(directions: Array, rows: Rows) -> Array:
     return moved
 
 
-def _acquit(direction: Array, rows: Rows) -> Rows:
+def _keep_moved(direction: Array, rows: Rows) -> Rows:
     return replace(rows, response=rows.response * ((rows.design @ direction) * rows.response > 1))

@@ -1,9 +1,9 @@
-"""Move the origin of numbers that are far from zero, where that leaves the model as it is.
+"""Centre numeric variables that are far from zero, where that leaves the model as it is.
 
 In `1 + t + g + g:t`, with t in epoch seconds, the columns `g:t` are nearly multiples of `g`. The
-same strips with `t - c` for t have the same span and are well conditioned, and a wide factor stays
-as codes. The two designs differ by a known sparse matrix, since `g:(t - c) = g:t - c * g`. This
-holds whenever each strip that has t is also spanned without it.
+same subterms with `t - c` for t have the same span and are well conditioned, and a wide factor
+stays as codes. The two designs differ by a known sparse matrix, since `g:(t - c) = g:t - c * g`.
+This holds whenever each subterm that has t is also spanned without it.
 """
 
 import math
@@ -21,7 +21,7 @@ from formulae.numerics.linear import extended
 from formulae.numerics.linear.triangular import ALIASED
 
 FAR = 1e3  # the cancellation that is worth avoiding
-_NEAR = 10.0  # a number within so many half-ranges of zero stays as it is
+_NEAR = 10.0  # a variable within so many half-ranges of zero stays as it is
 _DENSE = 64  # up to this size, making a sparse matrix takes longer than a dense product
 
 Entries: TypeAlias = tuple[IntArray, IntArray, Array]  # a sparse matrix's rows, columns and values
@@ -29,9 +29,9 @@ Entries: TypeAlias = tuple[IntArray, IntArray, Array]  # a sparse matrix's rows,
 
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """What is subtracted from each number of each strip, and from the response.
+    """What is subtracted from each variable of each subterm, and from the response.
 
-    Subtracting from one number turns X into `X - X @ step`, for one of the `steps`. A centred
+    Subtracting from one variable turns X into `X - X @ step`, for one of the `steps`. A centred
     column keeps the rounding error of its data, which `coarseness` gives as a multiple of the
     usual. `constant` holds the coefficients that absorb the response's centre.
     """
@@ -54,8 +54,8 @@ class Centring:
             return centred[key]
 
         strips = tuple(
-            replace(strip, numbers=tuple(map(moved, strip.numbers, centres)))
-            for strip, centres in zip(rows.design.strips, self.centres, strict=True)
+            replace(subterm, numbers=tuple(map(moved, subterm.numbers, centres)))
+            for subterm, centres in zip(rows.design.strips, self.centres, strict=True)
         )
         return replace(rows, design=replace(rows.design, strips=strips))
 
@@ -86,7 +86,7 @@ class Centring:
         return all(columns[lower[columns[own]]].all() for lower, own, _ in self.steps)
 
     def keeps_aliasing(self, kept: BoolArray) -> bool:
-        """Whether the original columns, taken in order, would give way as the centred ones did."""
+        """Whether the original columns, in order, would be dropped as the centred ones were."""
         return all(
             kept[: lower[lower > own].max(initial=-1) + 1].all() for lower, own, _ in self.steps
         )
@@ -97,8 +97,10 @@ UNCENTRED = Centring()
 
 def centre_of(values: Array) -> tuple[float, float]:
     """The middle of the range and its distance from zero in half-ranges; zeros if that is near."""
-    few = sorted(values[:5].tolist())  # which settle it for most columns
-    if not few or abs(few[0] + few[-1]) < _NEAR * (few[-1] - few[0]):
+    first_values = sorted(values[:5].tolist())  # which settle it for most columns
+    if not first_values or abs(first_values[0] + first_values[-1]) < _NEAR * (
+        first_values[-1] - first_values[0]
+    ):
         return 0.0, 0.0
     low = float(np.minimum.reduce(values))
     high = float(np.maximum.reduce(values))
@@ -110,14 +112,14 @@ def centre_of(values: Array) -> tuple[float, float]:
 def centring_of(design: Design) -> Centring:
     """The centring of the columns that a sample of the rows calls for. Usually it does nothing.
 
-    Strips have the same number, or the same factors, if they point at the same array.
+    Subterms have the same variable, or the same factors, if they point at the same array.
     """
-    numbers = {id(values): values for strip in design.strips for values in strip.numbers}
+    numbers = {id(values): values for subterm in design.strips for values in subterm.numbers}
     far = {key: found for key, values in numbers.items() if (found := centre_of(values))[1]}
     if not far:
         return UNCENTRED
-    uses = [far[id(x)][1] for strip in design.strips for x in strip.numbers if id(x) in far]
-    # The solver's own shift serves main effects beside an intercept, so only row figures gain.
+    uses = [far[id(x)][1] for subterm in design.strips for x in subterm.numbers if id(x) in far]
+    # The solver's own shift serves main effects beside an intercept, so only per-row results gain.
     is_additive = len(uses) == len(far) and design.intercept is not None
     if math.prod(uses) < (FAR**2 if is_additive else FAR):
         return UNCENTRED
@@ -126,7 +128,7 @@ def centring_of(design: Design) -> Centring:
     steps = []
     coarseness = np.ones(design.n_columns)
     for key, (centre, distance) in far.items():
-        # A number that varies only by rounding stays as it is, and is aliased with the constant.
+        # A variable that varies only by rounding stays as it is, and is aliased with the constant.
         if distance < 1 / ALIASED and (derivative := _derivative(design, key)) is not None:
             lower, own, values = derivative
             centres[key] = centre
@@ -138,22 +140,22 @@ def centring_of(design: Design) -> Centring:
 
 def constant_of_factors(design: Design) -> Array | None:
     """The coefficients that give a column of ones, if an intercept or one factor does."""
-    plain = [strip for strip in design.strips if not strip.numbers]
+    plain = [subterm for subterm in design.strips if not subterm.numbers]
     if (entries := _in_terms_of(Strip(np.zeros(1, int)), plain)) is None:
         return None
     return np.bincount(entries[0], entries[2], design.n_columns).astype(float)
 
 
 def _derivative(design: Design, key: int) -> Entries | None:
-    """D such that `X @ D` is the derivative of X by one number, if X spans that."""
+    """D such that `X @ D` is the derivative of X by one variable, if X spans that."""
     parts = []
-    for strip in design.strips:
-        rest = sorted(map(id, strip.numbers))
+    for subterm in design.strips:
+        rest = sorted(map(id, subterm.numbers))
         if key not in rest:
             continue
         rest.remove(key)
         lower = [other for other in design.strips if sorted(map(id, other.numbers)) == rest]
-        if key in rest or (entries := _in_terms_of(strip, lower)) is None:
+        if key in rest or (entries := _in_terms_of(subterm, lower)) is None:
             return None
         parts.append(entries)
     rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
@@ -161,26 +163,30 @@ def _derivative(design: Design, key: int) -> Entries | None:
 
 
 def _in_terms_of(target: Strip, strips: Sequence[Strip]) -> Entries | None:
-    """A strip's coding as a combination of the codings of others, whatever the rows."""
-    ones = [strip.columns for strip in strips if strip.coding is None][:1]
+    """A subterm's coding as a combination of the codings of others, whatever the rows."""
+    ones = [subterm.columns for subterm in strips if subterm.coding is None][:1]
     if target.coding is None and ones:
         return ones[0], target.columns, np.ones(1)
-    for strip in strips:
-        if strip.coding is None or (target.coding is not None and strip.cells is not target.cells):
+    for subterm in strips:
+        if subterm.coding is None or (
+            target.coding is not None and subterm.cells is not target.cells
+        ):
             continue
-        if target.coding is None and strip.coding.columns.shape == (strip.coding.n_cells,):
+        if target.coding is None and subterm.coding.columns.shape == (subterm.coding.n_cells,):
             return (
-                strip.columns,
-                target.columns.repeat(len(strip.columns)),
-                np.ones(len(strip.columns)),
+                subterm.columns,
+                target.columns.repeat(len(subterm.columns)),
+                np.ones(len(subterm.columns)),
             )
-        constant = Coding(strip.coding.n_cells, np.ones((strip.coding.n_cells, 1)))
+        constant = Coding(subterm.coding.n_cells, np.ones((subterm.coding.n_cells, 1)))
         wanted = target.coding or constant
-        if np.array_equal(strip.coding.columns, wanted.columns):
-            return strip.columns, target.columns, np.ones(len(target.columns))
-        columns = np.concatenate([strip.columns, *ones])
+        if np.array_equal(subterm.coding.columns, wanted.columns):
+            return subterm.columns, target.columns, np.ones(len(target.columns))
+        columns = np.concatenate([subterm.columns, *ones])
         if len(columns) == wanted.n_cells:  # enough to give every cell any value
-            basis = scipy.sparse.hstack([_sparse(strip.coding), *(_sparse(constant) for _ in ones)])
+            basis = scipy.sparse.hstack(
+                [_sparse(subterm.coding), *(_sparse(constant) for _ in ones)]
+            )
             solved = scipy.sparse.linalg.spsolve(basis.tocsc(), _sparse(wanted))
             found = scipy.sparse.coo_array(solved.reshape((len(columns), -1)))
             return columns[found.row], target.columns[found.col], found.data

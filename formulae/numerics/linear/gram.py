@@ -1,4 +1,4 @@
-"""The blocked pass: weighted cross-products of a design and its response."""
+"""The Gram matrix: weighted cross-products of a design and its response, a block at a time."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ class Moments:
     shift: Array
     ones: int | None
     total_weight: float
-    least_weight: float
+    min_weight: float
 
     def __add__(self, other: "Moments") -> "Moments":
         weight = self.total_weight + other.total_weight
@@ -39,16 +39,18 @@ class Moments:
             halfway[moved] += part.total_weight * change / 2
             gram[moved] += np.outer(change, halfway)
             gram[:, moved] += np.outer(halfway, change)
-        return Moments(gram, shift, self.ones, weight, min(self.least_weight, other.least_weight))
+        return Moments(gram, shift, self.ones, weight, min(self.min_weight, other.min_weight))
 
 
 def moments(rows: Rows) -> Moments:
     """The one pass that a least-squares fit needs."""
     shift = rough_means(rows)
-    least = 1.0 if rows.weights is None else float(np.minimum.reduce(rows.weights, initial=np.inf))
+    min_weight = (
+        1.0 if rows.weights is None else float(np.minimum.reduce(rows.weights, initial=np.inf))
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         gram = cross_products(rows, shift)
-    return Moments(gram, shift, rows.design.intercept, rows.total_weight, least)
+    return Moments(gram, shift, rows.design.intercept, rows.total_weight, min_weight)
 
 
 def check_finite(sum_of_squares: float) -> None:
@@ -99,7 +101,7 @@ def accumulate(
     grouped: Sequence[Strip],
     weights: Array | None,
 ) -> Array:
-    """Cross-products of grouped strips and of transposed dense blocks, which are overwritten.
+    """Cross-products of grouped subterms and of transposed dense blocks, which are overwritten.
 
     The dense columns stand at `places` in the result.
     """
@@ -107,8 +109,8 @@ def accumulate(
     width = len(places)
     dense = np.zeros((width, width))
     by_row = np.zeros((0, width + 1))
-    # Each cell's sums with the dense columns, and last with the strip's own values.
-    by_cell = [np.zeros((strip.factor[1].n_cells, width + 1)) for strip in grouped]
+    # Each cell's sums with the dense columns, and last with the subterm's own values.
+    by_cell = [np.zeros((subterm.factor[1].n_cells, width + 1)) for subterm in grouped]
     for rows, block in blocks:
         if roots is not None:
             block *= roots[rows]
@@ -118,34 +120,34 @@ def accumulate(
         if len(by_row) != block.shape[1]:
             by_row = np.empty((block.shape[1], width + 1))
         by_row[:, :-1] = block.T
-        for strip, sums in zip(grouped, by_cell, strict=True):
-            indicators = _indicators(strip, rows, roots)
+        for subterm, sums in zip(grouped, by_cell, strict=True):
+            indicators = _indicators(subterm, rows, roots)
             by_row[:, -1] = indicators.data
             sums += indicators @ by_row
     if not grouped:
         return dense
 
-    size = width + sum(len(strip.columns) for strip in grouped)
+    size = width + sum(len(subterm.columns) for subterm in grouped)
     gram = np.zeros((size, size))
     gram[np.ix_(places, places)] = dense
-    for strip, sums in zip(grouped, by_cell, strict=True):
-        own = strip.columns
-        coding = strip.factor[1]
-        _mirror(gram, own, places, coding.fold(sums[:, :-1]))
+    for subterm, sums in zip(grouped, by_cell, strict=True):
+        own = subterm.columns
+        coding = subterm.factor[1]
+        _set_symmetric(gram, own, places, coding.fold(sums[:, :-1]))
         if coding.is_dummy:
             gram[own, own] = coding.fold(sums[:, -1])
         else:
             gram[np.ix_(own, own)] = coding.fold(sums[:, -1:] * coding.columns)
     for a, b in combinations(grouped, 2):
-        _mirror(gram, a.columns, b.columns, _cross_table(a, b, weights))
+        _set_symmetric(gram, a.columns, b.columns, _cross_table(a, b, weights))
     return gram
 
 
-def _indicators(strip: Strip, rows: slice, scale: Array | None) -> "scipy.sparse.csc_array":
+def _indicators(subterm: Strip, rows: slice, scale: Array | None) -> "scipy.sparse.csc_array":
     """A sparse cells-by-rows matrix that holds each row's value in its cell."""
-    cells, coding = strip.factor
+    cells, coding = subterm.factor
     codes = cells[rows].astype(np.int32)
-    values = strip.values(rows, scale)
+    values = subterm.values(rows, scale)
     starts = np.arange(len(codes) + 1, dtype=np.int32)
     entries = np.ones(len(codes)) if values is None else values
     return scipy.sparse.csc_array((entries, codes, starts), shape=(coding.n_cells, len(codes)))
@@ -161,6 +163,6 @@ def _cross_table(a: Strip, b: Strip, weights: Array | None) -> Array:
     return a_coding.fold(b_coding.fold(table.reshape(b_coding.n_cells, -1)).T)
 
 
-def _mirror(gram: Array, rows: IntArray, columns: IntArray, values: Array) -> None:
+def _set_symmetric(gram: Array, rows: IntArray, columns: IntArray, values: Array) -> None:
     gram[np.ix_(rows, columns)] = values
     gram[np.ix_(columns, rows)] = values.T

@@ -1,4 +1,4 @@
-"""Weighted least squares on rows that stream past in blocks."""
+"""Weighted least squares by Cholesky QR, with iterative refinement where digits are at risk."""
 
 import math
 from dataclasses import dataclass, replace
@@ -63,7 +63,7 @@ class Solution:
     def null_direction(self, total_weight: float, coarseness: Array | None = None) -> Array | None:
         """A vector whose product with a row exceeds 1 only if that row cannot be estimated.
 
-        It is a generic combination of the dependencies among the columns, in units of the noise
+        It is a random combination of the dependencies among the columns, in units of the noise
         that rounding leaves in each. None at full rank.
         """
         if self.root.rank == len(self.coef):
@@ -75,8 +75,8 @@ class Solution:
             root = self.root
             noise += 1e-14 * self.norms @ np.abs(root.inverse) @ np.abs(root.matrix[:, ~root.kept])
         noise /= math.sqrt(total_weight)
-        generic = np.random.default_rng(0).uniform(1, 2, len(noise))
-        return dependencies @ (generic / np.maximum(noise, 1e-100))
+        draws = np.random.default_rng(0).uniform(1, 2, len(noise))
+        return dependencies @ (draws / np.maximum(noise, 1e-100))
 
     def to_original(self, coef: Array) -> Array:
         """Coefficients of the centred columns as those of the original, with aliased ones zero."""
@@ -114,7 +114,7 @@ def least_squares(source: RowSource, centring: Centring = UNCENTRED) -> Solution
 
 
 def centred_least_squares(source: RowSource) -> Solution:
-    """Least squares that loses no digits to the origin of a number or of the response.
+    """Least squares that loses no digits to the origin of a predictor or of the response.
 
     Products of rows with the result's own `coef` and `root` may cancel badly. Use the `conditioned`
     solution for those, on the rows that its `centring` gives.
@@ -175,7 +175,7 @@ def constant_direction(
 
 
 def _refined(source: RowSource, solution: Solution) -> Solution:
-    """Correct the coefficients while the part of the residuals that the columns span shrinks."""
+    """Iterative refinement with extended-precision residuals, while the corrections shrink."""
     coef = solution.coef
     inverse = solution.root.inverse
     lengths = solution.norms
@@ -198,11 +198,11 @@ def _refined(source: RowSource, solution: Solution) -> Solution:
 
 
 def _is_orthonormal(source: RowSource, root: CholeskyFactor) -> bool:
-    """Whether `X @ root.inverse` keeps the length of a generic vector, on the rows themselves."""
-    generic = np.random.default_rng(0).normal(size=root.rank)
-    coef = root.inverse @ generic
+    """Whether `X @ root.inverse` keeps the length of a random vector, on the rows themselves."""
+    draws = np.random.default_rng(0).normal(size=root.rank)
+    coef = root.inverse @ draws
     squares = source.total(lambda rows: float(rows.weigh((rows.design @ coef) ** 2).sum()))
-    return math.isclose(squares, generic @ generic, rel_tol=_TOLERANCE)
+    return math.isclose(squares, draws @ draws, rel_tol=_TOLERANCE)
 
 
 def _is_perfect(solution: Solution, variation: float, centring: Centring) -> bool:
@@ -225,7 +225,7 @@ def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[list[Array
     """Two parts that add up to `X'Wr`, and `r'Wr`, with the cancellation in them made harmless."""
     columns, dense, grouped = rows.design.parts
     scales = extended.power_of_two(norms[columns])
-    tables = [strip.factor[1].spread(coef[strip.columns]) for strip in grouped]
+    tables = [subterm.factor[1].spread(coef[subterm.columns]) for subterm in grouped]
     weighted = np.empty(rows.n_rows)
     squares = 0.0
     sums = [np.zeros(len(columns))]
@@ -235,8 +235,8 @@ def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[list[Array
         values = extended.split(block, terms)
         fitted, rest = extended.product(extended.split(coef[columns] * scales, terms), values)
         response = rows.response[where]
-        for strip, table in zip(grouped, tables, strict=True):
-            response = response - strip.gather(where, table)
+        for subterm, table in zip(grouped, tables, strict=True):
+            response = response - subterm.gather(where, table)
         resid, error = extended.two_sum(response, -fitted)
         resid, error = extended.two_sum(resid, error - rest)
         weights = 1.0 if rows.weights is None else rows.weights[where]
@@ -247,6 +247,6 @@ def _precise_gradient(rows: Rows, coef: Array, norms: Array) -> tuple[list[Array
     leading = extended.exact_sum(sums)
     gradient, rest = np.zeros((2, len(coef)))
     gradient[columns], rest[columns] = scales * [leading, extended.exact_sum([*sums, -leading])]
-    for strip in grouped:
-        gradient[strip.columns] = strip.sums(weighted)
+    for subterm in grouped:
+        gradient[subterm.columns] = subterm.sums(weighted)
     return [gradient, rest], squares

@@ -19,7 +19,7 @@ _MAX_ROUNDS = 500
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Given the noise `sigma`, the coefficients are normal: `mean`, and `sigma² root root'`.
+    """Given the error's `sigma`, the coefficients are normal: `mean`, and `sigma² root root'`.
 
     `rss` is at the mean, and `edf` is the trace of the hat matrix. `log_evidence` is the log
     marginal likelihood, less half the sum of the weights' logarithms.
@@ -34,7 +34,7 @@ class Posterior:
 
 
 def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float) -> Posterior:
-    """The posterior at a known noise. An infinite `sd` is a flat prior of density 1."""
+    """The posterior at a known sigma. An infinite `sd` is a flat prior of density 1."""
     matrix = data.root.matrix
     size = len(mean)
     proper = np.isfinite(sd)
@@ -48,9 +48,11 @@ def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float)
     move = root @ triangle[:size, size]
     rss = data.rss + float(np.sum((matrix @ move) ** 2))
     squares = (data.rss + float(np.sum(triangle[size:, size] ** 2))) / sigma**2
-    log_volume = np.log(sigma / np.abs(triangle.diagonal()[:size])).sum() - np.log(sd[proper]).sum()
+    log_determinant = (
+        np.log(sigma / np.abs(triangle.diagonal()[:size])).sum() - np.log(sd[proper]).sum()
+    )
     constants = (n_rows - np.count_nonzero(~proper)) * math.log(2 * math.pi)
-    log_evidence = log_volume - n_rows * math.log(sigma) - (constants + squares) / 2
+    log_evidence = log_determinant - n_rows * math.log(sigma) - (constants + squares) / 2
     edf = float(np.sum((matrix @ root) ** 2))
     return Posterior(data.coef + move, root, sigma, rss, edf, float(log_evidence))
 
@@ -58,28 +60,28 @@ def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float)
 def most_likely_noise(
     data: Solution, n_rows: int, mean: Array, sd: Array, guess: float
 ) -> Posterior | None:
-    """The posterior at the noise with the greatest marginal likelihood; None if that is zero.
+    """Empirical Bayes: the posterior at the sigma of greatest marginal likelihood, unless zero.
 
-    Where prior and data conflict there are several peaks: little noise and surprising
-    coefficients, or much noise and the expected ones. If the climbs from those two ends meet,
+    Where prior and data conflict there are several local maxima: little noise and surprising
+    coefficients, or much noise and the expected ones. If the searches from those two ends meet,
     there is one.
     """
-    climb = partial(_nearest_peak, data, n_rows, mean, sd)
-    misfit = data.rss + float(np.sum((data.root.matrix @ (mean - data.coef)) ** 2))
-    if (low := climb(guess)) is None:
+    maximise = partial(_local_maximum, data, n_rows, mean, sd)
+    prior_rss = data.rss + float(np.sum((data.root.matrix @ (mean - data.coef)) ** 2))
+    if (low := maximise(guess)) is None:
         return None
-    high = climb(max(math.sqrt(misfit / max(n_rows - data.root.rank, 1)), low.sigma)) or low
+    high = maximise(max(math.sqrt(prior_rss / max(n_rows - data.root.rank, 1)), low.sigma)) or low
     if high.sigma <= 1.01 * low.sigma:
         return low
     between = np.exp(np.arange(math.log(low.sigma), math.log(high.sigma), 0.5))
-    peaks = filter(None, (low, high, *map(climb, between[1:])))
-    return max(peaks, key=lambda peak: peak.log_evidence)
+    maxima = filter(None, (low, high, *map(maximise, between[1:])))
+    return max(maxima, key=lambda each: each.log_evidence)
 
 
-def _nearest_peak(
+def _local_maximum(
     data: Solution, n_rows: int, mean: Array, sd: Array, guess: float
 ) -> Posterior | None:
-    """At a peak, `sigma² = rss / (n - edf)`, and the equation is iterated (MacKay, 1992)."""
+    """Fixed-point iteration of `sigma² = rss / (n - edf)` (MacKay, 1992)."""
     found = posterior(data, n_rows, mean, sd, guess)
     for _ in range(_MAX_ROUNDS):
         if n_rows - found.edf < 1e-6 or found.rss < (1e-12 * guess) ** 2:

@@ -95,12 +95,12 @@ class ReducedRegression:
         columns = self.matrix[:, :-1]
         response = self.matrix[:, -1:]
         lengths = norms(columns)
-        alive = lengths > self.floors
-        slopes = (response.T @ columns) / np.where(alive, lengths**2, np.inf)
+        is_estimable = lengths > self.floors
+        slopes = (response.T @ columns) / np.where(is_estimable, lengths**2, np.inf)
         alone = np.maximum(norms(response - columns * slopes) ** 2, self.noise)
         for group in groups:
             if len(group) == 1:
-                yield int(alive[group[0]]), float(alone[group[0]])
+                yield int(is_estimable[group[0]]), float(alone[group[0]])
             else:
                 rank, rest = self.select(group).given(np.arange(len(group)))
                 yield rank, rest.rss
@@ -115,10 +115,10 @@ class ReducedRegression:
         lengths = norms(root.matrix)
         aliased = np.flatnonzero(~root.kept)
         shares = np.abs(root.inverse @ root.matrix[:, aliased]) * lengths[:, None]
-        leans_on = shares > self.floors[columns[aliased]]
+        depends_on = shares > self.floors[columns[aliased]]
         for group in groups:
             own = places[group]
-            if len(aliased) and leans_on[own][:, ~np.isin(aliased, own)].any():
+            if len(aliased) and depends_on[own][:, ~np.isin(aliased, own)].any():
                 # An aliased column may take the place of one that goes.
                 smaller, _, squares = self.fitted(np.delete(columns, own))
                 yield smaller.rank, squares

@@ -1,6 +1,8 @@
 """Cholesky and QR factorisations that go through the columns in order and skip aliased ones.
 
-Both give the coordinates of every column in an orthonormal basis of the kept ones.
+Both give the coordinates of every column in an orthonormal basis of the kept ones. A column is
+aliased if its pivot, the norm of its residual on the columns before it, is not above its `floor`.
+Throughout the package, a `root` of a matrix is a factor R of `R'R`, or L of `LL'` for a covariance.
 """
 
 from dataclasses import dataclass
@@ -28,7 +30,7 @@ class CholeskyFactor:
 
     @classmethod
     def of(cls, matrix: Array, kept: BoolArray) -> "CholeskyFactor":
-        """The root whose kept columns are upper triangular as they stand."""
+        """The factor whose kept columns are upper triangular as they stand."""
         if len(matrix) == len(kept):
             return cls(matrix, invert(matrix), kept)
         inverse = np.zeros(matrix.shape[::-1])
@@ -50,13 +52,15 @@ class CholeskyFactor:
         """Whether going through the columns in their own order would keep the same ones.
 
         It would if no kept column is within its floor of all the others, and no skipped column
-        leans on a later one by more than its floor.
+        depends on a later one by more than its floor.
         """
-        reach = norms(self.inverse.T)
+        inverse_norms = norms(self.inverse.T)
         skipped = np.flatnonzero(~self.kept)
-        leaning = np.abs(self.inverse @ self.matrix[:, skipped]) > np.outer(reach, floors[skipped])
-        later = np.arange(len(reach))[:, None] > skipped
-        return bool((reach * floors < 1).all() and not (leaning & later).any())
+        depends = np.abs(self.inverse @ self.matrix[:, skipped]) > np.outer(
+            inverse_norms, floors[skipped]
+        )
+        later = np.arange(len(inverse_norms))[:, None] > skipped
+        return bool((inverse_norms * floors < 1).all() and not (depends & later).any())
 
 
 def norms(matrix: Array) -> Array:
@@ -100,7 +104,7 @@ def solve_transposed(triangle: Array, right: Array) -> Array:
 
 
 def absorbing_cholesky(gram: Array, floors: Array, diagonal: IntArray) -> CholeskyFactor:
-    """The root that takes first some columns whose cross-products are diagonal.
+    """The Cholesky factor that first absorbs some columns whose cross-products are diagonal.
 
     These are a factor's dummies, which then cost next to nothing however many they are.
     """
@@ -130,7 +134,7 @@ def absorbing_cholesky(gram: Array, floors: Array, diagonal: IntArray) -> Choles
 
 
 def triangularise(matrix: Array, floors: Array) -> tuple[Array, BoolArray]:
-    """Rotate a matrix so that its first columns, one for each floor, are in echelon form.
+    """Householder QR of a matrix's first columns, one for each floor, to echelon form.
 
     A column is kept, and takes the next row, if the part of it that earlier kept columns do not
     span is longer than its floor. Further columns are only rotated. Returns all the rows.

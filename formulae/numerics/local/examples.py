@@ -1,4 +1,4 @@
-"""Rows as points with responses, and few enough stand-ins for them to tune a smoother on."""
+"""Rows as points with responses, and their reduction to few enough to tune a smoother on."""
 
 import math
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ class Examples:
         return bool(is_inner.any(axis=0).sum() <= _MAX_BINNED_COLUMNS)
 
     def condensed(self) -> "Examples":
-        """About `TUNING_ROWS` stand-ins at most: the means of bins, or else a sample.
+        """About `TUNING_ROWS` rows at most: the means of bins, or else a sample.
 
         Unlike a sample, the means show a faint signal as clearly as all the rows do.
         """

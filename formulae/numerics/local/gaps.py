@@ -34,11 +34,11 @@ def bridge_gaps(
     """
     if not smoother.degree or not len(targets):
         return fits
-    doubt = _doubt(smoother, targets, fits, _BANDWIDTHS)
-    if not doubt.any():
+    share = _replaced_share(smoother, targets, fits, _BANDWIDTHS)
+    if not share.any():
         return fits
-    blend = np.array(fits[:2]) * (1 - doubt)
-    rest = doubt.copy()
+    blend = np.array(fits[:2]) * (1 - share)
+    rest = share.copy()
     wider = smoother
     for doublings in range(1, _MAX_DOUBLINGS + 1):
         if not len(pending := np.flatnonzero(rest)):
@@ -47,35 +47,35 @@ def bridge_gaps(
         # What no window supports is left to a line.
         wider = replace(wider, degree=1) if doublings > _MAX_DOUBLINGS / 2 else wider
         found = wider.at(targets[pending], tick)
-        passed = _doubt(wider, targets[pending], found, _WIDENED_BANDWIDTHS)
+        passed = _replaced_share(wider, targets[pending], found, _WIDENED_BANDWIDTHS)
         passed *= doublings < _MAX_DOUBLINGS
         blend[:, pending] += rest[pending] * (1 - passed) * np.array(found[:2])
         rest[pending] *= passed
     value, variance = blend
-    ceiling = variance + doubt * smoother.response.var() / sigma**2 if sigma > 0 else variance
+    ceiling = variance + share * smoother.response.var() / sigma**2 if sigma > 0 else variance
     return LocalFits(value, np.clip(fits.variance, variance, ceiling), fits.leverage)
 
 
-def _doubt(
+def _replaced_share(
     smoother: Smoother, targets: Array, fits: LocalFits, bandwidths: tuple[float, float]
 ) -> Array:
     """The share of each fit that a wider window should replace."""
     points = smoother.points
     window = smoother.window
     is_inside = ((points.min(axis=0) <= targets) & (targets <= points.max(axis=0))).all(axis=1)
-    doubt = _ramp(overshoot(fits.value - smoother.level, smoother.response), _OVERSHOOT)
-    doubt[~is_inside] = 0
+    share = _ramp(overshoot(fits.value - smoother.level, smoother.response), _OVERSHOOT)
+    share[~is_inside] = 0
     # LOESS keeps R's numbers, unless they leave the responses' range within that of the rows.
-    if not isinstance(window, GaussianWindow) and not doubt.any():
-        return doubt
+    if not isinstance(window, GaussianWindow) and not share.any():
+        return share
     gaps = nearest_distances(points, targets)
     noisy = _ramp(fits.variance * np.median(smoother.weights), _VARIANCE) * (gaps > 0)
-    wild = np.flatnonzero(doubt)
-    empty = _ramp(gaps[wild] / window.radii(points, targets[wild]), _EMPTY)
-    doubt[wild] *= np.maximum(noisy[wild], empty)
+    overshooting = np.flatnonzero(share)
+    empty = _ramp(gaps[overshooting] / window.radii(points, targets[overshooting]), _EMPTY)
+    share[overshooting] *= np.maximum(noisy[overshooting], empty)
     if isinstance(window, GaussianWindow):
-        doubt = np.max([doubt, noisy, _ramp(gaps / window.bandwidth, bandwidths)], axis=0)
-    return doubt
+        share = np.max([share, noisy, _ramp(gaps / window.bandwidth, bandwidths)], axis=0)
+    return share
 
 
 def _ramp(values: Array, limits: tuple[float, float]) -> Array:

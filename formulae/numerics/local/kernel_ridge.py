@@ -58,9 +58,9 @@ class Expansion:
     def value(self, points: Array) -> Array:
         """The function."""
         out = np.empty(len(points))
-        heights = self.rotation @ self.coef
+        dual_coef = self.rotation @ self.coef
         for rows, kernels in self.kernels(points):
-            out[rows] = kernels @ heights
+            out[rows] = kernels @ dual_coef
         return out + (self.level - self.centre @ self.coef)
 
     def leverage(self, points: Array) -> Array:
@@ -126,9 +126,9 @@ def solve(
         features = kernels @ raw.rotation - raw.centre
         weights = data.weights[rows]
         resid = (data.response[rows, None] - raw.level) - features @ (products[:, None] * inverses)
-        room = 1 - weights[:, None] * (features**2 @ inverses + 1 / total)
+        one_less_hat = 1 - weights[:, None] * (features**2 @ inverses + 1 / total)
         rss += weights @ resid**2
-        press += weights @ (resid / np.maximum(room, 1e-12)) ** 2
+        press += weights @ (resid / np.maximum(one_less_hat, 1e-12)) ** 2
         tick()
     probes = gaussian_kernel(_probes(landmarks), raw.landmarks, width) @ raw.rotation
     between = raw.level + (probes - raw.centre) @ (products[:, None] * inverses)
@@ -220,9 +220,9 @@ def _diagonalise(
         sums += features @ root
         products += features @ (root * (data.response[rows] - level))
         tick()
-    squares, turn = np.linalg.eigh(gram - np.outer(sums, sums / total))
-    rotation = whiten @ turn
-    centre = sums @ turn / total
+    squares, eigenvectors = np.linalg.eigh(gram - np.outer(sums, sums / total))
+    rotation = whiten @ eigenvectors
+    centre = sums @ eigenvectors / total
     squares = np.maximum(squares, 0)
     raw = Expansion(landmarks, width, rotation, centre, level, total, np.zeros(rank), squares)
-    return raw, products @ turn
+    return raw, products @ eigenvectors

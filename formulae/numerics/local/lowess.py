@@ -1,11 +1,11 @@
-"""The smooth line that guides the eye through a plot of residuals (Cleveland, 1979)."""
+"""LOWESS, the smooth line through a plot of residuals (Cleveland, 1979)."""
 
 import numpy as np
 
 from formulae.numerics.arrays import Array
 
 _MAX_POINTS = 500
-_MAX_ANCHORS = 100
+_MAX_TARGETS = 100
 
 
 def lowess(x: Array, y: Array, span: float = 2 / 3, iterations: int = 3) -> tuple[Array, Array]:
@@ -25,19 +25,19 @@ def lowess(x: Array, y: Array, span: float = 2 / 3, iterations: int = 3) -> tupl
         x, y = (np.add.reduceat(values, runs[:-1]) / np.diff(runs) for values in (x, y))
         span = span / 2
         iterations = 0
-    anchors = np.unique(x[np.linspace(0, len(x) - 1, _MAX_ANCHORS).round().astype(int)])
-    gaps = (x - anchors[:, None]) / (x[-1] - x[0] or 1)
+    targets = np.unique(x[np.linspace(0, len(x) - 1, _MAX_TARGETS).round().astype(int)])
+    gaps = (x - targets[:, None]) / (x[-1] - x[0] or 1)
     neighbours = max(2, int(span * len(x) + 1e-7))
-    reach = np.partition(np.abs(gaps), neighbours - 1, axis=1)[:, [neighbours - 1]]
-    nearness = np.clip(1 - (np.abs(gaps) / np.maximum(reach, 1e-12)) ** 3, 0, 1) ** 3
-    smooth = _local_lines(gaps, y, nearness)
+    radii = np.partition(np.abs(gaps), neighbours - 1, axis=1)[:, [neighbours - 1]]
+    tricube = np.clip(1 - (np.abs(gaps) / np.maximum(radii, 1e-12)) ** 3, 0, 1) ** 3
+    smooth = _local_lines(gaps, y, tricube)
     for _ in range(iterations):
-        resid = np.abs(y - np.interp(x, anchors, smooth))
+        resid = np.abs(y - np.interp(x, targets, smooth))
         if (cutoff := 6 * np.median(resid)) <= 1e-7 * resid.mean():
             break
-        weights = nearness * np.clip(1 - (resid / cutoff) ** 2, 0, 1) ** 2
-        smooth = _local_lines(gaps, y, np.where(weights.any(axis=1)[:, None], weights, nearness))
-    return anchors, smooth
+        weights = tricube * np.clip(1 - (resid / cutoff) ** 2, 0, 1) ** 2
+        smooth = _local_lines(gaps, y, np.where(weights.any(axis=1)[:, None], weights, tricube))
+    return targets, smooth
 
 
 def _local_lines(gaps: Array, y: Array, weights: Array) -> Array:

@@ -53,7 +53,7 @@ def overshoot(values: Array, response: Array) -> Array:
 
 
 def far_apart(points: Array, count: int) -> Array:
-    """At most `count` points: the most central, then each time the farthest from those chosen."""
+    """At most `count` points: the most central, then by farthest-point sampling."""
     place = distances(points.mean(axis=0)[None], points)[0].argmin()
     chosen = list[int]()
     gaps = np.full(len(points), np.inf)

@@ -43,11 +43,11 @@ class LocalFits(NamedTuple):
 class Smoother:
     """Rows, with the window and the degree of the polynomial that is fitted around a target.
 
-    Points of one column are sorted. The response is held less its `level`. `trust` weighs outliers
-    down, but unlike `weights` says nothing of their variance. The polynomial is in the `sloped`
-    columns; the others, which indicate levels, only count in distances. Where rows were `merged`,
-    the `unmerged` points still set the windows. Where rows have copies, which share their noise,
-    `copies` is the weight of a row with all its copies over its own.
+    Points of one column are sorted. The response is held less its `level`. `trust` holds the
+    robustness weights, which unlike `weights` say nothing of their variance. The polynomial is in
+    the `sloped` columns; the others, which indicate levels, only count in distances. Where rows
+    were `merged`, the `unmerged` points still set the windows. Where rows have copies, which share
+    their noise, `copies` is the weight of a row with all its copies over its own.
     """
 
     points: Array
@@ -153,27 +153,35 @@ class Smoother:
         right = sums[:, -len(pairs) :]
         lengths = np.sqrt(np.maximum(gram.diagonal(axis1=1, axis2=2), 1e-140))
         values, vectors = np.linalg.eigh(gram / lengths[:, :, None] / lengths[:, None, :])
-        turned = np.einsum("tji,tj->ti", vectors, basis / lengths)
-        coef = np.einsum("tij,tj->ti", vectors, turned / np.maximum(values, _SINGULAR)) / lengths
+        rotated = np.einsum("tji,tj->ti", vectors, basis / lengths)
+        coef = np.einsum("tij,tj->ti", vectors, rotated / np.maximum(values, _SINGULAR)) / lengths
         spread = np.einsum("tij,tj->ti", squared_sums[:, pairs], coef)
         found = np.array([np.einsum("ti,ti->t", coef, x) for x in (right, spread, basis)])
         found[2] *= self.window.weights(np.zeros((len(radii), 1)), radii)[:, 0]
         # Far from its rows, a target's variance is a small difference of large sums.
-        bulk = np.einsum("ti,tij,tj->t", abs(coef), abs(squared_sums[:, pairs]), abs(coef))
-        is_unsound = (values[:, 0] < _WELL_CONDITIONED) | (found[1] < _CANCELLED * bulk)
-        for place in np.flatnonzero(is_unsound):
-            found[:, place] = self._alone(targets[place, None], radii[place, None])
+        magnitude = np.einsum("ti,tij,tj->t", abs(coef), abs(squared_sums[:, pairs]), abs(coef))
+        is_ill_conditioned = (values[:, 0] < _WELL_CONDITIONED) | (
+            found[1] < _CANCELLED * magnitude
+        )
+        for place in np.flatnonzero(is_ill_conditioned):
+            found[:, place] = self._solve_by_svd(targets[place, None], radii[place, None])
             tick()
         return found
 
-    def _within(self, centre: Array, reach: float) -> tuple[Array, Array, Array, Array | None]:
-        """The points, response, weights and trust of the rows within reach of a centre."""
-        reach = reach * (1 + 1e-9) + 4 * math.ulp(float(np.abs(centre).max()))
+    def _within(
+        self, centre: Array, max_distance: float
+    ) -> tuple[Array, Array, Array, Array | None]:
+        """The points, response, weights and trust of the rows within some distance of a centre."""
+        max_distance = max_distance * (1 + 1e-9) + 4 * math.ulp(float(np.abs(centre).max()))
         rows: Any
         if centre.size == 1:
-            rows = slice(*self.points[:, 0].searchsorted(centre[0, 0] + np.array([-reach, reach])))
+            rows = slice(
+                *self.points[:, 0].searchsorted(
+                    centre[0, 0] + np.array([-max_distance, max_distance])
+                )
+            )
         else:
-            near = distances(centre, self.points)[0] <= reach
+            near = distances(centre, self.points)[0] <= max_distance
             rows = slice(None) if near.mean() > 0.9 else np.flatnonzero(near)
         weights, trust = self._weights_and_trust
         trust = None if trust is None else trust[rows]
@@ -183,8 +191,8 @@ class Smoother:
         """Each target's monomials, and the rows' summed by its weights and by their squares."""
         centre = targets.mean(axis=0)[None]
         powers = self._powers
-        reach = float((distances(centre, targets)[0] + radii).max())
-        points, response, weights, trust = self._within(centre, reach)
+        max_distance = float((distances(centre, targets)[0] + radii).max())
+        points, response, weights, trust = self._within(centre, max_distance)
         size = len(powers.pairs)
         count = len(powers.recipe) + 1
         sums = np.zeros((len(radii), count + size))
@@ -192,7 +200,7 @@ class Smoother:
         step = _ROWS * (_TARGETS // len(targets))
         for start in range(0, len(points), step):
             rows = slice(start, start + step)
-            table = powers.table((points[rows] - centre) / reach, weights[rows], spare=size)
+            table = powers.table((points[rows] - centre) / max_distance, weights[rows], spare=size)
             np.multiply(table[:size], response[rows], out=table[count:])
             tile = weights_at(self.window, targets, radii, points[rows])
             if trust is not None:
@@ -200,9 +208,9 @@ class Smoother:
             sums += tile @ table.T
             tile *= tile
             squared_sums += tile @ table[:count].T
-        return powers.table((targets - centre) / reach, 1.0)[:size].T, sums, squared_sums
+        return powers.table((targets - centre) / max_distance, 1.0)[:size].T, sums, squared_sums
 
-    def _alone(self, target: Array, radius: Array) -> tuple[float, float, float]:
+    def _solve_by_svd(self, target: Array, radius: Array) -> tuple[float, float, float]:
         """One fit, of the highest degree that the window's rows determine at the target."""
         while True:
             points, response, prior, trust = self._within(target, radius[0])
@@ -212,7 +220,8 @@ class Smoother:
             if (used := local * prior > 0).any():
                 break
             radius = radius * 1.1  # every row lay on the edge, or was discarded as an outlier
-        local, root = local[used], np.sqrt(local[used] * prior[used])
+        local = local[used]
+        root = np.sqrt(local * prior[used])
         table = self._powers.table((points[used] - target) / radius[0], root)
         for degree in range(self.degree, -1, -1):
             design = table[: math.comb(int(self.sloped.sum()) + degree, degree)].T

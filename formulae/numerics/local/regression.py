@@ -48,9 +48,9 @@ def regress(
     resid = scatter = response - fitted
     trace = float(weights @ leverage)
     enp = float(once @ variance)
-    room = 1 - copies * weights * leverage
+    one_less_hat = 1 - copies * weights * leverage
     with np.errstate(divide="ignore", invalid="ignore"):
-        held_out = np.where(room > 1e-8, resid / room, np.nan)
+        held_out = np.where(one_less_hat > 1e-8, resid / one_less_hat, np.nan)
     trust = None
     for _ in range(_REWEIGHTINGS * robust):
         if (scale := 6 * np.median(np.abs(resid))) <= 1e-9 * np.abs(smoother.response).mean():

@@ -16,12 +16,12 @@ from formulae.numerics.local.points import distinct, evenly, far_apart
 from formulae.numerics.local.polynomials import LocalFits, Smoother
 
 MAX_COLUMNS = 4
-# The error that we allow at the checks, in standard errors. Each digit is dear in several columns,
-# and on a fine grid, where what is left is the roughness of the exact fits themselves.
+# The error that we allow at the checks, in standard errors. Each digit is costly in several
+# columns, and on a fine grid, where what is left is the roughness of the exact fits themselves.
 _TOLERANCE = 0.05
-_DEAR_TOLERANCE = 0.5
+_LOOSE_TOLERANCE = 0.5
 _FINE_GRID = 1_000
-_SWAYED = 0.1  # the leverage from which a fit follows single rows, and so changes abruptly
+_HIGH_LEVERAGE = 0.1  # the leverage from which a fit follows single rows, and so changes abruptly
 _CHECKS = 96
 _FAR_ROWS = 20  # at each end of a column, the most that may be left off the grid
 _SPARSE_WINDOW = 200  # rows
@@ -33,7 +33,7 @@ _MAX_PAIRS = 3e9  # of a target and a row: some tens of seconds
 class InterpolationGrid:
     """A spline of the fit and of the logarithms of its variance and leverage.
 
-    `error` is its largest miss at the rows checked, and `relative_error` the same in standard
+    `error` is the largest at the rows checked, and `relative_error` the same in standard
     errors.
     """
 
@@ -69,7 +69,7 @@ class Surface:
         inside = self.grid.covers(targets)
         found = np.full((3, len(targets)), np.inf)
         found[:, inside] = self.grid.at(targets[inside])
-        if (apart := found[2] * self.smoother.weights.mean() > _SWAYED).any():
+        if (apart := found[2] * self.smoother.weights.mean() > _HIGH_LEVERAGE).any():
             found[:, apart] = self.smoother.at(targets[apart], tick)
         return LocalFits(*found)
 
@@ -104,11 +104,11 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
             middles = targets[targets[:, 0].searchsorted((axes[0][1:] + axes[0][:-1]) / 2)]
             checked = np.vstack((checks, middles))
             truth = np.hstack((truth, np.array(merged.at(middles, tick))))
-        misses = np.abs(grid.at(checked)[0] - truth[0])
+        errors = np.abs(grid.at(checked)[0] - truth[0])
         se = _noise(smoother, grid) * np.sqrt(truth[1])
-        grids.append(InterpolationGrid(grid.knots, grid.coef, misses.max(), (misses / se).max()))
-        is_dear = columns > 1 or size > _FINE_GRID
-        if grids[-1].relative_error <= (_DEAR_TOLERANCE if is_dear else _TOLERANCE):
+        grids.append(InterpolationGrid(grid.knots, grid.coef, errors.max(), (errors / se).max()))
+        is_costly = columns > 1 or size > _FINE_GRID
+        if grids[-1].relative_error <= (_LOOSE_TOLERANCE if is_costly else _TOLERANCE):
             return Surface(smoother, grids[-1])
         size = math.ceil(size * (2 if columns == 1 else 1.45))
     if grids and len(targets) * len(smoother.points) > _MAX_PAIRS:
@@ -160,7 +160,7 @@ def _spline(smoother: Smoother, axes: list[Array], tick: Callable[[], None]) -> 
 
 
 def _noise(smoother: Smoother, grid: InterpolationGrid) -> float:
-    """A rough sigma that outliers do not sway, and that noiseless data do not bring to zero."""
+    """A rough sigma that resists outliers, and that noiseless data do not bring to zero."""
     rows = np.flatnonzero(grid.covers(smoother.points))
     rows = rows[evenly(len(rows), 2_000)]
     response = smoother.response[rows]

@@ -1,6 +1,6 @@
 """Choose a local regression's window by leaving out one row, with its copies, at a time.
 
-Many rows are first condensed to a few stand-ins. Windows that are too narrow for these to judge
+Many rows are first binned or sampled. Windows that are too narrow to be compared on the result
 are then tried on all the rows, by the errors at a sample of them.
 """
 
@@ -20,8 +20,8 @@ from formulae.numerics.local.polynomials import Smoother
 from formulae.numerics.local.windows import GaussianWindow, Tricube
 
 LEVEL_BANDWIDTH = 0.45  # at which a factor's levels borrow a little from each other
-_ISOLATED = 0.02  # the share of rows, the farthest from any others, that do not judge a window
-_JUDGES = 500  # the rows whose errors judge a window on all the rows
+_ISOLATED = 0.02  # the share of rows, the farthest from any others, left out of the criterion
+_TEST_ROWS = 500  # the sample whose errors compare windows on all the rows
 _NARROWINGS = 1.6 ** -np.arange(30.0)
 _CLEAR = 2.0  # standard errors
 
@@ -29,48 +29,48 @@ Width = TypeVar("Width", float, Array)
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """A smoother, and the `judges` among its rows whose left-out errors compare windows.
+class LeaveOneOut:
+    """A smoother, and the `test_rows` among its rows whose left-out errors compare windows.
 
-    `say` is each one's share in the score, and `stand_in` its nearest neighbour's response, which
-    predicts it when its window has too few other rows.
+    `test_weights` holds each one's share in the criterion, and `fallback` its nearest neighbour's
+    response, which predicts it when its window has too few other rows.
     """
 
     smoother: Smoother
-    judges: IntArray
-    say: Array
-    stand_in: Array
+    test_rows: IntArray
+    test_weights: Array
+    fallback: Array
 
     @classmethod
-    def of(cls, like: Smoother, data: Examples, n_judges: int) -> "Trial":
-        """The trial of a kind of smoother on some rows."""
+    def of(cls, like: Smoother, data: Examples, n_test_rows: int) -> "LeaveOneOut":
+        """The cross-validation of a kind of smoother on some rows."""
         own = Smoother.of(
             data.points, data.response, data.weights, like.window, like.degree, like.sloped
         )
         own = replace(own, level=0.0)
-        judges = Examples(own.points, own.response, own.weights).spread(n_judges)
+        test_rows = Examples(own.points, own.response, own.weights).spread(n_test_rows)
         tree = scipy.spatial.KDTree(own.points, balanced_tree=False)
-        gaps, nearest = map(np.asarray, tree.query(own.points[judges], min(4, len(judges))))
-        other = np.where(nearest[:, 0] == judges, nearest[:, 1], nearest[:, 0])
+        gaps, nearest = map(np.asarray, tree.query(own.points[test_rows], min(4, len(test_rows))))
+        other = np.where(nearest[:, 0] == test_rows, nearest[:, 1], nearest[:, 0])
         # A lone row's error is one of extrapolation, and would outweigh all the others.
         is_near = gaps[:, -1] <= np.quantile(gaps[:, -1], 1 - _ISOLATED, method="higher")
-        say = own.weights[judges] * is_near
-        return cls(own, judges, say / say.sum(), own.response[other])
+        test_weights = own.weights[test_rows] * is_near
+        return cls(own, test_rows, test_weights / test_weights.sum(), own.response[other])
 
-    def errors(self, window: Tricube | GaussianWindow, stretch: Array | float = 1.0) -> Array:
-        """Each judge's error when it is left out, with the columns divided by `stretch`."""
-        smoother = replace(self.smoother, points=self.smoother.points / stretch, window=window)
-        targets = smoother.points[self.judges]
-        response = smoother.response[self.judges]
+    def errors(self, window: Tricube | GaussianWindow, scales: Array | float = 1.0) -> Array:
+        """Each test row's error when it is left out, with the columns divided by `scales`."""
+        smoother = replace(self.smoother, points=self.smoother.points / scales, window=window)
+        targets = smoother.points[self.test_rows]
+        response = smoother.response[self.test_rows]
         is_long = len(smoother.points) > 10 * TUNING_ROWS
         fitted, _, leverage = (smoother.merged() if is_long else smoother).at(targets)
-        room = 1 - leverage * smoother.weights[self.judges]
-        left_out = (response - fitted) / np.maximum(room, 1e-3)
-        return np.where(room > 1e-3, left_out, response - self.stand_in)
+        one_less_hat = 1 - leverage * smoother.weights[self.test_rows]
+        left_out = (response - fitted) / np.maximum(one_less_hat, 1e-3)
+        return np.where(one_less_hat > 1e-3, left_out, response - self.fallback)
 
 
-def _trials(whole: Smoother) -> tuple[Trial, Trial | None, float]:
-    """The trial on the stand-ins, that on all rows if they differ, and the widths' ratio.
+def _leave_one_outs(whole: Smoother) -> tuple[LeaveOneOut, LeaveOneOut | None, float]:
+    """Cross-validation on the condensed rows, on all rows if they differ, and the widths' ratio.
 
     The ratio is the asymptotic one of the best width on all the rows to the best on a sample.
     """
@@ -80,25 +80,25 @@ def _trials(whole: Smoother) -> tuple[Trial, Trial | None, float]:
         and (labels := copies_among(data.points, data.response)) is not None
     ):
         data = data.pooled(labels)
-    few = Trial.of(whole, data.condensed(), 2 * TUNING_ROWS)
+    few = LeaveOneOut.of(whole, data.condensed(), 2 * TUNING_ROWS)
     if len(data.points) <= TUNING_ROWS:
         return few, None, 1.0
     share = 1.0 if data.can_be_binned else TUNING_ROWS / len(data.points)
     bias_order = 4 if whole.degree == 2 else 2
     ratio = share ** (1 / (2 * bias_order + whole.points.shape[1]))
-    return few, Trial.of(whole, data, _JUDGES), ratio
+    return few, LeaveOneOut.of(whole, data, _TEST_ROWS), ratio
 
 
 def best_span(smoother: Smoother, least: int, robust: bool, tick: Callable[[], None]) -> float:
     """The span of `least` rows or more with the least error: squared, or absolute if `robust`."""
-    few, whole, ratio = _trials(smoother)
+    few, whole, ratio = _leave_one_outs(smoother)
 
-    def losses(trial: Trial, span: float) -> Array:
+    def losses(loo: LeaveOneOut, span: float) -> Array:
         tick()
-        return np.asarray(trial.say * abs(trial.errors(Tricube(span))) ** (1 if robust else 2))
+        return np.asarray(loo.test_weights * abs(loo.errors(Tricube(span))) ** (1 if robust else 2))
 
-    smallest = min(1.0, least / len(few.judges))
-    best = _least(lambda span: losses(few, span).sum(), 1.0, smallest, 1.5)
+    smallest = min(1.0, least / len(few.test_rows))
+    best = _grid_search(lambda span: losses(few, span).sum(), 1.0, smallest, 1.5)
     best *= math.pow(ratio, smoother.points.shape[1])
     if whole is None:
         return best
@@ -109,15 +109,15 @@ def best_span(smoother: Smoother, least: int, robust: bool, tick: Callable[[], N
 
 def best_bandwidths(smoother: Smoother, tick: Callable[[], None]) -> Array:
     """Each standardised column's bandwidth: the best common to the numbers, then each alone."""
-    few, whole, ratio = _trials(smoother)
+    few, whole, ratio = _leave_one_outs(smoother)
     sloped = smoother.sloped
 
-    def losses(trial: Trial, bandwidths: Array) -> Array:
+    def losses(loo: LeaveOneOut, bandwidths: Array) -> Array:
         tick()
-        return trial.say * trial.errors(GaussianWindow(1.0), bandwidths) ** 2
+        return loo.test_weights * loo.errors(GaussianWindow(1.0), bandwidths) ** 2
 
-    def spacing(trial: Trial) -> float:
-        return math.pow(len(trial.smoother.points), -1 / max(1, int(sloped.sum())))
+    def spacing(loo: LeaveOneOut) -> float:
+        return math.pow(len(loo.smoother.points), -1 / max(1, int(sloped.sum())))
 
     best = ratio * _search(lambda x: losses(few, x).sum(), sloped, 0.2 * spacing(few))
     if whole is None:
@@ -136,7 +136,7 @@ def _search(score: Callable[[Array], float], sloped: BoolArray, smallest: float)
     def common(bandwidth: float) -> Array:
         return np.where(sloped, bandwidth, LEVEL_BANDWIDTH)
 
-    best = common(_least(lambda x: score(common(x)), 8.0, smallest, 2.0))
+    best = common(_grid_search(lambda x: score(common(x)), 8.0, smallest, 2.0))
     least = score(best)
     for column in np.flatnonzero(~sloped | (len(sloped) > 1)):
         for factor in (3.0, 1 / 1.5):
@@ -167,7 +167,9 @@ def _narrowed(
     return best, least
 
 
-def _least(score: Callable[[float], float], largest: float, smallest: float, ratio: float) -> float:
+def _grid_search(
+    score: Callable[[float], float], largest: float, smallest: float, ratio: float
+) -> float:
     """The best of a geometric sequence, refined twice. Ties go to the smoother fit."""
     scores: dict[float, float] = {}
 

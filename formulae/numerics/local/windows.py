@@ -10,7 +10,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.local.points import distances
 
 _VALUES = 200_000  # distances held at once
-_REACH = 8.6  # bandwidths beyond which a Gaussian weight is below rounding
+_CUTOFF = 8.6  # bandwidths beyond which a Gaussian weight is below rounding
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class GaussianWindow:
 
     def radii(self, points: Array, targets: Array) -> Array:
         """How far each target's window reaches. Points of one column must be sorted."""
-        return np.hypot(nearest_distances(points, targets), _REACH * self.bandwidth)
+        return np.hypot(nearest_distances(points, targets), _CUTOFF * self.bandwidth)
 
     def widened(self, factor: float) -> "GaussianWindow":
         """The window with so many times the bandwidth."""
@@ -90,7 +90,7 @@ class GaussianWindow:
         gaps -= radii[:, None] ** 2
         gaps *= -0.5 / self.bandwidth**2
         # The weight is 1 at the radius, and less 1 it falls to exactly nothing there.
-        np.exp(np.clip(gaps, 0, _REACH**2, out=gaps), out=gaps)
+        np.exp(np.clip(gaps, 0, _CUTOFF**2, out=gaps), out=gaps)
         return np.subtract(gaps, 1, out=gaps)
 
 

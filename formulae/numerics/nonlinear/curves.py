@@ -117,7 +117,7 @@ class Curve:
                 results = block._forward(theta)
                 values[rows] = results[-1]
                 block._backward(results, jacobian[:, rows])
-                block._mend(theta, jacobian[:, rows])
+                block._repair(theta, jacobian[:, rows])
         return values, jacobian
 
     def _blocks(self) -> list[tuple[slice, Self]]:
@@ -175,7 +175,7 @@ class Curve:
         after = arguments[which + 1 :]
         return derivative(lambda at: function(*before, at, *after), arguments[which], result)
 
-    def _mend(self, theta: Array, jacobian: Array) -> None:
+    def _repair(self, theta: Array, jacobian: Array) -> None:
         """Take differences where the chain rule met 0 × ∞, as in `sqrt(b * x)` at x = 0."""
         if np.isfinite(jacobian.sum()):
             return

@@ -17,24 +17,24 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.data.sampling import MIN_STRIDE, random_rows
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, norms
-from formulae.numerics.nonlinear.search import SEARCHES, CurveProblem, Scaled, other_starts
+from formulae.numerics.nonlinear.search import SEARCHES, CurveProblem, ScaledProblem, other_starts
 
 _PILOT_ROWS = 4_000
 _PROFILE_EVALUATIONS = 200  # these searches start next to their answers, or in vain
-_POOR = 0.1  # an R² that a wrong minimum, such as a side lobe of a sine, may reach
-_GOOD = 0.5
+_POOR_RSQUARED = 0.1  # an R² that a wrong minimum, such as a side lobe of a sine, may reach
+_GOOD_RSQUARED = 0.5
 _SPREADS = (0.5, 1.5, 4.0)  # of the other starts, in the logarithms of the parameters
 _RESTART_ROWS = 1_000
-_CHANCE_GAIN = 20.0  # in variances: what the best of many starts may gain by fitting noise
+_OVERFIT_GAIN = 20.0  # in variances: what the best of many starts may gain by fitting noise
 _MAX_STEPS = 30
 _CONVERGED = 1e-4  # the distance to the minimum, in standard errors, that a fit may leave
-_SETTLED = 1e-8  # and that at which we stop trying
+_TOLERANCE = 1e-8  # and that at which we stop trying
 _DIFFERENCE_NOISE = 1e-8  # the share of a derivative that a finite difference may get wrong
 
 
 @dataclass(frozen=True, eq=False)
 class CurveIterate:
-    """Parameters, and the linear model that touches the curve there.
+    """Parameters, and the curve's linear approximation there.
 
     `root` is that of the weighted Jacobian, and `step` is Gauss and Newton's for the parameters
     that are not `held` at a bound. It promises to lower `rss` by `gain`. `noise` is the sum of
@@ -76,7 +76,7 @@ def minimise(
     """
     reached = []
     for theta in _searches(problem, start, tick):
-        if (point := _polish(problem, theta)) is not None:
+        if (point := _gauss_newton(problem, theta)) is not None:
             if point.is_proper:
                 return point
             reached.append(point)
@@ -87,30 +87,30 @@ def minimise(
 def restarted(
     problem: CurveProblem, start: Array, point: CurveIterate, tick: Callable[[], None]
 ) -> CurveIterate:
-    """A clearly lower minimum from another start, if a point is hardly better than the mean.
+    """Multistart: a clearly lower minimum, if a point is hardly better than the mean.
 
     Near starts come first, so that of two equal minima, such as aliased frequencies, the nearer
     one is kept.
     """
     count = problem.curve.n_rows
-    if point.rss <= max((1 - _POOR) * problem.tss, point.noise):
+    if point.rss <= max((1 - _POOR_RSQUARED) * problem.tss, point.noise):
         return point
-    is_real = point.is_proper and problem.tss - point.rss > _CHANCE_GAIN * point.rss / count
+    is_real = point.is_proper and problem.tss - point.rss > _OVERFIT_GAIN * point.rss / count
     if is_real and not problem.curve.may_be_periodic:
         return point
     rows = random_rows(count, _RESTART_ROWS)
-    pilot = replace(problem.take(rows), most_evaluations=_PROFILE_EVALUATIONS)
-    task = Scaled(pilot, start, tick)
+    pilot = replace(problem.take(rows), max_evaluations=_PROFILE_EVALUATIONS)
+    task = ScaledProblem(pilot, start, tick)
     for spread in _SPREADS:
         ends = (minimise(pilot, other, tick) for other in other_starts(task, spread))
         proper = [end.theta for end in ends if end is not None and end.is_proper]
         for theta in sorted(proper, key=lambda theta: np.abs(task.point(theta - start)).sum()):
-            found = _polish(problem, theta)
+            found = _gauss_newton(problem, theta)
             if found is not None and found.rss < point.rss and not found.is_proper:
                 found = minimise(problem, found.theta, tick)
             if found is not None and found.is_proper and _is_clearly_lower(found, point, problem):
                 point = found
-        if point.rss < (1 - _GOOD) * problem.tss:
+        if point.rss < (1 - _GOOD_RSQUARED) * problem.tss:
             break
     return point
 
@@ -119,7 +119,7 @@ def _is_clearly_lower(found: CurveIterate, point: CurveIterate, problem: CurvePr
     gain = point.rss - found.rss - point.noise
     if point.rss >= problem.tss > found.rss or not point.is_proper:
         return gain > 1e-6 * point.rss
-    return gain > min(_CHANCE_GAIN / found.n_rows, 1) * found.rss
+    return gain > min(_OVERFIT_GAIN / found.n_rows, 1) * found.rss
 
 
 def profile(
@@ -127,7 +127,7 @@ def profile(
 ) -> Callable[[float], float]:
     """The least sum of squares with one parameter held at a value: its rise, in variances."""
     path = [best]
-    problem = replace(problem, most_evaluations=_PROFILE_EVALUATIONS)
+    problem = replace(problem, max_evaluations=_PROFILE_EVALUATIONS)
 
     def rise(value: float) -> float:
         # Starting from the nearest solution on the way out keeps to the estimate's own valley.
@@ -155,16 +155,16 @@ def _searches(problem: CurveProblem, start: Array, tick: Callable[[], None]) -> 
         if pilot is not None and pilot.is_proper:
             yield pilot.theta
     for search in SEARCHES:
-        theta = search(Scaled(problem, start, tick))
+        theta = search(ScaledProblem(problem, start, tick))
         if ((problem.lower <= theta) & (theta <= problem.upper)).all():
             yield theta
 
 
-def _polish(problem: CurveProblem, theta: Array) -> CurveIterate | None:
+def _gauss_newton(problem: CurveProblem, theta: Array) -> CurveIterate | None:
     """Take Gauss-Newton steps for as long as they bring the minimum nearer."""
     point = _linearise(problem, theta)
     for _ in range(_MAX_STEPS):
-        if point is None or point.gain <= _SETTLED**2 * point.rss / point.n_rows:
+        if point is None or point.gain <= _TOLERANCE**2 * point.rss / point.n_rows:
             break
         moved = _linearise(problem, np.clip(point.theta + point.step, problem.lower, problem.upper))
         slack = 1e-9 * point.rss + 2 * math.sqrt(point.rss * point.noise)
@@ -198,11 +198,13 @@ def _linearise(problem: CurveProblem, theta: Array) -> CurveIterate | None:
     noise = (2 * math.ulp(1.0) * size) ** 2
     unidentified = np.zeros(len(theta), bool)
     if not held.all():
-        unidentified[~held] = _tangled(free.root, lengths[~held], exact=problem.curve.is_exact)
+        unidentified[~held] = _unidentified_columns(
+            free.root, lengths[~held], exact=problem.curve.is_exact
+        )
     return CurveIterate(theta, rss, whole.root, step, gain, noise, held, unidentified, len(resid))
 
 
-def _tangled(root: CholeskyFactor, lengths: Array, *, exact: bool) -> BoolArray:
+def _unidentified_columns(root: CholeskyFactor, lengths: Array, *, exact: bool) -> BoolArray:
     """The columns that take part in a dependency."""
     unidentified = ~root.kept
     with np.errstate(all="ignore"):

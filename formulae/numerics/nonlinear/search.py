@@ -15,7 +15,7 @@ from formulae.numerics.nonlinear.curves import Curve
 _MAX_EVALUATIONS = 5_000
 _DRAWS = 300
 _KEPT_DRAWS = 4
-_FAR = 1e100  # stands in for a residual that is not finite, so that the search turns back
+_HUGE = 1e100  # stands in for a residual that is not finite, so that the search turns back
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class CurveProblem:
     weights: Array | None
     lower: Array
     upper: Array
-    most_evaluations: int = _MAX_EVALUATIONS
+    max_evaluations: int = _MAX_EVALUATIONS
 
     def take(self, rows: IntArray) -> Self:
         """The problem on some of its rows."""
@@ -55,7 +55,7 @@ class CurveProblem:
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled:
+class ScaledProblem:
     """A problem's free parameters in units of the start, and its residuals in the response's.
 
     So the data's own units do not matter to a search.
@@ -95,31 +95,34 @@ class Scaled:
         self.tick()
         problem = self.problem
         found = problem.scaled(problem.curve.values(self.theta(point)) - problem.response)
-        return np.fmax(np.fmin(found / self.size, _FAR), -_FAR)
+        return np.fmax(np.fmin(found / self.size, _HUGE), -_HUGE)
 
     def jacobian(self, point: Array) -> Array:
         """The residuals' derivatives, with zero where there is none."""
         slopes = self.problem.curve.linearised(self.theta(point))[1][self.free]
         found = self.problem.scaled(slopes).T * (self.units / self.size)
-        return np.where(np.abs(found) < _FAR, found, 0)
+        return np.where(np.abs(found) < _HUGE, found, 0)
 
 
 def _minpack(
-    residuals: Callable[[Array], Array], jacobian: Callable[[Array], Array], first: Array, most: int
+    residuals: Callable[[Array], Array],
+    jacobian: Callable[[Array], Array],
+    first: Array,
+    max_calls: int,
 ) -> Array:
     return scipy.optimize.leastsq(
-        residuals, first, Dfun=jacobian, full_output=True, ftol=1e-14, xtol=1e-12, maxfev=most
+        residuals, first, Dfun=jacobian, full_output=True, ftol=1e-14, xtol=1e-12, maxfev=max_calls
     )[0]
 
 
-def _marquardt(task: Scaled) -> Array:
+def _levenberg_marquardt(task: ScaledProblem) -> Array:
     """Levenberg and Marquardt's method, which ignores the bounds."""
     first = task.point(task.start)
-    most = task.problem.most_evaluations
-    return task.theta(_minpack(task.residuals, task.jacobian, first, most))
+    max_calls = task.problem.max_evaluations
+    return task.theta(_minpack(task.residuals, task.jacobian, first, max_calls))
 
 
-def _reflective(task: Scaled, x_scale: float | Literal["jac"]) -> Array:
+def _trust_region(task: ScaledProblem, x_scale: float | Literal["jac"]) -> Array:
     """The reflective trust region, with steps measured by the start's sizes or by the Jacobian."""
     problem = task.problem
     lower = task.point(problem.lower)
@@ -133,16 +136,16 @@ def _reflective(task: Scaled, x_scale: float | Literal["jac"]) -> Array:
         xtol=1e-15,
         gtol=None,
         x_scale=x_scale,
-        max_nfev=problem.most_evaluations,
+        max_nfev=problem.max_evaluations,
     ).x
     # This method stays strictly inside the bounds, however hard it presses on one.
-    pressed = np.where(
+    snapped = np.where(
         found - lower < 1e-10, -np.inf, np.where(upper - found < 1e-10, np.inf, found)
     )
-    return np.clip(task.theta(pressed), problem.lower, problem.upper)
+    return np.clip(task.theta(snapped), problem.lower, problem.upper)
 
 
-def _projection(task: Scaled) -> Array:
+def _variable_projection(task: ScaledProblem) -> Array:
     """Solve for the parameters that enter linearly, and search only the others.
 
     This is Golub and Pereyra's variable projection, with Kaufman's Jacobian. It can cross a place
@@ -160,23 +163,23 @@ def _projection(task: Scaled) -> Array:
         slopes = task.jacobian(point)[:, ~linear]
         return slopes - columns @ np.linalg.lstsq(columns, slopes)[0]
 
-    most = task.problem.most_evaluations // 10
-    others = _minpack(lambda x: task.residuals(solved(x)[0]), jacobian, first[~linear], most)
+    max_calls = task.problem.max_evaluations // 10
+    others = _minpack(lambda x: task.residuals(solved(x)[0]), jacobian, first[~linear], max_calls)
     return task.theta(solved(others)[0])
 
 
-def _solved(task: Scaled, linear: BoolArray, others: Array) -> tuple[Array, Array]:
+def _solved(task: ScaledProblem, linear: BoolArray, others: Array) -> tuple[Array, Array]:
     """The point with the best linear parameters for the others, and their columns."""
     point = np.zeros(len(linear))
     point[~linear] = others
     columns = task.jacobian(point)[:, linear]
-    lengths = np.maximum(norms(columns), 1 / _FAR)
+    lengths = np.maximum(norms(columns), 1 / _HUGE)
     point[linear] = -np.linalg.lstsq(columns / lengths, task.residuals(point))[0] / lengths
     return point, columns / lengths
 
 
 @np.errstate(all="ignore")
-def other_starts(task: Scaled, spread: float) -> list[Array]:
+def other_starts(task: ScaledProblem, spread: float) -> list[Array]:
     """The best few of many random starts; none if the curve is linear and so has one minimum.
 
     The logarithm of each nonlinear parameter moves by about `spread`, and the others are solved.
@@ -196,7 +199,7 @@ def other_starts(task: Scaled, spread: float) -> list[Array]:
     return starts[:_KEPT_DRAWS]
 
 
-def _linear_parameters(task: Scaled, point: Array) -> BoolArray:
+def _linear_parameters(task: ScaledProblem, point: Array) -> BoolArray:
     """Parameters whose slopes stay as they are when all of them move."""
     linear = np.zeros(len(point), bool)
     slopes = task.jacobian(point)
@@ -212,12 +215,12 @@ def _linear_parameters(task: Scaled, point: Array) -> BoolArray:
 
 
 # In the order in which to try them. Each may wander where the curve overflows.
-SEARCHES: tuple[Callable[[Scaled], Array], ...] = tuple(
+SEARCHES: tuple[Callable[[ScaledProblem], Array], ...] = tuple(
     np.errstate(all="ignore")(search)
     for search in (
-        _marquardt,
-        partial(_reflective, x_scale=1.0),
-        _projection,
-        partial(_reflective, x_scale="jac"),
+        _levenberg_marquardt,
+        partial(_trust_region, x_scale=1.0),
+        _variable_projection,
+        partial(_trust_region, x_scale="jac"),
     )
 )

@@ -1,8 +1,8 @@
-"""Minimise a quadratic plus an elastic-net penalty, exactly.
+"""Minimise a quadratic plus an elastic-net penalty exactly, by an active-set method.
 
 Once it is known which coefficients are zero and what signs the others have, the solution is that of
 a linear system. So guess these, solve, let go of coefficients that reach zero on the way (as Lawson
-and Hanson do for non-negative least squares), bring in columns that break the optimality
+and Hanson do for non-negative least squares), bring in columns that break the optimality (KKT)
 conditions, and repeat. The objective falls at every step, and from the solution at a nearby penalty
 one or two steps suffice. Unlike coordinate descent, it is no slower for correlated columns.
 """
@@ -17,9 +17,9 @@ from formulae.numerics.penalised.hessian import Hessian, HessianFactor
 
 EXACT = 1e-15
 _DAMPING = 1e-12  # makes aliased columns solvable; it shortens steps but does not move the solution
-_TIE = 1e-10  # a column whose slope exceeds its threshold by a smaller share stays out
+_TIE = 1e-10  # a column whose score exceeds its threshold by a smaller share stays out
 _TINY = np.finfo(float).tiny
-_MIN_ENTRANTS = 8
+_MIN_ENTERING = 8
 _MAX_ROUNDS = 1000
 
 
@@ -28,7 +28,7 @@ class Scaling:
     """How a training set of some total `weight` standardises its columns.
 
     `spreads` multiply the coefficients in the penalty, and are 0 for the intercept. `units` put
-    the columns' slopes on one scale, and are 0 for a column that must stay out of the model.
+    the columns' scores on one scale, and are 0 for a column that must stay out of the model.
     """
 
     weight: float
@@ -66,7 +66,7 @@ class Penalty:
 
 
 def minimise(
-    curvature: Hessian, linear: Array, penalty: Penalty, start: Array, tolerance: float = 1e-11
+    hessian: Hessian, linear: Array, penalty: Penalty, start: Array, tolerance: float = 1e-11
 ) -> Array:
     """The b that minimises `b'Hb / 2 - linear @ b + penalty(b)`.
 
@@ -81,19 +81,19 @@ def minimise(
     signs = np.sign(start)
     idle = 0
     for _ in range(_MAX_ROUNDS):
-        slope = linear - curvature.times(coef) - ridge * coef
+        slope = linear - hessian.times(coef) - ridge * coef
         is_out = coef == 0
         excess = (np.abs(slope - lasso * signs) - thresholds * is_out) * units
         if excess[excess.argmax()] <= slack:
             return coef
         active = (~is_out).nonzero()[0]
-        entrants = ((excess > slack) & is_out).nonzero()[0]
+        entering = ((excess > slack) & is_out).nonzero()[0]
         before = signs.copy()
-        if len(entrants):
-            active = _admit(active, entrants, excess, lasso)
-            signs[entrants] = np.sign(slope[entrants])
+        if len(entering):
+            active = _enlarged(active, entering, excess, lasso)
+            signs[entering] = np.sign(slope[entering])
         bounds = (lasso * signs)[active]
-        factor = curvature.factor(active, _damped(curvature, active, ridge[active]))
+        factor = hessian.factor(active, _damped(hessian, active, ridge[active]))
         coef[active] = _descend(factor, coef[active], slope[active] - bounds, np.sign(bounds))
         signs = np.sign(coef)
         # Rounds that change no sign only refine, and soon have nothing but rounding to work on.
@@ -103,24 +103,24 @@ def minimise(
     raise ArithmeticError("The penalised fit did not settle. Try a larger penalty.")
 
 
-def gain(curvature: Hessian, penalty: Penalty, change: Array) -> float:
+def gain(hessian: Hessian, penalty: Penalty, change: Array) -> float:
     """The least by which a step to the minimum lowers twice the objective."""
-    return max(float(change @ (curvature.times(change) + penalty.ridge * change)), 0)
+    return max(float(change @ (hessian.times(change) + penalty.ridge * change)), 0)
 
 
-def unpenalised_gain(curvature: Hessian, slope: Array, units: Array) -> float:
+def unpenalised_gain(hessian: Hessian, slope: Array, units: Array) -> float:
     """How far a Newton step with no penalty would lower the deviance, where `units` are not 0."""
     free = np.flatnonzero(units)
-    factor = curvature.factor(free, _damped(curvature, free, np.zeros(len(free))))
+    factor = hessian.factor(free, _damped(hessian, free, np.zeros(len(free))))
     return float(slope[free] @ factor.solve(slope[free, None])[:, 0])
 
 
-def degrees_of_freedom(curvature: Hessian, penalty: Penalty, coef: Array) -> float:
+def degrees_of_freedom(hessian: Hessian, penalty: Penalty, coef: Array) -> float:
     """The trace of the hat matrix: for the lasso, the rank of the columns in the model."""
     active = np.flatnonzero((coef != 0) | ((penalty.lasso == 0) & (penalty.units > 0)))
     ridge = penalty.ridge[active]
-    freedom = curvature.factor(active, _damped(curvature, active, ridge)).freedom()
-    return freedom if ridge.any() else float(round(freedom))
+    edf = hessian.factor(active, _damped(hessian, active, ridge)).edf()
+    return edf if ridge.any() else float(round(edf))
 
 
 def extrapolate(path: list[Array], penalties: Array) -> Array:
@@ -136,27 +136,27 @@ def extrapolate(path: list[Array], penalties: Array) -> Array:
     return guess
 
 
-def _damped(curvature: Hessian, active: IntArray, ridge: Array) -> Array:
-    return np.maximum(ridge, _DAMPING * curvature.diagonal[active] + _TINY)
+def _damped(hessian: Hessian, active: IntArray, ridge: Array) -> Array:
+    return np.maximum(ridge, _DAMPING * hessian.diagonal[active] + _TINY)
 
 
-def _admit(active: IntArray, entrants: IntArray, excess: Array, lasso: Array) -> IntArray:
-    """The active columns with the most pressing entrants, since these often relieve the rest."""
-    room = max(_MIN_ENTRANTS, len(active) // 2)
-    if len(entrants) > room and lasso[entrants[-1]]:
-        pressure = excess[entrants]
-        entrants = entrants[pressure >= np.partition(pressure, -room)[-room]]
-    joined = np.concatenate((active, entrants))
+def _enlarged(active: IntArray, entering: IntArray, excess: Array, lasso: Array) -> IntArray:
+    """The active columns with the worst violators, whose entry often satisfies the rest."""
+    room = max(_MIN_ENTERING, len(active) // 2)
+    if len(entering) > room and lasso[entering[-1]]:
+        violation = excess[entering]
+        entering = entering[violation >= np.partition(violation, -room)[-room]]
+    joined = np.concatenate((active, entering))
     joined.sort()
     return joined
 
 
-def _descend(factor: HessianFactor, coef: Array, pull: Array, signs: Array) -> Array:
+def _descend(factor: HessianFactor, coef: Array, gradient: Array, signs: Array) -> Array:
     """Head for the minimum with these signs, pinning at zero each coefficient that gets there.
 
     A sign of 0 is free to change. Pins are met by Lagrange multipliers, so one factor serves.
     """
-    target = unpinned = coef + factor.solve(pull[:, None])[:, 0]
+    target = unpinned = coef + factor.solve(gradient[:, None])[:, 0]
     pinned = np.zeros(0, int)
     responses = np.zeros((len(coef), 0))
     while len(crossing := (signs * target < 0).nonzero()[0]):
@@ -164,10 +164,10 @@ def _descend(factor: HessianFactor, coef: Array, pull: Array, signs: Array) -> A
         share = shares.min()
         coef = coef + share * (target - coef)
         reached = crossing[shares <= share]
-        pushes = np.zeros((len(coef), len(reached)))
-        pushes[reached, np.arange(len(reached))] = 1
+        unit_vectors = np.zeros((len(coef), len(reached)))
+        unit_vectors[reached, np.arange(len(reached))] = 1
         pinned = np.concatenate((pinned, reached))
-        responses = np.concatenate((responses, factor.solve(pushes)), axis=1)
+        responses = np.concatenate((responses, factor.solve(unit_vectors)), axis=1)
         target = unpinned - responses @ np.linalg.solve(responses[pinned], unpinned[pinned])
         target[pinned] = coef[pinned] = 0
     return target

@@ -6,7 +6,7 @@ the old `X'WX` still gives good steps; and a fit that has hardly moved needs no 
 Each penalty's first pass is made at the guessed solution, from where one step is usually enough.
 """
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -14,44 +14,53 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.line_search import MAX_HALVINGS
 from formulae.numerics.penalised.active_set import Penalty, gain, minimise
+from formulae.numerics.penalised.hessian import Hessian
+from formulae.numerics.penalised.paths import PenalisedProblem
 from formulae.numerics.penalised.strong_set import StrongSet
 
-if TYPE_CHECKING:
-    from formulae.numerics.penalised.likelihood import Likelihood
-
-_SETTLED = 1e-6  # a step that gains a smaller share of the deviance is the last
+_TOLERANCE = 1e-6  # a step that gains a smaller share of the deviance is the last
 _SLOW = 0.01  # a step that gains over this share of what the one before did calls for a new X'WX
 
 
-class BatchedNewton:
-    """Every training set's quadratic model, taken at its anchor, and a proposal for its minimum."""
+class PenalisedLikelihood(PenalisedProblem, Protocol):
+    """A problem whose derivatives change with the coefficients."""
 
-    def __init__(self, problem: "Likelihood", starts: Array) -> None:
+    def score(self, coefs: Array, folds: IntArray) -> tuple[Array, Array]:
+        """One pass: each set's deviance at its row of coefficients, and `X'(y - mu)`."""
+
+    def hessians(self, coefs: Array, folds: IntArray, roughly: bool = False) -> list[Hessian]:
+        """One pass: each set's `X'WX` at its row of coefficients."""
+
+
+class BatchedNewton:
+    """Every training set's quadratic model, taken at its centre, and a proposal for its minimum."""
+
+    def __init__(self, problem: PenalisedLikelihood, starts: Array) -> None:
         self.problem = problem
         self.folds = problem.table.left_out
-        self.anchors = starts.copy()
-        self.proposals = self.anchors.copy()
-        self.deviances, self.slopes = problem.score(self.anchors, self.folds)
-        self.curvatures = problem.curvatures(self.anchors, self.folds, roughly=True)
-        self.shortlists: dict[int, StrongSet] = {}
+        self.centres = starts.copy()
+        self.proposals = self.centres.copy()
+        self.deviances, self.slopes = problem.score(self.centres, self.folds)
+        self.hessians = problem.hessians(self.centres, self.folds, roughly=True)
+        self.strong_sets: dict[int, StrongSet] = {}
         self.unit_penalties = [scaling.penalty(1, problem.l1_ratio) for scaling in problem.scalings]
         self.lasso, self.ridge = np.stack([(x.lasso, x.ridge) for x in self.unit_penalties], axis=1)
         self.stale = np.zeros(len(self.folds), bool)
         self.floor = 1e-3 * problem.null.deviance
 
-    def settle(self, size: float, guesses: Array) -> bool:
+    def solve_at(self, size: float, guesses: Array) -> bool:
         """Make the proposals the solutions at a penalty, and say whether that worked."""
         pending = np.arange(len(self.folds))
         self.proposals = guesses
         before = np.full(len(self.folds), np.inf)
-        distances = (guesses - self.anchors) ** 2 @ self.curvatures[0].diagonal
-        if len(far := pending[distances > self._bearable]):
+        distances = (guesses - self.centres) ** 2 @ self.hessians[0].diagonal
+        if len(far := pending[distances > self._thresholds]):
             self._move(far, size)
         for iteration in range(MAX_ITERATIONS):
             gains = np.array([self._propose(each, size) for each in pending.tolist()])
             self.stale[pending] |= gains > _SLOW * before[pending]
             before[pending] = gains
-            pending = pending[gains > self._bearable[pending]]
+            pending = pending[gains > self._thresholds[pending]]
             if not len(pending):
                 return True
             self._move(pending, size)
@@ -60,41 +69,41 @@ class BatchedNewton:
         return False
 
     @property
-    def _bearable(self) -> Array:
+    def _thresholds(self) -> Array:
         """The gain below which each set's step is its last."""
-        return _SETTLED * (self.deviances + self.floor)
+        return _TOLERANCE * (self.deviances + self.floor)
 
     def _propose(self, each: int, size: float) -> float:
         """Minimise a set's model, and return what that gains."""
-        anchor = self.anchors[each]
+        centre = self.centres[each]
         slope = self.slopes[each]
-        shortlist = self.shortlists.get(each)
+        strong_set = self.strong_sets.get(each)
         unit = self.unit_penalties[each]
-        if shortlist is None or shortlist.overlooks(slope, size, unit):
-            whole = self.curvatures[each]
+        if strong_set is None or strong_set.violates_kkt(slope, size, unit):
+            whole = self.hessians[each]
             share = self.problem.l1_ratio
-            shortlist = StrongSet.draw(whole, anchor, slope, unit.units, share)
-            self.shortlists[each] = shortlist
-        columns = shortlist.columns
-        curvature = shortlist.curvature
+            strong_set = StrongSet.screen(whole, centre, slope, unit.units, share)
+            self.strong_sets[each] = strong_set
+        columns = strong_set.columns
+        hessian = strong_set.hessian
         own = Penalty(size * unit.lasso[columns], size * unit.ridge[columns], unit.units[columns])
-        linear = slope[columns] + curvature.times(anchor[columns])
-        found = minimise(curvature, linear, own, self.proposals[each, columns])
+        linear = slope[columns] + hessian.times(centre[columns])
+        found = minimise(hessian, linear, own, self.proposals[each, columns])
         self.proposals[each] = 0
         self.proposals[each, columns] = found
-        return gain(curvature, own, found - anchor[columns])
+        return gain(hessian, own, found - centre[columns])
 
     def _move(self, sets: IntArray, size: float) -> None:
-        """Move anchors to the proposals, or only part of the way if that makes things worse."""
+        """Move centres to the proposals, or only part of the way if that makes things worse."""
         for _ in range(MAX_HALVINGS):
             ahead = self.proposals[sets]
-            behind = self.anchors[sets]
+            behind = self.centres[sets]
             deviances, slopes = self.problem.score(ahead, self.folds[sets])
-            charges = size * self._charges(sets, ahead, behind)
-            better = deviances + 2 * charges <= (1 + 1e-12) * self.deviances[sets]
+            changes = size * self._penalty_changes(sets, ahead, behind)
+            better = deviances + 2 * changes <= (1 + 1e-12) * self.deviances[sets]
             moved = sets[better]
             sets = sets[~better]
-            self.anchors[moved] = ahead[better]
+            self.centres[moved] = ahead[better]
             self.deviances[moved] = deviances[better]
             self.slopes[moved] = slopes[better]
             if not len(sets):
@@ -102,7 +111,7 @@ class BatchedNewton:
             self.proposals[sets] = (ahead[~better] + behind[~better]) / 2
             self.stale[sets] = True
 
-    def _charges(self, sets: IntArray, ahead: Array, behind: Array) -> Array:
+    def _penalty_changes(self, sets: IntArray, ahead: Array, behind: Array) -> Array:
         """What each set's move adds to a penalty of size 1."""
         moved = np.flatnonzero((ahead != behind).any(axis=0))
         new = ahead[:, moved]
@@ -112,8 +121,8 @@ class BatchedNewton:
         return np.asarray(parts.sum(axis=1))
 
     def _refresh(self, sets: IntArray, *, roughly: bool) -> None:
-        fresh = self.problem.curvatures(self.anchors[sets], self.folds[sets], roughly)
-        for each, curvature in zip(sets.tolist(), fresh, strict=True):
-            self.curvatures[each] = curvature
-            self.shortlists.pop(each, None)
+        fresh = self.problem.hessians(self.centres[sets], self.folds[sets], roughly)
+        for each, hessian in zip(sets.tolist(), fresh, strict=True):
+            self.hessians[each] = hessian
+            self.strong_sets.pop(each, None)
         self.stale[sets] = False

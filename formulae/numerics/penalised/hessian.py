@@ -20,7 +20,7 @@ class HessianFactor(Protocol):
     def solve(self, right: Array) -> Array:
         """The inverse times a matrix."""
 
-    def freedom(self) -> float:
+    def edf(self) -> float:
         """The trace of the hat matrix, which is that of the inverse times H."""
 
 
@@ -168,7 +168,7 @@ class _Cholesky:
     def solve(self, right: Array) -> Array:
         return scipy.linalg.lapack.dpotrs(self.lower, right, lower=1)[0] if right.size else right
 
-    def freedom(self) -> float:
+    def edf(self) -> float:
         inverse = self.solve(np.eye(len(self.ridge)))
         return len(self.ridge) - float(self.ridge @ inverse.diagonal())
 
@@ -187,9 +187,9 @@ class _Absorbed:
         head = self.within.solve(right[:split] - self.means @ right[split:])
         return np.vstack((head, right[split:] / self.pivots[:, None] - self.means.T @ head))
 
-    def freedom(self) -> float:
+    def edf(self) -> float:
         inverse = 1 / self.pivots + np.einsum("ij,ij->j", self.means, self.within.solve(self.means))
-        return self.within.freedom() + len(self.pivots) - float(self.ridge @ inverse)
+        return self.within.edf() + len(self.pivots) - float(self.ridge @ inverse)
 
 
 class _Dual:
@@ -217,6 +217,6 @@ class _Dual:
         found -= self.shares[:, None] * (self.columns @ (self.roots[:, None] * fitted))
         return found[self.active]
 
-    def freedom(self) -> float:
+    def edf(self) -> float:
         free = 0 if self.ones is None else (self.ones @ self.ones) / (self.roots @ self.ones)
-        return self.inner.freedom() + float(free)
+        return self.inner.edf() + float(free)

@@ -22,7 +22,7 @@ from formulae.numerics.penalised.active_set import (
 )
 from formulae.numerics.penalised.batched_newton import BatchedNewton
 from formulae.numerics.penalised.hessian import Hessian
-from formulae.numerics.penalised.paths import Null, Solved, Traced
+from formulae.numerics.penalised.paths import NullFit, PathSegment, Solved
 from formulae.numerics.penalised.row_blocks import RowBlock
 from formulae.numerics.penalised.training_sets import NO_FOLD, TrainingSets
 
@@ -30,7 +30,7 @@ _ALL_ROWS = np.array([NO_FOLD])
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class GLMPath:
     """The problem of a family with its canonical link."""
 
     table: TrainingSets
@@ -49,12 +49,12 @@ class Likelihood:
         with np.errstate(all="ignore"):
             return self.table.total(partial(_score, self.family, coefs, folds))  # type: ignore[no-any-return]
 
-    def curvatures(self, coefs: Array, folds: IntArray, roughly: bool = False) -> list[Hessian]:
+    def hessians(self, coefs: Array, folds: IntArray, roughly: bool = False) -> list[Hessian]:
         """One pass: each set's `X'WX` at its row of coefficients."""
-        return list(self.table.curvatures(self.family.link.slope, coefs, folds, roughly=roughly))
+        return list(self.table.hessians(self.family.link.slope, coefs, folds, roughly=roughly))
 
     @cached_property
-    def null(self) -> Null:
+    def null(self) -> NullFit:
         """The fit with no slopes."""
         scaling = self.scalings[0]
         table = self.table
@@ -64,26 +64,26 @@ class Likelihood:
             start[0] = self.family.link.predictor(np.array([mean]))[0] - offset
             units[0] = 1
         point = self._descend(replace(scaling.penalty(1, 1), units=units), start, None).point
-        variance = point.curvature.diagonal[0] / scaling.weight
-        return Null(point.coef, point.deviance, point.slope, variance)
+        variance = point.hessian.diagonal[0] / scaling.weight
+        return NullFit(point.coef, point.deviance, point.slope, variance)
 
     def unshift(self, coefs: Array) -> Array:
         """Working coefficients as those of the unshifted columns."""
         return self.table.unshift(coefs)
 
     def derivatives(self, coef: Array) -> tuple[float, Array, Hessian]:
-        """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
+        """The deviance of all the rows at some working coefficients, its score and `X'WX`."""
         deviances, slopes = self.score(coef[None], _ALL_ROWS)
-        return float(deviances[0]), slopes[0], self.curvatures(coef[None], _ALL_ROWS)[0]
+        return float(deviances[0]), slopes[0], self.hessians(coef[None], _ALL_ROWS)[0]
 
-    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
+    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
         """Fit every training set, from its start, at falling penalties. Each fit ticks."""
         sets = BatchedNewton(self, starts)
         converged = True
         coefs = np.empty((len(self.scalings), len(penalties), len(self.null.coef)))
-        recent = [sets.anchors.copy()]
+        recent = [sets.centres.copy()]
         for place, size in enumerate(penalties.tolist()):
-            converged &= sets.settle(size, extrapolate(recent, penalties[: place + 1]).copy())
+            converged &= sets.solve_at(size, extrapolate(recent, penalties[: place + 1]).copy())
             coefs[:, place] = sets.proposals
             recent = [recent[-1], sets.proposals]
             for _ in self.scalings:
@@ -93,7 +93,7 @@ class Likelihood:
             with np.errstate(all="ignore"):
                 held_out = self.table.held_out(partial(_deviances, self.family), coefs[1:])
         held_out[np.isnan(held_out)] = np.inf
-        return Traced(coefs[0], held_out, coefs[:, -1], converged)
+        return PathSegment(coefs[0], held_out, coefs[:, -1], converged)
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
         """Fit all the rows at one penalty, to full precision."""
@@ -101,7 +101,7 @@ class Likelihood:
         found = self._descend(penalty, start, tick)
         point = found.point
         coef = point.target if found.converged else point.coef
-        df = degrees_of_freedom(point.curvature, penalty, coef)
+        df = degrees_of_freedom(point.hessian, penalty, coef)
         return Solved(self.unshift(coef), max(point.deviance, 0), df, found.converged)
 
     def _descend(
@@ -119,19 +119,21 @@ class Likelihood:
         return descend(at, at(start), is_newton=True, is_separated=is_separated, tick=tick)
 
 
-def _response_and_offset(slab: RowBlock) -> Array:
-    rows = slab.rows
+def _response_and_offset(row_block: RowBlock) -> Array:
+    rows = row_block.rows
     offset = 0 if rows.offset is None else rows.weigh(rows.offset).sum()
     return np.array([rows.weigh(rows.response).sum(), offset])
 
 
-def _score(family: Family, coefs: Array, folds: IntArray, slab: RowBlock) -> tuple[Array, Array]:
-    weights, predictors = slab.without(folds, coefs)
-    working = family.working(slab.rows.response, predictors)
+def _score(
+    family: Family, coefs: Array, folds: IntArray, row_block: RowBlock
+) -> tuple[Array, Array]:
+    weights, predictors = row_block.without(folds, coefs)
+    working = family.working(row_block.rows.response, predictors)
     deviances = np.einsum("ij,ij->i", weights, working.deviance)
     weights *= working.weights
     weights *= working.resid
-    return deviances, slab.transpose_times(weights)
+    return deviances, row_block.transpose_times(weights)
 
 
 def _deviances(family: Family, predictors: Array, rows: Rows) -> Array:
@@ -142,7 +144,7 @@ def _deviances(family: Family, predictors: Array, rows: Rows) -> Array:
 class _PenalisedIterate:
     """The fit to all rows at some coefficients, as `descend` needs it."""
 
-    problem: Likelihood
+    problem: GLMPath
     penalty: Penalty
     coef: Array
     deviance: float
@@ -154,33 +156,33 @@ class _PenalisedIterate:
 
     @property
     def unit(self) -> float:
-        return math.sqrt(max(self.deviance, 0) / self.problem.table.n_rows + self._least_unit**2)
+        return math.sqrt(max(self.deviance, 0) / self.problem.table.n_rows + self._min_unit**2)
 
     @property
-    def _least_unit(self) -> float:
+    def _min_unit(self) -> float:
         return 0.01 * math.sqrt(self.problem.scalings[0].weight / self.problem.table.n_rows)
 
     @cached_property
-    def curvature(self) -> Hessian:
-        return self.problem.curvatures(self.coef[None], _ALL_ROWS)[0]
+    def hessian(self) -> Hessian:
+        return self.problem.hessians(self.coef[None], _ALL_ROWS)[0]
 
     @cached_property
     def _linear(self) -> Array:
-        return self.slope + self.curvature.times(self.coef)
+        return self.slope + self.hessian.times(self.coef)
 
     @cached_property
     def target(self) -> Array:
-        return minimise(self.curvature, self._linear, self.penalty, self.coef, EXACT)
+        return minimise(self.hessian, self._linear, self.penalty, self.coef, EXACT)
 
     @cached_property
     def step(self) -> Step:
         change = self.target - self.coef
-        size = math.sqrt(gain(self.curvature, self.penalty, change))
-        lengths = np.sqrt(self.curvature.diagonal)
+        size = math.sqrt(gain(self.hessian, self.penalty, change))
+        lengths = np.sqrt(self.hessian.diagonal)
         # Along a direction in which the columns nearly cancel, rounding moves the step further.
         cancellation = float(lengths @ abs(change)) / size if size else 0.0
         precision = max(1e-14, 1e-16 * cancellation)
         return Step(change, size, precision * float(lengths @ abs(self.coef)))
 
     def whitened(self, changes: Array) -> Array:
-        return changes * np.sqrt(self.curvature.diagonal)[:, None]
+        return changes * np.sqrt(self.hessian.diagonal)[:, None]

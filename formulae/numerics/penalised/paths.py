@@ -1,4 +1,4 @@
-"""What following the solution down a grid of penalties gives, and how least squares does it."""
+"""The regularisation path: what a penalised problem supplies, and the Gaussian one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,10 +19,10 @@ from formulae.numerics.penalised.hessian import Hessian
 from formulae.numerics.penalised.strong_set import StrongSet
 from formulae.numerics.penalised.training_sets import QuadraticLoss, TrainingSets
 
-_STRETCH = 10  # penalties that share a shortlist
+_SCREENING_RUN = 10  # penalties that share a strong set
 
 
-class Null(NamedTuple):
+class NullFit(NamedTuple):
     """The fit with only the intercept, if there is one, to all rows.
 
     `slope` is minus half the deviance's gradient, and `variance` the rows' mean IRLS weight.
@@ -43,7 +43,7 @@ class Solved(NamedTuple):
     converged: bool = True
 
 
-class Traced(NamedTuple):
+class PathSegment(NamedTuple):
     """Working coefficients for all rows, a row a penalty, and each fold's held-out deviances.
 
     `ends` has each training set's coefficients at the last penalty.
@@ -71,7 +71,7 @@ class PenalisedProblem(Protocol):
         """The lasso's share of the penalty."""
 
     @property
-    def null(self) -> Null:
+    def null(self) -> NullFit:
         """The fit with no slopes."""
 
     @property
@@ -82,9 +82,9 @@ class PenalisedProblem(Protocol):
         """Working coefficients as those of the unshifted columns."""
 
     def derivatives(self, coef: Array) -> tuple[float, Array, Hessian]:
-        """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
+        """The deviance of all the rows at some working coefficients, its score and `X'WX`."""
 
-    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
+    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
         """Fit every training set, from its start, at falling penalties. Each fit ticks."""
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
@@ -103,23 +103,23 @@ class GaussianPath:
     resolution = 1e-12
 
     @cached_property
-    def null(self) -> Null:
+    def null(self) -> NullFit:
         """The fit with no slopes."""
         whole = self.quadratics[0]
         coef = np.zeros(len(whole.linear))
         coef[0] = self.table.intercept * whole.linear[0] / self.scalings[0].weight
-        return Null(coef, float(whole(coef)), whole.slope(coef), 1.0)
+        return NullFit(coef, float(whole(coef)), whole.slope(coef), 1.0)
 
     def unshift(self, coefs: Array) -> Array:
         """Working coefficients as those of the unshifted columns."""
         return self.table.unshift(coefs, self.table.shift[-1])
 
     def derivatives(self, coef: Array) -> tuple[float, Array, Hessian]:
-        """The deviance of all the rows at some working coefficients, its slope and `X'WX`."""
+        """The deviance of all the rows at some working coefficients, its score and `X'WX`."""
         whole = self.quadratics[0]
-        return float(whole(coef)), whole.slope(coef), whole.curvature
+        return float(whole(coef)), whole.slope(coef), whole.hessian
 
-    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> Traced:
+    def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
         """Fit every training set, from its start, at falling penalties. Each fit ticks."""
         whole = self.quadratics[0]
         coefs = self._path(whole, self.scalings[0], penalties, starts[0], tick)
@@ -129,14 +129,14 @@ class GaussianPath:
             path = self._path(own, self.scalings[each], penalties, starts[each], tick)
             held_out[each - 1] = self.table.held_out_squares(each - 1, whole, own, path)
             ends[each] = path[-1]
-        return Traced(coefs, held_out, ends)
+        return PathSegment(coefs, held_out, ends)
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
         """Fit all the rows at one penalty, to full precision."""
         whole = self.quadratics[0]
         penalty = self.scalings[0].penalty(size, self.l1_ratio)
-        coef = minimise(whole.curvature, whole.linear, penalty, start, EXACT)
-        df = degrees_of_freedom(whole.curvature, penalty, coef)
+        coef = minimise(whole.hessian, whole.linear, penalty, start, EXACT)
+        df = degrees_of_freedom(whole.hessian, penalty, coef)
         return Solved(self.unshift(coef), float(whole(coef)), df)
 
     def _path(
@@ -150,25 +150,25 @@ class GaussianPath:
         """One training set's solutions, a row for each penalty."""
         path = np.zeros((len(penalties), len(own.linear)))
         slope = own.slope(coef)
-        for first in range(0, len(penalties), _STRETCH):
-            sizes = penalties[first : first + _STRETCH]
-            stretch = path[first : first + _STRETCH]
-            shortlist = StrongSet.draw(own.curvature, coef, slope, scaling.units, self.l1_ratio)
-            columns = shortlist.columns
+        for first in range(0, len(penalties), _SCREENING_RUN):
+            sizes = penalties[first : first + _SCREENING_RUN]
+            run = path[first : first + _SCREENING_RUN]
+            strong_set = StrongSet.screen(own.hessian, coef, slope, scaling.units, self.l1_ratio)
+            columns = strong_set.columns
             linear = own.linear[columns]
             local = scaling.take(columns)
             found = [path[max(first - 2, 0), columns], coef[columns]]
             for place, size in enumerate(sizes.tolist(), first):
                 start = extrapolate(found, penalties[: place + 1])
                 penalty = local.penalty(size, self.l1_ratio)
-                found.append(minimise(shortlist.curvature, linear, penalty, start))
+                found.append(minimise(strong_set.hessian, linear, penalty, start))
                 tick()
-            stretch[:, columns] = found[2:]
-            coef = stretch[-1]
-            if not shortlist.is_everything:
+            run[:, columns] = found[2:]
+            coef = run[-1]
+            if not strong_set.is_everything:
                 unit = scaling.penalty(1, self.l1_ratio)
-                wrong, slope = shortlist.audit(own, np.array(found[2:]), sizes, unit)
+                wrong, slope = strong_set.kkt_violations(own, np.array(found[2:]), sizes, unit)
                 for place in wrong.tolist():
                     penalty = scaling.penalty(sizes[place], self.l1_ratio)
-                    stretch[place] = minimise(own.curvature, own.linear, penalty, stretch[place])
+                    run[place] = minimise(own.hessian, own.linear, penalty, run[place])
         return path

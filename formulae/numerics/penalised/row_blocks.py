@@ -13,7 +13,7 @@ from formulae.numerics.penalised.hessian import combine
 
 @dataclass(frozen=True, eq=False)
 class RowBlock:
-    """The dense columns at `places` as a transposed `block`, and `rows` with the grouped strips."""
+    """The dense columns at `places` as a transposed `block`; `rows` has the grouped subterms."""
 
     block: Array
     places: IntArray
@@ -26,16 +26,18 @@ class RowBlock:
     def predictors(self, coefs: Array) -> Array:
         """The linear predictor, with a row for each row of coefficients."""
         values = combine(coefs.take(self.places, axis=1), self.block)
-        for strip in self.rows.design.strips:
-            values += strip.gather(slice(None), strip.factor[1].spread(coefs.T[strip.columns])).T
+        for subterm in self.rows.design.strips:
+            values += subterm.gather(
+                slice(None), subterm.factor[1].spread(coefs.T[subterm.columns])
+            ).T
         return values if self.rows.offset is None else np.add(values, self.rows.offset, out=values)
 
     def transpose_times(self, values: Array) -> Array:
         """`X'v` for each row v of `values`."""
         products = np.empty((len(values), self.rows.design.n_columns))
         products[:, self.places] = values @ self.block.T
-        for strip in self.rows.design.strips:
-            products[:, strip.columns] = [strip.sums(vector) for vector in values]
+        for subterm in self.rows.design.strips:
+            products[:, subterm.columns] = [subterm.sums(vector) for vector in values]
         return products
 
     def weights_without(self, folds: IntArray) -> Array:
@@ -46,13 +48,13 @@ class RowBlock:
     def without(self, folds: IntArray, coefs: Array) -> tuple[Array, Array]:
         """`weights_without` some folds, and the predictors of a row of coefficients for each.
 
-        A held-out row's predictor is zero, since a wild one would spoil sums that it is no part of.
+        A held-out row's predictor is zero, since an infinite one would spoil sums that omit it.
         """
         weights = self.weights_without(folds)
         return weights, np.where(weights > 0, self.predictors(coefs), 0)
 
 
-def slabs(rows: Rows, shift: Array) -> Iterator[RowBlock]:
+def row_blocks(rows: Rows, shift: Array) -> Iterator[RowBlock]:
     """Blocks of rows with numeric columns less their shift. Each overwrites the one before."""
     places, dense, grouped = rows.design.parts
     rest = replace(rows, design=Design(grouped, rows.n_rows, rows.design.n_columns))

@@ -1,7 +1,7 @@
 """The few of very many columns that may soon matter, so that a solver can ignore the others.
 
-As in the strong rules of Tibshirani and others (2012), these are the columns with the steepest
-slopes. The guess can be wrong, so what is found on a shortlist is checked against all columns.
+As in the strong rules of Tibshirani and others (2012), these are the columns with the largest
+scores. The guess can be wrong, so what is found on a strong set is checked against all columns.
 """
 
 from dataclasses import dataclass
@@ -14,63 +14,63 @@ from formulae.numerics.penalised.active_set import Penalty
 from formulae.numerics.penalised.hessian import Hessian, WeightedRows
 from formulae.numerics.penalised.training_sets import QuadraticLoss
 
-_SPARE = 110  # columns on a shortlist besides those in the model
+_EXTRA_COLUMNS = 110  # columns on a strong set besides those in the model
 
 
 @dataclass(frozen=True, eq=False)
 class StrongSet:
-    """Some `columns`, or a slice for all, and their own `curvature`."""
+    """Some `columns`, or a slice for all, and their own `hessian`."""
 
     columns: Selection
-    curvature: Hessian
+    hessian: Hessian
 
     @classmethod
-    def draw(
-        cls, curvature: Hessian, coef: Array, slope: Array, units: Array, l1_ratio: float
+    def screen(
+        cls, hessian: Hessian, coef: Array, slope: Array, units: Array, l1_ratio: float
     ) -> Self:
         """The columns in a model, and those where its `slope` is steepest."""
-        count = np.count_nonzero(coef) + _SPARE
-        if not isinstance(curvature, WeightedRows) or l1_ratio == 0:
-            return cls(slice(None), curvature)
-        if count > min(len(coef) / 2, 3 * len(curvature.weights)):
-            return cls(slice(None), curvature)
-        pressure = np.where(coef != 0, np.inf, np.abs(slope) * units)
-        pressure[0] = np.inf
-        columns = np.sort(np.argpartition(pressure, -count)[-count:])
-        return cls(columns, curvature.gram(columns))
+        count = np.count_nonzero(coef) + _EXTRA_COLUMNS
+        if not isinstance(hessian, WeightedRows) or l1_ratio == 0:
+            return cls(slice(None), hessian)
+        if count > min(len(coef) / 2, 3 * len(hessian.weights)):
+            return cls(slice(None), hessian)
+        violation = np.where(coef != 0, np.inf, np.abs(slope) * units)
+        violation[0] = np.inf
+        columns = np.sort(np.argpartition(violation, -count)[-count:])
+        return cls(columns, hessian.gram(columns))
 
     @property
     def is_everything(self) -> bool:
         """Whether no column is left out."""
         return isinstance(self.columns, slice)
 
-    def overlooks(self, slope: Array, size: float, unit: Penalty) -> bool:
-        """Whether a column that is left out would enter at this slope and size of a penalty."""
+    def violates_kkt(self, slope: Array, size: float, unit: Penalty) -> bool:
+        """Whether a column that is left out would enter at this score and penalty."""
         if self.is_everything:
             return False
         would_enter = (np.abs(slope) > size * unit.lasso) & (unit.units > 0)
         would_enter[self.columns] = False
         return bool(would_enter.any())
 
-    def audit(
+    def kkt_violations(
         self, whole: QuadraticLoss, coefs: Array, sizes: Array, unit: Penalty
     ) -> tuple[IntArray, Array]:
-        """Which of the solutions at some `sizes` of a penalty overlook a column; the last's slope.
+        """Which solutions, at some `sizes` of a penalty, break the KKT conditions; the last score.
 
-        Between the two ends the path is nearly straight. By Cauchy and Schwarz a slope strays from
-        its own straight line by at most the column's length times that of the fitted values' bend,
-        which clears most columns without a look at them.
+        Between the two ends the path is nearly straight. By Cauchy and Schwarz a score departs from
+        its own straight line by at most the column's length times that of the fitted values'
+        departure, which clears most columns without a look at them.
         """
-        rows = whole.curvature
+        rows = whole.hessian
         assert isinstance(rows, WeightedRows)
         fitted = coefs @ rows.columns[self.columns]
         first, last = (whole.linear - rows.columns @ (rows.weights * fitted[j]) for j in (0, -1))
         along = (sizes - sizes[0]) / ((sizes[-1] - sizes[0]) or 1)
-        bends = fitted - fitted[0] - np.outer(along, fitted[-1] - fitted[0])
+        deviations = fitted - fitted[0] - np.outer(along, fitted[-1] - fitted[0])
         room = np.minimum(sizes[0] * unit.lasso - abs(first), sizes[-1] * unit.lasso - abs(last))
-        doubtful = room < np.sqrt(rows.diagonal * (bends**2 @ rows.weights).max())
+        doubtful = room < np.sqrt(rows.diagonal * (deviations**2 @ rows.weights).max())
         doubtful[self.columns] = False
-        suspects = np.flatnonzero(doubtful & (unit.units > 0))
-        slopes = whole.linear[suspects] - (rows.weights * fitted) @ rows.columns[suspects].T
-        breaches = abs(slopes) > np.outer(sizes, unit.lasso[suspects])
-        return np.flatnonzero(breaches.any(axis=1)), last
+        candidates = np.flatnonzero(doubtful & (unit.units > 0))
+        slopes = whole.linear[candidates] - (rows.weights * fitted) @ rows.columns[candidates].T
+        violations = abs(slopes) > np.outer(sizes, unit.lasso[candidates])
+        return np.flatnonzero(violations.any(axis=1)), last

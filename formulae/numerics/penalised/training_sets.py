@@ -22,7 +22,7 @@ from formulae.numerics.linear.gram import check_finite, cross_products, rough_me
 from formulae.numerics.linear.triangular import ALIASED
 from formulae.numerics.penalised.active_set import Scaling
 from formulae.numerics.penalised.hessian import Gram, Hessian, Kernel, WeightedRows
-from formulae.numerics.penalised.row_blocks import RowBlock, slabs
+from formulae.numerics.penalised.row_blocks import RowBlock, row_blocks
 
 NO_FOLD = -1  # what the set of all rows leaves out
 _CONSTANT = 1e-12  # a variance below this share of the mean square is rounding noise
@@ -37,17 +37,17 @@ Variance: TypeAlias = Callable[[Array], Array]
 class QuadraticLoss:
     """A sum of squares `b'Hb - 2 linear @ b + squares`."""
 
-    curvature: Hessian
+    hessian: Hessian
     linear: Array
     squares: float
 
     def slope(self, coef: Array) -> Array:
         """`X'W(y - X @ coef)`."""
-        return self.linear - self.curvature.times(coef)
+        return self.linear - self.hessian.times(coef)
 
     def __call__(self, coef: Array) -> Array:
         """The sum of squares at some coefficients, or at each row of them."""
-        products = np.einsum("...j,...j", coef, self.curvature.times(coef) - 2 * self.linear)
+        products = np.einsum("...j,...j", coef, self.hessian.times(coef) - 2 * self.linear)
         return np.maximum(products + self.squares, 0)  # type: ignore[no-any-return]
 
 
@@ -73,14 +73,14 @@ class TrainingSets(ABC):
 
     @abstractmethod
     def total(self, measure: Callable[[RowBlock], Any]) -> Any:
-        """One pass: the sum of `measure` over the slabs."""
+        """One pass: the sum of `measure` over the blocks."""
 
     @abstractmethod
     def quadratics(self) -> list[QuadraticLoss]:
         """Each training set's sum of squared residuals."""
 
     @abstractmethod
-    def curvatures(
+    def hessians(
         self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
     ) -> Sequence[Hessian]:
         """`X'WX` without each of some folds, at a row of coefficients for each.
@@ -98,16 +98,16 @@ class TrainingSets(ABC):
         """Each fold's summed loss along the path that was fitted without it."""
         return self.total(partial(_held_out, loss, paths))  # type: ignore[no-any-return]
 
-    def scalings(self, curvatures: Sequence[Hessian]) -> list[Scaling]:
+    def scalings(self, hessians: Sequence[Hessian]) -> list[Scaling]:
         """How each training set standardises its columns. Constant ones stay out."""
         ones = np.eye(1, len(self.order))[0]
         found = []
-        for curvature in curvatures:
-            sums = curvature.times(ones)
+        for hessian in hessians:
+            sums = hessian.times(ones)
             weight = float(sums[0])
             means = sums / sums[0]
-            variances = curvature.diagonal / weight - means**2
-            noise = _CONSTANT * curvatures[0].diagonal / weight + (ALIASED * self.shift[:-1]) ** 2
+            variances = hessian.diagonal / weight - means**2
+            noise = _CONSTANT * hessians[0].diagonal / weight + (ALIASED * self.shift[:-1]) ** 2
             varies = variances > noise
             for basis in self.bases:
                 variances[basis] = variances[basis].clip(0).mean()
@@ -129,7 +129,7 @@ class TrainingSets(ABC):
         return moved
 
 
-def tabulate(
+def training_sets_of(
     source: RowSource,
     n_folds: int,
     bases: Sequence[IntArray],
@@ -158,7 +158,9 @@ def tabulate(
     places = tuple(np.argsort(order)[basis] for basis in bases)
     if n_rows >= split and not is_small:
         return _Streamed(order, shift, intercept, n_rows, n_folds, source, split, bases=places)
-    return _Held(order, shift, intercept, n_rows, n_folds, _gathered(source, shift), bases=places)
+    return _InMemory(
+        order, shift, intercept, n_rows, n_folds, _gathered(source, shift), bases=places
+    )
 
 
 def _arranged(order: IntArray, rows: Rows) -> Rows:
@@ -169,8 +171,10 @@ def _arranged(order: IntArray, rows: Rows) -> Rows:
     return replace(rows, design=design if in_order else design.select(order))
 
 
-def _held_out(loss: Callable[[Array, Rows], Array], paths: Array, slab: RowBlock) -> Array:
-    folds = (slab.take(np.flatnonzero(slab.rows.groups == fold)) for fold in range(len(paths)))
+def _held_out(loss: Callable[[Array, Rows], Array], paths: Array, row_block: RowBlock) -> Array:
+    folds = (
+        row_block.take(np.flatnonzero(row_block.rows.groups == fold)) for fold in range(len(paths))
+    )
     return np.array([loss(f.predictors(p), f.rows) for f, p in zip(folds, paths, strict=True)])
 
 
@@ -190,7 +194,7 @@ class _Streamed(TrainingSets):
         check_finite(sets[0][0].diagonal.sum() + sets[0][2])
         return [QuadraticLoss(*parts) for parts in sets]
 
-    def curvatures(
+    def hessians(
         self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
     ) -> Sequence[Hessian]:
         coefs = self.unshift(coefs)
@@ -222,7 +226,7 @@ class _Streamed(TrainingSets):
 
 
 def _measured(measure: Callable[[RowBlock], Any], shift: Array, rows: Rows) -> list[Any]:
-    return [reduce(merge, map(measure, slabs(rows, shift)))] if rows.n_rows else []
+    return [reduce(merge, map(measure, row_blocks(rows, shift)))] if rows.n_rows else []
 
 
 def _less_offset(rows: Rows) -> Rows:
@@ -248,48 +252,48 @@ def _fold_products(shift: Array, split: int, n_folds: int, rows: Rows) -> tuple[
 
 
 @dataclass(frozen=True, eq=False)
-class _Held(TrainingSets):
+class _InMemory(TrainingSets):
     """Rows that are kept whole, since they are few or smaller than their cross-products."""
 
-    slab: RowBlock
+    row_block: RowBlock
 
     @cached_property
     def _kernels(self) -> dict[int, Kernel]:
-        return {fold: Kernel(self.slab.block) for fold in self.left_out.tolist()}
+        return {fold: Kernel(self.row_block.block) for fold in self.left_out.tolist()}
 
     @cached_property
     def _squares(self) -> Array:
-        return self.slab.block**2
+        return self.row_block.block**2
 
     def total(self, measure: Callable[[RowBlock], Any]) -> Any:
-        return measure(self.slab)
+        return measure(self.row_block)
 
     def quadratics(self) -> list[QuadraticLoss]:
-        weights = self.slab.weights_without(self.left_out)
-        response = _less_offset(self.slab.rows).response - self.shift[-1]
+        weights = self.row_block.weights_without(self.left_out)
+        response = _less_offset(self.row_block.rows).response - self.shift[-1]
         with np.errstate(over="ignore", invalid="ignore"):
-            curvatures = self._weighted(weights, self.left_out)
+            hessians = self._weighted(weights, self.left_out)
             squares = weights @ response**2
-        check_finite(curvatures[0].diagonal.sum() + squares[0])
+        check_finite(hessians[0].diagonal.sum() + squares[0])
         return list(
-            map(QuadraticLoss, curvatures, (weights * response) @ self.slab.block.T, squares)
+            map(QuadraticLoss, hessians, (weights * response) @ self.row_block.block.T, squares)
         )
 
-    def curvatures(
+    def hessians(
         self, variance: Variance, coefs: Array, folds: IntArray, *, roughly: bool = False
     ) -> Sequence[Hessian]:
-        weights, predictors = self.slab.without(folds, coefs)
+        weights, predictors = self.row_block.without(folds, coefs)
         return self._weighted(weights * variance(predictors), folds)
 
     def held_out_squares(
         self, fold: int, whole: QuadraticLoss, own: QuadraticLoss, path: Array
     ) -> Array:
-        held = self.slab.take(np.flatnonzero(self.slab.rows.groups == fold))
+        held = self.row_block.take(np.flatnonzero(self.row_block.rows.groups == fold))
         errors = held.rows.response - self.shift[-1] - held.predictors(path)
         return np.asarray(held.rows.weigh(errors**2).sum(axis=1))
 
     def _weighted(self, weights: Array, folds: IntArray) -> list[Hessian]:
-        block = self.slab.block
+        block = self.row_block.block
         if self.n_rows >= len(block):
             scaled = (block * roots for roots in np.sqrt(weights))
             return [Gram(columns @ columns.T, np.zeros(0)) for columns in scaled]
@@ -299,7 +303,7 @@ class _Held(TrainingSets):
 
 
 def _gathered(source: RowSource, shift: Array) -> RowBlock:
-    """All the rows as one dense slab."""
+    """All the rows as one dense block."""
     parts = source.total(lambda rows: [(rows.design.dense().T, _bare(rows))])
     block = reduce(lambda a, b: np.hstack((a, b)), (block for block, _ in parts))
     block -= shift[:-1, None]

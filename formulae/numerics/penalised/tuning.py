@@ -14,14 +14,14 @@ from formulae.numerics.data.folds import RandomFolds, stratified_folds
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.penalised.active_set import unpenalised_gain
-from formulae.numerics.penalised.likelihood import Likelihood
-from formulae.numerics.penalised.paths import GaussianPath, PenalisedProblem, Traced
-from formulae.numerics.penalised.training_sets import tabulate
+from formulae.numerics.penalised.likelihood import GLMPath
+from formulae.numerics.penalised.paths import GaussianPath, PathSegment, PenalisedProblem
+from formulae.numerics.penalised.training_sets import training_sets_of
 
 N_PENALTIES = 100
-_DEPTH = 1e-4
-_WIDE_DEPTH = 1e-2  # the last penalty of a path, as a share of its first
-_RIDGE_START = 1e3  # the least first penalty of a ridge path, in units of a column's curvature
+_MIN_RATIO = 1e-4
+_WIDE_MIN_RATIO = 1e-2  # the last penalty of a path, as a share of its first
+_RIDGE_START = 1e3  # the least first penalty of a ridge path, in units of a column's X'WX
 _EXTENSION = np.geomspace(1, 1e-2, 21)[1:]  # further penalties, as shares of a path's last
 _MAX_EXTENSIONS = 5  # smaller penalties are lost in the rounding of the cross-products
 _FLAT = 1e-3  # a fall in the error by a smaller share is not worth an extension
@@ -74,15 +74,15 @@ def pose(
 
     The columns of each of the `bases` share one scale.
     """
-    table = centred = tabulate(source, n_folds, bases, revisited=family.name != "gaussian")
+    table = centred = training_sets_of(source, n_folds, bases, revisited=family.name != "gaussian")
     quadratics = moments = table.quadratics()
     if not table.intercept:
-        centred = tabulate(source, n_folds, bases, shifted=True)
+        centred = training_sets_of(source, n_folds, bases, shifted=True)
         moments = centred.quadratics()
-    scalings = centred.scalings([each.curvature for each in moments])
+    scalings = centred.scalings([each.hessian for each in moments])
     if family.name == "gaussian":
         return GaussianPath(table, scalings, l1_ratio, quadratics)
-    return Likelihood(table, scalings, l1_ratio, family)
+    return GLMPath(table, scalings, l1_ratio, family)
 
 
 def penalty_grid(problem: PenalisedProblem) -> Array:
@@ -91,14 +91,14 @@ def penalty_grid(problem: PenalisedProblem) -> Array:
     scaling = problem.scalings[0]
     share = problem.l1_ratio
     n_columns = int(np.count_nonzero(scaling.spreads))
-    reach = _WIDE_DEPTH if problem.table.n_rows < n_columns else _DEPTH
+    min_ratio = _WIDE_MIN_RATIO if problem.table.n_rows < n_columns else _MIN_RATIO
     # The ridge part is measured against X'WX, so unlike the lasso's it has no units of y.
     first = max(_RIDGE_START, 10 * n_columns) * null.variance
-    last = reach * null.variance
+    last = min_ratio * null.variance
     steepest = np.abs(null.slope * scaling.units)[1:].max(initial=0) / scaling.weight
     if share > 0 and steepest > 1e-13 * math.sqrt(max(null.deviance, 0) / scaling.weight):
         first = steepest / share
-        last = min(first * reach, last / (1 - share) if share < 1 else math.inf)
+        last = min(first * min_ratio, last / (1 - share) if share < 1 else math.inf)
     return np.geomspace(first, last, N_PENALTIES)
 
 
@@ -112,19 +112,19 @@ def follow(
     extensions = _MAX_EXTENSIONS if penalties is None else 0
     penalties = penalty_grid(problem) if penalties is None else penalties
     starts = np.tile(problem.null.coef, (len(problem.scalings), 1))
-    traced = problem.trace(penalties, starts, tick)
-    path = _path_of(problem, penalties, traced)
+    segment = problem.trace(penalties, starts, tick)
+    path = _path_of(problem, penalties, segment)
     for _ in range(extensions):
-        if not _needs_extension(problem, path, traced.coefs[-1]):
+        if not _needs_extension(problem, path, segment.coefs[-1]):
             break
         further = penalties[-1] * _EXTENSION
-        more = problem.trace(further, traced.ends, tick)
+        more = problem.trace(further, segment.ends, tick)
         penalties = np.concatenate((penalties, further))
-        coefs = np.vstack((traced.coefs, more.coefs))
-        held_out = np.hstack((traced.held_out, more.held_out))
-        traced = Traced(coefs, held_out, more.ends, traced.converged and more.converged)
-        path = _path_of(problem, penalties, traced)
-    return path, traced.coefs
+        coefs = np.vstack((segment.coefs, more.coefs))
+        held_out = np.hstack((segment.held_out, more.held_out))
+        segment = PathSegment(coefs, held_out, more.ends, segment.converged and more.converged)
+        path = _path_of(problem, penalties, segment)
+    return path, segment.coefs
 
 
 def _needs_extension(problem: PenalisedProblem, path: Path, coef: Array) -> bool:
@@ -143,28 +143,28 @@ def _needs_extension(problem: PenalisedProblem, path: Path, coef: Array) -> bool
     df_resid = problem.table.n_rows - np.count_nonzero(units)
     if not path.n_folds or df_resid < 1:
         return False
-    deviance, slope, curvature = problem.derivatives(coef)
+    deviance, slope, hessian = problem.derivatives(coef)
     if deviance <= problem.resolution * problem.null.deviance:
         return False
     for basis in bases:
         units[basis] = 0
-    gain = unpenalised_gain(curvature, slope, units)
+    gain = unpenalised_gain(hessian, slope, units)
     return bool(gain > (deviance - gain) / df_resid)
 
 
-def _path_of(problem: PenalisedProblem, penalties: Array, traced: Traced) -> Path:
+def _path_of(problem: PenalisedProblem, penalties: Array, segment: PathSegment) -> Path:
     table = problem.table
     error = se = np.full(len(penalties), np.nan)
     if table.n_folds:
         whole, *training = (scaling.weight for scaling in problem.scalings)
         weights = whole - np.array(training)
-        error = traced.held_out.sum(axis=0) / whole
+        error = segment.held_out.sum(axis=0) / whole
         used = weights > 1e-14 * whole  # groups without trials weigh nothing
         with np.errstate(all="ignore"):
-            gaps = traced.held_out[used] / weights[used, None] - error
+            gaps = segment.held_out[used] / weights[used, None] - error
             se = np.sqrt(weights[used] @ gaps**2 / whole / (used.sum() - 1))
-    coefs = table.restore(problem.unshift(traced.coefs))
-    return Path(penalties, coefs, error, se, table.n_folds, traced.converged)
+    coefs = table.restore(problem.unshift(segment.coefs))
+    return Path(penalties, coefs, error, se, table.n_folds, segment.converged)
 
 
 def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) -> RowSource:
@@ -176,18 +176,18 @@ def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) ->
         return source.map(lambda rows: replace(rows, groups=folds[rows.start :][: rows.n_rows]))
     if not stratified:
         return source.map(RandomFolds(source.n_rows, count, seed).assign)
-    tallies = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
-    n_events = sum(events for _, events in tallies)
-    decks = (
+    event_counts = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
+    n_events = sum(events for _, events in event_counts)
+    splits = (
         RandomFolds(n_events, count, seed),
         RandomFolds(source.n_rows - n_events, count, seed, 1),
     )
-    return source.map(partial(_deal, decks, tallies))
+    return source.map(partial(_assign_stratified, splits, event_counts))
 
 
 def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
     """Each row's fold, if some rows are copies. Rows that only share their levels never are."""
-    has_numbers = any(strip.numbers for strip in source.preview(256).design.strips)
+    has_numbers = any(subterm.numbers for subterm in source.preview(256).design.strips)
     if not has_numbers or source.n_rows > _MAX_ROWS_COMPARED:
         return None
     response = np.concatenate(source.total(lambda rows: [rows.response]))
@@ -205,14 +205,16 @@ def _hashes(rows: Rows) -> list[Any]:
     return [row_hashes(columns, rows.n_rows)]
 
 
-def _deal(decks: tuple[RandomFolds, ...], tallies: list[tuple[int, int]], rows: Rows) -> Rows:
-    events, others = decks
+def _assign_stratified(
+    splits: tuple[RandomFolds, ...], event_counts: list[tuple[int, int]], rows: Rows
+) -> Rows:
+    events, others = splits
     is_event: BoolArray = rows.response != 0
-    before = sum(count for start, count in tallies if start < rows.start)
+    before = sum(count for start, count in event_counts if start < rows.start)
     folds = np.empty(rows.n_rows, np.intp)
     count = int(is_event.sum())
     folds[is_event] = events.labels(before, count)
-    # The deal goes on from the fold where the events ended, which keeps the sizes even.
+    # The assignment goes on from the fold where the events ended, which keeps the sizes even.
     folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows
     return replace(rows, groups=folds % events.count)
 
@@ -220,9 +222,9 @@ def _deal(decks: tuple[RandomFolds, ...], tallies: list[tuple[int, int]], rows: 
 def folds_with_each_outcome(source: RowSource, count: int, top: float) -> int:
     """The fewer of the folds that have a response above zero and those with one below `top`."""
 
-    def tally(rows: Rows) -> Array:
+    def outcome_weights(rows: Rows) -> Array:
         assert rows.groups is not None
         sides = np.array([rows.response > 0, rows.response < top], float)
         return np.array([np.bincount(rows.groups, rows.weigh(side), count) for side in sides])
 
-    return int(np.count_nonzero(source.total(tally), axis=1).min())
+    return int(np.count_nonzero(source.total(outcome_weights), axis=1).min())

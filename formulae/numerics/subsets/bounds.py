@@ -12,12 +12,12 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray
 
-_WORST_CONDITION = 1e7  # beyond it the inverse has too few digits to prune by
+_MAX_CONDITION = 1e7  # beyond it the inverse has too few digits to prune by
 _SAFETY = 1 - 1e-7
 _ROUNDING = 1e-12  # the most that a correlation can be off by
 
 
-def least_losses(triangles: Array, doomed: BoolArray) -> Array:
+def min_losses(triangles: Array, doomed: BoolArray) -> Array:
     """For each triangular `[X y]`, a bound on the loss from dropping 0, 1, 2 ... of its columns.
 
     The `doomed` columns must be among those dropped, so a smaller number has an infinite loss.
@@ -35,7 +35,7 @@ def least_losses(triangles: Array, doomed: BoolArray) -> Array:
     return losses
 
 
-def most_gains(triangles: Array, usable: BoolArray) -> Array:
+def max_gains(triangles: Array, usable: BoolArray) -> Array:
     """For each triangular `[X y]`, a bound on the gain from one usable column, and from two.
 
     Every pair is tried, so the bound is exact but for a margin that covers the rounding.
@@ -62,7 +62,7 @@ def _column_losses(triangles: Array, effects: Array) -> tuple[Array, Array]:
         inverse = _inverses(triangles)
         variances = np.einsum("nij,nij->ni", inverse, inverse)
         inflation = variances * np.einsum("nij,nij->nj", triangles, triangles)
-        sound = (inflation < _WORST_CONDITION**2).all(axis=1, keepdims=True)
+        sound = (inflation < _MAX_CONDITION**2).all(axis=1, keepdims=True)
         inverse /= np.sqrt(variances)[:, :, None]
         single = np.einsum("nij,nj->ni", inverse, effects) ** 2
         correlation = inverse @ inverse.transpose(0, 2, 1)

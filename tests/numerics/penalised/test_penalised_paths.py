@@ -64,8 +64,8 @@ def test_folds_share_out_the_events():
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("spare", [3, 60])
-def test_columns_that_a_shortlist_misses_still_enter(family, spare, monkeypatch):
-    monkeypatch.setattr(strong_set, "_SPARE", spare)
+def test_columns_that_a_strong_set_misses_still_enter(family, spare, monkeypatch):
+    monkeypatch.setattr(strong_set, "_EXTRA_COLUMNS", spare)
     x, rows = simulate(40, 400, family)
     path = follow(pose(rows, family_named(family), 1.0, 0), None, lambda: None)[0]
     predictors = path.coefs[:, :1] + path.coefs[:, 1:] @ x.T
