@@ -84,8 +84,9 @@ def test_that_match_is_the_last_resort():
     data, k = CLEAN.assign(K=5.0, PI=1.0, A=CLEAN.w, NP=1.0), 2
     close(fm.design_matrix("~ 0 + I(x * k * pi)", data), np.c_[CLEAN.x * k * np.pi])
     assert not fm.ols("y ~ np.log(x)", data).fit().notes
-    curve = fm.nls("Y ~ a * X", data, start={"a": 1}).fit()
-    close(curve.params, fm.ols("y ~ 0 + x", data).fit().params, rtol=1e-6)
+    sloped = data.assign(y=data.y + 10 * data.x)
+    curve = fm.nls("Y ~ a * X", sloped, start={"a": 1}).fit()
+    close(curve.params, fm.ols("y ~ 0 + x", sloped).fit().params, rtol=1e-6)
     for formula in ("y ~ x + X", "y ~ Y", "y ~ Pi + pI"):
         with pytest.raises(fm.FormulaError, match="no column"):
             fm.ols(formula, data)

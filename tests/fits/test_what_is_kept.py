@@ -111,3 +111,18 @@ def test_a_pickled_dask_fit_keeps_its_extreme_residuals():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(80_000, 2)), columns=["x", "y"])
     found, exact = (fm.ols("y ~ x", d).fit() for d in (dd.from_pandas(data, 2), data))
     close(pickle.loads(pickle.dumps(found)).residual_quartiles[::4], exact.residual_quartiles[::4])
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["cyl.isin(codes)", "cyl.isin(values=codes)", "I(cyl %in% codes)", 'cyl.isin(config["codes"])'],
+)
+def test_of_a_dict_that_is_searched_only_the_keys_are_kept(cars, term, tmp_path):
+    codes = {4: "hush", 6: threading.Lock()}
+    config = {"codes": codes}  # noqa: F841
+    fit = fm.ols(f"mpg ~ {term}", cars).fit()
+    codes.clear()
+    again, written = copies(fit, tmp_path / "fit.json")
+    assert b"hush" not in written
+    for model in (*again, fit.update()):
+        close(model.predict(cars), fm.ols("mpg ~ I(cyl < 8)", cars).fit().fittedvalues)

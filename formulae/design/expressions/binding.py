@@ -13,18 +13,22 @@ import pandas as pd
 from formulae.design.expressions import functions as known
 from formulae.design.expressions.advice import R_CONSTANTS, for_unknown_function
 from formulae.design.expressions.evaluation import (
-    Apply,
-    Arithmetic,
-    Comparison,
     Constant,
     Expression,
     Read,
     Run,
-    Setting,
     Statistic,
     Transform,
 )
 from formulae.design.expressions.foreign import Lookup, Method, UserFunction, Window
+from formulae.design.expressions.methods import (
+    call_method,
+    call_window,
+    is_among,
+    isin,
+    series_method,
+)
+from formulae.design.expressions.operators import Apply, Arithmetic, Comparison, Setting
 from formulae.design.expressions.scope import ABSENT, Scope
 from formulae.design.frames.frame import Frame
 from formulae.errors import FormulaError
@@ -71,7 +75,7 @@ class Binder:
     def bind(self, node: Node) -> Expression:
         """Bind any node."""
         if self.keeps and self._picks_a_constant(node):
-            return Constant(node, self.source, False, self._picked(node))
+            return self._kept(node, node.text)
         match node:
             case Name(name=name) if name in self.columns:
                 return Read(node, self.source, True, name)
@@ -105,12 +109,21 @@ class Binder:
         is_known = self.scope.open or node.text in self.scope.constants
         return is_known and not node.columns(self.columns)
 
-    def _picked(self, node: Node) -> Any:
-        if node.text in self.scope.constants:
-            return self.scope.kept(node.text, None)
-        bound = replace(self, scope=self.scope.reopened(), keeps=False).bind(node)
-        run = Run(Frame({}, pd.RangeIndex(0)), {}, set())
-        return self.scope.kept(node.text, bound.value(run, None))
+    def _kept(self, node: Node, key: str, reduced: Callable[[Any], Any] = lambda x: x) -> Constant:
+        """A constant of which the scope keeps, under `key`, only what is used."""
+        value = None
+        if key not in self.scope.constants:
+            bound = replace(self, scope=self.scope.reopened(), keeps=False).bind(node)
+            value = reduced(bound.value(Run(Frame({}, pd.RangeIndex(0)), {}, set()), None))
+        return Constant(node, self.source, False, self.scope.kept(key, value))
+
+    def _members(self, node: Node) -> Expression:
+        """Bind what `isin` looks in. Of the caller's dict, that is the keys."""
+        key = f"members of {node.text}"
+        is_named = isinstance(node, Name | Index | Call) and not node.columns(self.columns)
+        if self.keeps and is_named and (self.scope.open or key in self.scope.constants):
+            return self._kept(node, key, lambda x: list(x) if isinstance(x, dict) else x)
+        return self.bind(node)
 
     def _error(self, node: Node, problem: str, fix: str = "") -> FormulaError:
         return FormulaError.at(self.source, node.span, problem, fix)
@@ -131,8 +144,9 @@ class Binder:
     ) -> Expression:
         if kind in (Statistic, UserFunction) and node.text in self.scope.learned:
             return Constant(node, self.source, False, self.scope.learned[node.text])
-        positional = tuple([self.bind(argument) for argument in arguments])
-        named = {key: self.bind(value) for key, value in (keywords or {}).items()}
+        bind = self._members if function in (isin, is_among) else self.bind
+        positional = (*map(self.bind, arguments[:1]), *map(bind, arguments[1:]))
+        named = {key: bind(value) for key, value in (keywords or {}).items()}
         has_column = any(part.is_column for part in (*positional, *named.values()))
         if kind in (Statistic, Transform) and not (positional and positional[0].is_column):
             for argument in arguments[:1]:
@@ -161,7 +175,7 @@ class Binder:
         if operators[0] in known.ARITHMETIC:
             return self._make(Arithmetic, node, partial(_fold, operators), operands)
         if operators == ("%in%",):
-            return self._make(Lookup, node, _is_among, operands)
+            return self._make(Lookup, node, is_among, operands)
         if operators[0] not in known.COMPARISONS:
             raise self._error(
                 node, f"`{operators[0]}` joins terms, not values.", "Multiply with *."
@@ -203,7 +217,7 @@ class Binder:
             raise self._error(node, "A formula cannot use underscore attributes or inplace=.")
         name = ".".join(path)
         if len(path) == 2 and path[0] in known.ACCESSORS:
-            function = partial(_call_method, name) if call else attrgetter(name)
+            function = partial(call_method, name) if call else attrgetter(name)
             # Which columns get_dummies gives depends on the levels in the other rows.
             kind = Window if name == "str.get_dummies" else Method
             return self._make(kind, node, function, arguments, keywords)
@@ -211,14 +225,14 @@ class Binder:
             column, opener = self._path(owner.function)
             closers = (*known.STATISTIC_METHODS, *known.SERIES_METHODS, "transform")
             if ".".join(opener) in known.WINDOW_OPENERS and name in closers:
-                function = partial(_call_window, opener[0], len(owner.arguments), name)
+                function = partial(call_window, opener[0], len(owner.arguments), name)
                 named = {f"_{key}": value for key, value in owner.keywords.items()} | keywords
                 inputs = [column, *owner.arguments, *call.arguments]
                 return self._make(Window, node, function, inputs, named)
         if call and name in known.STATISTIC_METHODS:
             return self._make(Statistic, node, known.STATISTIC_METHODS[name], arguments, keywords)
         if call and name in known.SERIES_METHODS:
-            method = _isin if name == "isin" else partial(_call_method, name)
+            method = series_method(name, owner)
             return self._make(known.SERIES_METHODS[name], node, method, arguments, keywords)
         if isinstance(node, Name):
             raise self._unknown(node)
@@ -234,15 +248,6 @@ def _looks_across_rows(node: Node, arguments: Sequence[Expression]) -> bool:
     """Whether a value is looked up in a whole column, as in `id.isin(boss)`."""
     is_range = isinstance(node, Call) and node.function.text.endswith(".between")
     return not is_range and any(part.is_column for part in arguments)
-
-
-def _isin(x: Any, values: Any) -> Any:
-    found = x.isin(values.dropna() if isinstance(values, pd.Series) else values)
-    return found.astype("boolean").mask(x.isna()) if x.hasnans else found
-
-
-def _is_among(x: Any, items: Any) -> Any:
-    return _isin(x, items if isinstance(items, pd.Series | list) else np.ravel(items))
 
 
 def _fold(operators: tuple[str, ...], first: Any, *rest: Any) -> Any:
@@ -263,22 +268,3 @@ def _items(*items: Any) -> list[Any]:
 
 def _pairs(*items: Any) -> dict[Any, Any]:
     return dict(zip(items[::2], items[1::2], strict=True))
-
-
-def _call_method(name: str, column: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    # A method must mean the same on categories as on the text that new rows may bring.
-    if isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
-        if name in ("between", "clip"):
-            raise TypeError("to rank the levels of a factor, compare them: I(g >= a & g <= b)")
-        if name == "fillna":
-            new = [x for x in arguments if x not in column.cat.categories]
-            column = column.cat.add_categories(new)
-        elif name in ("map", "replace"):
-            column = column.astype(column.cat.categories.dtype)
-    return attrgetter(name)(column)(*arguments, **keywords)
-
-
-def _call_window(opener: str, count: int, closer: str, x: Any, /, *args: Any, **named: Any) -> Any:
-    """`x.opener(...).closer(...)`. The opener gets `count` arguments and the keywords with `_`."""
-    opening = {key[1:]: named.pop(key) for key in list(named) if key.startswith("_")}
-    return getattr(getattr(x, opener)(*args[:count], **opening), closer)(*args[count:], **named)

@@ -13,18 +13,16 @@ import numpy as np
 import pandas as pd
 
 from formulae.design.expressions.evaluation import Expression, Read, Run, present
+from formulae.design.frames.integers import is_long
 from formulae.design.frames.matching import decimals, is_short_float, normalised
+from formulae.design.frames.times import as_periods, is_dates, on_one_clock
 from formulae.design.frames.values import (
     DataColumn,
     Factor,
     Value,
     any_of,
-    as_periods,
     as_series,
-    is_dates,
     is_float,
-    is_long,
-    on_one_clock,
     spread,
     take,
 )

@@ -7,8 +7,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from formulae.design.expressions.binding import Binder
-from formulae.design.expressions.evaluation import Categorise, Combination, Expression, Read, Run
+from formulae.design.expressions.evaluation import Expression, Read, Run
 from formulae.design.expressions.foreign import Method
+from formulae.design.expressions.operators import Categorise, Combination
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.values import any_of, extent
 from formulae.design.terms.variables import Encoded

@@ -22,8 +22,6 @@ from formulae.formula.syntax import quote
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Selection
 
-__all__ = ["NEEDS_MEMORY", "Frame", "aligned", "library_of"]
-
 _PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 NEEDS_MEMORY = (
     "This needs all the rows in memory, and a Dask frame is never collected. Use data.compute() or "
@@ -59,13 +57,13 @@ class Frame:
             return data
         if isinstance(data, pd.Series):  # one row
             data = data.to_frame().T
-        if isinstance(data, Mapping):
-            has_index = any(isinstance(column, pd.Series) for column in data.values())
-            return replace(cls.of(_from_mapping(data), hold=False), has_index=has_index)
         if isinstance(data, pd.DataFrame):
             if hold:
                 data = data.copy(deep=not (_PANDAS_3 or pd.options.mode.copy_on_write is True))
             return cls(_keys(data.columns.tolist()), data.index, data)
+        if isinstance(data, Mapping):
+            has_index = any(isinstance(column, pd.Series) for column in data.values())
+            return replace(cls.of(_from_mapping(data), hold=False), has_index=has_index)
         if library_of(data) == "polars" and hasattr(data, "height"):
             return cls._numbered(data.clone(), data.columns, hold=hold)
         if library_of(data) == "pyarrow" and hasattr(data, "column_names"):

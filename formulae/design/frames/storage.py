@@ -1,14 +1,15 @@
 """Columns of other libraries as pandas holds them, with no value or order of levels lost."""
 
-import copy
 import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-EXACT_INTEGERS = 2**53  # float64 holds every integer below this
+from formulae.design.frames.integers import EXACT_INTEGERS
+
 _INTEGERS = (int, np.integer)
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _MAX_COPIED = 2**22  # bytes
 
 
@@ -40,21 +41,25 @@ def for_pandas(column: Any) -> Any:
 
 
 def _from_polars(column: Any) -> Any:
-    kind = column.dtype.base_type().__name__
+    dtype = column.dtype
+    kind = dtype.base_type().__name__
     if kind == "Categorical":  # only an Enum's levels have an order that means something
         return _sorted_categories(column.to_pandas().array)
     if kind.endswith("Int128"):
         return np.array(column.to_list(), object)
-    if column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls()):
+    if dtype.is_float() or (dtype.is_integer() and not column.has_nulls()):
         return column.to_numpy()
-    return _from_arrow(column.to_arrow()) if column.dtype.is_integer() else column.to_pandas().array
+    return _from_arrow(column.to_arrow()) if dtype.is_integer() else column.to_pandas().array
 
 
 def _from_arrow(column: Any) -> Any:
     import pyarrow as pa
 
-    if pa.types.is_integer(column.type) and column.null_count:
+    is_integer = pa.types.is_integer(column.type)
+    if is_integer and column.null_count:
         return pd.arrays.ArrowExtensionArray(column)
+    if is_integer or pa.types.is_floating(column.type):
+        return column.to_numpy(zero_copy_only=False)
     if _is_dictionary(column) and not column.type.ordered:
         # Its entries are in the order that they were met in, which means nothing.
         if "string" in str(column.type.value_type):
@@ -76,11 +81,21 @@ def stored_index(table: Any, names: list[str]) -> tuple[str, ...]:
     """The columns in which Arrow keeps the index of the pandas frame that a table was made from."""
     metadata = table.schema.pandas_metadata if library_of(table) == "pyarrow" else None
     listed = (metadata or {}).get("index_columns", ())
-    return tuple(x for x in names if x in listed or re.fullmatch(r"__index_level_\d+__", x))
+    return tuple(x for x in names if x in listed or _UNNAMED_INDEX.fullmatch(x))
 
 
 def small_copy(table: Any) -> Any:
     """A polars or pyarrow table in memory of its own, or None if it is too large to copy whole."""
     if library_of(table) == "pyarrow":
-        return copy.deepcopy(table) if table.get_total_buffer_size() <= _MAX_COPIED else None
+        return _arrow_copy(table) if table.get_total_buffer_size() <= _MAX_COPIED else None
     return table[np.arange(table.height)] if table.estimated_size() <= _MAX_COPIED else None
+
+
+def _arrow_copy(table: Any) -> Any:
+    """A table written to Arrow's stream format and read back, which copies every buffer."""
+    import pyarrow as pa
+
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write(table)
+    return pa.ipc.open_stream(sink.getvalue()).read_all()

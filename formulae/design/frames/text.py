@@ -71,10 +71,10 @@ def _diagnosis(name: str, levels: Sequence[Any]) -> str:
             f'written (decimal=",", thousands=...), or strip other marks with {column}.str.replace'
             "(...) and then call pd.to_numeric."
         )
-    if (stray := next((word for word in words if not _is_decimal(word)), None)) is not None:
+    if (other := next((word for word in words if not _is_decimal(word)), None)) is not None:
         return (
-            f"`{name}` holds numbers as text, because of {stray!r}. If that means missing, read "
-            f"with na_values=[{stray!r}], or convert: {coerce}."
+            f"`{name}` holds numbers as text, because of {other!r}. If that means missing, read "
+            f"with na_values=[{other!r}], or convert: {coerce}."
         )
     return f"`{name}` holds numbers as text, such as {numbers[0]!r}. Convert it: {coerce}."
 
@@ -87,13 +87,13 @@ def _plain(level: Any) -> str:
     return unicodedata.normalize("NFKC", str(level)).strip(_PADDING).casefold()
 
 
-def unseen_levels(name: str, strays: Sequence[Any], known: Sequence[Any]) -> DataError:
+def unseen_levels(name: str, unseen: Sequence[Any], known: Sequence[Any]) -> DataError:
     """The error for levels that a fit has not seen, which may be its own spelt another way."""
-    twins = [level for level in known if _plain(level) == _plain(strays[0])]
+    twins = [level for level in known if _plain(level) == _plain(unseen[0])]
     return DataError(
-        f"`{name}` has a level that the fit has not seen: {listing(map(repr, strays))}. "
+        f"`{name}` has a level that the fit has not seen: {listing(map(repr, unseen))}. "
         f"The fit knows {listing(map(repr, known))}. "
-        + (f"If {strays[0]!a} is {twins[0]!a}, write it the same way. " if twins else "")
+        + (f"If {unseen[0]!a} is {twins[0]!a}, write it the same way. " if twins else "")
         + 'For NaN on such rows, pass unseen="nan".'
     )
 

@@ -15,9 +15,12 @@ import numpy as np
 import pandas as pd
 
 from formulae.design.bases.contrasts import Contrast
+from formulae.design.frames.integers import EXACT_INTEGERS, integers, is_long
 from formulae.design.frames.matching import decimals, is_short_float, normalised, places_among
-from formulae.design.frames.storage import EXACT_INTEGERS, for_pandas
+from formulae.design.frames.storage import for_pandas
 from formulae.design.frames.text import not_a_number
+from formulae.design.frames.times import as_periods, in_days, period_starts, read_times
+from formulae.design.frames.times import is_dates as is_dates
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
@@ -26,8 +29,6 @@ Value: TypeAlias = Any
 
 _BLOCK_ROWS = 16_384
 _FEW_ROWS = 300  # fewer cost less to sort than pandas' hash table does to set up
-_DAY = np.timedelta64(1, "D")
-_PERIOD = "period"  # the key, in a Series' attrs, of the periods that its dates begin
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
 
@@ -63,9 +64,9 @@ class Factor:
         if len(set(levels)) < len(levels):
             raise ValueError("levels= names a level twice")
         codes = places_among(self.levels, levels)[self.codes]
-        if strays := [self.levels[code] for code in np.unique(self.codes[codes < 0])]:
+        if unknown := [self.levels[code] for code in np.unique(self.codes[codes < 0])]:
             known = listing(map(repr, levels))
-            raise ValueError(f"the list of levels, {known}, lacks {listing(map(repr, strays))}")
+            raise ValueError(f"the list of levels, {known}, lacks {listing(map(repr, unknown))}")
         return Factor(codes, list(levels), ordered=True, declared=True)
 
     def merged(self) -> "Factor":
@@ -129,12 +130,9 @@ class DataColumn:
                 return cls(integers([int(x) for x in series.fillna(0)]), missing)
             return cls._of_numbers(numbers)
         if kind == "period":
-            periods = pd.PeriodIndex(series)
-            starts = pd.Series(periods.to_timestamp())
-            starts.attrs[_PERIOD] = periods.dtype
-            return cls(starts, missing)
+            return cls(period_starts(series), missing)
         if kind.startswith(("date", "timedelta")):
-            return cls(_times(series, name, dates=kind.startswith("date")), missing)
+            return cls(read_times(series, name, dates=kind.startswith("date")), missing)
         raise DataError(f"`{name}` holds values of a kind that no model can use: {kind}.")
 
     @classmethod
@@ -161,18 +159,6 @@ class DataColumn:
         """The column of some rows."""
         missing = None if self.missing is None else any_of(self.missing[rows])
         return DataColumn(take(self.value, rows), missing)
-
-
-def _times(series: "pd.Series[Any]", name: str, *, dates: bool) -> Any:
-    if not isinstance(series.dtype, np.dtype | pd.DatetimeTZDtype):
-        series = series.astype(object)
-    try:
-        return pd.to_datetime(series) if dates else pd.to_timedelta(series)
-    except ValueError as error:
-        raise DataError(
-            f"`{name}` holds times that pandas cannot put in one column: {error}. For mixed time "
-            "zones, convert it with pd.to_datetime(..., utc=True)."
-        ) from error
 
 
 def _factorise(values: Any, name: str) -> Factor:
@@ -218,9 +204,7 @@ def as_numbers(value: Value, name: str) -> Any:
     if isinstance(value, dt.date | dt.timedelta | pd.Period | np.datetime64 | np.timedelta64):
         return as_numbers(DataColumn.of(pd.Series([value]), name).value, name)[0]
     if isinstance(value, pd.Series):
-        if value.dtype.kind == "M":
-            value = value - pd.Timestamp(0, unit="s", tz=value.dt.tz)
-        return value.to_numpy() / _DAY
+        return in_days(value)
     if isinstance(value, str):
         raise TypeError(f"{value!r} is text, not a number")
     return np.asarray(value, float)[()]
@@ -236,49 +220,6 @@ def is_factor(value: Value) -> bool:
 def is_float(value: Value) -> bool:
     """Whether a value is an array of floats."""
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
-
-
-def is_dates(value: Value) -> bool:
-    """Whether a value is a column of dates or times."""
-    return isinstance(value, pd.Series) and value.dtype.kind == "M"
-
-
-def integers(values: Any) -> Any:
-    """Whole numbers as int64, or as Python's integers if some are too long for that."""
-    try:
-        return np.array(values, np.int64)
-    except OverflowError:
-        return np.array(values, object)
-
-
-def is_integer(value: Value) -> bool:
-    """Whether a value is an integer, or an array of them."""
-    if isinstance(value, np.ndarray):
-        return value.dtype.kind in "iu" or (value.dtype == object and is_integer(value.sum()))
-    return isinstance(value, int | np.integer)
-
-
-def is_long(value: Value) -> bool:
-    """Whether some integers are too long for float64 to tell apart."""
-    value = np.asarray(value)
-    return bool(value.min(initial=0) <= -EXACT_INTEGERS or value.max(initial=0) >= EXACT_INTEGERS)
-
-
-def on_one_clock(values: Sequence[Value]) -> list[Value]:
-    """Operands, with a constant date that has no time zone put in the zone of the others."""
-    times = [x for x in values if is_dates(x)]
-    constants = [x for x in values if isinstance(x, dt.datetime)]
-    zone = next(filter(None, [x.dt.tz for x in times] + [x.tzinfo for x in constants]), None)
-    if zone is None or str(zone) == "UTC":
-        return list(values)
-    if any(x.dt.tz is None for x in times):
-        raise ValueError("only some of its times have a zone; use .dt.tz_localize() on the others")
-
-    def zoned(value: Value) -> Value:
-        is_naive = isinstance(value, dt.date | np.datetime64) and not getattr(value, "tzinfo", None)
-        return pd.Timestamp(value).tz_localize(zone) if is_naive else value
-
-    return list(map(zoned, values))
 
 
 def as_factor(value: Value, name: str, *, merge: bool = True) -> Factor:
@@ -299,13 +240,6 @@ def as_factor(value: Value, name: str, *, merge: bool = True) -> Factor:
     # Whole numbers are the same levels whether or not a missing value made the column float.
     levels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct.tolist()]
     return Factor(codes, levels, declared=True, all_used=True)
-
-
-def as_periods(value: Value) -> Value:
-    """Dates as the periods that they were read from, if they were. Any other value as it is."""
-    if is_dates(value) and _PERIOD in value.attrs:
-        return value.dt.to_period(value.attrs[_PERIOD].freq)
-    return value
 
 
 def as_series(value: Value) -> Any:
