@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.counterfactual import made_up_frame
-from formulae.design.expressions.evaluation import Read
+from formulae.design.expressions.evaluation import Read, present
 from formulae.design.frames.frame import Frame
-from formulae.design.frames.values import DataColumn, as_factor, as_numbers, is_factor
+from formulae.design.frames.values import DataColumn, as_factor, as_numbers, is_factor, take
 from formulae.design.sample import Sample
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError
@@ -26,12 +26,14 @@ class Predictor:
     """A column on the used rows.
 
     `places` are its numbers, its days from 1970 or the codes of its `levels`; NaN where missing.
+    `frequencies` are those of the rows, if they have any.
     """
 
     name: str
     column: DataColumn
     places: Array
     levels: tuple[Any, ...] | None = None
+    frequencies: Array | None = None
 
     @classmethod
     def of(cls, sample: Sample, name: str) -> Self:
@@ -48,14 +50,14 @@ class Predictor:
         else:
             factor = as_factor(column.value, name)
             if declared is None:
-                present = replace(factor[np.flatnonzero(factor.codes >= 0)], declared=True)
-                declared = Variable.of_factor(name, present, len(present))
+                used = replace(factor[np.flatnonzero(factor.codes >= 0)], declared=True)
+                declared = Variable.of_factor(name, used, len(used))
             codes = declared.encode(factor)
             places = np.where((codes < 0) | (factor.codes < 0), np.nan, codes)
             levels = declared.levels
         if column.missing is not None:
             places = np.where(column.missing, np.nan, places)
-        return cls(name, column, places, levels)
+        return cls(name, column, places, levels, sample.observations.rows.frequencies)
 
     @cached_property
     def known(self) -> Array:
@@ -66,6 +68,17 @@ class Predictor:
         return known
 
     @property
+    def counts(self) -> Array | None:
+        """How often each of the `known` places occurs; None for once."""
+        missing = self.column.missing
+        return take(self.frequencies, present(missing)) if self.frequencies is not None else None
+
+    @property
+    def mean(self) -> float:
+        """The mean of the observations."""
+        return float(np.average(self.known, weights=self.counts))
+
+    @property
     def time_kind(self) -> str:
         """Numpy's "M" for dates and "m" for durations; otherwise empty."""
         return self.column.value.dtype.kind if isinstance(self.column.value, pd.Series) else ""
@@ -74,8 +87,8 @@ class Predictor:
     def typical(self) -> float:
         """The commonest level, or the lower median: either is a value that some row has."""
         if self.levels is not None:
-            return float(np.bincount(self.known.astype(int)).argmax())
-        return float(np.quantile(self.known, 0.5, method="lower"))
+            return float(np.bincount(self.known.astype(int), self.counts).argmax())
+        return float(np.quantile(self.known, 0.5, method="inverted_cdf", weights=self.counts))
 
     def covers(self, place: float) -> bool:
         """Whether a place lies within the data's range."""
@@ -101,8 +114,8 @@ class Predictor:
         """A column like this one, with a row at each of some places."""
         if self.levels is not None:
             rows = np.zeros(len(self.levels), int)
-            present = np.flatnonzero(self.places >= 0)
-            rows[self.places[present].astype(int)] = present
+            used = np.flatnonzero(self.places >= 0)
+            rows[self.places[used].astype(int)] = used
             return self.column.take(rows[places.astype(int)])
         return DataColumn(self._times(places) if self.time_kind else places)
 

@@ -27,8 +27,8 @@ _NEGLIGIBLE = 1e-5  # a share of a standard error
 
 
 def leverage(rows: Rows, inverse: Array) -> Array:
-    """The diagonal of the hat matrix, for one observation of each row."""
-    hat = rows.unrepeated.weigh(rows.design.squared_norms(inverse))
+    """The diagonal of the hat matrix. For that of single observations, give `rows.unrepeated`."""
+    hat = rows.weigh(rows.design.squared_norms(inverse))
     hat[hat > FULL_LEVERAGE] = 1
     return hat
 
@@ -46,7 +46,7 @@ def _sum_of_lone_rows(inverse: Array, is_exact: bool, rows: Rows) -> Array:
     if is_exact and rows.n_rows > _FEW_ROWS:
         squares = rows.weigh(rows.response**2)
         rows = rows.take(np.flatnonzero(squares <= _SMALL_RESIDUAL**2 * squares.mean()))
-    lone = rows.take(np.flatnonzero(leverage(rows, inverse) == 1))
+    lone = rows.take(np.flatnonzero(leverage(rows.unrepeated, inverse) == 1))
     if not lone.n_rows:
         return np.zeros(len(inverse))
     generic = np.random.default_rng(rows.start).uniform(1, 2, lone.n_rows)

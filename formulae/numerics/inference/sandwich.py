@@ -28,7 +28,7 @@ def heteroskedastic(source: RowSource, inverse: Array, power: int) -> Array:
     def reweighted(rows: Rows) -> Rows:
         squares = rows.repeat(rows.unrepeated.weigh(rows.response) ** 2)
         if power:
-            hat = leverage(rows, inverse)
+            hat = leverage(rows.unrepeated, inverse)
             squares /= np.where(hat < 1, 1 - hat, np.inf) ** power
         return replace(rows, weights=squares)
 
