@@ -45,7 +45,8 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     strips = map(_joined_subterm, zip(*(part.design.strips for part in parts), strict=True))
     design = Design(tuple(strips), sum(part.n_rows for part in parts), parts[0].design.n_columns)
     vectors = ((part.response, part.weights, part.offset, part.groups) for part in parts)
-    return Rows(design, *map(_joined, zip(*vectors, strict=True)))
+    frequencies = _joined(part.frequencies for part in parts)
+    return Rows(design, *map(_joined, zip(*vectors, strict=True)), frequencies=frequencies)
 
 
 def _joined_subterm(parts: tuple[Strip, ...]) -> Strip:

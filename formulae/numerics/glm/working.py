@@ -62,7 +62,17 @@ def _linearise(family: Family, rows: Rows, eta: Array) -> WorkingRows:
             deviance += float(np.add.reduce(deviances))
             pearson += float(np.add.reduce(own * resid * resid))
     deviance = deviance if math.isfinite(pearson) else math.nan
-    return WorkingRows(rows.design, eta, weights, None, rows.groups, rows.start, deviance, pearson)
+    return WorkingRows(
+        rows.design,
+        eta,
+        weights,
+        None,
+        rows.groups,
+        rows.start,
+        deviance,
+        pearson,
+        frequencies=rows.frequencies,
+    )
 
 
 def observed_weights(family: Family, coef: Array, rows: Rows) -> tuple[Array, Array]:

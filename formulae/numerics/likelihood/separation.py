@@ -47,6 +47,7 @@ class Separation:
     n_rows: int
     unbounded: BoolArray
     direction: Array
+    nobs: int = 0  # the observations that those rows stand for
 
 
 @dataclass
@@ -147,7 +148,8 @@ def find_separation(candidates: RowSource, guesses: Sequence[Array]) -> Separati
             unbounded = np.asarray(((shares > 1e-7) | is_large).any(axis=1))
             unidentified = _in_units_of_noise(basis * unbounded[:, None], whole, candidates.n_rows)
             draws = np.random.default_rng(0).uniform(0.1, 0.2, len(free))
-            return Separation(int(count), unbounded, unidentified @ draws)
+            nobs = candidates.total(lambda rows: int(rows.repeat(rows.response != 0).sum()))
+            return Separation(int(count), unbounded, unidentified @ draws, nobs)
         candidates = candidates.map(partial(_keep_moved, directions[:, moved.argmax()]))
     return None
 
