@@ -20,14 +20,15 @@ from formulae.design.expressions.program import (
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.text import unseen_levels
-from formulae.design.frames.values import DataColumn, as_factor, as_numbers, extent, is_dates, take
+from formulae.design.frames.times import is_dates
+from formulae.design.frames.values import DataColumn, as_factor, as_numbers, extent, take
 from formulae.design.frequencies import bind_frequencies, evaluate_frequencies, frequencies_in
 from formulae.design.observations import Observations
 from formulae.design.terms.layout import Layout
 from formulae.design.terms.variables import MISSING, UNSEEN, Encoded, Variable
 from formulae.errors import DataError, ExtrapolationWarning, warn
 from formulae.formula.syntax import quote
-from formulae.formula.terms import Formula
+from formulae.formula.terms import Formula, Part
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design
@@ -44,7 +45,8 @@ class Blueprint:
     model reads, and `ranges` holds the extent of each numeric column that a predictor reads. With
     `keep_missing`, a row that lacks a predictor stays, with NaN for a number and MISSING for a
     level. `aliases` are the frame's at the fit, and `zones` the time zone of each column of dates,
-    if need be None.
+    if need be None. `part_variables` are those of the formula's parts, and the factors of their
+    groups, whose codes are among the values of observations but are no columns of the design.
     """
 
     formula: Formula
@@ -58,6 +60,7 @@ class Blueprint:
     aliases: dict[str, str] = field(default_factory=dict)
     zones: dict[str, Any] = field(default_factory=dict)
     freq_weights: str | None = None
+    part_variables: dict[str, Variable] = field(default_factory=dict)
 
     @cached_property
     def layout(self) -> Layout:
@@ -68,6 +71,12 @@ class Blueprint:
     def program(self) -> Program:
         """The expressions, with their statistics frozen."""
         return Program.bind(self.formula, self.weights, frozenset(self.columns), self.scope)
+
+    def part_layout(self, part: Part) -> Layout:
+        """The columns of a part's own terms, such as random slopes or instruments."""
+        variables = self.variables | self.part_variables
+        terms = (*part.formula.terms, *part.formula.implied)
+        return Layout.of(part.formula, {x: variables[x] for t in terms for x in sorted(t.key)})
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -128,10 +137,8 @@ class Blueprint:
         """Replay on rows that the model was learned from, with their response and weights."""
         run = self.with_frequencies(self.run(frame))
         program = self.program
-        values = {
-            variable.label: self.encode(variable, run, kept)
-            for variable in filter(None, (self.response, *self.variables.values()))
-        }
+        variables = self.response, *(self.variables | self.part_variables).values()
+        values = {x.label: self.encode(x, run, kept) for x in filter(None, variables)}
         weights = None if program.weights is None else weights_of(program.weights, run, kept)
         found = self.assemble(frame, kept, values, weights, program.offset(run, kept))
         return found.occurring(frequencies_in(run.frame, kept))
@@ -150,8 +157,13 @@ class Blueprint:
         frame = run.frame
         needed = program.offsets if self.keep_missing else program.predictors
         kept = present(missing_rows(needed, run))
-        values = {x: self.encode(v, run, kept, unseen) for x, v in self.variables.items()}
-        unknown = [values[x] == UNSEEN for x, v in self.variables.items() if v.levels is not None]
+        variables = self.variables | {x: self.part_variables[x] for x in program.parts}
+        # A new group of a random term is no fault: it stays, with the code UNSEEN.
+        values = {
+            x: self.encode(variables.pop(x), run, kept, "nan") for x in self.formula.random_groups
+        }
+        values |= {x: self.encode(v, run, kept, unseen) for x, v in variables.items()}
+        unknown = [values[x] == UNSEEN for x, v in variables.items() if v.levels is not None]
         if unseen == "nan" and np.any(unknown):
             known = np.flatnonzero(~np.any(unknown, axis=0))
             values = {label: value[known] for label, value in values.items()}

@@ -41,7 +41,11 @@ from formulae.numerics.arrays import IntArray
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """What the user asked for. `weights` and `freq_weights` are the texts of expressions."""
+    """What the user asked for. `weights` and `freq_weights` are the texts of expressions.
+
+    The formula may have the kinds of part in `takes_parts`. `equations` are the names and texts of
+    further ones.
+    """
 
     formula: str
     weights: str | None
@@ -50,6 +54,8 @@ class Recipe:
     scope: Scope
     keep_missing: bool = field(default=False, kw_only=True)
     freq_weights: str | None = field(default=None, kw_only=True)
+    takes_parts: tuple[str, ...] = field(default=(), kw_only=True)
+    equations: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
 
     allows_infinite = False  # a curve may be finite where a part of it, such as log(0), is not
 
@@ -72,11 +78,19 @@ class Recipe:
         named = weights.children[0] if weights and called_name(weights) == "precision" else weights
         counts = None if self.freq_weights is None else parse_expression(self.freq_weights)
         spare = [node.name for node in (named, counts) if isinstance(node, Name)]
-        formula = read_formula(self.formula, frame.names, [*spare, *frame.index_columns])
+        scope = self.scope.reopened()
+        own_strata = "strata" in self.formula and scope.defines(Name((0, 0), "strata"), called=True)
+        formula = read_formula(
+            self.formula,
+            frame.names,
+            [*spare, *frame.index_columns],
+            self.takes_parts,
+            self.equations,
+            knows_strata=not own_strata,
+        )
         factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
         read = frozenset(x for x in formula.names if x in frame)
         formula = complete(formula, self.hierarchy, factors, read)
-        scope = self.scope.reopened()
         columns = (*frame.keys, *frame.read, *frame.aliases)
         shared = None if scope.functions else self_contained(formula, self.weights, columns)
         program = shared or Program.bind(formula, self.weights, frame, scope, frame.hint)
@@ -273,12 +287,12 @@ def draw_up(
                     f"`{node.text}` nests within a factor's levels, but {name} is numeric.",
                     f"For a ratio, write I({node.text}); to nest, write C({name}).",
                 )
-    response = None if formula.response is None else variables.pop(formula.response.text)
+    response = None if formula.response is None else variables[formula.response.text]
     closed = replace(scope, open=False)
     return Blueprint(
         formula,
         response,
-        variables,
+        {label: variables[label] for label in program.variables},
         weights,
         closed,
         program.columns,
@@ -286,6 +300,7 @@ def draw_up(
         keep_missing,
         frame.aliases,
         zones_of(frame, program.columns),
+        part_variables={x: variables[x] for part in formula.parts for x in part.labels},
     )
 
 

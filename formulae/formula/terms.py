@@ -124,6 +124,13 @@ class Formula:
         """The variables that are penalised smooths."""
         return tuple(node for node in self.variables if called_name(node) in SMOOTHS)
 
+    @cached_property
+    def random_groups(self) -> tuple[str, ...]:
+        """The labels of the factors that group only random terms, and so may gain levels."""
+        fixed = {part.groups_label for part in self.parts if part.kind != "random"}
+        labels = (part.groups_label for part in self.parts)
+        return tuple(dict.fromkeys(x for x in labels if x is not None and x not in fixed))
+
     def written(self, *kinds: PartKind) -> dict[str, Node]:
         """The nodes that the parts of some kinds were written as, by their text."""
         return {part.node.text: part.node for part in self.parts if part.kind in kinds}

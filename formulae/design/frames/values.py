@@ -20,7 +20,6 @@ from formulae.design.frames.matching import decimals, is_short_float, normalised
 from formulae.design.frames.storage import for_pandas
 from formulae.design.frames.text import not_a_number
 from formulae.design.frames.times import as_periods, in_days, period_starts, read_times
-from formulae.design.frames.times import is_dates as is_dates
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
