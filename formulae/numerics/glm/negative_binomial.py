@@ -165,9 +165,9 @@ class _JointIterate:
     link: Link
     coef: Array
 
-    @property
+    @cached_property
     def theta(self) -> float:
-        return math.exp(np.clip(self.coef[-1], -_MAX_LOG_THETA, _MAX_LOG_THETA))
+        return math.exp(min(max(self.coef[-1], -_MAX_LOG_THETA), _MAX_LOG_THETA))
 
     @cached_property
     def iterate(self) -> Iterate:
@@ -197,7 +197,7 @@ class _JointIterate:
         """The score and the observed information of theta, and the rounding in that score."""
         return self._sums[1]
 
-    @property
+    @cached_property
     def _precision(self) -> float:
         """The root of the information in log(theta), raised to bound Newton's step."""
         score = self.theta * self.derivatives[0]

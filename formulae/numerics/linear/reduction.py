@@ -59,7 +59,7 @@ def reduce_rows(
     `coarseness` multiplies the rounding error that each column is taken to have.
     """
     summary = summary or source.total(moments)
-    design = source.preview(1).design
+    design = (source if isinstance(source, Rows) else source.preview(1)).design  # spares a copy
     check_finite(summary.gram.trace())
     gram = summary.gram[:-1, :-1]
     products = summary.gram[-1, :-1]
