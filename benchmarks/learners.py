@@ -67,7 +67,7 @@ class Ready:
     @classmethod
     def of(cls, run: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> "Ready":
         fit = run(frame)
-        task = fit.model.task()
+        task = fit.model.task
         every = np.arange(len(task))
         splits = [(np.delete(every, held), held) for held in task.splits(fit.model.folds)]
         return cls(fit, task.x, task.y, splits)

@@ -1,6 +1,5 @@
 """Gradient boosting on histograms."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -133,12 +132,6 @@ class Boosted(Learner):
             x[:, column] = means[x[:, column].astype(np.intp)]
         return x
 
-    def stages(self, x: Matrix) -> Iterator[Array]:
-        """The prediction after each tree."""
-        if hasattr(self.estimator, "classes_"):
-            return self.estimator.staged_predict_proba(self.inputs(x))  # type: ignore[no-any-return]
-        return (predicted[:, None] for predicted in self.estimator.staged_predict(self.inputs(x)))
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BoostingModel(LearnerModel):
@@ -202,7 +195,7 @@ class BoostingModel(LearnerModel):
 
     def fit(self) -> LearnerFit:
         """Choose the number of trees on held-out rows, and grow that many on all the rows."""
-        task = self.task()
+        task = self.task
         with threads_for(task.x.size):
             tuning = self.tune(task, self.folds)
             learner = self.train(task, **tuning.settings)
@@ -240,10 +233,13 @@ class BoostingModel(LearnerModel):
         """So many `trees`."""
         return self._learner(settings["trees"]).trained(task)
 
-    def _losses_by_stage(self, task: Task, held: IntArray) -> list[float]:
+    def _losses_by_stage(self, task: Task, held: IntArray) -> Array:
         validation = task.take(held)
         learner = self._learner(None).trained(task.without(held), validation)
-        return [validation.loss(predicted) for predicted in learner.stages(validation.x)]
+        if not task.n_classes:  # early stopping has recorded half the squared error, negated
+            return -2 * np.asarray(learner.estimator.validation_score_[1:], float)
+        stages = learner.estimator.staged_predict_proba(learner.inputs(validation.x))
+        return np.array([validation.loss(predicted) for predicted in stages])
 
     def _learner(self, trees: int | None) -> Boosted:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor

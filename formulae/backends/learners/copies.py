@@ -34,6 +34,8 @@ def copy_groups(
 ) -> IntArray:
     """A code for each row that its copies share, given the rows' positions in their frame."""
     patterns = row_codes(x)
+    if patterns.max() + 1 == len(y):
+        return patterns
     identical = row_codes(np.column_stack((patterns, y)))
     if identical.max() + 1 == len(y) or _beyond_chance(x, y, is_numeric, patterns, identical):
         return identical

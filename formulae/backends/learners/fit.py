@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.prediction import by_class_label, fitted_and_resid
+from formulae.arguments import whole_number
 from formulae.backends.learners.importance import Importance, permutation_importance
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.scaling import Standardised
@@ -83,7 +84,7 @@ class LearnerFit(Fit):
     @cached_property
     def estimator(self) -> Any:
         """The scikit-learn estimator. It takes `inputs`, and predicts in `response_units`."""
-        with threads_for(self.nobs * len(self.model.inputs.columns)):
+        with threads_for(self.model.task.x.size):
             return self.learner.exported(self.model.task)
 
     @property
@@ -151,7 +152,10 @@ class LearnerFit(Fit):
         >>> fit.importance().frame.index.tolist()
         ['wt', 'qsec']
         """
-        frame = permutation_importance(self.model, self._trials, repeats, seed)
+        usual = min(5, max(1, 20_000 // self.nobs))
+        repeats = usual if repeats is None else whole_number("repeats", repeats)
+        with threads_for(self.model.task.x.size):
+            frame = permutation_importance(self.model, self._trials(), repeats, seed)
         measure = "Brier score" if self.classes else "mean squared error"
         return Importance(frame, measure, self.validation, self.caveats)
 
@@ -190,29 +194,29 @@ class LearnerFit(Fit):
     @cached_property
     def task_predictions(self) -> Array:
         """The task's out-of-sample predictions; NaN for rows that were never held out."""
-        task = self.model.task()
+        task = self.model.task
 
         def predicted(trial: Trial) -> tuple[IntArray, Array]:
             learner, rows = trial
             return rows, np.vstack([learner.predict(x) for x in self.model.batches(task.x[rows])])
 
         with threads_for(task.x.size):
-            trials = self._trials(task)
-            return task.pooled(in_parallel(predicted, trials, self._shared(task)))
+            trials = self._trials()
+            return task.pooled(in_parallel(predicted, trials, self._parallel_rows))
 
     @cached_property
     def _splits(self) -> list[IntArray]:
-        return self.model.task().splits(self.model.folds)
+        return self.model.task.splits(self.model.folds)
 
     @cached_property
     def _fold_settings(self) -> dict[int, dict[str, Any]]:
         """The settings of each fold that has been tuned, for `importance` to train with again."""
         return {}
 
-    def _trials(self, task: Task) -> list[Trial]:
+    def _trials(self) -> list[Trial]:
         """For each held-out part, a learner that was both tuned and trained without it."""
-        splits = task.splits(self.model.folds)
-        vars(self)["_splits"] = splits
+        task = self.model.task
+        splits = self._splits
         settings = self._fold_settings
 
         def trial(fold: int) -> Trial:
@@ -221,12 +225,13 @@ class LearnerFit(Fit):
                 settings[fold] = self.model.tune(rest, INNER_FOLDS).settings
             return self.model.train(rest, **settings[fold]), splits[fold]
 
-        trials = in_parallel(trial, range(len(splits)), self._shared(task))
+        trials = in_parallel(trial, range(len(splits)), self._parallel_rows)
         return counted_off(trials, "Validating", len(splits), enabled=self.model.progress)
 
-    def _shared(self, task: Task) -> int:
+    @property
+    def _parallel_rows(self) -> int:
         """The rows to share among threads: none, if each learner already uses every core."""
-        return len(task) if self.model.trains_on_one_core else 0
+        return self.nobs if self.model.trains_on_one_core else 0
 
     def _predicted(self, observations: Observations) -> Array:
         """A column for the response, or one for each class."""

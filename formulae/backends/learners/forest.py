@@ -155,7 +155,7 @@ class ForestModel(LearnerModel):
 
     def fit(self) -> "ForestFit":
         """Grow the trees."""
-        task = self.task()
+        task = self.task
         with threads_for(task.x.size):
             learner = self.train(task)
         drawn = learner.estimator.estimators_samples_ if self.trees < _BATCH else None
@@ -223,8 +223,9 @@ class ForestFit(LearnerFit):
         held = int(np.isfinite(self.task_predictions[:, 0]).sum())
         return "out-of-bag rows" if held == self.nobs else f"{held:,} out-of-bag rows"
 
-    def _trials(self, task: Task) -> list[Trial]:
+    def _trials(self) -> list[Trial]:
         """Each tree, with the rows that its sample left out."""
+        task = self.model.task
         forest = self.estimator
         counts = (np.bincount(drawn, minlength=len(task)) for drawn in forest.estimators_samples_)
         left_out = (np.flatnonzero(count[task.groups] == 0) for count in counts)

@@ -1,6 +1,5 @@
 """Permutation importance (Breiman, 2001) of whole columns, on rows that were not trained on."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,10 +8,10 @@ import pandas as pd
 
 from formulae.arguments import whole_number
 from formulae.backends.learners.model import LearnerModel
-from formulae.backends.learners.task import Matrix, Task, Trial, held_out
+from formulae.backends.learners.task import Matrix, Trial, held_out
 from formulae.design.expressions.program import columns_read
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.threads import in_parallel, threads_for
+from formulae.numerics.threads import in_parallel
 from formulae.report import Notes, Report, frame_table, progress_bar
 from formulae.report.plots.canvas import footnote
 from formulae.report.plots.learners import importance_plot
@@ -41,26 +40,22 @@ class Importance(Report):
 
 
 def permutation_importance(
-    model: LearnerModel, trials_of: Callable[[Task], list[Trial]], repeats: int | None, seed: int
+    model: LearnerModel, trials: list[Trial], repeats: int, seed: int
 ) -> pd.DataFrame:
     """The importance of each column that the model's variables read."""
-    task = model.task()
+    task = model.task
     random = np.random.default_rng(seed)
-    usual = min(5, max(1, 20_000 // len(task)))
-    repeats = usual if repeats is None else whole_number("repeats", repeats)
     names = columns_read(model.sample.blueprint.program.variables.values())
     shuffles = [random.permutation(len(task)) for _ in range(repeats)]
-    bar = progress_bar("Shuffling", len(names) * repeats, enabled=model.progress)
-    with threads_for(task.x.size), bar as tick:
-        trials = trials_of(task)
 
-        def losses(x: Matrix) -> Array:
-            return task.losses(task.pooled(held_out(trials, x)))
+    def losses(x: Matrix) -> Array:
+        return task.losses(task.pooled(held_out(trials, x)))
 
-        base = losses(task.x)
-        rises = np.zeros((len(names), len(task)))
-        jobs = [(place, shuffle) for place in range(len(names)) for shuffle in shuffles]
-        matrices = (_shuffled(model, names[place], shuffle) for place, shuffle in jobs)
+    base = losses(task.x)
+    rises = np.zeros((len(names), len(task)))
+    jobs = [(place, shuffle) for place in range(len(names)) for shuffle in shuffles]
+    matrices = (_shuffled(model, names[place], shuffle) for place, shuffle in jobs)
+    with progress_bar("Shuffling", len(jobs), enabled=model.progress) as tick:
         for (place, _), found in zip(jobs, in_parallel(losses, matrices, len(task)), strict=True):
             rises[place] += (found - base) / repeats
             tick()

@@ -1,6 +1,5 @@
 """Nearest neighbours."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -100,7 +99,7 @@ class NeighboursModel(LearnerModel):
 
     def fit(self) -> LearnerFit:
         """Choose `k` unless it was given."""
-        task = self.task()
+        task = self.task
         available = _available(task, task.splits(self.folds))
         if self.k is not None and self.k > available:
             raise DataError(
@@ -157,14 +156,13 @@ class Neighbours(Learner):
         sums: Any = np.column_stack([np.bincount(codes, column) for column in task.targets.T])
         return replace(self, estimator=search, counts=np.bincount(codes), sums=sums)
 
-    def exported(self, task: Callable[[], Task]) -> Any:
+    def exported(self, task: Task) -> Any:
         """The scikit-learn estimator with this `k`. Among tied rows it takes exactly `k`."""
         from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-        rows = task()
-        kind = KNeighborsClassifier if rows.n_classes else KNeighborsRegressor
+        kind = KNeighborsClassifier if task.n_classes else KNeighborsRegressor
         unfitted = kind(self.estimator.n_neighbors, algorithm=self.estimator.algorithm)
-        return unfitted.fit(rows.x, rows.y)
+        return unfitted.fit(task.x, task.y)
 
     def predict(self, x: Matrix) -> Array:
         """The mean of each row's neighbours."""

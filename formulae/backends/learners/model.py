@@ -129,6 +129,7 @@ class LearnerModel(Model):
         """Some rows, in parts of `batch_rows`."""
         return np.array_split(x, math.ceil(len(x) / self.batch_rows))
 
+    @cached_property
     def task(self) -> Task:
         """The rows to train on."""
         observations = self.sample.observations
@@ -142,7 +143,7 @@ class LearnerModel(Model):
         if weights is not None:
             weights = weights[self.order]
             weights = (weights / weights.mean()).astype(np.float32).astype(float)
-        x = self.matrix(observations)[self.order]
+        x = self.matrix(observations).take(self.order, axis=0)
         groups = copy_groups(x, y, self.inputs.is_numeric, observations.positions[self.order])
         if (distinct := groups.max() + 1) < (needed := max(MIN_ROWS, 2 * self.n_classes)):
             raise DataError(
@@ -150,6 +151,9 @@ class LearnerModel(Model):
                 f"has {distinct}."
             )
         return Task(x, y, weights, self.n_classes, self.seed, groups, self.min_class_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "task"}
 
     def tune(self, task: Task, folds: int) -> Tuning:
         """Choose the settings that were not given, by cross-validation within a task."""

@@ -154,7 +154,7 @@ class NetworkModel(LearnerModel):
 
     def fit(self) -> "NetworkFit":
         """Choose the number of epochs on held-out rows, and train so long on all the rows."""
-        task = self.task()
+        task = self.task
         with threads_for(0):  # the products of one batch are too small to share out
             tuning = self.tune(task, self.folds)
             learner = self.train(task, **tuning.settings)

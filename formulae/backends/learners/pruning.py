@@ -6,7 +6,6 @@ leaf, a node stays split when its best subtree costs less than the node would as
 al., 1984).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -108,14 +107,13 @@ class RankedTree(Learner):
         """The prediction of the pruned tree."""
         return self.estimator.tree_.value[self.stops[self.leaves_of(x)], 0]  # type: ignore[no-any-return]
 
-    def exported(self, task: Callable[[], Task]) -> Any:
+    def exported(self, task: Task) -> Any:
         """The pruned tree as scikit-learn's, which has to be grown again."""
         from sklearn.base import clone
 
-        rows = task()
         alpha = self.complexity * self.impurity * (1 + TIE)
         unfitted = clone(self.estimator).set_params(ccp_alpha=alpha)
-        return unfitted.fit(self.inputs(rows.x), rows.y, rows.weights)
+        return unfitted.fit(self.inputs(task.x), task.y, task.weights)
 
     def inputs(self, x: Matrix) -> Matrix:
         """Ranks in place of codes."""

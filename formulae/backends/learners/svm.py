@@ -134,7 +134,7 @@ class SVMModel(LearnerModel):
 
     def fit(self) -> LearnerFit:
         """Tune what was not given, and train on all the rows."""
-        task = self.task()
+        task = self.task
         if self.n_classes:
             self._require_class_sizes(np.bincount(task.y[task.originals]))
         with threads_for(task.x.size):

@@ -4,7 +4,7 @@ A prediction is always a matrix: one column for a number, or a probability for e
 loss then serves both: squared error, which for classes is the Brier score.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -46,7 +46,8 @@ class Task:
         """Some of the rows."""
         weights = None if self.weights is None else self.weights[rows]
         groups = pd.factorize(self.groups[rows])[0]
-        return replace(self, x=self.x[rows], y=self.y[rows], weights=weights, groups=groups)
+        x = self.x.take(rows, axis=0)
+        return replace(self, x=x, y=self.y[rows], weights=weights, groups=groups)
 
     @cached_property
     def originals(self) -> IntArray:
@@ -140,7 +141,7 @@ class Learner:
         estimator = clone(self.estimator).fit(self.inputs(task.x), task.y, **weighted)
         return replace(self, estimator=estimator)
 
-    def exported(self, task: Callable[[], Task]) -> Any:
+    def exported(self, task: Task) -> Any:
         """A scikit-learn estimator that predicts as this does, trained on the `task` if need be."""
         return self.estimator
 

@@ -125,7 +125,7 @@ class TreeModel(LearnerModel):
 
     def fit(self) -> "TreeFit":
         """Grow the tree, and prune it."""
-        task = self.task()
+        task = self.task
         # The whole tree does not depend on the tuning, so it grows at the same time.
         jobs: list[Callable[[], Any]] = [
             partial(self._learner().trained, task),

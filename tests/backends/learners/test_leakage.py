@@ -28,10 +28,10 @@ def noise(n):
 @pytest.mark.parametrize("backend", TUNED)
 def test_a_folds_predictions_do_not_depend_on_its_responses(backend):
     fit = fm.fit("y ~ a + b", noise(50).assign(y=lambda d: d.y + d.a), backend, **TUNED[backend])
-    task = fit.model.task()
-    learner, held = fit._trials(task)[0]
+    task = fit.model.task
+    learner, held = fit._trials()[0]
     task.y[held] = 9 * task.x[held, 1]
-    other = fit.update()._trials(task)[0][0]
+    other = fit.update()._trials()[0][0]
     close(other.predict(task.x[held]), learner.predict(task.x[held]))
     close(fit.task_predictions[held], learner.predict(task.x[held]))
 
@@ -61,5 +61,5 @@ def test_resampled_copies_are_held_out_together_in_discrete_data():
 def test_identical_rows_of_discrete_data_are_different_subjects(backend, values):
     x = np.arange(500) % values
     y = (x % 2 == 1) ^ (np.random.default_rng(0).random(500) < 0.1)
-    task = getattr(fm, backend)("y ~ x", {"x": x, "y": y}, **FLEXIBLE[backend]).task()
+    task = getattr(fm, backend)("y ~ x", {"x": x, "y": y}, **FLEXIBLE[backend]).task
     assert len(task.originals) == 500

@@ -60,7 +60,7 @@ def test_equals_the_bare_estimator(seats, backend, response):
 
 def test_the_network_equals_scikit_learns_own_training():
     fit = fm.neural_net("y ~ a + b", signal(1280), epochs=4, hidden=5).fit()
-    task = fit.model.task()
+    task = fit.model.task
     with pytest.warns(UserWarning, match="Maximum iterations"):
         bare = clone(fit.estimator).set_params(max_iter=4).fit(task.x, task.y)
     close(fit.estimator.coefs_[0], bare.coefs_[0], 1e-5)
@@ -85,7 +85,7 @@ def test_a_forest_grown_in_threads_repeats_to_the_last_bit():
 def test_out_of_bag_equals_scikit_learns(seats):
     for formula, name in (("Sales", "oob_prediction_"), ("ShelveLoc", "oob_decision_function_")):
         fit = fm.forest(f"{formula} ~ Price + Age", seats, trees=60).fit()
-        task, (center, scale) = fit.model.task(), fit.response_units
+        task, (center, scale) = fit.model.task, fit.response_units
         bare = clone(fit.estimator).set_params(oob_score=True).fit(task.x, task.y)
         close(fit.out_of_sample.iloc[fit.model.order], center + scale * getattr(bare, name))
 
@@ -93,7 +93,7 @@ def test_out_of_bag_equals_scikit_learns(seats):
 @pytest.mark.parametrize("backend", ["knn", "svm", "boosting"])
 def test_the_error_is_that_of_cross_validating_the_estimator(backend):
     fit = quick(backend, "y ~ a + b", signal(100), **({"k": 4} if backend == "knn" else {}))
-    task = fit.model.task()
+    task = fit.model.task
     folds = [(np.delete(np.arange(100), held), held) for held in task.splits(fit.model.folds)]
     predicted = cross_val_predict(clone(fit.estimator), task.x, task.y, cv=folds)
     close(

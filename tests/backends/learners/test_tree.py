@@ -126,7 +126,7 @@ def test_rules_say_where_missing_values_go(x, rules):
 
 def test_leaves_gives_the_largest_subtree_of_that_size(seats):
     whole = fm.tree(NUMBERS, seats, complexity=0).fit()
-    task = whole.model.task()
+    task = whole.model.task
     alphas = whole.estimator.cost_complexity_pruning_path(task.x, task.y).ccp_alphas
     sizes = pruned(whole.estimator, alphas * (1 + 1e-9))[1]
     for leaves in (1, 2, 5, 12, 1000):
