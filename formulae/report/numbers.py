@@ -9,7 +9,7 @@ The work is on plain floats: tables are short, and a numpy call costs more than 
 
 import sys
 from collections.abc import Iterable
-from math import floor, inf, isfinite, log10
+from math import floor, inf, isfinite, isnan, log10
 
 import numpy as np
 
@@ -62,14 +62,13 @@ def format_p_values(values: Iterable[float], digits: int = 4) -> list[str]:
     bound = _bound(digits, max(map(len, large[:1] + small[:1]), default=0))
     next_large = iter(large).__next__
     next_small = iter(small).__next__
-    return [
-        next_large()
-        if p >= threshold
-        else next_small()
-        if p >= _SMALLEST_P
-        else (bound if p == p else "NA")
-        for p in p_values
-    ]
+    cells = []
+    for p in p_values:
+        if p >= _SMALLEST_P:
+            cells.append(next_large() if p >= threshold else next_small())
+        else:
+            cells.append("NA" if isnan(p) else bound)
+    return cells
 
 
 def format_p_value(value: float, digits: int = 4) -> str:
@@ -115,8 +114,8 @@ def round_floats(values: list[float], decimals: int) -> list[float]:
             steps = floor(value * scale)
             below = steps / scale
             above = (steps + 1) / scale
-            lean = (value - below) - (above - value)
-            rounded.append(above if lean > 0 or (lean == 0 and steps % 2) else below)
+            excess = (value - below) - (above - value)
+            rounded.append(above if excess > 0 or (excess == 0 and steps % 2) else below)
         else:
             rounded.append(value)
     return rounded

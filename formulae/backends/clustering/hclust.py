@@ -204,7 +204,7 @@ class HierarchicalFit(Fit):
             return observations.index.tolist()
         expression, run = self.blueprint.extra(observations.frame, labels, "labels")
         value = expression.value(run, observations.kept)
-        return as_series(value).astype(object).fillna("NA").tolist()
+        return ["NA" if pd.isna(name) else name for name in as_series(value)]
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         joined = np.empty(2 * self.nobs)

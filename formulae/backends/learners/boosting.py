@@ -237,7 +237,7 @@ class BoostingModel(LearnerModel):
         validation = task.take(held)
         learner = self._learner(None).trained(task.without(held), validation)
         if not task.n_classes:  # early stopping has recorded half the squared error, negated
-            return -2 * np.asarray(learner.estimator.validation_score_[1:], float)
+            return np.asarray(-2 * learner.estimator.validation_score_[1:], float)
         stages = learner.estimator.staged_predict_proba(learner.inputs(validation.x))
         return np.array([validation.loss(predicted) for predicted in stages])
 
