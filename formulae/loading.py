@@ -93,7 +93,7 @@ def _restored(saved: State, functions: Functions) -> Any:
         raise DataError(
             f"The model needs the back end `{backend}`: call fm.register_backend first."
         )
-    keywords = take_options(dict(settings), constructor)
+    keywords = take_options(dict(settings), constructor, leaving=settings)
     model = constructor(sample.recipe.formula, sample, **keywords)
     # A constructor may derive a field from its keywords, and the fit's own value must stand.
     model = replace(model, sample=sample, **settings)

@@ -1,7 +1,7 @@
 """Back ends by name, and the choice of one from the formula and its response."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from formulae.arguments import check_choice
@@ -24,6 +24,7 @@ from formulae.backends.local.loess import loess
 from formulae.backends.multinomial import mnlogit
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
+from formulae.core.covariance import OPTIONS
 from formulae.design.sample import response_of
 from formulae.errors import FormulaError
 from formulae.fits.model import Model
@@ -63,13 +64,14 @@ BACKENDS: dict[str, Callable[..., Model]] = {
 
 
 def register_backend(name: str, constructor: Callable[..., Model]) -> None:
-    """Make a back end known to `fit`.
+    """Make a back end known to `fit` and to `load`.
 
     Parameters
     ----------
     name : str
     constructor : callable
         Takes a formula, the data and options by keyword, and returns a model with a `fit` method.
+        `load` gives it a saved sample as the data, which `prepare` passes through.
 
     Examples
     --------
@@ -97,6 +99,10 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
     **options
         Those of the back end and of its `fit` method. Any other is a `TypeError`.
 
+    Returns
+    -------
+    Fit
+
     Examples
     --------
     >>> import formulae as fm
@@ -109,7 +115,7 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
         options = implied | options
     check_choice("backend", backend, BACKENDS)
     constructor = BACKENDS[backend]
-    model = constructor(formula, data, **take_options(options, constructor))
+    model = constructor(formula, data, **take_options(options, constructor, (*OPTIONS, "maxiter")))
     fitting = take_options(options, model.fit)
     if options:
         raise TypeError(f"`{backend}` takes no option {listing(f'`{name}`' for name in options)}.")
@@ -118,11 +124,14 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
     return model.fit(**fitting)
 
 
-def take_options(options: dict[str, Any], function: Callable[..., Any]) -> dict[str, Any]:
-    """Remove and return the options that a function has parameters for."""
+def take_options(
+    options: dict[str, Any], function: Callable[..., Any], leaving: Container[str] = ()
+) -> dict[str, Any]:
+    """Remove and return the options that a function names, or that its `**` may take."""
     parameters = inspect.signature(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return {name: options.pop(name) for name in list(options) if takes_all or name in parameters}
+    taken = [x for x in options if x in parameters or (takes_all and x not in leaving)]
+    return {name: options.pop(name) for name in taken}
 
 
 def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:

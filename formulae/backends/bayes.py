@@ -50,7 +50,7 @@ def bayes_ols(
 
     Parameters
     ----------
-    formula, data, weights, missing, hierarchy, functions
+    formula, data, weights, freq_weights, missing, hierarchy, functions
         As for `ols`.
     prior_mean, prior_sd : number, dict or list, optional
         In the data's units: a number for every slope (in ``y ~ 1``, for the intercept), a dict by
@@ -59,6 +59,11 @@ def bayes_ols(
     sigma : float, optional
         The standard deviation of the noise, if it is known. By default it is the value with the
         greatest marginal likelihood, and intervals use Student's t to allow for that.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------

@@ -36,8 +36,8 @@ from formulae.numerics.linear.least_squares import (
 )
 from formulae.report import Block, Text, format_p_value, quantile_table
 
-_ENDLESS = 1e100
-_UNSETTLED = (
+_HUGE = 1e100
+_NOT_CONVERGED = (
     "The columns are too nearly dependent for the solution to pass its check, so the estimates may "
     "be wrong and there are no standard errors or tests. Centre each number before taking its "
     "powers or products, as poly() and center() do."
@@ -64,12 +64,19 @@ def ols(
     weights : str, array or Series, optional
         Precision weights: a column's name, an expression, an array, or a Series matched by index.
         A row with zero weight is no observation.
+    freq_weights : str, array or Series, optional
+        How many observations each row stands for.
     missing : {"drop", "raise"}
         What to do with a row that lacks a value that the model needs.
     hierarchy : {"add", "raise", "off"}
         What to do when an interaction lacks one of its lower-order terms.
     functions : dict, optional
         Functions for the formula to call, by name.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------
@@ -99,13 +106,18 @@ def wls(
 
     Parameters
     ----------
-    formula, data, missing, hierarchy, functions
+    formula, data, freq_weights, missing, hierarchy, functions
         As for `ols`.
     weights : str, array or Series
         Inversely proportional to the variances, whose common scale is estimated.
     sd : str, number, array or Series
         Each row's known standard deviation. No scale is estimated, so the tests are z tests, and
         the summary says whether the residuals are as small as they should be.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------
@@ -187,8 +199,8 @@ class LinearModel(Model):
         robust, remarks = covariance.robust(classical, sample, scores)
         if not solution.converged:
             robust = replace(robust, scale=math.nan)
-            remarks += (_UNSETTLED,)
-            warn(_UNSETTLED)
+            remarks += (_NOT_CONVERGED,)
+            warn(_NOT_CONVERGED)
         original = _in_original_columns(robust, solution, weight)
         estimates, cautions = covariance.supported(original, sample)
         remarks += cautions
@@ -395,8 +407,8 @@ class LinearFit(LinearPredictorFit):
         resid = rows.response
         hat = leverage(rows, self.solution.conditioned.root.inverse)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
-        # Known noise is what endless degrees of freedom would estimate.
-        rss, df = (_ENDLESS, _ENDLESS) if self.has_known_noise else (self.rss, self.df_resid)
+        # Known noise is what infinite degrees of freedom would estimate.
+        rss, df = (_HUGE, _HUGE) if self.has_known_noise else (self.rss, self.df_resid)
         measures = influence(scaled, hat, rss, df, self.rank)
         return {"fitted": self.mean(observations), "resid": resid, **measures}
 

@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import deviance_blocks
+from formulae.analysis.model_based import model_based
 from formulae.analysis.prediction import fitted_and_resid
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType, Scores
@@ -24,17 +26,21 @@ from formulae.fits.saving.schema import Record
 from formulae.fits.saving.shared import CHOLESKY
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.glm.refits import (
     REFIT_TOLERANCE,
     basis_of_columns,
     basis_under,
 )
+from formulae.numerics.inference.distributions import t_critical
+from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.likelihood.multinomial import (
     Multinomial,
     by_class,
     class_probabilities,
+    class_residuals,
+    log_probabilities,
     multinomial,
     score_rows,
 )
@@ -44,6 +50,7 @@ from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import Block, progress_bar
 
 MAX_COEFFICIENTS = 5_000
+_FLAT = 1e-3  # a whitened score; the deviance errs by its square
 
 
 def mnlogit(
@@ -59,8 +66,18 @@ def mnlogit(
 ) -> "MultinomialModel":
     """The log-odds of each class against the first, linear in the terms. R's `nnet::multinom`.
 
-    The response is labels or whole numbers, and the parameters are those of `glm`. The fit's
-    coefficients are indexed by class and name, and its predictions have a column for each class.
+    The response is labels or whole numbers. The fit's coefficients are indexed by class and name,
+    and its predictions have a column for each class.
+
+    Parameters
+    ----------
+    formula, data, weights, freq_weights, missing, hierarchy, functions, progress
+        As for `glm`.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------
@@ -74,12 +91,12 @@ def mnlogit(
     )
     response = sample.blueprint.response
     if response is not None and response.levels is None and response.width is None:
-        if strays := sample.rows.total(
+        if fractions := sample.rows.total(
             lambda rows: rows.response[rows.response % 1 > 0][:1].tolist()
         ):
             raise DataError(
-                f"mnlogit takes classes, but `{response.label}` has the value {strays[0]:g}. For "
-                f"a number, use fm.ols; if these are labels, write C({response.label})."
+                f"mnlogit takes classes, but `{response.label}` has the value {fractions[0]:g}. "
+                f"For a number, use fm.ols; if these are labels, write C({response.label})."
             )
         sample = sample.with_formula(f"C({response.label}) ~ {parse_formula(formula)[1].text}")
     return MultinomialModel("mnlogit", sample, progress)
@@ -124,14 +141,16 @@ class MultinomialModel(Model):
         """Fit by maximum likelihood. The parameters are a GLM's, less "HC2" and "HC3"."""
         covariance = Covariance(cov_type, groups, maxlags)
         sample = self.sample
-        most, chosen = iteration_limit(maxiter)
+        max_iterations, chosen = iteration_limit(maxiter)
         levels = self.response.levels or ()
         rows = sample.rows
         others = len(levels) - 1
         totals = rows.total(partial(_class_totals, len(levels)))
         plain = least_squares(rows)
         with progress_bar("Fitting", enabled=self.progress) as tick:
-            found = multinomial(rows, plain.root.inverse, totals, max_iterations=most, tick=tick)
+            found = multinomial(
+                rows, plain.root.inverse, totals, max_iterations=max_iterations, tick=tick
+            )
 
         estimates = self._classical(found, plain.root.kept, plain.null_direction(totals.sum()))
         separation = found.separation
@@ -178,6 +197,29 @@ class MultinomialModel(Model):
             terms={x: np.add.outer(starts, own).ravel() for x, own in layout.columns.items()},
             equations=tuple(level for level in others for _ in layout.names),
         )
+
+
+def _least_deviance(source: RowSource, start: Array, directions: Array) -> float:
+    """The least deviance along directions of unit information; NaN if it is not found."""
+
+    def objective(step: Array) -> tuple[float, Array]:
+        llf, score = source.total(partial(_llf_and_score, start + directions @ step))
+        return -llf, -score @ directions
+
+    origin = np.zeros(directions.shape[1])
+    if not len(origin):
+        return 2 * objective(origin)[0]
+    found = scipy.optimize.minimize(objective, origin, jac=True, method="BFGS")
+    return 2 * float(found.fun) if np.abs(found.jac).max() < _FLAT else math.nan
+
+
+def _llf_and_score(coef: Array, rows: Rows) -> tuple[float, Array]:
+    design = rows.design
+    logs = log_probabilities((design @ coef.reshape(-1, design.n_columns).T).T)
+    resid = class_residuals(rows.response, np.exp(logs))[1:]
+    own = logs[rows.response.astype(np.intp), np.arange(rows.n_rows)]
+    score = np.concatenate([design.transpose_times(rows.weigh(each)) for each in resid])
+    return float(rows.weigh(own).sum()), score
 
 
 def _class_totals(n_classes: int, rows: Rows) -> Array:
@@ -253,6 +295,18 @@ class MultinomialFit(Fit):
         """The same, where each class's coefficients have a zero product with some constraints."""
         return self._within(basis_under(self.design_root, constraints))
 
+    def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
+        """The profile-likelihood interval of one coefficient."""
+        own = model_based(self).estimates
+        trace = own.root @ own.root[place] / (own.root[place] @ own.root[place])
+        others = own.root @ scipy.linalg.null_space(own.root[place, None])
+
+        def rise(value: float) -> float:
+            start = own.coef + trace * (value - own.coef[place])
+            return _least_deviance(self.sample.rows, start, others) - self.deviance
+
+        return profile_interval(rise, own.coef[place], own.se[place], t_critical(alpha, math.inf))
+
     @property
     def _n_equations(self) -> int:
         return len(self.totals) - 1
@@ -275,9 +329,9 @@ class MultinomialFit(Fit):
         found = self.mean(observations).T
         linearisations = []
         for place, own in enumerate(found):
-            rivals = found * (np.arange(len(found)) != place)[:, None]
-            rest = np.maximum(rivals.sum(axis=0), np.finfo(float).tiny)
-            slopes = -rivals / rest
+            others = found * (np.arange(len(found)) != place)[:, None]
+            rest = np.maximum(others.sum(axis=0), np.finfo(float).tiny)
+            slopes = -others / rest
             slopes[place] = 1
             with np.errstate(divide="ignore"):
                 log_odds = np.log(own) - np.log(rest)

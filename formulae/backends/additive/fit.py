@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulae.analysis import coefficients
 from formulae.analysis.anova.additive import family_lines
+from formulae.analysis.model_based import model_based
 from formulae.analysis.plots import diagnostics
 from formulae.arguments import check_choice
 from formulae.backends.additive import effects
@@ -42,7 +43,7 @@ class SmoothFigures:
     pattern_p_value: float
 
     @property
-    def is_too_stiff(self) -> bool:
+    def needs_larger_k(self) -> bool:
         """Whether the residuals' pattern is both real and large enough to matter."""
         return self.pattern_p_value < _PATTERN_P_VALUE and self.pattern > _PATTERN_SHARE
 
@@ -170,8 +171,8 @@ class GAMFit(FamilyFit):
     def notes(self) -> list[str]:
         """The sentences that end the summary."""
         pairs = zip(self._curves.values(), self.by_smooth, strict=True)
-        stiff = [_k_note(curve, own) for curve, own in pairs if own.is_too_stiff]
-        return [*super().notes, *stiff]
+        advice = [_k_note(curve, own) for curve, own in pairs if own.needs_larger_k]
+        return [*super().notes, *advice]
 
     def partial_effect(self, smooth: str, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """One smooth's part of the linear predictor; under a numeric `by`, for each unit of it.
@@ -250,7 +251,7 @@ class GAMFit(FamilyFit):
         return footnote(drawn, self.caveats)
 
     def smooth_table(self) -> Table:
-        """Mgcv's table of the smooths' tests."""
+        """The table of the smooths' tests, as mgcv prints it."""
         own = self.by_smooth
         heading = "F" if self.family.has_dispersion else "Chisq"
         columns = {
@@ -269,7 +270,7 @@ class GAMFit(FamilyFit):
     @property
     def unscaled_root(self) -> Array:
         """A root of the Bayesian covariance at a dispersion of 1."""
-        return self.estimates.root
+        return model_based(self).estimates.root
 
     def _unknown(self, observations: Observations) -> Array:
         """NaN on rows that are in none of the levels of some smooth's `by`, and else zero."""

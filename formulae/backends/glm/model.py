@@ -68,7 +68,7 @@ def glm(
 
     Parameters
     ----------
-    formula, data, missing, hierarchy, functions
+    formula, data, freq_weights, missing, hierarchy, functions
         As for `ols`. A binomial response is 0 and 1, a boolean, two labels of which the second is
         the event, a share with the trials as `weights`, or ``cbind(successes, failures)``.
     family : str
@@ -84,6 +84,11 @@ def glm(
         Prior weights, which divide the variance.
     progress : bool
         Whether a long fit shows a progress bar.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------
@@ -113,6 +118,16 @@ def logit(
 ) -> "GLMModel":
     """Logistic regression: `glm` with the binomial family.
 
+    Parameters
+    ----------
+    formula, data, firth, weights, freq_weights, missing, hierarchy, functions, progress
+        As for `glm`.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
+
     Examples
     --------
     >>> import formulae as fm
@@ -139,6 +154,16 @@ def probit(
 ) -> "GLMModel":
     """Probit regression: `glm` with the binomial family and the probit link.
 
+    Parameters
+    ----------
+    formula, data, firth, weights, freq_weights, missing, hierarchy, functions, progress
+        As for `glm`.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
+
     Examples
     --------
     >>> import formulae as fm
@@ -164,6 +189,16 @@ def poisson(
     progress: bool = True,
 ) -> "GLMModel":
     """Poisson regression: `glm` with the Poisson family. For rates, add `offset(log(exposure))`.
+
+    Parameters
+    ----------
+    formula, data, firth, weights, freq_weights, missing, hierarchy, functions, progress
+        As for `glm`.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------
@@ -230,21 +265,21 @@ class GLMModel(Model):
         cov_type, groups, maxlags
             The covariance behind the standard errors, as for a linear model.
         maxiter : int
-            The most iterations.
+            The limit on the number of iterations.
         """
         covariance = Covariance(cov_type, groups, maxlags)
-        most, chosen = iteration_limit(maxiter)
+        max_iterations, chosen = iteration_limit(maxiter)
         with progress_bar("Fitting", enabled=self.progress) as tick:
-            fit = self._fit(covariance, most, tick)
+            fit = self._fit(covariance, max_iterations, tick)
         return replace(fit, options=fit.options | chosen) if chosen else fit
 
-    def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
+    def _fit(self, covariance: Covariance, max_iterations: int, tick: Callable[[], None]) -> GLMFit:
         family = self.family
-        watch = SeparationCheck(separation_at)
+        check = SeparationCheck(separation_at)
         totals = response_totals(self.sample, family)
-        search = firth if self.firth else partial(irls, is_separated=watch)
-        optimum = search(self.rows, family, max_iterations=most, tick=tick)
-        return GLMFit(**self._fields(family, totals, optimum, watch.found, covariance))
+        search = firth if self.firth else partial(irls, is_separated=check)
+        optimum = search(self.rows, family, max_iterations=max_iterations, tick=tick)
+        return GLMFit(**self._fields(family, totals, optimum, check.found, covariance))
 
     def _fields(
         self,

@@ -37,7 +37,16 @@ def negativebinomial(
 ) -> "NegativeBinomialModel":
     """Counts with a variance of `mu + mu² / theta`, where theta is estimated. R's `MASS::glm.nb`.
 
-    The link is "log", "identity" or "sqrt", and the other parameters are those of `glm`.
+    Parameters
+    ----------
+    formula, data, weights, freq_weights, missing, hierarchy, functions, progress
+        As for `glm`.
+    link : {"log", "identity", "sqrt"}
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------
@@ -81,16 +90,16 @@ class NegativeBinomialModel(GLMModel):
         ) -> "NegativeBinomialFit":
             """Fit by maximum likelihood. The parameters are a GLM's."""
 
-    def _fit(self, covariance: Covariance, most: int, tick: Callable[[], None]) -> GLMFit:
+    def _fit(self, covariance: Covariance, max_iterations: int, tick: Callable[[], None]) -> GLMFit:
         totals = response_totals(self.sample, self.family)
         rows = self.rows
-        watch = SeparationCheck(separation_at)
+        check = SeparationCheck(separation_at)
         optimum, theta, theta_se = negative_binomial(
-            rows, self.family.link, max_iterations=most, is_separated=watch, tick=tick
+            rows, self.family.link, max_iterations=max_iterations, is_separated=check, tick=tick
         )
         family = with_theta(LINKS[self.link_name], theta)
         totals = replace(totals, constant=rows.total(family.likelihood_constant))
-        fields = self._fields(family, totals, optimum, watch.found, covariance)
+        fields = self._fields(family, totals, optimum, check.found, covariance)
         if math.isinf(theta):
             remark = (
                 "The counts vary no more than Poisson's, so theta is infinite and this is the "

@@ -1,14 +1,15 @@
-"""A fitted curve. Its standard errors are those of the linear model that touches it."""
+"""A fitted curve. Its standard errors are those of its linearisation at the estimates."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import NO_F_TEST, gaussian_llf, noise_line
+from formulae.analysis.model_based import model_based
 from formulae.backends.nonlinear.parameters import starting_values
 from formulae.core.estimates import Estimates
 from formulae.core.protocols import Linearisation
@@ -28,15 +29,12 @@ from formulae.numerics.nonlinear.curves import Operation
 from formulae.numerics.nonlinear.fitting import minimise, profile
 from formulae.report import Block, Text
 
-if TYPE_CHECKING:
-    from formulae.backends.nonlinear.model import NonlinearModel
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NonlinearFit(Fit):
     """A nonlinear least-squares fit. `log_weights` is the sum of the weights' logarithms."""
 
-    model: "NonlinearModel"
+    model: Any  # one with a `problem`, a `start` and `bounds`
     estimates: Estimates
     operations: tuple[Operation, ...]
     rss: float
@@ -55,7 +53,8 @@ class NonlinearFit(Fit):
     @property
     def sigma(self) -> float:
         """The residual standard error."""
-        return self.estimates.scale
+        is_known = self.converged and self.df_resid
+        return math.sqrt(self.rss / self.df_resid) if is_known else math.nan
 
     @property
     def noise_variance(self) -> float:
@@ -69,7 +68,7 @@ class NonlinearFit(Fit):
         rise = profile(problem, own.coef, place, self.rss, self.sigma)
         bounds = problem.lower[place], problem.upper[place]
         return profile_interval(
-            rise, own.coef[place], own.se[place], t_critical(alpha, own.df), bounds
+            rise, own.coef[place], own.se[place], t_critical(alpha, self.df_resid), bounds
         )
 
     def least_rss(self, target: Array) -> float:
@@ -111,7 +110,7 @@ class NonlinearFit(Fit):
         recipe = replace(self.sample.recipe, formula=text, parameters=tuple(values))
         frame = self.sample.held_frame if data is None else self.other_rows(data)
         sample = Sample.learn(recipe, frame).announce()
-        return replace(model, sample=sample, start=values, bounds=bounds).fit()  # type: ignore[return-value]
+        return replace(model, sample=sample, start=values, bounds=bounds).fit(**self.options)  # type: ignore[no-any-return]
 
     def mean(self, observations: Observations) -> Array:
         values = curve_on(self.operations, self.blueprint, observations).values(self.estimates.coef)
@@ -129,7 +128,7 @@ class NonlinearFit(Fit):
         rows = observations.rows
         ((fitted, jacobian),) = self.linearised(observations)
         resid = rows.response - fitted
-        hat = leverage(replace(rows, design=jacobian), self.estimates.root)
+        hat = leverage(replace(rows, design=jacobian), model_based(self).estimates.root)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
         measures = influence(scaled, hat, self.rss, self.df_resid, self.rank)
         return {"fitted": fitted, "resid": resid, **measures}

@@ -36,7 +36,7 @@ def lasso(
 
     Parameters
     ----------
-    formula, data, weights, missing, hierarchy, functions
+    formula, data, weights, freq_weights, missing, hierarchy, functions
         As for `ols`. Only the weights' ratios matter.
     penalty : float or sequence of float, optional
         glmnet's lambda. Cross-validation chooses among several, by default a path of 100 or more.
@@ -51,6 +51,11 @@ def lasso(
         For the random folds.
     progress : bool
         Whether slow work shows a progress bar.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------
@@ -87,6 +92,18 @@ def ridge(
 
     It minimises ``deviance / 2n + penalty * sum(b**2) / 2``. The parameters are those of `lasso`.
 
+    Parameters
+    ----------
+    formula, data, penalty, family, rule, folds, seed, progress
+        As for `lasso`.
+    weights, freq_weights, missing, hierarchy, functions
+        As for `lasso`.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
+
     Examples
     --------
     >>> import formulae as fm
@@ -122,7 +139,20 @@ def elastic_net(
     """A model that drops columns as the lasso does, but keeps correlated ones together.
 
     It minimises ``deviance / 2n + penalty * sum(l1_ratio * abs(b) + (1 - l1_ratio) * b**2 / 2)``.
-    `l1_ratio` runs from 0, for ridge, to 1, for the lasso. The other parameters are `lasso`'s.
+
+    Parameters
+    ----------
+    formula, data, penalty, family, rule, folds, seed, progress
+        As for `lasso`.
+    l1_ratio : float
+        From 0, for ridge, to 1, for the lasso.
+    weights, freq_weights, missing, hierarchy, functions
+        As for `lasso`.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
 
     Examples
     --------

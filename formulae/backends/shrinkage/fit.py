@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.plots import diagnostics
-from formulae.backends.shrinkage.options import PenaltyOptions
+from formulae.backends.glm.model import GLMModel
+from formulae.backends.linear import LinearModel
+from formulae.backends.shrinkage.options import PenalisedModel, PenaltyOptions
 from formulae.core.responses import two_classes
 from formulae.core.search import Search
 from formulae.design.observations import Observations
@@ -18,6 +20,7 @@ from formulae.design.sample import Sample
 from formulae.design.terms.layout import INTERCEPT
 from formulae.design.terms.prerequisites import Prerequisites
 from formulae.fits.fit import Fit
+from formulae.fits.model import Model
 from formulae.fits.saving.schema import Inline, Record
 from formulae.formula.terms import Term
 from formulae.messages import counted, listing
@@ -30,8 +33,6 @@ from formulae.report.plots.shrinkage import draw_error, draw_path
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from formulae.backends.shrinkage.model import ShrinkageModel
 
 _MAX_SHOWN = 50
 _NO_INFERENCE = (
@@ -66,7 +67,7 @@ class ShrinkageFit(Fit):
         The cross-validated path, if the penalty was chosen.
     """
 
-    model: "ShrinkageModel"
+    model: PenalisedModel
     coef: Array
     spreads: Array
     penalty: float
@@ -178,7 +179,7 @@ class ShrinkageFit(Fit):
         sample = self.sample.with_formula(text, same_rows=True)
         options = {name: getattr(self.model, name) for name in ("backend", "family", "tuning")}
         search = Search.of(formula, None, partial(_refitted, type(self.model), options))
-        unpenalised = self.succeeded_by(self.model.unpenalised(sample).fit())
+        unpenalised = self.succeeded_by(self._unpenalised(sample).fit())
         return replace(unpenalised, search=search, selection=note)
 
     def plot(
@@ -236,6 +237,11 @@ class ShrinkageFit(Fit):
             parts = listing(term.label for term in self._restored)
             notes.append(f"Kept without their parts: {listing(orphans)}. refit() restores {parts}.")
         return notes
+
+    def _unpenalised(self, sample: Sample) -> Model:
+        if self.model.family == "gaussian":
+            return LinearModel("ols", sample)
+        return GLMModel("glm", sample, self.model.family, self.link.name)
 
     @cached_property
     def _path(self) -> Path:

@@ -6,15 +6,11 @@ from typing import get_args
 import numpy as np
 
 from formulae.arguments import check_choice
-from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import check_response_kind, glm_rows
-from formulae.backends.linear import LinearModel
 from formulae.backends.shrinkage.bases import basis_columns
 from formulae.backends.shrinkage.fit import ShrinkageFit
-from formulae.backends.shrinkage.options import MAX_FOLDS, FamilyName, PenaltyOptions
-from formulae.design.sample import Sample
+from formulae.backends.shrinkage.options import MAX_FOLDS, FamilyName, PenalisedModel
 from formulae.errors import DataError, FormulaError, warn
-from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import quote
 from formulae.messages import listing
@@ -38,12 +34,8 @@ _MAX_PRODUCTS = 500_000_000  # of all the training sets together: 4 GB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShrinkageModel(Model):
+class ShrinkageModel(PenalisedModel):
     """A ridge, lasso or elastic-net model that has not been fitted yet."""
-
-    family: FamilyName
-    tuning: PenaltyOptions
-    progress: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,12 +108,6 @@ class ShrinkageModel(Model):
         bar = progress_bar("Fitting", len(penalties), enabled=self.progress)
         with blas_threads_for(self._order), bar as tick:
             return follow(problem, penalties, tick)[0]
-
-    def unpenalised(self, sample: Sample) -> Model:
-        """The model of a sample with this family and no penalty."""
-        if self.family == "gaussian":
-            return LinearModel("ols", sample)
-        return GLMModel("glm", sample, self.family, family_named(self.family).link.name)
 
     @property
     def _order(self) -> int:

@@ -1,6 +1,7 @@
 """The options that size a penalty."""
 
 import numbers
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias, get_args
 
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from formulae.arguments import check_choice, whole_number
+from formulae.fits.model import Model
+from formulae.numerics.penalised.tuning import Path
 
 FamilyName: TypeAlias = Literal["gaussian", "binomial", "poisson"]
 Rule: TypeAlias = Literal["min", "1se"]
@@ -46,6 +49,19 @@ class PenaltyOptions:
     def fixed(self) -> float | None:
         """The penalty, if there is only one candidate."""
         return self.penalties[0] if self.penalties and len(self.penalties) == 1 else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PenalisedModel(Model):
+    """What a penalised fit needs of its model."""
+
+    family: FamilyName
+    tuning: PenaltyOptions
+    progress: bool = True
+
+    @abstractmethod
+    def path_through(self, penalty: float) -> Path:
+        """The path of coefficients alone, without cross-validation, with this penalty on it."""
 
 
 def _candidates(penalty: Penalties) -> tuple[float, ...] | None:

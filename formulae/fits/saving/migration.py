@@ -25,6 +25,7 @@ _TRANSFORMS = (
     *("bs", "ns", "cr", "cc", "rbf", "s", "te"),
 )
 _REGISTERED = "transform "
+_FIRTH = "Estimates, tests and profiles are those of Firth's penalised likelihood."
 _SELECTION = "The terms were chosen "
 
 _ESTIMATES = {"coef": "coefficients", "root": "covariance_root"}
@@ -68,7 +69,7 @@ def from_version_1(contents: Any, functions: Functions) -> State:
     if estimates := state.pop("estimates", None):
         _label(estimates, settings["backend"], sample_from_state(sample, functions).blueprint)
 
-    remarks = state.pop("remarks")
+    remarks = state.pop("remarks") + ((_FIRTH,) if settings.get("firth") else ())
     selection = [x for x in (*sample["remarks"], *remarks) if x.startswith(_SELECTION)]
     sample["remarks"] = tuple(x for x in sample["remarks"] if x not in selection)
     history = {
