@@ -125,6 +125,8 @@ class BayesModel(Model):
     prior_sd: Prior = None
     sigma: float | None = None
 
+    takes_frequencies = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_numeric_response()

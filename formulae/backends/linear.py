@@ -151,6 +151,8 @@ class LinearModel(Model):
 
     has_known_noise: bool = False
 
+    takes_frequencies = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_numeric_response()
@@ -161,7 +163,8 @@ class LinearModel(Model):
         """The options that the call line shows, as text."""
         if not self.has_known_noise:
             return super().settings
-        return {"sd": super().settings["weights"].removeprefix("precision(")[:-1]}
+        shown = super().settings
+        return {"sd": shown.pop("weights").removeprefix("precision(")[:-1]} | shown
 
     def fit(
         self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
@@ -380,7 +383,8 @@ class LinearFit(LinearPredictorFit):
         """The minimum, quartiles and maximum of the weighted residuals."""
 
         def weighted(rows: Rows) -> Array:
-            resid = self.working(rows).response
+            rows = self.working(rows).unrepeated
+            resid = rows.response
             return resid if rows.weights is None else resid * np.sqrt(rows.weights)
 
         return self.sample.quartiles(weighted) if self.rss else [0.0] * 5
@@ -403,7 +407,7 @@ class LinearFit(LinearPredictorFit):
         return self.working(observations.rows).response
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
-        rows = self.working(observations.rows)
+        rows = self.working(observations.rows).unrepeated
         resid = rows.response
         hat = leverage(rows, self.solution.conditioned.root.inverse)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)

@@ -108,6 +108,8 @@ class MultinomialModel(Model):
 
     progress: bool = True
 
+    takes_frequencies = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         label = self.response.label
@@ -159,7 +161,7 @@ class MultinomialModel(Model):
         scores = Scores(working, design_inverse=plain.root.inverse, n_equations=others)
         estimates, remarks = covariance.apply(estimates, sample, scores)
         if separation:
-            is_complete = separation.n_rows == sample.nobs * others
+            is_complete = separation.n_rows == rows.n_rows * others
             extent = "" if is_complete else "some classes are ruled out for certain in some rows"
             advice = "Merge classes, or drop the terms at fault."
             remarks += (separation_remark(terms, estimates, extent, advice),)

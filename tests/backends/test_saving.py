@@ -261,3 +261,29 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 def test_a_fit_without_coefficients_is_refused(path):
     with pytest.raises(TypeError, match="Pickle"):
         fm.knn("mpg ~ wt", CARS).fit().save(path)
+
+
+def test_version_one_gains_the_caveats_of_a_fresh_fit():
+    for name in ("step", "firth", "dot"):
+        old = fm.load(FOLDER.with_name("version-1") / f"{name}.json")
+        assert old.caveats == CASES[name]().caveats
+        assert old.selection == CASES[name]().selection
+
+
+def test_version_one_has_intervals_only_where_separation_allows():
+    old = fm.load(FOLDER.with_name("version-1") / "separated.json")
+    found, fresh = (x.predict(CARS, interval="confidence") for x in (old, CASES["separated"]()))
+    close(found.se, fresh.se, rtol=1e-4)
+
+
+def test_a_file_keeps_the_terms_that_it_states(path):
+    fm.ols("mpg ~ I(wt - 3) + wt:hp", CARS, hierarchy="off").fit().save(path)
+    replace_text(path, '"hierarchy": "off"', '"hierarchy": "add"')
+    assert fm.load(path).terms == ["I(wt - 3)", "wt:hp"]
+
+
+@pytest.mark.parametrize("make", [fm.ols, fm.poisson, fm.mnlogit])
+def test_frequencies_and_two_ways_of_clusters(path, make):
+    model = make("gear ~ wt", CARS, freq_weights="carb")
+    fit = model.fit("cluster", groups=["carb", "cyl"])
+    assert repr(again(fit, path)) == repr(fit)

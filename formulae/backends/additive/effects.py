@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.additive.terms import SmoothComponent
-from formulae.core.estimates import Estimates, Inference
+from formulae.core.estimates import Estimates
 from formulae.design.sample import Sample
 from formulae.numerics.additive.pattern import positions
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.design import Design
 from formulae.report.plots.canvas import Panel
 from formulae.report.plots.smooths import CurvePanel, SurfacePanel
 
@@ -36,12 +35,11 @@ def partial_effect(
         if isinstance(at, np.ndarray | list) or any(name not in at for name in names):
             raise ValueError(f"at= takes the values of {names}, by name.")
         points = list(np.broadcast_arrays(*(np.ravel(np.asarray(at[x], float)) for x in names)))
-    design = Design.of(curve.smooth.basis(*points))
-    effect = design @ estimates.coef[curve.columns]
-    se = estimates.scale * np.sqrt(design.squared_norms(estimates.root[curve.columns]))
-    limits = Inference(effect, se, estimates.df).interval(alpha)
+    contrasts = np.zeros((len(points[0]), len(estimates.coef)))
+    contrasts[:, curve.columns] = curve.smooth.basis(*points)
+    found = estimates.linear(contrasts)
     index = pd.MultiIndex.from_arrays(points, names=names)
-    columns = {"effect": effect, "se": se, **limits}
+    columns = {"effect": found.estimate, "se": found.se, **found.interval(alpha)}
     return pd.DataFrame(columns, index if len(names) > 1 else index.get_level_values(0))
 
 

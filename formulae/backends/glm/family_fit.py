@@ -90,7 +90,7 @@ class FamilyFit(LinearPredictorFit):
 
     def _residuals(self, given: Rows) -> tuple[Array, Array]:
         """The deviance and the Pearson residuals."""
-        rows = coded(given)
+        rows = coded(given).unrepeated
         family = self.family
         eta = rows.linear_predictor(self.estimates.coef)
         deviance, weights, resid = family.working(rows.response, eta)
@@ -128,7 +128,7 @@ class FamilyFit(LinearPredictorFit):
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The residuals, and the measures of influence."""
         deviance, pearson = self._residuals(observations.rows)
-        hat = leverage(self.working(observations.rows), self.unscaled_root)
+        hat = leverage(self.working(observations.rows.unrepeated), self.unscaled_root)
         dispersion = self.dispersion if self.family.has_dispersion else None
         rank = self.nobs - self.df_resid
         residuals = {"deviance_resid": deviance, "pearson_resid": pearson}

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from formulae.arguments import check_choice
-from formulae.backends.glm.culprits import culprit_notes
 from formulae.backends.glm.family_fit import working_at
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.response import (
@@ -18,6 +17,7 @@ from formulae.backends.glm.response import (
     family_settings,
     response_totals,
 )
+from formulae.backends.glm.separation import separation_notes
 from formulae.core.convergence import (
     PERFECT_REMARK,
     failure_remark,
@@ -222,6 +222,8 @@ class GLMModel(Model):
     firth: bool = False
     progress: bool = True
 
+    takes_frequencies = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         family = self.family
@@ -303,8 +305,8 @@ class GLMModel(Model):
         if totals.is_fractional and not covariance.options:
             cautions.append(fraction_remark(self.response.label, family.name))
         if separation is not None:
-            extent = f"the prediction is perfect in {separation.n_rows} of {totals.nobs} rows"
-            extent = extent if separation.n_rows < totals.nobs else ""
+            extent = f"the prediction is perfect in {separation.nobs} of {totals.nobs} rows"
+            extent = extent if separation.nobs < totals.nobs else ""
             advice = self._separation_advice(family, terms)
             cautions.append(separation_remark(terms, estimates, extent, advice))
         elif not optimum.converged:
@@ -320,7 +322,7 @@ class GLMModel(Model):
 
     def _separation_advice(self, family: Family, terms: tuple[str, ...]) -> str:
         is_binomial = family.distribution == "binomial"
-        causes = culprit_notes(self.sample.blueprint, self.rows, terms, is_binomial=is_binomial)
+        causes = separation_notes(self.sample.blueprint, self.rows, terms, is_binomial=is_binomial)
         if _takes_firth(self.family):
             return " ".join([*causes, "For finite estimates, pass firth=True."])
         return " ".join([*causes, "Merge or drop the levels or terms at fault."])

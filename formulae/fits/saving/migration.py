@@ -18,6 +18,7 @@ from formulae.fits.saving.schema import Pairs, State
 from formulae.fits.saving.transforms import transform_from_state
 from formulae.fits.saving.values import READERS
 from formulae.formula.hierarchy import complete
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.inference.distributions import chi2_p_value
 
 _TRANSFORMS = (
@@ -26,6 +27,7 @@ _TRANSFORMS = (
 )
 _REGISTERED = "transform "
 _FIRTH = "Estimates, tests and profiles are those of Firth's penalised likelihood."
+_HUGE_SE = 50  # of a linear predictor, such as a log-odds
 _SELECTION = "The terms were chosen "
 
 _ESTIMATES = {"coef": "coefficients", "root": "covariance_root"}
@@ -66,7 +68,10 @@ def from_version_1(contents: Any, functions: Functions) -> State:
     options = state.pop("options")
     if options.get("cov_type") == "cluster":
         options.setdefault("groups", GIVEN_GROUPS)
+    state |= state.pop("optimum", {}) | state.pop("overall", {})
     if estimates := state.pop("estimates", None):
+        if (marked := estimates.pop("unsettled", None)) is not None and marked.any():
+            estimates["unbounded"] = _unbounded(marked, estimates, state, "cov_type" in options)
         _label(estimates, settings["backend"], sample_from_state(sample, functions).blueprint)
 
     remarks = state.pop("remarks") + ((_FIRTH,) if settings.get("firth") else ())
@@ -78,7 +83,6 @@ def from_version_1(contents: Any, functions: Functions) -> State:
         "steps": state.pop("steps"),
     }
 
-    state |= state.pop("optimum", {}) | state.pop("overall", {})
     settings |= settings.pop("tuning", {})
     if "firth" in settings:
         state["penalised"] = settings["firth"]
@@ -133,10 +137,22 @@ def _sample(old: State, functions: Functions) -> State:
     return sample | {name: tuple(x.label for x in getattr(formula, name)) for name in TERM_LISTS}
 
 
+def _unbounded(marked: BoolArray, estimates: State, state: State, is_robust: bool) -> Array:
+    """The direction without a maximum, where version 1 only marked the coefficients.
+
+    Under separation the model's own covariance is huge along that direction, and no other.
+    """
+    root = None if is_robust else estimates["covariance_root"]
+    if "least_squares" in state:
+        root = state["least_squares"]["cholesky"]["inverse"]
+    if root is None or not state["separated"]:
+        return along(marked)
+    generic = np.random.default_rng(0).uniform(1, 2, root.shape[1])
+    return np.where(marked, root @ generic / _HUGE_SE, 0.0)
+
+
 def _label(estimates: State, backend: str, blueprint: Blueprint) -> None:
-    """Give estimates their terms and equations, and the direction in which they are unbounded."""
-    if (unsettled := estimates.pop("unsettled", None)) is not None and unsettled.any():
-        estimates["unbounded"] = along(unsettled)
+    """Give estimates their terms and equations."""
     if backend == "nls":
         return
     layout = blueprint.layout

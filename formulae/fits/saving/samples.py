@@ -25,7 +25,9 @@ from formulae.formula.terms import Formula
 
 TERM_LISTS = ("terms", "added", "absorbed", "implied")
 
-_RECIPE = Record(Recipe, "formula", "weights", "freq_weights", "missing", "hierarchy")
+_RECIPE = Record(
+    Recipe, "formula", "weights", "freq_weights", "missing", "hierarchy", "keep_missing"
+)
 _DROPPED = Record(Dropped, "missing", missing_by_cause="cause", zero_weight="zero")
 
 
@@ -77,6 +79,7 @@ def sample_from_state(state: Mapping[str, Any], functions: Functions) -> Sample:
         scope=recipe.scope,
         columns=state["columns"],
         ranges={name: (float(low), float(high)) for name, (low, high) in state["ranges"].items()},
+        keep_missing=recipe.keep_missing,
         aliases=dict(state["aliases"]),
         zones=dict(state["time_zones"]),
         freq_weights=recipe.freq_weights,

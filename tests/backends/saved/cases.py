@@ -26,6 +26,9 @@ CASES = {
     "transforms": lambda: fm.ols(
         f"mpg ~ {MORE} + I(carb - carb.mean()) + halve(gear)", CARS, functions=FUNCTIONS
     ).fit("cluster", groups=CARS.carb),
+    "centred": lambda: fm.ols(
+        "I(mpg + 1e6) ~ I(wt + 1e6) * I(hp + 1e6)", CARS, freq_weights="carb"
+    ).fit("HC1"),
     "wls": lambda: fm.wls("mpg ~ wt + offset(drat)", CARS, weights="1 / hp").fit(),
     "known_noise": lambda: fm.wls("mpg ~ wt", CARS, sd="drat").fit(),
     "step": lambda: fm.step(fm.ols("mpg ~ wt + hp + drat + qsec", CARS).fit()),

@@ -11,7 +11,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
 
 
-def culprit_notes(
+def separation_notes(
     blueprint: Blueprint, source: RowSource, terms: tuple[str, ...], *, is_binomial: bool
 ) -> list[str]:
     """Sentences on which levels have one outcome, and which numbers split the two classes."""
