@@ -32,6 +32,11 @@ class Description(str):
 def names() -> list[str]:
     """List the data sets that `load` and `describe` know.
 
+    Returns
+    -------
+    list of str
+        In alphabetical order.
+
     Examples
     --------
     >>> import formulae as fm
@@ -49,8 +54,13 @@ def load(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name
+    name : str
         One of `names()`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A new frame on each call.
 
     Examples
     --------
@@ -75,8 +85,13 @@ def describe(name: str) -> Description:
 
     Parameters
     ----------
-    name
+    name : str
         One of `names()`.
+
+    Returns
+    -------
+    str
+        Text that shows at a prompt as it would print.
 
     Examples
     --------

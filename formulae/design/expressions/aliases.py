@@ -29,7 +29,8 @@ def with_aliases(
     lacking = [
         (name, called)
         for name, called in names
-        if name.name not in parameters
+        if name.name not in frame.keys
+        and name.name not in parameters
         and not any(head in frame.keys or head in frame.read for head in name.heads)
     ]
     if not lacking and not frame.aliases:

@@ -217,12 +217,12 @@ class LearningExpression(Expression):
             raise ValueError(f"`{part.node.text}` must be one column, with some values")
         return Distribution(numbers)
 
-    def learn(self, run: Run, lesson: Callable[[Expression], Any] | None = None) -> Any:
+    def learn(self, run: Run, get: Callable[[Expression], Any] | None = None) -> Any:
         """What was learned, learning it now if need be."""
         if self.node.text not in run.learned:
             learner = getattr(self.function, "learn", self.function)
             with np.errstate(all="ignore"):
-                learned = self.call(learner, lesson or (lambda part: self.lesson(run, part)))
+                learned = self.call(learner, get or (lambda part: self.lesson(run, part)))
             run.learned[self.node.text] = learned
         return run.learned[self.node.text]
 

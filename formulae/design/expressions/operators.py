@@ -10,7 +10,7 @@ from formulae.design.expressions.evaluation import Expression, Run
 from formulae.design.frames.integers import EXACT_INTEGERS, integers, is_integer, is_long
 from formulae.design.frames.matching import normalised
 from formulae.design.frames.values import Factor, Value, as_factor, as_numbers, as_series, is_float
-from formulae.formula.syntax import Chain, Unary
+from formulae.formula.syntax import Chain, Node, Unary
 from formulae.numerics.arrays import IntArray
 
 _KEEP_INTEGERS = frozenset({"+", "-", "*", "**", "//", "%", "%/%", "%%"})
@@ -90,18 +90,17 @@ class Arithmetic(Expression):
 
     def _needs_integers(self, values: dict[Expression, Value], rounded: Any) -> bool:
         """Whether this is whole-number arithmetic on numbers as long as 64-bit identifiers."""
-        match self.node:
-            case Chain(operators=operators) if _KEEP_INTEGERS.issuperset(operators):
-                pass
-            case Unary(operator="-"):
-                pass
-            case _:
-                return False
-        if not all(map(is_integer, values.values())):
+        if not (all(map(is_integer, values.values())) and _keeps_integers(self.node)):
             return False
         if not any(map(is_long, values.values())) and (self.is_column or not is_long(rounded)):
             return False
         return bool(np.all((np.abs(rounded) <= 2.0**64) & (rounded == np.floor(rounded))))
+
+
+def _keeps_integers(node: Node) -> bool:
+    if isinstance(node, Chain):
+        return _KEEP_INTEGERS.issuperset(node.operators)
+    return isinstance(node, Unary) and node.operator == "-"
 
 
 class Comparison(Expression):

@@ -17,6 +17,10 @@ def register_transform(name: str, transform: type) -> None:
         returns an instance. That instance's `apply` takes the columns as arrays and returns a
         vector or a matrix.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import formulae as fm

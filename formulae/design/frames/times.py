@@ -70,7 +70,7 @@ def in_days(times: "pd.Series[Any]") -> Any:
     return times.to_numpy() / _DAY
 
 
-def in_nanoseconds(times: "pd.Series[Any]") -> "pd.Series[Any]":
+def in_nanoseconds(times: "pd.Series[Any]") -> Any:
     """Dates or durations in the one unit that every stored unit converts to exactly."""
     try:
         return times.dt.as_unit("ns")

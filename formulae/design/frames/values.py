@@ -136,8 +136,9 @@ class DataColumn:
 
     @classmethod
     def _of_numbers(cls, values: np.ndarray[Any, Any]) -> "DataColumn":
-        values = values.view()
-        values.flags.writeable = False  # it is the user's own memory
+        if values.flags.writeable:
+            values = values.view()
+            values.flags.writeable = False  # it is the user's own memory
         if values.dtype.kind != "f":
             return cls(values)
         span = extent(values)
