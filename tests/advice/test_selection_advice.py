@@ -109,5 +109,5 @@ def test_advice_works(mistake, advice, mended):
 
 
 def test_a_fit_without_a_response_is_not_sent_to_cross_validate():
-    with pytest.raises(TypeError, match=r"not `kmeans`\.$"):
+    with pytest.raises(TypeError, match=r"not `kmeans`\.(?!.*cross_validate)"):
         fm.step(fm.kmeans("~ wt + hp", CARS, k=2).fit())

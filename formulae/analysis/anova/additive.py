@@ -4,38 +4,49 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.anova.deviance import TITLE
-from formulae.analysis.anova.terms import model_list
-from formulae.core.protocols import Additive, LeastSquares, require_convergence, supplies
+from formulae.analysis.anova.layout import DEVIANCE, NestedFits
+from formulae.analysis.anova.nesting import needs_wald, not_nested
+from formulae.analysis.anova.wald import TermTest, term_tests, wald_by_model
+from formulae.core.protocols import (
+    Additive,
+    HasDeviance,
+    LeastSquares,
+    Regression,
+    require_convergence,
+    supplies,
+)
+from formulae.design.terms.sum_coding import covariate_notes
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.data.rows import Rows
-from formulae.numerics.inference.distributions import f_p_value
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.report import Block, Notes, Report, Text, anova_table, format_number
+
+Smoothable: TypeAlias = Additive | Regression
 
 _EXACT = 1e-8
 _NEARLY = 0.25  # degrees of freedom of a simpler fit that may lie outside the larger one's span
 
 
-def additive_by_term(fit: Additive) -> Report:
-    """Wald tests of each term after all the others, for the terms that no other contains."""
+def additive_by_term(fit: Additive, kind: int) -> Report:
+    """Wald tests of each term after all the others. Type 1 leaves out the parts of interactions."""
     formula = fit.blueprint.formula
     own = fit.estimates
     smooths = {node.text for node in formula.smooths}
     plain = [term for term in formula.terms if term.label not in smooths]
     inner = [term.label for term in plain if any(term.key < other.key for other in plain)]
+    parametric = {term.label: own.wald(own.selector(term.label)) for term in plain}
+    if kind == 1:
+        parametric = {label: test for label, test in parametric.items() if label not in inner}
+    elif inner:
+        parametric |= term_tests(fit, kind, inner)
     is_f = math.isfinite(own.df)
-    found = dict[str, tuple[float, ...]]()
-    for label in (term.label for term in plain if term.label not in inner):
-        test = own.wald(own.selector(label))
-        if df := test.df:
-            found[label] = (df, df, test.statistic * (1 if is_f else df), test.p_value)
+    found = {label: (test.df, *TermTest.of(test)) for label, test in parametric.items() if test.df}
 
     blocks: list[Block] = [family_lines(fit)]
     if found:
@@ -45,55 +56,85 @@ def additive_by_term(fit: Additive) -> Report:
         blocks.append(anova_table(list(found), headed, title="Parametric terms:"))
     blocks += [fit.smooth_table()] if len(fit.smooths) else []
     notes = ["Each term is tested after all the others."]
-    notes += [f"Not tested, being part of an interaction: {listing(inner)}."] if inner else []
+    if inner and kind == 1:
+        notes.append(f"Not tested, being part of an interaction: {listing(inner)}.")
+    elif inner and kind == 2:
+        notes = ["Each term is tested after all the others that do not contain it."]
+    notes += covariate_notes(fit.blueprint) if kind == 3 else []
     tests = fit.smooths[["edf", "ref_df", "statistic", "p_value"]]
     found |= dict(zip(tests.index, tests.itertuples(index=False), strict=True))
     frame = pd.DataFrame(found.values(), list(found), ["edf", "df", "statistic", "p_value"], float)
     return Report([*blocks, Notes([*notes, *fit.caveats])], frame.copy)
 
 
-def additive_by_model(given: Sequence[Any]) -> Report:
+def additive_by_model(given: Sequence[Smoothable]) -> Report:
     """Mgcv's approximate test of each of some fits, smallest first, against the one before it."""
     # A smooth that shrinks away can leave the model of more variables with the smaller edf.
     fits = sorted(given, key=lambda fit: (len(fit.blueprint.columns), _df_used(fit)))
-    _check_families(fits)
-    outside = max(_check_nested(small, large) for small, large in pairwise(fits))
     largest = fits[-1]
-    df_scale = fits[-1].estimates.df
+    _check_families(fits)
+    if needs_wald(fits):
+        return wald_by_model(fits, [_robust_test(*pair) for pair in pairwise(fits)])
+    if any(fit.theta is not None for fit in fits):
+        raise DataError(
+            "Each negative binomial fit has a theta of its own, so their deviances do not compare. "
+            "Use the tests in the larger fit's summary, or fm.compare."
+        )
+    outside = max(_check_nested(small, large) for small, large in pairwise(fits))
     df_resid = np.array([fit.nobs - _df_used(fit) for fit in fits])
-    deviances = np.array([fit.rss if supplies(fit, LeastSquares) else fit.deviance for fit in fits])
-    df, drops = (-np.diff(each, prepend=np.nan) for each in (df_resid, deviances))
-    # A smooth that has shrunk away leaves a step of nothing, on which no test has any meaning.
-    tested = np.where((df > 0.01) & (drops >= 0), df, np.nan)
-    ratios = drops / tested / (largest.estimates.scale**2 or np.nan)
-    is_f = math.isfinite(df_scale)
-    p_values = f_p_value(ratios, tested, df_resid[-1] if is_f else df_scale)
-    columns = {"df_resid": df_resid, "resid_deviance": deviances, "df": df, "deviance": drops}
-    headed = dict(zip(("Resid. Df", "Resid. Dev", "Df", "Deviance"), columns.values(), strict=True))
-    headed |= {"F": ratios, "Pr(>F)": p_values} if is_f else {"Pr(>Chi)": p_values}
-    columns |= {"statistic": ratios if is_f else ratios * tested, "p_value": p_values}
-    before = np.roll(deviances, 1)
-    columns["partial_r2"] = drops / np.where(before > 0, before, np.nan)
+    deviances = np.array([_deviance(fit) for fit in fits])
+    nested = NestedFits(fits, df_resid, deviances, is_exact=False)
     notes = ["The tests are approximate, since the smoothness was chosen from these rows."]
     if outside > _EXACT:
         notes.append(
             f"The fits are only nearly nested: to within {outside:.2g} degrees of freedom."
         )
-    labels = [str(number) for number in range(1, len(fits) + 1)]
-    table = anova_table(labels, headed, title=f"{TITLE}\n\n{model_list(fits)}")
-    blocks: list[Block] = [table, Notes(notes)]
-    return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
+    df_noise = df_resid[-1] if math.isfinite(largest.estimates.df) else math.inf
+    layout = DEVIANCE.on(df_noise, "").renamed(partial_r2="")
+    return nested.report(layout, nested.f_ratios(largest.estimates.scale**2), df_noise, notes)
 
 
-def _df_used(fit: Any) -> float:
-    return (
-        fit.df_tested + fit.blueprint.formula.intercept
-        if supplies(fit, Additive)
-        else float(fit.rank)
+def dropping_test(small: Smoothable, large: Smoothable) -> TermTest | None:
+    """The larger fit's Wald test of what the smaller lacks: parametric terms, or a single curve.
+
+    There is none for several curves at once, each being penalised to its own degree.
+    """
+    own = large.estimates
+    dropped = [label for label in large.terms if label not in small.terms]
+    if not any(node.text in dropped for node in large.blueprint.formula.smooths):
+        return TermTest.of(own.wald(own.selector(*dropped)))
+    assert supplies(large, Additive)
+    curves = large.smooths.drop(small.smooths.index if supplies(small, Additive) else [])
+    if len(dropped) > 1 or len(curves) > 1:
+        return None
+    return TermTest(*curves[["ref_df", "statistic", "p_value"]].to_numpy()[0])
+
+
+def _robust_test(small: Smoothable, large: Smoothable) -> TermTest:
+    needs_wald([small, large])
+    intercepts = {fit.blueprint.formula.intercept for fit in (small, large)}
+    is_within = set(small.terms) <= set(large.terms) and len(intercepts) == 1
+    if is_within and (test := dropping_test(small, large)) is not None:
+        return test
+    raise DataError(
+        f"No Wald test compares `{small.formula}` with `{large.formula}`: penalised coefficients "
+        "can be tested only one whole curve at a time. Drop parametric terms or one smooth, or "
+        "give anova the fits without cov_type=."
     )
 
 
-def _check_families(fits: Sequence[Any]) -> None:
+def _df_used(fit: Smoothable) -> float:
+    return fit.df_tested + fit.blueprint.formula.intercept if supplies(fit, Additive) else fit.rank
+
+
+def _deviance(fit: Smoothable) -> float:
+    if supplies(fit, LeastSquares):
+        return fit.rss
+    assert supplies(fit, HasDeviance)
+    return fit.deviance
+
+
+def _check_families(fits: Sequence[Smoothable]) -> None:
     """Refuse fits whose deviances are not on one scale."""
     families = dict.fromkeys(
         "gaussian (identity)"
@@ -106,18 +147,11 @@ def _check_families(fits: Sequence[Any]) -> None:
             f"The fits have different families or links, {listing(families)}, so no test compares "
             "them. Use fm.compare or fm.cross_validate."
         )
-    if "negativebinomial" in next(iter(families)):
-        raise DataError(
-            "Each negative binomial fit has a theta of its own, so their deviances do not compare. "
-            "Use the tests in the larger fit's summary, or fm.compare."
-        )
-    if any(fit.covariance.is_robust for fit in fits):
-        raise ValueError("A test of deviances ignores cov_type=. Give anova the fits without it.")
     for fit in fits:
         require_convergence("anova", fit, or_separation=True)
 
 
-def _check_nested(small: Any, large: Any) -> float:
+def _check_nested(small: Smoothable, large: Smoothable) -> float:
     """Refuse unless the large fit can all but match the small one; else say by how much it cannot.
 
     Splines on different knots never nest exactly. So the measure is how many of the small fit's
@@ -142,10 +176,7 @@ def _check_nested(small: Any, large: Any) -> float:
     outside = float(squares[:-1].sum())
     allowed = _NEARLY if set(small.blueprint.columns) <= set(large.blueprint.columns) else _EXACT
     if outside > allowed or squares[-1] + both.rss > _EXACT * (both.effects @ both.effects):
-        raise DataError(
-            f"`{small.formula}` is not nested in `{large.formula}`, so no test compares them. "
-            "Use fm.compare or fm.cross_validate."
-        )
+        raise not_nested(small, large)
     return outside
 
 

@@ -1,31 +1,23 @@
 """Analysis of deviance: likelihood-ratio tests of a fit's terms, and of nested fits."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.anova.nesting import check_nested
-from formulae.analysis.anova.terms import TITLES, model_list, type_three, type_two_rivals
-from formulae.analysis.anova.variance import robust_statistics, term_statistics
+from formulae.analysis.anova.effects import Effects
+from formulae.analysis.anova.layout import DEVIANCE, Layout, NestedFits, reduction
+from formulae.analysis.anova.nesting import check_nested, needs_wald
+from formulae.analysis.anova.terms import TITLES, term_notes, type_three, type_two_rivals
+from formulae.analysis.anova.wald import WALD_NOTE, step_tests, term_tests
 from formulae.core.protocols import Regression, Restrictable, require_convergence, supplies
 from formulae.design.terms.layout import INTERCEPT
-from formulae.design.terms.sum_coding import covariate_notes
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.inference.distributions import f_p_value
-from formulae.report import Block, Notes, Report, anova_table, progress_bar
-
-TITLE = "Analysis of Deviance Table"
-_HEADINGS = {
-    "df": "Df",
-    "deviance": "Deviance",
-    "df_resid": "Resid. Df",
-    "resid_deviance": "Resid. Dev",
-    "partial_r2": "Partial R2",
-}
+from formulae.report import Block, Notes, Report, progress_bar
 
 
 def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Report:
@@ -40,28 +32,23 @@ def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Rep
             tick()
     without, rank_without, deviance, rank = np.reshape(found, (len(labels), 4)).T
     df = rank - rank_without
-    columns = {"df": df, "deviance": _drop(without, deviance, df)}
+    drop = reduction(without, deviance, df)
+    columns = {"df": df, "deviance": drop}
     if kind == 1:
         df_resid = (fit.df_resid + fit.rank - rank).astype(int)
         columns |= {"df_resid": df_resid, "resid_deviance": deviance}
-    ratios = _f_ratios(fit, columns["deviance"], df)
-    if supplies(fit, Regression) and fit.covariance.is_robust:
-        wald = term_statistics(fit, kind)
+    ratios = drop / np.where(df > 0, df, np.nan) / _noise(fit)
+    if fit.covariance.is_robust:
+        wald = _wald_by_term(fit, kind)
         ratios = np.array([wald.get(label, math.nan) for label in labels])
-    columns |= _tests(fit, ratios, df)
+    layout = _layout(fit)
+    columns |= layout.tests(ratios, df, fit.estimates.df)
     order = "\n\nTerms added sequentially (first to last)" if kind == 1 else ""
-    title = f"Model: {fit.distribution}\n\nResponse: {fit.model.response.label}{order}"
-    title = f"{TITLE}{TITLES[kind]}\n\n{title}"
+    subtitle = f"Model: {fit.distribution}\n\nResponse: {fit.model.response.label}{order}"
+    tested = [label for label, own in zip(labels, df, strict=True) if own]
     blocks: list[Block] = [
-        anova_table(labels, _headed(fit, columns), title=title),
-        Notes(
-            [
-                *fit.sample.notes,
-                *fit.caveats,
-                *_notes(fit, by_term=True),
-                *covariate_notes(fit.blueprint) * (kind == 3),
-            ]
-        ),
+        layout.table(labels, columns, f"{TITLES[kind]}\n\n{subtitle}"),
+        Notes([*term_notes(fit, kind, tested), *_notes(fit, by_term=True)]),
     ]
     kept = {name: values for name, values in columns.items() if kind > 1 or name != "statistic"}
     return Report(blocks, lambda: pd.DataFrame(kept, index=labels))
@@ -121,58 +108,52 @@ def deviance_by_model(fits: Sequence[Restrictable]) -> Report:
         check_nested(small, large, small.design_root)
     # Each negative binomial fit has its own theta, so only their likelihoods compare.
     has_thetas = largest.theta is not None
-    deviance = np.array([-2 * fit.llf if has_thetas else fit.deviance for fit in fits])
-    df_resid = np.array([fit.df_resid for fit in fits])
-    before = np.append(np.nan, deviance[:-1])
-    df = -np.diff(df_resid, prepend=np.nan)
-    drop = _drop(before, deviance, df)
-    ratios = _f_ratios(largest, drop, df)
-    if supplies(largest, Regression) and any(fit.covariance.is_robust for fit in fits):
-        ratios[1:] = robust_statistics(fits, largest.sample.rows.map(largest.working))
-    columns = {"df_resid": df_resid, "resid_deviance": deviance, "df": df, "deviance": drop}
-    with np.errstate(invalid="ignore", divide="ignore"):
-        columns |= _tests(largest, ratios, df) | {"partial_r2": drop / before}
-    labels = [str(number) for number in range(1, len(fits) + 1)]
-    blocks: list[Block] = [
-        anova_table(labels, _headed(largest, columns), title=f"{TITLE}\n\n{model_list(fits)}"),
-        Notes([*largest.caveats, *_notes(largest, by_term=False)]),
-    ]
-    return Report(blocks, lambda: pd.DataFrame(columns, index=[fit.formula for fit in fits]))
+    nested = NestedFits.of(fits, [-2 * fit.llf if has_thetas else fit.deviance for fit in fits])
+    nested = replace(nested, has_zero=has_saturated_model(largest))
+    ratios = _wald_by_model(fits) if needs_wald(fits) else nested.f_ratios(_noise(largest))
+    notes = _notes(largest, by_term=False)
+    return nested.report(_layout(largest), ratios, largest.estimates.df, notes)
+
+
+def has_saturated_model(fit: Restrictable) -> bool:
+    """Whether a perfect fit has no deviance. -2 times a log density moves with the units instead."""
+    return fit.family is not None or fit.is_discrete
+
+
+def _wald_by_term(fit: Restrictable, kind: int) -> dict[str, float]:
+    if supplies(fit, Regression):
+        return Effects(fit).by_term(kind)
+    return {label: test.statistic for label, test in term_tests(fit, kind).items()}
+
+
+def _wald_by_model(fits: Sequence[Restrictable]) -> Array:
+    regressions = [fit for fit in fits if supplies(fit, Regression)]
+    if len(regressions) == len(fits):
+        return Effects(regressions[-1]).by_model(regressions[:-1])
+    return np.array([test.statistic for test in step_tests(fits)])
 
 
 def _check_testable(fit: Restrictable) -> None:
     require_convergence("An analysis of deviance", fit, or_separation=True)
-    if fit.covariance.is_robust and not supplies(fit, Regression):
-        raise ValueError("mnlogit has no robust analysis of deviance. Use fit.f_test(...).")
     if fit.covariance.is_robust and fit.separated:
-        raise DataError("Robust tests are Wald tests, which separation ruins. Pass firth=True.")
+        firth = ", or pass firth=True" * supplies(fit, Regression)
+        raise DataError(
+            "Robust tests are Wald tests, which separation ruins. Fit without cov_type= for "
+            f"likelihood-ratio tests{firth}."
+        )
 
 
-def _drop(before: Array, after: Array, df: Array) -> Array:
-    return np.where(df == 0, 0, np.maximum(before - after, 0))
+def _noise(fit: Restrictable) -> float:
+    return fit.dispersion if fit.estimates.scale else math.nan
 
 
-def _f_ratios(fit: Restrictable, drop: Array, df: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        return drop / df / (fit.dispersion if fit.estimates.scale else math.nan)
-
-
-def _tests(fit: Restrictable, ratios: Array, df: Array) -> dict[str, Array]:
-    """F where the dispersion is estimated, and otherwise chi-squared."""
-    statistic = ratios * df if math.isinf(fit.estimates.df) else ratios
-    return {"statistic": statistic, "p_value": f_p_value(ratios, df, fit.estimates.df)}
-
-
-def _headed(fit: Restrictable, columns: Mapping[str, Array]) -> dict[str, Array]:
-    """The columns under R's headings, less a statistic that repeats the deviance."""
-    headings = _HEADINGS | {"statistic": "F", "p_value": "Pr(>F)"}
-    if math.isinf(fit.estimates.df):
-        headings |= {"statistic": "Wald Chisq" * fit.covariance.is_robust, "p_value": "Pr(>Chi)"}
-    return {headings[name]: values for name, values in columns.items() if headings[name]}
+def _layout(fit: Restrictable) -> Layout:
+    """F where the dispersion is estimated. A chi-squared that repeats the deviance is not shown."""
+    return DEVIANCE.on(fit.estimates.df, "Wald Chisq" if fit.covariance.is_robust else "")
 
 
 def _notes(fit: Restrictable, *, by_term: bool) -> list[str]:
-    notes = ["The tests are Wald tests under that covariance."] if fit.covariance.is_robust else []
+    notes = [WALD_NOTE] if fit.covariance.is_robust else []
     if fit.theta is not None:
         own = "Each model has its own theta, and Resid. Dev is -2 times its log-likelihood."
         notes.append(f"Theta is held at {fit.theta:.4g}." if by_term else own)

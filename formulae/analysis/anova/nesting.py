@@ -6,12 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from formulae.core.protocols import Fitted
+from formulae.core.protocols import Fitted, HasEstimates, Regression, Restrictable, supplies
 from formulae.errors import DataError
-from formulae.numerics.arrays import Array
-from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.centring import centring_of
-from formulae.numerics.linear.least_squares import Solution, centred_least_squares, least_squares
+from formulae.numerics.linear.least_squares import centred_least_squares, least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, norms
 
 _SAME_SPAN = 1e-7  # the share of a vector that may lie outside a span that holds it
@@ -63,19 +62,37 @@ def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
         rounding = 1e-15 * float(lengths @ np.abs(coef))
         allowed = _SAME_SPAN * np.linalg.norm(solution.effects) + rounding * (join is generic)
         if np.sqrt(solution.rss) > allowed:
-            raise DataError(
-                f"`{small.formula}` is not nested in `{large.formula}`, so no test compares them. "
-                "Use fm.compare or fm.cross_validate."
-            )
+            raise not_nested(small, large)
 
 
-def coordinates_in(small: Fitted, own: Solution, rows: RowSource, large: Solution) -> Array:
-    """The basis of a small fit's `own` solution, in that of a large one on these rows."""
+def not_nested(small: Fitted, large: Fitted) -> DataError:
+    """The error for two fits of which neither lies within the other."""
+    return DataError(
+        f"`{small.formula}` is not nested in `{large.formula}`, so no test compares them. "
+        "Use fm.compare or fm.cross_validate."
+    )
 
-    def stacked(big: Rows, little: Rows) -> Rows:
-        design = large.centring.columns(big).design
-        return replace(big, design=design.beside(own.centring.columns(little).design))
 
-    both = least_squares(rows.pair(small.sample.rows, stacked)).root.matrix
-    outer, inner = np.hsplit(both, [len(large.coef)])
-    return (outer @ large.conditioned.root.inverse).T @ (inner @ own.conditioned.root.inverse)
+def design_root(fit: HasEstimates) -> CholeskyFactor:
+    """A root of the design's weighted cross-products, from the fit if it has one."""
+    if supplies(fit, Regression):
+        return fit.solution.root
+    return fit.design_root if supplies(fit, Restrictable) else least_squares(fit.sample.rows).root
+
+
+def needs_wald(fits: Sequence[Fitted]) -> bool:
+    """Whether any of some nested fits is robust. Refuses those that Wald's test cannot compare."""
+    if not any(fit.covariance.is_robust for fit in fits):
+        return False
+    if not fits[-1].covariance.is_robust:
+        raise ValueError(
+            "The tests use the largest model's covariance: give cov_type= to that fit."
+        )
+    check_offsets(fits)
+    return True
+
+
+def check_offsets(fits: Sequence[Fitted]) -> None:
+    """Refuse fits that differ by more than some coefficients' being zero."""
+    if len({tuple(node.text for node in fit.blueprint.formula.offsets) for fit in fits}) > 1:
+        raise ValueError("Wald tests, such as robust ones, need fits with the same offsets.")

@@ -1,12 +1,19 @@
 """`anova`: the tests of one fit's terms, or of nested fits against each other."""
 
+from itertools import pairwise
 from typing import Any, Literal
 
 from formulae.analysis.anova.additive import additive_by_model, additive_by_term
 from formulae.analysis.anova.curves import curves_by_model
 from formulae.analysis.anova.deviance import deviance_by_model, deviance_by_term
-from formulae.analysis.anova.nesting import check_comparable
+from formulae.analysis.anova.nesting import (
+    check_comparable,
+    check_nested,
+    check_offsets,
+    design_root,
+)
 from formulae.analysis.anova.variance import variance_by_model, variance_by_term
+from formulae.analysis.anova.wald import TermTest, step_tests, wald_by_model, wald_by_term
 from formulae.arguments import check_choice
 from formulae.core.protocols import (
     Additive,
@@ -19,6 +26,7 @@ from formulae.core.protocols import (
     require,
     supplies,
 )
+from formulae.messages import listing
 from formulae.report import Report
 
 
@@ -42,7 +50,7 @@ def anova(*fits: Fitted, type: Literal[1, 2, 3] = 1, progress: bool = True) -> R
         Its `frame` has the numbers. `partial_r2` is the share of the variance left without a term
         or step that the term or step explains. A fit with a robust covariance gets Wald tests.
         Likelihood fits get an analysis of deviance: chi-squared tests, or F tests where the
-        dispersion is estimated.
+        dispersion is estimated. Any other fit with a covariance gets Wald tests.
 
     Examples
     --------
@@ -62,27 +70,35 @@ def anova(*fits: Fitted, type: Literal[1, 2, 3] = 1, progress: bool = True) -> R
     check_choice("type", type, (1, 2, 3))
     if not fits:
         raise TypeError("anova takes one fit, or several nested ones.")
-    for fit in fits:
-        require("anova", fit, HasEstimates, "fits whose coefficients have a covariance")
-    if len(fits) == 1:
-        return _by_term(fits[0], type, progress)
+    given = [_testable(fit) for fit in fits]
+    if len(given) == 1:
+        return _by_term(given[0], type, progress)
     if type != 1:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits.")
     check_comparable(fits)
-    given: list[Any] = list(fits)
     return _by_model(sorted(given, key=lambda fit: -fit.df_resid))
 
 
-def _by_term(fit: Fitted, kind: int, progress: bool) -> Report:
+def _testable(given: Fitted) -> HasEstimates:
+    fit = require("anova", given, HasEstimates, "fits whose coefficients have a covariance")
+    if fit.is_posterior:
+        raise TypeError(
+            f"anova has no test for {fit.model.backend}: a posterior is no sampling distribution, "
+            "so it gives no p-values. Use fm.cross_validate to compare such fits."
+        )
+    return fit
+
+
+def _by_term(fit: HasEstimates, kind: int, progress: bool) -> Report:
     if supplies(fit, LeastSquares):
         return variance_by_term(fit, kind)
     if supplies(fit, Restrictable):
         return deviance_by_term(fit, kind, progress)
     if supplies(fit, Additive):
-        return additive_by_term(fit)
+        return additive_by_term(fit, kind)
     if supplies(fit, Nonlinear):
         raise TypeError("A curve has no terms to test. Give anova a simpler fit beside it.")
-    raise TypeError(f"anova has no test for {fit.model.backend}. Use fm.cross_validate.")
+    return wald_by_term(fit, kind)
 
 
 def _by_model(fits: list[Any]) -> Report:
@@ -97,5 +113,12 @@ def _by_model(fits: list[Any]) -> Report:
         return curves_by_model(fits)
     if each_supplies(Additive, Regression):
         return additive_by_model(fits)
-    names = " and ".join(dict.fromkeys(fit.model.backend for fit in fits))
-    raise TypeError(f"anova has no test for {names}. Use fm.cross_validate to compare them.")
+    if len(names := dict.fromkeys(fit.model.backend for fit in fits)) > 1:
+        raise TypeError(
+            f"anova has no test for {listing(names)}, which are different models of the response. "
+            "Use fm.cross_validate to compare them."
+        )
+    for small, large in pairwise(fits):
+        check_nested(small, large, design_root(small))
+    check_offsets(fits)
+    return wald_by_model(fits, list(map(TermTest.of, step_tests(fits))))

@@ -1,13 +1,13 @@
 """What the types of test mean, for any fit whose terms have columns."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
 
 from formulae.core.protocols import Fitted, HasEstimates
 from formulae.design.blueprint import Blueprint
-from formulae.design.terms.sum_coding import empty_cells, type_three_constraints
+from formulae.design.terms.sum_coding import covariate_notes, empty_cells, type_three_constraints
 from formulae.errors import DataError
 from formulae.formula.terms import Term
 from formulae.messages import listing
@@ -43,8 +43,14 @@ def type_three(fit: HasEstimates) -> dict[str, Array]:
     return type_three_constraints(fit.blueprint)
 
 
-def model_list(fits: Sequence[Fitted]) -> str:
-    """R's numbered lines of the models compared, with any terms that were added."""
-    formulas = (fit.blueprint.formula for fit in fits)
-    texts = (each.with_terms(each.terms) if each.added else each.text for each in formulas)
-    return "\n".join(f"Model {number}: {text}" for number, text in enumerate(texts, 1))
+def term_notes(fit: Fitted, kind: int, tested: Collection[str], lost: str = "test") -> list[str]:
+    """The fit's caveats, where Type III tests judge each term, and why some are not `tested`."""
+    notes = [*fit.sample.notes, *fit.caveats]
+    notes += covariate_notes(fit.blueprint) if kind == 3 else []
+    if untested := [label for label in fit.terms if label not in tested]:
+        rivals = "the terms before it" if kind == 1 else "the other terms"
+        notes.append(
+            f"A term that adds nothing to {rivals} has 0 degrees of freedom, and so no {lost}: "
+            f"{listing(untested)}."
+        )
+    return notes

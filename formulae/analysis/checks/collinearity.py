@@ -1,20 +1,39 @@
 """How much predictors overlap: variance inflation, and slopes before and after adjustment."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.model_based import model_based
 from formulae.analysis.working import WorkingRegression
-from formulae.core.protocols import HasEstimates, LeastSquares, supplies
-from formulae.errors import DataError, FormulaError
+from formulae.core.estimates import rests_on
+from formulae.core.protocols import (
+    Differentiable,
+    HasEstimates,
+    LeastSquares,
+    Regression,
+    require,
+    require_convergence,
+    supplies,
+)
+from formulae.errors import DataError, FormulaError, muted
 from formulae.formula.terms import Term
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import irls
-from formulae.numerics.linear.least_squares import Solution, least_squares
-from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor, norms, triangularise
+from formulae.numerics.inference.hypotheses import beyond
+from formulae.numerics.linear.least_squares import Solution, constant_direction, least_squares
+from formulae.numerics.linear.submodels import joined
+from formulae.numerics.linear.triangular import (
+    ALIASED,
+    CholeskyFactor,
+    invert,
+    norms,
+    triangularise,
+)
 from formulae.report import Report
 from formulae.report.estimates import EstimateTable
 
@@ -22,7 +41,15 @@ from formulae.report.estimates import EstimateTable
 def vif(fit: HasEstimates) -> Report:
     """Variance inflation factors, generalised to terms of several columns. car's `vif`.
 
-    They describe the (weighted) design, so a robust covariance does not change them.
+    They come from the model-based covariance, so a robust one does not change them. A term of a
+    multinomial logit has its coefficients in every class. An additive model has a row for each
+    parametric term, which also counts the overlap with the smooths, and a curve one for each
+    parameter. Separated rows, which carry no information, are left out.
+
+    Parameters
+    ----------
+    fit : Fit
+        Any whose coefficients have a covariance.
 
     Returns
     -------
@@ -40,45 +67,103 @@ def vif(fit: HasEstimates) -> Report:
     hp      3.496   1      1.870
     C(cyl)  5.106   2      1.503
     """
-    working = WorkingRegression.of(fit, "vif").settled()
-    labels, columns = inflation(working)
-    frame = pd.DataFrame(columns, labels)
+    fit = require("vif", fit, HasEstimates, "a fit whose coefficients have a covariance")
+    if supplies(fit, Regression):
+        working = WorkingRegression(fit, "vif").settled()
+        labels, columns = inflation(working)
+        has_constant = working.constant is not None
+    else:
+        labels, columns = _from_covariance(fit)
+        has_constant = fit.blueprint.formula.intercept
     notes = []
-    if working.constant is None:
+    if fit.estimates.terms and not has_constant:
         notes.append(
             "The model has no constant, so these also count the columns' means as overlap."
         )
     if any(len(term.key) > 1 for term in fit.blueprint.formula.terms):
         notes.append("An interaction overlaps with its parts by construction; center() lessens it.")
+    if fit.blueprint.formula.smooths:
+        notes.append("These count the overlap with the smooths, which have no row of their own.")
+    if fit.separated:
+        notes.append("The separated rows are left out, with the columns that only they determine.")
+    frame = pd.DataFrame(columns, labels)
     return EstimateTable(frame, "Variance inflation factors:", [*notes, *fit.caveats])
 
 
 def inflation(working: WorkingRegression) -> tuple[list[str], dict[str, Array]]:
-    """The rows and columns of `vif`: a term's generalised variance over what it would be alone."""
+    """The rows and columns of `vif` for a regression, from the root of its cross-products."""
     fit = working.fit
-    root = working.fit.solution.root
+    _refuse_aliasing(fit)
+    root = fit.solution.root
+    ones = working.constant
+    if (unbounded := fit.estimates.unbounded) is not None:
+        rows = working.rows.take(np.flatnonzero(~rests_on(working.rows.design, unbounded)))
+        root = least_squares(rows).root
+        ones = None if ones is None else constant_direction(rows, root)
+    centred = root.matrix
+    inverse = root.inverse
+    counted = root.kept.copy()
+    if ones is not None:
+        # One of the columns that add up to the constant stands for it, as an intercept would.
+        shares = inverse @ ones
+        spare = int((np.abs(shares) * norms(centred) > 1e-6 * np.abs(ones).max()).argmax())
+        counted[spare] = False
+        if not fit.blueprint.formula.intercept:
+            inverse = inverse - np.outer(shares / shares[spare], inverse[spare])
+        centred = centred - np.outer(ones, ones @ centred / (ones @ ones))
+    terms = {x: own[counted[own]] for x, own in fit.blueprint.layout.columns.items()}
+    return _factors(terms, centred, inverse)
+
+
+def _from_covariance(given: HasEstimates) -> tuple[list[str], dict[str, Array]]:
+    """The same for any fit, from the covariance of all but its intercepts and ancillary ones."""
+    require_convergence("vif", given, or_separation=True)
+    _refuse_aliasing(given)
+    fit = model_based(_without_separated_rows(given))
+    require_convergence("vif", fit)
+    estimates = fit.estimates
+    terms = dict(estimates.terms) or {x: np.array([j]) for j, x in enumerate(estimates.labels)}
+    smooths = joined([terms.pop(node.text) for node in fit.blueprint.formula.smooths])
+    terms = {label: own[estimates.kept[own]] for label, own in terms.items()}
+    places = joined(list(terms.values()))
+    root = estimates.root
+    # The smooths' coefficients are constrained, so their covariance has no inverse.
+    given_smooths = beyond(root[smooths].T, root[places].T) if len(smooths) else root[places].T
+    information = np.zeros((len(places), len(root)))
+    information[:, places] = invert(np.linalg.qr(given_smooths, mode="r")).T
+    return _factors(terms, information, root)
+
+
+def _without_separated_rows(fit: HasEstimates) -> HasEstimates:
+    if not (fit.separated and supplies(fit, Differentiable)):
+        return fit
+    unbounded = fit.conditioned.unbounded
+    assert unbounded is not None
+    predictions = fit.linearised(fit.sample.observations)
+    is_separated = np.any([rests_on(x.jacobian, unbounded) for x in predictions], axis=0)
+    if is_separated.all():
+        return fit
+    with muted():
+        return fit.model.on(fit.sample.on_rows(np.flatnonzero(~is_separated))).fit()  # type: ignore[no-any-return]
+
+
+def _refuse_aliasing(fit: HasEstimates) -> None:
     if aliased := fit.estimates.aliased:
         raise DataError(
             f"The variance inflation is infinite, since the model has aliased columns: "
             f"{listing(aliased)}. Drop the terms that repeat others."
         )
-    centred = root.matrix
-    inverse = root.inverse
-    ones = working.constant
-    spare = -1
-    if ones is not None:
-        # One of the columns that add up to the constant stands for it, as an intercept would.
-        shares = inverse @ ones
-        spare = int((np.abs(shares) > 1e-6 * np.abs(ones).max() / norms(centred)).argmax())
-        if not fit.blueprint.formula.intercept:
-            inverse = inverse - np.outer(shares / shares[spare], inverse[spare])
-        centred = centred - np.outer(ones, ones @ centred / (ones @ ones))
-    terms = {x: own[own != spare] for x, own in fit.blueprint.layout.columns.items()}
+
+
+def _factors(
+    terms: Mapping[str, IntArray], information: Array, covariance: Array
+) -> tuple[list[str], dict[str, Array]]:
+    """Each term's generalised variance over what it would be alone, from roots of both."""
     if not (terms := {label: own for label, own in terms.items() if len(own)}):
-        raise DataError("The model has no terms, so none can be inflated.")
+        raise DataError("The model has no terms, or only smooths, so none can be inflated.")
     df = np.array([len(own) for own in terms.values()])
     logs = np.array(
-        [_log_volume(centred[:, x]) + _log_volume(inverse[x].T) for x in terms.values()]
+        [_log_volume(information[:, x]) + _log_volume(covariance[x].T) for x in terms.values()]
     )
     with np.errstate(over="ignore"):
         columns = {"vif": np.exp(2 * logs), "df": df, "se_factor": np.exp(logs / df)}

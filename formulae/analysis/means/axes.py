@@ -26,7 +26,7 @@ from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array, IntArray
 
 _DECLARING = ("C", "factor", "as.factor")
-_GLIMPSE = 2000  # rows that nearly always show that a column is not binary, or not nested
+_PREVIEW_ROWS = 2000  # rows that nearly always show that a column is not binary, or not nested
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,8 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
     expressions = blueprint.program.variables
     factors = {x: v.levels for x, v in blueprint.variables.items() if v.levels is not None}
     predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.program.predictors)}
-    axes = {name: _column_axis(predictor) for name, predictor in predictors.items()}
+    frequencies = sample.observations.rows.frequencies
+    axes = {name: _column_axis(predictor, frequencies) for name, predictor in predictors.items()}
     computed = {
         label: GridAxis(list(levels), None, values[label])
         for label, levels in factors.items()
@@ -124,17 +125,22 @@ def _stands_alone(
     return bool(held) and not is_condition
 
 
-def _column_axis(predictor: Predictor) -> GridAxis:
+def _column_axis(predictor: Predictor, frequencies: Array | None) -> GridAxis:
     places = predictor.places
     levels = predictor.levels
     is_whole = predictor.column.missing is None
     if levels is not None:
         column = predictor.at(np.arange(len(levels), dtype=float))
         return GridAxis(list(levels), column, places.astype(np.int32) if is_whole else None)
-    if is_whole and len(pd.unique(places[:_GLIMPSE])) <= 2 and len(ends := pd.unique(places)) == 2:
+    if (
+        is_whole
+        and len(pd.unique(places[:_PREVIEW_ROWS])) <= 2
+        and len(ends := pd.unique(places)) == 2
+    ):
         codes = (places == ends.max()).view(np.int8)
         return replace(_at_numbers(predictor, np.sort(ends)), codes=codes)
-    return _at_numbers(predictor, predictor.known.mean(keepdims=True))
+    weights = None if frequencies is None else frequencies[~np.isnan(places)]
+    return _at_numbers(predictor, np.average(predictor.known, weights=weights, keepdims=True))
 
 
 def _at_numbers(predictor: Predictor, places: Array) -> GridAxis:
@@ -163,11 +169,11 @@ def _nested(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[str, GridAx
     reads = {x: read_by(e, axes) for x, e in blueprint.program.variables.items()}
     reads = {x: own if len(own) == 1 else [] for x, own in reads.items()}  # I(a * b) nests nothing
     terms = [{x for label in term.key for x in reads[label]} for term in blueprint.formula.terms]
-    company = {x: set.intersection(*[t for t in terms if x in t] or [set()]) for x in codes}
+    partners = {x: set.intersection(*[t for t in terms if x in t] or [set()]) for x in codes}
     outer: dict[str, set[str]] = {name: set() for name in axes}
     for name, own in codes.items():
         for other in (other for other in codes if other != name and name not in outer[other]):
-            by_formula = other in company[name] and name not in company[other]
+            by_formula = other in partners[name] and name not in partners[other]
             if by_formula or _determines(own, codes[other], len(axes[name].levels)):
                 outer[name] |= {other} | outer[other]
                 for inner in (x for x in codes if name in outer[x]):
@@ -179,7 +185,7 @@ def _nested(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[str, GridAx
 def _determines(inner: IntArray, outer: IntArray, n_levels: int) -> bool:
     """Whether each level of one factor occurs with only one level of another."""
     table = np.empty(n_levels, outer.dtype)
-    for rows in (slice(_GLIMPSE), slice(None)):
+    for rows in (slice(_PREVIEW_ROWS), slice(None)):
         table[inner[rows]] = outer[rows]
         if (table[inner[rows]] != outer[rows]).any():
             return False

@@ -1,23 +1,30 @@
 """`emmeans`: a model's predictions averaged over a reference grid, and their differences."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
 
 from formulae.analysis.means.axes import GridAxis, axes_of, resolve
-from formulae.analysis.means.grid import Grid, margins, with_outer
+from formulae.analysis.means.grid import Grid, linear_margins, prediction_margins, with_outer
 from formulae.analysis.means.scales import MeanScale, scale_of
 from formulae.arguments import check_choice, check_share
-from formulae.core.protocols import HasEstimates, HasLinearEstimates, require
+from formulae.core.estimates import Estimates, Inference
+from formulae.core.protocols import (
+    Differentiable,
+    HasEstimates,
+    HasLinearPredictor,
+    require,
+    supplies,
+)
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.program import columns_read
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.multiplicity import Adjustment, adjusted
 from formulae.numerics.linear.triangular import norms
 from formulae.report import Report
@@ -49,7 +56,10 @@ def emmeans(
     Parameters
     ----------
     fit
-        A fit with a linear predictor. Its covariance and degrees of freedom are used.
+        Any that predicts from coefficients with a covariance. Without a single linear predictor,
+        the predictions themselves are averaged, over a grid of at most 50 million points divided by
+        the numbers of coefficients and classes. A multinomial logit gives the probability of each
+        class, on either `scale`; to compare the classes, name the response among the `factors`.
     factors : str or list of str
         Columns of the data: ``"cyl"`` for ``C(cyl)``. The first varies fastest.
     by : str or list of str
@@ -77,47 +87,65 @@ def emmeans(
     >>> means.pairs().frame["p_value"].round(4).tolist()
     [0.0127, 0.0028, 0.3871]
     """
-    fit = require(
-        "emmeans", fit, HasLinearEstimates, "a fit with a linear predictor and its errors"
-    )
+    fit = require("emmeans", fit, Differentiable, "a fit whose predictions have a covariance")
     check_choice("scale", scale, ("link", "response"))
     check_share("alpha", alpha)
     blueprint = fit.blueprint
-    estimates = fit.conditioned
-    compared = _names(blueprint, factors)
-    within = _names(blueprint, by)
+    is_linear = supplies(fit, HasLinearPredictor)
+    classes = None if is_linear else fit.classes
+    outcome = _outcome(blueprint) if classes else None
+    compared = _names(blueprint, factors, outcome)
+    within = _names(blueprint, by, outcome)
     if not (compared := [name for name in compared if name not in within]):
         raise ValueError("Name at least one predictor that is not also in by=.")
+    compares_classes = outcome in compared
+    compared = [name for name in compared if name != outcome]
+    within = [name for name in within if name != outcome]
     chosen = {resolve(blueprint, name): values for name, values in (at or {}).items()}
     axes = axes_of(fit.sample, [*compared, *within], chosen)
     within = with_outer(within, axes)
     apart = with_outer([*reversed(within), *reversed(compared)], axes)
 
-    found = margins(blueprint, axes, apart, fit.centred)
-    matrix = np.pad(found.matrix, ((0, 0), (0, len(estimates.coef) - found.matrix.shape[1])))
-    estimate = matrix @ estimates.coef
-    root = estimates.root_of(matrix)
-    estimate = np.where(found.whole, estimate + found.offset, np.nan)
-    direction = estimates.null_direction
-    strays = np.zeros(len(estimate)) if direction is None else matrix @ direction
-    cells = _Cells(_index(axes, found.cells, apart), len(within), estimate, root, strays)
-    notes = [*_grid_notes(blueprint, axes, apart), *fit.caveats]
-    return MarginalMeans(cells, estimates.df, alpha, scale_of(fit, scale), notes)
+    found = (linear_margins if is_linear else prediction_margins)(fit, axes, apart)
+    index = _index(axes, found.cells, apart, {outcome: classes} if outcome and classes else {})
+    cells = _Cells(index, len(within), found.estimate, found.jacobian, fit.conditioned)
+    notes = _grid_notes(blueprint, axes, apart)
+    if classes:
+        cells = cells.classes_last() if compares_classes else replace(cells, n_by=cells.n_by + 1)
+        notes.append("The means are probabilities.")
+    return MarginalMeans(cells, alpha, scale_of(fit, scale), [*notes, *fit.caveats])
 
 
 @dataclass(frozen=True, eq=False)
 class _Cells:
-    """Means on the scale of the linear predictor, with a root of their covariance.
+    """Means, with their derivatives in the coefficients of some `estimates`.
 
-    The first `n_by` levels of the `index` name their families. A combination of the means can be
-    estimated if the same combination of `strays` is at most 1 in size.
+    The first `n_by` levels of the `index` name the families within which they are compared.
     """
 
     index: pd.MultiIndex
     n_by: int
-    estimate: Array
-    root: Array
-    strays: Array
+    values: Array
+    jacobian: Array
+    estimates: Estimates
+
+    @cached_property
+    def _undetermined(self) -> Array:
+        """A combination of the means is estimable if that of these is at most 1 in size."""
+        direction = self.estimates.null_direction
+        return np.zeros(len(self.values)) if direction is None else self.jacobian @ direction
+
+    @property
+    def means(self) -> Inference:
+        """The inference on each mean."""
+        values = np.where(np.abs(self._undetermined) > 1, np.nan, self.values)
+        return self.estimates.delta(values, self.jacobian)
+
+    def classes_last(self) -> Self:
+        """These cells with the first level of the index, the class, varying fastest."""
+        order = np.arange(len(self.index)).reshape(len(self.index.levels[0]), -1).T.ravel()
+        index = self.index.reorder_levels([*range(1, self.index.nlevels), 0])[order]
+        return replace(self, index=index, values=self.values[order], jacobian=self.jacobian[order])
 
     def families(self) -> list[IntArray]:
         """The cells of each combination of the `by` levels, which stand together."""
@@ -127,17 +155,25 @@ class _Cells:
     def differences(self, family: IntArray) -> tuple[IntArray, IntArray, Array, Array]:
         """The earlier and later cell of each pair, their difference and its standard error."""
         i, j = np.triu_indices(len(family), 1)
-        root = self.root[family]
-        # What the cells share is taken out before squaring, or it would cancel their digits.
-        root -= root[np.argsort(norms(root.T))[len(family) // 4]]
+        earlier = family[i]
+        later = family[j]
+        difference = self.values[earlier] - self.values[later]
+        difference[np.abs(self._undetermined[earlier] - self._undetermined[later]) > 1] = np.nan
+        # What the cells share is taken out first: it may have no error, or would cancel digits.
+        jacobian = self.jacobian[family]
+        sizes = norms(self.estimates.root_of(jacobian).T)
+        root = self.estimates.root_of(jacobian - jacobian[np.argsort(sizes)[len(family) // 4]])
         products = root @ root.T
         own = products.diagonal()
         se = np.sqrt(np.maximum(own[i] + own[j] - 2 * products[i, j], 0))
-        earlier = family[i]
-        later = family[j]
-        difference = self.estimate[earlier] - self.estimate[later]
-        difference[np.abs(self.strays[earlier] - self.strays[later]) > 1] = np.nan
-        return earlier, later, difference, np.where(np.isnan(difference), np.nan, se)
+        se[np.isnan(difference)] = np.nan
+        # Two cells may lack an error for one and the same reason, which their difference is free of.
+        lacking = np.isnan(own)
+        unknown = np.flatnonzero(lacking[i] & lacking[j] & ~np.isnan(difference))
+        for some in np.array_split(unknown, len(family)) if len(unknown) else ():
+            contrasts = jacobian[i[some]] - jacobian[j[some]]
+            se[some] = self.estimates.delta(difference[some], contrasts).se
+        return earlier, later, difference, se
 
     def pair_index(self, earlier: IntArray, later: IntArray, sign: str) -> "pd.Index[Any]":
         """Labels such as `cyl4 - cyl6`, after the `by` levels. As in R, a number has its name."""
@@ -157,20 +193,17 @@ class _Cells:
 class MarginalMeans(EstimateTable):
     """The table of marginal means, which can also compare them."""
 
-    def __init__(
-        self, cells: _Cells, df: float, alpha: float, scale: MeanScale, notes: list[str]
-    ) -> None:
+    def __init__(self, cells: _Cells, alpha: float, scale: MeanScale, notes: list[str]) -> None:
+        means = cells.means
         self._cells = cells
-        self._df = df
+        self._df = means.df
         self._alpha = alpha
         self._scale = scale
         self._notes = notes
-        estimate = np.where(np.abs(cells.strays) > 1, np.nan, cells.estimate)
-        se = np.where(np.isnan(estimate), np.nan, norms(cells.root.T))
-        columns = scale.columns(estimate, se, t_critical(alpha, df) * se)
+        columns = scale.columns(means, means.margin(alpha))
         index = cells.index if cells.index.nlevels > 1 else cells.index.get_level_values(0)
         frame = pd.DataFrame(columns, index)
-        notes = [*notes, *scale.mean_notes, _confidence(alpha, df)]
+        notes = [*notes, *scale.mean_notes, _confidence(alpha, means.df)]
         super().__init__(frame, "Estimated marginal means:", notes)
 
     def pairs(self, adjust: Adjustment = "tukey") -> Report:
@@ -206,14 +239,14 @@ class MarginalMeans(EstimateTable):
             )
         parts = zip(*map(cells.differences, families), strict=True)
         earlier, later, estimate, se = map(np.concatenate, parts)
-        statistic = estimate / np.where(se > 0, se, np.nan)
+        found = Inference(estimate, se, self._df)
         filled = np.arange(sizes.max()) < sizes[:, None]
         by_family = np.full(filled.shape, np.nan)
-        by_family[filled] = statistic
+        by_family[filled] = found.statistic
         p_value, critical = adjusted(by_family, self._df, adjust, self._alpha)
         ratios = self._scale.ratios
-        columns = (ratios or MeanScale()).columns(estimate, se, critical.repeat(sizes) * se)
-        columns |= {"statistic": statistic, "p_value": p_value[filled]}
+        columns = (ratios or MeanScale()).columns(found, critical.repeat(sizes) * se)
+        columns |= {"statistic": found.statistic, "p_value": p_value[filled]}
         frame = pd.DataFrame(columns, cells.pair_index(earlier, later, "/" if ratios else "-"))
 
         groups = f" in each level of {listing(cells.index.names[: cells.n_by])}" * bool(cells.n_by)
@@ -223,15 +256,29 @@ class MarginalMeans(EstimateTable):
         return EstimateTable(frame, "Pairwise comparisons:", notes)
 
 
-def _names(blueprint: Blueprint, given: str | Sequence[str] | None) -> list[str]:
+def _outcome(blueprint: Blueprint) -> str:
+    """The name by which a user calls the response: its column, if it has only one."""
+    response = blueprint.program.response
+    assert response is not None
+    columns = columns_read([response])
+    return columns[0] if len(columns) == 1 else response.node.text
+
+
+def _names(blueprint: Blueprint, given: str | Sequence[str], outcome: str | None) -> list[str]:
     names = [given] if isinstance(given, str) else given or []
-    return list(dict.fromkeys(resolve(blueprint, name) for name in names))
+    return list(dict.fromkeys(x if x == outcome else resolve(blueprint, x) for x in names))
 
 
-def _index(axes: dict[str, GridAxis], cells: Grid, names: list[str]) -> pd.MultiIndex:
-    levels: Any = [pd.Index(axes[name].levels, tupleize_cols=False) for name in names]
-    codes: Any = [cells.codes[name] for name in names]
-    return pd.MultiIndex(levels, codes, names=names, verify_integrity=False)
+def _index(
+    axes: dict[str, GridAxis], cells: Grid, names: list[str], outer: Mapping[str, Sequence[Any]]
+) -> pd.MultiIndex:
+    """The cells' levels on some axes, repeated for each level of any `outer` factor."""
+    levels = {**outer, **{name: axes[name].levels for name in names}}
+    shape = [*map(len, outer.values()), len(cells.weights)]
+    *repeats, points = np.indices(shape).reshape(len(shape), -1)
+    codes: Any = [*repeats, *(cells.codes[name][points] for name in names)]
+    values: Any = [pd.Index(list(own), tupleize_cols=False) for own in levels.values()]
+    return pd.MultiIndex(values, codes, names=list(levels), verify_integrity=False)
 
 
 def _confidence(alpha: float, df: float) -> str:
@@ -244,15 +291,28 @@ def _grid_notes(blueprint: Blueprint, axes: dict[str, GridAxis], apart: list[str
     others = {x: axis for x, axis in axes.items() if x not in apart and axis.levels != [None]}
     averaged = [x for x, axis in others.items() if len(axis.points) > 1]
     fixed = {x: axis.levels[axis.points[0]] for x, axis in others.items() if x not in averaged}
-    held = [f"{x} = {v:.6g}" if isinstance(v, float) else f"{x} = {v}" for x, v in fixed.items()]
+    held = {x: f"{x} = {v:.6g}" if isinstance(v, float) else f"{x} = {v}" for x, v in fixed.items()}
     notes = [f"Averaged with equal weights over {listing(averaged)}."] if averaged else []
-    notes += [f"Held at {listing(held)}."] if held else []
+    notes += [f"Held at {listing(held.values())}."] if held else []
     notes += [f"{x} is nested in {listing(axis.outer)}." for x, axis in axes.items() if axis.outer]
-    variables = blueprint.program.variables
-    for term in (term for term in blueprint.formula.terms if len(term.key) > 1):
-        read = {*term.key, *columns_read(variables[label] for label in term.key)}
-        crossed = [x for x in averaged if x in read and not axes[x].outer]
-        if crossed and read.intersection(apart):
-            notes.append(f'The model has {term.label}, so also look at by="{crossed[0]}".')
-            break
-    return notes
+    crossed = []
+    for label, read in _interactions(blueprint).items():
+        if not (judged := [x for x in apart if x in read]):
+            continue
+        if values := [held[x] for x in held if x in read]:
+            notes.append(
+                f"The model has {label}, so these judge {listing(judged)} at {listing(values)} "
+                "alone. Choose other values with at=."
+            )
+        crossed += [(label, x) for x in averaged if x in read and not axes[x].outer]
+    return notes + [f'The model has {label}, so also look at by="{x}".' for label, x in crossed[:1]]
+
+
+def _interactions(blueprint: Blueprint) -> dict[str, set[str]]:
+    """The terms that cross several variables or columns, each with the names of those."""
+    found = {}
+    for term in blueprint.formula.terms:
+        columns = columns_read(blueprint.program.variables[label] for label in term.key)
+        if max(len(term.key), len(columns)) > 1:
+            found[term.label] = {*term.key, *columns}
+    return found

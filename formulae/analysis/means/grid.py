@@ -1,12 +1,12 @@
-"""The rows of the design that marginal means stand for: averages over a reference grid.
+"""Averages over a reference grid, with their derivatives in the coefficients.
 
-The whole grid, a product of every factor's levels, is never built. A term is constant along the
-axes that it does not read, so each term is averaged over the small grid of its own axes.
+For a linear predictor the whole grid, a product of every factor's levels, is never built. A term is
+constant along the axes that it does not read, so it is averaged over the small grid of its own.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,13 @@ import pandas as pd
 
 from formulae.analysis.counterfactual import counterfactual
 from formulae.analysis.means.axes import GridAxis, read_by
+from formulae.core.protocols import Differentiable
 from formulae.design.blueprint import Blueprint
+from formulae.design.observations import Observations
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.sandwich import group_scores
 
@@ -39,12 +42,14 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Margins:
-    """A row of the design and an offset for each cell. A cell is `whole` if no part is absent."""
+    """The mean of each cell and its derivatives in the coefficients; NaN if a part is absent.
+
+    Of several classes, each has all the cells in turn.
+    """
 
     cells: Grid
-    matrix: Array
-    offset: Array
-    whole: BoolArray
+    estimate: Array
+    jacobian: Array
 
 
 def with_outer(names: Iterable[str], axes: Mapping[str, GridAxis]) -> list[str]:
@@ -52,37 +57,68 @@ def with_outer(names: Iterable[str], axes: Mapping[str, GridAxis]) -> list[str]:
     return list(dict.fromkeys(x for name in names for x in (*axes[name].outer, name)))
 
 
-def margins(
-    blueprint: Blueprint,
-    axes: dict[str, GridAxis],
-    apart: Sequence[str],
-    centred: Callable[[Rows], Rows],
-) -> Margins:
-    """Average over all the axes but those kept `apart`, of which the last varies fastest."""
-    width = len(blueprint.layout.names)
-    cells = _expand(axes, apart, apart, MAX_VALUES // width)
-    ranks = [pd.Index(axes[x].points).get_indexer(pd.Index(cells.codes[x])) for x in apart]
-    cells = cells.take(np.lexsort(ranks[::-1])) if apart else cells
-    count = len(cells.weights)
-    matrix = np.empty((count, width))
-    offset = np.zeros(count)
-    whole = np.ones(count, bool)
+def linear_margins(fit: Differentiable, axes: dict[str, GridAxis], apart: Sequence[str]) -> Margins:
+    """Average a linear predictor over all the axes but those kept `apart`."""
+    blueprint = fit.blueprint
+    coef = fit.conditioned.coef
+    cells = _cells(axes, apart, MAX_VALUES // len(coef))
+    matrix = np.zeros((len(cells.weights), len(coef)))
+    offset = np.zeros(len(matrix))
     for own, columns in _columns_by_axes(blueprint, axes).items():
         grid = _expand(axes, own, apart, MAX_VALUES // 10)
-        shared = [x for x in apart if x in own]
-        distinct, groups = np.unique(_keys(axes, grid.codes, shared, grid), return_inverse=True)
-        keys = _keys(axes, cells.codes, shared, cells)
-        places = np.minimum(distinct.searchsorted(keys), len(distinct) - 1)
-        whole &= (distinct[places] == keys) & (np.bincount(groups, grid.weights) > 1 - 1e-9)[places]
-        rows = centred(_replay(blueprint, axes, grid))
-        if columns[-1] == width:
+        groups, places, is_whole = _grouped(axes, grid, cells)
+        offset[~is_whole] = np.nan
+        rows = fit.centred(_replay(blueprint, axes, grid).rows)
+        if columns[-1] == rows.design.n_columns:
             assert rows.offset is not None
-            offset = np.bincount(groups, grid.weights * rows.offset)[places]
+            offset += np.bincount(groups, grid.weights * rows.offset)[places]
             columns = columns[:-1]
         if columns:
-            part = Rows(rows.design.select(np.array(columns)), grid.weights, groups=groups)
-            matrix[:, columns] = group_scores(part, len(distinct)).toarray()[places]
-    return Margins(cells, matrix, offset, whole)
+            design = rows.design.select(np.array(columns))
+            matrix[:, columns] = _sums(design, grid.weights, groups)[places]
+    return Margins(cells, matrix @ coef + offset, matrix)
+
+
+def prediction_margins(
+    fit: Differentiable, axes: dict[str, GridAxis], apart: Sequence[str]
+) -> Margins:
+    """Average any prediction likewise. It is no sum of terms, so this takes the whole grid."""
+    width = len(fit.conditioned.coef)
+    limit = MAX_VALUES // (width * len(fit.classes or [None]))
+    cells = _cells(axes, apart, limit)
+    grid = _expand(axes, axes, apart, limit)
+    groups, places, is_whole = _grouped(axes, grid, cells)
+    estimates = []
+    jacobians = []
+    for values, jacobian in fit.linearised(_replay(fit.blueprint, axes, grid)):
+        means = np.bincount(groups, grid.weights * fit.link.mean(values))[places]
+        estimates.append(np.where(is_whole, means, np.nan))
+        slopes = _sums(jacobian, grid.weights * fit.link.slope(values), groups)[places]
+        jacobians.append(np.pad(slopes, ((0, 0), (0, width - jacobian.n_columns))))
+    return Margins(cells, np.concatenate(estimates), np.vstack(jacobians))
+
+
+def _cells(axes: dict[str, GridAxis], apart: Sequence[str], limit: int) -> Grid:
+    """The grid of the axes kept apart, of which the last varies fastest."""
+    cells = _expand(axes, apart, apart, limit)
+    ranks = [pd.Index(axes[x].points).get_indexer(pd.Index(cells.codes[x])) for x in apart]
+    return cells.take(np.lexsort(ranks[::-1])) if apart else cells
+
+
+def _grouped(
+    axes: dict[str, GridAxis], grid: Grid, cells: Grid
+) -> tuple[IntArray, IntArray, BoolArray]:
+    """The group of each point that is averaged, that of each cell, and which cells lack none."""
+    shared = [name for name in cells.codes if name in grid.codes]
+    distinct, groups = np.unique(_keys(axes, grid.codes, shared, grid), return_inverse=True)
+    keys = _keys(axes, cells.codes, shared, cells)
+    places = np.minimum(distinct.searchsorted(keys), len(distinct) - 1)
+    is_whole = (distinct[places] == keys) & (np.bincount(groups, grid.weights) > 1 - 1e-9)[places]
+    return groups, places, is_whole
+
+
+def _sums(design: Design, weights: Array, groups: IntArray) -> Array:
+    return group_scores(Rows(design, weights, groups=groups), int(groups.max()) + 1).toarray()
 
 
 def _columns_by_axes(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[Any, list[int]]:
@@ -104,7 +140,7 @@ def _columns_by_axes(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[An
 
 
 def _expand(
-    axes: dict[str, GridAxis], names: Collection[str], apart: Collection[str], most: int
+    axes: dict[str, GridAxis], names: Collection[str], apart: Collection[str], limit: int
 ) -> Grid:
     """The grid of some axes. Those not kept apart share out the weight equally, level by level."""
     grid = Grid({}, np.ones(1))
@@ -113,10 +149,10 @@ def _expand(
         keys = _keys(axes, grid.codes, axis.outer, grid)
         starts = parents.searchsorted(keys)
         counts = parents.searchsorted(keys, "right") - starts
-        if not 0 < (total := int(counts.sum())) <= most:
+        if not 0 < (total := int(counts.sum())) <= limit:
             raise DataError(
                 f"The grid of {listing(sorted(names))} has {total:,} points; it needs between 1 "
-                f"and {most:,}. Name fewer predictors, or choose their levels with at=."
+                f"and {limit:,}. Name fewer predictors, or choose their levels with at=."
             )
         points = np.repeat(np.arange(len(counts)), counts)
         within = np.arange(total) - (counts.cumsum() - counts)[points]
@@ -153,7 +189,7 @@ def _keys(
     return np.ravel_multi_index([codes[name] for name in names], shape)
 
 
-def _replay(blueprint: Blueprint, axes: dict[str, GridAxis], grid: Grid) -> Rows:
+def _replay(blueprint: Blueprint, axes: dict[str, GridAxis], grid: Grid) -> Observations:
     """The design on a grid, with the axes that it lacks at their first levels."""
     count = len(grid.weights)
     codes = {x: np.broadcast_to(axis.points[0], count) for x, axis in axes.items()} | grid.codes
@@ -165,4 +201,4 @@ def _replay(blueprint: Blueprint, axes: dict[str, GridAxis], grid: Grid) -> Rows
         error.add_note("This was on the reference grid. Choose other values with at=.")
         raise
     blueprint.extrapolated(found)
-    return found.rows
+    return found

@@ -38,16 +38,16 @@ class GLMSubmodels(Submodels):
     ) -> dict[Subset, Measure]:
         centre = self._optimum(subset)
         found: dict[Subset, Measure] = {}
-        hopes = dict.fromkeys(others, -math.inf)
+        bounds = dict.fromkeys(others, -math.inf)
         least = math.inf
         if score is not None:
-            hopes = {other: self._hope(other, score) for other in others}
+            bounds = {other: self._lower_bound(other, score) for other in others}
             least = score(self.measure(subset))
-        for other in sorted(others, key=hopes.__getitem__):
-            if hopes[other] > least:
+        for other in sorted(others, key=bounds.__getitem__):
+            if bounds[other] > least:
                 break
             if other not in self.measured:
-                self._note(other, self._beside(subset, centre, other))
+                self._record(other, self._beside(subset, centre, other))
             found[other] = self.measured[other]
             least = min(least, score(found[other])) if score else least
         return {other: found[other] for other in others if other in found}
@@ -63,7 +63,7 @@ class GLMSubmodels(Submodels):
             coef = self._fitted(source.map(partial(outside_fold, k)), subset).coef
             deviance += deviance_at(source.map(partial(in_fold, k)), family, coef)
             self.tick()
-        return deviance / source.n_rows if math.isfinite(deviance) else math.inf
+        return deviance / self.scope.sample.nobs if math.isfinite(deviance) else math.inf
 
     @cached_property
     def _rows(self) -> RowSource:
@@ -93,7 +93,7 @@ class GLMSubmodels(Submodels):
         n_parameters = rank + self.has_dispersion
         return Measure(n_parameters, fit.nobs - rank, deviance, fit.llf_at(deviance))
 
-    def _note(self, subset: Subset, optimum: Optimum) -> None:
+    def _record(self, subset: Subset, optimum: Optimum) -> None:
         if subset not in self.measured:
             self.measured[subset] = self._measure_at(subset, optimum.deviance)
         if optimum.converged:
@@ -101,11 +101,11 @@ class GLMSubmodels(Submodels):
         self.tick()
 
     def _optimum(self, subset: Subset) -> Optimum:
-        """Fit a submodel, unless it is the given fit, and note its measure."""
+        """Fit a submodel, unless it is the given fit, and record its measure."""
         is_own = self.scope.sample is self.fit.sample and not self.spans.recoded
         is_given = is_own and subset == self.scope.everything
         optimum = self.fit.optimum if is_given else self._fitted(self._source(subset), subset)
-        self._note(subset, optimum)
+        self._record(subset, optimum)
         return optimum
 
     def _fitted(self, source: RowSource, subset: Subset) -> Optimum:
@@ -130,7 +130,7 @@ class GLMSubmodels(Submodels):
         start[np.isin(wanted, own)] = centre.coef
         return refits.of_columns(np.arange(len(wanted)), start)
 
-    def _hope(self, subset: Subset, score: Score) -> float:
+    def _lower_bound(self, subset: Subset, score: Score) -> float:
         """A score that a submodel cannot beat, as it fits no better than any that contains it."""
         known = [measure.deviance for other, measure in self.measured.items() if subset <= other]
         if not known or self._aliased_design is not None:  # an idle term must be seen to be idle

@@ -1,13 +1,15 @@
 """Which fits have submodels to choose among, and who measures them."""
 
-from typing import Any
-
+from formulae.analysis.selection.additive import AdditiveSubmodels
 from formulae.analysis.selection.generalised import GLMSubmodels
 from formulae.analysis.selection.linear import LinearSubmodels
 from formulae.analysis.selection.submodels import Submodels
 from formulae.core.protocols import (
+    Additive,
     Fitted,
     LeastSquares,
+    Nonlinear,
+    Predictive,
     Regression,
     Restrictable,
     require,
@@ -15,15 +17,30 @@ from formulae.core.protocols import (
 )
 
 
-def submodels_for(function: str, fit: Any) -> type[Submodels]:
+def submodels_for(function: str, fit: object) -> type[Submodels]:
     """The quickest way to a fit's submodels. Refuses a fit that has none."""
-    require(function, fit, Fitted, "a fit")
+    fit = require(function, fit, Fitted, "a fit")
     if supplies(fit, LeastSquares):
         return LinearSubmodels
+    if supplies(fit, Additive):
+        if function == "drop1":
+            return AdditiveSubmodels
+        raise TypeError(
+            f"{function} does not search among penalised smooths, since each model chooses its own "
+            "smoothness and their tests are only approximate. Put every term in and use fm.drop1, "
+            "or fm.cross_validate."
+        )
     if not supplies(fit, Restrictable):
         problem = f"{function} takes least-squares and likelihood fits, not `{fit.model.backend}`."
-        if fit.blueprint.response is None:
-            raise TypeError(problem)
-        raise TypeError(f"{problem} Use fm.cross_validate to compare such models.")
+        raise TypeError(f"{problem} {_why_not(function, fit)}")
     is_plain = supplies(fit, Regression) and not fit.is_penalised and fit.theta is None
     return GLMSubmodels if is_plain else Submodels
+
+
+def _why_not(function: str, fit: Fitted) -> str:
+    if not supplies(fit, Predictive):
+        return fit.why_no(function, Predictive)
+    if supplies(fit, Nonlinear):
+        return "A curve has no terms to add or drop. Give fm.anova a simpler curve beside it."
+    reason = fit.why_no(function) or "It maximises no likelihood by which to test a term."
+    return f"{reason} Use fm.cross_validate to compare such models."

@@ -26,7 +26,7 @@ def drop1(fit: Any, terms: TermNames = None, *, progress: bool = True) -> Report
     Parameters
     ----------
     fit
-        A least-squares or likelihood fit.
+        A least-squares, likelihood or additive fit.
     terms : str or list of str, optional
         The terms to try. By default, all that no other term needs.
     progress : bool

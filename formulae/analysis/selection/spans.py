@@ -42,7 +42,7 @@ class Spans:
         groups = dict(layout.columns)
         recoded = list[int]()
         width = len(layout.names)
-        for term in dict.fromkeys(p.term for p in layout.pieces if _leans_on_others(p, formula)):
+        for term in dict.fromkeys(p.term for p in layout.pieces if _relies_on_others(p, formula)):
             own = (piece for piece in layout.pieces if piece.term == term)
             top = max(own, key=lambda piece: len(piece.factors))
             count = len(top.columns) * int(np.prod([coding.n_cells for _, coding in top.factors]))
@@ -78,7 +78,7 @@ class Spans:
         return ReducedRegression.of([chosen], bool(len(self.base)), centring)
 
 
-def _leans_on_others(piece: Piece, formula: Formula) -> bool:
+def _relies_on_others(piece: Piece, formula: Formula) -> bool:
     """Whether a piece leaves part of its term to another that is not the term's margin."""
     reduced = {variable.label for variable, _ in piece.factors} - piece.full
     if not reduced:

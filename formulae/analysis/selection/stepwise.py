@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import Any, Literal, TypeAlias, get_args
 
+from formulae.analysis.anova.deviance import has_saturated_model
 from formulae.analysis.selection.kinds import submodels_for
 from formulae.analysis.selection.scope import AnyFit, Subset, TermNames, TermScope
 from formulae.analysis.selection.submodels import Measure, Submodels
@@ -19,6 +20,7 @@ from formulae.analysis.selection.walks import (
 )
 from formulae.analysis.validation.splits import fold_count
 from formulae.arguments import check_choice, check_share
+from formulae.core.protocols import Restrictable, supplies
 from formulae.core.search import Fitter, Search, Steps
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
@@ -89,16 +91,16 @@ def step(
             raise ValueError(f'{option}= goes with criterion="{user}".')
     options = {"direction": direction, "criterion": criterion, "alpha": alpha, "folds": folds}
     check_share("alpha", alpha := 0.05 if alpha is None else alpha)
-    dealt = None
+    assigned = None
     if criterion == "cv":
         n_rows = fit.sample.nobs
-        dealt = RandomFolds(n_rows, fold_count(10 if folds is None else folds, n_rows), seed)
+        assigned = RandomFolds(n_rows, fold_count(10 if folds is None else folds, n_rows), seed)
     scope = TermScope(fit.sample)
     kept = scope.closed(scope.named(keep, "keep"))
 
     threads = blas_threads_for(len(fit.blueprint.layout.names))
     with threads, progress_bar("Trying models", enabled=progress) as tick:
-        submodels = kind(fit, scope, dealt, tick)
+        submodels = kind(fit, scope, assigned, tick)
         moves = Moves(submodels, direction, kept)
         _check_start(moves, criterion)
         rule = _rule(moves, criterion, alpha)
@@ -166,6 +168,12 @@ def _check_start(moves: Moves, criterion: Criterion) -> None:
         raise ValueError(
             f"This family has no likelihood, and so no {criterion.upper()}. Use "
             'criterion="p_value" or "cv".'
+        )
+    fit = moves.submodels.fit
+    if criterion == "adj_r2" and supplies(fit, Restrictable) and not has_saturated_model(fit):
+        raise ValueError(
+            "This deviance is -2 times the log of a density, so no share of it is explained. Use "
+            'criterion="aic".'
         )
     if start.df_resid <= 0 and moves.submodels.has_dispersion:
         raise DataError(

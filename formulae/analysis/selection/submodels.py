@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from formulae.analysis.anova.tables import anova
+from formulae.analysis.anova.wald import TermTest
 from formulae.analysis.selection.scope import Subset, TermScope
 from formulae.analysis.validation.cross_validation import cross_validate
 from formulae.errors import muted
@@ -22,14 +23,6 @@ class Measure(NamedTuple):
     df_resid: float
     deviance: float
     llf: float
-
-
-class Test(NamedTuple):
-    """The test of a term: F if the dispersion is estimated, and else the likelihood ratio."""
-
-    df: float
-    statistic: float
-    p_value: float
 
 
 Score: TypeAlias = Callable[[Measure], float]
@@ -60,7 +53,7 @@ class Submodels:
     @property
     def special_tests(self) -> str:
         """What the fit's tests rest on, if not on its plain likelihood; `anova` knows those."""
-        if "cov_type" in self.fit.options:
+        if self.fit.covariance.is_robust:
             return "the fit's robust covariance"
         return "Firth's penalised likelihood" if self.fit.is_penalised else ""
 
@@ -113,22 +106,22 @@ class Submodels:
             yield same[-1]
             yield from self.reductions(same[-1], kept)
 
-    def test(self, subset: Subset, other: Subset, measure: Measure) -> Test:
+    def test(self, subset: Subset, other: Subset, measure: Measure) -> TermTest:
         """The test of a subset against a smaller or larger `other`, whose `measure` is given."""
         own = self.measure(subset)
         small, large = (measure, own) if other < subset else (own, measure)
         df = large.n_parameters - small.n_parameters
         if df <= 0 or (self.has_dispersion and large.df_resid <= 0):
-            return Test(df, math.nan, math.nan)
+            return TermTest(df, math.nan, math.nan)
         if self.special_tests:
-            return Test(df, *self._special_test(subset & other, subset | other))
+            return TermTest(df, *self._special_test(subset & other, subset | other))
         if not self.has_dispersion:
             ratio = max(2 * (large.llf - small.llf), 0)
-            return Test(df, ratio, float(chi2_p_value(ratio, df)))
+            return TermTest(df, ratio, float(chi2_p_value(ratio, df)))
         gain = max(small.deviance - large.deviance, 0)
         noise = large.deviance / large.df_resid
         statistic = gain / df / noise if noise else math.inf
-        return Test(df, statistic, float(f_p_value(statistic, df, large.df_resid)))
+        return TermTest(df, statistic, float(f_p_value(statistic, df, large.df_resid)))
 
     def held_out_error(self, subset: Subset) -> float:
         """The cross-validated error of one submodel, by the quickest way."""
@@ -159,7 +152,7 @@ class Submodels:
             if large not in self.tested:
                 self.tested[large] = anova(self.refit(large), type=2).frame
             row = self.tested[large].loc[labels[0]]
-        elif "cov_type" in self.fit.options:
+        elif self.fit.covariance.is_robust:
             row = anova(self.refit(small), self.refit(large)).frame.iloc[-1]
         else:  # Firth's penalty must be the larger model's in both
             fit = self.refit(large)

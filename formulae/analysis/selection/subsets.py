@@ -21,6 +21,7 @@ from formulae.numerics.subsets.search import TooLongError, search
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import Column, Notes, Report, Table, progress_bar
 from formulae.report.criteria import criteria_table
+from formulae.report.plots.canvas import footnote
 from formulae.report.plots.selection import plot_criteria, plot_criterion
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class BestSubsets(Report):
             "The size counts coefficients. Each model's terms are a change from the one above.",
             f"The best size is {best.replace('Adjusted', 'adjusted').replace('Ext', 'ext')}.",
         ]
-        super().__init__([table, Notes(notes)], frame.copy)
+        super().__init__([table, Notes([*notes, *fit.caveats])], frame.copy)
 
     def best(self, criterion: Criterion | int = "bic") -> Any:
         """Fit the model that is best by "aic", "bic", "cp" or "adj_r2", or the best of one size.
@@ -91,9 +92,9 @@ class BestSubsets(Report):
         first = int(sizes[0] == 0 and 0 not in best.values())
         curves = {self._name(x): (self._values(x).to_numpy()[first:], best[x]) for x in wanted}
         if not (criterion or ax):
-            return plot_criteria(sizes[first:], curves)
+            return footnote(plot_criteria(sizes[first:], curves), self._fit.caveats)
         ((name, curve),) = curves.items()
-        return plot_criterion(sizes[first:], *curve, name, ax)
+        return footnote(plot_criterion(sizes[first:], *curve, name, ax), self._fit.caveats)
 
     def _values(self, criterion: str) -> "pd.Series[float]":
         check_choice("criterion", criterion, get_args(Criterion))
@@ -158,7 +159,7 @@ def best_subsets(
         )
     if not budget > 0:
         raise ValueError(f"budget= must be a positive number of seconds, not {budget!r}.")
-    most = fit.rank if max_size is None else whole_number("max_size", max_size, 0, 10**9)
+    limit = fit.rank if max_size is None else whole_number("max_size", max_size, 0, 10**9)
     scope = TermScope(fit.sample)
     submodels = LinearSubmodels(fit, scope)
     kept = scope.closed(scope.named(keep, "keep"))
@@ -167,14 +168,14 @@ def best_subsets(
     rank, rest = submodels.regression.given(spans.columns(kept))
     least = rank - len(spans.base)
     # A model with no residuals left fits perfectly whatever its terms are.
-    largest = min(most + len(spans.base), fit.rank, fit.nobs - 1) - rank
+    largest = min(limit + len(spans.base), fit.rank, fit.nobs - 1) - rank
     if largest < 0:
         raise DataError(
             f"The kept terms alone have {counted(least, 'coefficient')}, which is too many for "
-            f"{f'max_size={most}' if most < least else counted(fit.nobs, 'row')}. Keep fewer."
+            f"{f'max_size={limit}' if limit < least else counted(fit.nobs, 'row')}. Keep fewer."
         )
-    is_alive = norms(rest.matrix[:, :-1]) > rest.floors
-    groups = [spans.groups[term][is_alive[spans.groups[term]]] for term in free]
+    is_estimable = norms(rest.matrix[:, :-1]) > rest.floors
+    groups = [spans.groups[term][is_estimable[spans.groups[term]]] for term in free]
     bar = progress_bar("Searching subsets", enabled=progress)
     try:
         with blas_threads_for(fit.rank), bar as tick:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from formulae.arguments import check_choice
 from formulae.backends.additive.fit import GAMFit, Overall, SmoothFigures
 from formulae.backends.additive.terms import SmoothComponent, blocks_of, curves_of
+from formulae.backends.glm.family_fit import working_at
 from formulae.backends.glm.response import (
     Totals,
     check_response_kind,
@@ -17,6 +19,7 @@ from formulae.backends.glm.response import (
     response_totals,
 )
 from formulae.core.convergence import PERFECT_REMARK, fraction_remark, separation_remark, settled
+from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
 from formulae.core.responses import coded
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -27,6 +30,7 @@ from formulae.messages import listing
 from formulae.numerics.additive.appraisal import PATTERN_ROWS, Appraisal, appraise
 from formulae.numerics.additive.fitting import AdditiveSolution, fit_additive
 from formulae.numerics.additive.pattern import Cells
+from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import (
     FAMILIES,
@@ -64,6 +68,11 @@ def gam(
     family, link, weights, progress
         As for `glm`. The family may also be "negativebinomial", whose theta is estimated.
 
+    Returns
+    -------
+    Model
+        Its `fit` method estimates the smooths.
+
     Examples
     --------
     >>> import formulae as fm
@@ -96,6 +105,7 @@ class GAMModel(Model):
     takes_smooths = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_response_kind(self, self.family)
         curves_of(self.sample.blueprint)  # refuses a repeated smooth
         self.require_columns()
@@ -116,13 +126,35 @@ class GAMModel(Model):
         family = family_settings(self.family)
         return ({} if family == {"family": "gaussian"} else family) | super().settings
 
-    def fit(self) -> GAMFit:
-        """Fit, choosing each smooth's penalty by REML."""
+    def fit(
+        self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
+    ) -> GAMFit:
+        """Fit, choosing each smooth's penalty by REML.
+
+        Parameters
+        ----------
+        cov_type, groups, maxlags
+            As for a GLM. A sandwich replaces the sampling variance, and the allowance for the bias
+            of smoothing stays: "HC1" is mgcv's ``vcov(fit, sandwich=TRUE)``. The smoothness is
+            chosen as if the rows were independent.
+
+        Returns
+        -------
+        Fit
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> model = fm.gam("wage ~ s(age) + year", fm.datasets.load("Wage"))
+        >>> model.fit("HC1").bse.round(2)["year"].item()
+        0.36
+        """
+        covariance = Covariance(cov_type, groups, maxlags)
         width = len(self.sample.blueprint.layout.names)
         with progress_bar("Fitting", enabled=self.progress) as tick, blas_threads_for(width):
-            return self._fit(tick)
+            return self._fit(covariance, tick)
 
-    def _fit(self, tick: Callable[[], None]) -> GAMFit:
+    def _fit(self, covariance: Covariance, tick: Callable[[], None]) -> GAMFit:
         blueprint = self.sample.blueprint
         rows = self.rows
         totals = response_totals(self.sample, self.family)
@@ -153,6 +185,7 @@ class GAMModel(Model):
         estimates, separated, cautions = self._judged(found, estimates, totals)
         for caution in cautions:
             warn(caution)
+        estimates, sandwich, notes = self._with_covariance(covariance, estimates, found, totals)
         overall = Overall(
             appraisal.deviance,
             scale,
@@ -163,11 +196,41 @@ class GAMModel(Model):
             found.smoothed.converged and not separated,
             found.smoothed.rounds,
         )
-        by_smooth = _by_smooth(curves, found, estimates, appraisal)
-        remarks = (*cautions, *_straight_notes(curves, found))
+        by_smooth = _by_smooth(curves, found, estimates, appraisal, scale, sandwich)
+        remarks = (*notes, *cautions, *_straight_notes(curves, found))
         return GAMFit(
-            self, estimates, family, totals, separated, overall, by_smooth, theta, remarks=remarks
+            self,
+            estimates,
+            family,
+            totals,
+            separated,
+            overall,
+            by_smooth,
+            theta,
+            options=covariance.options,
+            remarks=remarks,
         )
+
+    def _with_covariance(
+        self, covariance: Covariance, bayesian: Estimates, found: AdditiveSolution, totals: Totals
+    ) -> tuple[Estimates, Array | None, tuple[str, ...]]:
+        """The estimates under a covariance, a root of any sandwich within it, and notes."""
+        working = partial(working_at, found.family, found.coef)
+        df_resid = totals.nobs - found.edf()
+        scores = Scores(working, is_penalised=True, nobs=totals.nobs, df_resid=df_resid)
+        estimates, notes = covariance.robust(bayesian, self.sample, scores)
+        sandwich = None
+        if covariance.is_robust and bayesian.scale > 0:
+            sandwich = estimates.scale * estimates.root
+            root = np.hstack((sandwich, bayesian.scale * found.bias_root))
+            estimates = replace(estimates, root=np.linalg.qr(root.T, mode="r").T, scale=1.0)
+        if estimates.unsupported is not None:
+            # What the penalty has shrunk away has no score either, but rests on no one cluster.
+            free = replace(bayesian, root=found.unpenalised_root)
+            lone = covariance.robust(free, self.sample, scores)[0].unsupported
+            estimates = replace(estimates, unsupported=lone)
+        estimates, cautions = covariance.supported(estimates, self.sample)
+        return estimates, sandwich, (*notes, *cautions)
 
     def _judged(
         self, found: AdditiveSolution, estimates: Estimates, totals: Totals
@@ -193,7 +256,7 @@ class GAMModel(Model):
         return estimates, terms, cautions
 
 
-def _column_sums(rows: Rows) -> Any:
+def _column_sums(rows: Rows) -> Array:
     return rows.design.transpose_times(np.ones(rows.n_rows))
 
 
@@ -202,14 +265,16 @@ def _by_smooth(
     found: AdditiveSolution,
     estimates: Estimates,
     appraisal: Appraisal,
+    dispersion: float,
+    sandwich: Array | None,
 ) -> tuple[SmoothFigures, ...]:
     figures = []
     for block, (curve, pattern) in enumerate(zip(curves, appraisal.patterns, strict=True)):
-        scale = estimates.scale**2 if np.isfinite(estimates.se[curve.columns]).all() else math.nan
-        statistic, df, p_value = found.test(block, scale, estimates.df)
+        scale = dispersion if np.isfinite(estimates.se[curve.columns]).all() else math.nan
+        statistic, df, p_value = found.test(block, scale, estimates.df, sandwich)
         statistic /= df if found.family.has_dispersion and df else 1
-        most = int(np.count_nonzero(found.basis.owner == block))
-        own = (found.edf(block), df, statistic, p_value, most, *pattern)
+        max_edf = int(np.count_nonzero(found.basis.owner == block))
+        own = (found.edf(block), df, statistic, p_value, max_edf, *pattern)
         figures.append(SmoothFigures(curve.label, *own))
     return tuple(figures)
 

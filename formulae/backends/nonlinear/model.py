@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from formulae.backends.nonlinear.fit import NonlinearFit
 from formulae.backends.nonlinear.parameters import Bounds, Parameters, starting_values
+from formulae.core.convergence import PERFECT_REMARK
+from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
-from formulae.design.blueprint import with_option
 from formulae.design.curve import CurveRecipe, Translation, curve_on
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.frame import Frame
 from formulae.design.options import Functions, Missing
-from formulae.design.sample import Sample
+from formulae.design.sample import sample_of
 from formulae.errors import DataError, warn
 from formulae.fits.model import Model
 from formulae.messages import counted
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.rows import weight_totals
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows, weight_totals
 from formulae.numerics.nonlinear.curves import Operation
 from formulae.numerics.nonlinear.fitting import CurveIterate, minimise, restarted
 from formulae.numerics.nonlinear.search import CurveProblem
@@ -37,6 +39,7 @@ def nls(
     start: Mapping[str, Any],
     bounds: Bounds | None = None,
     weights: Any = None,
+    freq_weights: Any = None,
     missing: Missing = "drop",
     functions: Functions = None,
     progress: bool = True,
@@ -53,10 +56,15 @@ def nls(
         A value to start each parameter from. An indexed parameter may have a dict by level.
     bounds : dict, optional
         ``(lower, upper)`` for some parameters, with None for no limit.
-    weights, missing, functions
+    weights, freq_weights, missing, functions
         As for `ols`. A function that takes parameters gets arrays, and must go row by row.
     progress : bool
         False hides the progress bar of a long search.
+
+    Returns
+    -------
+    Model
+        Its `fit` method finds the parameters.
 
     Examples
     --------
@@ -67,11 +75,9 @@ def nls(
     {'Vm': 212.6837, 'K': 0.0641}
     """
     start = starting_values(start)
-    frame = Frame.of(data)
-    if weights is not None:
-        frame, weights = with_option(frame, weights, "weights")
     scope = Scope(dict(functions or {}))
-    sample = Sample.learn(CurveRecipe(formula, weights, missing, "off", scope, tuple(start)), frame)
+    recipe = CurveRecipe(formula, None, missing, "off", scope, tuple(start))
+    sample = sample_of(recipe, Frame.of(data), weights, freq_weights)
     return NonlinearModel("nls", sample.announce(), start, dict(bounds or {}), progress)
 
 
@@ -104,8 +110,36 @@ class NonlinearModel(Model):
         rows = observations.rows
         return CurveProblem(curve, rows.response, rows.weights, parameters.lower, parameters.upper)
 
-    def fit(self) -> NonlinearFit:
-        """Find the parameters with the least sum of squares, from the start."""
+    def tangent(self, target: Array, start: Array) -> tuple[Array, Array]:
+        """The parameters at which the curve is nearest a target, and its Jacobian there."""
+        problem = replace(self.problem, response=target)
+        point = minimise(problem, start)
+        theta = start if point is None else point.theta
+        return theta, problem.curve.linearised(theta)[1].T
+
+    def fit(
+        self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
+    ) -> NonlinearFit:
+        """Find the parameters with the least sum of squares, from the start.
+
+        Parameters
+        ----------
+        cov_type, groups, maxlags
+            As for `ols`, with the curve's derivatives in place of the design.
+
+        Returns
+        -------
+        Fit
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> enzyme = fm.datasets.load("Puromycin").query("state == 'treated'")
+        >>> model = fm.nls("rate ~ Vm * conc / (K + conc)", enzyme, start={"Vm": 200, "K": 0.05})
+        >>> model.fit("HC0").bse.round(3).to_dict()
+        {'Vm': 4.819, 'K': 0.008}
+        """
+        covariance = Covariance(cov_type, groups, maxlags)
         steps, parameters = self.translated
         problem = self.problem
         df = self.sample.nobs - len(parameters.names)
@@ -131,8 +165,22 @@ class NonlinearModel(Model):
         scale = math.sqrt(rss / df) if df and point.converged else math.nan
         root = point.root
         estimates = Estimates(parameters.names, point.theta, root.inverse, scale, df, root.kept)
+        working = partial(_linearised_rows, problem, point.theta)
+        scores = Scores(working, is_linear=True, is_penalised=bool(point.held.any()))
+        if point.converged:
+            estimates, notes = covariance.apply(estimates, self.sample, scores)
+            remarks += notes
         logs = self.sample.rows.total(weight_totals)[1]
-        return NonlinearFit(self, estimates, steps, rss, logs, point.converged, remarks=remarks)
+        return NonlinearFit(
+            self,
+            estimates,
+            steps,
+            rss,
+            logs,
+            point.converged,
+            options=covariance.options,
+            remarks=remarks,
+        )
 
     def _require_finite(self, values: Array, what: str) -> None:
         """Refuse a start at which something has no usable value on some row."""
@@ -145,6 +193,12 @@ class NonlinearModel(Model):
             f"overflows in {counted(int(undefined.sum()), 'row')}, first in row {row}. Give a "
             "start= at which it is finite on every row."
         )
+
+
+def _linearised_rows(problem: CurveProblem, theta: Array, rows: Rows) -> Rows:
+    """All the rows, with the residuals as their response and the Jacobian as their design."""
+    values, slopes = problem.curve.linearised(theta)
+    return replace(rows, design=Design.of(slopes.T), response=rows.response - values)
 
 
 def _check_determined(point: CurveIterate, parameters: Parameters) -> None:
@@ -167,7 +221,7 @@ def _remarks(
     if not point.converged:
         remarks.append(
             "The search did not converge, so these values are not estimates and have no standard "
-            "errors. Try another start=, or bounds= if a parameter runs away."
+            "errors. Try another start=, or bounds= if a parameter diverges."
         )
     elif problem.curve.columns and rss > (1 - 1e-6) * problem.tss:
         remarks.append(
@@ -180,5 +234,5 @@ def _remarks(
             'bounds; conf_int(method="profile") keeps to them.'
         )
     if rss == 0:
-        remarks.append("The fit is perfect, which leaves no noise to test against.")
+        remarks.append(PERFECT_REMARK)
     return tuple(remarks)

@@ -52,6 +52,18 @@ class AdditiveSolution:
         return self.basis.to_design @ self.smoothed.fit.whole_inverse
 
     @property
+    def unpenalised_root(self) -> Array:
+        """A root of the covariance of the unpenalised part, with the rest held fixed."""
+        return self.root[:, : self.basis.n_free]
+
+    @property
+    def bias_root(self) -> Array:
+        """A root of the part of the Bayesian covariance, `V S V`, that allows for smoothing bias."""
+        fit = self.smoothed.fit
+        penalised = fit.whole_inverse[self.basis.n_free :]
+        return self.root @ (penalised.T * np.sqrt(fit.penalties.sum(axis=0)))
+
+    @property
     def kept(self) -> BoolArray:
         """Which of the design's columns are not aliased."""
         return np.asarray(self.basis.to_design.any(axis=1))
@@ -76,24 +88,37 @@ class AdditiveSolution:
         """The model's edf, with an allowance for having chosen the smoothness."""
         return charged_df(self.smoothed, scale, self._conventional)
 
-    def test(self, block: int, scale: float, df_resid: float) -> SmoothTest:
-        """The test that a block is zero."""
+    def test(
+        self, block: int, scale: float, df_resid: float, sandwich: Array | None = None
+    ) -> SmoothTest:
+        """The test that a block is zero, under a root of any robust sampling covariance."""
         own = self.basis.owner == block
         owners = self.basis.owner
         fit = self.smoothed.fit
+        df = self.reference_df(block)
         if not scale > 0:
-            return SmoothTest(math.nan, self.reference_df(block), math.nan)
+            return SmoothTest(math.nan, df, math.nan)
         coef = self.smoothed.coef[own] / math.sqrt(scale)
         inverse = fit.whole_inverse
+        root = inverse[own]
+        robust = None
+        if sandwich is not None:
+            columns = self.blocks[block].columns
+            to_block = np.linalg.pinv(self.basis.to_design[np.ix_(columns, own)])
+            robust = to_block @ sandwich[columns] / math.sqrt(scale)
+            if np.linalg.matrix_rank(robust) < int(df):  # too few clusters to show its noise
+                return SmoothTest(math.nan, df, math.nan)
+            root = np.hstack((robust, to_block @ self.bias_root[columns]))
         if not own[: self.basis.n_free].any():
             rotation, triangle = np.linalg.qr(inverse[own].T)
             sampling = fit.problem.root @ (inverse @ rotation)
+            if robust is not None:
+                sampling = solve_transposed(triangle, robust)
             return variance_test(solve_transposed(triangle, coef), sampling, df_resid)
         on_rows = np.linalg.qr(fit.problem.root[:, own], mode="r")
         first = np.count_nonzero((owners >= 0) & (owners < block))
         anchor = on_rows @ self._conventional[own[owners >= 0], first]
-        df = self.reference_df(block)
-        return wald_test(on_rows @ coef, on_rows @ inverse[own], anchor, df, df_resid)
+        return wald_test(on_rows @ coef, on_rows @ root, anchor, df, df_resid)
 
     def separation(self, source: RowSource) -> Separation | None:
         """Any direction in which the likelihood rises for ever, by design column.
@@ -109,11 +134,11 @@ class AdditiveSolution:
         heights = self.basis.to_design
         plain = heights[:, self.basis.owner < 0].argmax(axis=0)
         straight = heights[:, len(plain) : free]
-        bent = heights[:, free:] @ self.smoothed.coef[free:]
+        curved = heights[:, free:] @ self.smoothed.coef[free:]
 
         def unpenalised(rows: Rows) -> Rows:
             design = rows.design.select(plain).beside(Design.of(rows.design @ straight))
-            return replace(rows, design=design, offset=rows.linear_predictor(bent))
+            return replace(rows, design=design, offset=rows.linear_predictor(curved))
 
         problem = GLMProblem(source.map(unpenalised), self.family)
         found = separation_at(problem.at(self.smoothed.coef[:free]))

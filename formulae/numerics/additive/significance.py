@@ -64,7 +64,7 @@ def variance_test(values: Array, root: Array, df_resid: float) -> SmoothTest:
 
 
 def mixture_tail(statistic: float, weights: Array, df_resid: float) -> float:
-    """The chance that a weighted sum of χ²(1), over any estimated scale, exceeds a statistic.
+    """The probability that a weighted sum of χ²(1), over any estimated scale, exceeds a statistic.
 
     The moment generating function is inverted along a ray from its saddle point. Nothing cancels
     there, so that a small tail keeps its digits.

@@ -100,10 +100,3 @@ def test_refusals(cars):
         fm.emmeans(fit, "wt").pairs()
     with pytest.raises(ValueError, match="adjust="):
         fm.emmeans(fit, "cyl").pairs("sidak")
-
-
-def test_fits_without_one_linear_predictor_are_refused(cars):
-    curve = fm.nls("mpg ~ a + b / wt", cars, start={"a": 1, "b": 1})
-    for model in (curve, fm.mnlogit("C(gear) ~ wt", cars), fm.ridge("mpg ~ wt", cars, penalty=1)):
-        with pytest.raises(TypeError, match="linear predictor"):
-            fm.emmeans(model.fit(), "wt")

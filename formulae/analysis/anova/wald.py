@@ -1,0 +1,143 @@
+"""Wald tests of terms and of nested fits, which need only a fit's `Estimates`.
+
+A test of some contrasts in a model that lacks others is a test of what is left of them after their
+regression on those others. As in car's `Anova`, Type II takes that regression from the fit's own
+covariance. Tests in sequence take it from the model-based one, as a regression's effects do.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.anova.layout import WALD
+from formulae.analysis.anova.nesting import design_root
+from formulae.analysis.anova.terms import TITLES, term_notes, type_three, type_two_rivals
+from formulae.analysis.model_based import model_based
+from formulae.core.estimates import Estimates, WaldTest
+from formulae.core.protocols import HasEstimates, require_convergence
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.inference.hypotheses import sequential
+from formulae.numerics.linear.least_squares import least_squares
+from formulae.numerics.linear.triangular import norms
+from formulae.report import Block, Notes, Report
+
+WALD_NOTE = "The tests are Wald tests under that covariance."
+_SAME_SPAN = 1e-9  # the share of a column that may lie outside a span that holds it
+
+
+class TermTest(NamedTuple):
+    """A test as tables show it: F if the noise is estimated, and else chi-squared."""
+
+    df: float
+    statistic: float
+    p_value: float
+
+    @classmethod
+    def of(cls, test: WaldTest) -> Self:
+        """A Wald test, on that scale."""
+        statistic = test.statistic * (test.df if math.isinf(test.df_resid) else 1)
+        return cls(test.df, statistic, test.p_value)
+
+
+def wald_by_term(fit: HasEstimates, kind: int) -> Report:
+    """The table of each term's test."""
+    require_convergence("anova", fit, or_separation=True)
+    tests = {label: TermTest.of(test) for label, test in term_tests(fit, kind).items()}
+    columns = _columns(list(tests.values()))
+    subtitle = f"{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
+    blocks: list[Block] = [
+        WALD.on(fit.estimates.df, "Chisq").table(list(tests), columns, subtitle),
+        Notes(term_notes(fit, kind, [label for label, test in tests.items() if test.df])),
+    ]
+    return Report(blocks, lambda: pd.DataFrame(columns, index=list(tests)))
+
+
+def wald_by_model(fits: Sequence[HasEstimates], tests: Sequence[TermTest]) -> Report:
+    """The table of nested fits, smallest first, given the test of each step."""
+    columns = {"df_resid": np.array([fit.df_resid for fit in fits])}
+    columns |= _columns([TermTest(math.nan, math.nan, math.nan), *tests])
+    return WALD.on(fits[-1].estimates.df, "Chisq").comparison(fits, columns, [])
+
+
+def _columns(tests: Sequence[TermTest]) -> dict[str, Array]:
+    return dict(zip(TermTest._fields, np.reshape(tests, (-1, 3)).T, strict=True))
+
+
+def term_tests(
+    fit: HasEstimates, kind: int, labels: Collection[str] | None = None
+) -> dict[str, WaldTest]:
+    """The test of each term, or of some, in all the equations at once."""
+    estimates = fit.estimates
+    labels = fit.terms if labels is None else labels
+    if kind == 3:
+        constraints = type_three(fit)
+        return {x: estimates.wald(_in_each_equation(estimates, constraints[x])) for x in labels}
+    columns = fit.blueprint.layout.columns
+    width = len(fit.blueprint.layout.names)
+    if kind == 1:
+        absent = {x: np.arange(own.max(initial=-1) + 1, width) for x, own in columns.items()}
+        root = model_based(fit).estimates.root
+    else:
+        absent = type_two_rivals(fit.blueprint)
+        root = estimates.root
+    return {x: _test(estimates, *_contrasts(fit, columns[x], absent[x]), root) for x in labels}
+
+
+def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
+    """The test of each of some nested fits against the one before, under the last's covariance."""
+    largest = fits[-1]
+    rows = largest.sample.rows
+    for fit in reversed(fits[:-1]):
+        rows = rows.pair(fit.sample.rows, _preceded)
+    widths = np.cumsum([len(fit.blueprint.layout.names) for fit in fits])
+    groups = np.split(np.arange(widths[-1]), widths[:-1])
+    steps = added_contrasts(least_squares(rows).root.matrix, groups, groups[-1])
+    root = model_based(largest).estimates.root if len(fits) > 2 else largest.estimates.root
+    return [
+        _test(largest.estimates, steps[k], np.vstack([steps[k][:0], *steps[k + 1 :]]), root)
+        for k in range(1, len(fits))
+    ]
+
+
+def added_contrasts(
+    matrix: Array, groups: Sequence[IntArray], own: IntArray, tolerance: float = _SAME_SPAN
+) -> list[Array]:
+    """The contrasts that each group of a root's columns adds, in its `own` columns' coefficients."""
+    floors = tolerance * norms(matrix[:, own])
+    steps = sequential(matrix, groups, matrix[:, own], tolerance)[:-1]
+    return [np.where(np.abs(step) > floors, step, 0) for step in steps]
+
+
+def _preceded(rows: Rows, earlier: Rows) -> Rows:
+    return replace(rows, design=earlier.design.beside(rows.design), response=np.zeros(rows.n_rows))
+
+
+def _contrasts(fit: HasEstimates, own: IntArray, absent: IntArray) -> tuple[Array, Array]:
+    """What some columns add to all but the `absent` ones, and what those add in turn."""
+    everything = np.arange(len(fit.blueprint.layout.names))
+    if not fit.estimates.aliased:
+        return 1.0 * (own[:, None] == everything), 1.0 * (absent[:, None] == everything)
+    groups = [np.setdiff1d(everything, [*own, *absent]), own, absent]
+    _, tested, later = added_contrasts(design_root(fit).matrix, groups, everything)
+    return tested, later
+
+
+def _test(estimates: Estimates, tested: Array, absent: Array, root: Array) -> WaldTest:
+    """The test of some contrasts of the design's columns, if the `absent` ones are zero."""
+    tested = _in_each_equation(estimates, tested)
+    absent = _in_each_equation(estimates, absent)
+    if len(absent):
+        absent = absent / np.fmax(norms((absent @ root).T), np.finfo(float).tiny)[:, None]
+        tested = tested - np.linalg.lstsq((absent @ root).T, (tested @ root).T)[0].T @ absent
+    return estimates.wald(tested)
+
+
+def _in_each_equation(estimates: Estimates, contrasts: Array) -> Array:
+    """Contrasts of the design's columns as contrasts of the coefficients, ancillary ones last."""
+    repeated = np.kron(np.eye(len(set(estimates.equations)) or 1), contrasts)
+    return np.pad(repeated, ((0, 0), (0, len(estimates.coef) - repeated.shape[1])))
