@@ -84,8 +84,8 @@ class Cells:
         size = math.prod(self.counts)
         weights = working.weigh(np.ones(working.n_rows))[reached]
         scores = weights * by * working.response[reached]
-        figures = (None, scores, scores**2, weights * by**2)
-        return np.array([np.bincount(cells, each, size) for each in figures], float)
+        summands = (None, scores, scores**2, weights * by**2)
+        return np.array([np.bincount(cells, each, size) for each in summands], float)
 
 
 def pattern(sums: Array, scale: float) -> Pattern:

@@ -166,7 +166,7 @@ def _anderson_step(point: NewtonIterate, history: list[tuple[Array, Array]]) -> 
     """Anderson (1965) acceleration: go to where a combination of the recent steps vanishes."""
     coefs, changes = (np.column_stack(each) for each in zip(*history, strict=True))
     whitened = point.whitened(changes)
-    mixture = np.linalg.lstsq(np.diff(whitened), whitened[:, -1], rcond=1e-8)[0]
-    change: Array = changes[:, -1] - np.diff(coefs + changes) @ mixture
+    weights = np.linalg.lstsq(np.diff(whitened), whitened[:, -1], rcond=1e-8)[0]
+    change: Array = changes[:, -1] - np.diff(coefs + changes) @ weights
     length = np.linalg.norm(point.whitened(change[:, None]))
     return change if length <= 50 * np.linalg.norm(whitened[:, -1]) else changes[:, -1]

@@ -168,7 +168,7 @@ def constant_direction(
     if design.intercept is not None:
         return root.matrix[:, design.intercept]
     sums, weight = source.map(centring.columns).total(lambda x: (column_sums(x), x.total_weight))
-    if np.sum((sums @ root.inverse) ** 2) < 0.9 * weight:  # which spares most a second solve
+    if np.sum((sums @ root.inverse) ** 2) < 0.9 * weight:  # which usually spares a second solve
         return None
     coef = constant_coefficients(source, centring)
     return None if coef is None else root.matrix @ coef

@@ -238,14 +238,14 @@ def _in_order(
         rotated = rotated[: kept.sum()]
         ordered = CholeskyFactor.of(rotated[:, :-1], kept)
         shares = _DATA_NOISE * lengths @ np.abs(ordered.inverse)
-        suspects = np.flatnonzero(shares > 1)
-        if not len(suspects):
+        noisy = np.flatnonzero(shares > 1)
+        if not len(noisy):
             return ordered, rotated[:, -1]
-        # A suspect may only have inherited its noise from an earlier one.
-        columns = np.flatnonzero(kept)[suspects]
-        dependence = np.abs(ordered.inverse[np.ix_(columns, suspects)])
-        inherited = (shares[suspects] / dependence.diagonal()) @ np.triu(dependence, 1)
-        floors[columns[shares[suspects] - inherited > 1]] = np.inf
+        # A noisy column may only have inherited its noise from an earlier one.
+        columns = np.flatnonzero(kept)[noisy]
+        dependence = np.abs(ordered.inverse[np.ix_(columns, noisy)])
+        inherited = (shares[noisy] / dependence.diagonal()) @ np.triu(dependence, 1)
+        floors[columns[shares[noisy] - inherited > 1]] = np.inf
 
 
 def _back_transformed(

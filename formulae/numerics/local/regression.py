@@ -15,7 +15,7 @@ _REWEIGHTINGS = 3
 
 @dataclass(frozen=True, eq=False)
 class LocalRegression:
-    """A fitted surface and its figures. `cv_rmse` leaves out each row in turn.
+    """A fitted surface and its statistics. `cv_rmse` leaves out each row in turn.
 
     With L the smoother's matrix before any outliers are weighed down, `trace` is tr(L), `enp` is
     tr(L'L), and `df_resid` is tr((I - L)'(I - L)). A row and its copies count as one.

@@ -48,7 +48,7 @@ class InterpolationGrid:
         return np.asarray(((low <= targets) & (targets <= high)).all(axis=1))
 
     def at(self, targets: Array) -> Array:
-        """The three figures of `LocalFits`, as rows."""
+        """The three arrays of `LocalFits`, as rows."""
         degrees = tuple(len(x) - self.coef.shape[j] - 1 for j, x in enumerate(self.knots))
         found: Array = scipy.interpolate.NdBSpline(self.knots, self.coef, degrees)(targets).T
         found[1:] = np.exp(np.minimum(found[1:], 300))

@@ -100,7 +100,7 @@ def minimise(
         idle = 0 if np.count_nonzero(signs != before) else idle + 1
         if idle == 3:
             return coef
-    raise ArithmeticError("The penalised fit did not settle. Try a larger penalty.")
+    raise ArithmeticError("The penalised fit did not converge. Try a larger penalty.")
 
 
 def gain(hessian: Hessian, penalty: Penalty, change: Array) -> float:

@@ -56,7 +56,7 @@ class PathSegment(NamedTuple):
 
 
 class PenalisedProblem(Protocol):
-    """A deviance on each of a table's training sets, with a penalty yet to be sized."""
+    """A deviance on each training set, with an elastic-net penalty of any size."""
 
     @property
     def table(self) -> TrainingSets:

@@ -57,7 +57,7 @@ class StrongSet:
     ) -> tuple[IntArray, Array]:
         """Which solutions, at some `sizes` of a penalty, break the KKT conditions; the last score.
 
-        Between the two ends the path is nearly straight. By Cauchy and Schwarz a score departs from
+        Between the two ends the path is nearly straight. By Cauchy-Schwarz, a score departs from
         its own straight line by at most the column's length times that of the fitted values'
         departure, which clears most columns without a look at them.
         """
