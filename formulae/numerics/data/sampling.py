@@ -1,7 +1,7 @@
 """Pilot samples: a fit to a few of many rows gives starting values for the fit to them all."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,8 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     """The rows of all the parts, one after another."""
     strips = map(_joined_subterm, zip(*(part.design.strips for part in parts), strict=True))
     design = Design(tuple(strips), sum(part.n_rows for part in parts), parts[0].design.n_columns)
-    vectors = ((part.response, part.weights, part.offset, part.groups) for part in parts)
-    frequencies = _joined(part.frequencies for part in parts)
-    return Rows(design, *map(_joined, zip(*vectors, strict=True)), frequencies=frequencies)
+    names = (field.name for field in fields(Rows) if field.name not in ("design", "start"))
+    return Rows(design, **{name: _joined(getattr(part, name) for part in parts) for name in names})
 
 
 def _joined_subterm(parts: tuple[Strip, ...]) -> Strip:
