@@ -256,3 +256,11 @@ def test_files_of_which_dask_reads_few_columns(cars, tmp_path):
             close(model.fit("cluster", groups=groups).bse, expected.bse)
     small = (fm.ols("mpg ~ wt", d).fit() for d in (lazy, data))
     close(*(fm.anova(fit, fit.update("~ . + hp + qsec + drat")).frame for fit in small))
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.Table.from_pandas])
+@pytest.mark.parametrize("response", ["y", "C(y)", "y.fillna('low')"])
+def test_only_an_ordered_categorical_is_ordinal(response, convert, ordered):
+    data = pd.DataFrame({"y": pd.Categorical(["low", "high", "low"], ["low", "high"], ordered)})
+    assert fm.prepare(f"{response} ~ 1", convert(data)).blueprint.response.is_ordinal == ordered

@@ -44,8 +44,19 @@ class Method(Expression):
     def column(self, run: Run) -> DataColumn:
         """The result on every row of the frame."""
         if self.node.text not in run.results:
-            run.results[self.node.text] = self.compute(run)
+            run.results[self.node.text] = self.ordinal_as_read(run, self.compute(run))
         return run.results[self.node.text]
+
+    def ordinal_as_read(self, run: Run, column: DataColumn) -> DataColumn:
+        """A result that is ordinal only if a column that it reads is.
+
+        A call gets every categorical as an ordered one, so that it can compare them.
+        """
+        if not (isinstance(column.value, Factor) and column.value.is_ordinal):
+            return column
+        read = (part.column(run).value for part in self.walk() if isinstance(part, Read))
+        is_ordinal = any(isinstance(value, Factor) and value.is_ordinal for value in read)
+        return replace(column, value=replace(column.value, is_ordinal=is_ordinal))
 
     def compute(self, run: Run) -> DataColumn:
         """Make the call."""

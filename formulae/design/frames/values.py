@@ -37,7 +37,8 @@ class Factor:
 
     `ordered` says that the levels are in their intended order rather than as they were met, and
     `declared` that the user called this a factor, so that it may look like numbers. `all_used`
-    says that each level is known to occur. One that `is_grouping` never becomes columns.
+    says that each level is known to occur. One that `is_grouping` never becomes columns, and one
+    that `is_ordinal` was stored as an ordered categorical.
     """
 
     codes: IntArray
@@ -47,6 +48,7 @@ class Factor:
     contrast: Contrast = Contrast()  # noqa: RUF009
     all_used: bool = False
     is_grouping: bool = False
+    is_ordinal: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -100,7 +102,10 @@ class DataColumn:
         array: Any = values.array if isinstance(values, pd.Series) else values
         if isinstance(array, pd.Categorical):
             levels = array.categories.tolist()
-            return cls._of_factor(Factor(array.codes, levels, ordered=True, declared=True))
+            is_ordinal = bool(array.ordered)
+            return cls._of_factor(
+                Factor(array.codes, levels, ordered=True, declared=True, is_ordinal=is_ordinal)
+            )
         if isinstance(dtype, pd.StringDtype):
             return cls._of_factor(_factorise(array, name))
         if isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith("dictionary"):

@@ -33,6 +33,7 @@ class Variable:
     contrast: Contrast = Contrast()  # noqa: RUF009
     respelt: tuple[str, ...] = field(default=(), compare=False)
     may_be_infinite: bool = False
+    is_ordinal: bool = field(default=False, compare=False)
 
     @classmethod
     def learn(cls, label: str, value: Value) -> tuple["Variable", Encoded]:
@@ -66,7 +67,9 @@ class Variable:
                 levels.sort()
             except TypeError:
                 levels.sort(key=str)
-        return cls(label, None, tuple(levels), factor.contrast, respelt)
+        return cls(
+            label, None, tuple(levels), factor.contrast, respelt, is_ordinal=factor.is_ordinal
+        )
 
     def encode(self, value: Value) -> Encoded:
         """A value as numbers, or as codes of this variable's levels with UNSEEN for any other."""
