@@ -327,7 +327,8 @@ class LinearFit(LinearPredictorFit):
     @property
     def rsquared_adj(self) -> float:
         """R² charged for each coefficient: it falls when a term explains less than noise would."""
-        return 1 - (1 - self.rsquared) * _ratio(self.df_model + self.df_resid, self.df_resid)
+        unexplained = 1 - float(self.rsquared)
+        return 1 - unexplained * _ratio(self.df_model + self.df_resid, self.df_resid)
 
     @property
     def noise_variance(self) -> float:

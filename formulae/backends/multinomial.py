@@ -118,7 +118,7 @@ class MultinomialModel(Model):
         if levels is None:
             raise DataError(
                 f"mnlogit takes one column of classes, which `{label}` is not. For counts, give "
-                "a row to each class, with the count as weights=."
+                "a row to each class, with the count as freq_weights=."
             )
         if len(levels) == 1:
             raise DataError(f"The response `{label}` has only one value, {levels[0]!r}.")
@@ -195,7 +195,7 @@ class MultinomialModel(Model):
             1.0,
             math.inf,
             np.tile(kept, len(others)),
-            None if aliasing is None else np.kron(generic, aliasing),
+            None if aliasing is None else np.outer(generic, aliasing).ravel(),
             terms={x: np.add.outer(starts, own).ravel() for x, own in layout.columns.items()},
             equations=tuple(level for level in others for _ in layout.names),
         )
@@ -345,7 +345,7 @@ class MultinomialFit(Fit):
         found = self.mean(observations)
         own = fitted_and_resid(observations.rows, found)
         with np.errstate(divide="ignore"):
-            own["deviance_resid"] = np.sqrt(observations.rows.weigh(-2 * np.log(own["fitted"])))
+            own["deviance_resid"] = np.sqrt(observations.rows.unrepeated.weigh(-2 * np.log(own["fitted"])))
         return own | {f"p_{x}": values for x, values in zip(self.classes, found.T, strict=True)}
 
     def summary_blocks(self) -> list[Block]:

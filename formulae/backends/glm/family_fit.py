@@ -85,7 +85,7 @@ class FamilyFit(LinearPredictorFit):
     def null_deviance(self) -> float:
         """The deviance with only the intercept and the offset, where the formula has them."""
         if self.df_model == 0:
-            return self.deviance
+            return float(self.deviance)
         return null_deviance(self.rows, self.family, intercept=self.blueprint.formula.intercept)
 
     def _residuals(self, given: Rows) -> tuple[Array, Array]:

@@ -98,7 +98,7 @@ class ShrinkageFit(Fit):
         return family_named(self.model.family)
 
     @property
-    def params(self) -> "pd.Series[float]":
+    def params(self) -> "pd.Series[float]":  # type: ignore[override]
         """The coefficients in the data's units, with exact zeros for the columns left out."""
         return pd.Series(self.coef, list(self.blueprint.layout.names), copy=True)
 
@@ -117,7 +117,7 @@ class ShrinkageFit(Fit):
         """The R² of a Gaussian fit."""
         if self.model.family != "gaussian":
             raise AttributeError("rsquared")
-        return self.deviance_explained
+        return float(self.deviance_explained)
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
@@ -151,7 +151,7 @@ class ShrinkageFit(Fit):
         columns = {"error": path.error, "se": path.se, "nonzero": nonzero}
         return pd.DataFrame(columns, pd.Index(path.penalties, name="penalty"))
 
-    def tidy(self) -> pd.DataFrame:
+    def tidy(self) -> pd.DataFrame:  # type: ignore[override]
         """A row a coefficient: its `estimate`, and that per standard deviation, `standardized`."""
         standardized = self.coef * self.spreads
         standardized[: self.blueprint.formula.intercept] = np.nan

@@ -129,7 +129,7 @@ def _decoded(saved: Any) -> Any:
 def _sample(old: State, functions: Functions) -> State:
     """A sample that states its terms: those that version 1's hierarchy principle gave."""
     call = old.pop("recipe")
-    sample = old | call.pop("scope")
+    sample: State = old | call.pop("scope")
     sample |= {"parameters": call.pop("parameters", None), "aliases": (), "time_zones": {}}
     sample["call"] = call
     _, written, factors = read_as_written(sample, functions)
