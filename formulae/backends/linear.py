@@ -159,6 +159,11 @@ class LinearModel(Model):
         self.require_columns()
 
     @property
+    def is_plain_regression(self) -> bool:
+        """Whether nothing but the coefficients is learned, as a subclass's own `fit` might."""
+        return type(self).fit is LinearModel.fit
+
+    @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
         if not self.has_known_noise:

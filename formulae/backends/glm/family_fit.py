@@ -62,6 +62,15 @@ class FamilyFit(LinearPredictorFit):
         return self.totals.nobs
 
     @property
+    def n_subjects(self) -> int:
+        """The number of observations or, where they count binomial trials, of trials."""
+        own = self.totals
+        is_whole = not own.is_fractional and own.weight % 1 == 0
+        return (
+            round(own.weight) if self.family.distribution == "binomial" and is_whole else self.nobs
+        )
+
+    @property
     def noise_variance(self) -> float | None:
         """The dispersion of a Gaussian fit."""
         return self.dispersion if self.family.name == "gaussian" else None

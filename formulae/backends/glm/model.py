@@ -247,6 +247,11 @@ class GLMModel(Model):
         return self.sample.rows.map(coded)
 
     @property
+    def is_plain_regression(self) -> bool:
+        """Whether nothing but the coefficients is learned, as a subclass's own `fit` might."""
+        return type(self).fit is GLMModel.fit
+
+    @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
         own = family_settings(self.family) if self.backend == "glm" else {}
