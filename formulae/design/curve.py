@@ -25,7 +25,18 @@ from formulae.design.sample import Sample
 from formulae.design.terms.variables import Variable
 from formulae.errors import FormulaError
 from formulae.formula.parser import parse_formula
-from formulae.formula.syntax import Call, Chain, Dot, Index, Name, Node, Unary
+from formulae.formula.syntax import (
+    Bars,
+    Call,
+    Chain,
+    Dot,
+    Index,
+    Literal,
+    Name,
+    Node,
+    Unary,
+    has_bar,
+)
 from formulae.formula.terms import Formula, Term
 from formulae.messages import listing, suggestion
 from formulae.numerics.nonlinear.curves import Curve, Operation
@@ -65,6 +76,7 @@ class CurveRecipe(Recipe):
         """The formula whose terms are the parts without a parameter."""
         check_choice("missing", self.missing, ("drop", "raise"))
         response, right = parse_formula(self.formula)
+        _refuse_parts(self.formula, right, self.parameters)
         scope = self.scope.reopened()
 
         def hint(name: str) -> str:
@@ -85,6 +97,20 @@ class CurveRecipe(Recipe):
         terms = tuple(dict.fromkeys(Term.of([node]) for node in parts))
         formula = Formula(self.formula, response, False, terms)
         return formula, Program.bind(formula, self.weights, frame, scope, frame.hint), scope
+
+
+def _refuse_parts(text: str, right: Node, parameters: Collection[str]) -> None:
+    """Refuse a bar that is no logical or: one outside brackets, or as in `(1 | g)` or `(a | g)`."""
+    for node in right.walk():
+        left = node.children[0] if has_bar(node) else None
+        is_random = isinstance(left, Literal) or (left is not None and left.text in parameters)
+        if is_random or isinstance(node, Bars):
+            raise FormulaError.at(
+                text,
+                node.span if is_random else (node.children[0].span[1], node.span[1]),
+                "A curve takes no absorbed factors, instruments or random terms.",
+                "For a parameter with a value for each level, write a[C(g)]. For `or`, I(a | b).",
+            )
 
 
 def names_in(node: Node) -> set[str]:

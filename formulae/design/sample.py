@@ -1,6 +1,6 @@
 """A sample: a blueprint together with the rows that it was learned from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -241,15 +241,28 @@ def prepare(
     *,
     freq_weights: Any = None,
     keep_missing: bool = False,
+    takes_parts: Iterable[str] = (),
+    equations: Mapping[str, str] | None = None,
 ) -> Sample:
     """The front end of every model: learn a sample from the user's arguments.
 
     With `keep_missing`, rows in memory that lack only predictors are kept: see `Blueprint`.
+    A part of the formula that is not of a kind in `takes_parts` is refused before any row is read.
+    `equations` are further right-hand sides by name, such as `{"zero": "~ z"}`, on the same rows.
     """
     if isinstance(data, Sample):  # that of a saved fit, which `fm.load` gives to a constructor
         return data
     scope = Scope(dict(functions or {}))
-    recipe = Recipe(formula, None, missing, hierarchy, scope, keep_missing=keep_missing)
+    recipe = Recipe(
+        formula,
+        None,
+        missing,
+        hierarchy,
+        scope,
+        keep_missing=keep_missing,
+        takes_parts=tuple(takes_parts),
+        equations=tuple((equations or {}).items()),
+    )
     return sample_of(recipe, data, weights, freq_weights).announce()
 
 

@@ -26,7 +26,9 @@ from formulae.formula.terms import Formula
 TERM_LISTS = ("terms", "added", "absorbed", "implied")
 
 _RECIPE = Record(
-    Recipe, "formula", "weights", "freq_weights", "missing", "hierarchy", "keep_missing"
+    Recipe,
+    *("formula", "weights", "freq_weights", "missing", "hierarchy"),
+    *("keep_missing", "takes_parts", "equations"),
 )
 _DROPPED = Record(Dropped, "missing", missing_by_cause="cause", zero_weight="zero")
 
@@ -52,6 +54,7 @@ def sample_to_state(sample: Sample) -> State:
         "columns": blueprint.columns,
         "response": blueprint.response and VARIABLE.write(blueprint.response),
         "variables": Each(VARIABLE).write(blueprint.variables.values()),
+        "part_variables": Each(VARIABLE).write(blueprint.part_variables.values()),
         "design": blueprint.layout.names,
         "constants": scope.constants,
         "learned": scope.learned,
@@ -83,6 +86,7 @@ def sample_from_state(state: Mapping[str, Any], functions: Functions) -> Sample:
         aliases=dict(state["aliases"]),
         zones=dict(state["time_zones"]),
         freq_weights=recipe.freq_weights,
+        part_variables={x.label: x for x in Each(VARIABLE).read(state.get("part_variables", ()))},
     )
     _check(blueprint, state["design"])
     dropped = _DROPPED.read(state["dropped"])

@@ -320,7 +320,7 @@ def link_for(kind: type[Family], link: str | None) -> Link:
 def tally(rows: Rows) -> tuple[Array, Array]:
     """Responses with weights, where equal small counts are merged to spare costly functions."""
     y = rows.response
-    if len(y) > 1000 and y.min() >= 0 and y.max() < _MAX_TALLIED:
+    if len(y) > 100 and y.min() >= 0 and y.max() < _MAX_TALLIED:
         counts = y.astype(np.intp)
         if (counts == y).all():
             weights = np.bincount(counts, rows.weights).astype(float)
