@@ -16,7 +16,8 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
 
 _PILOT_ROWS = 2_000
-_ROUNDING = 1e-13
+_NEGLIGIBLE = 1e-10  # as a share of the variation between levels
+_ROUNDING = 2e-15  # as a share of the values' size
 
 
 def mark_confounded(estimates: Estimates, sample: Sample) -> tuple[Estimates, tuple[str, ...]]:
@@ -57,8 +58,8 @@ def _is_constant_within(source: RowSource, columns: IntArray, factor_column: int
         parts = np.array(rows.total(measure))
         least = parts[:, 0].min(axis=0)
         greatest = parts[:, 1].max(axis=0)
-        size = np.abs(greatest[np.isfinite(greatest)]).max()
-        if (greatest - least > _ROUNDING * size).any():
+        seen = greatest[np.isfinite(greatest)]
+        if (greatest - least > _NEGLIGIBLE * np.ptp(seen) + _ROUNDING * np.abs(seen).max()).any():
             return False
     return True
 

@@ -14,7 +14,7 @@ from formulae.arguments import check_choice, whole_number
 from formulae.core.confounding import mark_confounded
 from formulae.core.estimates import Estimates, along
 from formulae.design.frames.storage import library_of
-from formulae.design.groups import Grouping, groupings
+from formulae.design.groups import Grouping, groupings, lists_factors
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import counted, listing
@@ -179,9 +179,7 @@ class _Robust:
                 f"{cov_type} needs the leverages of a weighted regression, which this model is "
                 'not. Use cov_type="HC1".'
             )
-        root = sandwich.heteroskedastic(
-            self.sample.rows.map(self.scores.of), self.bread, power
-        )
+        root = sandwich.heteroskedastic(self.sample.rows.map(self.scores.of), self.bread, power)
         factor = self.nobs / self.df_resid if cov_type == "HC1" else 1
         note = f"Standard errors are robust to heteroskedasticity ({cov_type})."
         return _Sandwich(root, factor, self.classical.df, self._on_one_row(), note)
@@ -250,11 +248,12 @@ class _Robust:
 
     def _on_one_cluster(self, way: Grouping, meat: Array) -> Array:
         source, inverse = self._regression(way.rows)
-        if self._is_exact:  # then no cluster has a score in such a direction
-            scale = self.classical.scale
-            candidates = leverage.null_space(meat, scale**2 if scale > 0 else 1.0)
-        else:
-            candidates = np.eye(inverse.shape[1])
+        if not self._is_exact:
+            every = np.eye(inverse.shape[1])
+            return leverage.single_cluster_basis(source, inverse, every, way.count, trials=2)
+        # Where the scores sum to zero, no cluster has one in such a direction.
+        scale = self.classical.scale
+        candidates = leverage.null_space(meat, scale**2 if scale > 0 else 1.0)
         return leverage.single_cluster_basis(source, inverse, candidates, way.count)
 
     def _in_coefficients(self, direction: Array) -> Array:
@@ -270,5 +269,5 @@ class _Robust:
 
 def _copied(given: Any) -> Any:
     if isinstance(given, list | tuple):
-        return [_copied(each) for each in given] if given and np.ndim(given[0]) else list(given)
+        return [_copied(each) for each in given] if lists_factors(given) else list(given)
     return given.copy() if library_of(given) == "dask" else copy.deepcopy(given)

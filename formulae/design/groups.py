@@ -1,6 +1,7 @@
 """The factors that `groups=` names: one for each way in which the rows are clustered."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -103,18 +104,18 @@ def _ways(sample: Sample, given: Any, option: str) -> Iterator[list[Any]]:
         yield from ([column] for _, column in given.items())
     elif isinstance(given, np.ndarray) and given.ndim == 2:
         yield from ([column] for column in given.T)
-    elif isinstance(given, list | tuple) and _lists_factors(sample, given):
+    elif isinstance(given, list | tuple) and lists_factors(given, sample.nobs):
         for each in given:
             yield from _ways(sample, each, option)
     else:
         yield [given]
 
 
-def _lists_factors(sample: Sample, given: Any) -> bool:
-    """Whether a list holds factors, and not a label for each row."""
-    if not given or np.ndim(given[0]):
-        return bool(given)
-    return is_by_name(given) and len(given) < sample.rows.n_rows
+def lists_factors(given: Sequence[Any], n_rows: float = math.inf) -> bool:
+    """Whether a list holds factors, by name or as values, and not a label for each row."""
+    if any(np.ndim(each) for each in given[:_MAX_WAYS]):
+        return True
+    return bool(given) and is_by_name(given) and len(given) < n_rows
 
 
 def _operands(node: Node, operators: tuple[str, ...]) -> Iterator[Node]:

@@ -3,6 +3,8 @@
 import itertools
 import warnings
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -156,3 +158,35 @@ def test_a_term_that_is_constant_within_a_later_factor(make, response, term):
 def test_other_aliasing_keeps_its_errors():
     data = panel().assign(age=lambda d: d["x"] - d["b"])
     assert fm.ols("y ~ x + age + C(b)", data).fit().bse[["x", "age"]].notna().all()
+
+
+@pytest.mark.parametrize("origin", [0, 1e9])
+@pytest.mark.parametrize("partitions", [0, 3])
+@pytest.mark.parametrize("options", [{"firth": True}, {"link": "sqrt"}, {}])
+def test_what_rests_on_one_row_or_cluster_in_a_glm(origin, partitions, options):
+    data = panel(n=3000)
+    data = data.assign(x=data["x"] + origin, row=data.index == data["count"].argmax())
+    data = dd.from_pandas(data, npartitions=partitions) if partitions else data
+    for term, covariance in (("row", ["HC1"]), ("I(a == 3)", ["cluster"])):
+        model = fm.glm(f"count ~ {term} + x", data, family="poisson", **options)
+        with dask.config.set(scheduler="synchronous"), pytest.warns(match="rests on a single"):
+            fit = model.fit(*covariance, groups=None if term == "row" else "a")
+        assert fit.bse.isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("n_treated", [0, 3, 10_000])
+def test_few_clusters_of_many_rows(n_treated):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(30_000, 5)), columns=[*"yabcd"])
+    data["g"] = np.arange(30_000) // 10_000
+    data["d"] *= data.index < (n_treated or len(data))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        fit = fm.ols("y ~ a + b + c + d", data).fit("cluster", groups="g")
+    assert fit.bse.isna().tolist() == [False] * 4 + [n_treated > 0]
+
+
+def test_groups_may_mix_names_and_values():
+    data = panel()
+    model = fm.ols("y ~ x", data)
+    close(*(model.fit("cluster", groups=x).bse for x in (["a", data["b"]], "a + b")))

@@ -173,7 +173,10 @@ class PartitionedSample(Sample):
         inputs = sample._source(_rows, extra).inputs
         pooled = pooled_levels(total(partial(_group_levels, reader, text, option), inputs))
         levels = pd.Index([pooled.levels[code] for code in pooled.codes.tolist()])
-        return sample._source(partial(_grouped, reader, text, option, levels), extra), len(levels)
+        source = sample._source(partial(_grouped, reader, text, option, levels), extra)
+        # The drawn rows lack the groups' columns, and a rough look can take them for one group.
+        drawn = replace(self._drawn_rows, groups=np.zeros(len(self.drawn), int))
+        return replace(source, sample=lambda: drawn), len(levels)
 
     def has_rows_of(self, other: Sample) -> bool:
         """Whether each partition has as many rows, and the drawn ones the same labels."""

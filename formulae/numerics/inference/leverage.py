@@ -16,6 +16,7 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.sampling import random_rows
 from formulae.numerics.linear.reduction import reduce_rows
 from formulae.numerics.linear.triangular import norms
 
@@ -23,6 +24,8 @@ FULL_LEVERAGE = 1 - 1e-10
 _SMALL_RESIDUAL = 1e-3  # as a share of the typical one
 _FEW_ROWS = 1_000  # so few may all be fitted exactly, which leaves no typical residual
 _LEAKAGE = 1e-7
+_MAX_ROUNDING = 1e-3
+_PILOT_ROWS = 2_000
 _NEGLIGIBLE = 1e-5  # a share of a standard error
 
 
@@ -38,19 +41,38 @@ def single_row_direction(source: RowSource, inverse: Array, *, is_exact: bool) -
 
     If the scores sum to zero (`is_exact`), such a row has no residual, so few need a look.
     """
-    direction: Array = source.total(partial(_sum_of_lone_rows, inverse, is_exact)) @ inverse
+    least = min(FULL_LEVERAGE, 1 - _rounding(source, inverse))
+    total, n_doubtful = source.total(partial(_sum_of_lone_rows, inverse, least, is_exact))
+    if n_doubtful:  # an iterative fit's root may be that of the step before the last
+        fresh = reduce_rows(source).root.inverse
+        total = source.total(partial(_sum_of_lone_rows, fresh, least, is_exact))[0]
+    direction: Array = total @ inverse
     return direction
 
 
-def _sum_of_lone_rows(inverse: Array, is_exact: bool, rows: Rows) -> Array:
+def _rounding(source: RowSource, inverse: Array) -> float:
+    """A bound on the rounding in the cross-products of Q, which a far origin makes large."""
+    rows = source.preview(64)
+    columns, values = rows.design.numeric
+    squares = rows.weigh(values**2).sum(axis=1) * (source.n_rows / rows.n_rows)
+    condition = float((np.sqrt(squares) @ np.abs(inverse[columns])).max(initial=0))
+    return min(10 * math.ulp(1.0) * condition, _MAX_ROUNDING)
+
+
+def _sum_of_lone_rows(
+    inverse: Array, least: float, is_exact: bool, rows: Rows
+) -> tuple[Array, int]:
+    """That sum, and the number of other rows whose leverage is nearly one."""
     if is_exact and rows.n_rows > _FEW_ROWS:
         squares = rows.weigh(rows.response**2)
         rows = rows.take(np.flatnonzero(squares <= _SMALL_RESIDUAL**2 * squares.mean()))
-    lone = rows.take(np.flatnonzero(leverage(rows.unrepeated, inverse) == 1))
+    hat = leverage(rows.unrepeated, inverse)
+    lone = rows.take(np.flatnonzero(hat > least))
+    n_doubtful = int(np.count_nonzero(hat > 1 - 2 * _MAX_ROUNDING)) - lone.n_rows
     if not lone.n_rows:
-        return np.zeros(len(inverse))
+        return np.zeros(len(inverse)), n_doubtful
     generic = np.random.default_rng(rows.start).uniform(1, 2, lone.n_rows)
-    return lone.design.transpose_times(generic * np.sqrt(lone.weigh(np.ones(1))))
+    return lone.design.transpose_times(generic * np.sqrt(lone.weigh(np.ones(1)))), n_doubtful
 
 
 def null_space(meat: Array, variance: float) -> Array:
@@ -70,16 +92,20 @@ def null_space(meat: Array, variance: float) -> Array:
 
 
 def single_cluster_basis(
-    source: RowSource, inverse: Array, candidates: Array, n_groups: int
+    source: RowSource, inverse: Array, candidates: Array, n_groups: int, *, trials: int = 1
 ) -> Array:
     """An orthonormal basis of the `candidates` that are sums of vectors within single clusters.
 
     Such a vector stays in the span of Q when each cluster's rows are multiplied by a number of
     their own. For random numbers no other does, so those that leak out of the span are removed
-    until a generic one of the rest stays inside.
+    until a generic one of the rest stays inside in some `trials`. One trial errs if two clusters
+    happen to draw nearly the same number, which matters unless the candidates were screened.
     """
+    if not candidates.size or _pilot_has_none(source, inverse.shape[1], n_groups):
+        return candidates[:, :0]
     rng = np.random.default_rng(0)
-    while candidates.shape[1]:
+    tolerance = max(_LEAKAGE, _rounding(source, inverse))
+    while trials and candidates.shape[1]:
         multipliers = rng.uniform(1, 2, n_groups)
         first, second = (
             reduce_rows(source.map(partial(_multiplied, multipliers**power))).root.matrix
@@ -87,13 +113,25 @@ def single_cluster_basis(
         )
         leakage = partial(_leakage, inverse, first, second)
         generic = candidates @ rng.uniform(1, 2, (candidates.shape[1], 1))
-        if leakage(generic).item() < _LEAKAGE:
-            break
-        values, vectors = np.linalg.eigh(leakage(candidates))
-        if (values < _LEAKAGE).all():
-            break
-        candidates = candidates @ vectors[:, values < _LEAKAGE]
+        if leakage(generic).item() >= tolerance:
+            values, vectors = np.linalg.eigh(leakage(candidates))
+            if (values >= tolerance).any():
+                candidates = candidates @ vectors[:, values < tolerance]
+                continue
+        trials -= 1
     return candidates
+
+
+def _pilot_has_none(source: RowSource, rank: int, n_groups: int) -> bool:
+    """Whether a few rows of full rank have no such vector, in which case all the rows have none."""
+    size = max(_PILOT_ROWS, 20 * rank)
+    if not isinstance(source, Rows) or source.n_rows < 10 * size:
+        return False
+    pilot = source.take(random_rows(source.n_rows, size))
+    root = reduce_rows(pilot).root
+    if root.rank != rank:
+        return False
+    return not single_cluster_basis(pilot, root.inverse, np.eye(rank), n_groups).size
 
 
 def _multiplied(multipliers: Array, rows: Rows) -> Rows:
