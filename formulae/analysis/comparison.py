@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from formulae.analysis.anova.nesting import check_comparable
+from formulae.analysis.goodness_of_fit import bic
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import named
 from formulae.core.protocols import Fitted, HasLikelihood, require, supplies
@@ -46,9 +47,7 @@ def compare(*fits: Any) -> Report:
         if not supplies(require("compare", fit, Fitted, "fits"), HasLikelihood):
             raise TypeError(f"`{name}` has no likelihood to compare by. Use fm.cross_validate.")
     check_comparable(list(by_name.values()))
-    figures = {"df": "n_parameters"} | {x: x for x in ("df_resid", *_SHARES, "llf", "aic", "bic")}
-    rows = [{k: getattr(fit, x, math.nan) for k, x in figures.items()} for fit in by_name.values()]
-    frame = pd.DataFrame(rows, index=list(by_name))
+    frame = pd.DataFrame(list(map(_figures, by_name.values())), index=list(by_name))
     frame = frame.drop(columns=[name for name in _SHARES if frame[name].isna().all()])
     for criterion in ("aic", "bic"):
         frame[f"delta_{criterion}"] = frame[criterion] - frame[criterion].min()
@@ -62,3 +61,10 @@ def compare(*fits: Any) -> Report:
         warn(notes[-1])
     notes += attributed([fit.caveats for fit in by_name.values()], list(by_name))
     return Report([criteria_table(frame.drop(columns="df_resid")), Notes(notes)], frame.copy)
+
+
+def _figures(fit: HasLikelihood) -> dict[str, float]:
+    own = fit.figures()
+    shares = {name: own.get(name, math.nan) for name in _SHARES}
+    criteria = {"llf": fit.llf, "aic": fit.aic, "bic": bic(fit)}
+    return {"df": fit.n_parameters, "df_resid": fit.df_resid, **shares, **criteria}

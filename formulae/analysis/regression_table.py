@@ -20,6 +20,7 @@ from formulae.analysis.naming import (
 )
 from formulae.arguments import check_choice, check_share, whole_number
 from formulae.core.protocols import Additive, supplies
+from formulae.design.subjects import count_subjects
 from formulae.messages import listing
 from formulae.report import Notes, Report
 from formulae.report.side_by_side import Entry, ModelColumn, side_by_side, star_legend
@@ -91,6 +92,7 @@ def regression_table(
     alpha : float
         The significance level, for ``brackets="ci"``.
     title : str
+        The caption.
 
     Returns
     -------
@@ -125,7 +127,7 @@ def regression_table(
     stars = [] if stars is None else np.ravel(stars).tolist()
     for level in stars:
         check_share("stars", level)
-    equations = [coefficient_frames(fit, alpha) for fit in fits]
+    equations = [coefficient_frames(fit, alpha, only_finite=True) for fit in fits]
     titles = headings(names, len(fits))
     every = list(dict.fromkeys(x for own in equations for one in own.values() for x in one.index))
     shown = shown_names(every, [fit.blueprint for fit in fits], labels, drop)
@@ -205,6 +207,8 @@ def _rounded(name: str, value: Any) -> Any:
 
 def _glance(fit: Any) -> dict[str, Any]:
     figures: dict[str, Any] = fit.glance().to_dict("records")[0]
+    if fit.family is not None and fit.family.distribution == "binomial" and fit.sample.frame:
+        figures["nobs"] = count_subjects(fit.sample, is_binomial=True)
     # McFadden's ratio of likelihoods changes with the units of a continuous response.
     if fit.family is not None and fit.family.has_dispersion:
         figures.pop("prsquared", None)
@@ -229,7 +233,8 @@ def _notes(fits: Sequence[Any], titles: list[str], figures: list[dict[str, Any]]
         weights = fit.model.settings.get("weights", "").replace("<given>", "given weights")
         weighted = [f"Weighted by {weights}."] if weights else []
         posterior = ["A posterior, with its SDs or credible intervals."] * is_posterior(fit)
-        own_notes.append([*weighted, *posterior, *fit.caveats])
+        trials = [f"N counts the trials in {fit.nobs:,} rows."] * (_glance(fit)["nobs"] != fit.nobs)
+        own_notes.append([*weighted, *trials, *posterior, *fit.caveats])
     notes = attributed(own_notes, titles)
     scored = {
         (fit.blueprint.formula.response.text, fit.nobs)

@@ -1,33 +1,48 @@
-"""A least-squares fit or a GLM as the weighted regression that its checks work on."""
+"""A fit as the weighted regression that its checks work on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from formulae.core.protocols import LeastSquares, Regression, require, require_convergence, supplies
+from formulae.core.estimates import rests_on
+from formulae.core.folds import frequencies_of
+from formulae.core.protocols import (
+    Additive,
+    Differentiable,
+    LeastSquares,
+    Nonlinear,
+    Regression,
+    require,
+    require_convergence,
+    supplies,
+)
 from formulae.core.responses import coded
-from formulae.errors import DataError
-from formulae.numerics.arrays import Array
+from formulae.errors import DataError, muted
+from formulae.messages import counted
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family, family_named
-from formulae.numerics.linear.least_squares import constant_direction
+from formulae.numerics.linear.least_squares import constant_direction, least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor
 
 
 @dataclass(frozen=True, eq=False)
-class WorkingRegression:
-    """A fit's last least-squares problem. `caller` names the check, for messages."""
+class WorkingResiduals:
+    """A fit's last least-squares problem. `caller` names the check, and `notes` go in its table."""
 
-    fit: Regression
+    fit: Differentiable
     caller: str
+    notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, fit: Any, caller: str) -> Self:
-        """The problem of a fit that has one."""
-        return cls(require(caller, fit, Regression, "a least-squares fit or a GLM"), caller)
+    def of(cls, fit: object, caller: str) -> Self:
+        """The problem of a regression, or of a smooth or a curve near its estimates."""
+        if not (supplies(fit, Additive) or supplies(fit, Nonlinear)):
+            fit = require(caller, fit, Regression, "a fit by least squares, a GLM or a GAM")
+        return cls(fit, caller, tuple(fit.caveats))
 
     @cached_property
     def family(self) -> Family:
@@ -44,11 +59,6 @@ class WorkingRegression:
         """Whether the noise has a size that need not be estimated."""
         return bool(np.isinf(self.fit.estimates.df))
 
-    @property
-    def root(self) -> CholeskyFactor:
-        """A root of the cross-products of `rows`."""
-        return self.fit.solution.conditioned.root
-
     @cached_property
     def observed(self) -> Rows:
         """The rows as they were fitted, with a binomial response as a share of its trials."""
@@ -57,13 +67,59 @@ class WorkingRegression:
     @cached_property
     def rows(self) -> Rows:
         """The rows with the working residual as their response, and the working weights."""
-        return self.fit.working(self.fit.sample.observations.rows)
+        fit = self.fit
+        seen = fit.sample.observations
+        if supplies(fit, Regression) or supplies(fit, Additive):
+            return fit.working(seen.rows)
+        ((fitted, jacobian),) = fit.linearised(seen)
+        return replace(seen.rows, design=jacobian, response=seen.rows.response - fitted)
+
+    @cached_property
+    def root(self) -> CholeskyFactor:
+        """A root of the cross-products of `rows`."""
+        if supplies(self.fit, Regression):
+            return self.fit.solution.conditioned.root
+        return least_squares(self.rows).root
+
+    @property
+    def fitted_span(self) -> Array:
+        """Turns the weighted design into an orthonormal basis of what the fit takes out.
+
+        A penalised fit is taken for the projection on the directions that it shrinks least.
+        """
+        count = round(self.fit.nobs - self.fit.df_resid)
+        if count >= self.root.rank:
+            return self.root.inverse
+        directions = np.linalg.svd(self.root.matrix @ self.fit.estimates.root)[0]
+        return self.root.inverse @ directions[:, :count]
+
+    @property
+    def predictor(self) -> Array:
+        """The linear predictor without the offset, or a curve's fitted values."""
+        fit = self.fit
+        if supplies(fit, Regression):
+            return self.rows.design @ fit.solution.conditioned.coef
+        if supplies(fit, Additive):
+            return self.rows.design @ fit.estimates.coef
+        return fit.mean(fit.sample.observations)
+
+    @cached_property
+    def frequencies(self) -> IntArray:
+        """The number of observations in each row, which for a group without trials is none."""
+        weights = self.observed.weights
+        counts = frequencies_of(self.observed)
+        return counts if weights is None else counts * (weights > 0)
 
     @cached_property
     def pearson(self) -> Array:
-        """The residuals, scaled to share one variance if the model is right."""
-        rows = self.rows
+        """The residual of one observation of each row, all of one variance if the model is right."""
+        rows = self.rows.unrepeated
         return rows.response if rows.weights is None else rows.response * np.sqrt(rows.weights)
+
+    @cached_property
+    def pearson_chi2(self) -> float:
+        """The sum of the squared Pearson residuals of all the observations."""
+        return float(self.rows.repeat(self.pearson) @ self.pearson)
 
     @cached_property
     def by_row(self) -> dict[str, Array]:
@@ -75,7 +131,7 @@ class WorkingRegression:
         """The coordinates of a column of ones in the root's basis, if the model spans one."""
         if supplies(self.fit, LeastSquares):
             return self.fit.constant
-        if self.fit.blueprint.formula.intercept:
+        if supplies(self.fit, Regression) and self.fit.blueprint.formula.intercept:
             return self.root.matrix[:, 0]
         return constant_direction(self.rows, self.root)
 
@@ -98,12 +154,51 @@ class WorkingRegression:
         require_convergence(self.caller, self.fit, or_separation=self.is_partly_separated)
         return self
 
-    def noisy(self) -> Self:
-        """This, unless the residuals say nothing of the noise."""
+    def unseparated(self) -> Self:
+        """The problem of a fit without any separated rows, and without terms that only they had."""
         fit = self.settled().fit
-        solution = fit.solution.conditioned
-        rounding = 4 * math.ulp(1.0) * float(solution.norms @ np.abs(solution.coef))
-        if fit.df_resid < 2 or fit.solution.rss <= rounding**2:
+        if fit.converged or fit.estimates.unbounded is None:
+            return self
+        is_separated = rests_on(self.observed.design, fit.estimates.unbounded)
+        sample = fit.sample
+        kept = sample.observations.positions[~is_separated]
+        root = least_squares(self.observed.take(np.flatnonzero(~is_separated))).root
+        formula = fit.blueprint.formula
+        columns = fit.blueprint.layout.columns
+        terms = [term for term in formula.terms if root.kept[columns[term.label]].any()]
+        with muted():
+            rest = replace(sample, kept=kept).with_formula(
+                formula.with_terms(terms), same_rows=True
+            )
+            refit = fit.refitted(rest)
+        left_out = counted(sample.nobs - rest.nobs, "separated row")
+        notes = (f"The checks leave out {left_out}.", *self.notes)
+        return replace(self, fit=refit, notes=notes).settled()
+
+    def noisy(self) -> Self:
+        """The `unseparated` problem, unless its residuals say nothing of the noise."""
+        own = self.unseparated()
+        fit = own.fit
+        if supplies(fit, Regression):
+            solution = fit.solution.conditioned
+            rss = solution.rss
+            size = float(solution.norms @ np.abs(solution.coef))
+        else:
+            rss = own.pearson_chi2
+            size = math.sqrt(own.rows.weigh(own.predictor**2).sum())
+        if fit.df_resid < 2 or rss <= (4 * math.ulp(1.0) * size) ** 2:
             cause = "fewer than 2 degrees of freedom" if fit.df_resid < 2 else "no noise"
             raise DataError(f"{self.caller} has nothing to test: the residuals have {cause}.")
-        return self
+        return own
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingRegression(WorkingResiduals):
+    """The problem of a fit that keeps its solution."""
+
+    fit: Regression
+
+    @classmethod
+    def of(cls, fit: object, caller: str) -> Self:
+        """The problem of a least-squares fit or a GLM."""
+        return super().of(require(caller, fit, Regression, "a least-squares fit or a GLM"), caller)

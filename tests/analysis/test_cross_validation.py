@@ -103,8 +103,10 @@ def test_grouped_counts_equal_their_single_trials():
     trials = pd.DataFrame(
         [(x, y) for x, s, f in counts.to_numpy() for y in [1] * s + [0] * f], columns=["x", "y"]
     )
-    grouped = fm.cross_validate(fm.logit("cbind(s, f) ~ x", counts), folds="loo")
-    close(grouped.frame, fm.cross_validate(fm.logit("y ~ x", trials), folds="x").frame, 1e-7)
+    for folds in ("x", "loo", 5):
+        grouped = fm.cross_validate(fm.logit("cbind(s, f) ~ x", counts), folds=folds)
+        single = fm.cross_validate(fm.logit("y ~ x", trials), folds=folds)
+        close(grouped.frame, single.frame, 1e-6)
 
 
 def test_groups_are_held_out_together(cars):

@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,18 +14,22 @@ import pandas as pd
 from formulae.analysis.checks import residuals
 from formulae.analysis.checks.collinearity import inflation
 from formulae.analysis.checks.outliers import most_extreme
-from formulae.analysis.working import WorkingRegression
+from formulae.analysis.checks.sorting import beyond_sorting
+from formulae.analysis.working import WorkingRegression, WorkingResiduals
 from formulae.arguments import check_share
-from formulae.core.protocols import HasEstimates
+from formulae.core.estimates import Inference
+from formulae.core.folds import has_independent_trials
+from formulae.core.protocols import Differentiable, Regression, supplies
 from formulae.design.expressions.program import columns_read
-from formulae.errors import DataError
+from formulae.design.subjects import as_frequencies
+from formulae.errors import DataError, muted
 from formulae.messages import counted, listing
 from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.threads import FILTERS_RESTORED
 from formulae.report import Block, Column, Notes, Report, Table, format_number, format_p_value
 
-_WIDENING = math.sqrt(5)  # a VIF of 5
-_COOKS = 0.5
+_MAX_SE_FACTOR = math.sqrt(5)  # a VIF of 5
+_MAX_COOKS_D = 0.5
 _SLIGHT = 0.005  # a pattern that explains less than this share of what it is sought in
 
 
@@ -39,15 +44,17 @@ class Finding(NamedTuple):
 
 
 @FILTERS_RESTORED
-def diagnose(fit: HasEstimates, alpha: float = 0.05) -> Report:
-    """Run the checks that apply to a least-squares fit or a GLM, and say what to try.
+def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
+    """Run the checks that apply to a fit, and say what to try.
 
     With many rows a test notices departures too small to matter. These are called "slight", and
-    those that the fit's robust covariance allows for are called "handled".
+    those that the fit's robust covariance allows for are called "handled". Binomial counts are
+    checked as single trials, but for their dispersion and their order.
 
     Parameters
     ----------
-    fit
+    fit : Fit
+        By least squares, or a GLM or a GAM.
     alpha : float
         The level of each test.
 
@@ -64,7 +71,7 @@ def diagnose(fit: HasEstimates, alpha: float = 0.05) -> Report:
     'The residuals curve with the fitted values (RESET).'
     """
     check_share("alpha", alpha)
-    working = WorkingRegression.of(fit, "diagnose")
+    working = WorkingResiduals.of(fit, "diagnose")
     findings = {}
     if not fit.converged:
         advice = "The other checks mean nothing until this is mended."
@@ -73,7 +80,8 @@ def diagnose(fit: HasEstimates, alpha: float = 0.05) -> Report:
         )
         findings["convergence"] = Finding("problem", finding=fit.remarks[-1], advice=advice)
     if fit.converged or working.is_partly_separated:
-        checks = _Checks(working.noisy(), alpha).applicable()
+        working = working.unseparated()
+        checks = _Checks(working, _on_trials(working).noisy(), alpha).applicable()
         findings |= {name: _attempt(check) for name, check in checks.items()}
 
     columns = [
@@ -81,12 +89,24 @@ def diagnose(fit: HasEstimates, alpha: float = 0.05) -> Report:
         Column("Statistic", [_cell(x.statistic, format_number) for x in findings.values()]),
         Column("p-value", [_cell(x.p_value, format_p_value) for x in findings.values()]),
     ]
-    said = [f"{x.finding} {x.advice}".strip() for x in findings.values() if x.status != "ok"]
+    said = [f"{x.finding} {x.advice}".strip() for x in findings.values() if x.finding]
+    said = said or ["These checks found nothing amiss. fit.plot() may show what they miss."]
+    said += [note for note in working.notes if not any(note in each for each in said)]
     blocks: list[Block] = [
         Table(list(findings), columns, f"Checks of {fit.model}"),
-        Notes(said or ["These checks found nothing amiss. fit.plot() may show what they miss."]),
+        Notes(said),
     ]
     return Report(blocks, lambda: pd.DataFrame(list(findings.values()), index=list(findings)))
+
+
+def _on_trials(working: WorkingResiduals) -> WorkingResiduals:
+    """The same fit of single trials, if its rows count them."""
+    fit = working.fit
+    sample = as_frequencies(fit.sample, is_binomial=has_independent_trials(fit.family))
+    if sample is fit.sample:
+        return working
+    with muted():
+        return replace(working, fit=fit.refitted(sample))
 
 
 def _attempt(check: Callable[[], Finding]) -> Finding:
@@ -102,7 +122,10 @@ def _cell(value: float, write: Callable[[float], str]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _Checks:
-    working: WorkingRegression
+    """The checks of a fit: `grouped` has its own rows, and `working` any trials one by one."""
+
+    grouped: WorkingResiduals
+    working: WorkingResiduals
     alpha: float
 
     def applicable(self) -> dict[str, Callable[[], Finding]]:
@@ -117,24 +140,25 @@ class _Checks:
             "normality": (self.normality, is_gaussian),
             "outliers": (self.outliers, True),
             "influence": (self.influence, True),
-            "collinearity": (self.collinearity, len(fit.terms) > 1),
+            "collinearity": (self.collinearity, supplies(fit, Regression) and len(fit.terms) > 1),
         }
         return {name: check for name, (check, applies) in checks.items() if applies}
 
     @property
     def may_be_overdispersed(self) -> bool:
         # A response of only zeros and ones has the binomial variance, whatever the model.
-        working = self.working
-        y = self.working.observed.response
+        working = self.grouped
+        y = working.observed.response
         is_binary = working.family.distribution == "binomial" and not y @ (1 - y)
         return working.is_dispersion_known and not is_binary
 
     @cached_property
     def excess(self) -> float:
         """How much overdispersion inflates every residual, which is then no one row's fault."""
-        if not self.may_be_overdispersed or (found := self.dispersion()).status == "ok":
+        if self.working is not self.grouped or not self.may_be_overdispersed:
             return 1.0
-        return math.sqrt(found.statistic)
+        found = self.dispersion()
+        return 1.0 if found.status == "ok" else math.sqrt(found.statistic)
 
     def judge(
         self, found: Finding, *, is_slight: bool, handled_by: tuple[str, ...] = ()
@@ -149,7 +173,9 @@ class _Checks:
         return found
 
     def linearity(self) -> Finding:
-        test = residuals.reset_of(self.working, (2, 3))
+        # A robust covariance takes each row of counts for one cluster.
+        is_robust = self.working.fit.covariance.is_robust
+        test = residuals.reset_of(self.grouped if is_robust else self.working, (2, 3))
         advice = "Try ns(x, df=4) for a predictor, an interaction, or "
         advice += "log() of the response." if self.working.is_linear else "another link."
         text = "The residuals curve with the fitted values (RESET)."
@@ -158,17 +184,25 @@ class _Checks:
         return self.judge(found, is_slight=is_slight)
 
     def variance(self) -> Finding:
-        test = residuals.breusch_pagan_of(self.working, None, studentize=True)
-        text = "The noise varies with the predictors (Breusch-Pagan)."
+        """Two tests at half the level each, since many terms dilute a trend in the fitted value."""
+        on_terms = residuals.breusch_pagan_of(self.working, None, studentize=True)
+        tests = {"the predictors (Breusch-Pagan)": on_terms}
+        with suppress(DataError):  # the fitted values may all be the same
+            tests["the fitted values (Glejser)"] = residuals.glejser_of(self.working)
+        subject, test = min(tests.items(), key=lambda pair: pair[1].p_value)
+        p_value = min(len(tests) * test.p_value, 1)
         advice = 'Use .fit(cov_type="HC3"), weights=, or log() of the response.'
-        found = Finding("problem", test.statistic, test.p_value, text, advice)
-        is_slight = test.statistic - test.df < _SLIGHT * self.working.fit.nobs
+        text = f"The noise varies with {subject}."
+        found = Finding("problem", test.statistic, p_value, text, advice)
+        is_slight = all(
+            x.statistic - x.df < _SLIGHT * self.working.fit.nobs for x in tests.values()
+        )
         return self.judge(found, is_slight=is_slight, handled_by=("H", "cluster"))
 
     def dispersion(self) -> Finding:
-        pearson = self.working.pearson
-        df = self.working.fit.df_resid
-        ratio = float(pearson @ pearson) / df
+        if (df := self.grouped.fit.df_resid) < 1:
+            raise DataError("There are as many coefficients as rows, so the dispersion is unknown.")
+        ratio = self.grouped.pearson_chi2 / df
         text = f"The response varies {ratio:.3g} times as much as the model allows (Pearson)."
         advice = {
             "poisson": 'Use fm.negativebinomial, or family="quasipoisson".',
@@ -179,19 +213,34 @@ class _Checks:
         return self.judge(found, is_slight=ratio < 1.1, handled_by=("H", "cluster"))
 
     def independence(self) -> Finding:
-        test = residuals.durbin_watson_of(self.working, "two-sided", None)
+        """Durbin and Watson's test, whose rejection must outlast an allowance for sorting."""
+        working = self.grouped.noisy()
+        test = residuals.durbin_watson_of(working, "two-sided", None)
         correlation = 1 - test.statistic / 2
+        p_value = test.p_value
+        if p_value < self.alpha and (rest := beyond_sorting(working)):
+            agreeing = np.array([max(rest.correlation * np.sign(correlation), 0)])
+            remaining = Inference(agreeing, np.array([rest.se]), math.inf).p_value[0]
+            p_value = max(p_value, float(remaining))
+            if p_value >= self.alpha:
+                cause = f"are sorted by {listing(rest.keys)}" if rest.keys else "repeat"
+                text = f"Successive residuals are alike only because the rows {cause}."
+                advice = (
+                    'If these are groups that the model lacks, add them or use cov_type="cluster".'
+                )
+                return Finding("ok", test.statistic, p_value, text, advice * rest.has_groups)
+            correlation = rest.correlation if abs(rest.correlation) < 0.05 else correlation
         text = f"Successive residuals have a correlation near {correlation:.2f} (Durbin-Watson)."
         advice = (
             'If the rows are in time order, use .fit(cov_type="HAC", maxlags=); if they come in '
             'groups, cov_type="cluster". If their order means nothing, ignore this.'
         )
-        found = Finding("problem", test.statistic, test.p_value, text, advice)
+        found = Finding("problem", test.statistic, p_value, text, advice)
         return self.judge(found, is_slight=abs(correlation) < 0.05, handled_by=("HAC", "cluster"))
 
     def normality(self) -> Finding:
         test = residuals.normality_of(self.working, None)
-        skewness, kurtosis = residuals.shape(self.working.pearson)
+        skewness, kurtosis = residuals.shape(self.working)
         if abs(skewness) > abs(kurtosis) / 4:
             form = f"are skewed to the {'right' if skewness > 0 else 'left'}"
         else:
@@ -216,7 +265,7 @@ class _Checks:
         cooks = by_row["cooks_d"] / self.excess**2
         said = []
         worst = float(np.fmax.reduce(cooks))
-        if len(strong := np.flatnonzero(cooks > _COOKS)):
+        if len(strong := np.flatnonzero(cooks > _MAX_COOKS_D)):
             rows = _rows(index[strong[np.argsort(-cooks[strong])]])
             said.append(f"The estimates lean on {rows} (Cook's distance).")
         if (alone := by_row["leverage"] == 1).any():
@@ -237,13 +286,13 @@ class _Checks:
         terms = fit.blueprint.formula.terms
         reads = {term.label: columns_read(variables[x] for x in term.key) for term in terms}
         uses = Counter(name for names in reads.values() for name in names)
-        labels, columns = inflation(self.working)
+        labels, columns = inflation(WorkingRegression.of(fit, "diagnose"))
         pairs = zip(labels, columns["se_factor"].tolist(), strict=True)
         factors = {x: value for x, value in pairs if all(uses[name] == 1 for name in reads[x])}
         if not factors:
             raise DataError("Every term shares a column with another, so VIFs would say little.")
         worst = max(factors.values()) ** 2
-        if not (wide := [label for label, factor in factors.items() if factor > _WIDENING]):
+        if not (wide := [label for label, factor in factors.items() if factor > _MAX_SE_FACTOR]):
             return Finding("ok", worst)
         text = (
             f"Overlap with other predictors makes the intervals of {listing(wide)} up to "

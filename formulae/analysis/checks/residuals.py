@@ -8,29 +8,33 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from formulae.analysis.working import WorkingRegression
+from formulae.analysis.working import WorkingResiduals
 from formulae.arguments import check_choice, whole_number
 from formulae.core.covariance import Scores
 from formulae.core.estimates import Estimates
-from formulae.core.protocols import HasEstimates, LeastSquares, supplies
+from formulae.core.protocols import Differentiable, LeastSquares, supplies
+from formulae.design.groups import is_by_name
+from formulae.design.sample import Sample
 from formulae.errors import DataError
-from formulae.formula.parser import parse_formula
+from formulae.formula.parser import parse_expression, parse_formula
+from formulae.formula.syntax import Chain
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design, Strip
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference import serial
-from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
+from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.report.hypothesis import HypothesisTest
 
 SHAPIRO_ROWS = 5000  # Royston's p-values hold up to here
 
+_ROUNDING = 1e-10  # as a share of a typical residual
 _ALTERNATIVES = {"greater": "positive", "less": "negative", "two-sided": "not zero"}
 
 
 def breusch_pagan(
-    fit: HasEstimates, on: str | None = None, *, studentize: bool = True
+    fit: Differentiable, on: str | None = None, *, studentize: bool = True
 ) -> HypothesisTest:
     """Test whether the noise varies with the predictors. lmtest's `bptest`.
 
@@ -38,13 +42,18 @@ def breusch_pagan(
 
     Parameters
     ----------
-    fit
-        A least-squares or Gaussian fit.
+    fit : Fit
+        By least squares, or with a Gaussian family.
     on : str, optional
         What the variance may depend on: ``"fitted"``, or a formula such as ``"~ wt"``. By
         default, the model's terms.
     studentize : bool
         Use Koenker's statistic, which does not assume that the noise is normal.
+
+    Returns
+    -------
+    HypothesisTest
+        It has the `statistic` and the `p_value`.
 
     Examples
     --------
@@ -53,38 +62,61 @@ def breusch_pagan(
     >>> fm.breusch_pagan(fit).figures
     'BP = 0.88072 on 2 DF, p-value = 0.6438'
     """
-    working = WorkingRegression.of(fit, "breusch_pagan").gaussian().noisy()
+    working = WorkingResiduals.of(fit, "breusch_pagan").gaussian().noisy()
     return breusch_pagan_of(working, on, studentize=studentize)
 
 
 def breusch_pagan_of(
-    working: WorkingRegression, on: str | None, *, studentize: bool
+    working: WorkingResiduals, on: str | None, *, studentize: bool
 ) -> HypothesisTest:
     """Regress the squared residuals on what their variance may depend on."""
-    squares = working.pearson**2
-    squares /= squares.mean()
-    squares -= 1
-    design = _with_constant(_variance_design(working, on))
-    solution = least_squares(Rows(design, squares))
-    if not (df := solution.root.rank - 1):
-        raise DataError('The variance has nothing to depend on. Name columns with on="~ x".')
-    explained = float(solution.effects @ solution.effects)
-    total = float(squares @ squares)
-    if total < 1e-20 * len(squares):
-        raise DataError("The residuals are all of one size, so their variance cannot be tested.")
-    statistic = len(squares) * explained / total if studentize else explained / 2
+    nobs = working.fit.nobs
+    squares = working.pearson**2 * (nobs / working.pearson_chi2) - 1
+    explained, total, df = _explained(working, _variance_design(working, on), squares)
+    statistic = nobs * explained / total if studentize else explained / 2
     title = "Studentized Breusch-Pagan test" if studentize else "Breusch-Pagan test"
     subject = {None: "the model's terms", "fitted": "the fitted values"}.get(on, on)
     lines = [f"Alternative: the variance depends on {subject}"]
-    return HypothesisTest(title, lines, "BP", statistic, chi2_p_value(statistic, df), df=df)
+    p_value = chi2_p_value(statistic, df)
+    return HypothesisTest(title, lines, "BP", statistic, p_value, df=df, notes=working.notes)
 
 
-def _variance_design(working: WorkingRegression, on: str | None) -> Design:
+def glejser_of(working: WorkingResiduals) -> HypothesisTest:
+    """Regress the absolute residuals on the fitted values.
+
+    Unlike the squares, they are not swamped by a few large ones. Taking off the residual times the
+    mean sign keeps the test valid under skewed noise (Machado and Santos Silva; Im).
+    """
+    counts = working.rows.frequencies
+    resid = working.pearson / math.sqrt(working.pearson_chi2 / working.fit.nobs)
+    signs = np.sign(resid) * (np.abs(resid) > _ROUNDING)
+    sizes = np.abs(resid) - np.average(signs, weights=counts) * resid
+    sizes -= np.average(sizes, weights=counts)
+    explained, total, df = _explained(working, _variance_design(working, "fitted"), sizes)
+    statistic = working.fit.nobs * explained / total
+    return HypothesisTest("Glejser test", [], "LM", statistic, chi2_p_value(statistic, df), df=df)
+
+
+def _explained(working: WorkingResiduals, design: Design, sizes: Array) -> tuple[float, float, int]:
+    """The explained and total sums of squares of the residuals' centred sizes, and the df."""
+    rows = Rows(_with_constant(design), sizes, working.rows.frequencies)
+    solution = least_squares(rows)
+    if not (df := solution.root.rank - 1):
+        raise DataError('The variance has nothing to depend on. Name columns with on="~ x".')
+    total = float(rows.weigh(sizes) @ sizes)
+    if total < _ROUNDING**2 * rows.total_weight:
+        raise DataError("The residuals are all of one size, so their variance cannot be tested.")
+    return float(solution.effects @ solution.effects), total, df
+
+
+def _variance_design(working: WorkingResiduals, on: str | None) -> Design:
     fit = working.fit
     if on is None:
         return working.rows.design
     if on == "fitted":
-        return Design.of(fit.mean(fit.sample.observations)[:, None])
+        fitted = fit.mean(fit.sample.observations)
+        varies = np.ptp(fitted) > 1e-13 * np.abs(fitted).max()
+        return Design.of((fitted - fitted.mean())[:, None] * varies)
     left, right = parse_formula(on if "~" in on else f"~ {on}")
     if left is not None:
         raise ValueError(f'on= has no response. Write "~ {right.text}".')
@@ -103,11 +135,23 @@ def _with_constant(design: Design) -> Design:
     return Design((Strip(np.array([0])),), design.n_rows, 1).beside(design)
 
 
-def reset(fit: HasEstimates, powers: int | Sequence[int] = (2, 3)) -> HypothesisTest:
+def reset(fit: Differentiable, powers: int | Sequence[int] = (2, 3)) -> HypothesisTest:
     """Ramsey's RESET: do powers of the fitted values improve the fit? lmtest's `resettest`.
 
     A fit with a robust covariance gets Wald's test with that covariance. A GLM gets the score
     test for powers of its linear predictor, which also checks the link.
+
+    Parameters
+    ----------
+    fit : Fit
+        By least squares, or a GLM or a GAM.
+    powers : int or sequence of int
+        From 2 to 10.
+
+    Returns
+    -------
+    HypothesisTest
+        It has the `statistic` and the `p_value`.
 
     Examples
     --------
@@ -116,14 +160,14 @@ def reset(fit: HasEstimates, powers: int | Sequence[int] = (2, 3)) -> Hypothesis
     'RESET = 5.1315 on 2 and 28 DF, p-value = 0.01263'
     """
     exponents = [whole_number("powers", x, 2, 10) for x in np.ravel(powers).tolist()]
-    return reset_of(WorkingRegression.of(fit, "reset").noisy(), exponents)
+    return reset_of(WorkingResiduals.of(fit, "reset").noisy(), exponents)
 
 
-def reset_of(working: WorkingRegression, exponents: Sequence[int]) -> HypothesisTest:
+def reset_of(working: WorkingResiduals, exponents: Sequence[int]) -> HypothesisTest:
     """Regress the residuals on the design and on powers of the linear predictor."""
     fit = working.fit
     rows = working.rows
-    predictor = working.rows.design @ fit.solution.conditioned.coef
+    predictor = working.predictor
     size = np.abs(predictor).max()
     if working.constant is not None:
         predictor -= np.average(predictor, weights=working.observed.weights)
@@ -135,7 +179,7 @@ def reset_of(working: WorkingRegression, exponents: Sequence[int]) -> Hypothesis
     rows = replace(rows, design=rows.design.beside(powers))
     solution = least_squares(rows)
     root = solution.root
-    width = len(fit.estimates.coef)
+    width = working.rows.design.n_columns
     added = width + root.kept[width:].nonzero()[0]
     df = len(added)
     df_resid = fit.nobs - root.rank
@@ -155,22 +199,23 @@ def reset_of(working: WorkingRegression, exponents: Sequence[int]) -> Hypothesis
     estimates, notes = fit.covariance.robust(
         classical, fit.sample, Scores(residuals, is_linear=is_linear)
     )
-    statistic = estimates.wald(np.eye(len(root.kept))[added]).statistic if scale else math.inf
+    test = estimates.wald(np.eye(len(root.kept))[added])
+    test = test if scale else test._replace(statistic=math.inf)
     subject = "fitted values" if working.is_linear else "linear predictor"
     return HypothesisTest(
         "RESET test",
         [f"Alternative: the model lacks the {subject} to the power {listing(exponents)}"],
         "RESET",
-        statistic,
-        f_p_value(statistic, df, estimates.df),
+        test.statistic,
+        test.p_value,
         df=df,
         df_resid=estimates.df,
-        notes=notes,
+        notes=list(dict.fromkeys([*notes, *working.notes])),
     )
 
 
 def durbin_watson(
-    fit: HasEstimates,
+    fit: Differentiable,
     alternative: Literal["greater", "less", "two-sided"] = "greater",
     *,
     order: str | None = None,
@@ -183,11 +228,18 @@ def durbin_watson(
 
     Parameters
     ----------
-    fit
+    fit : Fit
+        By least squares, or a GLM or a GAM.
     alternative : {"greater", "less", "two-sided"}
         Whether the autocorrelation suspected is positive, negative or either.
     order : str, array or Series, optional
-        What to sort the rows by, such as a column of dates. By default they stay as they are.
+        What to sort the rows by, such as a column of dates; ``"year + month"`` sorts by the first
+        and then by the second. By default they stay as they are.
+
+    Returns
+    -------
+    HypothesisTest
+        It has the `statistic` and the `p_value`.
 
     Examples
     --------
@@ -196,41 +248,70 @@ def durbin_watson(
     'DW = 1.2517, p-value = 0.0102'
     """
     check_choice("alternative", alternative, _ALTERNATIVES)
-    return durbin_watson_of(WorkingRegression.of(fit, "durbin_watson").noisy(), alternative, order)
+    return durbin_watson_of(WorkingResiduals.of(fit, "durbin_watson").noisy(), alternative, order)
 
 
 def durbin_watson_of(
-    working: WorkingRegression, alternative: str, order: str | None
+    working: WorkingResiduals, alternative: str, order: str | None
 ) -> HypothesisTest:
     """Compare the steps between successive residuals with the residuals themselves."""
     fit = working.fit
     sequence = np.arange(working.rows.n_rows) if order is None else _sorted_rows(fit, order)
-    if fit.nobs < len(sequence):  # groups without trials
-        sequence = sequence[working.observed.weigh(np.ones(1))[sequence] > 0]
-    resid = working.pearson[sequence]
-    steps = np.diff(resid)
-    statistic = float(steps @ steps / (resid @ resid))
-    smaller, larger = serial.tails(statistic, working.rows, working.root.inverse, sequence)
+    if not working.frequencies.all():
+        sequence = sequence[working.frequencies[sequence] > 0]
+    steps = np.diff(working.pearson[sequence])
+    statistic = float(steps @ steps / working.pearson_chi2)
+    smaller, larger = serial.tails(statistic, working.rows, working.fitted_span, sequence)
     p_values = {"greater": smaller, "less": larger, "two-sided": 2 * min(smaller, larger)}
     lines = [f"Alternative: the autocorrelation is {_ALTERNATIVES[alternative]}"]
-    return HypothesisTest("Durbin-Watson test", lines, "DW", statistic, p_values[alternative])
+    p_value = p_values[alternative]
+    return HypothesisTest(
+        "Durbin-Watson test", lines, "DW", statistic, p_value, notes=working.notes
+    )
 
 
-def _sorted_rows(fit: HasEstimates, order: object) -> IntArray:
+def _sorted_rows(fit: Differentiable, order: object) -> IntArray:
     sample = fit.sample
-    expression, run = fit.blueprint.extra(sample.held_frame, order, "order")
-    missing = expression.missing(run)
-    if missing is not None and missing[sample.observations.positions].any():
-        raise DataError("order= is missing in rows that the model uses.")
-    return np.argsort(expression.numbers(run, sample.kept), kind="stable")
+    keys = []
+    for key in _sort_keys(sample, order):
+        expression, run = fit.blueprint.extra(sample.held_frame, key, "order")
+        missing = expression.missing(run)
+        if missing is not None and missing[sample.observations.positions].any():
+            raise DataError("order= is missing in rows that the model uses.")
+        keys.append(expression.numbers(run, sample.kept))
+    return np.lexsort(keys[::-1])
+
+
+def _sort_keys(sample: Sample, order: object) -> Sequence[object]:
+    """Each column of a list such as `year + month`, whose sum would mix up the rows."""
+    if isinstance(order, list | tuple) and is_by_name(order):
+        return order
+    if not isinstance(order, str):
+        return [order]
+    whole = parse_expression(sample.available.spelt(order).strip().removeprefix("~"))
+    is_list = isinstance(whole, Chain) and set(whole.operators) <= {"+", ":"}
+    # A part that is scaled, as in year + month / 12, makes a time on purpose.
+    if is_list and not any(isinstance(part, Chain) for part in whole.children):
+        return [part.text for part in whole.children if part.columns(sample.available)]
+    return [whole.text]
 
 
 def normality(
-    fit: HasEstimates, method: Literal["shapiro", "jarque_bera"] | None = None
+    fit: Differentiable, method: Literal["shapiro", "jarque_bera"] | None = None
 ) -> HypothesisTest:
     """Test whether the (weighted) residuals of a least-squares or Gaussian fit are normal.
 
-    By default this is the Shapiro-Wilk test up to 5,000 rows, and the Jarque-Bera test above.
+    Parameters
+    ----------
+    fit : Fit
+        By least squares, or with a Gaussian family.
+    method : {"shapiro", "jarque_bera"}, optional
+        By default the Shapiro-Wilk test up to 5,000 rows, and the Jarque-Bera test above.
+
+    Returns
+    -------
+    HypothesisTest
+        It has the `statistic` and the `p_value`.
 
     Examples
     --------
@@ -239,30 +320,37 @@ def normality(
     'W = 0.94508, p-value = 0.1044'
     """
     check_choice("method", method, (None, "shapiro", "jarque_bera"))
-    return normality_of(WorkingRegression.of(fit, "normality").gaussian().noisy(), method)
+    return normality_of(WorkingResiduals.of(fit, "normality").gaussian().noisy(), method)
 
 
-def normality_of(working: WorkingRegression, method: str | None) -> HypothesisTest:
+def normality_of(working: WorkingResiduals, method: str | None) -> HypothesisTest:
     """Test the shape of the residuals' distribution."""
-    resid = working.pearson
-    skewness, kurtosis = shape(resid)
+    nobs = working.fit.nobs
+    notes = working.notes
+    skewness, kurtosis = shape(working)
     lines = [f"Residuals have skewness {skewness:.3g} and excess kurtosis {kurtosis:.3g}"]
-    if method == "jarque_bera" or (method is None and len(resid) > SHAPIRO_ROWS):
-        statistic = len(resid) * (skewness**2 / 6 + kurtosis**2 / 24)
+    if method == "jarque_bera" or (method is None and nobs > SHAPIRO_ROWS):
+        statistic = nobs * (skewness**2 / 6 + kurtosis**2 / 24)
         p_value = chi2_p_value(statistic, 2)
-        return HypothesisTest("Jarque-Bera normality test", lines, "JB", statistic, p_value, df=2)
-    if not 3 <= len(resid) <= SHAPIRO_ROWS:
+        title = "Jarque-Bera normality test"
+        return HypothesisTest(title, lines, "JB", statistic, p_value, df=2, notes=notes)
+    if not 3 <= nobs <= SHAPIRO_ROWS:
         raise DataError(
-            f"The Shapiro-Wilk test takes 3 to {SHAPIRO_ROWS:,} rows, not {len(resid):,}. "
+            f"The Shapiro-Wilk test takes 3 to {SHAPIRO_ROWS:,} rows, not {nobs:,}. "
             'Use method="jarque_bera".'
         )
+    resid = working.pearson.repeat(working.frequencies)
     statistic, p_value = scipy.stats.shapiro(resid / np.abs(resid).max())
-    return HypothesisTest("Shapiro-Wilk normality test", lines, "W", statistic, p_value)
+    title = "Shapiro-Wilk normality test"
+    return HypothesisTest(title, lines, "W", statistic, p_value, notes=notes)
 
 
-def shape(values: Array) -> tuple[float, float]:
-    """The skewness and the excess kurtosis."""
-    centred = values - values.mean()
-    centred /= math.sqrt(centred @ centred / len(values)) or math.nan
+def shape(working: WorkingResiduals) -> tuple[float, float]:
+    """The skewness and the excess kurtosis of the residuals."""
+    rows = working.rows
+    nobs = rows.nobs
+    centred = working.pearson - np.average(working.pearson, weights=rows.frequencies)
+    centred /= math.sqrt(rows.repeat(centred) @ centred / nobs) or math.nan
     squares = centred * centred
-    return float(squares @ centred) / len(values), float(squares @ squares) / len(values) - 3
+    counted = rows.repeat(squares)
+    return float(counted @ centred) / nobs, float(counted @ squares) / nobs - 3

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from formulae.core.covariance import OPTIONS
+from formulae.core.covariance import OPTIONS, Covariance
+from formulae.core.folds import frequencies_of, has_independent_trials
 from formulae.core.protocols import Fitted, Predictive, Unfitted, supplies
 from formulae.core.search import Search
 from formulae.design.sample import Sample
+from formulae.design.subjects import as_frequencies
 from formulae.errors import DataError, FormulaError
 from formulae.messages import counted
 
@@ -62,7 +64,8 @@ def _names(models: Sequence[Unfitted]) -> list[str]:
 class Candidate:
     """A model with the options of its `fit()`, and that fit if it was `given`.
 
-    If a `search` chose the fit's terms, the model has all the candidates.
+    If a `search` chose the fit's terms, the model has all the candidates. The `covariance` says
+    which rows depend on one another.
     """
 
     name: str
@@ -70,6 +73,7 @@ class Candidate:
     options: dict[str, Any]
     given: Fitted | None = None
     search: Search | None = None
+    covariance: Covariance = field(default_factory=Covariance)
 
     @classmethod
     def of(cls, name: str, given: Unfitted | Fitted) -> "Candidate":
@@ -87,14 +91,20 @@ class Candidate:
             return cls(name, model, {})
         if given.search is not None:
             scope = _scope_of(name, model.sample, given.search)
-            return cls(name, model.on(scope), given.options, given, given.search)
+            return cls(name, model.on(scope), given.options, given, given.search, given.covariance)
         options = {k: v for k, v in given.options.items() if k not in OPTIONS}
-        return cls(name, model, options, given)
+        return cls(name, model, options, given, None, given.covariance)
 
     @property
     def sample(self) -> Sample:
         """All the rows."""
         return self.model.sample
+
+    def on_trials(self) -> "Candidate":
+        """The candidate with any binomial counts as the frequencies of single trials."""
+        is_binomial = has_independent_trials(self.whole.family)
+        sample = as_frequencies(self.sample, is_binomial=is_binomial)
+        return replace(self, model=self.model.on(sample), given=self.whole)
 
     def fitted(self, sample: Sample) -> Any:
         """The fit to a sample, after any search, without a progress bar of its own."""
@@ -122,8 +132,17 @@ def _scope_of(name: str, sample: Sample, search: Search) -> Sample:
         ) from None
 
 
+def repeated_alike(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The candidates with a row for each subject, if the back end of any of them needs that."""
+    counted_samples = [x.sample for x in candidates if x.sample.blueprint.freq_weights is not None]
+    if all(sample.has_frequencies for sample in counted_samples):
+        return list(candidates)
+    return [replace(x, model=x.model.on(x.sample.repeated("cross_validate"))) for x in candidates]
+
+
 def on_common_rows(candidates: Sequence[Candidate]) -> tuple[list[Candidate], list[str]]:
     """The candidates on the rows that all of them can use, and a note if any had more."""
+    candidates = repeated_alike(candidates)
     seen = [candidate.sample.observations for candidate in candidates]
     if all(each.frame.index.equals(seen[0].frame.index) for each in seen):
         keys = [np.asarray(each.positions) for each in seen]
@@ -146,8 +165,13 @@ def on_common_rows(candidates: Sequence[Candidate]) -> tuple[list[Candidate], li
             notes.append(f"Every model is held to the {counted(len(common), 'row')} that all have.")
     first = aligned[0]
     for other in aligned[1:]:
-        expected, found = (each.sample.observations.rows.response for each in (first, other))
-        if not np.array_equal(expected, found):
+        expected, found = (each.sample.observations.rows for each in (first, other))
+        if not np.array_equal(frequencies_of(expected), frequencies_of(found)):
+            raise DataError(
+                f"`{first.name}` and `{other.name}` count their rows differently, so their errors "
+                "cannot be compared. Give them the same freq_weights=."
+            )
+        if not np.array_equal(expected.response, found.response):
             raise DataError(
                 f"`{first.name}` and `{other.name}` have different response values, so their "
                 "errors cannot be compared. Give them the same response and the same data."

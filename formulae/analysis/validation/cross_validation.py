@@ -1,22 +1,25 @@
 """`cross_validate`: several models on the same folds, in one table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import Candidate, named, on_common_rows
 from formulae.analysis.validation.held_out import Incidents, held_out_predictions, predictions
 from formulae.analysis.validation.scores import Score, score_classes, score_numbers, standard_error
-from formulae.analysis.validation.splits import split
-from formulae.core.responses import class_weights
+from formulae.analysis.validation.splits import plan
+from formulae.core.folds import frequencies_of
+from formulae.core.protocols import Fitted, Unfitted, supplies
+from formulae.core.responses import class_weights, coded
 from formulae.errors import DataError, ExtrapolationWarning, muted, warn
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.data.folds import Split
 from formulae.numerics.threads import FILTERS_RESTORED, blas_threads_for
 from formulae.report import Notes, Report, progress_bar
 from formulae.report.criteria import criteria_table
@@ -70,6 +73,9 @@ def cross_validate(
     `best_subsets` or a lasso's `refit` chose are chosen again. All models get the same rows and
     folds, and a row that any of them cannot predict is scored for none.
 
+    The clusters of a fit are held out whole, and a fit with HAC errors gets contiguous blocks.
+    Otherwise the trials of binomial counts, and the subjects of `freq_weights=`, are dealt singly.
+
     Parameters
     ----------
     *models
@@ -80,9 +86,11 @@ def cross_validate(
     repeats : int
         The number of random splits to average over.
     groups : str, array or Series, optional
-        Rows of one group are held out together.
+        Rows of one group are held out together. By default, the clusters of any of the fits.
     seed : int
+        For the random folds.
     progress : bool
+        Whether to show a progress bar on a long run.
 
     Returns
     -------
@@ -101,19 +109,20 @@ def cross_validate(
     mpg ~ wt       3.20  0.42        0.43
     mpg ~ wt + hp  2.78  0.39        0.00
     """
-    given = [Candidate.of(*pair) for pair in named("cross_validate", models).items()]
-    candidates, cautions = on_common_rows(given)
+    by_name = named("cross_validate", models)
+    given = [Candidate.of(*pair) for pair in by_name.items()]
+    common, cautions = on_common_rows(given)
+    candidates, splits, notes = plan(common, folds, groups, repeats, seed)
     truth = _Truth.of(candidates)
-    splits = split(candidates[0].sample, folds, groups, repeats, seed, truth.strata)
     incidents = Incidents()
     scores = list[list[Score]]()
-    always = np.ones(truth.rows.n_rows, bool)
-    fits = len(candidates) * len(splits.labels) * splits.count
+    always = np.ones(len(truth.frequencies), bool)
+    fits = len(candidates) * len(splits.repeats) * splits.count
     widest = max(len(each.sample.blueprint.layout.names) for each in candidates)
     with blas_threads_for(widest), progress_bar("Cross-validating", fits, enabled=progress) as tick:
-        for labels in splits.labels:
+        for split in splits.repeats:
             found = [
-                held_out_predictions(each, splits, labels, truth.classes, incidents, tick)
+                held_out_predictions(each, splits, split, truth.classes, incidents, tick)
                 for each in candidates
             ]
             scored = np.all([~np.isnan(x.reshape(len(x), -1)).any(axis=1) for x in found], axis=0)
@@ -122,9 +131,10 @@ def cross_validate(
                     f"No held-out row can be predicted{_cause(incidents)}. If the folds follow a "
                     "factor, leave that factor out of the models."
                 )
-            scores.append([truth.score(x, scored, labels) for x in found])
-            always &= scored
-    if unscored := int(np.count_nonzero(~always)):
+            copies = split.counts[scored] if splits.leaves_one_out and truth.is_counted else 1
+            scores.append([replace(truth.score(x, scored, split), copies=copies) for x in found])
+            always[split.rows[~scored]] = False
+    if unscored := int(truth.frequencies[~always].sum()):
         cautions.append(
             f"{counted(unscored, 'row')} could not be predicted when held out{_cause(incidents)}. "
             "Such rows are left out of every model's score."
@@ -138,58 +148,60 @@ def cross_validate(
         warn(caution)
     training = [truth.training_error(each, always) for each in candidates]
     frame = _table([each.name for each in candidates], scores, training)
-    title = f"{splits.title}, {counted(truth.rows.n_rows, 'row')}"
-    return CrossValidation(frame, title, [*_notes(given, truth), *cautions])
+    unit = "row" if candidates[0].sample.nobs == common[0].sample.nobs else "trial"
+    title = f"{splits.title}, {counted(candidates[0].sample.nobs, unit)}"
+    notes = [*_notes(candidates, truth), *notes, *cautions, *_caveats(by_name, common)]
+    return CrossValidation(frame, title, notes)
 
 
 @dataclass(frozen=True, eq=False)
 class _Truth:
-    """The observed responses, with weights if all models have the same, and any classes."""
+    """The response and weight of one subject of each row; with `classes`, its weight in each."""
 
-    rows: Rows
+    observed: Array
+    weights: Array
+    frequencies: IntArray
     classes: tuple[Any, ...] | None
+    is_weighted: bool
 
     @classmethod
     def of(cls, candidates: Sequence[Candidate]) -> "_Truth":
-        rows, *others = (each.sample.observations.rows for each in candidates)
+        frequencies = frequencies_of(candidates[0].sample.observations.rows)
+        rows, *others = (each.sample.observations.rows.unrepeated for each in candidates)
         ones = np.ones(rows.n_rows)
-        if not all(np.array_equal(rows.weigh(ones), other.weigh(ones)) for other in others):
-            rows = replace(rows, weights=None)
-        fits = [each.whole for each in candidates]
-        kinds = [fit.classes for fit in fits]
+        is_weighted = all(np.array_equal(rows.weigh(ones), other.weigh(ones)) for other in others)
+        rows = rows if is_weighted else replace(rows, weights=None)
+        kinds = [each.whole.classes or () for each in candidates]
         if all(kinds):
-            return cls(rows, kinds[0])
-        if any(len(kind or ()) > 2 for kind in kinds):
+            observed = np.column_stack(class_weights(rows, len(kinds[0])))
+            return cls(observed, ones, frequencies, kinds[0], is_weighted)
+        if any(len(kind) > 2 for kind in kinds):
             raise DataError("Some models take the response as classes and others as a number.")
-        if rows.response.ndim == 2:  # successes and failures
-            trials = rows.response.sum(axis=1)
-            shares = rows.response[:, 0] / np.where(trials > 0, trials, 1)
-            rows = replace(rows, response=shares, weights=rows.weigh(trials))
-        return cls(rows, None)
+        rows = coded(rows)
+        return cls(rows.response, rows.weigh(ones), frequencies, None, is_weighted)
 
     @property
-    def strata(self) -> IntArray | None:
-        """Each row's class, or its commonest."""
-        return np.argmax(class_weights(self.rows, len(self.classes)), 0) if self.classes else None
+    def is_counted(self) -> bool:
+        """Whether any row stands for several subjects."""
+        return bool(self.frequencies.max() > 1)
 
-    def score(self, predicted: Array, scored: BoolArray, folds: IntArray) -> Score:
-        rows = self.rows
-        predicted = predicted[scored]
-        folds = folds[scored]
+    def score(self, predicted: Array, scored: BoolArray, split: Split) -> Score:
+        """The score of the predictions for those parts of a split that are `scored`."""
+        rows, folds, counts = (each[scored] for each in split)
+        weights = self.weights[rows] * counts
         if self.classes:
-            counts = np.column_stack(class_weights(rows, len(self.classes)))
-            return score_classes(counts[scored], predicted, folds)
-        weights = rows.weigh(np.ones(rows.n_rows))
-        return score_numbers(rows.response[scored], weights[scored], predicted, folds)
+            return score_classes(self.observed[rows] * weights[:, None], predicted[scored], folds)
+        return score_numbers(self.observed[rows], weights, predicted[scored], folds)
 
     def training_error(self, candidate: Candidate, scored: BoolArray) -> float:
         """The error of the fit to all the rows, on the scored ones."""
         if not scored.any():
             return np.nan
-        everything = np.arange(len(scored))
+        rows = np.arange(len(scored))
         with muted(ExtrapolationWarning):
-            predicted = predictions(candidate.whole, candidate, everything, self.classes)
-        return next(iter(self.score(predicted, scored, everything).figures.values()))
+            predicted = predictions(candidate.whole, candidate, rows, self.classes)
+        score = self.score(predicted, scored, Split(rows, rows, self.frequencies))
+        return next(iter(score.figures.values()))
 
 
 def _cause(incidents: Incidents) -> str:
@@ -205,12 +217,9 @@ def _table(names: list[str], scores: list[list[Score]], training: list[float]) -
     frame = pd.DataFrame(means, index=names)
     error = frame.columns[0]
     best = by_model[int(frame[error].to_numpy().argmin())]
-    frame.insert(1, "se", [standard_error([x.deviations for x in own]) for own in by_model])
+    frame.insert(1, "se", [standard_error(own) for own in by_model])
     frame["difference"] = frame[error] - frame[error].min()
-    frame["difference_se"] = [
-        standard_error([a.deviations - b.deviations for a, b in zip(own, best, strict=True)])
-        for own in by_model
-    ]
+    frame["difference_se"] = [standard_error(own, best) for own in by_model]
     frame[f"train_{error}"] = training
     return frame
 
@@ -219,8 +228,21 @@ def _notes(candidates: Sequence[Candidate], truth: _Truth) -> list[str]:
     notes = ["The difference is from the best model, and its standard error is paired by fold."]
     notes = notes if len(candidates) > 1 else []
     if any(each.sample.blueprint.weights is not None for each in candidates):
-        alike = truth.rows.weights is not None
+        alike = truth.is_weighted
         notes.append("Errors are weighted." if alike else "Weights differ, so errors have none.")
     if chosen := [f"`{x.name}`" for x in candidates if x.search]:
         notes.append(f"The search that chose {listing(chosen)} was repeated without each fold.")
     return notes
+
+
+def _caveats(given: Mapping[str, Unfitted | Fitted], candidates: Sequence[Candidate]) -> list[str]:
+    """What the fits say of themselves, and which errors do not allow for a choice of terms."""
+    caveats = []
+    for own, candidate in zip(given.values(), candidates, strict=True):
+        fit = own if supplies(own, Fitted) else candidate.whole
+        caveats.append(list(fit.caveats))
+        if fit.selection and not fit.search:
+            caveats[-1].append(
+                "The choice of terms cannot be repeated in each fold, so the error is optimistic."
+            )
+    return attributed(caveats, list(given))

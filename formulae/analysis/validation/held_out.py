@@ -10,15 +10,18 @@ import pandas as pd
 
 from formulae.analysis.prediction import predict
 from formulae.analysis.validation.candidates import Candidate
-from formulae.analysis.validation.splits import Splits
+from formulae.core.folds import Splits, frequencies_of
 from formulae.core.protocols import LeastSquares, Predictive, supplies
 from formulae.design.blueprint import Blueprint
+from formulae.design.sample import Sample
 from formulae.errors import ExtrapolationWarning, muted
 from formulae.formula.syntax import Node, called_name
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.folds import Split
 from formulae.numerics.inference.leverage import leverage
 
 _SAFE_LEVERAGE = 1 - 1e-5  # nearer to 1, dividing by what is left would cost digits
+_AGREEMENT = 1e-6  # of a shortcut with a refit, as a share of the error
 _AFFINE = ("center", "scale", "standardize", "poly")
 
 
@@ -33,32 +36,55 @@ class Incidents:
 def held_out_predictions(
     candidate: Candidate,
     splits: Splits,
-    labels: IntArray,
+    split: Split,
     classes: tuple[Any, ...] | None,
     incidents: Incidents,
     tick: Callable[[], None],
 ) -> Array:
-    """A prediction for each row, or with `classes` a row of probabilities; NaN if it has none."""
-    found = np.full((len(labels), len(classes)) if classes else len(labels), np.nan)
-    folds: IntArray = np.arange(splits.count)
-    is_fixed = splits.leaves_one_out and candidate.search is None
-    if is_fixed and (shortcut := _from_leverages(candidate.whole)) is not None:
-        found = shortcut
-        folds = labels[np.isnan(shortcut)]
-    for fold in folds:
-        inside = labels == fold
+    """For each part of a split a prediction, or with `classes` probabilities; NaN if it has none."""
+    sample = candidate.sample
+    frequencies = frequencies_of(sample.observations.rows)
+    held = np.ones_like(split.counts) if splits.leaves_one_out else split.counts
+    found = np.full((len(held), len(classes)) if classes else len(held), np.nan)
+
+    def refit_without(fold: int) -> None:
+        inside = np.flatnonzero(split.folds == fold)
+        left = frequencies.copy()
+        left[split.rows[inside]] -= held[inside]
         with muted() as caught, muted(ExtrapolationWarning):
             try:
-                fit = candidate.fitted(candidate.sample.on_rows(np.flatnonzero(~inside)))
-                found[inside] = predictions(fit, candidate, np.flatnonzero(inside), classes)
+                fit = candidate.fitted(_training(sample, left))
+                found[inside] = predictions(fit, candidate, split.rows[inside], classes)
             except ValueError as error:
                 error.add_note(f"This was `{candidate.name}` without fold {fold + 1}.")
                 raise
         if messages := dict.fromkeys(caught):
             incidents.warned.setdefault(candidate.name, Counter()).update(list(messages))
-        incidents.lacking.update(dict.fromkeys(_lacking(candidate.sample.blueprint, fit.blueprint)))
+        incidents.lacking.update(dict.fromkeys(_lacking(sample.blueprint, fit.blueprint)))
         tick()
+
+    pending = np.bincount(split.folds) > 0
+    is_fixed = splits.leaves_one_out and candidate.search is None and not classes
+    if is_fixed and (shortcut := _from_leverages(candidate.whole)) is not None:
+        # A model may learn more from its rows than its last projection shows, as one that trims
+        # outliers does. The row that sways the fit most is then the first to show it.
+        errors = np.abs(sample.observations.rows.response - shortcut)
+        worst = int(np.nan_to_num(errors).argmax())
+        rounding = 1e-13 * abs(shortcut[worst])
+        refit_without(worst)
+        pending[worst] = False
+        if abs(found[worst] - shortcut[worst]) <= _AGREEMENT * errors[worst] + rounding:
+            found = np.where(pending, shortcut, found)
+            pending &= np.isnan(shortcut)
+    for fold in np.flatnonzero(pending).tolist():
+        refit_without(fold)
     return found
+
+
+def _training(sample: Sample, frequencies: IntArray) -> Sample:
+    if sample.has_frequencies:
+        return sample.with_frequencies(frequencies, relearn=True)
+    return sample.on_rows(np.flatnonzero(frequencies))
 
 
 def predictions(
@@ -98,7 +124,7 @@ def _from_leverages(fit: Predictive) -> Array | None:
         return None
     rows = fit.sample.observations.rows
     working = fit.working(rows)
-    hat = leverage(working, fit.solution.conditioned.root.inverse)
+    hat = leverage(working.unrepeated, fit.solution.conditioned.root.inverse)
     return rows.response - working.response / np.where(hat < _SAFE_LEVERAGE, 1 - hat, np.nan)
 
 
@@ -114,18 +140,18 @@ def _has_fixed_span(blueprint: Blueprint) -> bool:
     present |= {frozenset()} if formula.intercept else set()
     harmless = set[str]()
 
-    def lessons(node: Node) -> list[str]:
+    def learned_in(node: Node) -> list[str]:
         return [part.text for part in node.walk() if part.text in learned]
 
     for node in formula.variables:
         margins = (term.key - {node.text} for term in formula.terms if node.text in term.key)
-        if not lessons(node):
+        if not learned_in(node):
             continue
-        is_affine = called_name(node) in _AFFINE and lessons(node) == [node.text]
+        is_affine = called_name(node) in _AFFINE and learned_in(node) == [node.text]
         if not (is_affine and present.issuperset(margins)):
             return False
         harmless.add(node.text)
-    elsewhere = any(map(lessons, formula.offsets)) or any(
+    elsewhere = any(map(learned_in, formula.offsets)) or any(
         x in (blueprint.weights or "") for x in learned
     )
     return harmless.issuperset(learned) and not elsewhere and not blueprint.scope.row_bound

@@ -16,11 +16,13 @@ MIN_PROBABILITY = 1e-15  # so that one confident miss does not make the log loss
 class Score:
     """A model's `figures` on one split, the first of which is its error.
 
-    `deviations` has each fold's share in how far that error lies from its expected value.
+    `deviations` has each fold's share in how far that error lies from its expected value. Each
+    entry is the sum over some `copies` of its fold, as when a row's subjects are left out in turn.
     """
 
     figures: dict[str, float]
     deviations: Array
+    copies: IntArray | int = 1
 
 
 def score_numbers(observed: Array, weights: Array, predicted: Array, folds: IntArray) -> Score:
@@ -57,12 +59,15 @@ def _mean_by_fold(losses: Array, weights: Array, folds: IntArray) -> tuple[float
     return mean, (sums - mean * sizes)[sizes > 0] / sizes.sum()
 
 
-def standard_error(deviations: Sequence[Array]) -> float:
-    """The standard error from the folds' deviations in each repeat.
+def standard_error(scores: Sequence[Score], baselines: Sequence[Score] | None = None) -> float:
+    """The standard error of the error in some repeats, or of its difference from `baselines`.
 
     Repeats bring no new rows, so their variances are averaged, and not divided by their number.
     """
-    variances = [
-        float(d @ d) * len(d) / (len(d) - 1) if len(d) > 1 else math.nan for d in deviations
-    ]
-    return math.sqrt(float(np.sum(variances)) / len(variances))
+    variances = []
+    for repeat, score in enumerate(scores):
+        deviations = score.deviations - (baselines[repeat].deviations if baselines else 0)
+        n_folds = int(np.broadcast_to(score.copies, deviations.shape).sum())
+        squares = float(deviations @ (deviations / score.copies))
+        variances.append(squares * n_folds / (n_folds - 1) if n_folds > 1 else math.nan)
+    return math.sqrt(float(np.mean(variances)))

@@ -1,85 +1,98 @@
-"""From the arguments `folds=`, `groups=` and `repeats=` to a fold for every row."""
+"""Folds that respect what the compared fits declare of their rows: clusters, order and trials."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from formulae.arguments import whole_number
-from formulae.design.groups import one_grouping
-from formulae.design.sample import Sample
-from formulae.errors import DataError
-from formulae.messages import counted
+from formulae.analysis.validation.candidates import Candidate, repeated_alike
+from formulae.core.folds import (
+    Splits,
+    fold_count,
+    frequencies_of,
+    is_nested,
+    outermost,
+    read_folds,
+    split,
+)
+from formulae.core.responses import class_weights
+from formulae.design.groups import Grouping, groupings
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.data.folds import RandomFolds, grouped_folds, stratified_folds
 
-MAX_REPEATS = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Splits:
-    """For each repeat, the fold of each row, from 0 to `count - 1`."""
-
-    labels: tuple[IntArray, ...]
-    count: int
-    title: str
-
-    @property
-    def leaves_one_out(self) -> bool:
-        """Whether each row is a fold."""
-        return self.count == len(self.labels[0])
+__all__ = ["fold_count", "plan"]
 
 
-def split(
-    sample: Sample, folds: Any, groups: Any, repeats: int, seed: int, classes: IntArray | None
-) -> Splits:
-    """Split a sample's rows; at random, each of any `classes` is shared out evenly."""
-    repeats = whole_number("repeats", repeats, 1, MAX_REPEATS)
-    is_loo = isinstance(folds, str) and folds in ("loo", "LOO")
-    is_given = not is_loo and (isinstance(folds, str) or np.ndim(folds) > 0)
-    if (is_loo or is_given) and repeats > 1:
-        raise ValueError("repeats= needs random folds: give folds= as a number.")
-    if is_given:
+def plan(
+    candidates: list[Candidate], given: Any, groups: Any, repeats: int, seed: int
+) -> tuple[list[Candidate], Splits, list[str]]:
+    """The candidates on the rows that are split, the splits, and notes on how they were made."""
+    folds = read_folds(candidates[0].sample, given)
+    clusters = [
+        way
+        for each in candidates
+        if each.covariance.groups is not None
+        for way in groupings(each.sample, each.covariance.groups)
+    ]
+    is_serial = any(each.covariance.cov_type == "HAC" for each in candidates)
+    units = None
+    notes = []
+    if isinstance(folds, Grouping):
         if groups is not None:
             raise ValueError("With the folds given row by row, groups= has no part to play.")
-        labels, count = _codes(sample, folds, "folds")
-        return Splits((labels,), count, f"Cross-validation on {count} given folds")
+    elif groups is not None:
+        units = outermost(groupings(candidates[0].sample, groups))
+    elif clusters:
+        units = outermost(clusters)
+        notes.append(f"The {_described(units)} are held out whole.")
+    elif not is_serial:
+        candidates = _on_trials(candidates)
+    if clusters and units and isinstance(folds, int):
+        folds = min(folds, units.count)
+    in_blocks = is_serial and groups is None and isinstance(folds, int)
+    splits = split(
+        candidates[0].sample,
+        folds,
+        repeats,
+        seed,
+        groups=units,
+        classes=_strata(candidates),
+        in_blocks=in_blocks,
+    )
+    if in_blocks:
+        notes.append(
+            "The folds are contiguous blocks, since HAC errors allow for serial dependence."
+        )
+    elif is_serial and splits.leaves_one_out:
+        notes.append(
+            "A row is predicted from its neighbours, on which HAC errors let it depend, so the "
+            "error is optimistic. For contiguous blocks, give folds= as a number."
+        )
+    notes += dict.fromkeys(
+        f"The folds split the {_described(way)}, so the error is optimistic for new clusters."
+        for way in clusters
+        if not is_nested(way.codes, splits.repeats[0].folds)
+    )
+    return candidates, splits, notes
 
-    members: IntArray = np.arange(sample.nobs)
-    unit = "row"
-    units = sample.nobs
-    if groups is not None:
-        unit = "group"
-        members, units = _codes(sample, groups, "groups")
-    if is_loo:
-        title = f"Leave-one-{'' if groups is None else 'group-'}out cross-validation"
-        return Splits((members,), units, title)
-    count = fold_count(folds, units, unit)
 
-    def deal(repeat: int) -> IntArray:
-        if groups is not None:
-            return grouped_folds(members, count, seed, repeat)
-        if classes is not None:
-            return stratified_folds(classes, count, seed, repeat)
-        return RandomFolds(units, count, seed, repeat).labels()
-
-    manner = " by group" if groups is not None else "" if classes is None else ", stratified"
-    again = f", repeated {repeats} times" if repeats > 1 else ""
-    title = f"{count}-fold cross-validation{manner}{again}"
-    return Splits(tuple(map(deal, range(repeats))), count, title)
+def _described(way: Grouping) -> str:
+    return f"{way.count:,} clusters of {way.name}" if way.name else f"{way.count:,} clusters"
 
 
-def fold_count(folds: Any, available: int, unit: str = "row") -> int:
-    """A number of folds, which so many rows or groups must be able to fill."""
-    if isinstance(folds, bool) or not isinstance(folds, int | np.integer) or folds < 2:
-        raise ValueError(f"The number of folds= must be a whole number from 2 up, not {folds!r}.")
-    if folds > available:
-        raise DataError(f"{counted(available, unit)} cannot fill {folds} folds. Lower folds=.")
-    return int(folds)
+def _on_trials(candidates: list[Candidate]) -> list[Candidate]:
+    """The candidates on single trials, if all of them count the same ones."""
+    found = repeated_alike([each.on_trials() for each in candidates])
+    first, *others = (each.sample.observations.rows for each in found)
+    is_alike = all(np.array_equal(frequencies_of(first), frequencies_of(x)) for x in others)
+    return found if is_alike else candidates
 
 
-def _codes(sample: Sample, given: Any, option: str) -> tuple[IntArray, int]:
-    grouping = one_grouping(sample, given, option)
-    if grouping.count < 2:
-        raise DataError(f"{option}= has one value on all the rows, so none can be held out.")
-    return grouping.codes, grouping.count
+def _strata(candidates: Sequence[Candidate]) -> IntArray | None:
+    """Each row's class, or its commonest, if all the models predict classes."""
+    kinds = [each.whole.classes or () for each in candidates]
+    if not all(kinds):
+        return None
+    strata: IntArray = np.argmax(
+        class_weights(candidates[0].sample.observations.rows, len(kinds[0])), axis=0
+    )
+    return strata

@@ -5,14 +5,21 @@ shuffle runs within long stretches of rows, each with a seed of its own: a part 
 thus work out its rows' folds from where it starts, and the answer does not depend on the parts.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulae.numerics.arrays import IntArray
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.data.copies import copy_labels, row_hashes
+from formulae.numerics.data.rows import Rows, RowSource
 
 STRETCH = 1 << 16
+_MAX_ROWS_COMPARED = 1_000_000  # in search of copies
+_FEW_SUBJECTS = 20_000
+_FEW_SUBJECTS_A_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,103 @@ def grouped_folds(groups: IntArray, count: int, seed: int = 0, repeat: int = 0) 
     """Folds that keep each group whole and hold about as many groups each."""
     distinct, codes = np.unique(groups, return_inverse=True)
     return RandomFolds(len(distinct), count, seed, repeat).labels()[codes]
+
+
+def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) -> RowSource:
+    """The rows with random folds, in which a row's copies stay together.
+
+    If `stratified`, the folds share out the zero responses.
+    """
+    if (folds := _folds_of_copies(source, count, seed, stratified)) is not None:
+        return source.map(lambda rows: replace(rows, groups=folds[rows.start :][: rows.n_rows]))
+    if not stratified:
+        return source.map(RandomFolds(source.n_rows, count, seed).assign)
+    tallies = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
+    n_events = sum(events for _, events in tallies)
+    decks = (
+        RandomFolds(n_events, count, seed),
+        RandomFolds(source.n_rows - n_events, count, seed, 1),
+    )
+    return source.map(partial(_deal, decks, tallies))
+
+
+def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
+    """Each row's fold, if some rows are copies. Rows that only share their levels never are."""
+    has_numbers = any(strip.numbers for strip in source.preview(256).design.strips)
+    if not has_numbers or source.n_rows > _MAX_ROWS_COMPARED:
+        return None
+    response = np.concatenate(source.total(lambda rows: [rows.response]))
+    if np.diff(np.sort(response)).all():
+        return None
+    labels = copy_labels(np.concatenate(source.total(_hashes)), response)
+    if labels is None or labels.max() < count - 1:
+        return None
+    is_event = (np.bincount(labels, response) != 0) & stratified
+    return stratified_folds(is_event.astype(np.intp), count, seed)[labels]
+
+
+def _hashes(rows: Rows) -> list[Any]:
+    columns = [x for s in rows.design.strips for x in (*s.numbers, s.cells) if x is not None]
+    return [row_hashes(columns, rows.n_rows)]
+
+
+def _deal(decks: tuple[RandomFolds, ...], tallies: list[tuple[int, int]], rows: Rows) -> Rows:
+    events, others = decks
+    is_event: BoolArray = rows.response != 0
+    before = sum(count for start, count in tallies if start < rows.start)
+    folds = np.empty(rows.n_rows, np.intp)
+    count = int(is_event.sum())
+    folds[is_event] = events.labels(before, count)
+    # The deal goes on from the fold where the events ended, which keeps the sizes even.
+    folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows
+    return replace(rows, groups=folds % events.count)
+
+
+class Split(NamedTuple):
+    """Parts of rows: `counts` subjects of each of the `rows` lie in its entry of `folds`."""
+
+    rows: IntArray
+    folds: IntArray
+    counts: IntArray
+
+
+def has_few_subjects(frequencies: IntArray) -> bool:
+    """Whether it is cheap to draw subjects one by one, which gives the answer of repeated rows."""
+    return int(frequencies.sum()) <= max(_FEW_SUBJECTS, _FEW_SUBJECTS_A_ROW * len(frequencies))
+
+
+def split_subjects(
+    frequencies: IntArray, count: int, seed: Sequence[int], deal: Callable[[IntArray], IntArray]
+) -> Split:
+    """Share out each row's subjects among `count` folds, at a cost that does not grow with them.
+
+    A few subjects go where `deal` puts them, given the row of each. Of many, each goes to a fold
+    independently, which takes one binomial draw a row and a fold.
+    """
+    rows = np.arange(len(frequencies))
+    if frequencies.max() == 1:
+        return Split(rows, deal(rows), frequencies)
+    if has_few_subjects(frequencies):
+        rows = rows.repeat(frequencies)
+        parts, counts = np.unique(rows * count + deal(rows), return_counts=True)
+        return Split(parts // count, parts % count, counts)
+    rng = np.random.default_rng(seed)
+    left = frequencies.copy()
+    splits = []
+    for fold in range(count):
+        taken = rng.binomial(left, 1 / (count - fold))
+        left -= taken
+        rows = np.flatnonzero(taken)
+        splits.append(Split(rows, np.full(len(rows), fold), taken[rows]))
+    return Split(*map(np.concatenate, zip(*splits, strict=True)))
+
+
+def contiguous_folds(sizes: Array | IntArray, count: int) -> IntArray:
+    """Folds of successive units, with about the same total size and one unit at least."""
+    ends = np.cumsum(sizes)
+    starts = (ends - sizes).searchsorted(np.arange(count) * ends[-1] / count)
+    spare = np.minimum(np.maximum.accumulate(starts - np.arange(count)), len(sizes) - count)
+    return np.arange(count).repeat(np.diff(spare + np.arange(count), append=len(sizes)))
 
 
 def in_fold(fold: int, rows: Rows) -> Rows:

@@ -11,13 +11,17 @@ import scipy
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import BLOCK_ROWS, BLOCK_VALUES
+from formulae.numerics.data.folds import Split, has_few_subjects
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.linear.triangular import norms
 
 _MAX_STEPS = 30
 _TOLERANCE = 1e-5  # standard errors
-_THIN = 1e-6  # the share of the fit's information below which a resample may lack a direction
+_TIE = 1e-9  # as a share of the draws' range
+_MIN_INFORMATION = (
+    1e-6  # the share of the fit's information below which a resample may lack a direction
+)
 
 
 def drawn_counts(rng: np.random.Generator, draws: int, units: int) -> IntArray:
@@ -36,6 +40,26 @@ def drawn_counts(rng: np.random.Generator, draws: int, units: int) -> IntArray:
         for start, size, share in zip(starts.tolist(), sizes.tolist(), shares, strict=True):
             taken = rng.integers(size, size=share, dtype=np.uint16)
             row[start : start + size] = np.bincount(taken, minlength=size)
+    return counts
+
+
+def drawn_subjects(rng: np.random.Generator, draws: int, frequencies: IntArray) -> IntArray:
+    """How many of each row's subjects each of some draws, with replacement, takes."""
+    total = int(frequencies.sum())
+    if not has_few_subjects(frequencies):
+        return rng.multinomial(total, frequencies / total, draws)
+    counts = drawn_counts(rng, draws, total)
+    if total == len(frequencies):
+        return counts
+    return np.add.reduceat(counts, frequencies.cumsum() - frequencies, axis=1, dtype=np.int32)
+
+
+def jackknife_counts(frequencies: IntArray, split: Split, folds: IntArray) -> IntArray:
+    """What is left of each row's subjects without each of some successive folds."""
+    counts = np.tile(frequencies.astype(np.min_scalar_type(frequencies.max())), (len(folds), 1))
+    inside = (split.folds >= folds[0]) & (split.folds <= folds[-1])
+    rows = split.rows[inside]
+    counts[split.folds[inside] - folds[0], rows] = frequencies[rows] - split.counts[inside]
     return counts
 
 
@@ -58,7 +82,7 @@ def refit_all(
                 rows, family, eta, inverse, own, moves[active] if done else None
             )
         sound = np.isfinite(gram.sum(axis=(1, 2)) + score.sum(axis=1))
-        sound[sound] = np.linalg.eigvalsh(gram[sound])[:, 0] > _THIN
+        sound[sound] = np.linalg.eigvalsh(gram[sound])[:, 0] > _MIN_INFORMATION
         moves[active[~sound]] = np.nan
         active = active[sound]
         score = score[sound]
@@ -144,7 +168,9 @@ def interval(
         return np.full(2, np.nan), True
     z = quantile(np.array([alpha / 2, 1 - alpha / 2]))
     if accelerated is not None and ordered[0] < ordered[-1]:
-        below = (ordered.searchsorted(estimate) + ordered.searchsorted(estimate, "right")) / 2
+        # A resample that takes every group once is a tie, whichever way it was rounded.
+        tie = _TIE * (ordered[-1] - ordered[0])
+        below = ordered.searchsorted([estimate - tie, estimate + tie]).mean()
         bias = quantile(np.clip(below, 0.5, len(ordered) - 0.5) / len(ordered))
         z = bias + (bias + z) / np.maximum(1 - accelerated * (bias + z), 1e-9)
     scores = quantile(np.arange(1, len(ordered) + 1) / (len(ordered) + 1))

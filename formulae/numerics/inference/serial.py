@@ -17,20 +17,25 @@ EXACT_BELOW = 100  # rows; from here on the normal approximation is close
 
 
 def tails(statistic: float, rows: Rows, inverse: Array, order: IntArray) -> tuple[float, float]:
-    """The chances of a smaller and of a larger statistic for the rows in `order`.
+    """The probabilities of a smaller and of a larger statistic for the rows in `order`.
 
-    `inverse` makes the basis Q.
+    `inverse` makes the basis Q. The copies of a row with a frequency follow one another.
     """
-    n = len(order)
-    df = len(order) - inverse.shape[1]
+    counts = np.ones(len(order), int) if rows.frequencies is None else rows.frequencies[order]
+    n = int(counts.sum())
+    df = n - inverse.shape[1]
+    if rows.frequencies is not None:
+        # Beyond its second copy, a row adds nothing to the first or the second differences.
+        order = order.repeat((counts if n < EXACT_BELOW else np.minimum(counts, 2)).astype(int))
+        rows = rows.unrepeated
     if n < EXACT_BELOW:
         scale = np.sqrt(rows.weigh(np.ones(rows.n_rows)))
         basis = (scale[:, None] * (rows.design @ inverse))[order]
         differences = np.diff(np.linalg.qr(basis, mode="complete")[0][:, n - df :], axis=0)
         gaps = np.linalg.eigvalsh(differences.T @ differences) - statistic
         if gaps.sum() > 0:
-            return (smaller := _chance_negative(gaps)), 1 - smaller
-        return 1 - (larger := _chance_negative(-gaps)), larger
+            return (smaller := _probability_negative(gaps)), 1 - smaller
+        return 1 - (larger := _probability_negative(-gaps)), larger
     qaq, trace_qaaq = _projections(rows, inverse, order)
     first = 2 * (n - 1) - np.trace(qaq)
     second = 2 * (3 * n - 4) - 2 * trace_qaaq + np.vdot(qaq, qaq)
@@ -39,27 +44,27 @@ def tails(statistic: float, rows: Rows, inverse: Array, order: IntArray) -> tupl
     return float(scipy.special.ndtr(z)), float(scipy.special.ndtr(-z))
 
 
-def _chance_negative(weights: Array) -> float:
-    """The chance that a weighted sum of squared normals is negative.
+def _probability_negative(weights: Array) -> float:
+    """The probability that a weighted sum of squared normals is negative.
 
     The moment generating function is inverted along a line through its saddle point, so that
-    a tiny chance keeps its digits.
+    a tiny probability keeps its digits.
     """
     if weights.min() >= 0:
         return 0.0
-    tilts = np.linspace(0.02, 0.98, 25) / (2 * weights.min())
-    heights = -np.log1p(-2 * tilts[:, None] * weights).sum(axis=1) / 2 - np.log(-tilts)
-    tilt = tilts[heights.argmin()]
-    height = heights.min()
-    rates = 2 * weights / (1 - 2 * tilt * weights)
-    width = 1 / math.sqrt(rates @ rates / 2 + 1 / tilt**2)
+    points = np.linspace(0.02, 0.98, 25) / (2 * weights.min())
+    exponents = -np.log1p(-2 * points[:, None] * weights).sum(axis=1) / 2 - np.log(-points)
+    saddle = points[exponents.argmin()]
+    exponent = exponents.min()
+    rates = 2 * weights / (1 - 2 * saddle * weights)
+    width = 1 / math.sqrt(rates @ rates / 2 + 1 / saddle**2)
     step = 0.08
     u = np.arange(step / 2, 6 + 70 / len(weights), step)
     t = width * np.sinh(u)
     angles = t[:, None] * rates
-    size = np.exp(-np.log1p(angles**2).sum(axis=1) / 4) / np.hypot(1, t / tilt)
-    phase = np.arctan(angles).sum(axis=1) / 2 - np.arctan(t / tilt)
-    return math.exp(height) * float(size * np.cos(phase) @ np.cosh(u)) * width * step / math.pi
+    size = np.exp(-np.log1p(angles**2).sum(axis=1) / 4) / np.hypot(1, t / saddle)
+    phase = np.arctan(angles).sum(axis=1) / 2 - np.arctan(t / saddle)
+    return math.exp(exponent) * float(size * np.cos(phase) @ np.cosh(u)) * width * step / math.pi
 
 
 def _projections(rows: Rows, inverse: Array, order: IntArray) -> tuple[Array, float]:
