@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from formulae.analysis import coefficients
-from formulae.analysis.anova.variance import unsupported_effects
+from formulae.analysis.anova.effects import Effects
 from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
@@ -25,7 +25,6 @@ from formulae.fits.saving.shared import ESTIMATES, LEAST_SQUARES
 from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, weight_totals
-from formulae.numerics.inference import hypotheses
 from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
 from formulae.numerics.inference.influence import influence
 from formulae.numerics.inference.leverage import leverage
@@ -345,11 +344,7 @@ class LinearFit(LinearPredictorFit):
         """The F statistic for all the coefficients besides the constant."""
         if not self.covariance.is_robust:
             return _ratio(_ratio(self.ess, self.df_model), self.sigma**2)
-        null = np.zeros((self.rank, 0)) if self.constant is None else self.constant[:, None]
-        lone = unsupported_effects(self)
-        if lone is not None and hypotheses.involves(hypotheses.beyond(null, lone)):
-            return math.nan
-        return self.f_statistic(hypotheses.beyond(null, self.centred_test_vectors))
+        return Effects(self).overall(self.constant)
 
     @property
     def f_pvalue(self) -> float:
@@ -361,28 +356,6 @@ class LinearFit(LinearPredictorFit):
         """The Gaussian log-likelihood."""
         known = 1.0 if self.has_known_noise else None
         return gaussian_llf(self.rss, self.nobs, self.log_weights, known)
-
-    @property
-    def test_vectors(self) -> Array:
-        """The effects as a column, then for a robust fit the root of their covariance."""
-        return np.column_stack((self.solution.effects, self.centred_test_vectors[:, 1:]))
-
-    @property
-    def centred_test_vectors(self) -> Array:
-        """The same for the centred response, for hypotheses that leave the constant free."""
-        solution = self.solution.conditioned
-        if not self.covariance.is_robust:
-            return solution.effects[:, None]
-        own = self.centred_estimates or self.estimates
-        return np.column_stack((solution.effects, own.scale * solution.root.matrix @ own.root))
-
-    def f_statistic(self, coordinates: Array) -> float:
-        """F for a hypothesis, given the coordinates of the `test_vectors` in its subspace."""
-        effects = coordinates[:, 0]
-        df = len(coordinates)
-        if self.covariance.is_robust:
-            return _ratio(hypotheses.wald(effects, coordinates[:, 1:]), df)
-        return _ratio(_ratio(float(effects @ effects), df), self.sigma**2)
 
     @cached_property
     def residual_quartiles(self) -> list[float]:

@@ -16,7 +16,6 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm import refits
 from formulae.numerics.glm.irls import Optimum
 from formulae.numerics.inference.distributions import t_critical
-from formulae.numerics.inference.hypotheses import wald
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import Block, Text, format_number
@@ -130,17 +129,6 @@ class GLMFit(FamilyFit):
         """The profile-likelihood interval of one coefficient."""
         critical = t_critical(alpha, math.inf)
         return self.refits.interval(place, self.optimum, self.dispersion, critical)
-
-    @property
-    def test_vectors(self) -> Array:
-        """For Wald tests: the effects as a column, then the root of their covariance."""
-        own = self.estimates
-        return self.solution.root.matrix @ np.column_stack((own.coef, own.scale * own.root))
-
-    def f_statistic(self, coordinates: Array) -> float:
-        """Wald's F for a hypothesis, given the `test_vectors`' coordinates in its subspace."""
-        df = len(coordinates)
-        return wald(coordinates[:, 0], coordinates[:, 1:]) / df if df else math.nan
 
     @property
     def unscaled_root(self) -> Array:
