@@ -208,7 +208,7 @@ def _intervals(
         table = each.through(link, each.margin(alpha))
         if interval == "prediction" and fit.noise_variance is not None:
             with np.errstate(divide="ignore"):
-                noise = fit.noise_variance / observations.rows.weigh(np.ones(1))
+                noise = fit.noise_variance / observations.rows.unrepeated.weigh(np.ones(1))
             new_row = replace(
                 each, estimate=table["estimate"], se=np.sqrt(table["se"] ** 2 + noise)
             )

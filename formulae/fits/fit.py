@@ -137,6 +137,11 @@ class Fit:
         """The number of observations used."""
         return self.sample.nobs
 
+    @property
+    def n_subjects(self) -> int:
+        """The number of observations, or for binomial counts of trials."""
+        return self.nobs
+
     @cached_property
     def covariance(self) -> Covariance:
         """The covariance that the fit was asked for."""
@@ -219,9 +224,9 @@ class Fit:
     bse = attribute(coefficients.bse, HasEstimates)
     tvalues = attribute(coefficients.tvalues, HasEstimates)
     pvalues = attribute(coefficients.pvalues, HasEstimates)
-    rank = attribute(coefficients.rank, HasEstimates)
+    rank = cached(coefficients.rank, HasEstimates)
     df_model = default(attribute(coefficients.df_model, HasEstimates))
-    df_resid = default(attribute(coefficients.df_resid, HasEstimates))
+    df_resid = default(cached(coefficients.df_resid, HasEstimates))
     conf_int = method(coefficients.conf_int, HasEstimates)
     cov_params = method(coefficients.cov_params, HasEstimates)
     tidy = method(coefficients.tidy, HasEstimates)
@@ -371,6 +376,7 @@ class Fit:
         """A frame to fit in place of this fit's, unless an option had a value for each old row."""
         given = [name for name, value in self.options.items() if not is_by_name(value)]
         given += ["weights= or sd"] * ("`(weights)`" in (self.blueprint.weights or ""))
+        given += ["freq_weights"] * (self.blueprint.freq_weights == "`(freq_weights)`")
         if given:
             raise ValueError(
                 f"{given[0]}= was given as values, so it does not carry over to other data. "

@@ -57,6 +57,8 @@ class LikelihoodModel(Model):
     link: ClassVar[str] = "identity"
     is_discrete: ClassVar[bool] = False
 
+    takes_frequencies = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_numeric_response()

@@ -1,14 +1,18 @@
 """A model: a sample and a back end's options, before they are fitted."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from formulae.design.frames.text import not_a_number
 from formulae.design.sample import Sample
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError, FormulaError
+from formulae.fits.offered import default
+from formulae.formula.parts import check_parts
 
 _LONGEST_SETTING = 60
 
@@ -27,15 +31,30 @@ class Model(ABC):
     sample: Sample
 
     takes_smooths = False
+    takes_frequencies = False  # if not, each row is repeated as often as `freq_weights` says
+    takes_parts: ClassVar[tuple[str, ...]] = ()  # the constructor gives these to `prepare` too
+    is_plain_regression = default(False)  # whether `fit` learns only a regression's coefficients
+    why_not_robust = (
+        "A robust covariance is made from the scores of unpenalised coefficients, and it has none. "
+        "For intervals, see fm.bootstrap."
+    )
+
+    def __init_subclass__(cls) -> None:
+        fit = vars(cls).get("fit")
+        if fit is not None and "cov_type" not in inspect.signature(fit).parameters:
+            cls.fit = _refusing_cov_type(fit)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         formula = self.sample.blueprint.formula
+        check_parts(formula, self.takes_parts)
         if formula.smooths and not self.takes_smooths:
             raise formula.error(
                 formula.smooths[0],
                 f"`{self.backend}` does not fit penalised smooths.",
                 "Use fm.gam, or a fixed spline such as ns(x, df=4).",
             )
+        if not self.takes_frequencies:
+            object.__setattr__(self, "sample", self.sample.repeated(self.backend))
 
     @abstractmethod
     def fit(self) -> Any:
@@ -90,8 +109,9 @@ class Model(ABC):
 
     @property
     def _weighting(self) -> dict[str, str]:
-        weights = self.sample.blueprint.weights
-        return {} if weights is None else {"weights": weights.replace("`(weights)`", "<given>")}
+        blueprint = self.sample.blueprint
+        given = {"weights": blueprint.weights, "freq_weights": blueprint.freq_weights}
+        return {x: text.replace(f"`({x})`", "<given>") for x, text in given.items() if text}
 
     def _changed(self, constructor: Callable[..., "Model"]) -> dict[str, str]:
         """The settings of a model whose fields have the names of its constructor's keywords."""
@@ -116,3 +136,15 @@ class Model(ABC):
             if name in _OF_A_FIT:
                 raise AttributeError(f"A model has no `{name}` until it is fitted: .fit().{name}")
             return object.__getattribute__(self, name)
+
+
+def _refusing_cov_type(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """A `fit` method that gives the reason why it has no robust errors."""
+
+    @wraps(fit)
+    def checked(model: Model, *given: Any, **options: Any) -> Any:
+        if "cov_type" in options:
+            raise TypeError(f"`{model.backend}` takes no option `cov_type`. {model.why_not_robust}")
+        return fit(model, *given, **options)
+
+    return checked

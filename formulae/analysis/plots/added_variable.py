@@ -7,7 +7,7 @@ import numpy as np
 
 from formulae.analysis.naming import meant_by
 from formulae.analysis.plots.diagnostics import extreme_rows
-from formulae.analysis.plots.outcomes import response_name
+from formulae.analysis.plots.outcomes import on_repeated_rows, response_name
 from formulae.arguments import whole_number
 from formulae.core.protocols import Regression
 from formulae.design.terms.layout import INTERCEPT
@@ -53,6 +53,7 @@ def plot_added_variable(
     >>> fit.plot_added_variable("wt").get_title()
     'Slope −3.878'
     """
+    fit = on_repeated_rows(fit, "plot_added_variable")
     extremes = whole_number("extremes", extremes, 0, 100)
     observations = fit.sample.observations
     params = fit.params

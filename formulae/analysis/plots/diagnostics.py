@@ -17,6 +17,7 @@ from formulae.analysis.plots.outcomes import (
     classes_of,
     family_of,
     observed,
+    on_repeated_rows,
     response_name,
 )
 from formulae.analysis.prediction import fitted_and_resid
@@ -71,6 +72,7 @@ def plot(
     >>> [ax.get_title() for ax in fit.plot().axes]
     ['Residuals vs fitted', 'Normal Q-Q', 'Scale-location', 'Residuals vs leverage']
     """
+    fit = on_repeated_rows(fit, "plot")
     checks = Checks(fit, fit.sample.observations.index, whole_number("extremes", extremes, 0, 100))
     names = checks.usual if which is None else [which] if isinstance(which, str) else list(which)
     for name in names or [""]:

@@ -1,14 +1,17 @@
 """What was observed, on the scale on which a fit predicts it."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from formulae.analysis.naming import plain_column, unwrapped
 from formulae.core.protocols import Fitted
+from formulae.errors import muted
 from formulae.formula.syntax import called_name
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.families import Family
+
+AnyFit = TypeVar("AnyFit", bound=Fitted)
 
 _MAX_BINS = 20
 
@@ -78,3 +81,11 @@ def class_name(fit: Fitted, label: object) -> str:
     if node is not None and called_name(node) == "I" and isinstance(label, bool):
         return name if label else f"not {name}"
     return f"{name} = {label}"
+
+
+def on_repeated_rows(fit: AnyFit, caller: str) -> AnyFit:
+    """A fit with frequency weights as the fit of a row for each observation; any other as it is."""
+    if not fit.sample.has_frequencies:
+        return fit
+    with muted():
+        return fit.refitted(fit.sample.repeated(caller))

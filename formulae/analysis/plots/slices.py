@@ -52,7 +52,8 @@ class Slice:
         others = [Predictor.of(fit.sample, name) for name in inputs if name not in (x, by)]
         held = {z: z.place_of(at[z.name]) if z.name in at else z.typical for z in others}
         if by is None:
-            return cls(fit, along, _grid(along, xlim), held, None, np.zeros(1), np.zeros(fit.nobs))
+            n_rows = fit.sample.rows.n_rows
+            return cls(fit, along, _grid(along, xlim), held, None, np.zeros(1), np.zeros(n_rows))
         split = Predictor.of(fit.sample, by)
         groups, members = _groups(split, at.get(by))
         spans = pd.Series(along.places).groupby(members).agg(["min", "max"]).to_numpy().ravel()
@@ -69,7 +70,7 @@ class Slice:
         weights = self.fit.blueprint.program.weights
         if weights is None or set(columns_read([weights])) <= set(inputs_of(self.fit)):
             return None
-        return float(np.median(self.fit.sample.observations.rows.weigh(np.ones(1))))
+        return float(np.median(self.fit.sample.observations.rows.unrepeated.weigh(np.ones(1))))
 
     def predict(self, x: Array, by: Array | float, interval: Interval, alpha: float) -> Any:
         """The predictions at some places."""
