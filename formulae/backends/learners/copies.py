@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from formulae.numerics.arrays import BoolArray, IntArray
+from formulae.numerics.data.copies import row_hashes
 
 MIN_CONTINUOUS_VALUES = 20
 MIN_EXCESS = 5  # times as many repeated rows as chance would give
@@ -19,9 +20,7 @@ MIN_EXCESS = 5  # times as many repeated rows as chance would give
 
 def row_codes(matrix: NDArray[Any]) -> IntArray:
     """A code for each distinct row, from 0 in order of appearance."""
-    # Adding zero gives -0.0 the bits of 0.0.
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(matrix + 0, copy=False), index=False)
-    return pd.factorize(hashes.to_numpy())[0]
+    return pd.factorize(row_hashes(matrix.T, len(matrix)))[0]
 
 
 def first_rows(codes: IntArray) -> IntArray:
