@@ -1,5 +1,6 @@
 """A formula and a back end as a scikit-learn estimator. Importing this imports scikit-learn."""
 
+from inspect import signature
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,7 +14,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from formulae import registry
 from formulae.analysis.naming import plain_column
-from formulae.analysis.plots.outcomes import classes_of
 from formulae.arguments import check_choice
 from formulae.core.response_scale import ResponseScale
 from formulae.design.frames.frame import Frame
@@ -29,6 +29,9 @@ from formulae.numerics.threads import FILTERS_RESTORED
 
 _CLASSIFIERS = ("logit", "probit", "mnlogit")
 _CLASS_FAMILIES = ("binomial", "multinomial")
+# Their estimates are those of repeated rows already, and their errors are left as `weights` gives.
+_WEIGHTS_REPEAT_ROWS = (*_CLASSIFIERS, "ols", "wls", "glm", "poisson", "negativebinomial", "nls")
+_MAX_MEAN_COUNT = 10  # larger whole numbers, such as populations, are too costly to repeat
 _OWN_PARAMETERS = ("formula", "backend", "task", "unseen")
 
 
@@ -95,7 +98,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to the rows of `X`. Without `y`, the response is read from `X`."""
+        """Fit to the rows of `X`. Without `y`, the response is read from `X`.
+
+        `sample_weight` is the back end's `weights`. Where those would not act as repeated rows,
+        whole numbers with a mean of up to 10 are its `freq_weights` instead.
+        """
         check_choice("task", self.task, (None, "regression", "classification"))
         check_choice("unseen", self.unseen, ("raise", "nan"))
         for learned in ("fit_", "classes_", "feature_names_in_"):
@@ -111,10 +118,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             if options.get("weights") is not None:
                 raise ValueError("Give either weights= or sample_weight=, not both.")
-            options["weights"] = np.asarray(sample_weight)
+            weights = np.asarray(sample_weight)
+            if not weights.any():
+                raise DataError("Every sample weight is zero, so there are no rows to fit.")
+            options["freq_weights" if self._takes_as_counts(weights) else "weights"] = weights
         formula, data = self._with_response(data, y, sample_weight)
         fit = registry.fit(formula, data, self.backend, **options)
-        classes = classes_of(fit)
+        classes = fit.classes or ()
         response = fit.model.response
         if self.task == "regression" and len(classes) > 2:
             raise DataError('task="regression" needs a numeric response, but this has classes.')
@@ -125,6 +135,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise DataError(f"`{fit.model.backend}` does not classify. Use logit or mnlogit.")
         self.fit_ = fit
         return self
+
+    def _takes_as_counts(self, weights: Any) -> bool:
+        """Whether weights have to be frequencies, to stand for repeated rows as in scikit-learn."""
+        constructor = registry.BACKENDS.get(self.backend or "")
+        if constructor is None or self.backend in _WEIGHTS_REPEAT_ROWS:
+            return False
+        if "freq_weights" not in signature(constructor).parameters.keys() - self._options:
+            return False
+        is_whole = weights.dtype.kind in "biuf" and np.array_equal(weights, np.floor(weights))
+        return bool(is_whole and weights.mean() <= _MAX_MEAN_COUNT)
 
     def _with_response(self, data: pd.DataFrame, y: Any, weights: Any) -> tuple[str, pd.DataFrame]:
         """The formula with a response, and the data with `y` in that response's column."""

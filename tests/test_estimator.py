@@ -137,3 +137,24 @@ def test_a_predictor_with_the_name_of_y_is_kept(cars, formula):
 @pytest.mark.parametrize("backend", [None, "ols", "logit", "mnlogit"])
 def test_passes_the_checks_of_scikit_learn(backend):
     check_estimator(fm.Estimator(backend=backend))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("task", [None, "classification"])
+@pytest.mark.parametrize("backend", ["tree", "knn"])
+def test_a_learner_passes_the_checks_of_scikit_learn(backend, task):
+    check_estimator(fm.Estimator(backend=backend, task=task))
+
+
+@pytest.mark.parametrize("backend", ["boosting", "svm", "neural_net", "loess", "kernel_ridge"])
+def test_small_whole_weights_repeat_rows(cars, backend):
+    X = cars[["wt"]]
+    rows = np.arange(32).repeat(counts := np.arange(32) % 3)
+    weighted = fm.Estimator(backend=backend).fit(X, cars.mpg, counts)
+    repeated = fm.Estimator(backend=backend).fit(X.iloc[rows], cars.mpg.iloc[rows])
+    close(weighted.predict(X), repeated.predict(X))
+
+
+def test_other_weights_add_no_rows(cars):
+    for backend, weights in [("tree", cars.hp), ("tree", cars.wt), ("ols", cars.carb)]:
+        assert fm.Estimator("mpg ~ wt", backend).fit(cars, cars.mpg, weights).fit_.nobs == 32

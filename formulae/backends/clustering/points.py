@@ -18,8 +18,8 @@ from formulae.numerics.arrays import Array
 LACKS = {
     **without_coefficients(
         "A clustering has no response, and so no coefficients.",
-        effects="To describe the clusters, fit a model with their labels as a factor.",
-        terms="The clusters were chosen to differ, so a test between them would mislead too.",
+        effects="To describe the clusters, group the data by their labels.",
+        terms="To judge a column, compare the clusters that are found without it.",
     ),
     "interval": "A cluster is a label, with no distribution. See augment().",
     "save": "A clustering is of its own rows, which a saved fit never holds. Use pickle.",

@@ -2,6 +2,7 @@ import pickle
 
 import matplotlib.pyplot as plt
 import pytest
+from pandas.testing import assert_frame_equal
 
 import formulae as fm
 
@@ -69,3 +70,19 @@ def test_the_advice_in_place_of_an_interval_works():
     with pytest.raises(ValueError, match="augment"):
         clusters.predict(NEW, interval="confidence")
     assert "distance" in clusters.augment()
+
+
+@pytest.mark.parametrize("backend", FITS)
+def test_frequencies_give_the_figures_of_repeated_rows(backend):
+    formula, options, _ = FITS[backend]
+    counted = fm.fit(formula, CARS, backend, freq_weights="carb", **options)
+    repeated = fm.fit(formula, CARS.loc[CARS.index.repeat(CARS.carb)], backend, **options)
+    assert_frame_equal(counted.glance(), repeated.glance())
+    assert_frame_equal(counted.augment(), repeated.augment())
+    if "importance" in dir(counted):
+        assert_frame_equal(counted.importance().frame, repeated.importance().frame)
+
+
+def test_an_elbow_counts_frequencies():
+    repeated = fm.elbow("~ wt", CARS.loc[CARS.index.repeat(CARS.carb)], 3)
+    assert_frame_equal(fm.elbow("~ wt", CARS, 3, freq_weights="carb").frame, repeated.frame)
