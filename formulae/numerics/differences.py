@@ -39,12 +39,10 @@ def derivative(function: Callable[[Any], Any], at: Any, value: Any) -> Any:
         above, below = (np.asarray(function(at + side * step), float) for side in (1, -1))
         slope = (above - below) / (2 * step)
         change = magnitude(above - below)
-        second_difference = magnitude(above + below - 2 * value)
+        curvature = magnitude(above + below - 2 * value)
         # A function's own noise, as from a solver inside it, is no reason to shorten the step.
         noise = np.where(short > 0, 1e-12, 1e-6) * size
-        is_long = ~np.isfinite(second_difference) | (
-            second_difference > np.maximum(_MAX_CURVATURE * change, noise)
-        )
+        is_long = ~np.isfinite(curvature) | (curvature > np.maximum(_MAX_CURVATURE * change, noise))
         is_short = ~is_long & (change < _MIN_CHANGE * size)
         if not (is_long | is_short).any():
             break

@@ -16,9 +16,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 
 MAX_ROWS_TO_TRANSFER = 20_000  # beyond this, one point hardly moves a centre
-_MAX_TRANSFER_GAIN = (
-    50  # transfers seldom gain more than so many points' share of the sum of squares
-)
+_MAX_TRANSFER_GAIN = 50  # transfers seldom gain more points' share of the sum of squares
 _MAX_STEPS = 10_000
 _REFERENCE_SETS = 20
 _REFERENCE_ROWS = 1_000

@@ -39,15 +39,11 @@ class Modes(NamedTuple):
         half = np.repeat(np.diff(knots) / 2, 2)
         points = np.repeat(knots[:-1], 2) + half * (1 + np.resize([-1, 1], len(half)) / 3**0.5)
         root = np.sqrt(half)[:, None] * cardinal(points, 2)
-        null_space = (
-            [np.ones(size)] if cyclic else [np.ones(size), (knots - knots[0]) / np.ptp(knots)]
-        )
-        vectors = np.linalg.qr(np.transpose(null_space), mode="complete")[0]
-        _, singular, rotation = np.linalg.svd(
-            root @ vectors[:, len(null_space) :], full_matrices=False
-        )
-        vectors[:, len(null_space) :] @= rotation.T
-        return cls(vectors, np.concatenate((np.zeros(len(null_space)), singular**2))[None])
+        null = [np.ones(size)] if cyclic else [np.ones(size), (knots - knots[0]) / np.ptp(knots)]
+        vectors = np.linalg.qr(np.transpose(null), mode="complete")[0]
+        _, singular, rotation = np.linalg.svd(root @ vectors[:, len(null) :], full_matrices=False)
+        vectors[:, len(null) :] @= rotation.T
+        return cls(vectors, np.concatenate((np.zeros(len(null)), singular**2))[None])
 
     def times(self, other: "Modes") -> "Modes":
         """Those of a tensor product, in which the other margin varies faster."""

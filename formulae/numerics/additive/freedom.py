@@ -69,6 +69,5 @@ def _root_derivatives(fit: PenalisedFit, conventional: Array) -> Array:
     penalised = root[len(root) - count :]
     half = np.triu(np.ones((size, size))) - np.eye(size) / 2
     changes = (half * ((penalised[s > 0].T * s[s > 0]) @ penalised[s > 0]) for s in fit.penalties)
-    return np.array([weighed @ change for change in changes]).reshape(
-        len(fit.penalties), size, size
-    )
+    derivatives = np.array([weighed @ change for change in changes])
+    return derivatives.reshape(len(fit.penalties), size, size)

@@ -91,48 +91,45 @@ class _Expansion:
 class _LaplaceIterate:
     """An expansion under the penalty of one ρ, as `descend` takes it."""
 
-    expansion: _Expansion
+    taylor: _Expansion
     rho: Array
 
     @property
     def coef(self) -> Array:
-        return self.expansion.coef
+        return self.taylor.coef
 
     @property
     def unit(self) -> float:
-        iterate = self.expansion.iterate
+        iterate = self.taylor.iterate
         # At a known scale the criterion needs the same accuracy however bad the fit is.
         return iterate.unit if iterate.problem.family.has_dispersion else min(iterate.unit, 10)
 
     @cached_property
     def _penalty_root(self) -> Array:
-        basis = self.expansion.basis
+        basis = self.taylor.basis
         return np.pad(np.sqrt(np.exp(self.rho) @ basis.roughness), (basis.n_free, 0))
 
     @cached_property
     def objective(self) -> float:
-        if not self.expansion.is_usable:
+        if not self.taylor.is_usable:
             return math.nan
-        return self.expansion.iterate.deviance + float(
-            np.sum((self._penalty_root * self.coef) ** 2)
-        )
+        return self.taylor.iterate.deviance + float(np.sum((self._penalty_root * self.coef) ** 2))
 
     @cached_property
     def step(self) -> Step:
-        problem = self.expansion.expected
+        problem = self.taylor.expected
         change = problem.at(self.rho).coef - self.coef
         size = float(np.linalg.norm(self.whitened(change[:, None])))
         return Step(change, size, math.sqrt(problem.noise))
 
     def whitened(self, changes: Array) -> Array:
         return np.vstack(
-            (self.expansion.expected.root @ changes, self._penalty_root[:, None] * changes)
+            (self.taylor.expected.root @ changes, self._penalty_root[:, None] * changes)
         )
 
     def moved(self, coef: Array) -> "_LaplaceIterate":
-        return _LaplaceIterate(
-            _Expansion.of(self.expansion.problem, self.expansion.basis, coef), self.rho
-        )
+        taylor = _Expansion.of(self.taylor.problem, self.taylor.basis, coef)
+        return _LaplaceIterate(taylor, self.rho)
 
     def pirls(
         self, tick: Callable[[], None], tolerance: float = _TOLERANCE, max_iterations: int = 100
@@ -141,7 +138,7 @@ class _LaplaceIterate:
         return descend(
             self.moved,
             self,
-            is_newton=self.expansion.problem.family.is_canonical,
+            is_newton=self.taylor.problem.family.is_canonical,
             newton_change=lambda point: point.fit.coef - point.coef,
             tolerance=tolerance,
             max_iterations=max_iterations,
@@ -155,18 +152,17 @@ class _LaplaceIterate:
     @cached_property
     def fit(self) -> PenalisedFit:
         """The observed quadratic under this penalty."""
-        return self.expansion.observed.at(self.rho)
+        return self.taylor.observed.at(self.rho)
 
     @cached_property
     def loss_and_scale(self) -> tuple[float, float | None]:
         """The criterion less its determinants, and the scale, if unknown, that minimises it."""
-        problem = self.expansion.problem
+        problem = self.taylor.problem
         loss = self.objective + self.fit.problem.noise
         if not problem.family.has_dispersion:
             return loss / 2, None
-        return profile_scale(
-            problem.source, problem.family, problem.nobs, loss, self.expansion.basis.n_free
-        )
+        n_free = self.taylor.basis.n_free
+        return profile_scale(problem.source, problem.family, problem.nobs, loss, n_free)
 
     @property
     def score(self) -> float:
@@ -176,12 +172,11 @@ class _LaplaceIterate:
     def criterion(self) -> Criterion:
         """The surrogate: the least-squares criterion that has the gradient of `score` here."""
         _, scale = self.loss_and_scale
-        problem = self.expansion.problem
-        basis = self.expansion.basis
+        problem = self.taylor.problem
+        basis = self.taylor.basis
         root = basis.to_working @ self.fit.whole_inverse
-        gradient = problem.source.total(
-            partial(weight_gradient, problem.family, self.expansion.iterate.coef, root)
-        )
+        measure = partial(weight_gradient, problem.family, self.taylor.iterate.coef, root)
+        gradient = problem.source.total(measure)
         df = None if scale is None else (self.fit.loss + self.fit.problem.noise) / scale
         return Criterion.of(self.fit.problem, df, gradient @ basis.to_working)
 
@@ -221,12 +216,12 @@ def smooth_glm(
             break
     return Smoothed(
         point.coef + point.step.change if converged else point.coef,
-        point.expansion.expected.at(point.rho),
+        point.taylor.expected.at(point.rho),
         uncertainty,
         point.score,
         converged,
         rounds,
-        point.expansion.iterate.moments.min_weight / (point.unit**2 or 1),
+        point.taylor.iterate.moments.min_weight / (point.unit**2 or 1),
     )
 
 
@@ -236,9 +231,9 @@ def _halve_step(
     """The fit at the first of ρ, half the way to it and so on that lowers the criterion."""
     ceiling = point.score + trusted * 10 * _TRUSTED_GAIN
     return backtrack(
-        lambda length: _LaplaceIterate(
-            point.expansion, point.rho + length * (rho - point.rho)
-        ).pirls(tick),
+        lambda length: _LaplaceIterate(point.taylor, point.rho + length * (rho - point.rho)).pirls(
+            tick
+        ),
         lambda trial: trial.score < ceiling and (trial.is_converged or not point.is_converged),
         _MAX_HALVINGS,
     )
@@ -248,22 +243,20 @@ def _performance_iteration(
     problem: _AdditiveProblem, basis: Basis, tick: Callable[[], None]
 ) -> _LaplaceIterate:
     """A start by performance iteration: each IRLS step takes the ρ of its own working problem."""
-    expansion = _from_pilot(problem, basis, tick) or _from_responses(problem, basis)
+    taylor = _from_pilot(problem, basis, tick) or _from_responses(problem, basis)
     rho = None
     df = problem.nobs - basis.n_free if problem.family.has_dispersion else None
     for _ in range(_PERFORMANCE_ROUNDS):
-        quadratic = expansion.expected
+        quadratic = taylor.expected
         if df is not None:  # far from the fit, the deviance is no measure of the scale
-            squares = expansion.iterate.reduction.squares - np.sum(
-                expansion.iterate.reduction.effects**2
-            )
+            squares = taylor.iterate.reduction.squares - np.sum(taylor.iterate.reduction.effects**2)
             quadratic = replace(quadratic, rest=max(float(squares), quadratic.rest))
         rho = minimise(quadratic, Criterion.of(quadratic, df), rho).rho
-        point = _LaplaceIterate(expansion, rho)
+        point = _LaplaceIterate(taylor, rho)
         if point.step.size < point.unit:
             break
         point = point.pirls(tick, max_iterations=2)
-        expansion = point.expansion
+        taylor = point.taylor
     return point
 
 
@@ -278,11 +271,10 @@ def _from_pilot(
         return None
     if np.ptp(rows.response) == 0 or not basis.unpenalised(least_squares(rows)).root.kept.all():
         return None
-    pilot = _performance_iteration(
-        _AdditiveProblem(rows, problem.family, nobs=rows.n_rows), basis, tick
-    )
-    expansion = _Expansion.of(problem, basis, pilot.coef)
-    return expansion if expansion.is_usable else None
+    sample = _AdditiveProblem(rows, problem.family, nobs=rows.n_rows)
+    pilot = _performance_iteration(sample, basis, tick)
+    taylor = _Expansion.of(problem, basis, pilot.coef)
+    return taylor if taylor.is_usable else None
 
 
 def _from_responses(problem: _AdditiveProblem, basis: Basis) -> _Expansion:
@@ -292,9 +284,9 @@ def _from_responses(problem: _AdditiveProblem, basis: Basis) -> _Expansion:
         matrix = near.reduction.root.matrix @ basis.to_working
         quadratic = Quadratic.of(matrix, near.effects, 0.0, basis.roughness)
         if quadratic.is_determined:
-            expansion = _Expansion.of(problem, basis, quadratic.at(quadratic.balanced).coef)
-            if expansion.is_usable and not is_poor_start(expansion.iterate, near):
-                return expansion
+            taylor = _Expansion.of(problem, basis, quadratic.at(quadratic.balanced).coef)
+            if taylor.is_usable and not is_poor_start(taylor.iterate, near):
+                return taylor
     first = start_at_mean(problem)
     coef = np.linalg.lstsq(basis.to_working, first, rcond=None)[0]
     return _Expansion.of(problem, basis, np.asarray(coef, float))

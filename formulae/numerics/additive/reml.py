@@ -25,7 +25,7 @@ _MAX_RHO = 30.0  # measured from the balanced ρ; such a penalty is as good as i
 _MIN_RHO = -90.0  # likewise; one extreme row may hold nearly all the weight that it balances
 _NEARLY_LINEAR = 10.0
 _MAX_STEP = 3.0
-_GRADIENT_TOLERANCE = 1e-6  # in ρ
+_TOLERANCE = 1e-6  # of the gradient in ρ
 _MAX_RESTARTS = 20
 _MAX_STEPS = 200
 _MAX_HALVINGS = 25
@@ -127,9 +127,8 @@ class PenalisedFit:
         root = self.problem.root
         free = self.problem.n_free
         left = self.problem.effects[:free] - root[:free, free:] @ self.penalised_coef
-        return np.concatenate(
-            (scipy.linalg.solve_triangular(root[:free, :free], left), self.penalised_coef)
-        )
+        unpenalised = scipy.linalg.solve_triangular(root[:free, :free], left)
+        return np.concatenate((unpenalised, self.penalised_coef))
 
     @property
     def half_log_det(self) -> float:
@@ -228,7 +227,7 @@ def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], Non
         # The criterion may have a second, lower minimum where some smooth is linear.
         linear = np.where(np.eye(len(fit.rho)), problem.balanced + _MAX_RHO, fit.rho)
         for rho in linear[fit.rho < problem.balanced + _NEARLY_LINEAR]:
-            if criterion.value(problem.at(rho)) < criterion.value(fit) - _GRADIENT_TOLERANCE:
+            if criterion.value(problem.at(rho)) < criterion.value(fit) - _TOLERANCE:
                 fit = minimise(problem, criterion, rho, tick)
     return Smoothed(fit.coef, fit, criterion.uncertainty(fit), criterion.value(fit))
 
@@ -251,13 +250,13 @@ def minimise(
         tick()
         gradient, hessian = criterion.derivatives(fit)
         moving = np.where(gradient > 0, fit.rho > low, fit.rho < high) & (
-            np.abs(gradient) > _GRADIENT_TOLERANCE
+            np.abs(gradient) > _TOLERANCE
         )
         if not moving.any():
             break
         values, vectors = np.linalg.eigh(hessian[np.ix_(moving, moving)])
         step = np.zeros(len(gradient))
-        along = gradient[moving] @ vectors / np.maximum(np.abs(values), _GRADIENT_TOLERANCE / 100)
+        along = gradient[moving] @ vectors / np.maximum(np.abs(values), _TOLERANCE / 100)
         step[moving] = -vectors @ along.clip(-_MAX_STEP, _MAX_STEP)
         if (lower := _halve_step(fit, criterion, step, low, high)) is None:
             break  # what descent is left is lost in rounding
@@ -284,16 +283,10 @@ def _final_step(fit: PenalisedFit, criterion: Criterion, high: Array) -> Penalis
     more of Newton's steps, whose gain may be too small for the criterion to show.
     """
     gradient, hessian = criterion.derivatives(fit)
-    is_curved = hessian.diagonal() > 100 * _GRADIENT_TOLERANCE
-    rho = np.where(
-        ~is_curved & (gradient < 0) & (hessian.diagonal() < -10 * gradient), high, fit.rho
-    )
-    step = np.linalg.lstsq(hessian[np.ix_(is_curved, is_curved)], gradient[is_curved], rcond=1e-9)[
-        0
-    ]
-    rho[is_curved] -= step * (np.abs(step).max(initial=0) < 0.1)
+    curved = hessian.diagonal() > 100 * _TOLERANCE
+    rho = np.where(~curved & (gradient < 0) & (hessian.diagonal() < -10 * gradient), high, fit.rho)
+    step = np.linalg.lstsq(hessian[np.ix_(curved, curved)], gradient[curved], rcond=1e-9)[0]
+    rho[curved] -= step * (np.abs(step).max(initial=0) < 0.1)
     limit = fit.problem.at(rho)
     value = criterion.value(fit)
-    return (
-        limit if criterion.value(limit) <= value + 1e-12 * abs(value) + _GRADIENT_TOLERANCE else fit
-    )
+    return limit if criterion.value(limit) <= value + 1e-12 * abs(value) + _TOLERANCE else fit

@@ -156,10 +156,8 @@ class Design:
     @cached_property
     def numeric(self) -> tuple[IntArray, Array]:
         """The columns that have numbers but no factor, and their values, transposed."""
-        strips = [subterm for subterm in self.strips if subterm.numbers and subterm.coding is None]
-        values = np.array([subterm.times(None) for subterm in strips]).reshape(
-            len(strips), self.n_rows
-        )
+        strips = [s for s in self.strips if s.numbers and s.coding is None]
+        values = np.array([s.times(None) for s in strips]).reshape(len(strips), self.n_rows)
         return np.array([subterm.columns[0] for subterm in strips], int), values
 
     def mark(self, strips: Sequence[Strip]) -> BoolArray:
@@ -297,19 +295,18 @@ class Design:
         # Rotate so that the dense columns touch few directions. In the others a row's length
         # depends on its cells alone, and is looked up.
         basis = np.linalg.qr(root[columns].T)[0]
-        dense_part = root @ basis
-        factor_parts = [
-            s.factor[1].spread(root[s.columns] - dense_part[s.columns] @ basis.T) for s in grouped
+        rotated = root @ basis
+        tables = [
+            s.factor[1].spread(root[s.columns] - rotated[s.columns] @ basis.T) for s in grouped
         ]
-        squares = self._squared_products(dense_part)
-        for subterm, table in zip(grouped, factor_parts, strict=True):
-            squares += _scaled(
-                np.einsum("ij,ij->i", table, table)[subterm.factor[0]], subterm, subterm
-            )
+        squares = self._squared_products(rotated)
+        for subterm, table in zip(grouped, tables, strict=True):
+            by_cell = np.einsum("ij,ij->i", table, table)
+            squares += _scaled(by_cell[subterm.factor[0]], subterm, subterm)
         if len(grouped) == 1:
             return squares
         out = squares.copy()
-        for (a, left), (b, right) in combinations(zip(grouped, factor_parts, strict=True), 2):
+        for (a, left), (b, right) in combinations(zip(grouped, tables, strict=True), 2):
             out += 2 * _scaled((left @ right.T)[a.factor[0], b.factor[0]], a, b)
         # Multiplying out the square loses twice the digits that the sum itself would.
         if len(cancelled := np.flatnonzero(out < _CANCELLED * squares)):
@@ -328,17 +325,11 @@ def _joined(strips: Sequence[Strip], n_rows: int) -> tuple[Strip, ...]:
 
     A pass costs about the same for each grouped subterm, and more for each pair of them.
     """
-    max_cells = min(JOINT_CELLS, n_rows // 100)
+    limit = min(JOINT_CELLS, n_rows // 100)
     joined: list[Strip] = []
-    for subterm in sorted(
-        strips, key=lambda subterm: (bool(subterm.numbers), subterm.factor[1].n_cells)
-    ):
+    for subterm in sorted(strips, key=lambda s: (bool(s.numbers), s.factor[1].n_cells)):
         cells, coding = subterm.factor
-        if (
-            not joined
-            or subterm.numbers
-            or joined[-1].factor[1].n_cells * coding.n_cells > max_cells
-        ):
+        if not joined or subterm.numbers or joined[-1].factor[1].n_cells * coding.n_cells > limit:
             joined.append(subterm)
             continue
         last = joined.pop()

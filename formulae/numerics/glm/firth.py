@@ -74,9 +74,8 @@ class _FirthIterate:
     def step(self) -> Step:
         problem = self.iterate.problem
         inverse = self.iterate.reduction.root.inverse
-        gradient = problem.source.total(
-            partial(_penalty_gradient, problem.family, self.coef, inverse)
-        )
+        measure = partial(_penalty_gradient, problem.family, self.coef, inverse)
+        gradient = problem.source.total(measure)
         return self.iterate.step_for(self.iterate.effects + gradient @ inverse)
 
     def whitened(self, changes: Array) -> Array:

@@ -90,9 +90,7 @@ def _without_slopes(point: "_JointIterate") -> "_JointIterate | None":
     """
     problem = point.iterate.problem
     design = problem.preview.design
-    factors = np.flatnonzero(
-        design.mark([subterm for subterm in design.strips if not subterm.numbers])
-    )
+    factors = np.flatnonzero(design.mark([s for s in design.strips if not s.numbers]))
     if not 0 < len(factors) < design.n_columns:
         return None
     source = point.source.map(lambda rows: replace(rows, design=rows.design.select(factors)))

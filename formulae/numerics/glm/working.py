@@ -155,9 +155,8 @@ class GLMProblem:
         if not self.family.is_discrete:
             return 0.0
         weights = self.preview.weights
-        return 0.1 * math.sqrt(
-            self.typical_count * (1 if weights is None else _lower_quartile(weights))
-        )
+        weight = 1 if weights is None else _lower_quartile(weights)
+        return 0.1 * math.sqrt(self.typical_count * weight)
 
     @cached_property
     def typical_count(self) -> float:
@@ -168,9 +167,7 @@ class GLMProblem:
     def level_columns(self) -> BoolArray:
         """Which columns come from factors alone."""
         design = self.preview.design
-        return design.mark(
-            [subterm for subterm in design.strips if subterm.coding and not subterm.numbers]
-        )
+        return design.mark([s for s in design.strips if s.coding and not s.numbers])
 
     def at(self, coef: Array) -> "Iterate":
         """The problem at some coefficients."""
@@ -242,24 +239,19 @@ class Iterate:
             # With many rows a standard error is small, and a step of a millionth of one may
             # change nothing that is reported. Seeing this saves a pass.
             is_short = TOLERANCE < step.size / self.unit < 1e-6 and family.is_canonical
-            return (
-                step._replace(weight_change=problem.max_eta_change(step.change))
-                if is_short
-                else step
-            )
+            if is_short:
+                return step._replace(weight_change=problem.max_eta_change(step.change))
+            return step
         if family.link.name != "log" or not self.coef.any():
             return step
         # These deviances level off far from the fit. A step must not jump onto such a plateau,
         # nor pass for short there.
-        eta_change = problem.max_eta_change(step.change)
-        if eta_change > _MAX_ETA_CHANGE or (
-            eta_change > 1e-3 and 1e-3 * self.unit * eta_change > step.size
-        ):
-            # A level's coefficient overstates it, if the level interacts with a column far from
-            # zero.
-            eta_change = max(problem.source.total(partial(_max_eta_change, step.change)))
-        size = max(step.size, 1e-3 * self.unit * eta_change * (eta_change > 1e-3))
-        return Step(step.change / max(1, eta_change / _MAX_ETA_CHANGE), size, step.noise)
+        d_eta = problem.max_eta_change(step.change)
+        if d_eta > _MAX_ETA_CHANGE or (d_eta > 1e-3 and 1e-3 * self.unit * d_eta > step.size):
+            # A level's coefficient overstates it, if it interacts with a column far from zero.
+            d_eta = max(problem.source.total(partial(_max_eta_change, step.change)))
+        size = max(step.size, 1e-3 * self.unit * d_eta * (d_eta > 1e-3))
+        return Step(step.change / max(1, d_eta / _MAX_ETA_CHANGE), size, step.noise)
 
     def step_for(self, effects: Array) -> Step:
         """The step that some effects call for, within the constraints."""

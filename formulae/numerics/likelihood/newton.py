@@ -21,9 +21,7 @@ _SHORT_STEP = 1e-4  # so short a step gains less than the objective may be able 
 _SLOW_RATE = 0.2  # steps that shrink by less than this are not converging as Newton's do
 _MAX_RATE = 0.7
 _ANDERSON_DEPTH = 6
-_MAX_SCORING_ITERATIONS = (
-    12  # Fisher scoring seldom needs more iterations on data that suit the model
-)
+_MAX_SCORING_ITERATIONS = 12  # Fisher scoring seldom needs more on data that suit the model
 
 
 class Step(NamedTuple):
@@ -96,11 +94,9 @@ def descend(
     for iteration in range(1, max_iterations + 1):
         change, size, noise, weight_change = point.step
         unit = point.unit
-        threshold = tolerance * unit + noise
+        enough = tolerance * unit + noise
         converged = (
-            size <= threshold
-            or previous <= size <= 100 * threshold
-            or weight_change <= tolerance / 2
+            size <= enough or previous <= size <= 100 * enough or weight_change <= tolerance / 2
         )
         is_last = converged or iteration == max_iterations
         is_slow = _SLOW_RATE * previous < size < _SHORT_STEP * unit

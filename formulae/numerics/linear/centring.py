@@ -97,10 +97,8 @@ UNCENTRED = Centring()
 
 def centre_of(values: Array) -> tuple[float, float]:
     """The middle of the range and its distance from zero in half-ranges; zeros if that is near."""
-    first_values = sorted(values[:5].tolist())  # which settle it for most columns
-    if not first_values or abs(first_values[0] + first_values[-1]) < _NEAR * (
-        first_values[-1] - first_values[0]
-    ):
+    head = sorted(values[:5].tolist())  # which settle it for most columns
+    if not head or abs(head[0] + head[-1]) < _NEAR * (head[-1] - head[0]):
         return 0.0, 0.0
     low = float(np.minimum.reduce(values))
     high = float(np.maximum.reduce(values))

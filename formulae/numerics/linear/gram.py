@@ -45,9 +45,7 @@ class Moments:
 def moments(rows: Rows) -> Moments:
     """The one pass that a least-squares fit needs."""
     shift = rough_means(rows)
-    min_weight = (
-        1.0 if rows.weights is None else float(np.minimum.reduce(rows.weights, initial=np.inf))
-    )
+    min_weight = 1.0 if rows.weights is None else float(rows.weights.min(initial=np.inf))
     with np.errstate(over="ignore", invalid="ignore"):
         gram = cross_products(rows, shift)
     return Moments(gram, shift, rows.design.intercept, rows.total_weight, min_weight)

@@ -48,11 +48,9 @@ def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float)
     move = root @ triangle[:size, size]
     rss = data.rss + float(np.sum((matrix @ move) ** 2))
     squares = (data.rss + float(np.sum(triangle[size:, size] ** 2))) / sigma**2
-    log_determinant = (
-        np.log(sigma / np.abs(triangle.diagonal()[:size])).sum() - np.log(sd[proper]).sum()
-    )
+    log_det = np.log(sigma / np.abs(triangle.diagonal()[:size])).sum() - np.log(sd[proper]).sum()
     constants = (n_rows - np.count_nonzero(~proper)) * math.log(2 * math.pi)
-    log_evidence = log_determinant - n_rows * math.log(sigma) - (constants + squares) / 2
+    log_evidence = log_det - n_rows * math.log(sigma) - (constants + squares) / 2
     edf = float(np.sum((matrix @ root) ** 2))
     return Posterior(data.coef + move, root, sigma, rss, edf, float(log_evidence))
 

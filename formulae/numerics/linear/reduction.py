@@ -68,14 +68,12 @@ def reduce_rows(
     shift = summary.shift[:-1]
     ones = summary.ones
 
-    centred_squares = gram.diagonal()
-    centred_norms = lengths = np.sqrt(centred_squares)
+    variation = gram.diagonal()
+    spreads = lengths = np.sqrt(variation)
     if ones is not None:
-        lengths = np.sqrt(
-            np.abs(centred_squares + shift * (2 * gram[ones] + shift * gram[ones, ones]))
-        )
+        lengths = np.sqrt(np.abs(variation + shift * (2 * gram[ones] + shift * gram[ones, ones])))
     uncentred = lengths if coarseness is None else lengths * coarseness
-    floors = np.maximum(_UNRESOLVED * centred_norms, _floors(lengths, uncentred))
+    floors = np.maximum(_UNRESOLVED * spreads, _floors(lengths, uncentred))
     grouped = design.grouped(source.n_rows)
     root = absorbing_cholesky(gram, floors, _widest_dummies(grouped))
     is_decided = root.kept
@@ -85,9 +83,9 @@ def reduce_rows(
             root = CholeskyFactor.of(*cholesky(gram, floors))
         is_decided = root.kept | (lengths == 0)
         if summary.min_weight > 1e-9 * summary.total_weight:
-            is_decided |= _aliased_dummies(design, root, centred_norms)
+            is_decided |= _aliased_dummies(design, root, spreads)
 
-    vif = np.vecdot(root.inverse, root.inverse) * centred_squares
+    vif = np.vecdot(root.inverse, root.inverse) * variation
     if np.count_nonzero(is_decided) == len(gram) and _is_well_conditioned(design, vif):
         effects = products.dot(root.inverse)
         if ones is not None:
@@ -118,14 +116,12 @@ def _indicator_columns(design: Design) -> BoolArray:
     return design.mark([subterm for subterm in design.strips if not subterm.numbers])
 
 
-def _aliased_dummies(design: Design, root: CholeskyFactor, centred_norms: Array) -> BoolArray:
+def _aliased_dummies(design: Design, root: CholeskyFactor, spreads: Array) -> BoolArray:
     """Skipped columns that are combinations of dummies alone, and so aliased exactly."""
     indicators = _indicator_columns(design)
     skipped = indicators & ~root.kept
     on_numbers = root.inverse[~indicators] @ root.matrix[:, skipped]
-    skipped[skipped] = (
-        centred_norms[~indicators] @ np.abs(on_numbers) <= 1e-9 * centred_norms[skipped]
-    )
+    skipped[skipped] = spreads[~indicators] @ np.abs(on_numbers) <= 1e-9 * spreads[skipped]
     return skipped
 
 
@@ -192,26 +188,25 @@ def _reorthogonalise(
     products = np.zeros(0)
 
     for passes_left in reversed(range(_MAX_PASSES)):
-        centred_norms = np.sqrt(gram.diagonal())
+        spreads = np.sqrt(gram.diagonal())
         noise = floors.copy()
         noise[first:] = np.maximum(
             noise[first:], _DATA_NOISE * uncentred[order] @ np.abs(transform)
         )
-        root = absorbing_cholesky(gram, np.maximum(_UNRESOLVED * centred_norms, noise), diagonal)
+        root = absorbing_cholesky(gram, np.maximum(_UNRESOLVED * spreads, noise), diagonal)
         vif = np.einsum("ij,ij->i", root.inverse[first:], root.inverse[first:])
         resolved = np.where(
             root.kept[first:],
-            vif * centred_norms[first:] ** 2 < _MAX_VIF,
-            _UNRESOLVED * centred_norms[first:] <= noise[first:],
+            vif * spreads[first:] ** 2 < _MAX_VIF,
+            _UNRESOLVED * spreads[first:] <= noise[first:],
         )
         if len(products) and (resolved.all() or not passes_left):
             break
         step = _residualiser(root, first)
         transform = transform @ step[first:]
         transform[:first] += step[:first]
-        gram = source.total(
-            _Preconditioner(coded, dense, transform, scales[first:], centre).cross_products
-        )
+        preconditioner = _Preconditioner(coded, dense, transform, scales[first:], centre)
+        gram = source.total(preconditioner.cross_products)
         products = gram[:-1, -1]
         gram = gram[:-1, :-1]
 
@@ -258,8 +253,7 @@ def _back_transformed(
     target = matrix[:, first:].copy()
     own = target - matrix[:, :first] @ transform[:first]
     matrix[:, first:] = solve_transposed(transform[first:], own.T).T
-    # The transform is as ill conditioned as the design, so this solution needs a step of
-    # refinement.
+    # The transform is as ill conditioned as the design, so the solution is refined once.
     leading, rest = extended.product(
         extended.split(matrix / scales, len(scales), axis=1),
         extended.split(transform * scales[:, None], len(scales), axis=0),

@@ -56,9 +56,8 @@ class CholeskyFactor:
         """
         inverse_norms = norms(self.inverse.T)
         skipped = np.flatnonzero(~self.kept)
-        depends = np.abs(self.inverse @ self.matrix[:, skipped]) > np.outer(
-            inverse_norms, floors[skipped]
-        )
+        tolerances = np.outer(inverse_norms, floors[skipped])
+        depends = np.abs(self.inverse @ self.matrix[:, skipped]) > tolerances
         later = np.arange(len(inverse_norms))[:, None] > skipped
         return bool((inverse_norms * floors < 1).all() and not (depends & later).any())
 

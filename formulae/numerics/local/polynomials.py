@@ -160,28 +160,20 @@ class Smoother:
         found[2] *= self.window.weights(np.zeros((len(radii), 1)), radii)[:, 0]
         # Far from its rows, a target's variance is a small difference of large sums.
         magnitude = np.einsum("ti,tij,tj->t", abs(coef), abs(squared_sums[:, pairs]), abs(coef))
-        is_ill_conditioned = (values[:, 0] < _WELL_CONDITIONED) | (
-            found[1] < _CANCELLED * magnitude
-        )
-        for place in np.flatnonzero(is_ill_conditioned):
+        is_unstable = (values[:, 0] < _WELL_CONDITIONED) | (found[1] < _CANCELLED * magnitude)
+        for place in np.flatnonzero(is_unstable):
             found[:, place] = self._solve_by_svd(targets[place, None], radii[place, None])
             tick()
         return found
 
-    def _within(
-        self, centre: Array, max_distance: float
-    ) -> tuple[Array, Array, Array, Array | None]:
+    def _within(self, centre: Array, limit: float) -> tuple[Array, Array, Array, Array | None]:
         """The points, response, weights and trust of the rows within some distance of a centre."""
-        max_distance = max_distance * (1 + 1e-9) + 4 * math.ulp(float(np.abs(centre).max()))
+        limit = limit * (1 + 1e-9) + 4 * math.ulp(float(np.abs(centre).max()))
         rows: Any
         if centre.size == 1:
-            rows = slice(
-                *self.points[:, 0].searchsorted(
-                    centre[0, 0] + np.array([-max_distance, max_distance])
-                )
-            )
+            rows = slice(*self.points[:, 0].searchsorted(centre[0, 0] + np.array([-limit, limit])))
         else:
-            near = distances(centre, self.points)[0] <= max_distance
+            near = distances(centre, self.points)[0] <= limit
             rows = slice(None) if near.mean() > 0.9 else np.flatnonzero(near)
         weights, trust = self._weights_and_trust
         trust = None if trust is None else trust[rows]
@@ -191,8 +183,8 @@ class Smoother:
         """Each target's monomials, and the rows' summed by its weights and by their squares."""
         centre = targets.mean(axis=0)[None]
         powers = self._powers
-        max_distance = float((distances(centre, targets)[0] + radii).max())
-        points, response, weights, trust = self._within(centre, max_distance)
+        limit = float((distances(centre, targets)[0] + radii).max())
+        points, response, weights, trust = self._within(centre, limit)
         size = len(powers.pairs)
         count = len(powers.recipe) + 1
         sums = np.zeros((len(radii), count + size))
@@ -200,7 +192,7 @@ class Smoother:
         step = _ROWS * (_TARGETS // len(targets))
         for start in range(0, len(points), step):
             rows = slice(start, start + step)
-            table = powers.table((points[rows] - centre) / max_distance, weights[rows], spare=size)
+            table = powers.table((points[rows] - centre) / limit, weights[rows], spare=size)
             np.multiply(table[:size], response[rows], out=table[count:])
             tile = weights_at(self.window, targets, radii, points[rows])
             if trust is not None:
@@ -208,7 +200,7 @@ class Smoother:
             sums += tile @ table.T
             tile *= tile
             squared_sums += tile @ table[:count].T
-        return powers.table((targets - centre) / max_distance, 1.0)[:size].T, sums, squared_sums
+        return powers.table((targets - centre) / limit, 1.0)[:size].T, sums, squared_sums
 
     def _solve_by_svd(self, target: Array, radius: Array) -> tuple[float, float, float]:
         """One fit, of the highest degree that the window's rows determine at the target."""

@@ -98,7 +98,7 @@ def best_span(smoother: Smoother, least: int, robust: bool, tick: Callable[[], N
         return np.asarray(loo.test_weights * abs(loo.errors(Tricube(span))) ** (1 if robust else 2))
 
     smallest = min(1.0, least / len(few.test_rows))
-    best = _grid_search(lambda span: losses(few, span).sum(), 1.0, smallest, 1.5)
+    best = _minimum(lambda span: losses(few, span).sum(), 1.0, smallest, 1.5)
     best *= math.pow(ratio, smoother.points.shape[1])
     if whole is None:
         return best
@@ -136,7 +136,7 @@ def _search(score: Callable[[Array], float], sloped: BoolArray, smallest: float)
     def common(bandwidth: float) -> Array:
         return np.where(sloped, bandwidth, LEVEL_BANDWIDTH)
 
-    best = common(_grid_search(lambda x: score(common(x)), 8.0, smallest, 2.0))
+    best = common(_minimum(lambda x: score(common(x)), 8.0, smallest, 2.0))
     least = score(best)
     for column in np.flatnonzero(~sloped | (len(sloped) > 1)):
         for factor in (3.0, 1 / 1.5):
@@ -167,7 +167,7 @@ def _narrowed(
     return best, least
 
 
-def _grid_search(
+def _minimum(
     score: Callable[[float], float], largest: float, smallest: float, ratio: float
 ) -> float:
     """The best of a geometric sequence, refined twice. Ties go to the smoother fit."""

@@ -198,13 +198,11 @@ def _linearise(problem: CurveProblem, theta: Array) -> CurveIterate | None:
     noise = (2 * math.ulp(1.0) * size) ** 2
     unidentified = np.zeros(len(theta), bool)
     if not held.all():
-        unidentified[~held] = _unidentified_columns(
-            free.root, lengths[~held], exact=problem.curve.is_exact
-        )
+        unidentified[~held] = _aliased(free.root, lengths[~held], exact=problem.curve.is_exact)
     return CurveIterate(theta, rss, whole.root, step, gain, noise, held, unidentified, len(resid))
 
 
-def _unidentified_columns(root: CholeskyFactor, lengths: Array, *, exact: bool) -> BoolArray:
+def _aliased(root: CholeskyFactor, lengths: Array, *, exact: bool) -> BoolArray:
     """The columns that take part in a dependency."""
     unidentified = ~root.kept
     with np.errstate(all="ignore"):

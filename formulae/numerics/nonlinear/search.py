@@ -108,18 +108,18 @@ def _minpack(
     residuals: Callable[[Array], Array],
     jacobian: Callable[[Array], Array],
     first: Array,
-    max_calls: int,
+    maxfev: int,
 ) -> Array:
     return scipy.optimize.leastsq(
-        residuals, first, Dfun=jacobian, full_output=True, ftol=1e-14, xtol=1e-12, maxfev=max_calls
+        residuals, first, Dfun=jacobian, full_output=True, ftol=1e-14, xtol=1e-12, maxfev=maxfev
     )[0]
 
 
 def _levenberg_marquardt(task: ScaledProblem) -> Array:
     """Levenberg and Marquardt's method, which ignores the bounds."""
     first = task.point(task.start)
-    max_calls = task.problem.max_evaluations
-    return task.theta(_minpack(task.residuals, task.jacobian, first, max_calls))
+    maxfev = task.problem.max_evaluations
+    return task.theta(_minpack(task.residuals, task.jacobian, first, maxfev))
 
 
 def _trust_region(task: ScaledProblem, x_scale: float | Literal["jac"]) -> Array:
@@ -163,8 +163,8 @@ def _variable_projection(task: ScaledProblem) -> Array:
         slopes = task.jacobian(point)[:, ~linear]
         return slopes - columns @ np.linalg.lstsq(columns, slopes)[0]
 
-    max_calls = task.problem.max_evaluations // 10
-    others = _minpack(lambda x: task.residuals(solved(x)[0]), jacobian, first[~linear], max_calls)
+    maxfev = task.problem.max_evaluations // 10
+    others = _minpack(lambda x: task.residuals(solved(x)[0]), jacobian, first[~linear], maxfev)
     return task.theta(solved(others)[0])
 
 

@@ -119,21 +119,19 @@ class GLMPath:
         return descend(at, at(start), is_newton=True, is_separated=is_separated, tick=tick)
 
 
-def _response_and_offset(row_block: RowBlock) -> Array:
-    rows = row_block.rows
+def _response_and_offset(block: RowBlock) -> Array:
+    rows = block.rows
     offset = 0 if rows.offset is None else rows.weigh(rows.offset).sum()
     return np.array([rows.weigh(rows.response).sum(), offset])
 
 
-def _score(
-    family: Family, coefs: Array, folds: IntArray, row_block: RowBlock
-) -> tuple[Array, Array]:
-    weights, predictors = row_block.without(folds, coefs)
-    working = family.working(row_block.rows.response, predictors)
+def _score(family: Family, coefs: Array, folds: IntArray, block: RowBlock) -> tuple[Array, Array]:
+    weights, predictors = block.without(folds, coefs)
+    working = family.working(block.rows.response, predictors)
     deviances = np.einsum("ij,ij->i", weights, working.deviance)
     weights *= working.weights
     weights *= working.resid
-    return deviances, row_block.transpose_times(weights)
+    return deviances, block.transpose_times(weights)
 
 
 def _deviances(family: Family, predictors: Array, rows: Rows) -> Array:

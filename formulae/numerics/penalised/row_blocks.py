@@ -27,9 +27,8 @@ class RowBlock:
         """The linear predictor, with a row for each row of coefficients."""
         values = combine(coefs.take(self.places, axis=1), self.block)
         for subterm in self.rows.design.strips:
-            values += subterm.gather(
-                slice(None), subterm.factor[1].spread(coefs.T[subterm.columns])
-            ).T
+            by_cell = subterm.factor[1].spread(coefs.T[subterm.columns])
+            values += subterm.gather(slice(None), by_cell).T
         return values if self.rows.offset is None else np.add(values, self.rows.offset, out=values)
 
     def transpose_times(self, values: Array) -> Array:

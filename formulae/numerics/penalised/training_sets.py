@@ -158,9 +158,8 @@ def training_sets_of(
     places = tuple(np.argsort(order)[basis] for basis in bases)
     if n_rows >= split and not is_small:
         return _Streamed(order, shift, intercept, n_rows, n_folds, source, split, bases=places)
-    return _InMemory(
-        order, shift, intercept, n_rows, n_folds, _gathered(source, shift), bases=places
-    )
+    block = _gathered(source, shift)
+    return _InMemory(order, shift, intercept, n_rows, n_folds, block, bases=places)
 
 
 def _arranged(order: IntArray, rows: Rows) -> Rows:
@@ -171,10 +170,8 @@ def _arranged(order: IntArray, rows: Rows) -> Rows:
     return replace(rows, design=design if in_order else design.select(order))
 
 
-def _held_out(loss: Callable[[Array, Rows], Array], paths: Array, row_block: RowBlock) -> Array:
-    folds = (
-        row_block.take(np.flatnonzero(row_block.rows.groups == fold)) for fold in range(len(paths))
-    )
+def _held_out(loss: Callable[[Array, Rows], Array], paths: Array, block: RowBlock) -> Array:
+    folds = (block.take(np.flatnonzero(block.rows.groups == fold)) for fold in range(len(paths)))
     return np.array([loss(f.predictors(p), f.rows) for f, p in zip(folds, paths, strict=True)])
 
 

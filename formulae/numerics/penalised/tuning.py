@@ -176,13 +176,13 @@ def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) ->
         return source.map(lambda rows: replace(rows, groups=folds[rows.start :][: rows.n_rows]))
     if not stratified:
         return source.map(RandomFolds(source.n_rows, count, seed).assign)
-    event_counts = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
-    n_events = sum(events for _, events in event_counts)
+    counts = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
+    n_events = sum(events for _, events in counts)
     splits = (
         RandomFolds(n_events, count, seed),
         RandomFolds(source.n_rows - n_events, count, seed, 1),
     )
-    return source.map(partial(_assign_stratified, splits, event_counts))
+    return source.map(partial(_stratified, splits, counts))
 
 
 def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
@@ -205,12 +205,10 @@ def _hashes(rows: Rows) -> list[Any]:
     return [row_hashes(columns, rows.n_rows)]
 
 
-def _assign_stratified(
-    splits: tuple[RandomFolds, ...], event_counts: list[tuple[int, int]], rows: Rows
-) -> Rows:
+def _stratified(splits: tuple[RandomFolds, ...], counts: list[tuple[int, int]], rows: Rows) -> Rows:
     events, others = splits
     is_event: BoolArray = rows.response != 0
-    before = sum(count for start, count in event_counts if start < rows.start)
+    before = sum(count for start, count in counts if start < rows.start)
     folds = np.empty(rows.n_rows, np.intp)
     count = int(is_event.sum())
     folds[is_event] = events.labels(before, count)

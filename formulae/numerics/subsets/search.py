@@ -60,13 +60,11 @@ def search(
     `budget` is in nominal seconds, which are counted from the work and not read from a clock.
     """
     tree = Tree.of(regression, groups, needs)
-    incumbents = Incumbents(
-        np.full(largest + 1, np.inf), np.zeros((largest + 1, len(tree.order)), bool)
-    )
+    best = Incumbents(np.full(largest + 1, np.inf), np.zeros((largest + 1, len(tree.order)), bool))
     rng = np.random.default_rng(0)
     # The first probe has poor incumbents to prune by, and may overstate the work.
     attempts = 3 if _cost(tree.root()) < _CHEAP_NODE else 1
-    if not any(_fits_budget(tree, incumbents, rng, budget) for _ in range(attempts)):
+    if not any(_fits_budget(tree, best, rng, budget) for _ in range(attempts)):
         raise TooLongError
     pending = [tree.root()]
     spent = 0.0
@@ -75,12 +73,12 @@ def search(
         spent += _cost(nodes)
         if spent > _OVERRUN * budget:
             raise TooLongError
-        if len(nodes := _prune(tree, nodes, incumbents)):
+        if len(nodes := _prune(tree, nodes, best)):
             nodes = tree.children(nodes, largest)
             step = max(1, _BATCH_VALUES // nodes.triangles[0].size)
             pending += [nodes[at : at + step] for at in reversed(range(0, len(nodes), step))]
         tick()
-    return Incumbents(incumbents.rss, incumbents.taken[:, np.argsort(tree.order)])
+    return Incumbents(best.rss, best.taken[:, np.argsort(tree.order)])
 
 
 def _cost(nodes: Nodes) -> float:
@@ -89,34 +87,32 @@ def _cost(nodes: Nodes) -> float:
     return len(nodes) * (1e-6 + height * width * (1.5e-8 + 4e-11 * height))
 
 
-def _fits_budget(
-    tree: Tree, incumbents: Incumbents, rng: np.random.Generator, budget: float
-) -> bool:
+def _fits_budget(tree: Tree, best: Incumbents, rng: np.random.Generator, budget: float) -> bool:
     """Whether the search seems to fit in the budget."""
     nodes = tree.root()
     stands_for = 1.0
     spent = 0.0
     while (spent := spent + stands_for * _cost(nodes)) <= budget:
-        if not len(nodes := _prune(tree, nodes, incumbents)):
+        if not len(nodes := _prune(tree, nodes, best)):
             return True
         max_nodes = min(_SAMPLED_NODES, max(4, _BATCH_VALUES // nodes.triangles[0].size))
         if len(nodes) > max_nodes:
             stands_for *= len(nodes) / max_nodes
             nodes = nodes[rng.choice(len(nodes), max_nodes, replace=False)]
-        nodes = tree.children(nodes, len(incumbents.rss) - 1)
+        nodes = tree.children(nodes, len(best.rss) - 1)
     return False
 
 
-def _prune(tree: Tree, nodes: Nodes, incumbents: Incumbents) -> Nodes:
+def _prune(tree: Tree, nodes: Nodes, best: Incumbents) -> Nodes:
     """Record the subsets that some nodes show, and keep the nodes that may hide better ones."""
     depth = nodes.depth
-    largest = len(incumbents.rss) - 1
+    largest = len(best.rss) - 1
     width = nodes.triangles.shape[2] - 1
     tails = np.zeros((len(nodes), width + 1))  # the RSS after 0, 1, 2 ... more columns
     squares = nodes.triangles[:, ::-1, -1] ** 2
     tails[:, : squares.shape[1]] = np.cumsum(squares, axis=1)[:, ::-1]
     np.maximum(tails, tree.regression.noise, out=tails)
-    _update_with_runs(tree, nodes, tails, incumbents)
+    _update_with_runs(tree, nodes, tails, best)
     if depth == len(tree.order):
         return nodes[:0]
 
@@ -125,16 +121,16 @@ def _prune(tree: Tree, nodes: Nodes, incumbents: Incumbents) -> Nodes:
     is_open = np.ones(len(nodes), bool)
     if np.all((tree.least[depth:] >= np.maximum(widths, 1)) | ((widths <= 1) & ~is_needed)):
         # No term comes cheap, so a node with room for one column has only those subsets left.
-        _update_with_singles(tree, nodes[nodes.sizes == largest - 1], incumbents)
+        _update_with_singles(tree, nodes[nodes.sizes == largest - 1], best)
         is_open = nodes.sizes < largest - 1
 
     added = np.flatnonzero(tree.reachable[depth])[1:]
-    to_beat = np.append(incumbents.rss, 0)[np.minimum(nodes.sizes[:, None] + added, largest + 1)]
+    to_beat = np.append(best.rss, 0)[np.minimum(nodes.sizes[:, None] + added, largest + 1)]
     room = to_beat * (1 - 1e-12) - tails[:, -1:]
     is_open &= (room > 0).any(axis=1)
     if width and len(full := np.flatnonzero(is_open & (nodes.sizes == largest - 2))):
         least = tails[full, :1] - max_gains(nodes.triangles[full], _usable(tree, nodes[full]))
-        is_open[full] = (least < incumbents.rss[-2:]).any(axis=1)
+        is_open[full] = (least < best.rss[-2:]).any(axis=1)
     nodes = nodes[is_open]
     room = room[is_open]
     if width and len(nodes):
@@ -154,7 +150,7 @@ def _usable(tree: Tree, nodes: Nodes) -> BoolArray:
     return np.asarray((np.einsum("nij,nij->nj", columns, columns) > floors**2) & ~is_barred)
 
 
-def _update_with_runs(tree: Tree, nodes: Nodes, tails: Array, incumbents: Incumbents) -> None:
+def _update_with_runs(tree: Tree, nodes: Nodes, tails: Array, best: Incumbents) -> None:
     """Try each node's own terms with the next 0, 1, 2 ... terms, whose fits its triangle has."""
     depth = nodes.depth
     stops = nodes.barred[:, depth:] | (tree.least < tree.widths)[depth:]
@@ -166,10 +162,10 @@ def _update_with_runs(tree: Tree, nodes: Nodes, tails: Array, incumbents: Incumb
     def terms(node: int, count: int) -> BoolArray:
         return nodes.taken[node] | ((levels >= 0) & (levels < count))  # type: ignore[no-any-return]
 
-    incumbents.update(nodes.sizes[:, None] + added, rss, terms)
+    best.update(nodes.sizes[:, None] + added, rss, terms)
 
 
-def _update_with_singles(tree: Tree, nodes: Nodes, incumbents: Incumbents) -> None:
+def _update_with_singles(tree: Tree, nodes: Nodes, best: Incumbents) -> None:
     """Try each node's own terms with each one-column term that it could take now."""
     if not len(nodes):
         return
@@ -187,4 +183,4 @@ def _update_with_singles(tree: Tree, nodes: Nodes, incumbents: Incumbents) -> No
         return nodes.taken[node] | (np.arange(len(tree.order)) == levels[choice])  # type: ignore[no-any-return]
 
     sizes = np.broadcast_to(nodes.sizes[:, None] + 1, rss.shape)
-    incumbents.update(sizes, np.where(usable, rss, np.inf), terms)
+    best.update(sizes, np.where(usable, rss, np.inf), terms)

@@ -120,17 +120,14 @@ class Tree:
 
 
 def _strongest_first(
-    regression: ReducedRegression,
-    groups: Sequence[IntArray],
-    needs: BoolArray,
-    is_costly: BoolArray,
+    regression: ReducedRegression, groups: Sequence[IntArray], needs: BoolArray, costly: BoolArray
 ) -> IntArray:
     """The order of a forward selection, since leaving out a strong term soon ends a branch.
 
-    Wide and aliased terms, which `is_costly` marks, go before that: the bounds are slow or weak
+    Wide and aliased terms, which `costly` marks, go before that: the bounds are slow or weak
     until they are decided.
     """
-    urgent = is_costly | needs[is_costly].any(axis=0)
+    urgent = costly | needs[costly].any(axis=0)
     waiting = np.ones(len(groups), bool)
     order = list[int]()
     unmet = needs.sum(axis=1)
