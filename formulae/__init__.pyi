@@ -48,7 +48,7 @@ from .core import protocols as protocols
 from .core.estimates import Estimates as Estimates
 from .design.expressions.registration import register_transform as register_transform
 from .design.matrix import design_matrix as design_matrix
-from .design.sample import prepare as prepare
+from .design.preparation import prepare as prepare
 from .errors import DataError as DataError
 from .errors import ExtrapolationWarning as ExtrapolationWarning
 from .errors import FormulaError as FormulaError

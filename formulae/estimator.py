@@ -259,7 +259,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if response.missing(run) is not None:
             raise DataError(f"`{response.node.text}` is missing in some rows. Drop them first.")
         values = as_series(response.value(run, None)).to_numpy()
-        if values.ndim == 2:  # successes and failures
+        if blueprint.response_kind == "counts":
             return values[:, 0] / values.sum(axis=1)
         return values.astype(self.classes_.dtype) if self._classifies() else self._unscaled(values)
 

@@ -25,7 +25,7 @@ from formulae.backends.multinomial import mnlogit
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.core.covariance import OPTIONS
-from formulae.design.sample import response_of
+from formulae.design.preparation import response_of
 from formulae.errors import FormulaError
 from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
@@ -143,8 +143,9 @@ def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str,
     for option, backend in (("start", "nls"), ("family", "glm"), ("sd", "wls")):
         if option in options and not is_smooth:
             return backend, f"{option}= was given", {}
-    response = response_of(formula, data, options.get("functions"))
-    classes = 2 if response.width == 2 else len(response.levels or ())
+    alone = response_of(formula, data, options.get("functions"))
+    assert alone.response is not None
+    classes = 2 if alone.response_kind == "counts" else len(alone.response.levels or ())
     if is_smooth:
         return "gam", "the formula has a smooth term", {"family": "binomial"} if classes else {}
     if not classes:

@@ -259,3 +259,20 @@ def test_predictions_for_many_rows_are_those_for_few(name, seed):
     found = outcome(name, data, repeated(data, copies))
     found |= {x: found[x][copies - 1 :: copies] for x in ("answer", "se") if x in found}
     agree(name, found, usual(name, seed))
+
+
+@over(but=("hclust",))  # whose answer is for its own rows
+def test_frequency_weights_are_repeated_rows(name, seed):
+    data = sample(seed)
+    counts = np.random.default_rng(seed).integers(0, 4, len(data))
+    found = outcome(name, data, freq_weights=counts)
+    agree(name, found, outcome(name, repeated(data, counts), data))
+
+
+@over(but=set(REGISTERED) - set(ON_DASK))
+def test_frequency_weights_in_partitions(name, seed):
+    data = sample(seed).sort_values("g", ignore_index=True)
+    data["n"] = np.random.default_rng(seed).integers(1, 4, len(data))
+    with dask.config.set(scheduler="synchronous"):
+        found = outcome(name, dd.from_pandas(data, npartitions=3), data, freq_weights="n")
+    agree(name, found, outcome(name, repeated(data, data["n"]), data))

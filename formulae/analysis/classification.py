@@ -153,7 +153,7 @@ def _scored(fit: Classifier, data: Any) -> tuple[Array, Array]:
 
 
 def with_response(blueprint: Blueprint, frame: Frame) -> Observations:
-    """New rows that have every predictor and a response, each with a weight of one."""
+    """New rows that have every predictor and a response, without weights of their own."""
     response = blueprint.response
     expression = blueprint.program.response
     assert response is not None
@@ -165,9 +165,9 @@ def with_response(blueprint: Blueprint, frame: Frame) -> Observations:
         present = np.flatnonzero(~missing[found.positions])
         values = {label: value[present] for label, value in found.values.items()}
         found = Observations(frame, found.positions[present], values, found.rows.take(present))
-    y = response.encode(expression.value(run, found.kept)).astype(float)
-    is_share = response.levels is None and y.ndim == 1
-    if (strange := (y < 0) | (is_share & (y > 1))).any():
-        row = frame.label(found.positions[strange.nonzero()[0][0]])
+    rows = blueprint.with_response(found.rows, response.encode(expression.value(run, found.kept)))
+    y = rows.response
+    if (outside := (y < 0) | ((response.levels is None) & (y > 1))).any():
+        row = frame.label(found.positions[outside.argmax()])
         raise DataError(f"In row {row}, `{response.label}` is not one of the fit's classes.")
-    return replace(found, rows=replace(found.rows, response=y))
+    return replace(found, rows=rows)

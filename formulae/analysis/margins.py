@@ -16,7 +16,6 @@ from formulae.analysis.predictors import Predictor
 from formulae.arguments import check_choice, check_share
 from formulae.core.estimates import rests_on
 from formulae.core.protocols import Differentiable
-from formulae.core.responses import coded
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.values import DataColumn
 from formulae.design.observations import Observations
@@ -121,7 +120,7 @@ class _Margins:
     @cached_property
     def _shares(self) -> Array:
         """Each row's share in an average."""
-        rows = coded(self._base.rows)
+        rows = self._base.rows
         return rows.weigh(np.full(rows.n_rows, 1 / rows.total_weight))
 
     @cached_property

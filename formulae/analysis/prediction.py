@@ -20,10 +20,9 @@ from formulae.core.protocols import (
     Predictive,
     supplies,
 )
-from formulae.core.responses import coded
 from formulae.design.observations import Observations
 from formulae.design.options import Unseen
-from formulae.design.sample import over_new_rows
+from formulae.design.preparation import over_new_rows
 from formulae.errors import NoIntervalError
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
@@ -124,7 +123,7 @@ def residuals(rows: Rows, mean: Array) -> Array:
     """The response less its predictions; for three or more classes, each class's indicator."""
     if mean.ndim == 2:
         return (rows.response[:, None] == np.arange(mean.shape[1])) - mean  # type: ignore[no-any-return]
-    return coded(rows).response - mean
+    return rows.response - mean
 
 
 def fitted_and_resid(rows: Rows, mean: Array) -> dict[str, Any]:

@@ -12,7 +12,6 @@ import pandas as pd
 from formulae.core.covariance import OPTIONS
 from formulae.core.folds import frequencies_of, has_independent_trials, is_nested, outermost
 from formulae.core.protocols import Fitted, HasEstimates, Regression, Unfitted, supplies
-from formulae.core.responses import coded
 from formulae.design.frames.values import DataColumn
 from formulae.design.frequencies import RepeatedFrame
 from formulae.design.groups import groupings
@@ -160,7 +159,7 @@ class Refitter:
             return unknown
         codes = self.units.codes
         values = resampling.refit_all(
-            coded(rows.unrepeated if codes is None else rows),
+            rows.unrepeated if codes is None else rows,
             fit.family or family_named("gaussian"),
             fit.estimates.coef,
             root.inverse,

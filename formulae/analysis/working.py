@@ -19,7 +19,6 @@ from formulae.core.protocols import (
     require_convergence,
     supplies,
 )
-from formulae.core.responses import coded
 from formulae.errors import DataError, muted
 from formulae.messages import counted
 from formulae.numerics.arrays import Array, IntArray
@@ -62,7 +61,7 @@ class WorkingResiduals:
     @cached_property
     def observed(self) -> Rows:
         """The rows as they were fitted, with a binomial response as a share of its trials."""
-        return coded(self.fit.sample.observations.rows)
+        return self.fit.sample.observations.rows
 
     @cached_property
     def rows(self) -> Rows:

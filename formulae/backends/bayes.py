@@ -13,7 +13,7 @@ from formulae.analysis.goodness_of_fit import NO_F_TEST, gaussian_llf, noise_lin
 from formulae.arguments import check_positive
 from formulae.core.estimates import Estimates
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.design.terms.layout import INTERCEPT, Layout
 from formulae.errors import DataError
 from formulae.fits.linear_predictor import LinearPredictorFit

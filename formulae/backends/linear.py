@@ -16,7 +16,7 @@ from formulae.design.expressions.program import GIVEN_WEIGHTS
 from formulae.design.frames.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model

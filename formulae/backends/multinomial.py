@@ -18,7 +18,7 @@ from formulae.core.estimates import Estimates, rests_on
 from formulae.core.protocols import Linearisation
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
@@ -90,7 +90,7 @@ def mnlogit(
         formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
     response = sample.blueprint.response
-    if response is not None and response.levels is None and response.width is None:
+    if response is not None and sample.blueprint.response_kind == "number":
         if fractions := sample.rows.total(
             lambda rows: rows.response[rows.response % 1 > 0][:1].tolist()
         ):
@@ -345,7 +345,9 @@ class MultinomialFit(Fit):
         found = self.mean(observations)
         own = fitted_and_resid(observations.rows, found)
         with np.errstate(divide="ignore"):
-            own["deviance_resid"] = np.sqrt(observations.rows.unrepeated.weigh(-2 * np.log(own["fitted"])))
+            own["deviance_resid"] = np.sqrt(
+                observations.rows.unrepeated.weigh(-2 * np.log(own["fitted"]))
+            )
         return own | {f"p_{x}": values for x, values in zip(self.classes, found.T, strict=True)}
 
     def summary_blocks(self) -> list[Block]:

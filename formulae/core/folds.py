@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from formulae.arguments import whole_number
-from formulae.core.responses import coded
 from formulae.design.groups import Grouping, one_grouping
 from formulae.design.sample import Sample
 from formulae.design.subjects import as_frequencies
@@ -170,10 +169,9 @@ def folded_rows(sample: Sample, family: Family, given: Any, seed: int) -> tuple[
     source = sample.rows
     if isinstance(folds, Grouping):
         labelled = source.pair(folds.rows, lambda own, other: replace(own, groups=other.groups))
-        return labelled.map(coded), _few(folds.count)
+        return labelled, _few(folds.count)
     if isinstance(source, Rows):
         source = as_frequencies(sample, is_binomial=has_independent_trials(family)).rows
-    source = source.map(coded)
     available = source.nobs if isinstance(source, Rows) else source.n_rows
     count = _few(available if folds == "loo" else min(folds, available))
     deal = partial(with_folds, count=count, seed=seed, stratified=family.name != "gaussian")

@@ -1,9 +1,6 @@
 """A response as the solvers and the scores see it."""
 
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError
@@ -28,16 +25,6 @@ def two_classes(response: Variable) -> tuple[Any, Any]:
     return levels[0], levels[1]
 
 
-def coded(rows: Rows) -> Rows:
-    """Rows with counts of successes and failures as a share, with the trials in its weight."""
-    if rows.response.ndim == 1:
-        return rows
-    successes, failures = rows.response.T
-    trials = successes + failures
-    share = np.divide(successes, trials, out=np.zeros(rows.n_rows), where=trials > 0)
-    return replace(rows, response=share, weights=rows.weigh(trials))
-
-
 def less_offset(rows: Rows) -> Array:
     """What is left of the response for a surface to fit."""
     return rows.response if rows.offset is None else rows.response - rows.offset
@@ -46,7 +33,5 @@ def less_offset(rows: Rows) -> Array:
 def class_weights(rows: Rows, n_classes: int) -> list[Array]:
     """For each class, how much of each row belongs to it."""
     y = rows.response
-    if y.ndim == 2:
-        return [rows.weigh(y[:, 1]), rows.weigh(y[:, 0])]
     shares = [1 - y, y] if n_classes == 2 else [(y == k) * 1.0 for k in range(n_classes)]
     return [rows.weigh(share) for share in shares]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from formulae.design.observations import Observations
 from formulae.design.terms.layout import Layout
 from formulae.design.terms.variables import MISSING, UNSEEN, Encoded, Variable
 from formulae.errors import DataError, ExtrapolationWarning, warn
-from formulae.formula.syntax import quote
+from formulae.formula.syntax import called_name, quote
 from formulae.formula.terms import Formula, Part
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
@@ -35,6 +35,8 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 
 FAR = 0.5  # how far beyond a column's range, as a share of that range, draws a warning
+
+ResponseKind: TypeAlias = Literal["number", "counts", "classes", "ordered classes", "columns"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,26 @@ class Blueprint:
         """The expressions, with their statistics frozen."""
         return Program.bind(self.formula, self.weights, frozenset(self.columns), self.scope)
 
+    @property
+    def response_kind(self) -> ResponseKind | None:
+        """What the response is. Only `cbind(successes, failures)` is binomial "counts"."""
+        response = self.response
+        if response is None or self.formula.response is None:
+            return None
+        if response.levels is not None:
+            return "ordered classes" if response.is_ordinal else "classes"
+        if response.width is None:
+            return "number"
+        node = self.formula.response
+        is_pair = called_name(node) == "cbind" and len(node.children) == response.width == 2
+        return "counts" if is_pair else "columns"
+
+    def with_response(self, rows: Rows, response: Encoded) -> Rows:
+        """Rows with the response's encoded values, as the solvers take them."""
+        if self.response_kind == "counts":
+            return rows.with_counts(*response.T)
+        return replace(rows, response=response.astype(float, copy=False))
+
     def part_layout(self, part: Part) -> Layout:
         """The columns of a part's own terms, such as random slopes or instruments."""
         variables = self.variables | self.part_variables
@@ -108,10 +130,11 @@ class Blueprint:
         """Observations from their variables' values, which may include the response's."""
         count = len(frame if kept is None else kept)
         label = None if self.response is None else self.response.label
-        response = values[label] if label in values else np.broadcast_to(np.nan, count)
         make = self._design_with_gaps if self.keep_missing else self.layout.design
         design = make(values, count)
-        rows = Rows(design, response.astype(float, copy=False), weights, offset)
+        rows = Rows(design, np.broadcast_to(np.nan, count), weights, offset)
+        if label in values:
+            rows = self.with_response(rows, values[label])
         return Observations(frame, kept, values, rows)
 
     def _design_with_gaps(self, values: dict[str, Encoded], count: int) -> Design:

@@ -10,7 +10,7 @@ import pandas as pd
 from formulae.design.blueprint import Blueprint
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
-from formulae.design.sample import over_new_rows, prepare
+from formulae.design.preparation import over_new_rows, prepare
 
 
 @dataclass(frozen=True, eq=False, repr=False)

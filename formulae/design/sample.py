@@ -1,17 +1,15 @@
 """A sample: a blueprint together with the rows that it was learned from."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from formulae.design.blueprint import Blueprint, with_option
-from formulae.design.expressions.scope import Scope
+from formulae.design.blueprint import Blueprint
 from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.frames.frame import Frame
-from formulae.design.frames.storage import library_of
 from formulae.design.frames.values import Factor, as_factor
 from formulae.design.frequencies import (
     FREQUENCIES,
@@ -24,10 +22,7 @@ from formulae.design.frequencies import (
 from formulae.design.learning import Dropped, Recipe, learn
 from formulae.design.notes import cautions, spelling_notes
 from formulae.design.observations import Observations
-from formulae.design.options import Functions
-from formulae.design.terms.variables import Variable
 from formulae.errors import DataError, warn
-from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
@@ -229,86 +224,3 @@ def groups_of(blueprint: Blueprint, observations: Observations, groups: Any, opt
         row = run.frame.label(positions[missing[positions].argmax()])
         raise DataError(f"{option}= is missing in row {row}, which the model uses.")
     return as_factor(expression.value(run, observations.kept), option)
-
-
-def prepare(
-    formula: str,
-    data: Any,
-    weights: Any = None,
-    missing: str = "drop",
-    hierarchy: str = "add",
-    functions: Functions = None,
-    *,
-    freq_weights: Any = None,
-    keep_missing: bool = False,
-    takes_parts: Iterable[str] = (),
-    equations: Mapping[str, str] | None = None,
-) -> Sample:
-    """The front end of every model: learn a sample from the user's arguments.
-
-    With `keep_missing`, rows in memory that lack only predictors are kept: see `Blueprint`.
-    A part of the formula that is not of a kind in `takes_parts` is refused before any row is read.
-    `equations` are further right-hand sides by name, such as `{"zero": "~ z"}`, on the same rows.
-    """
-    if isinstance(data, Sample):  # that of a saved fit, which `fm.load` gives to a constructor
-        return data
-    scope = Scope(dict(functions or {}))
-    recipe = Recipe(
-        formula,
-        None,
-        missing,
-        hierarchy,
-        scope,
-        keep_missing=keep_missing,
-        takes_parts=tuple(takes_parts),
-        equations=tuple((equations or {}).items()),
-    )
-    return sample_of(recipe, data, weights, freq_weights).announce()
-
-
-def sample_of(recipe: Recipe, data: Any, weights: Any = None, freq_weights: Any = None) -> Sample:
-    """Learn a recipe from any kind of data, with weights as the user gave them, and no warning."""
-    given = {"weights": weights, "freq_weights": freq_weights}
-    options = {option: value for option, value in given.items() if value is not None}
-    if library_of(data) == "dask":
-        from formulae.design.partitions.sample import PartitionedSample
-
-        return PartitionedSample.of(recipe, data, options)
-    frame = Frame.of(data)
-    texts: dict[str, Any] = {}
-    for option, value in options.items():
-        frame, texts[option] = with_option(frame, value, option)
-    return Sample.learn(replace(recipe, **texts) if texts else recipe, frame)
-
-
-def over_new_rows(
-    blueprint: Blueprint,
-    data: Any,
-    compute: Callable[[Observations], Any],
-    unseen: str = "raise",
-    weights: Any = None,
-    *,
-    weighted: bool = False,
-) -> Any:
-    """Replay a blueprint and compute an array, or a dict of them, with an entry for every row."""
-
-    def over(part: Any) -> Any:
-        frame = Frame.of(part, hold=False)
-        observations = blueprint.replay(frame, unseen, weights, weighted=weighted)
-        return observations.labelled(compute(observations), pad=True)
-
-    if library_of(data) != "dask":
-        return over(data)
-    from formulae.design.partitions.frames import lazily
-
-    return lazily(over, data, blueprint.columns, weights)
-
-
-def response_of(formula: str, data: Any, functions: Functions) -> Variable:
-    """What kind of variable a formula's response is."""
-    left = parse_formula(formula)[0]
-    assert left is not None
-    recipe = Recipe(f"{left.text} ~ 1", None, "drop", "off", Scope(dict(functions or {})))
-    response = sample_of(recipe, data).blueprint.response
-    assert response is not None
-    return response

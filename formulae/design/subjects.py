@@ -18,7 +18,6 @@ from formulae.formula.algebra import update_formula
 from formulae.formula.parser import parse_expression
 from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.rows import Rows
 
 _OUTCOME = "(outcome)"
 _ROUNDING = 1e-3  # of a count that is the product of a printed share and its trials
@@ -45,7 +44,7 @@ def as_frequencies(sample: Sample, *, is_binomial: bool) -> Sample:
     label = quote(_OUTCOME)
     old = sample.blueprint
     options: dict[str, Any] = {
-        "weights": old.weights if _is_cbind(sample) else None,
+        "weights": old.weights if old.response_kind == "counts" else None,
         "freq_weights": old.freq_weights or quote(FREQUENCIES),
     }
     text = update_formula(old.formula, f"{label} ~ .")
@@ -66,23 +65,14 @@ def as_frequencies(sample: Sample, *, is_binomial: bool) -> Sample:
     )
 
 
-def _is_cbind(sample: Sample) -> bool:
-    response = sample.blueprint.response
-    return response is not None and response.width == 2
-
-
 def _outcome_counts(sample: Sample) -> Array | None:
     """The successes and failures among all of each row's subjects, if it counts whole trials."""
-    if not _is_cbind(sample) and sample.blueprint.weights is None:
+    if sample.blueprint.response_kind != "counts" and sample.blueprint.weights is None:
         return None
     rows = sample.observations.rows
-    counts = _successes_and_failures(rows.unrepeated)
+    trials = rows.unrepeated.weights if rows.trials is None else rows.trials
+    counts = (trials * np.array([rows.response, 1 - rows.response])).T
     whole: Array = np.rint(counts)
-    if (np.abs(counts - whole) > _ROUNDING).any() or (counts < _ROUNDING).all():
+    if (np.abs(counts - whole) > _ROUNDING).any() or not whole.any():
         return None
     return whole if rows.frequencies is None else whole * rows.frequencies[:, None]
-
-
-def _successes_and_failures(rows: Rows) -> Array:
-    y = rows.response
-    return y if y.ndim == 2 else np.column_stack((rows.weigh(y), rows.weigh(1 - y)))

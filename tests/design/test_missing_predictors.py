@@ -7,7 +7,7 @@ from support import close
 
 import formulae as fm
 from formulae.design.frames.frame import Frame
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.design.terms.variables import MISSING
 
 DATA = pd.DataFrame(

@@ -34,10 +34,6 @@ def observed(fit: Fitted, event: int = 1) -> tuple[Array, Array]:
     count = len(classes_of(fit))
     y = rows.response
     weights = rows.weigh(np.ones(rows.n_rows))
-    if y.ndim == 2:  # successes and failures
-        trials = y.sum(axis=1)
-        y = y[:, 0] / np.maximum(trials, 1e-300)
-        weights = weights * trials
     if count > 2:
         return (y == event).astype(float), weights
     return 1 - y if count == 2 and event == 0 else y, weights
@@ -73,8 +69,7 @@ def response_name(fit: Fitted) -> str:
 
 def class_name(fit: Fitted, label: object) -> str:
     """A class as an event, such as "am = 1"."""
-    response = fit.model.response
-    if response.width is not None:
+    if fit.blueprint.response_kind == "counts":
         return "success" if label else "failure"
     name = response_name(fit)
     node = fit.blueprint.formula.response

@@ -15,7 +15,7 @@ from formulae.analysis.validation.scores import Score, score_classes, score_numb
 from formulae.analysis.validation.splits import plan
 from formulae.core.folds import frequencies_of
 from formulae.core.protocols import Fitted, Unfitted, supplies
-from formulae.core.responses import class_weights, coded
+from formulae.core.responses import class_weights
 from formulae.errors import DataError, ExtrapolationWarning, muted, warn
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
@@ -170,14 +170,13 @@ class _Truth:
         rows, *others = (each.sample.observations.rows.unrepeated for each in candidates)
         ones = np.ones(rows.n_rows)
         is_weighted = all(np.array_equal(rows.weigh(ones), other.weigh(ones)) for other in others)
-        rows = rows if is_weighted else replace(rows, weights=None)
+        rows = rows if is_weighted else replace(rows, weights=rows.trials)
         kinds = [each.whole.classes or () for each in candidates]
         if all(kinds):
             observed = np.column_stack(class_weights(rows, len(kinds[0])))
             return cls(observed, ones, frequencies, kinds[0], is_weighted)
         if any(len(kind) > 2 for kind in kinds):
             raise DataError("Some models take the response as classes and others as a number.")
-        rows = coded(rows)
         return cls(rows.response, rows.weigh(ones), frequencies, None, is_weighted)
 
     @property

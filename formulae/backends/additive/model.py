@@ -11,7 +11,6 @@ import numpy as np
 from formulae.arguments import check_choice
 from formulae.backends.additive.fit import GAMFit, Overall, SmoothFigures
 from formulae.backends.additive.terms import SmoothComponent, blocks_of, curves_of
-from formulae.backends.glm.family_fit import working_at
 from formulae.backends.glm.response import (
     Totals,
     check_response_kind,
@@ -21,9 +20,8 @@ from formulae.backends.glm.response import (
 from formulae.core.convergence import PERFECT_REMARK, fraction_remark, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
-from formulae.core.responses import coded
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.model import Model
 from formulae.messages import listing
@@ -39,6 +37,7 @@ from formulae.numerics.glm.families import (
     family_named,
     link_for,
 )
+from formulae.numerics.glm.working import working_rows
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
@@ -118,7 +117,7 @@ class GAMModel(Model):
     @property
     def rows(self) -> RowSource:
         """The rows as the family sees them."""
-        return self.sample.rows.map(coded)
+        return self.sample.rows
 
     @property
     def settings(self) -> dict[str, str]:
@@ -215,7 +214,7 @@ class GAMModel(Model):
         self, covariance: Covariance, bayesian: Estimates, found: AdditiveSolution, totals: Totals
     ) -> tuple[Estimates, Array | None, tuple[str, ...]]:
         """The estimates under a covariance, a root of any sandwich within it, and notes."""
-        working = partial(working_at, found.family, found.coef)
+        working = partial(working_rows, found.family, found.coef)
         df_resid = totals.nobs - found.edf()
         scores = Scores(working, is_penalised=True, nobs=totals.nobs, df_resid=df_resid)
         estimates, notes = covariance.robust(bayesian, self.sample, scores)

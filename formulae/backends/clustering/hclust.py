@@ -14,7 +14,7 @@ from formulae.design.frames.values import as_series
 from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import DataError
 from formulae.fits.fit import Fit
 from formulae.fits.offered import default

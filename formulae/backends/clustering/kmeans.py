@@ -15,7 +15,7 @@ from formulae.design.frames.values import as_numbers
 from formulae.design.inputs import in_memory, seeded_order
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
-from formulae.design.sample import over_new_rows, prepare
+from formulae.design.preparation import over_new_rows, prepare
 from formulae.errors import DataError, NoIntervalError
 from formulae.fits.fit import Fit
 from formulae.fits.offered import default

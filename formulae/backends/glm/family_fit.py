@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.glm.response import Totals
-from formulae.core.responses import coded, two_classes
+from formulae.core.responses import two_classes
 from formulae.design.observations import Observations
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Record, State
@@ -83,12 +83,12 @@ class FamilyFit(LinearPredictorFit):
     @property
     def rows(self) -> RowSource:
         """The rows as the family sees them."""
-        return self.sample.rows.map(coded)
+        return self.sample.rows
 
     @property
     def working(self) -> Callable[[Rows], Rows]:
         """Gives rows the working residual as their response, and the working weights."""
-        return partial(working_at, self.family, self.estimates.coef)
+        return partial(working_rows, self.family, self.estimates.coef)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -99,7 +99,7 @@ class FamilyFit(LinearPredictorFit):
 
     def _residuals(self, given: Rows) -> tuple[Array, Array]:
         """The deviance and the Pearson residuals."""
-        rows = coded(given).unrepeated
+        rows = given.unrepeated
         family = self.family
         eta = rows.linear_predictor(self.estimates.coef)
         deviance, weights, resid = family.working(rows.response, eta)
@@ -150,8 +150,3 @@ class FamilyFit(LinearPredictorFit):
 def with_theta(link: Link, theta: float) -> Family:
     """The negative binomial family, which at an infinite theta is Poisson's."""
     return Poisson(link) if math.isinf(theta) else NegativeBinomial(link, theta=theta)
-
-
-def working_at(family: Family, coef: Array, rows: Rows) -> Rows:
-    """A sample's rows as the working rows of IRLS at some coefficients."""
-    return working_rows(family, coef, coded(rows))

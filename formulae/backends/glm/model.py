@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from formulae.arguments import check_choice
-from formulae.backends.glm.family_fit import working_at
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.response import (
     Totals,
@@ -28,15 +27,15 @@ from formulae.core.convergence import (
 )
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
-from formulae.core.responses import coded
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.model import Model
 from formulae.numerics.data.rows import RowSource
 from formulae.numerics.glm.families import Family, Poisson, family_named
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls
+from formulae.numerics.glm.working import working_rows
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.likelihood.separation import (
     Separation,
@@ -244,7 +243,7 @@ class GLMModel(Model):
     @property
     def rows(self) -> RowSource:
         """The rows as the family sees them."""
-        return self.sample.rows.map(coded)
+        return self.sample.rows
 
     @property
     def is_plain_regression(self) -> bool:
@@ -301,7 +300,7 @@ class GLMModel(Model):
         has_lost_columns = np.count_nonzero(classical.kept) > classical.root.shape[1]
         if optimum.converged and (has_lost_columns or is_on_edge(self.rows, family, optimum.coef)):
             optimum = replace(optimum, converged=False)  # steps are short, but the score is not 0
-        working = partial(working_at, family, optimum.coef)
+        working = partial(working_rows, family, optimum.coef)
         scores = Scores(working, is_penalised=self.firth, nobs=totals.nobs)
         classical, terms = settled(classical, optimum.converged, separation)
         estimates, notes = covariance.apply(classical, self.sample, scores)

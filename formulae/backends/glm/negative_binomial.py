@@ -14,7 +14,7 @@ from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import response_totals
 from formulae.core.covariance import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.numerics.glm.families import Family, NegativeBinomial, link_for
 from formulae.numerics.glm.links import LINKS

@@ -1,4 +1,4 @@
-"""The response of a GLM: which kinds a family takes, and how they are coded."""
+"""The response of a GLM: which kinds a family takes, and what its likelihood needs of it."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import scipy
 
-from formulae.core.responses import coded, two_classes
+from formulae.core.responses import two_classes
 from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.fits.model import Model
@@ -47,10 +47,10 @@ def check_response_kind(model: Model, family: Family) -> None:
     response = model.response
     if not isinstance(family, Binomial):
         model.require_numeric_response('family="binomial" or fm.mnlogit')
-    elif response.width not in (None, 2):
+    elif model.sample.blueprint.response_kind == "columns":
         raise DataError(
             f"`{response.label}` has {counted(response.width or 0, 'column')}. A grouped binomial "
-            "response has two: cbind(successes, failures)."
+            "response has two, and is written cbind(successes, failures)."
         )
     else:
         two_classes(response)
@@ -59,21 +59,21 @@ def check_response_kind(model: Model, family: Family) -> None:
 def glm_rows(sample: Sample, family: Family) -> RowSource:
     """A sample's rows for `irls`. Refuses values outside the family's range."""
     response_totals(sample, family)
-    return sample.rows.map(coded)
+    return sample.rows
 
 
 def response_totals(sample: Sample, family: Family) -> Totals:
     """One pass over the response, which refuses values outside the family's range."""
     assert sample.blueprint.response is not None
     label = sample.blueprint.response.label
-    is_grouped = sample.blueprint.response.width
-    strays, example, fractional, ends, *sums = sample.rows.total(partial(_survey, family))
-    if strays:
+    is_grouped = sample.blueprint.response_kind == "counts"
+    n_outside, example, fractional, ends, *sums = sample.rows.total(partial(_survey, family))
+    if n_outside:
         support = "counts of 0 or more" if is_grouped else family.support
         advice = "" if is_grouped else _ADVICE.get(family.distribution, "")
         raise DataError(
             f"The {family.name} family takes {support}, but `{label}` has {example[0]:.15g} "
-            f"({counted(strays, 'value')} outside).{advice.format(label=label)}"
+            f"({counted(n_outside, 'value')} outside).{advice.format(label=label)}"
         )
     if not ends:
         raise DataError(f"`{label}` has no trials in any row.")
@@ -87,26 +87,30 @@ def response_totals(sample: Sample, family: Family) -> Totals:
 
 
 def _survey(
-    family: Family, given: Rows
+    family: Family, rows: Rows
 ) -> tuple[int, list[float], int, list[float], int, float, float, float]:
-    y = given.response
-    allowed = family.allows(y) if y.ndim == 1 else y >= 0
+    y = rows.response
+    allowed = family.allows(y)
     if not allowed.all():
         return int((~allowed).sum()), [float(y[~allowed][0])], 0, [], 0, 0.0, 0.0, 0.0
-    rows = coded(given)
-    fractional = 0
-    if family.is_discrete and not family.quasi:
-        whole = y == np.rint(y)
-        if not whole.all():
-            is_share = isinstance(family, Binomial) and y.ndim == 1
-            counts = (given.unrepeated.weigh(y) if is_share else y)[~whole]
-            fractional = int(np.count_nonzero(np.abs(counts - np.rint(counts)) > 1e-3))
-    used = rows.response if y.ndim == 1 else rows.response[y.any(axis=1)]
-    ends = [float(used.min()), float(used.max())] if len(used) else []
-    constant = 0.0 if family.quasi else family.likelihood_constant(given)
+    used = rows if rows.trials is None else rows.take(np.flatnonzero(rows.trials))
+    ends = [float(used.response.min()), float(used.response.max())] if used.n_rows else []
+    constant = 0.0 if family.quasi else family.likelihood_constant(rows)
     combinations = 0.0
     if constant and isinstance(family, Binomial):
-        entropy = scipy.special.entr(rows.response) + scipy.special.entr(1 - rows.response)
+        entropy = scipy.special.entr(y) + scipy.special.entr(1 - y)
         combinations = constant + float(rows.weigh(entropy).sum())
-    nobs = rows.nobs if y.ndim == 1 else int(rows.repeat(y.any(axis=1)).sum())
-    return 0, [], fractional, ends, nobs, rows.total_weight, constant, combinations
+    fractional = _count_fractional(family, rows) if family.is_discrete and not family.quasi else 0
+    return 0, [], fractional, ends, used.nobs, rows.total_weight, constant, combinations
+
+
+def _count_fractional(family: Family, rows: Rows) -> int:
+    """How many of the counts are not whole numbers."""
+    y = rows.response
+    if rows.trials is not None:
+        counts = rows.trials * np.array([y, 1 - y])
+    elif (is_whole := y == np.rint(y)).all():
+        return 0
+    else:
+        counts = (rows.unrepeated.weigh(y) if isinstance(family, Binomial) else y)[~is_whole]
+    return int(np.count_nonzero(np.abs(counts - np.rint(counts)) > 1e-3))

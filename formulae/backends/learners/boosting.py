@@ -14,7 +14,7 @@ from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import MAX_ROWS_TO_FOLD, Learner, Matrix, Task, Tuning
 from formulae.design.inputs import Input, Inputs, in_memory, indicators
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array, IntArray

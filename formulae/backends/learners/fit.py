@@ -15,7 +15,7 @@ from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.scaling import Standardised
 from formulae.backends.learners.task import Learner, Task, Trial
 from formulae.design.observations import Observations
-from formulae.design.sample import over_new_rows
+from formulae.design.preparation import over_new_rows
 from formulae.fits.fit import Fit
 from formulae.fits.reasons import without_coefficients
 from formulae.messages import listing

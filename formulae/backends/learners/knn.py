@@ -12,7 +12,7 @@ from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import DataError
 from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array, IntArray

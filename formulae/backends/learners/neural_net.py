@@ -14,7 +14,7 @@ from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Matrix, Task, Tuning, held_out
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.requirements import settle_counts
 from formulae.numerics.threads import threads_for

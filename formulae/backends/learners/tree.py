@@ -16,7 +16,7 @@ from formulae.backends.learners.pruning import RankedTree, alpha_for, pruned
 from formulae.backends.learners.task import Task, Tuning
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.fits.requirements import settle_counts
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for

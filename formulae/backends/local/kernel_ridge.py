@@ -23,7 +23,7 @@ from formulae.core.responses import less_offset
 from formulae.design.inputs import Inputs, in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
 from formulae.numerics.arrays import Array

@@ -24,7 +24,7 @@ from formulae.backends.local.space import (
 )
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import prepare
+from formulae.design.preparation import prepare
 from formulae.errors import DataError
 from formulae.fits.model import Model
 from formulae.messages import counted

@@ -17,7 +17,7 @@ from formulae.design.curve import CurveRecipe, Translation, curve_on
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.frame import Frame
 from formulae.design.options import Functions, Missing
-from formulae.design.sample import sample_of
+from formulae.design.preparation import sample_of
 from formulae.errors import DataError, warn
 from formulae.fits.model import Model
 from formulae.messages import counted

@@ -9,7 +9,8 @@ from formulae.backends.shrinkage.model import ShrinkageModel
 from formulae.backends.shrinkage.options import FamilyName, Penalties, PenaltyOptions, Rule
 from formulae.design.blueprint import with_option
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.sample import Sample, prepare
+from formulae.design.preparation import prepare
+from formulae.design.sample import Sample
 
 
 def lasso(

@@ -13,7 +13,7 @@ from formulae.fits.saving.schema import Record, State
 
 VARIABLE = Record(
     Variable,
-    *("label", "width", "levels", "respelt", "may_be_infinite"),
+    *("label", "width", "levels", "respelt", "may_be_infinite", "is_ordinal"),
     contrast=("contrast", Record(Contrast, "kind", "baseline", "scores")),
 )
 

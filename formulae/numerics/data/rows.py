@@ -42,7 +42,8 @@ class Rows:
 
     `groups` holds integer codes of clusters or folds, and `start` is the number of rows in
     earlier parts of the source. A row with one of the `frequencies` stands for so many equal
-    observations, and its weight is the sum of theirs.
+    observations, and its weight is the sum of theirs. Where the response is a share of counted
+    `trials`, the weight includes those too.
     """
 
     design: Design
@@ -52,6 +53,7 @@ class Rows:
     groups: IntArray | None = None
     start: int = 0
     frequencies: Array | None = field(default=None, kw_only=True)
+    trials: Array | None = field(default=None, kw_only=True)
 
     @property
     def n_rows(self) -> int:
@@ -101,7 +103,19 @@ class Rows:
             None if self.offset is None else self.offset[rows],
             None if self.groups is None else self.groups[rows],
             frequencies=None if self.frequencies is None else self.frequencies[rows],
+            trials=None if self.trials is None else self.trials[rows],
         )
+
+    def with_counts(self, successes: Array, failures: Array) -> "Rows":
+        """These rows with binomial counts as their response: a share, weighted by its trials.
+
+        A negative count takes the place of its share, for the family to refuse.
+        """
+        trials = successes + failures
+        share = np.divide(successes, trials, out=np.zeros(self.n_rows), where=trials > 0)
+        least = np.minimum(successes, failures)
+        response = np.where(least < 0, least, share)
+        return replace(self, response=response, weights=self.weigh(trials), trials=trials)
 
     def weigh(self, values: Array) -> Array:
         """Values times their rows' weights."""

@@ -224,17 +224,14 @@ class Binomial(Family):
         return self._unclipped(found, y, eta) if _least(weights) < _CLIPPED else found
 
     def likelihood_constant(self, rows: Rows) -> float:
-        """Also for rows whose response is still the counts of successes and of failures."""
         y = rows.response
-        repeats = rows.weigh(np.ones(1))
-        if y.ndim == 1:
-            if not len(mixed := np.flatnonzero((y > 0) & (y < 1))):
-                return 0.0
-            trials = rows.unrepeated.weigh(np.ones(len(y)))[mixed]
-            repeats = rows.repeat(np.ones(len(y)))[mixed]
-            y = np.column_stack((trials * y[mixed], trials * (1 - y[mixed])))
-        terms = _saturated_poisson(y).sum(axis=1) - _saturated_poisson(y.sum(axis=1))
-        return float((repeats * terms).sum())
+        if not len(mixed := np.flatnonzero((y > 0) & (y < 1))):
+            return 0.0
+        ones = np.ones(len(y))
+        trials = (rows.unrepeated.weigh(ones) if rows.trials is None else rows.trials)[mixed]
+        counts = trials * np.array([y[mixed], 1 - y[mixed]])
+        terms = _saturated_poisson(counts).sum(axis=0) - _saturated_poisson(trials)
+        return float((rows.weigh(ones)[mixed] / trials * terms).sum())
 
 
 class Poisson(Family):
