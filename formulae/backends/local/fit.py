@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from formulae.analysis.goodness_of_fit import noise_line
 from formulae.arguments import check_positive
@@ -85,20 +86,26 @@ def local_regression(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LocalFit(Fit):
-    """A local regression. `description` says how the rows were weighed."""
+    """A local regression, with a `description` of its weights. Only `loess` has a `span`."""
 
     space: Inputs
     regression: LocalRegression
     description: tuple[str, ...]
     progress: bool
+    span: float | None = None
 
-    public: ClassVar[tuple[str, ...]] = (*PUBLIC, "enp")
+    public = (*PUBLIC, "enp", "span", "bandwidth")
     lacks = LACKS
 
     @property
     def noise_variance(self) -> float:
         """The variance of a row with a weight of one."""
         return self.sigma**2
+
+    @property
+    def bandwidth(self) -> "pd.Series[float] | None":
+        """For `kernel_smooth`, the kernel's standard deviation along each column, in its units."""
+        return None if self.span else pd.Series(self.space.scale, self.space.names, copy=True)
 
     @property
     def sigma(self) -> float:
@@ -168,9 +175,13 @@ class LocalFit(Fit):
         standard = resid / np.sqrt(spread) / (self.sigma or math.nan)
         return {"fitted": fitted, "resid": resid, "std_resid": standard, "leverage": hat}
 
+    def tuned_options(self) -> dict[str, Any]:
+        widths = self.bandwidth
+        return {"span": self.span} if widths is None else {"bandwidth": widths.to_dict()}
+
     def figures(self) -> dict[str, Any]:
-        names = ("sigma", "cv_rmse", "rss", "edf", "enp", "df_resid")
-        return {name: getattr(self, name) for name in names}
+        names = ("span", "sigma", "cv_rmse", "rss", "edf", "enp", "df_resid")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     def summary_blocks(self) -> list[Block]:
         sizes = {"Equivalent parameters": self.enp, "Trace": self.edf}

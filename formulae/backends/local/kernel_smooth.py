@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
-import pandas as pd
 
 from formulae.arguments import check_choice, check_positive
 from formulae.backends.local.fit import (
@@ -122,7 +121,7 @@ class KernelSmoothModel(Model):
         """The options that the call line shows."""
         return self._changed(kernel_smooth)
 
-    def fit(self) -> "KernelSmoothFit":
+    def fit(self) -> LocalFit:
         """Fit the surface, first choosing the bandwidths if they are "cv"."""
         space = space_of(self.sample, _robust_sd)
         n_rows = self.sample.nobs
@@ -144,7 +143,7 @@ class KernelSmoothModel(Model):
             f"{'Local linear' if self.degree else 'Nadaraya-Watson'} fits, with a Gaussian kernel",
             f"Bandwidth: {shown}{CROSS_VALIDATED if self.bandwidth == 'cv' else ''}",
         )
-        return KernelSmoothFit(self, space, regression, description, self.progress, remarks=remarks)
+        return LocalFit(self, space, regression, description, self.progress, remarks=remarks)
 
     def _given(self, space: Inputs) -> Array:
         """A width in the units of the numbers would mean nothing for a factor's indicators."""
@@ -169,17 +168,3 @@ def _robust_sd(column: Array) -> float:
     """Silverman's spread, which a few far rows do not inflate."""
     sd = bulk_sd(column)
     return min(sd, float(np.ptp(np.quantile(column, [0.25, 0.75]))) / 1.349) or sd
-
-
-class KernelSmoothFit(LocalFit):
-    """A kernel smoother's fit."""
-
-    public = ("bandwidth",)
-
-    @property
-    def bandwidth(self) -> "pd.Series[float]":
-        """The kernel's standard deviation along each column, in the data's units."""
-        return pd.Series(self.space.scale, self.space.names, copy=True)
-
-    def tuned_options(self) -> dict[str, Any]:
-        return {"bandwidth": self.bandwidth.to_dict()}

@@ -117,7 +117,7 @@ class LoessModel(Model):
         """The options that the call line shows."""
         return self._changed(loess)
 
-    def fit(self) -> "LoessFit":
+    def fit(self) -> LocalFit:
         """Fit the surface, first choosing the span if it is "cv"."""
         space = space_of(self.sample, _trimmed_sd)
         n_rows = self.sample.nobs
@@ -144,7 +144,7 @@ class LoessModel(Model):
             f"Local {DEGREES[self.degree]} fits by {method}, with tricube weights",
             f"Span: {span:.3g}{chosen}",
         )
-        return LoessFit(
+        return LocalFit(
             self, space, regression, description, self.progress, window.span, remarks=remarks
         )
 
@@ -167,18 +167,3 @@ def _trimmed_sd(column: Array) -> float:
     cut = math.ceil(0.1 * len(column))
     middle = np.sort(column)[cut:-cut]
     return float(np.std(middle if len(middle) > 1 and np.ptp(middle) else column, ddof=1))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LoessFit(LocalFit):
-    """A LOESS fit, with the `span` that was given or chosen."""
-
-    span: float
-
-    public = ("span",)
-
-    def tuned_options(self) -> dict[str, Any]:
-        return {"span": self.span}
-
-    def figures(self) -> dict[str, Any]:
-        return {"span": self.span, **super().figures()}

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.goodness_of_fit import NO_F_TEST
 from formulae.core.protocols import Fitted
 from formulae.core.responses import less_offset
 from formulae.design.inputs import Input, Inputs, variable_columns
@@ -29,6 +30,7 @@ LACKS = {
         effects='See plot_effect(), or predict(new, interval="confidence").',
         terms="Compare formulas with fm.cross_validate, or use fm.gam, which has a term for each.",
     ),
+    **NO_F_TEST,
     "save": "A smoother predicts from its rows, which a saved fit never holds. Use pickle, or "
     "fm.gam, which can be saved.",
 }
