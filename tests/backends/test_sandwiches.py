@@ -86,6 +86,19 @@ def test_only_what_rests_on_one_cluster_loses_its_error(smooth):
     assert fit.smooths["p_value"].notna().all()
 
 
+def test_a_smooth_needs_more_clusters_than_degrees_of_freedom():
+    with pytest.warns(UserWarning, match=r"no robust test of s\(Temp\).*Lower k"):
+        fit = fm.gam("Ozone ~ s(Temp)", AIR).fit("cluster", groups=AIR["Day"] % 3)
+    assert fit.smooths["p_value"].isna().all()
+    fit = fm.gam("Ozone ~ s(Temp, k=3)", AIR).fit("cluster", groups=AIR["Day"] % 3)
+    assert fit.smooths["p_value"].notna().all()
+
+
+def test_a_smooth_needs_the_factor_that_it_is_by():
+    fit = fm.gam("y ~ s(x, by=treated, k=4) + treated", noise()).fit()
+    assert "treated" not in fm.drop1(fit).frame.index
+
+
 def test_a_term_that_is_constant_within_a_later_factor_has_no_error():
     with pytest.warns(UserWarning, match="has one value of `treated`"):
         fit = fm.gam("y ~ s(x) + treated + C(firm)", noise()).fit()

@@ -76,7 +76,7 @@ def _robust_test(small: CurveOrLine, large: CurveOrLine) -> TermTest:
     estimates = large.estimates
     ((target, inner),) = small.linearised(small.sample.observations)
     restricted, outer = large.model.tangent(target, estimates.coef)
-    matrix = np.linalg.qr(np.hstack((inner @ np.eye(inner.n_columns), outer)), mode="r")
+    matrix = np.linalg.qr(np.hstack((inner @ np.eye(inner.n_columns), outer))).R
     groups = np.split(np.arange(matrix.shape[1]), [inner.n_columns])
     contrasts = added_contrasts(matrix, groups, groups[1], _SAME_TANGENT)[1]
     if len(contrasts) != large.rank - small.rank:

@@ -116,7 +116,7 @@ def deviance_by_model(fits: Sequence[Restrictable]) -> Report:
 
 
 def has_saturated_model(fit: Restrictable) -> bool:
-    """Whether a perfect fit has no deviance. -2 times a log density moves with the units instead."""
+    """Whether a perfect fit has no deviance. That of a mere density moves with the units."""
     return fit.family is not None or fit.is_discrete
 
 

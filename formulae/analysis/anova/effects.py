@@ -127,7 +127,7 @@ class Effects:
         return found
 
     def _moves(self, own: IntArray, later: IntArray) -> bool:
-        """Whether centring changes the test of some columns in the model that lacks `later` ones."""
+        """Whether centring changes the test of some columns in a model without `later` ones."""
         if self.fit.solution.centred is None:
             return False
         with_own = np.ones(len(self.fit.solution.coef), bool)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from formulae.analysis.anova.nesting import check_nested, needs_wald
 from formulae.analysis.anova.terms import TITLES, term_notes
 from formulae.core.protocols import LeastSquares
 from formulae.design.terms.layout import INTERCEPT
-from formulae.numerics.arrays import Array
 from formulae.numerics.inference.distributions import f_p_value
 from formulae.report import Block, Notes, Report
 
@@ -61,12 +59,3 @@ def variance_by_model(fits: Sequence[LeastSquares]) -> Report:
     is_wald = needs_wald(fits)
     ratios = Effects(largest).by_model(fits[:-1]) if is_wald else nested.f_ratios(largest.sigma**2)
     return nested.report(VARIANCE, ratios, largest.estimates.df)
-
-
-def unsupported_effects(fit: Any) -> Array | None:
-    """A unit column among a fit's effects that rests on one row or cluster, if there is one."""
-    estimates = fit.conditioned
-    if estimates.unsupported is None:
-        return None
-    direction: Array = fit.solution.conditioned.root.matrix @ estimates.unsupported
-    return direction[:, None] / np.linalg.norm(direction)

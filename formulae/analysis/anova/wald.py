@@ -107,7 +107,7 @@ def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
 def added_contrasts(
     matrix: Array, groups: Sequence[IntArray], own: IntArray, tolerance: float = _SAME_SPAN
 ) -> list[Array]:
-    """The contrasts that each group of a root's columns adds, in its `own` columns' coefficients."""
+    """What each group of a root's columns adds, as contrasts of its `own` columns."""
     floors = tolerance * norms(matrix[:, own])
     steps = sequential(matrix, groups, matrix[:, own], tolerance)[:-1]
     return [np.where(np.abs(step) > floors, step, 0) for step in steps]

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.model_based import model_based
-from formulae.analysis.working import WorkingRegression
-from formulae.core.estimates import rests_on
+from formulae.analysis.working import WorkingRegression, WorkingResiduals
 from formulae.core.protocols import (
     Differentiable,
     HasEstimates,
@@ -18,14 +17,14 @@ from formulae.core.protocols import (
     require_convergence,
     supplies,
 )
-from formulae.errors import DataError, FormulaError, muted
+from formulae.errors import DataError, FormulaError
 from formulae.formula.terms import Term
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import irls
 from formulae.numerics.inference.hypotheses import beyond
-from formulae.numerics.linear.least_squares import Solution, constant_direction, least_squares
+from formulae.numerics.linear.least_squares import Solution, least_squares
 from formulae.numerics.linear.submodels import joined
 from formulae.numerics.linear.triangular import (
     ALIASED,
@@ -68,12 +67,21 @@ def vif(fit: HasEstimates) -> Report:
     C(cyl)  5.106   2      1.503
     """
     fit = require("vif", fit, HasEstimates, "a fit whose coefficients have a covariance")
-    if supplies(fit, Regression):
-        working = WorkingRegression(fit, "vif").settled()
+    require_convergence("vif", fit, or_separation=True)
+    if aliased := fit.estimates.aliased:
+        raise DataError(
+            f"The variance inflation is infinite, since the model has aliased columns: "
+            f"{listing(aliased)}. Drop the terms that repeat others."
+        )
+    used = fit
+    if fit.separated and supplies(fit, Differentiable):
+        used = WorkingResiduals(fit, "vif").unseparated().fit
+    if supplies(used, Regression):
+        working = WorkingRegression.of(used, "vif")
         labels, columns = inflation(working)
         has_constant = working.constant is not None
     else:
-        labels, columns = _from_covariance(fit)
+        labels, columns = _from_covariance(model_based(used))
         has_constant = fit.blueprint.formula.intercept
     notes = []
     if fit.estimates.terms and not has_constant:
@@ -93,13 +101,8 @@ def vif(fit: HasEstimates) -> Report:
 def inflation(working: WorkingRegression) -> tuple[list[str], dict[str, Array]]:
     """The rows and columns of `vif` for a regression, from the root of its cross-products."""
     fit = working.fit
-    _refuse_aliasing(fit)
     root = fit.solution.root
     ones = working.constant
-    if (unbounded := fit.estimates.unbounded) is not None:
-        rows = working.rows.take(np.flatnonzero(~rests_on(working.rows.design, unbounded)))
-        root = least_squares(rows).root
-        ones = None if ones is None else constant_direction(rows, root)
     centred = root.matrix
     inverse = root.inverse
     counted = root.kept.copy()
@@ -115,11 +118,8 @@ def inflation(working: WorkingRegression) -> tuple[list[str], dict[str, Array]]:
     return _factors(terms, centred, inverse)
 
 
-def _from_covariance(given: HasEstimates) -> tuple[list[str], dict[str, Array]]:
+def _from_covariance(fit: HasEstimates) -> tuple[list[str], dict[str, Array]]:
     """The same for any fit, from the covariance of all but its intercepts and ancillary ones."""
-    require_convergence("vif", given, or_separation=True)
-    _refuse_aliasing(given)
-    fit = model_based(_without_separated_rows(given))
     require_convergence("vif", fit)
     estimates = fit.estimates
     terms = dict(estimates.terms) or {x: np.array([j]) for j, x in enumerate(estimates.labels)}
@@ -130,29 +130,8 @@ def _from_covariance(given: HasEstimates) -> tuple[list[str], dict[str, Array]]:
     # The smooths' coefficients are constrained, so their covariance has no inverse.
     given_smooths = beyond(root[smooths].T, root[places].T) if len(smooths) else root[places].T
     information = np.zeros((len(places), len(root)))
-    information[:, places] = invert(np.linalg.qr(given_smooths, mode="r")).T
+    information[:, places] = invert(np.linalg.qr(given_smooths).R).T
     return _factors(terms, information, root)
-
-
-def _without_separated_rows(fit: HasEstimates) -> HasEstimates:
-    if not (fit.separated and supplies(fit, Differentiable)):
-        return fit
-    unbounded = fit.conditioned.unbounded
-    assert unbounded is not None
-    predictions = fit.linearised(fit.sample.observations)
-    is_separated = np.any([rests_on(x.jacobian, unbounded) for x in predictions], axis=0)
-    if is_separated.all():
-        return fit
-    with muted():
-        return fit.model.on(fit.sample.on_rows(np.flatnonzero(~is_separated))).fit()  # type: ignore[no-any-return]
-
-
-def _refuse_aliasing(fit: HasEstimates) -> None:
-    if aliased := fit.estimates.aliased:
-        raise DataError(
-            f"The variance inflation is infinite, since the model has aliased columns: "
-            f"{listing(aliased)}. Drop the terms that repeat others."
-        )
 
 
 def _factors(

@@ -26,7 +26,6 @@ from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.multiplicity import Adjustment, adjusted
-from formulae.numerics.linear.triangular import norms
 from formulae.report import Report
 from formulae.report.estimates import EstimateTable
 
@@ -135,7 +134,7 @@ class _Cells:
         direction = self.estimates.null_direction
         return np.zeros(len(self.values)) if direction is None else self.jacobian @ direction
 
-    @property
+    @cached_property
     def means(self) -> Inference:
         """The inference on each mean."""
         values = np.where(np.abs(self._undetermined) > 1, np.nan, self.values)
@@ -161,13 +160,13 @@ class _Cells:
         difference[np.abs(self._undetermined[earlier] - self._undetermined[later]) > 1] = np.nan
         # What the cells share is taken out first: it may have no error, or would cancel digits.
         jacobian = self.jacobian[family]
-        sizes = norms(self.estimates.root_of(jacobian).T)
-        root = self.estimates.root_of(jacobian - jacobian[np.argsort(sizes)[len(family) // 4]])
+        shared = jacobian[np.argsort(self.means.se[family])[len(family) // 4]]
+        root = self.estimates.root_of(jacobian - shared)
         products = root @ root.T
         own = products.diagonal()
         se = np.sqrt(np.maximum(own[i] + own[j] - 2 * products[i, j], 0))
         se[np.isnan(difference)] = np.nan
-        # Two cells may lack an error for one and the same reason, which their difference is free of.
+        # Two cells may lack an error for the same reason, which their difference is free of.
         lacking = np.isnan(own)
         unknown = np.flatnonzero(lacking[i] & lacking[j] & ~np.isnan(difference))
         for some in np.array_split(unknown, len(family)) if len(unknown) else ():

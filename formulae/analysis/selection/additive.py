@@ -1,16 +1,21 @@
 """The submodels of an additive model, each with a smoothness of its own."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from formulae.analysis.anova.additive import dropping_test
 from formulae.analysis.anova.wald import TermTest
 from formulae.analysis.selection.scope import Subset
 from formulae.analysis.selection.submodels import Measure, Submodels
+from formulae.core.protocols import Additive
 
 
+@dataclass(frozen=True, eq=False)
 class AdditiveSubmodels(Submodels):
     """Submodels that lack one term of the fit."""
+
+    fit: Additive
 
     @property
     def special_tests(self) -> str:

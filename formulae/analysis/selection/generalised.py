@@ -1,18 +1,22 @@
 """The submodels of a GLM: IRLS on some columns, started from a neighbour's coefficients."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 
 from formulae.analysis.selection.scope import Subset
 from formulae.analysis.selection.spans import Spans
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
+from formulae.core.protocols import Regression
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.folds import in_fold, outside_fold
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.refits import Refits
 from formulae.numerics.glm.working import deviance_at
@@ -22,10 +26,27 @@ from formulae.numerics.linear.submodels import ReducedRegression
 _TOLERANCE = 1e-5  # in standard errors; the deviance is right to the square of it
 
 
+class IRLSFit(Regression, Protocol):
+    """A GLM whose submodels can start from its optimum."""
+
+    @property
+    @abstractmethod
+    def optimum(self) -> Optimum:
+        """Where IRLS ended."""
+
+    @property
+    def family(self) -> Family: ...
+
+    @abstractmethod
+    def llf_at(self, deviance: float) -> float:
+        """The log-likelihood of any model of this response and family that has this deviance."""
+
+
 @dataclass(frozen=True, eq=False)
 class GLMSubmodels(Submodels):
     """Submodels by IRLS. `coefficients` are those of each one that converged."""
 
+    fit: IRLSFit
     coefficients: dict[Subset, Array] = field(default_factory=dict)
 
     @cached_property
@@ -67,7 +88,7 @@ class GLMSubmodels(Submodels):
 
     @cached_property
     def _rows(self) -> RowSource:
-        return self.spans.rows(self.fit.model.on(self.scope.sample).rows)
+        return self.spans.rows(self.scope.sample.rows)
 
     @cached_property
     def _aliased_design(self) -> ReducedRegression | None:

@@ -1,7 +1,9 @@
 """Which fits have submodels to choose among, and who measures them."""
 
+from collections.abc import Callable
+
 from formulae.analysis.selection.additive import AdditiveSubmodels
-from formulae.analysis.selection.generalised import GLMSubmodels
+from formulae.analysis.selection.generalised import GLMSubmodels, IRLSFit
 from formulae.analysis.selection.linear import LinearSubmodels
 from formulae.analysis.selection.submodels import Submodels
 from formulae.core.protocols import (
@@ -10,14 +12,13 @@ from formulae.core.protocols import (
     LeastSquares,
     Nonlinear,
     Predictive,
-    Regression,
     Restrictable,
     require,
     supplies,
 )
 
 
-def submodels_for(function: str, fit: object) -> type[Submodels]:
+def submodels_for(function: str, fit: object) -> Callable[..., Submodels]:
     """The quickest way to a fit's submodels. Refuses a fit that has none."""
     fit = require(function, fit, Fitted, "a fit")
     if supplies(fit, LeastSquares):
@@ -33,7 +34,7 @@ def submodels_for(function: str, fit: object) -> type[Submodels]:
     if not supplies(fit, Restrictable):
         problem = f"{function} takes least-squares and likelihood fits, not `{fit.model.backend}`."
         raise TypeError(f"{problem} {_why_not(function, fit)}")
-    is_plain = supplies(fit, Regression) and not fit.is_penalised and fit.theta is None
+    is_plain = supplies(fit, IRLSFit) and not fit.is_penalised and fit.theta is None
     return GLMSubmodels if is_plain else Submodels
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,14 +11,18 @@ from formulae.analysis.goodness_of_fit import gaussian_llf
 from formulae.analysis.selection.scope import Subset
 from formulae.analysis.selection.spans import Spans
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
+from formulae.core.protocols import LeastSquares
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.folds import in_fold
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares, least_squares
 from formulae.numerics.linear.submodels import ReducedRegression, condensed_rows
 
 
+@dataclass(frozen=True, eq=False)
 class LinearSubmodels(Submodels):
     """Submodels by least squares."""
+
+    fit: LeastSquares
 
     misfit = "rss"
 
@@ -78,7 +83,7 @@ class LinearSubmodels(Submodels):
     def _solution(self) -> Solution:
         sample = self.scope.sample
         if sample is self.fit.sample and not self.spans.recoded:
-            return self.fit.solution  # type: ignore[no-any-return]
+            return self.fit.solution
         return centred_least_squares(self.spans.rows(sample.rows))
 
     @cached_property

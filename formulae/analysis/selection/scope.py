@@ -12,6 +12,7 @@ from formulae.design.sample import Sample
 from formulae.design.terms.prerequisites import Prerequisites
 from formulae.errors import FormulaError
 from formulae.formula.algebra import read_formula
+from formulae.formula.syntax import Call
 from formulae.formula.terms import Term
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import BoolArray, IntArray
@@ -45,6 +46,10 @@ class TermScope:
         needs = np.zeros((len(places), len(places)), bool)
         for term, place in places.items():
             needs[place, [places[x] for x in prerequisites.closed([term]) - {term}]] = True
+        labels = {term.label: place for term, place in places.items()}
+        for node in self.sample.blueprint.formula.smooths:
+            if isinstance(node, Call) and (by := node.keywords.get("by")) and by.text in labels:
+                needs[labels[node.text], labels[by.text]] = True
         # Terms that stand in for each other's parts could need each other; the later one yields.
         return needs & ~np.triu(needs.T)
 
@@ -101,7 +106,8 @@ class TermScope:
     def chosen(self, fit: AnyFit, subset: Subset, search: Search) -> AnyFit:
         """The submodel that a search ends at, as an ordinary fit that says it was chosen."""
         found = fit.refitted(self.subsample(subset))
-        return replace(found, selection=OPTIMISM, search=search)
+        chosen: AnyFit = replace(found, selection=OPTIMISM, search=search)
+        return chosen
 
     def _mask(self, subset: Subset) -> BoolArray:
         return np.isin(np.arange(len(self.terms)), list(subset))

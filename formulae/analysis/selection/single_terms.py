@@ -11,6 +11,7 @@ import pandas as pd
 from formulae.analysis.selection.kinds import submodels_for
 from formulae.analysis.selection.scope import Subset, TermNames, TermScope
 from formulae.analysis.selection.submodels import Submodels
+from formulae.core.protocols import Fitted
 from formulae.design.sample import Sample
 from formulae.errors import FormulaError, warn
 from formulae.formula.algebra import update_formula
@@ -20,7 +21,7 @@ from formulae.report import Notes, Report, Text, anova_table, progress_bar
 _HEADINGS = {"df": "Df", "sum_sq": "Sum of Sq", "rss": "RSS", "deviance": "Deviance", "aic": "AIC"}
 
 
-def drop1(fit: Any, terms: TermNames = None, *, progress: bool = True) -> Report:
+def drop1(fit: Fitted, terms: TermNames = None, *, progress: bool = True) -> Report:
     """Drop each term in turn, and test it. R's `drop1`, with its F or likelihood-ratio test.
 
     Parameters
@@ -62,7 +63,7 @@ def drop1(fit: Any, terms: TermNames = None, *, progress: bool = True) -> Report
         return _table("deletions", kind(fit, scope, None, tick), scope.everything, smaller, [])
 
 
-def add1(fit: Any, terms: str | Iterable[str], *, progress: bool = True) -> Report:
+def add1(fit: Fitted, terms: str | Iterable[str], *, progress: bool = True) -> Report:
     """Add each of some terms in turn, and test it. R's `add1`, with its F or likelihood-ratio test.
 
     Parameters

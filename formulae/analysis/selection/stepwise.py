@@ -18,12 +18,13 @@ from formulae.analysis.selection.walks import (
     Stop,
     Testing,
 )
-from formulae.analysis.validation.splits import fold_count
 from formulae.arguments import check_choice, check_share
+from formulae.core.folds import fold_count, has_independent_trials
 from formulae.core.protocols import Restrictable, supplies
 from formulae.core.search import Fitter, Search, Steps
 from formulae.design.sample import Sample
-from formulae.errors import DataError, warn
+from formulae.design.subjects import as_frequencies
+from formulae.errors import DataError, muted, warn
 from formulae.numerics.data.folds import RandomFolds
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
@@ -89,21 +90,26 @@ def step(
     for option, value, user in (("alpha", alpha, "p_value"), ("folds", folds, "cv")):
         if value is not None and criterion != user:
             raise ValueError(f'{option}= goes with criterion="{user}".')
-    options = {"direction": direction, "criterion": criterion, "alpha": alpha, "folds": folds}
-    check_share("alpha", alpha := 0.05 if alpha is None else alpha)
-    assigned = None
-    if criterion == "cv":
-        n_rows = fit.sample.nobs
-        assigned = RandomFolds(n_rows, fold_count(10 if folds is None else folds, n_rows), seed)
+    options: dict[str, Any] = {
+        "direction": direction,
+        "criterion": criterion,
+        "alpha": alpha,
+        "folds": folds,
+    }
+    alpha = 0.05 if alpha is None else alpha
+    check_share("alpha", alpha)
     scope = TermScope(fit.sample)
     kept = scope.closed(scope.named(keep, "keep"))
 
     threads = blas_threads_for(len(fit.blueprint.layout.names))
     with threads, progress_bar("Trying models", enabled=progress) as tick:
-        submodels = kind(fit, scope, assigned, tick)
+        submodels = kind(fit, scope, tick=tick)
         moves = Moves(submodels, direction, kept)
         _check_start(moves, criterion)
-        rule = _rule(moves, criterion, alpha)
+        if criterion == "cv":
+            rule: Rule = _cross_validated(submodels, 10 if folds is None else folds, seed)
+        else:
+            rule = _rule(moves, criterion, alpha)
         path = list(rule.walk(moves))
         if direction == "forward":
             value = math.nan if criterion == "p_value" else path[-1].value
@@ -122,17 +128,27 @@ def step(
     return replace(scope.chosen(fit, subset, record), steps=steps)
 
 
+def _cross_validated(submodels: Submodels, count: int, seed: int) -> GreedySearch:
+    fit = submodels.fit
+    # Only `cross_validate` knows how to hold out rows that depend on each other.
+    are_dependent = fit.covariance.cov_type in ("cluster", "HAC")
+    if not are_dependent:
+        subjects = as_frequencies(fit.sample, is_binomial=has_independent_trials(fit.family))
+        if subjects.has_frequencies:
+            with muted():
+                fit = fit.refitted(subjects.repeated('step with criterion="cv"'))
+            submodels = type(submodels)(fit, TermScope(fit.sample), tick=submodels.tick)
+    n_rows = fit.sample.nobs
+    submodels = replace(submodels, folds=RandomFolds(n_rows, fold_count(count, n_rows), seed))
+    error = cache(submodels.refitted_error if are_dependent else submodels.held_out_error)
+    name = f"{count}-fold cross-validation"
+    return GreedySearch(name, "cv_error", lambda subset, _: error(subset))
+
+
 def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
     submodels = moves.submodels
     if criterion == "p_value":
         return Testing(f"p-value at {alpha:g}", alpha)
-    if criterion == "cv":
-        assert submodels.folds is not None
-        # Only `cross_validate` knows how to hold out rows that depend on each other.
-        are_dependent = submodels.fit.options.get("cov_type") in ("cluster", "HAC")
-        error = cache(submodels.refitted_error if are_dependent else submodels.held_out_error)
-        name = f"{submodels.folds.count}-fold cross-validation"
-        return GreedySearch(name, "cv_error", lambda subset, _: error(subset))
     if criterion == "adj_r2":
         # Deviances compare only at one theta, so each model is held against a null with its own.
         has_theta = submodels.fit.theta is not None
@@ -164,12 +180,12 @@ def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
 
 def _check_start(moves: Moves, criterion: Criterion) -> None:
     start = moves.submodels.measure(moves.start)
-    if criterion in ("aic", "bic") and math.isnan(moves.submodels.fit.llf):
+    fit = moves.submodels.fit
+    if criterion in ("aic", "bic") and math.isnan(fit.llf):
         raise ValueError(
             f"This family has no likelihood, and so no {criterion.upper()}. Use "
             'criterion="p_value" or "cv".'
         )
-    fit = moves.submodels.fit
     if criterion == "adj_r2" and supplies(fit, Restrictable) and not has_saturated_model(fit):
         raise ValueError(
             "This deviance is -2 times the log of a density, so no share of it is explained. Use "

@@ -11,6 +11,7 @@ from formulae.analysis.anova.tables import anova
 from formulae.analysis.anova.wald import TermTest
 from formulae.analysis.selection.scope import Subset, TermScope
 from formulae.analysis.validation.cross_validation import cross_validate
+from formulae.core.protocols import HasLikelihood
 from formulae.errors import muted
 from formulae.numerics.data.folds import RandomFolds
 from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
@@ -35,7 +36,7 @@ class Submodels:
     `folds` serve `held_out_error`, and `tick` is called after each costly piece of work.
     """
 
-    fit: Any
+    fit: HasLikelihood
     scope: TermScope
     folds: RandomFolds | None = None
     tick: Callable[[], None] = lambda: None
@@ -132,7 +133,7 @@ class Submodels:
         assert self.folds is not None
         # Beside the whole model, every submodel is scored on the same rows.
         with muted():
-            pair = self.refit(subset), replace(self.fit, search=None)
+            pair = self.refit(subset), replace(self.fit, search=None)  # type: ignore[type-var]
             table = cross_validate(
                 *pair, folds=self.folds.count, seed=self.folds.seed, progress=False
             )

@@ -16,6 +16,7 @@ from formulae.core.search import Fitter, Search
 from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.messages import counted, listing
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.linear.triangular import norms
 from formulae.numerics.subsets.search import TooLongError, search
 from formulae.numerics.threads import blas_threads_for
@@ -37,7 +38,7 @@ class BestSubsets(Report):
 
     def __init__(
         self,
-        fit: Any,
+        fit: LeastSquares,
         subsets: Mapping[int, Subset],
         frame: pd.DataFrame,
         options: dict[str, Any],
@@ -112,7 +113,7 @@ class BestSubsets(Report):
 
 
 def best_subsets(
-    fit: Any,
+    fit: Fitted,
     max_size: int | None = None,
     *,
     keep: TermNames = None,
@@ -154,8 +155,8 @@ def best_subsets(
     require("best_subsets", fit, Fitted, "a fit")
     if not supplies(fit, LeastSquares):
         raise TypeError(
-            f"best_subsets takes a least-squares fit, not `{fit.model.backend}`. For a GLM, use "
-            "fm.step."
+            f"best_subsets takes a least-squares fit, not `{fit.model.backend}`: its exact search "
+            "rests on sums of squares. For a GLM, use fm.step."
         )
     if not budget > 0:
         raise ValueError(f"budget= must be a positive number of seconds, not {budget!r}.")
@@ -211,9 +212,9 @@ def best_subsets(
     return BestSubsets(fit, subsets, frame, options)
 
 
-def _figures(submodels: LinearSubmodels, ranks: Any, rss: Any) -> pd.DataFrame:
+def _figures(submodels: LinearSubmodels, ranks: IntArray, rss: Array) -> pd.DataFrame:
     fit = submodels.fit
-    n = submodels.fit.nobs
+    n = fit.nobs
     n_parameters, df_resid, _, llf = np.array(list(map(submodels.measure_of, ranks, rss))).T
     noise = (fit.sigma**2 or math.nan) if submodels.has_dispersion else 1
     columns = {

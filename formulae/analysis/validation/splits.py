@@ -8,7 +8,6 @@ import numpy as np
 from formulae.analysis.validation.candidates import Candidate, repeated_alike
 from formulae.core.folds import (
     Splits,
-    fold_count,
     frequencies_of,
     is_nested,
     outermost,
@@ -18,8 +17,6 @@ from formulae.core.folds import (
 from formulae.core.responses import class_weights
 from formulae.design.groups import Grouping, groupings
 from formulae.numerics.arrays import IntArray
-
-__all__ = ["fold_count", "plan"]
 
 
 def plan(

@@ -146,7 +146,7 @@ class GAMModel(Model):
         >>> import formulae as fm
         >>> model = fm.gam("wage ~ s(age) + year", fm.datasets.load("Wage"))
         >>> model.fit("HC1").bse.round(2)["year"].item()
-        0.36
+        0.37
         """
         covariance = Covariance(cov_type, groups, maxlags)
         width = len(self.sample.blueprint.layout.names)
@@ -196,6 +196,12 @@ class GAMModel(Model):
             found.smoothed.rounds,
         )
         by_smooth = _by_smooth(curves, found, estimates, appraisal, scale, sandwich)
+        if sandwich is not None and (untested := _untested(curves, by_smooth, estimates)):
+            cautions.append(
+                f"There is no robust test of {listing(untested)}: the clusters are fewer than its "
+                "degrees of freedom. Lower k, or cluster by a finer factor."
+            )
+            warn(cautions[-1])
         remarks = (*notes, *cautions, *_straight_notes(curves, found))
         return GAMFit(
             self,
@@ -222,7 +228,7 @@ class GAMModel(Model):
         if covariance.is_robust and bayesian.scale > 0:
             sandwich = estimates.scale * estimates.root
             root = np.hstack((sandwich, bayesian.scale * found.bias_root))
-            estimates = replace(estimates, root=np.linalg.qr(root.T, mode="r").T, scale=1.0)
+            estimates = replace(estimates, root=np.linalg.qr(root.T).R.T, scale=1.0)
         if estimates.unsupported is not None:
             # What the penalty has shrunk away has no score either, but rests on no one cluster.
             free = replace(bayesian, root=found.unpenalised_root)
@@ -276,6 +282,17 @@ def _by_smooth(
         own = (found.edf(block), df, statistic, p_value, max_edf, *pattern)
         figures.append(SmoothFigures(curve.label, *own))
     return tuple(figures)
+
+
+def _untested(
+    curves: Sequence[SmoothComponent], figures: Sequence[SmoothFigures], estimates: Estimates
+) -> list[str]:
+    """The curves that have no test, although their coefficients have errors."""
+    return [
+        curve.label
+        for curve, own in zip(curves, figures, strict=True)
+        if math.isnan(own.p_value) and np.isfinite(estimates.se[curve.columns]).all()
+    ]
 
 
 def _straight_notes(curves: Sequence[SmoothComponent], found: AdditiveSolution) -> list[str]:

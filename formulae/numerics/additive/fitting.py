@@ -58,10 +58,11 @@ class AdditiveSolution:
 
     @property
     def bias_root(self) -> Array:
-        """A root of the part of the Bayesian covariance, `V S V`, that allows for smoothing bias."""
+        """A root of `V S V`, the Bayesian covariance's allowance for the bias of smoothing."""
         fit = self.smoothed.fit
         penalised = fit.whole_inverse[self.basis.n_free :]
-        return self.root @ (penalised.T * np.sqrt(fit.penalties.sum(axis=0)))
+        root: Array = self.root @ (penalised.T * np.sqrt(fit.penalties.sum(axis=0)))
+        return root
 
     @property
     def kept(self) -> BoolArray:

@@ -138,6 +138,13 @@ def test_a_separated_row_changes_nothing_else(make, level):
         close(pairs.dropna(), expected, 1e-5)
 
 
+@pytest.mark.parametrize("make", [fm.logit, fm.mnlogit])
+def test_a_term_that_only_a_separated_row_has_is_not_inflated(make):
+    with muted():
+        fit = make("event ~ x + z + rare", DATA.assign(rare=DATA.index == 0)).fit()
+    close(fm.vif(fit).frame, fm.vif(make("event ~ x + z", DATA[1:]).fit()).frame, 1e-5)
+
+
 TABLES = {
     "anova": fm.anova,
     "nested": lambda fit: fm.anova(fit, fm.ols("y ~ x * g + z + h", DATA).fit()),
