@@ -162,12 +162,12 @@ class Counted(Distribution):
         return np.asarray(np.interp(places, ranks, self.points[inside].repeat(2)))
 
 
-def training_input(learner: LearningExpression, run: Run, part: Expression) -> Any:
+def training_input(expression: LearningExpression, run: Run, part: Expression) -> Any:
     """What a statistic or transform learns from one input, with each row counted as it occurs."""
-    found = learner.lesson(run, part)
+    found = expression.lesson(run, part)
     if not isinstance(found, Distribution) or FREQUENCIES not in run.frame:
         return found
-    counts = frequencies_in(run.frame, run.training_rows(Expression.missing(learner, run)))
+    counts = frequencies_in(run.frame, run.training_rows(Expression.missing(expression, run)))
     assert counts is not None
     return Counted(found.values, counts)
 

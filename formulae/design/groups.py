@@ -150,4 +150,4 @@ def _distinct(rows: Rows) -> list[IntArray]:
 
 
 def _coded(keys: IntArray, rows: Rows) -> Rows:
-    return replace(rows, groups=pd.Index(keys).get_indexer(pd.Index(rows.groups)))
+    return replace(rows, groups=pd.Index(keys).get_indexer(pd.Index(np.asarray(rows.groups))))

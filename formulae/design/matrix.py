@@ -65,6 +65,11 @@ def design_matrix(
     data, missing, hierarchy, functions
         As for `ols`.
 
+    Returns
+    -------
+    DesignMatrix
+        Its `frame` is the matrix, `terms` names each term's columns, and `replay` takes new rows.
+
     Examples
     --------
     >>> import formulae as fm

@@ -18,10 +18,12 @@ _SCHEMES = {
 
 def hierarchy_note(formula: Formula) -> str:
     """The sentence on the terms that the hierarchy principle added, if it added any."""
+    if not formula.added:
+        return ""
     added = listing(term.label for term in formula.added)
     absorbed = listing(term.label for term in formula.absorbed)
     instead = f", in place of {absorbed}" if absorbed else ""
-    return f"Added by the hierarchy principle: {added}{instead}." if added else ""
+    return f"Added by the hierarchy principle: {added}{instead}."
 
 
 def cautions(blueprint: Blueprint) -> list[tuple[str, type[ModelWarning]]]:

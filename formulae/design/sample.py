@@ -141,7 +141,7 @@ class Sample:
 
     def has_rows_of(self, other: "Sample") -> bool:
         """Whether another sample's rows have the same labels, in the same order."""
-        return self.observations.index.equals(other.observations.index)
+        return self.nobs == other.nobs and self.observations.index.equals(other.observations.index)
 
     def with_formula(self, formula: str, *, same_rows: bool = False) -> "Sample":
         """Learn another formula from the same data.
@@ -172,7 +172,7 @@ class Sample:
         The design keeps its columns, unless everything is to be learned again.
         """
         positions = self.observations.positions
-        every = np.bincount(positions, counts, len(self.held_frame))
+        every = np.bincount(positions, counts, len(self.held_frame)).astype(float)
         frame = with_frequencies(self.held_frame, every)
         kept = np.flatnonzero(every)
         text = self.blueprint.freq_weights or quote(FREQUENCIES)

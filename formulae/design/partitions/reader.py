@@ -109,5 +109,5 @@ def check_row_wise(blueprint: Blueprint) -> None:
 def pending(blueprint: Blueprint) -> list[LearningExpression]:
     """The statistics and transforms that have not been learned, the inner ones first."""
     parts = (part for x in blueprint.program.everything for part in x.walk())
-    learners = {part.node.text: part for part in parts if isinstance(part, LearningExpression)}
-    return [x for text, x in learners.items() if text not in blueprint.scope.learned]
+    by_text = {part.node.text: part for part in parts if isinstance(part, LearningExpression)}
+    return [x for text, x in by_text.items() if text not in blueprint.scope.learned]

@@ -94,22 +94,22 @@ class PartitionedSample(Sample):
         reader = Reader(draft, chooser or draft, recipe.missing)
         found = survey(reader, partitions(narrowed(data, reader.columns, vectors)))
 
-        used = [finding for finding in found.findings if finding.count]
-        sizes = np.array([len(finding.sample) for finding in used])
-        counts = tuple(finding.count for finding in found.findings)
+        used = [summary for summary in found.summaries if summary.count]
+        sizes = np.array([len(summary.sample) for summary in used])
+        counts = tuple(summary.count for summary in found.summaries)
         remarks = found.remarks
         if sizes.sum() < sum(counts):
             remarks += (
                 f"Any residual quartiles are approximate, from {sizes.sum()} sampled rows.",
             )
-        drawn = pd.concat([finding.sample for finding in used])
+        drawn = pd.concat([summary.sample for summary in used])
         reader = Reader(found.blueprint, chooser or found.blueprint, recipe.missing)
         reader.try_functions(drawn)
         return cls(
             replace(recipe, scope=scope),
             found.blueprint,
-            sum(finding.nobs for finding in used),
-            reduce(add, (finding.dropped for finding in found.findings)),
+            sum(summary.nobs for summary in used),
+            reduce(add, (summary.dropped for summary in found.summaries)),
             remarks=remarks,
             data=data,
             vectors=vectors,
@@ -117,7 +117,7 @@ class PartitionedSample(Sample):
             reader=reader,
             counts=counts,
             drawn=drawn,
-            shares=np.repeat([finding.count for finding in used] / sizes, sizes),
+            shares=np.repeat([summary.count for summary in used] / sizes, sizes),
             known=found.known,
         )
 
@@ -182,7 +182,7 @@ class PartitionedSample(Sample):
         """Whether each partition has as many rows, and the drawn ones the same labels."""
         if not isinstance(other, PartitionedSample):
             return False
-        return self.counts == other.counts and self.labels == other.labels
+        return (self.nobs, self.counts, self.labels) == (other.nobs, other.counts, other.labels)
 
     def with_formula(self, formula: str, *, same_rows: bool = False) -> Sample:
         """Learn another formula from the same frame, perhaps held to this sample's rows."""

@@ -1,8 +1,8 @@
 """Learns a blueprint from partitions.
 
-Once any transforms are taught, one pass counts rows, gathers levels and ranges, and draws a small
-sample. That pass also wagers that the first partition showed every level, and sums the
-cross-products on the way: when the wager holds, least squares has read the data once.
+Once any transforms are learned, one pass counts rows, gathers levels and ranges, and draws a small
+sample. That pass also sums the cross-products under a provisional blueprint, from the first
+partition: if that one showed every level, least squares has read the data once.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from formulae.design.partitions.reader import (
     levels_of,
     pooled_levels,
 )
-from formulae.design.partitions.training import teach
+from formulae.design.partitions.training import learn_statistics
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError
 from formulae.numerics.data.rows import merge, weight_totals
@@ -58,10 +58,10 @@ class PartitionSummary:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A blueprint with each partition's finding, any totals found on the way, and notes."""
+    """A blueprint with each partition's summary, any totals found on the way, and notes."""
 
     blueprint: Blueprint
-    findings: list[PartitionSummary]
+    summaries: list[PartitionSummary]
     known: dict[Any, Any]
     remarks: tuple[str, ...]
 
@@ -69,17 +69,17 @@ class Survey:
 def survey(reader: Reader, parts: Sequence[Any]) -> Survey:
     """Complete the reader's blueprint, which has only a formula, a scope and columns."""
     check_row_wise(reader.blueprint)
-    remarks = teach(reader, parts)
+    remarks = learn_statistics(reader, parts)
     size = -(-SAMPLE_ROWS // len(parts))
-    wager = dask.delayed(_wager)(shared(reader), parts[0])
-    inputs = [(part, number, wager) for number, part in enumerate(parts)]
-    findings, sums = total(partial(_survey, reader, size), inputs)
-    if not any(finding.count for finding in findings):
-        raise reduce(add, (finding.dropped for finding in findings)).refuse_no_rows()
-    blueprint = _blueprint(reader.blueprint, findings)
-    won = sums.variables == [blueprint.response, *blueprint.variables.values()]
-    known = dict(zip(_USUAL, sums.totals, strict=True)) if won else {}
-    return Survey(blueprint, findings, known, remarks)
+    provisional = dask.delayed(_provisional)(shared(reader), parts[0])
+    inputs = [(part, number, provisional) for number, part in enumerate(parts)]
+    summaries, sums = total(partial(_survey, reader, size), inputs)
+    if not any(summary.count for summary in summaries):
+        raise reduce(add, (summary.dropped for summary in summaries)).refuse_no_rows()
+    blueprint = _blueprint(reader.blueprint, summaries)
+    is_confirmed = sums.variables == [blueprint.response, *blueprint.variables.values()]
+    known = dict(zip(_USUAL, sums.totals, strict=True)) if is_confirmed else {}
+    return Survey(blueprint, summaries, known, remarks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +95,10 @@ class _Sums:
         return self if self.totals else other
 
 
-def _wager(reader: Reader, part: pd.DataFrame) -> Blueprint | None:
+def _provisional(reader: Reader, part: pd.DataFrame) -> Blueprint | None:
     try:
-        finding = _find(reader, part, 0, 1)[0]
-        blueprint = _blueprint(reader.blueprint, [finding]) if finding.count else None
+        summary = _summarise(reader, part, 0, 1)[0]
+        blueprint = _blueprint(reader.blueprint, [summary]) if summary.count else None
         if not (blueprint and blueprint.response and blueprint.response.width is None):
             return None
         return blueprint if blueprint.layout.names else None
@@ -107,26 +107,26 @@ def _wager(reader: Reader, part: pd.DataFrame) -> Blueprint | None:
 
 
 def _survey(
-    reader: Reader, size: int, part: pd.DataFrame, number: int, wager: Blueprint | None
+    reader: Reader, size: int, part: pd.DataFrame, number: int, provisional: Blueprint | None
 ) -> tuple[list[PartitionSummary], _Sums]:
-    finding, run, values = _find(reader, part, number, size)
-    if wager is None or wager.response is None or not finding.count:
-        return [finding], _Sums()
-    variables = [wager.response, *wager.variables.values()]
+    summary, run, values = _summarise(reader, part, number, size)
+    if provisional is None or provisional.response is None or not summary.count:
+        return [summary], _Sums()
+    variables = [provisional.response, *provisional.variables.values()]
     codes = {variable.label: variable.encode(values[variable.label]) for variable in variables}
     if any(v.levels is not None and codes[v.label].min() < 0 for v in variables):
-        return [finding], _Sums()
+        return [summary], _Sums()
     program = reader.blueprint.program
     weights = None if program.weights is None else weights_of(program.weights, run, run.kept)
-    found = wager.assemble(run.frame, run.kept, codes, weights, program.offset(run, run.kept))
+    found = provisional.assemble(run.frame, run.kept, codes, weights, program.offset(run, run.kept))
     rows = found.occurring(frequencies_in(run.frame, run.kept)).rows
-    return [finding], _Sums(list(variables), tuple(measure(rows) for measure in _USUAL))
+    return [summary], _Sums(list(variables), tuple(measure(rows) for measure in _USUAL))
 
 
-def _find(
+def _summarise(
     reader: Reader, part: pd.DataFrame, number: int, size: int
 ) -> tuple[PartitionSummary, Run, dict[str, Any]]:
-    """A partition's finding, with the run and the variables' values behind it."""
+    """A partition's summary, with the run and the variables' values behind it."""
     program = reader.blueprint.program
     kinds = dict[str, Factor | int | None]()
     run, dropped = reader.open(part)
@@ -151,12 +151,12 @@ def _find(
     return PartitionSummary(count, nobs, dropped, kinds, ranges, sample, orders), run, values
 
 
-def _blueprint(draft: Blueprint, findings: Sequence[PartitionSummary]) -> Blueprint:
-    findings = [finding for finding in findings if finding.count]
+def _blueprint(draft: Blueprint, summaries: Sequence[PartitionSummary]) -> Blueprint:
+    summaries = [summary for summary in summaries if summary.count]
     variables = {}
-    nobs = sum(finding.nobs for finding in findings)
-    for label, first in findings[0].kinds.items():
-        kinds = [finding.kinds[label] for finding in findings]
+    nobs = sum(summary.nobs for summary in summaries)
+    for label, first in summaries[0].kinds.items():
+        kinds = [summary.kinds[label] for summary in summaries]
         factors = [kind for kind in kinds if isinstance(kind, Factor)]
         if len(factors) == len(kinds):
             variables[label] = Variable.of_factor(label, pooled_levels(factors), nobs)
@@ -165,16 +165,16 @@ def _blueprint(draft: Blueprint, findings: Sequence[PartitionSummary]) -> Bluepr
         else:
             raise DataError(f"`{label}` is of one kind in some partitions and another in others.")
     ranges = {
-        name: (min(f.ranges[name][0] for f in findings), max(f.ranges[name][1] for f in findings))
-        for name in findings[0].ranges
+        name: (min(f.ranges[name][0] for f in summaries), max(f.ranges[name][1] for f in summaries))
+        for name in summaries[0].ranges
     }
-    if any(finding.orders != findings[0].orders for finding in findings):
+    if any(summary.orders != summaries[0].orders for summary in summaries):
         raise DataError(
             "The formula ranks categories that differ between partitions. Give them an order, "
             "with .astype(pd.CategoricalDtype([...]))."
         )
-    scope = replace(draft.scope, learned=draft.scope.learned | findings[0].orders)
-    frame = Frame.of(findings[0].sample, hold=False)
+    scope = replace(draft.scope, learned=draft.scope.learned | summaries[0].orders)
+    frame = Frame.of(summaries[0].sample, hold=False)
     frame = replace(frame, aliases=draft.aliases)
     found = draw_up(draft.formula, draft.program, draft.weights, scope, variables, ranges, frame)
     return replace(found, columns=draft.columns, freq_weights=draft.freq_weights)

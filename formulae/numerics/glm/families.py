@@ -284,8 +284,8 @@ class NegativeBinomial(Family):
         theta = self.theta
         special = scipy.special
         ways = -special.betaln(theta, y + 1) - np.log(y + theta)
-        chance = -special.xlog1py(y, theta / np.maximum(y, 1e-100)) - theta * np.log1p(y / theta)
-        return float(weights @ (ways + chance))
+        powers = -special.xlog1py(y, theta / np.maximum(y, 1e-100)) - theta * np.log1p(y / theta)
+        return float(weights @ (ways + powers))
 
 
 FAMILIES: dict[str, type[Family]] = {
@@ -351,9 +351,9 @@ def saturated_gamma(shape: Array) -> Array:
 
 
 def _saturated_poisson(y: Array) -> Array:
-    """The log of each count's chance under a Poisson mean equal to it."""
-    chance: Array = scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1)
-    return chance
+    """The log of each count's probability under a Poisson mean equal to it."""
+    logs: Array = scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1)
+    return logs
 
 
 def _normal_kernel(deviance: float, size: float) -> float:
