@@ -81,13 +81,27 @@ def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) ->
         return source.map(lambda rows: replace(rows, groups=folds[rows.start :][: rows.n_rows]))
     if not stratified:
         return source.map(RandomFolds(source.n_rows, count, seed).assign)
-    tallies = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
-    n_events = sum(events for _, events in tallies)
-    decks = (
+    event_counts = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
+    n_events = sum(events for _, events in event_counts)
+    splits = (
         RandomFolds(n_events, count, seed),
         RandomFolds(source.n_rows - n_events, count, seed, 1),
     )
-    return source.map(partial(_deal, decks, tallies))
+    return source.map(partial(_assign_stratified, splits, event_counts))
+
+
+def _assign_stratified(
+    splits: tuple[RandomFolds, ...], event_counts: list[tuple[int, int]], rows: Rows
+) -> Rows:
+    events, others = splits
+    is_event: BoolArray = rows.response != 0
+    before = sum(count for start, count in event_counts if start < rows.start)
+    folds = np.empty(rows.n_rows, np.intp)
+    count = int(is_event.sum())
+    folds[is_event] = events.labels(before, count)
+    # The assignment goes on from the fold where the events ended, which keeps the sizes even.
+    folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows
+    return replace(rows, groups=folds % events.count)
 
 
 def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
@@ -108,18 +122,6 @@ def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool)
 def _hashes(rows: Rows) -> list[Any]:
     columns = [x for s in rows.design.strips for x in (*s.numbers, s.cells) if x is not None]
     return [row_hashes(columns, rows.n_rows)]
-
-
-def _deal(decks: tuple[RandomFolds, ...], tallies: list[tuple[int, int]], rows: Rows) -> Rows:
-    events, others = decks
-    is_event: BoolArray = rows.response != 0
-    before = sum(count for start, count in tallies if start < rows.start)
-    folds = np.empty(rows.n_rows, np.intp)
-    count = int(is_event.sum())
-    folds[is_event] = events.labels(before, count)
-    # The deal goes on from the fold where the events ended, which keeps the sizes even.
-    folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows
-    return replace(rows, groups=folds % events.count)
 
 
 class Split(NamedTuple):
