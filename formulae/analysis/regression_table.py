@@ -19,8 +19,7 @@ from formulae.analysis.naming import (
     variable_label,
 )
 from formulae.arguments import check_choice, check_share, whole_number
-from formulae.core.protocols import Additive, supplies
-from formulae.design.subjects import count_subjects
+from formulae.core.protocols import Additive, Fitted, supplies
 from formulae.messages import listing
 from formulae.report import Notes, Report
 from formulae.report.side_by_side import Entry, ModelColumn, side_by_side, star_legend
@@ -53,7 +52,7 @@ _USUAL = ("nobs", "rsquared", "rsquared_adj", "prsquared", "sigma", "penalty", "
 
 
 def regression_table(
-    *fits: Any,
+    *fits: Fitted,
     names: Sequence[str] | None = None,
     labels: Labels = None,
     drop: Drop = (),
@@ -137,6 +136,7 @@ def regression_table(
     frames = {}
     for fit, heading, own, numbers in zip(fits, titles, equations, figures, strict=True):
         node = fit.blueprint.formula.response
+        assert node is not None
         response = unwrapped(variable_label(node, labels, fit.blueprint.columns), node)
         for name, frame in own.items():
             suffix = f": {name}" if name else ""
@@ -171,7 +171,7 @@ def _entries(frame: pd.DataFrame, brackets: Brackets) -> dict[str, Entry]:
 
 
 def _figures(
-    fits: Sequence[Any], statistics: Sequence[str] | None, rows: Mapping[str, Sequence[object]]
+    fits: Sequence[Fitted], statistics: Sequence[str] | None, rows: Mapping[str, Sequence[object]]
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """Each fit's values for the rows beneath the coefficients, and those rows' labels."""
     glances = list(map(_glance, fits))
@@ -205,10 +205,8 @@ def _rounded(name: str, value: Any) -> Any:
     return f"{value:.1f}" if name in _LIKELIHOODS and not _is_nan(value) else value
 
 
-def _glance(fit: Any) -> dict[str, Any]:
-    figures: dict[str, Any] = fit.glance().to_dict("records")[0]
-    if fit.family is not None and fit.family.distribution == "binomial" and fit.sample.frame:
-        figures["nobs"] = count_subjects(fit.sample, is_binomial=True)
+def _glance(fit: Fitted) -> dict[str, Any]:
+    figures = {"nobs": fit.n_subjects, **fit.figures()}
     # McFadden's ratio of likelihoods changes with the units of a continuous response.
     if fit.family is not None and fit.family.has_dispersion:
         figures.pop("prsquared", None)
@@ -219,25 +217,25 @@ def _is_nan(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _kind(fit: Any) -> str:
+def _kind(fit: Fitted) -> str:
     """The back end, with the family and link that it was told to use."""
     settings = fit.model.settings
     chosen = ", ".join(settings[name] for name in ("family", "link") if name in settings)
     return f"{fit.model.backend} ({chosen})" if chosen else str(fit.model.backend)
 
 
-def _notes(fits: Sequence[Any], titles: list[str], figures: list[dict[str, Any]]) -> list[str]:
+def _notes(fits: Sequence[Fitted], titles: list[str], figures: list[dict[str, Any]]) -> list[str]:
     """What the fits say of their own estimates, such as the kind of standard error."""
     own_notes = []
     for fit in fits:
         weights = fit.model.settings.get("weights", "").replace("<given>", "given weights")
         weighted = [f"Weighted by {weights}."] if weights else []
         posterior = ["A posterior, with its SDs or credible intervals."] * is_posterior(fit)
-        trials = [f"N counts the trials in {fit.nobs:,} rows."] * (_glance(fit)["nobs"] != fit.nobs)
+        trials = [f"N counts the trials in {fit.nobs:,} rows."] * (fit.n_subjects != fit.nobs)
         own_notes.append([*weighted, *trials, *posterior, *fit.caveats])
     notes = attributed(own_notes, titles)
     scored = {
-        (fit.blueprint.formula.response.text, fit.nobs)
+        (fit.model.response.label, fit.nobs)
         for fit, own in zip(fits, figures, strict=True)
         if not all(_is_nan(own.get(name)) for name in _LIKELIHOODS)
     }

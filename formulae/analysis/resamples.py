@@ -24,7 +24,6 @@ from formulae.numerics.glm.families import family_named
 from formulae.numerics.inference import resampling
 
 _NARROW = 32  # coefficients, up to which resamples are fitted together on any number of rows
-_AGREEMENT = 1e-3  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +105,7 @@ class Units:
         return rows[order], copy[order]
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Refitter:
     """Fits a model to resamples, and keeps what those that went badly said in `failures`."""
 
@@ -114,7 +113,6 @@ class Refitter:
     units: Units
     statistic: Callable[[Any], Any] | None
     failures: list[str] = field(default_factory=list)
-    is_shortcut_exact: bool | None = None
 
     @cached_property
     def estimate(self) -> "pd.Series[float]":
@@ -150,7 +148,7 @@ class Refitter:
         """The coefficients of resamples that are fitted all at once; NaN for the others."""
         fit = self.fit
         unknown = np.full((len(counts), len(self.estimate)), np.nan)
-        if self.statistic or self.is_shortcut_exact is False or not supplies(fit, Regression):
+        if self.statistic or not (fit.model.is_plain_regression and supplies(fit, Regression)):
             return unknown
         rows = self.units.sample.observations.rows
         root = fit.solution.root
@@ -158,30 +156,15 @@ class Refitter:
         if fit.theta is not None or fit.is_penalised or fit.solution.centred or not is_narrow:
             return unknown
         codes = self.units.codes
-        values = resampling.refit_all(
+        family = fit.family or family_named("gaussian")
+        return resampling.refit_all(
             rows.unrepeated if codes is None else rows,
-            fit.family or family_named("gaussian"),
+            family,
             fit.estimates.coef,
             root.inverse,
-            self._scale(fit),
+            math.sqrt(fit.solution.rss / fit.nobs) if family.has_dispersion else 1.0,
             counts if codes is None else counts.take(codes, axis=1),
         )
-        if self.is_shortcut_exact is None and not np.isnan(values[:, 0]).all():
-            # A model may learn more from its rows than its last regression shows, as one that
-            # trims outliers does, so one resample is also fitted by the model itself.
-            first = int(np.isnan(values[:, 0]).argmin())
-            gap = np.nan_to_num(values[first] - self._alone(counts[first]))
-            rounding = 1e-12 * np.linalg.norm(root.matrix @ fit.estimates.coef)
-            limit = _AGREEMENT * self._scale(fit) + rounding
-            self.is_shortcut_exact = bool(np.linalg.norm(root.matrix @ gap) <= limit)
-        return values if self.is_shortcut_exact else unknown
-
-    @staticmethod
-    def _scale(fit: Regression) -> float:
-        """The size of the noise."""
-        if fit.family is not None and not fit.family.has_dispersion:
-            return 1.0
-        return math.sqrt(fit.solution.rss / fit.nobs)
 
     def _refit(self, counts: IntArray) -> Any:
         options = self.fit.options

@@ -1,11 +1,14 @@
 """Resampling and checks keep to the units that a fit declares: clusters, time, trials, subjects."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from support import close
 
 import formulae as fm
+from formulae.backends.linear import LinearModel
 from formulae.errors import muted
 
 pytestmark = pytest.mark.filterwarnings("ignore:The interval of")
@@ -135,3 +138,28 @@ def test_frequencies_equal_repeated_rows(cars, analysis, counts, weights):
 def test_caveats_reach_every_table(cars, table):
     with muted():
         assert "Aliased" in str(table(fm.ols("mpg ~ wt + I(2 * wt)", cars).fit()))
+
+
+def test_a_back_end_that_repeats_its_rows_is_compared_with_one_that_does_not(cars):
+    short = [make("mpg ~ wt", cars, freq_weights="carb") for make in (fm.ols, fm.loess)]
+    long = [make("mpg ~ wt", cars.loc[cars.index.repeat(cars.carb)]) for make in (fm.ols, fm.loess)]
+    with muted():
+        close(fm.cross_validate(short).frame, fm.cross_validate(long).frame, 1e-6)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trimmed(LinearModel):
+    """Least squares that gives the row with the largest response next to no weight."""
+
+    def fit(self):
+        seen = self.sample.observations
+        weights = np.where(seen.rows.response == seen.rows.response.max(), 1e-9, 1)
+        sample = replace(self.sample)
+        vars(sample)["observations"] = replace(seen, rows=replace(seen.rows, weights=weights))
+        return replace(LinearModel("ols", sample).fit(), model=self)
+
+
+def test_shortcuts_are_not_taken_for_a_model_that_learns_more(cars):
+    fit = Trimmed("trimmed", fm.ols("mpg ~ wt", cars).sample).fit()
+    close(*(fm.cross_validate(fit, folds=x).frame for x in ("loo", np.arange(32))))
+    close(*(fm.bootstrap(fit, 20, statistic=x).frame for x in (None, lambda y: y.params)))

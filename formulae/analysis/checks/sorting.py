@@ -53,7 +53,8 @@ def beyond_sorting(working: WorkingResiduals) -> Remainder | None:
     resid = _within(blocks, resid[:, None])[:, 0]
     basis = np.empty((len(rows), 0))
     if last is not None:
-        bases = (_orthonormal(_within(blocks, curve)) for curve in _curves(last.values))
+        curves = (own for shared in _curves(last.values) for own in _by_block(blocks, shared))
+        bases = (_orthonormal(_within(blocks, curve)) for curve in curves)
         basis = min((basis, *bases), key=lambda own: _bic(resid, own, joined))
         names += [last.name] if basis.size else []
     if not (names or has_copies):
@@ -125,6 +126,14 @@ def _curves(x: Array) -> Iterator[Array]:
         knots = np.pad(np.unique(np.quantile(x, np.linspace(0, 1, intervals + 1))), 3, "edge")
         yield scipy.interpolate.BSpline.design_matrix(x, knots, 3).toarray()
         intervals *= 2
+
+
+def _by_block(blocks: IntArray, curve: Array) -> Iterator[Array]:
+    """A curve that all the blocks share and, if they are few, one for each."""
+    yield curve
+    count = blocks[-1] + 1
+    if count > 1 and count * curve.shape[1] <= min(_MAX_INTERVALS, len(curve) / 2):
+        yield np.hstack([curve * (blocks == block)[:, None] for block in range(count)])
 
 
 def _within(blocks: IntArray, columns: Array) -> Array:

@@ -21,7 +21,6 @@ from formulae.numerics.data.folds import Split
 from formulae.numerics.inference.leverage import leverage
 
 _SAFE_LEVERAGE = 1 - 1e-5  # nearer to 1, dividing by what is left would cost digits
-_AGREEMENT = 1e-6  # of a shortcut with a refit, as a share of the error
 _AFFINE = ("center", "scale", "standardize", "poly")
 
 
@@ -46,8 +45,16 @@ def held_out_predictions(
     frequencies = frequencies_of(sample.observations.rows)
     held = np.ones_like(split.counts) if splits.leaves_one_out else split.counts
     found = np.full((len(held), len(classes)) if classes else len(held), np.nan)
-
-    def refit_without(fold: int) -> None:
+    folds = np.flatnonzero(np.bincount(split.folds))
+    is_fixed = candidate.model.is_plain_regression and candidate.search is None
+    if (
+        splits.leaves_one_out
+        and is_fixed
+        and (exact := _from_leverages(candidate.whole)) is not None
+    ):
+        found = exact
+        folds = split.folds[np.isnan(exact)]
+    for fold in folds.tolist():
         inside = np.flatnonzero(split.folds == fold)
         left = frequencies.copy()
         left[split.rows[inside]] -= held[inside]
@@ -62,22 +69,6 @@ def held_out_predictions(
             incidents.warned.setdefault(candidate.name, Counter()).update(list(messages))
         incidents.lacking.update(dict.fromkeys(_lacking(sample.blueprint, fit.blueprint)))
         tick()
-
-    pending = np.bincount(split.folds) > 0
-    is_fixed = splits.leaves_one_out and candidate.search is None and not classes
-    if is_fixed and (shortcut := _from_leverages(candidate.whole)) is not None:
-        # A model may learn more from its rows than its last projection shows, as one that trims
-        # outliers does. The row that sways the fit most is then the first to show it.
-        errors = np.abs(sample.observations.rows.response - shortcut)
-        worst = int(np.nan_to_num(errors).argmax())
-        rounding = 1e-13 * abs(shortcut[worst])
-        refit_without(worst)
-        pending[worst] = False
-        if abs(found[worst] - shortcut[worst]) <= _AGREEMENT * errors[worst] + rounding:
-            found = np.where(pending, shortcut, found)
-            pending &= np.isnan(shortcut)
-    for fold in np.flatnonzero(pending).tolist():
-        refit_without(fold)
     return found
 
 

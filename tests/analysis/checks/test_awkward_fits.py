@@ -30,6 +30,7 @@ SORTED = {
     "missed curve": (lambda d: by(d, "x"), "I(x**2 + e) ~ x + z"),
     "missed wave": (lambda d: d, "I(3 * sin(12 * t / t.max()) + e) ~ t"),
     "group": (lambda d: by(d.assign(e=d.e + np.sin(d.g * 9)), "g"), "I(x + e) ~ x"),
+    "group, slope": (lambda d: by(d.assign(g=d.g % 2), "g", "x"), "I(3 * g * x + e) ~ x"),
     "group, response": (lambda d: by(d.assign(y=d.g + d.x + d.e), "g", "y"), "y ~ x + C(g)"),
 }
 SERIAL = {
