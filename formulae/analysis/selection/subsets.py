@@ -59,7 +59,16 @@ class BestSubsets(Report):
         super().__init__([table, Notes([*notes, *fit.caveats])], frame.copy)
 
     def best(self, criterion: Criterion | int = "bic") -> Any:
-        """Fit the model that is best by "aic", "bic", "cp" or "adj_r2", or the best of one size.
+        """Fit the best model.
+
+        Parameters
+        ----------
+        criterion : {"bic", "aic", "cp", "adj_r2"} or int
+            What it is best by, or its size.
+
+        Returns
+        -------
+        Fit
 
         Examples
         --------
@@ -76,7 +85,17 @@ class BestSubsets(Report):
         return TermScope(self._fit.sample).chosen(self._fit, self._subsets[size], record)
 
     def plot(self, criterion: Criterion | None = None, ax: "Axes | None" = None) -> Any:
-        """Draw adjusted R², Cp and BIC against size, or one criterion. Returns the figure or axes.
+        """Draw adjusted R², Cp and BIC against size, or one criterion.
+
+        Parameters
+        ----------
+        criterion : {"bic", "aic", "cp", "adj_r2"}, optional
+        ax : matplotlib Axes, optional
+            Where to draw one criterion, by default BIC.
+
+        Returns
+        -------
+        Figure, or Axes for one criterion
 
         Examples
         --------
