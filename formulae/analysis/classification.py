@@ -165,7 +165,8 @@ def with_response(blueprint: Blueprint, frame: Frame) -> Observations:
         present = np.flatnonzero(~missing[found.positions])
         values = {label: value[present] for label, value in found.values.items()}
         found = Observations(frame, found.positions[present], values, found.rows.take(present))
-    rows = blueprint.with_response(found.rows, response.encode(expression.value(run, found.kept)))
+    encoded = response.encode(expression.value(run, found.kept))
+    rows = blueprint.rows_of(found.rows.design, encoded, None, found.rows.offset)
     y = rows.response
     if (outside := (y < 0) | ((response.levels is None) & (y > 1))).any():
         row = frame.label(found.positions[outside.argmax()])

@@ -61,7 +61,9 @@ class Scores:
 
     def of(self, rows: Rows) -> Rows:
         """The working rows, which occur as often as the rows that they are made from."""
-        return replace(self.working(rows), frequencies=rows.frequencies)
+        found = self.working(rows)
+        is_kept = found.frequencies is rows.frequencies
+        return found if is_kept else replace(found, frequencies=rows.frequencies)
 
 
 class _Sandwich(NamedTuple):

@@ -88,11 +88,13 @@ class Blueprint:
         is_pair = called_name(node) == "cbind" and len(node.children) == response.width == 2
         return "counts" if is_pair else "columns"
 
-    def with_response(self, rows: Rows, response: Encoded) -> Rows:
-        """Rows with the response's encoded values, as the solvers take them."""
-        if self.response_kind == "counts":
-            return rows.with_counts(*response.T)
-        return replace(rows, response=response.astype(float, copy=False))
+    def rows_of(
+        self, design: Design, response: Encoded, weights: Array | None, offset: Array | None
+    ) -> Rows:
+        """Rows as the solvers take them, from the response's encoded values."""
+        rows = Rows(design, response.astype(float, copy=False), weights, offset)
+        is_counts = response.ndim == 2 and self.response_kind == "counts"  # new rows have none
+        return rows.with_counts(*response.T) if is_counts else rows
 
     def part_layout(self, part: Part) -> Layout:
         """The columns of a part's own terms, such as random slopes or instruments."""
@@ -132,9 +134,8 @@ class Blueprint:
         label = None if self.response is None else self.response.label
         make = self._design_with_gaps if self.keep_missing else self.layout.design
         design = make(values, count)
-        rows = Rows(design, np.broadcast_to(np.nan, count), weights, offset)
-        if label in values:
-            rows = self.with_response(rows, values[label])
+        response = values[label] if label in values else np.broadcast_to(np.nan, count)
+        rows = self.rows_of(design, response, weights, offset)
         return Observations(frame, kept, values, rows)
 
     def _design_with_gaps(self, values: dict[str, Encoded], count: int) -> Design:

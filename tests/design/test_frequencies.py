@@ -35,6 +35,21 @@ def repeated(data):
     return data.loc[data.index.repeat(data["n"])]
 
 
+class Exponential(fm.LikelihoodModel):
+    link = "log"
+
+    def start(self, y):
+        return [np.log(y.mean())]
+
+    def log_likelihood(self, y, eta):
+        ratio = y * np.exp(-eta)
+        return -eta - ratio, [ratio - 1], [[-ratio]]
+
+
+def exponential(formula, data, **options):
+    return Exponential("exponential", fm.prepare(formula, data, **options))
+
+
 DATA = table()
 RIGHT = "scale(x) + poly(z, 2) + g"
 MODELS = {
@@ -50,6 +65,7 @@ MODELS = {
     "quasipoisson": (fm.glm, "k", {"family": "quasipoisson"}),
     "negativebinomial": (fm.negativebinomial, "k", {}),
     "mnlogit": (fm.mnlogit, "kind", {}),
+    "likelihood": (exponential, "y", {"weights": "w"}),
     "bayes_ols": (fm.bayes_ols, "y", {"weights": "w"}),
 }
 COVARIANCES = [
@@ -61,14 +77,15 @@ COVARIANCES = [
 FIGURES = {
     "summary": lambda fit: fit.summary(),
     "glance": lambda fit: fit.glance(),
-    "anova": lambda fit: fm.anova(fit),
+    "anova": fm.anova,
     "nested": lambda fit: fm.anova(fit.update("~ . - g"), fit),
-    "drop1": lambda fit: fm.drop1(fit),
-    "vif": lambda fit: fm.vif(fit),
+    "drop1": fm.drop1,
+    "vif": fm.vif,
     "emmeans": lambda fit: fm.emmeans(fit, "g"),
     "marginal effects": lambda fit: fit.marginal_effects(),
     "step": lambda fit: fm.step(fit, criterion="bic").summary(),
-    "regression_table": lambda fit: fm.regression_table(fit),
+    "step by folds": lambda fit: fm.step(fit, criterion="cv").summary(),
+    "regression_table": fm.regression_table,
     "profile": lambda fit: fit.conf_int(method="profile"),
     "intervals": lambda fit: fit.predict(DATA, interval="prediction"),
     "confusion": lambda fit: fit.confusion_matrix(),
@@ -102,7 +119,9 @@ def test_every_table(name):
         short, long = both(name)
         assert "freq_weights = n" in str(short.model)
         assert short.sample.rows.n_rows == np.count_nonzero(DATA["n"])
-        for figure in FIGURES:
+        # Trials are listed in another order, so one seed deals them into other folds.
+        random = {"step by folds"} if name in ("counts", "shares") else set()
+        for figure in sorted(FIGURES.keys() - random):
             assert printed(figure, short) == printed(figure, long), figure
 
 
@@ -120,7 +139,7 @@ def test_each_row_has_the_figures_of_its_copies(name):
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "bayes_ols"])
 def test_every_covariance(name):
     for options in COVARIANCES:
-        if name != "mnlogit" or options["cov_type"] not in ("HC2", "HC3"):
+        if name not in ("mnlogit", "likelihood") or options["cov_type"] not in ("HC2", "HC3"):
             with muted():
                 short, long = both(name, **options)
             close(short.tidy(), long.tidy(), 1e-5)
