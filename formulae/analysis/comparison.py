@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from formulae.analysis.anova.nesting import check_comparable
-from formulae.analysis.goodness_of_fit import bic
+from formulae.analysis.goodness_of_fit import bic, rsquared_adj
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import named
-from formulae.core.protocols import Fitted, HasLikelihood, require, supplies
+from formulae.core.protocols import Fitted, HasLikelihood, HasSumsOfSquares, require, supplies
 from formulae.errors import warn
 from formulae.report import Notes, Report
 from formulae.report.criteria import criteria_table
@@ -65,6 +65,8 @@ def compare(*fits: Any) -> Report:
 
 def _figures(fit: HasLikelihood) -> dict[str, float]:
     own = fit.figures()
+    if supplies(fit, HasSumsOfSquares):
+        own = {"rsquared": fit.rsquared, "rsquared_adj": rsquared_adj(fit)} | own
     shares = {name: own.get(name, math.nan) for name in _SHARES}
     criteria = {"llf": fit.llf, "aic": fit.aic, "bic": bic(fit)}
     return {"df": fit.n_parameters, "df_resid": fit.df_resid, **shares, **criteria}

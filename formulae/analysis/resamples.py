@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 from formulae.core.covariance import OPTIONS
-from formulae.core.folds import frequencies_of, has_independent_trials, is_nested, outermost
+from formulae.core.folds import (
+    frequencies_of,
+    has_independent_trials,
+    is_nested,
+    outermost,
+    trials_as_weights,
+)
 from formulae.core.protocols import Fitted, HasEstimates, Regression, Unfitted, supplies
 from formulae.design.frames.values import DataColumn
 from formulae.design.frequencies import RepeatedFrame
@@ -84,7 +90,7 @@ class Units:
         rows, copy = self._taken(counts)
         drawn = self.resample(counts)
         frame = RepeatedFrame.taken(drawn.held_frame, drawn.observations.positions)
-        names = []
+        names = list[str]()
         for way in groupings(self.sample, groups):
             codes = way.codes[rows]
             if is_nested(way.codes, self.codes):
@@ -174,7 +180,10 @@ class Refitter:
         elif covariance.groups is not None:
             sample, groups = self.units.clustered_resample(counts, covariance.groups)
             return self._model.on(sample).fit(**options | {"groups": groups})
-        return self._model.on(self.units.resample(counts)).fit(**options)
+        sample = self.units.resample(counts)
+        if self.units.sample is not self.fit.sample and not supplies(self.fit, Regression):
+            sample = trials_as_weights(sample)
+        return self._model.on(sample).fit(**options)
 
     def _alone(self, counts: IntArray) -> Array | float:
         with muted() as caught:

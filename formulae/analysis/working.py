@@ -90,7 +90,8 @@ class WorkingResiduals:
         if count >= self.root.rank:
             return self.root.inverse
         directions = np.linalg.svd(self.root.matrix @ self.fit.estimates.root)[0]
-        return self.root.inverse @ directions[:, :count]
+        span: Array = self.root.inverse @ directions[:, :count]
+        return span
 
     @property
     def predictor(self) -> Array:

@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from formulae.arguments import whole_number
+from formulae.design.frames.values import DataColumn
+from formulae.design.frequencies import FREQUENCIES
 from formulae.design.groups import Grouping, one_grouping
 from formulae.design.sample import Sample
 from formulae.design.subjects import as_frequencies
 from formulae.errors import DataError
+from formulae.formula.syntax import quote
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import IntArray
 from formulae.numerics.data.folds import (
@@ -31,6 +34,7 @@ from formulae.numerics.glm.families import Family
 
 MAX_FOLDS = 1000  # that are fitted together
 MAX_REPEATS = 1000
+_TRIALS = "(trials)"
 
 Folds: TypeAlias = int | Literal["loo"] | Grouping
 
@@ -88,6 +92,26 @@ def frequencies_of(rows: Rows) -> IntArray:
 def has_independent_trials(family: Family | None) -> bool:
     """Whether a row's counts are of separate subjects, which a quasi family does not assume."""
     return family is not None and family.distribution == "binomial" and not family.quasi
+
+
+def trials_as_weights(sample: Sample) -> Sample:
+    """A sample of single trials with weights for their frequencies, which has the same likelihood.
+
+    A back end that would repeat each row as often as it occurs then has no need to.
+    """
+    rows = sample.observations.rows
+    frame = sample.held_frame
+    weights = np.bincount(sample.observations.positions, rows.weights, len(frame)).astype(float)
+    read = {name: column for name, column in frame.read.items() if name != FREQUENCIES}
+    options: dict[str, Any] = {"weights": quote(_TRIALS), "freq_weights": None}
+    columns = tuple(name for name in sample.blueprint.columns if name != FREQUENCIES)
+    return replace(
+        sample,
+        recipe=replace(sample.recipe, **options),
+        blueprint=replace(sample.blueprint, columns=(*columns, _TRIALS), **options),
+        nobs=rows.n_rows,
+        frame=replace(frame, read=read | {_TRIALS: DataColumn(weights)}),
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,6 +96,17 @@ def test_billions_of_trials_are_never_laid_out(make):
     assert fm.diagnose(fit).frame.loc["dispersion", "status"] == "problem"
 
 
+@pytest.mark.parametrize(("backend", "right"), [("gam", "dose"), ("ridge", "dose + I(dose**2)")])
+def test_other_back_ends_take_billions_of_trials(backend, right):
+    data = DOSES * [1, 10**8, 10**8]
+    options = {"penalty": 0} if backend == "ridge" else {}
+    formula = f"cbind(dead, n - dead) ~ {right}"
+    fit = fm.fit(formula, data, backend, family="binomial", **options)
+    plain = fm.logit(formula, data).fit()
+    close(*fm.cross_validate(fit, plain, folds=3).frame["log_loss"], 1e-6)
+    close(fm.bootstrap(fit, 5).draws, fm.bootstrap(plain, 5).draws, 1e-5)
+
+
 def test_quasi_binomial_rows_stay_the_units():
     fit = fm.glm("cbind(dead, n - dead) ~ dose", DOSES, family="quasibinomial").fit()
     assert "6 rows" in str(fm.cross_validate(fit, folds=3))

@@ -29,6 +29,7 @@ from formulae.numerics.threads import FILTERS_RESTORED
 from formulae.report import Block, Column, Notes, Report, Table, format_number, format_p_value
 
 _MAX_SE_FACTOR = math.sqrt(5)  # a VIF of 5
+_MAX_REFITTED_TRIALS = 200_000  # by a back end that needs a row for each
 _MAX_COOKS_D = 0.5
 _SLIGHT = 0.005  # a pattern that explains less than this share of what it is sought in
 
@@ -74,14 +75,14 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     working = WorkingResiduals.of(fit, "diagnose")
     findings = {}
     if not fit.converged:
-        advice = "The other checks mean nothing until this is mended."
         advice = (
-            "The other checks rest on the other rows." if working.is_partly_separated else advice
+            "" if working.is_partly_separated else "The other checks need a fit that converged."
         )
         findings["convergence"] = Finding("problem", finding=fit.remarks[-1], advice=advice)
     if fit.converged or working.is_partly_separated:
-        working = working.unseparated()
-        checks = _Checks(working, _on_trials(working).noisy(), alpha).applicable()
+        grouped = working.unseparated()
+        working = _on_trials(grouped).noisy()
+        checks = _Checks(grouped, working, alpha).applicable()
         findings |= {name: _attempt(check) for name, check in checks.items()}
 
     columns = [
@@ -105,6 +106,9 @@ def _on_trials(working: WorkingResiduals) -> WorkingResiduals:
     sample = as_frequencies(fit.sample, is_binomial=has_independent_trials(fit.family))
     if sample is fit.sample:
         return working
+    if not supplies(fit, Regression) and sample.nobs > _MAX_REFITTED_TRIALS:
+        note = "The trials are too many to fit one by one, so each row is checked as a whole."
+        return replace(working, notes=(note, *working.notes))
     with muted():
         return replace(working, fit=fit.refitted(sample))
 
@@ -155,7 +159,7 @@ class _Checks:
     @cached_property
     def excess(self) -> float:
         """How much overdispersion inflates every residual, which is then no one row's fault."""
-        if self.working is not self.grouped or not self.may_be_overdispersed:
+        if self.working.fit is not self.grouped.fit or not self.may_be_overdispersed:
             return 1.0
         found = self.dispersion()
         return 1.0 if found.status == "ok" else math.sqrt(found.statistic)
@@ -223,8 +227,8 @@ class _Checks:
             remaining = Inference(agreeing, np.array([rest.se]), math.inf).p_value[0]
             p_value = max(p_value, float(remaining))
             if p_value >= self.alpha:
-                cause = f"are sorted by {listing(rest.keys)}" if rest.keys else "repeat"
-                text = f"Successive residuals are alike only because the rows {cause}."
+                cause = f"sorting by {listing(rest.keys)}" if rest.keys else "repetition of rows"
+                text = f"Successive residuals are alike, but the {cause} accounts for that."
                 advice = (
                     'If these are groups that the model lacks, add them or use cov_type="cluster".'
                 )

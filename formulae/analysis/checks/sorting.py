@@ -153,11 +153,11 @@ def _orthonormal(columns: Array) -> Array:
 def _bic(resid: Array, basis: Array, joined: BoolArray) -> float:
     """The BIC of a curve with independent or with AR(1) errors, whichever is less."""
     left = resid - basis @ (resid @ basis)
-    rss = max(float(left @ left), np.finfo(float).tiny)
-    correlation = (left[1:] * left[:-1]) @ joined / rss
+    rss = max(float(left @ left), math.ulp(0.0))
+    correlation = float((left[1:] * left[:-1]) @ joined) / rss
     n = len(left)
     serial_gain = min(0, n * math.log1p(-(correlation**2)) + math.log(n))
-    return n * math.log(rss) + basis.shape[1] * math.log(n) + serial_gain
+    return n * math.log(rss) + int(basis.shape[1]) * math.log(n) + serial_gain
 
 
 def _lag_correlation(

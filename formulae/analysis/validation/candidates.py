@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from formulae.core.covariance import OPTIONS, Covariance
-from formulae.core.folds import frequencies_of, has_independent_trials
-from formulae.core.protocols import Fitted, Predictive, Unfitted, supplies
+from formulae.core.folds import frequencies_of, has_independent_trials, trials_as_weights
+from formulae.core.protocols import Fitted, Predictive, Regression, Unfitted, supplies
 from formulae.core.search import Search
 from formulae.design.sample import Sample
 from formulae.design.subjects import as_frequencies
@@ -34,10 +34,15 @@ def named(function: str, given: Sequence[Any]) -> dict[str, Any]:
                 f'{function} takes models such as fm.ols("y ~ x", data), or their fits, not '
                 f"{type(each).__name__}. Give any options by name."
             )
-    names = names or _names([each.model if supplies(each, Fitted) else each for each in given])
+    names = names or _names(list(map(_model_of, given)))
     counts = Counter(names)
     distinct = [x if counts[x] == 1 else f"{x} [{place}]" for place, x in enumerate(names, 1)]
     return dict(zip(distinct, given, strict=True))
+
+
+def _model_of(given: Any) -> Unfitted:
+    model: Unfitted = given.model if supplies(given, Fitted) else given
+    return model
 
 
 def _names(models: Sequence[Unfitted]) -> list[str]:
@@ -65,7 +70,7 @@ class Candidate:
     """A model with the options of its `fit()`, and that fit if it was `given`.
 
     If a `search` chose the fit's terms, the model has all the candidates. The `covariance` says
-    which rows depend on one another.
+    which rows depend on one another, and any `trials` are split in place of the rows of counts.
     """
 
     name: str
@@ -74,11 +79,12 @@ class Candidate:
     given: Fitted | None = None
     search: Search | None = None
     covariance: Covariance = field(default_factory=Covariance)
+    trials: Sample | None = None
 
     @classmethod
     def of(cls, name: str, given: Unfitted | Fitted) -> "Candidate":
         """The candidate for a model or a fit."""
-        model = given.model if supplies(given, Fitted) else given
+        model = _model_of(given)
         blueprint = model.sample.blueprint
         if (response := blueprint.formula.response) is None:
             raise TypeError(f"`{name}` has no response, so it has no errors to cross-validate.")
@@ -98,16 +104,18 @@ class Candidate:
     @property
     def sample(self) -> Sample:
         """All the rows."""
-        return self.model.sample
+        return self.trials or self.model.sample
 
     def on_trials(self) -> "Candidate":
         """The candidate with any binomial counts as the frequencies of single trials."""
         is_binomial = has_independent_trials(self.whole.family)
-        sample = as_frequencies(self.sample, is_binomial=is_binomial)
-        return replace(self, model=self.model.on(sample), given=self.whole)
+        trials = as_frequencies(self.sample, is_binomial=is_binomial)
+        return self if trials is self.sample else replace(self, given=self.whole, trials=trials)
 
     def fitted(self, sample: Sample) -> Any:
         """The fit to a sample, after any search, without a progress bar of its own."""
+        if self.trials and not supplies(self.given, Regression):
+            sample = trials_as_weights(sample)
         return self.search.repeated(self._fit, sample) if self.search else self._fit(sample)
 
     def _fit(self, sample: Sample) -> Any:
@@ -132,7 +140,7 @@ def _scope_of(name: str, sample: Sample, search: Search) -> Sample:
         ) from None
 
 
-def repeated_alike(candidates: Sequence[Candidate]) -> list[Candidate]:
+def _repeated_alike(candidates: Sequence[Candidate]) -> list[Candidate]:
     """The candidates with a row for each subject, if the back end of any of them needs that."""
     counted_samples = [x.sample for x in candidates if x.sample.blueprint.freq_weights is not None]
     if all(sample.has_frequencies for sample in counted_samples):
@@ -142,7 +150,7 @@ def repeated_alike(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 def on_common_rows(candidates: Sequence[Candidate]) -> tuple[list[Candidate], list[str]]:
     """The candidates on the rows that all of them can use, and a note if any had more."""
-    candidates = repeated_alike(candidates)
+    candidates = _repeated_alike(candidates)
     seen = [candidate.sample.observations for candidate in candidates]
     if all(each.frame.index.equals(seen[0].frame.index) for each in seen):
         keys = [np.asarray(each.positions) for each in seen]

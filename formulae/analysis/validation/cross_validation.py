@@ -148,7 +148,7 @@ def cross_validate(
         warn(caution)
     training = [truth.training_error(each, always) for each in candidates]
     frame = _table([each.name for each in candidates], scores, training)
-    unit = "row" if candidates[0].sample.nobs == common[0].sample.nobs else "trial"
+    unit = "trial" if candidates[0].trials else "row"
     title = f"{splits.title}, {counted(candidates[0].sample.nobs, unit)}"
     notes = [*_notes(candidates, truth), *notes, *cautions, *_caveats(by_name, common)]
     return CrossValidation(frame, title, notes)

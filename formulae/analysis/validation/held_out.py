@@ -45,7 +45,7 @@ def held_out_predictions(
     frequencies = frequencies_of(sample.observations.rows)
     held = np.ones_like(split.counts) if splits.leaves_one_out else split.counts
     found = np.full((len(held), len(classes)) if classes else len(held), np.nan)
-    folds = np.flatnonzero(np.bincount(split.folds))
+    folds: IntArray = np.flatnonzero(np.bincount(split.folds))
     is_fixed = candidate.model.is_plain_regression and candidate.search is None
     if (
         splits.leaves_one_out
@@ -86,7 +86,7 @@ def predictions(
     values: Array = found.to_numpy(float)
     if classes is None:
         return values
-    known = pd.Index(candidate.whole.classes).get_indexer(pd.Index(fit.classes))
+    known = pd.Index(candidate.whole.classes or ()).get_indexer(pd.Index(fit.classes or ()))
     probabilities = np.zeros((len(rows), len(classes)))
     probabilities[:, known] = values if values.ndim == 2 else np.column_stack((1 - values, values))
     if len(known) < len(classes):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from formulae.analysis.validation.candidates import Candidate, repeated_alike
+from formulae.analysis.validation.candidates import Candidate
 from formulae.core.folds import (
     Splits,
     frequencies_of,
@@ -78,7 +78,7 @@ def _described(way: Grouping) -> str:
 
 def _on_trials(candidates: list[Candidate]) -> list[Candidate]:
     """The candidates on single trials, if all of them count the same ones."""
-    found = repeated_alike([each.on_trials() for each in candidates])
+    found = [each.on_trials() for each in candidates]
     first, *others = (each.sample.observations.rows for each in found)
     is_alike = all(np.array_equal(frequencies_of(first), frequencies_of(x)) for x in others)
     return found if is_alike else candidates
