@@ -72,7 +72,14 @@ def breusch_pagan_of(
     """Regress the squared residuals on what their variance may depend on."""
     nobs = working.fit.nobs
     squares = working.pearson**2 * (nobs / working.pearson_chi2) - 1
-    explained, total, df = _explained(working, _variance_design(working, on), squares)
+    rows = Rows(_with_constant(_variance_design(working, on)), squares, working.rows.frequencies)
+    solution = least_squares(rows)
+    if not (df := solution.root.rank - 1):
+        raise DataError('The variance has nothing to depend on. Name columns with on="~ x".')
+    explained = float(solution.effects @ solution.effects)
+    total = float(rows.weigh(squares) @ squares)
+    if total < _ROUNDING**2 * nobs:
+        raise DataError("The residuals are all of one size, so their variance cannot be tested.")
     statistic = nobs * explained / total if studentize else explained / 2
     title = "Studentized Breusch-Pagan test" if studentize else "Breusch-Pagan test"
     subject = {None: "the model's terms", "fitted": "the fitted values"}.get(on, on)
@@ -87,26 +94,27 @@ def glejser_of(working: WorkingResiduals) -> HypothesisTest:
     Unlike the squares, they are not swamped by a few large ones. Taking off the residual times the
     mean sign keeps the test valid under skewed noise (Machado and Santos Silva; Im).
     """
-    counts = working.rows.frequencies
-    resid = working.pearson / math.sqrt(working.pearson_chi2 / working.fit.nobs)
-    signs = np.sign(resid) * (np.abs(resid) > _ROUNDING)
-    sizes = np.abs(resid) - np.average(signs, weights=counts) * resid
-    sizes -= np.average(sizes, weights=counts)
-    explained, total, df = _explained(working, _variance_design(working, "fitted"), sizes)
-    statistic = working.fit.nobs * explained / total
-    return HypothesisTest("Glejser test", [], "LM", statistic, chi2_p_value(statistic, df), df=df)
+    rows = working.rows
+    resid = working.pearson
+    rounding = _ROUNDING * math.sqrt(working.pearson_chi2 / rows.nobs)
+    signs = (resid > rounding).view(np.int8) - (resid < -rounding).view(np.int8)
+    sizes = np.abs(resid) - np.average(signs, weights=rows.frequencies) * resid
+    sizes -= np.average(sizes, weights=rows.frequencies)
+    fitted = _centred_fitted(working)
+    squares = float(rows.repeat(sizes) @ sizes) * float(rows.repeat(fitted) @ fitted)
+    if not squares:
+        raise DataError("The fitted values are all the same, so no variance can follow them.")
+    statistic = rows.nobs * float(rows.repeat(sizes) @ fitted) ** 2 / squares
+    return HypothesisTest("Glejser test", [], "LM", statistic, chi2_p_value(statistic, 1), df=1)
 
 
-def _explained(working: WorkingResiduals, design: Design, sizes: Array) -> tuple[float, float, int]:
-    """The explained and total sums of squares of the residuals' centred sizes, and the df."""
-    rows = Rows(_with_constant(design), sizes, working.rows.frequencies)
-    solution = least_squares(rows)
-    if not (df := solution.root.rank - 1):
-        raise DataError('The variance has nothing to depend on. Name columns with on="~ x".')
-    total = float(rows.weigh(sizes) @ sizes)
-    if total < _ROUNDING**2 * rows.total_weight:
-        raise DataError("The residuals are all of one size, so their variance cannot be tested.")
-    return float(solution.effects @ solution.effects), total, df
+def _centred_fitted(working: WorkingResiduals) -> Array:
+    """The fitted values on a unit scale; zeros if they differ only by rounding."""
+    fitted = working.fit.mean(working.fit.sample.observations)
+    spread = np.ptp(fitted)
+    scale = 1 / spread if spread > 1e-13 * np.abs(fitted).max() else 0
+    centred: Array = (fitted - np.average(fitted, weights=working.rows.frequencies)) * scale
+    return centred
 
 
 def _variance_design(working: WorkingResiduals, on: str | None) -> Design:
@@ -114,9 +122,7 @@ def _variance_design(working: WorkingResiduals, on: str | None) -> Design:
     if on is None:
         return working.rows.design
     if on == "fitted":
-        fitted = fit.mean(fit.sample.observations)
-        varies = np.ptp(fitted) > 1e-13 * np.abs(fitted).max()
-        return Design.of((fitted - fitted.mean())[:, None] * varies)
+        return Design.of(_centred_fitted(working)[:, None])
     left, right = parse_formula(on if "~" in on else f"~ {on}")
     if left is not None:
         raise ValueError(f'on= has no response. Write "~ {right.text}".')

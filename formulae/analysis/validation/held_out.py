@@ -75,7 +75,7 @@ def held_out_predictions(
 def _training(sample: Sample, frequencies: IntArray) -> Sample:
     if sample.has_frequencies:
         return sample.with_frequencies(frequencies, relearn=True)
-    return sample.on_rows(np.flatnonzero(frequencies))
+    return sample.on_rows(np.flatnonzero(frequencies > 0))
 
 
 def predictions(
