@@ -159,7 +159,8 @@ class WorkingResiduals:
         fit = self.settled().fit
         if fit.converged or fit.estimates.unbounded is None:
             return self
-        is_separated = rests_on(self.observed.design, fit.estimates.unbounded)
+        jacobians = [each.jacobian for each in fit.linearised(fit.sample.observations)]
+        is_separated = np.any([rests_on(x, fit.estimates.unbounded) for x in jacobians], axis=0)
         sample = fit.sample
         kept = sample.observations.positions[~is_separated]
         root = least_squares(self.observed.take(np.flatnonzero(~is_separated))).root
