@@ -112,7 +112,7 @@ class WorkingResiduals:
 
     @cached_property
     def pearson(self) -> Array:
-        """The residual of one observation of each row, all of one variance if the model is right."""
+        """The residual of one observation of each row, of one variance if the model is right."""
         rows = self.rows.unrepeated
         return rows.response if rows.weights is None else rows.response * np.sqrt(rows.weights)
 

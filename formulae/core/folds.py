@@ -137,7 +137,7 @@ def split(
     classes: IntArray | None = None,
     in_blocks: bool = False,
 ) -> Splits:
-    """Split a sample's subjects, or its whole `groups`, at random or `in_blocks` of successive rows.
+    """Split a sample's subjects or whole `groups`, at random or `in_blocks` of successive rows.
 
     Subjects that are split at random share out any `classes` evenly.
     """

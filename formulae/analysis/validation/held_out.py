@@ -40,7 +40,7 @@ def held_out_predictions(
     incidents: Incidents,
     tick: Callable[[], None],
 ) -> Array:
-    """For each part of a split a prediction, or with `classes` probabilities; NaN if it has none."""
+    """Each part's prediction, or with `classes` its probabilities; NaN if it has none."""
     sample = candidate.sample
     frequencies = frequencies_of(sample.observations.rows)
     held = np.ones_like(split.counts) if splits.leaves_one_out else split.counts
