@@ -115,7 +115,9 @@ TABLE = {
         "y ~ a + b * x + exp(c * z)",
         {"start": {"a": 0, "b": 1, "c": 0.5}},
     ),
-    "bayes_ols": Row({"robust": "posterior|unpenalised", "anova": "posterior", "drop1": "likelihood"}),
+    "bayes_ols": Row(
+        {"robust": "posterior|unpenalised", "anova": "posterior", "drop1": "likelihood"}
+    ),
     "ridge": Row(SHRUNK, options={"penalty": 0.05}),
     "lasso": Row(SHRUNK, options={"penalty": 0.05}),
     "elastic_net": Row(SHRUNK, options={"penalty": 0.05}),

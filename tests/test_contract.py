@@ -5,6 +5,7 @@ import pickle
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -378,6 +379,28 @@ def test_a_model_says_that_it_is_not_fitted(name):
         model.summary()
 
 
+MANUAL = " ".join(
+    page.read_text("utf-8") for page in (Path(__file__).parents[1] / "docs").glob("*.md")
+)
+
+
+@every
+def test_the_public_names_exist_and_are_in_the_manual(name):
+    fit = usual(name)
+    public = [each for each in dir(fit) if not each.startswith("_")]
+    assert [each for each in public if not re.search(rf"[`.]{each}\b", MANUAL)] == []
+    assert ("auc" in public) == hasattr(fit, "auc") == (fit.classes is not None)
+
+
+@pytest.mark.parametrize("backend", REGISTERED)
+def test_the_constructor_is_documented(backend):
+    text = inspect.getdoc(BACKENDS[backend])
+    assert all(f"{section}\n---" in text for section in ("Parameters", "Returns", "Examples"))
+    assert [
+        name for name in inspect.signature(BACKENDS[backend]).parameters if name not in text
+    ] == []
+
+
 @every
 def test_updates_to_other_data(name):
     fewer = rows()[15:]
@@ -390,5 +413,5 @@ def test_r_squared_is_the_share_of_weighted_variance_explained(name):
     fit, line = fitted(name, data, weights="w"), fm.ols("y ~ x", data, weights="w").fit()
     close(fit.tss, line.tss)
     close(fit.rsquared, 1 - data["w"] @ fit.resid**2 / line.tss)
-    with pytest.raises(AttributeError, match="needs a linear model"):
+    with pytest.raises(AttributeError, match="needs a linear model|no coefficients"):
         _ = fit.fvalue

@@ -17,9 +17,9 @@ from formulae.core.protocols import (
 )
 from formulae.errors import warn
 from formulae.messages import counted, listing
+from formulae.numerics import resampling
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.folds import split_subjects
-from formulae.numerics.inference import resampling
 from formulae.numerics.threads import FILTERS_RESTORED
 from formulae.report import progress_bar
 from formulae.report.estimates import EstimateTable

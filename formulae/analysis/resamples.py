@@ -24,10 +24,10 @@ from formulae.design.groups import groupings
 from formulae.design.sample import Sample
 from formulae.design.subjects import as_frequencies
 from formulae.errors import DataError, muted
+from formulae.numerics import resampling
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.folds import has_few_subjects
 from formulae.numerics.glm.families import family_named
-from formulae.numerics.inference import resampling
 
 _NARROW = 32  # coefficients, up to which resamples are fitted together on any number of rows
 

@@ -23,7 +23,7 @@ from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import weight_totals
 from formulae.numerics.linear.least_squares import Solution, least_squares
-from formulae.numerics.linear.posterior import most_likely_noise, posterior
+from formulae.numerics.linear.posterior import empirical_bayes, posterior
 from formulae.numerics.linear.triangular import norms
 from formulae.report import Block, Text, format_number, frame_table
 
@@ -126,6 +126,10 @@ class BayesModel(Model):
     sigma: float | None = None
 
     takes_frequencies = True
+    why_not_robust = (
+        "Its covariance is the posterior's, which trusts the model of the noise. For robust "
+        "errors, use fm.ols."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -159,7 +163,7 @@ class BayesModel(Model):
             df = math.inf
         else:
             guess = math.sqrt((data.rss or spread**2) / max(sample.nobs - data.root.rank, 1))
-            if (best := most_likely_noise(data, sample.nobs, mean, sd, guess)) is None:
+            if (best := empirical_bayes(data, sample.nobs, mean, sd, guess)) is None:
                 raise DataError(
                     "The model can fit every row exactly, so the noise cannot be estimated. "
                     "Give sigma=, or a smaller prior_sd=."

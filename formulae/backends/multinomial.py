@@ -35,8 +35,8 @@ from formulae.numerics.glm.refits import (
 )
 from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.profile import profile_interval
+from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.multinomial import (
-    Multinomial,
     by_class,
     class_probabilities,
     class_residuals,
@@ -182,7 +182,7 @@ class MultinomialModel(Model):
             remarks=remarks,
         )
 
-    def _classical(self, found: Multinomial, kept: BoolArray, aliasing: Array | None) -> Estimates:
+    def _classical(self, found: Maximum, kept: BoolArray, aliasing: Array | None) -> Estimates:
         """The estimates of every class but the first, one class after another."""
         layout = self.sample.blueprint.layout
         others = (self.response.levels or ())[1:]

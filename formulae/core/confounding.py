@@ -66,7 +66,7 @@ def _is_constant_within(source: RowSource, columns: IntArray, factor_column: int
 
 def _ranges(columns: IntArray, factor_column: int, rows: Rows) -> list[tuple[Array, Array]]:
     """The least and greatest value in each level of a generic combination of some columns."""
-    cells, coding = next(s for s in rows.design.strips if factor_column in s.columns).factor
+    cells, coding = next(s for s in rows.design.subterms if factor_column in s.columns).factor
     values = rows.design.select(columns) @ np.random.default_rng(0).uniform(1, 2, len(columns))
     least = np.full(coding.n_cells, np.inf)
     greatest = np.full(coding.n_cells, -np.inf)

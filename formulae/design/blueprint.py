@@ -148,13 +148,13 @@ class Blueprint:
             terms = [term.label for term in self.formula.terms if label in term.key]
             own = {j for term in terms for j in self.layout.columns[term]}
             blank = np.where(mask, np.nan, 1.0)
-            strips = (
-                replace(strip, numbers=(*strip.numbers, blank))
-                if strip.columns[0] in own
-                else strip
-                for strip in design.strips
+            subterms = (
+                replace(subterm, numbers=(*subterm.numbers, blank))
+                if subterm.columns[0] in own
+                else subterm
+                for subterm in design.subterms
             )
-            design = replace(design, strips=tuple(strips))
+            design = replace(design, subterms=tuple(subterms))
         return design
 
     def observe(self, frame: Frame, kept: IntArray | None) -> Observations:

@@ -164,7 +164,7 @@ class Counted(Distribution):
 
 def training_input(expression: LearningExpression, run: Run, part: Expression) -> Any:
     """What a statistic or transform learns from one input, with each row counted as it occurs."""
-    found = expression.lesson(run, part)
+    found = expression.training_value(run, part)
     if not isinstance(found, Distribution) or FREQUENCIES not in run.frame:
         return found
     counts = frequencies_in(run.frame, run.training_rows(Expression.missing(expression, run)))

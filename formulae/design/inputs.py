@@ -11,8 +11,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from formulae.design.bases.contrasts import labels
 from formulae.design.blueprint import Blueprint
+from formulae.design.frames.contrasts import labels
 from formulae.design.frames.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample

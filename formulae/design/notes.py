@@ -1,7 +1,7 @@
 """What a user should be told about a blueprint."""
 
-from formulae.design.bases.contrasts import labels
 from formulae.design.blueprint import Blueprint
+from formulae.design.frames.contrasts import labels
 from formulae.design.frames.matching import normalised
 from formulae.design.frames.text import lookalike_note
 from formulae.errors import HierarchyWarning, ModelWarning

@@ -90,6 +90,11 @@ class Sample:
         return sample
 
     @property
+    def has_rows(self) -> bool:
+        """Whether the sample comes from data, and not from a saved model."""
+        return self.frame is not None
+
+    @property
     def available(self) -> Frame:
         """A frame with the data's columns, for looking up their names."""
         return self.held_frame

@@ -104,7 +104,7 @@ class Fit:
 
     public: ClassVar[tuple[str, ...]] = (
         *("model", "formula", "terms", "nobs", "notes", "steps"),
-        *("summary", "glance", "augment", "update", "save"),
+        *("summary", "glance", "augment", "update"),
     )
     lacks: ClassVar[Mapping[str, str]] = {}
     saved: ClassVar[Record | None] = None
@@ -342,10 +342,8 @@ class Fit:
         name = self.model.backend
         if supplies(self, HasCoefficients):
             raise TypeError(f"To save `{name}`, give its fit to_state and its model from_state.")
-        raise TypeError(
-            f"`{name}` has no coefficients to save. Pickle it, for the same versions "
-            "of formulae and scikit-learn only."
-        )
+        reason = self.why_no("save") or "Pickle it, for the same versions of the libraries only."
+        raise TypeError(f"`{name}` has no coefficients to save. {reason}")
 
     @classmethod
     def from_state(cls, model: Any, state: State, **shared: Any) -> Self:
@@ -402,7 +400,8 @@ class Fit:
             if isinstance(member, Offered) and supplies(self, member.protocol)
         ]
         classes = [] if self.classes is None else ["classes"]
-        return sorted({*listed, *offered, *classes, *dir(object)})
+        saving = ["save"] if supplies(self, HasCoefficients) else []
+        return sorted({*listed, *offered, *classes, *saving, *dir(object)})
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -116,9 +116,9 @@ class Model(ABC):
     def _changed(self, constructor: Callable[..., "Model"]) -> dict[str, str]:
         """The settings of a model whose fields have the names of its constructor's keywords."""
         shown = {}
-        for name, default in (constructor.__kwdefaults__ or {}).items():
-            value = default if name == "progress" else getattr(self, name, default)
-            if str(value) != str(default):
+        for name, usual in (constructor.__kwdefaults__ or {}).items():
+            value = usual if name == "progress" else getattr(self, name, usual)
+            if str(value) != str(usual):
                 text = f'"{value}"' if isinstance(value, str) else str(value)
                 shown[name] = text if len(text) <= _LONGEST_SETTING else "<given>"
         return shown | self._weighting

@@ -6,7 +6,7 @@ from support import close, stored
 
 import formulae as fm
 from formulae.analysis.working import WorkingRegression
-from formulae.numerics.inference import resampling
+from formulae.numerics import resampling
 
 R = stored(__file__, "bootstrap_by_r")
 both = pytest.mark.parametrize("name", R)

@@ -174,3 +174,19 @@ def test_shortcuts_are_not_taken_for_a_model_that_learns_more(cars):
     fit = Trimmed("trimmed", fm.ols("mpg ~ wt", cars).sample).fit()
     close(*(fm.cross_validate(fit, folds=x).frame for x in ("loo", np.arange(32))))
     close(*(fm.bootstrap(fit, 20, statistic=x).frame for x in (None, lambda y: y.params)))
+
+
+@grouped
+def test_a_penalty_is_chosen_on_folds_of_trials(make):
+    sample = make().sample
+    right = "dose + I(dose**2)"
+    formula = f"{sample.blueprint.response.label} ~ {right}"
+    options = {"family": "binomial", "weights": sample.blueprint.weights}
+    fit = fm.ridge(formula, DOSES, **options).fit()
+    close(fit.penalty, fm.ridge(f"y ~ {right}", TRIALS, family="binomial").fit().penalty)
+    close(fit.deviance, fm.ridge(formula, DOSES, penalty=fit.penalty, **options).fit().deviance)
+
+
+def test_the_folds_of_a_penalty_are_never_a_sum_of_ids(cars):
+    with pytest.raises(ValueError, match='folds="gear"'):
+        fm.lasso("mpg ~ wt + hp", cars, folds="gear + am").fit()

@@ -259,7 +259,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 
 
 def test_a_fit_without_coefficients_is_refused(path):
-    with pytest.raises(TypeError, match="Pickle"):
+    with pytest.raises(TypeError, match="[Pp]ickle"):
         fm.knn("mpg ~ wt", CARS).fit().save(path)
 
 

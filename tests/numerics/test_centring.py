@@ -9,7 +9,7 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.numerics.data.design import Coding, Design, Strip
+from formulae.numerics.data.design import Coding, Design, Subterm
 from formulae.numerics.linear import least_squares as solver
 from formulae.numerics.linear import reduction
 from formulae.numerics.linear.triangular import CholeskyFactor, invert
@@ -201,7 +201,7 @@ def test_the_inverse_of_a_root_makes_the_columns_orthonormal():
 def test_factors_are_joined_whatever_the_width_of_their_codes(dtype):
     codes = np.random.default_rng(0).integers(0, 20, (2, 50_000)).astype(dtype)
     coding = Coding(20, np.arange(20))
-    strips = tuple(Strip(np.arange(20) + 20 * j, (), codes[j], coding) for j in range(2))
-    design = Design(strips, 50_000, 40)
+    subterms = tuple(Subterm(np.arange(20) + 20 * j, (), codes[j], coding) for j in range(2))
+    design = Design(subterms, 50_000, 40)
     assert len(design.parts.grouped) == 1
     close(design @ np.arange(40.0), codes.sum(axis=0) + 20)

@@ -7,8 +7,9 @@ from scipy import special, stats
 from support import close
 
 import formulae as fm
+from formulae.numerics.glm.boundary import separation_at
 from formulae.numerics.glm.irls import irls
-from formulae.numerics.likelihood.separation import SeparationCheck, separation_at
+from formulae.numerics.likelihood.separation import SeparationCheck
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
 

@@ -71,7 +71,7 @@ def draw(rng):
 def exact_columns(design):
     """The design as fractions."""
     matrix = np.empty((design.n_rows, design.n_columns), object)
-    for strip in design.strips:
+    for strip in design.subterms:
         coded = np.ones((1, 1)) if strip.coding is None else strip.coding.matrix()[strip.cells]
         numbers = (fractions(values)[:, None] for values in strip.numbers)
         matrix[:, strip.columns] = reduce(np.multiply, numbers, fractions(coded))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from formulae.analysis.anova.layout import DEVIANCE, NestedFits
 from formulae.analysis.anova.nesting import needs_wald, not_nested
+from formulae.analysis.anova.sum_coding import covariate_notes
 from formulae.analysis.anova.wald import TermTest, term_tests, wald_by_model
 from formulae.core.protocols import (
     Additive,
@@ -20,7 +21,6 @@ from formulae.core.protocols import (
     require_convergence,
     supplies,
 )
-from formulae.design.terms.sum_coding import covariate_notes
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.data.rows import Rows

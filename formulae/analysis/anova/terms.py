@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from formulae.analysis.anova.sum_coding import covariate_notes, empty_cells, type_three_constraints
 from formulae.core.protocols import Fitted, HasEstimates
 from formulae.design.blueprint import Blueprint
-from formulae.design.terms.sum_coding import covariate_notes, empty_cells, type_three_constraints
 from formulae.errors import DataError
 from formulae.formula.terms import Term
 from formulae.messages import listing

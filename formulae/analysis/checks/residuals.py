@@ -20,7 +20,7 @@ from formulae.formula.parser import parse_expression, parse_formula
 from formulae.formula.syntax import Chain
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference import serial
 from formulae.numerics.inference.distributions import chi2_p_value
@@ -138,7 +138,7 @@ def _variance_design(working: WorkingResiduals, on: str | None) -> Design:
 def _with_constant(design: Design) -> Design:
     if design.intercept is not None:
         return design
-    return Design((Strip(np.array([0])),), design.n_rows, 1).beside(design)
+    return Design((Subterm(np.array([0])),), design.n_rows, 1).beside(design)
 
 
 def reset(fit: Differentiable, powers: int | Sequence[int] = (2, 3)) -> HypothesisTest:
@@ -180,8 +180,8 @@ def reset_of(working: WorkingResiduals, exponents: Sequence[int]) -> HypothesisT
     spread = np.abs(predictor).max()
     predictor *= 1 / spread if spread > 1e-13 * size else 0
     # Products of the one vector, which the design multiplies out a block at a time.
-    strips = [Strip(np.array([j]), (predictor,) * power) for j, power in enumerate(exponents)]
-    powers = Design(tuple(strips), rows.n_rows, len(strips))
+    subterms = [Subterm(np.array([j]), (predictor,) * power) for j, power in enumerate(exponents)]
+    powers = Design(tuple(subterms), rows.n_rows, len(subterms))
     rows = replace(rows, design=rows.design.beside(powers))
     solution = least_squares(rows)
     root = solution.root

@@ -234,12 +234,11 @@ def _caption(path: Slice, curve: EffectCurve, interval: Interval, alpha: float, 
     named = {z: at for z, at in path.held.items() if at != z.typical or len(path.held) <= 4}
     rest = ["the other predictors' medians or commonest levels"] * (len(named) < len(path.held))
     held = listing([*(f"{z.name} = {z.spell(at)}" for z, at in named.items()), *rest])
-    if interval == "confidence" and is_posterior(path.fit):
-        interval = "credible"
+    name = "credible" if interval == "confidence" and is_posterior(path.fit) else interval
     points = {"shares": "Points: observed shares.", "adjusted": "Points: partial residuals."}
     weight = " at the median weight" if interval == "prediction" and path.typical_weight else ""
     sentences = [
-        f"{mark}: {100 * (1 - alpha):g}% {interval} interval{weight}." if curve.band else "",
+        f"{mark}: {100 * (1 - alpha):g}% {name} interval{weight}." if curve.band else "",
         points.get(kind, ""),
         f"At {held}." if held else "",
     ]

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from formulae.analysis.prerequisites import Prerequisites
 from formulae.core.search import OPTIMISM, Search
 from formulae.design.sample import Sample
-from formulae.design.terms.prerequisites import Prerequisites
 from formulae.errors import FormulaError
 from formulae.formula.algebra import read_formula
 from formulae.formula.syntax import Call

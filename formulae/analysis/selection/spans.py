@@ -27,7 +27,7 @@ from formulae.numerics.linear.submodels import ReducedRegression, joined
 class Spans:
     """The columns of the intercept and of each term.
 
-    `recoded` holds the first columns of the design's strips that are repeated, in full, after it.
+    `recoded` holds the first columns of the design's subterms that are repeated, in full, after it.
     """
 
     base: IntArray
@@ -90,9 +90,9 @@ def _relies_on_others(piece: Piece, formula: Formula) -> bool:
 
 def _with_full_coding(recoded: tuple[int, ...], rows: Rows) -> Rows:
     design = rows.design
-    strips = {strip.columns[0]: strip for strip in design.strips}
+    subterms = {subterm.columns[0]: subterm for subterm in design.subterms}
     for first in recoded:
-        cells = np.arange(strips[first].factor[1].n_cells)
-        full = replace(strips[first], columns=cells, coding=Coding(len(cells), cells))
+        cells = np.arange(subterms[first].factor[1].n_cells)
+        full = replace(subterms[first], columns=cells, coding=Coding(len(cells), cells))
         design = design.beside(Design((full,), design.n_rows, len(cells)))
     return replace(rows, design=design)

@@ -9,7 +9,7 @@ import pandas as pd
 from formulae.backends.additive.terms import SmoothComponent
 from formulae.core.estimates import Estimates
 from formulae.design.sample import Sample
-from formulae.numerics.additive.pattern import positions
+from formulae.numerics.additive.basis_check import positions
 from formulae.numerics.arrays import Array
 from formulae.report.plots.canvas import Panel
 from formulae.report.plots.smooths import CurvePanel, SurfacePanel

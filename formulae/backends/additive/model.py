@@ -25,9 +25,13 @@ from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.model import Model
 from formulae.messages import listing
-from formulae.numerics.additive.appraisal import PATTERN_ROWS, Appraisal, appraise
+from formulae.numerics.additive.basis_check import ResidualGrid
 from formulae.numerics.additive.fitting import AdditiveSolution, fit_additive
-from formulae.numerics.additive.pattern import Cells
+from formulae.numerics.additive.statistics import (
+    PATTERN_ROWS,
+    AdditiveStatistics,
+    additive_statistics,
+)
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import (
@@ -64,7 +68,7 @@ def gam(
         ``s(hour, bs="cc", knots=[0, 24])`` or ``te(x, z)``.
     data, missing, hierarchy, functions
         As for `ols`.
-    family, link, weights, progress
+    family, link, weights, freq_weights, progress
         As for `glm`. The family may also be "negativebinomial", whose theta is estimated.
 
     Returns
@@ -167,8 +171,11 @@ class GAMModel(Model):
             totals = response_totals(self.sample, family)
             theta = family.theta
         checked = min(totals.nobs, PATTERN_ROWS)
-        grids = [Cells.of(curve.columns, curve.axes, checked / len(curve.grid)) for curve in curves]
-        appraisal = appraise(rows, totals.nobs, family, found.coef, df_resid, grids)
+        grids = [
+            ResidualGrid.of(curve.columns, curve.axes, checked / len(curve.grid))
+            for curve in curves
+        ]
+        appraisal = additive_statistics(rows, totals.nobs, family, found.coef, df_resid, grids)
 
         scale, df = (appraisal.dispersion, df_resid) if family.has_dispersion else (1.0, math.inf)
         estimates = Estimates(
@@ -269,7 +276,7 @@ def _by_smooth(
     curves: Sequence[SmoothComponent],
     found: AdditiveSolution,
     estimates: Estimates,
-    appraisal: Appraisal,
+    appraisal: AdditiveStatistics,
     dispersion: float,
     sandwich: Array | None,
 ) -> tuple[SmoothFigures, ...]:

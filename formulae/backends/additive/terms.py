@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulae.design.bases.contrasts import labels
 from formulae.design.bases.smooths import Smooth
 from formulae.design.blueprint import Blueprint
+from formulae.design.frames.contrasts import labels
 from formulae.errors import FormulaError
 from formulae.formula.syntax import Call, called_name
-from formulae.numerics.additive.basis import Block, Modes
-from formulae.numerics.additive.pattern import KnotAxis
+from formulae.numerics.additive.basis import PenaltyEigenbasis, SmoothBlock
+from formulae.numerics.additive.basis_check import KnotAxis
 from formulae.numerics.arrays import Array, IntArray
 
 
@@ -68,7 +68,9 @@ def curves_of(blueprint: Blueprint) -> list[SmoothComponent]:
     return list(found.values())
 
 
-def blocks_of(curves: Sequence[SmoothComponent], blueprint: Blueprint, means: Array) -> list[Block]:
+def blocks_of(
+    curves: Sequence[SmoothComponent], blueprint: Blueprint, means: Array
+) -> list[SmoothBlock]:
     """The curves as the solver sees them, given the mean of each of the design's columns.
 
     As in mgcv, each sums to zero over all the rows, unless a numeric `by` multiplies it.
@@ -77,12 +79,14 @@ def blocks_of(curves: Sequence[SmoothComponent], blueprint: Blueprint, means: Ar
     for curve in curves:
         smooth = curve.smooth
         if curve.level == 0:
-            margins = tuple(Modes.of(m.cardinal(), cyclic=m.cyclic) for m in smooth.margins)
+            margins = tuple(
+                PenaltyEigenbasis.of(m.cardinal(), cyclic=m.cyclic) for m in smooth.margins
+            )
             is_centred = smooth.by is None or smooth.levels is not None
             centre = means[curve.grid].sum(axis=0) if is_centred else None
             constants = _indicators(curve, blueprint) if is_centred else None
         constant = None if constants is None else constants[:, curve.level]
-        blocks.append(Block(curve.columns, margins, centre, constant))
+        blocks.append(SmoothBlock(curve.columns, margins, centre, constant))
     return blocks
 
 

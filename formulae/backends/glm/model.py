@@ -32,17 +32,13 @@ from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.model import Model
 from formulae.numerics.data.rows import RowSource
+from formulae.numerics.glm.boundary import is_on_boundary, separation_at
 from formulae.numerics.glm.families import Family, Poisson, family_named
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.working import working_rows
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
-from formulae.numerics.likelihood.separation import (
-    Separation,
-    SeparationCheck,
-    is_on_edge,
-    separation_at,
-)
+from formulae.numerics.likelihood.separation import Separation, SeparationCheck
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.report import progress_bar
 
@@ -298,7 +294,9 @@ class GLMModel(Model):
         """The fields of the fit at an optimum. Warns of what deserves it."""
         classical = self._classical(family, totals, optimum)
         has_lost_columns = np.count_nonzero(classical.kept) > classical.root.shape[1]
-        if optimum.converged and (has_lost_columns or is_on_edge(self.rows, family, optimum.coef)):
+        if optimum.converged and (
+            has_lost_columns or is_on_boundary(self.rows, family, optimum.coef)
+        ):
             optimum = replace(optimum, converged=False)  # steps are short, but the score is not 0
         working = partial(working_rows, family, optimum.coef)
         scores = Scores(working, is_penalised=self.firth, nobs=totals.nobs)

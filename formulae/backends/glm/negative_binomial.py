@@ -16,10 +16,11 @@ from formulae.core.covariance import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn
+from formulae.numerics.glm.boundary import separation_at
 from formulae.numerics.glm.families import Family, NegativeBinomial, link_for
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.glm.negative_binomial import negative_binomial
-from formulae.numerics.likelihood.separation import SeparationCheck, separation_at
+from formulae.numerics.likelihood.separation import SeparationCheck
 from formulae.report import Block, Text, format_number
 
 

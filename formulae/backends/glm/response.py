@@ -47,7 +47,7 @@ def check_response_kind(model: Model, family: Family) -> None:
     response = model.response
     if not isinstance(family, Binomial):
         model.require_numeric_response('family="binomial" or fm.mnlogit')
-    elif model.sample.blueprint.response_kind == "columns":
+    elif model.sample.blueprint.response_kind == "columns" and model.sample.has_rows:
         raise DataError(
             f"`{response.label}` has {counted(response.width or 0, 'column')}. A grouped binomial "
             "response has two, and is written cbind(successes, failures)."

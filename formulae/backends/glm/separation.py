@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from formulae.design.bases.contrasts import labels
 from formulae.design.blueprint import Blueprint
+from formulae.design.frames.contrasts import labels
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
@@ -41,7 +41,7 @@ def separation_notes(
 
 def _outcomes(column: int, rows: Rows) -> tuple[Array, ...]:
     """The weight of events and of non-events in each level of the factor at a column."""
-    cells, coding = next(s for s in rows.design.strips if s.columns[0] == column).factor
+    cells, coding = next(s for s in rows.design.subterms if s.columns[0] == column).factor
     events = rows.weigh(rows.response)
     others = rows.weigh(1 - rows.response)
     return tuple(np.bincount(cells, own, coding.n_cells).astype(float) for own in (events, others))

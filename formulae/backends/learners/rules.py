@@ -9,7 +9,7 @@ import pandas as pd
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.pruning import RankedTree
 from formulae.backends.learners.scaling import Ranks
-from formulae.design.bases.contrasts import labels
+from formulae.design.frames.contrasts import labels
 from formulae.messages import listing
 from formulae.numerics.arrays import BoolArray, IntArray
 from formulae.report import Text, format_number

@@ -30,7 +30,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.bulk import bulk_sd
 from formulae.numerics.data.copies import copies_among
 from formulae.numerics.local import kernel_ridge as numerics
-from formulae.numerics.local.examples import Examples
+from formulae.numerics.local.training_points import TrainingPoints
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import Block, Text, progress_bar
 
@@ -116,7 +116,7 @@ class KernelRidgeModel(Model):
         space = space_of(self.sample, bulk_sd)
         points = space.points(observations)
         rows = observations.rows
-        data = Examples(points, less_offset(rows), rows.weigh(np.ones(len(points))))
+        data = TrainingPoints(points, less_offset(rows), rows.weigh(np.ones(len(points))))
         labels = copies_among(points, data.response) if space.is_numeric.any() else None
         pooled = data if labels is None else data.pooled(labels)
         landmarks, is_exact = numerics.landmarks_among(points, self.rank)

@@ -25,7 +25,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, weight_totals
 from formulae.numerics.nonlinear.curves import Operation
-from formulae.numerics.nonlinear.fitting import CurveIterate, minimise, restarted
+from formulae.numerics.nonlinear.fitting import CurveIterate, minimise, multistart
 from formulae.numerics.nonlinear.search import CurveProblem
 from formulae.report import progress_bar
 
@@ -149,7 +149,7 @@ class NonlinearModel(Model):
         self._require_finite(problem.curve.values(parameters.start), "the right-hand side")
         with progress_bar("Searching", enabled=self.progress) as tick:
             first = minimise(problem, parameters.start, tick)
-            point = first and restarted(problem, parameters.start, first, tick)
+            point = first and multistart(problem, parameters.start, first, tick)
         if point is None:
             slopes = problem.curve.linearised(parameters.start)[1]
             for name, slope in zip(parameters.names, slopes, strict=True):

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from formulae.design.bases.contrasts import labels
+from formulae.design.frames.contrasts import labels
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.plots import diagnostics
+from formulae.analysis.prerequisites import Prerequisites
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.linear import LinearModel
 from formulae.backends.shrinkage.options import PenalisedModel, PenaltyOptions
@@ -18,7 +19,6 @@ from formulae.core.search import Search
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.design.terms.layout import INTERCEPT
-from formulae.design.terms.prerequisites import Prerequisites
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Inline, Record

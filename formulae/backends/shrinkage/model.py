@@ -1,6 +1,6 @@
 """A penalised model: its rows, their folds, and the way from these to a fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
@@ -9,22 +9,21 @@ from formulae.arguments import check_choice
 from formulae.backends.glm.response import check_response_kind, glm_rows
 from formulae.backends.shrinkage.bases import basis_columns
 from formulae.backends.shrinkage.fit import ShrinkageFit
-from formulae.backends.shrinkage.options import MAX_FOLDS, FamilyName, PenalisedModel
+from formulae.backends.shrinkage.options import FamilyName, PenalisedModel
+from formulae.core.folds import folded_rows
 from formulae.errors import DataError, FormulaError, warn
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import quote
 from formulae.messages import listing
-from formulae.numerics.data.rows import RowSource
 from formulae.numerics.glm.families import family_named
-from formulae.numerics.penalised.paths import PenalisedProblem, Solved
+from formulae.numerics.penalised.paths import PenalisedProblem, PenalisedSolution
 from formulae.numerics.penalised.tuning import (
     N_PENALTIES,
     Path,
+    fit_path,
     folds_with_each_outcome,
-    follow,
+    penalised_problem,
     penalty_grid,
-    pose,
-    with_folds,
 )
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
@@ -78,10 +77,14 @@ class ShrinkageModel(PenalisedModel):
             given = None if tuning.penalties is None else np.array(tuning.penalties)
             fits = (1 + problem.table.n_folds) * (N_PENALTIES if given is None else len(given))
             with progress_bar("Cross-validating", fits, enabled=self.progress) as tick:
-                path, working = follow(problem, given, tick)
+                path, working = fit_path(problem, given, tick)
             chosen = path.chosen(tuning.rule)
             penalty = float(path.penalties[chosen])
             start = working[chosen]
+            if problem.table.n_rows != self.sample.rows.n_rows:
+                # The folds split rows into trials, whose deviance is not that of the rows.
+                problem = self._problem(validated=False)
+                start = problem.null.coef
         with progress_bar("Fitting", enabled=self.progress) as tick:
             solved = problem.solve(penalty, start, tick)
         remarks = self._cautions(problem, solved, path, penalty)
@@ -107,7 +110,7 @@ class ShrinkageModel(PenalisedModel):
         penalties = np.union1d(penalty_grid(problem), [penalty])[::-1]
         bar = progress_bar("Fitting", len(penalties), enabled=self.progress)
         with blas_threads_for(self._order), bar as tick:
-            return follow(problem, penalties, tick)[0]
+            return fit_path(problem, penalties, tick)[0]
 
     @property
     def _order(self) -> int:
@@ -121,7 +124,11 @@ class ShrinkageModel(PenalisedModel):
         n_folds = 0
         rows = self.sample.rows if self.family == "gaussian" else glm_rows(self.sample, family)
         if validated:
-            rows, n_folds = self._folded(rows)
+            if self.sample.nobs < _MIN_ROWS:
+                raise DataError(
+                    f"Choosing a penalty needs at least {_MIN_ROWS} rows. Give penalty=."
+                )
+            rows, n_folds = folded_rows(self.sample, family, self.tuning.folds, self.tuning.seed)
             self._check_size(n_folds)
             top = family.mean_range[1]
             if family.is_discrete and folds_with_each_outcome(rows, n_folds, top) < 2:
@@ -130,7 +137,7 @@ class ShrinkageModel(PenalisedModel):
                     "no penalty can be chosen. Give penalty= or, if several rows have the rare "
                     "outcome, folds= that part them."
                 )
-        return pose(
+        return penalised_problem(
             rows, family, self.tuning.l1_ratio, n_folds, basis_columns(self.sample.blueprint)
         )
 
@@ -142,24 +149,12 @@ class ShrinkageModel(PenalisedModel):
                 f"is {_MAX_PRODUCTS:,}. Use fewer folds or columns, or give penalty=."
             )
 
-    def _folded(self, rows: RowSource) -> tuple[RowSource, int]:
-        """The rows with their folds as groups, and the number of folds."""
-        folds = self.tuning.folds
-        if rows.n_rows < _MIN_ROWS:
-            raise DataError(f"Choosing a penalty needs at least {_MIN_ROWS} rows. Give penalty=.")
-        if folds == "loo" and (folds := rows.n_rows) > MAX_FOLDS:
-            raise DataError(f'folds="loo" takes at most {MAX_FOLDS:,} rows. Use fewer folds.')
-        if isinstance(folds, int):
-            count = min(folds, rows.n_rows)
-            stratified = self.family != "gaussian"
-            return with_folds(rows, count, self.tuning.seed, stratified=stratified), count
-        labelled, count = self.sample.grouped(folds, "folds")
-        if not 2 <= count <= MAX_FOLDS:
-            raise DataError(f"folds= must name from 2 to {MAX_FOLDS} folds, not {count}.")
-        return rows.pair(labelled, lambda own, other: replace(own, groups=other.groups)), count
-
     def _cautions(
-        self, problem: PenalisedProblem, solved: Solved, path: Path | None, penalty: float
+        self,
+        problem: PenalisedProblem,
+        solved: PenalisedSolution,
+        path: Path | None,
+        penalty: float,
     ) -> list[str]:
         found = []
         table = problem.table

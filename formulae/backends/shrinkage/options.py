@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from formulae.arguments import check_choice, whole_number
+from formulae.core.folds import fold_count
 from formulae.fits.model import Model
 from formulae.numerics.penalised.tuning import Path
 
 FamilyName: TypeAlias = Literal["gaussian", "binomial", "poisson"]
 Rule: TypeAlias = Literal["min", "1se"]
 Penalties: TypeAlias = ArrayLike | None
-
-MAX_FOLDS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class PenaltyOptions:
         if not isinstance(l1_ratio, numbers.Real) or not 0 <= float(l1_ratio) <= 1:
             raise ValueError(f"l1_ratio= takes a number from 0 to 1, not {l1_ratio!r}.")
         if not isinstance(folds, str):
-            folds = whole_number("folds", folds, 2, MAX_FOLDS)
+            folds = fold_count(folds)
         seed = whole_number("seed", seed, 0, 2**63)
         tuning = cls(_candidates(penalty), float(l1_ratio), rule, folds, seed)
         if tuning.fixed is not None and rule != "min":

@@ -1,1 +1,1 @@
-"""What turns one variable into several columns: contrasts, splines and other transforms."""
+"""What turns one variable into several columns: splines, smooths and other transforms."""

@@ -232,7 +232,7 @@ class Binder:
         if call and name in known.STATISTIC_METHODS:
             return self._make(Statistic, node, known.STATISTIC_METHODS[name], arguments, keywords)
         if call and name in known.SERIES_METHODS:
-            method = series_method(name, owner)
+            method = series_method(name, owner, self.scope)
             return self._make(known.SERIES_METHODS[name], node, method, arguments, keywords)
         if isinstance(node, Name):
             raise self._unknown(node)

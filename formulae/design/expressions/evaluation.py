@@ -203,7 +203,7 @@ class Read(Expression):
 class LearningExpression(Expression):
     """An expression that learns from the distributions of its columns on the kept rows."""
 
-    def lesson(self, run: Run, part: Expression) -> Any:
+    def training_value(self, run: Run, part: Expression) -> Any:
         """What is learned from: a numeric column's distribution, or else its value."""
         rows = run.training_rows(Expression.missing(self, run))
         value = part.value(run, rows)
@@ -222,7 +222,7 @@ class LearningExpression(Expression):
         if self.node.text not in run.learned:
             learner = getattr(self.function, "learn", self.function)
             with np.errstate(all="ignore"):
-                learned = self.call(learner, get or (lambda part: self.lesson(run, part)))
+                learned = self.call(learner, get or (lambda part: self.training_value(run, part)))
             run.learned[self.node.text] = learned
         return run.learned[self.node.text]
 

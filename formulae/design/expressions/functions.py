@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.design.bases.contrasts import CONTRASTS, Contrast
 from formulae.design.bases.radial import RadialBasis
 from formulae.design.bases.smooths import Smooth, TensorSmooth
 from formulae.design.bases.splines import BSpline, CubicSpline, CyclicSpline, NaturalSpline
@@ -19,6 +18,7 @@ from formulae.design.bases.transforms import Center, Cut, Poly, Scale, Standardi
 from formulae.design.expressions.evaluation import Expression, Statistic, Transform
 from formulae.design.expressions.foreign import Filler, Lookup, Method, Window
 from formulae.design.expressions.operators import Apply, Arithmetic, Categorise, Setting
+from formulae.design.frames.contrasts import CONTRASTS, Contrast
 from formulae.design.frames.distribution import Distribution
 from formulae.design.frames.values import Factor, Value, as_factor, as_series
 from formulae.errors import DataError

@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.design.expressions.scope import Scope
 from formulae.design.frames.times import in_nanoseconds
 from formulae.formula.syntax import Node
 
+STORED_UNIT = "times count their stored unit"  # in the scope of a fit saved in version 1
 _CHOSEN_UNIT = re.compile(r"\.as_unit\(|(datetime|timedelta)64\[")
 
 
-def series_method(name: str, owner: Node) -> Callable[..., Any]:
+def series_method(name: str, owner: Node, scope: Scope) -> Callable[..., Any]:
     """The function that `owner.name(...)` calls."""
-    if name == "astype" and not _CHOSEN_UNIT.search(owner.text):
+    is_as_stored = STORED_UNIT in scope.constants and scope.kept(STORED_UNIT, None)
+    if name == "astype" and not (is_as_stored or _CHOSEN_UNIT.search(owner.text)):
         return _astype
     return isin if name == "isin" else partial(call_method, name)
 

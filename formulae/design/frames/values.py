@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.design.bases.contrasts import Contrast
+from formulae.design.frames.contrasts import Contrast
 from formulae.design.frames.integers import EXACT_INTEGERS, integers, is_long
 from formulae.design.frames.matching import decimals, is_short_float, normalised, places_among
 from formulae.design.frames.storage import for_pandas

@@ -127,6 +127,11 @@ class PartitionedSample(Sample):
         raise DataError(NEEDS_MEMORY)
 
     @property
+    def has_rows(self) -> bool:
+        """True: a saved model's sample is never partitioned."""
+        return True
+
+    @property
     def available(self) -> Frame:
         """The Dask frame's columns, without rows."""
         return outline(self.held_data)

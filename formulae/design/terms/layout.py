@@ -19,7 +19,7 @@ from formulae.design.terms.variables import MAX_COLUMNS, Encoded, Variable
 from formulae.errors import DataError
 from formulae.formula.terms import Formula, Term
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.data.design import Coding, Design, Strip
+from formulae.numerics.data.design import Coding, Design, Subterm
 
 INTERCEPT = "Intercept"
 MAX_CROSSED_FACTORS = 10
@@ -42,9 +42,9 @@ class Piece:
     full: frozenset[str]
     columns: IntArray
 
-    def strips(
+    def subterms(
         self, values: Mapping[str, Any], crossed: dict[tuple[str, ...], IntArray]
-    ) -> list[Strip]:
+    ) -> list[Subterm]:
         """The piece's columns on some rows. `crossed` holds the cells that pieces share."""
         cells = coding = None
         labels: tuple[str, ...] = ()
@@ -64,7 +64,7 @@ class Piece:
             for variable in self.numbers
         ]
         return [
-            Strip(columns, numbers, cells, coding)
+            Subterm(columns, numbers, cells, coding)
             for columns, numbers in zip(self.columns, product(*vectors), strict=True)
         ]
 
@@ -107,8 +107,8 @@ class Layout:
         """
         split = {label: list(x.T) if x.ndim == 2 else x for label, x in values.items()}
         crossed: dict[tuple[str, ...], IntArray] = {}
-        strips = [strip for piece in self.pieces for strip in piece.strips(split, crossed)]
-        return Design(tuple(strips), n_rows, len(self.names))
+        subterms = [subterm for piece in self.pieces for subterm in piece.subterms(split, crossed)]
+        return Design(tuple(subterms), n_rows, len(self.names))
 
 
 class _Plan(NamedTuple):

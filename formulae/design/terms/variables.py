@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from formulae.design.bases.contrasts import Contrast
+from formulae.design.frames.contrasts import Contrast
 from formulae.design.frames.matching import normalised, places_among
 from formulae.design.frames.text import check_levels
 from formulae.design.frames.values import Factor, Value, as_factor, as_numbers, is_factor

@@ -11,6 +11,7 @@ import numpy as np
 from formulae.core.estimates import along
 from formulae.core.protocols import HasNullModel, supplies
 from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.methods import STORED_UNIT
 from formulae.design.groups import GIVEN_GROUPS
 from formulae.design.options import Functions
 from formulae.fits.saving.samples import TERM_LISTS, read_as_written, sample_from_state
@@ -132,6 +133,8 @@ def _sample(old: State, functions: Functions) -> State:
     sample: State = old | call.pop("scope")
     sample |= {"parameters": call.pop("parameters", None), "aliases": (), "time_zones": {}}
     sample["call"] = call
+    if ".astype(" in call["formula"]:
+        sample["constants"] = {**dict(sample["constants"]), STORED_UNIT: True}
     _, written, factors = read_as_written(sample, functions)
     formula = complete(written, call["hierarchy"], factors)
     return sample | {name: tuple(x.label for x in getattr(formula, name)) for name in TERM_LISTS}

@@ -4,9 +4,9 @@ import dataclasses
 from typing import Any
 
 from formulae.design.bases import radial, smooths, splines, transforms
-from formulae.design.bases.contrasts import Contrast
 from formulae.design.expressions.evaluation import Transform
 from formulae.design.expressions.functions import FUNCTIONS
+from formulae.design.frames.contrasts import Contrast
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError
 from formulae.fits.saving.schema import Record, State

@@ -21,7 +21,7 @@ from formulae.numerics.linear.triangular import CholeskyFactor, norms, triangula
 _SPANNED = 1e-7  # the share of a smooth's linear part that may lie outside a span that holds it
 
 
-class Modes(NamedTuple):
+class PenaltyEigenbasis(NamedTuple):
     """A penalty's eigenvectors, the constant first, and its eigenvalues, `roughness`.
 
     `roughness` has a row for each penalty.
@@ -31,7 +31,7 @@ class Modes(NamedTuple):
     roughness: Array
 
     @classmethod
-    def of(cls, cardinal: Any, *, cyclic: bool) -> "Modes":
+    def of(cls, cardinal: Any, *, cyclic: bool) -> "PenaltyEigenbasis":
         """Those of the integrated squared second derivative of cardinal cubic splines."""
         knots = cardinal.x
         size = cardinal.c.shape[-1]
@@ -45,17 +45,17 @@ class Modes(NamedTuple):
         vectors[:, len(null) :] @= rotation.T
         return cls(vectors, np.concatenate((np.zeros(len(null)), singular**2))[None])
 
-    def times(self, other: "Modes") -> "Modes":
+    def times(self, other: "PenaltyEigenbasis") -> "PenaltyEigenbasis":
         """Those of a tensor product, in which the other margin varies faster."""
         own = np.repeat(self.roughness, len(other.vectors), axis=1)
         others = np.tile(other.roughness, len(self.vectors))
-        return Modes(
+        return PenaltyEigenbasis(
             np.asarray(np.kron(self.vectors, other.vectors), float), np.vstack((own, others))
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class SmoothBlock:
     """The design's `columns` that hold one curve or surface.
 
     If it is centred, `means` are the averages of its basis functions. `constant`, where known, is
@@ -63,7 +63,7 @@ class Block:
     """
 
     columns: IntArray
-    margins: tuple[Modes, ...]
+    margins: tuple[PenaltyEigenbasis, ...]
     means: Array | None
     constant: Array | None
 
@@ -72,12 +72,12 @@ class Block:
         """The number of functions that the fit combines."""
         return len(self.columns) - (self.means is not None)
 
-    def modes(self) -> Modes:
+    def modes(self) -> PenaltyEigenbasis:
         """The functions that the fit combines, with their roughness."""
-        vectors, roughness = reduce(Modes.times, self.margins)
+        vectors, roughness = reduce(PenaltyEigenbasis.times, self.margins)
         if self.means is None:
-            return Modes(vectors, roughness)
-        return Modes(vectors[:, 1:] - self.means @ vectors[:, 1:], roughness[:, 1:])
+            return PenaltyEigenbasis(vectors, roughness)
+        return PenaltyEigenbasis(vectors[:, 1:] - self.means @ vectors[:, 1:], roughness[:, 1:])
 
     def conventional(self) -> Array:
         """The orthonormal basis of values at the knots in which mgcv holds a smooth."""
@@ -102,7 +102,7 @@ class Basis:
     roughness: Array
 
     @classmethod
-    def of(cls, blocks: Sequence[Block], n_columns: int) -> "Basis":
+    def of(cls, blocks: Sequence[SmoothBlock], n_columns: int) -> "Basis":
         """The basis for a design that has these blocks among its columns."""
         parametric = np.ones(n_columns, bool)
         for block in blocks:

@@ -8,22 +8,23 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.errors import DataError
-from formulae.numerics.additive.basis import Basis, Block
-from formulae.numerics.additive.freedom import (
+from formulae.numerics.additive.basis import Basis, SmoothBlock
+from formulae.numerics.additive.edf import (
     charged_df,
     conventional_coordinates,
     degrees_of_freedom,
 )
 from formulae.numerics.additive.laplace import smooth_glm
-from formulae.numerics.additive.reml import Quadratic, Smoothed, smooth_least_squares
+from formulae.numerics.additive.reml import Quadratic, REMLFit, smooth_least_squares
 from formulae.numerics.additive.significance import SmoothTest, variance_test, wald_test
 from formulae.numerics.additive.theta import smooth_counts
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.glm.boundary import separation_at
 from formulae.numerics.glm.families import Family, NegativeBinomial
 from formulae.numerics.glm.working import GLMProblem
-from formulae.numerics.likelihood.separation import PERFECT, Separation, separation_at
+from formulae.numerics.likelihood.separation import PERFECT, Separation
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import solve_transposed
 
@@ -36,9 +37,9 @@ class AdditiveSolution:
     """
 
     family: Family
-    blocks: Sequence[Block]
+    blocks: Sequence[SmoothBlock]
     basis: Basis
-    smoothed: Smoothed
+    smoothed: REMLFit
     null_direction: Array | None
 
     @cached_property
@@ -49,7 +50,7 @@ class AdditiveSolution:
     @cached_property
     def root(self) -> Array:
         """A root of their Bayesian covariance, at a scale of 1."""
-        return self.basis.to_design @ self.smoothed.fit.whole_inverse
+        return self.basis.to_design @ self.smoothed.fit.covariance_root
 
     @property
     def unpenalised_root(self) -> Array:
@@ -60,7 +61,7 @@ class AdditiveSolution:
     def bias_root(self) -> Array:
         """A root of `V S V`, the Bayesian covariance's allowance for the bias of smoothing."""
         fit = self.smoothed.fit
-        penalised = fit.whole_inverse[self.basis.n_free :]
+        penalised = fit.covariance_root[self.basis.n_free :]
         root: Array = self.root @ (penalised.T * np.sqrt(fit.penalties.sum(axis=0)))
         return root
 
@@ -100,7 +101,7 @@ class AdditiveSolution:
         if not scale > 0:
             return SmoothTest(math.nan, df, math.nan)
         coef = self.smoothed.coef[own] / math.sqrt(scale)
-        inverse = fit.whole_inverse
+        inverse = fit.covariance_root
         root = inverse[own]
         robust = None
         if sandwich is not None:
@@ -126,7 +127,7 @@ class AdditiveSolution:
 
         A penalty holds the curves back, unless they split every row and so drive it to zero.
         """
-        if not self.family.is_discrete or self.smoothed.lightest > 10 * PERFECT:
+        if not self.family.is_discrete or self.smoothed.min_weight > 10 * PERFECT:
             return None
         if self.family.link.tails and not source.total(partial(_count_unsplit, self.coef)):
             generic = np.random.default_rng(0).uniform(1e9, 2e9, len(self.kept))
@@ -155,7 +156,11 @@ def _count_unsplit(coef: Array, rows: Rows) -> int:
 
 
 def fit_additive(
-    source: RowSource, nobs: int, family: Family, blocks: Sequence[Block], tick: Callable[[], None]
+    source: RowSource,
+    nobs: int,
+    family: Family,
+    blocks: Sequence[SmoothBlock],
+    tick: Callable[[], None],
 ) -> AdditiveSolution:
     """Fit the design, whose `blocks` are penalised, with the smoothness that REML chooses.
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from formulae.numerics.additive.basis import Basis
 from formulae.numerics.additive.derivatives import information, profile_scale, weight_gradient
-from formulae.numerics.additive.reml import Criterion, PenalisedFit, Quadratic, Smoothed, minimise
+from formulae.numerics.additive.reml import Criterion, PenalisedFit, Quadratic, REMLFit, minimise
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import RowSource
 from formulae.numerics.data.sampling import pilot_rows
@@ -174,7 +174,7 @@ class _LaplaceIterate:
         _, scale = self.loss_and_scale
         problem = self.taylor.problem
         basis = self.taylor.basis
-        root = basis.to_working @ self.fit.whole_inverse
+        root = basis.to_working @ self.fit.covariance_root
         measure = partial(weight_gradient, problem.family, self.taylor.iterate.coef, root)
         gradient = problem.source.total(measure)
         df = None if scale is None else (self.fit.loss + self.fit.problem.noise) / scale
@@ -187,8 +187,8 @@ def smooth_glm(
     family: Family,
     basis: Basis,
     tick: Callable[[], None],
-    start: Smoothed | None = None,
-) -> Smoothed:
+    start: REMLFit | None = None,
+) -> REMLFit:
     """Fit rows that hold the basis's working columns, if need be from an earlier fit."""
     problem = _AdditiveProblem(source, family, nobs=nobs)
     if start is None:
@@ -214,7 +214,7 @@ def smooth_glm(
             # What the shortest of the steps could not gain is then out of reach.
             converged = gain * 0.5**_MAX_HALVINGS < 100 * _TRUSTED_GAIN and point.is_converged
             break
-    return Smoothed(
+    return REMLFit(
         point.coef + point.step.change if converged else point.coef,
         point.taylor.expected.at(point.rho),
         uncertainty,

@@ -113,7 +113,7 @@ class PenalisedFit:
     loss: float
 
     @cached_property
-    def whole_inverse(self) -> Array:
+    def covariance_root(self) -> Array:
         """The upper triangular root of the unscaled covariance of all the coordinates."""
         root = self.problem.root
         free = self.problem.n_free
@@ -192,7 +192,7 @@ class Criterion:
     def uncertainty(self, fit: PenalisedFit) -> "RhoUncertainty":
         """What the correction for smoothing parameter uncertainty needs, at the minimum."""
         whitened = fit.inverse.T @ (fit.penalties * fit.penalised_coef).T
-        jacobian = -fit.whole_inverse[:, fit.problem.n_free :] @ whitened
+        jacobian = -fit.covariance_root[:, fit.problem.n_free :] @ whitened
         return RhoUncertainty(self.derivatives(fit)[1], jacobian)
 
 
@@ -204,10 +204,10 @@ class RhoUncertainty(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Smoothed:
+class REMLFit:
     """Where a search ended: the coordinates, the problem's `fit` there, and the criterion.
 
-    `lightest` is the least of the rows' working weights, over about the dispersion.
+    `min_weight` is the least of the rows' working weights, over about the dispersion.
     """
 
     coef: Array
@@ -216,10 +216,10 @@ class Smoothed:
     score: float
     converged: bool = True
     rounds: int = 1
-    lightest: float = math.inf
+    min_weight: float = math.inf
 
 
-def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], None]) -> Smoothed:
+def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], None]) -> REMLFit:
     """The Gaussian fit with the smoothness that REML chooses."""
     criterion = Criterion.of(problem, n_rows - problem.n_free)
     fit = minimise(problem, criterion, tick=tick)
@@ -229,7 +229,7 @@ def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], Non
         for rho in linear[fit.rho < problem.balanced + _NEARLY_LINEAR]:
             if criterion.value(problem.at(rho)) < criterion.value(fit) - _TOLERANCE:
                 fit = minimise(problem, criterion, rho, tick)
-    return Smoothed(fit.coef, fit, criterion.uncertainty(fit), criterion.value(fit))
+    return REMLFit(fit.coef, fit, criterion.uncertainty(fit), criterion.value(fit))
 
 
 def minimise(

@@ -10,7 +10,7 @@ import scipy
 
 from formulae.numerics.additive.basis import Basis
 from formulae.numerics.additive.laplace import smooth_glm
-from formulae.numerics.additive.reml import Smoothed
+from formulae.numerics.additive.reml import REMLFit
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson
@@ -24,9 +24,9 @@ _NEAR = 0.2
 
 def smooth_counts(
     source: RowSource, nobs: int, family: NegativeBinomial, basis: Basis, tick: Callable[[], None]
-) -> tuple[Family, Smoothed]:
+) -> tuple[Family, REMLFit]:
     """The family at the estimated theta, and its fit."""
-    tried: dict[float, tuple[Family, Smoothed]] = {}
+    tried: dict[float, tuple[Family, REMLFit]] = {}
 
     @cache
     def score(log_theta: float) -> float:
@@ -37,7 +37,7 @@ def smooth_counts(
         tried[log_theta] = own, smoothed
         return smoothed.score - source.total(own.likelihood_constant)
 
-    def with_means_held(fit: Smoothed, log_theta: float) -> float:
+    def with_means_held(fit: REMLFit, log_theta: float) -> float:
         own = replace(family, theta=math.exp(log_theta))
         return source.total(partial(_negative_log_likelihood, own, basis.to_working @ fit.coef))
 

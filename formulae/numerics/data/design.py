@@ -75,7 +75,7 @@ class Coding:
 
 
 @dataclass(frozen=True, eq=False)
-class Strip:
+class Subterm:
     """The `columns` of a design that are the product of `numbers`, times the coding of `cells`."""
 
     columns: IntArray
@@ -130,48 +130,48 @@ class Parts(NamedTuple):
 
     dense_columns: IntArray
     dense: "Design"
-    grouped: tuple[Strip, ...]
+    grouped: tuple[Subterm, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """An `n_rows` by `n_columns` matrix, held as subterms."""
 
-    strips: tuple[Strip, ...]
+    subterms: tuple[Subterm, ...]
     n_rows: int
     n_columns: int
 
     @classmethod
     def of(cls, matrix: Array) -> "Design":
         """The design whose columns are those of a dense matrix."""
-        strips = (Strip(np.array([j]), (column,)) for j, column in enumerate(matrix.T))
-        return cls(tuple(strips), *matrix.shape)
+        subterms = (Subterm(np.array([j]), (column,)) for j, column in enumerate(matrix.T))
+        return cls(tuple(subterms), *matrix.shape)
 
     @cached_property
     def intercept(self) -> int | None:
         """The column of ones, if there is one."""
-        ones = (int(s.columns[0]) for s in self.strips if not s.numbers and s.coding is None)
+        ones = (int(s.columns[0]) for s in self.subterms if not s.numbers and s.coding is None)
         return next(ones, None)
 
     @cached_property
     def numeric(self) -> tuple[IntArray, Array]:
         """The columns that have numbers but no factor, and their values, transposed."""
-        strips = [s for s in self.strips if s.numbers and s.coding is None]
-        values = np.array([s.times(None) for s in strips]).reshape(len(strips), self.n_rows)
-        return np.array([subterm.columns[0] for subterm in strips], int), values
+        subterms = [s for s in self.subterms if s.numbers and s.coding is None]
+        values = np.array([s.times(None) for s in subterms]).reshape(len(subterms), self.n_rows)
+        return np.array([subterm.columns[0] for subterm in subterms], int), values
 
-    def mark(self, strips: Sequence[Strip]) -> BoolArray:
+    def mark(self, subterms: Sequence[Subterm]) -> BoolArray:
         """Which columns belong to some subterms."""
         marked = np.zeros(self.n_columns, bool)
-        for subterm in strips:
+        for subterm in subterms:
             marked[subterm.columns] = True
         return marked
 
-    def grouped(self, n_rows: int) -> tuple[Strip, ...]:
+    def grouped(self, n_rows: int) -> tuple[Subterm, ...]:
         """The subterms that are cheaper to keep grouped in a design of so many rows."""
         if n_rows * self.n_columns <= SMALL:
             return ()
-        coded = [subterm for subterm in self.strips if subterm.coding is not None]
+        coded = [subterm for subterm in self.subterms if subterm.coding is not None]
         # Each pair of grouped subterms needs a table, so among many the narrow ones go dense.
         return tuple(subterm for subterm in coded if len(subterm.columns) > 2 + len(coded) // 3)
 
@@ -181,45 +181,47 @@ class Design:
         grouped = self.grouped(self.n_rows)
         if not grouped:
             return Parts(
-                np.arange(self.n_columns), Design(self.strips, self.n_rows, self.n_columns), ()
+                np.arange(self.n_columns), Design(self.subterms, self.n_rows, self.n_columns), ()
             )
         columns = np.flatnonzero(~self.mark(grouped))
         return Parts(columns, self.select(columns), _joined(grouped, self.n_rows))
 
     def take(self, rows: Selection) -> "Design":
         """The design of some rows. Subterms that shared an array still do."""
-        arrays = {id(x): x for subterm in self.strips for x in (*subterm.numbers, subterm.cells)}
+        arrays = {id(x): x for subterm in self.subterms for x in (*subterm.numbers, subterm.cells)}
         taken: dict[int, Any] = {key: x if x is None else x[rows] for key, x in arrays.items()}
-        strips = tuple(
-            Strip(s.columns, tuple([taken[id(x)] for x in s.numbers]), taken[id(s.cells)], s.coding)
-            for s in self.strips
+        subterms = tuple(
+            Subterm(
+                s.columns, tuple([taken[id(x)] for x in s.numbers]), taken[id(s.cells)], s.coding
+            )
+            for s in self.subterms
         )
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
-        return Design(strips, n_rows, self.n_columns)
+        return Design(subterms, n_rows, self.n_columns)
 
     def select(self, columns: IntArray) -> "Design":
         """The design of some columns, in the order given."""
         position = np.full(self.n_columns, -1)
         position[columns] = np.arange(len(columns))
-        strips = []
-        for subterm in self.strips:
+        subterms = []
+        for subterm in self.subterms:
             moved = position[subterm.columns]
             wanted = moved >= 0
             coding = subterm.coding
             if wanted.any():
                 coding = coding and Coding(coding.n_cells, coding.columns[..., wanted])
-                strips.append(Strip(moved[wanted], subterm.numbers, subterm.cells, coding))
-        return Design(tuple(strips), self.n_rows, len(columns))
+                subterms.append(Subterm(moved[wanted], subterm.numbers, subterm.cells, coding))
+        return Design(tuple(subterms), self.n_rows, len(columns))
 
     def times(self, multipliers: Array) -> "Design":
         """The design with each row multiplied by a number."""
-        strips = (replace(each, numbers=(*each.numbers, multipliers)) for each in self.strips)
-        return Design(tuple(strips), self.n_rows, self.n_columns)
+        subterms = (replace(each, numbers=(*each.numbers, multipliers)) for each in self.subterms)
+        return Design(tuple(subterms), self.n_rows, self.n_columns)
 
     def beside(self, other: "Design") -> "Design":
         """This design with another's columns after its own."""
-        moved = (replace(s, columns=s.columns + self.n_columns) for s in other.strips)
-        return Design((*self.strips, *moved), self.n_rows, self.n_columns + other.n_columns)
+        moved = (replace(s, columns=s.columns + self.n_columns) for s in other.subterms)
+        return Design((*self.subterms, *moved), self.n_rows, self.n_columns + other.n_columns)
 
     def blocks(
         self, shift: Array | None = None, spare: int = 0, width: int = 0
@@ -239,19 +241,19 @@ class Design:
             return
         step = min(BLOCK_ROWS, max(2048, BLOCK_VALUES // max(height, width, 1)))
         buffer = np.empty(height * min(step, self.n_rows))
-        shifts = [0.0 if shift is None else shift[subterm.columns[0]] for subterm in self.strips]
+        shifts = [0.0 if shift is None else shift[subterm.columns[0]] for subterm in self.subterms]
         for start in range(0, self.n_rows, step):
             length = min(step, self.n_rows - start)
             rows = slice(start, start + length)
             block = buffer[: height * length].reshape(height, length)
-            for subterm, amount in zip(self.strips, shifts, strict=True):
+            for subterm, amount in zip(self.subterms, shifts, strict=True):
                 subterm.write(rows, block, amount)
             yield rows, block
 
     def dense(self) -> Array:
         """The whole matrix, for few rows or for methods that need it."""
         out = np.empty((self.n_columns, self.n_rows))
-        for subterm in self.strips:
+        for subterm in self.subterms:
             subterm.write(slice(None), out)
         return out.T
 
@@ -320,14 +322,14 @@ class Design:
         return out
 
 
-def _joined(strips: Sequence[Strip], n_rows: int) -> tuple[Strip, ...]:
+def _joined(subterms: Sequence[Subterm], n_rows: int) -> tuple[Subterm, ...]:
     """The same columns, with small factors joined into one whose cells are their combinations.
 
     A pass costs about the same for each grouped subterm, and more for each pair of them.
     """
     limit = min(JOINT_CELLS, n_rows // 100)
-    joined: list[Strip] = []
-    for subterm in sorted(strips, key=lambda s: (bool(s.numbers), s.factor[1].n_cells)):
+    joined: list[Subterm] = []
+    for subterm in sorted(subterms, key=lambda s: (bool(s.numbers), s.factor[1].n_cells)):
         cells, coding = subterm.factor
         if not joined or subterm.numbers or joined[-1].factor[1].n_cells * coding.n_cells > limit:
             joined.append(subterm)
@@ -336,9 +338,9 @@ def _joined(strips: Sequence[Strip], n_rows: int) -> tuple[Strip, ...]:
         last_cells, last_coding = last.factor
         columns = np.append(last.columns, subterm.columns)
         codes = np.multiply(cells, last_coding.n_cells, dtype=np.int16, casting="unsafe")
-        joined.append(Strip(columns, (), codes + last_cells, last_coding.beside(coding)))
+        joined.append(Subterm(columns, (), codes + last_cells, last_coding.beside(coding)))
     return tuple(joined)
 
 
-def _scaled(values: Array, a: Strip, b: Strip) -> Array:
+def _scaled(values: Array, a: Subterm, b: Subterm) -> Array:
     return reduce(np.multiply, a.numbers + b.numbers, values)

@@ -106,7 +106,7 @@ def _assign_stratified(
 
 def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
     """Each row's fold, if some rows are copies. Rows that only share their levels never are."""
-    has_numbers = any(strip.numbers for strip in source.preview(256).design.strips)
+    has_numbers = any(subterm.numbers for subterm in source.preview(256).design.subterms)
     if not has_numbers or source.n_rows > _MAX_ROWS_COMPARED:
         return None
     response = np.concatenate(source.total(lambda rows: [rows.response]))
@@ -120,7 +120,7 @@ def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool)
 
 
 def _hashes(rows: Rows) -> list[Any]:
-    columns = [x for s in rows.design.strips for x in (*s.numbers, s.cells) if x is not None]
+    columns = [x for s in rows.design.subterms for x in (*s.numbers, s.cells) if x is not None]
     return [row_hashes(columns, rows.n_rows)]
 
 

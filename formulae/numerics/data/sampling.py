@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource
 
 MIN_STRIDE = 4  # a pilot sample of over a quarter of the rows costs more than it saves
@@ -42,13 +42,13 @@ def every_nth(stride: int, rows: Rows) -> Rows:
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
     """The rows of all the parts, one after another."""
-    strips = map(_joined_subterm, zip(*(part.design.strips for part in parts), strict=True))
-    design = Design(tuple(strips), sum(part.n_rows for part in parts), parts[0].design.n_columns)
+    subterms = map(_joined_subterm, zip(*(part.design.subterms for part in parts), strict=True))
+    design = Design(tuple(subterms), sum(part.n_rows for part in parts), parts[0].design.n_columns)
     names = (field.name for field in fields(Rows) if field.name not in ("design", "start"))
     return Rows(design, **{name: _joined(getattr(part, name) for part in parts) for name in names})
 
 
-def _joined_subterm(parts: tuple[Strip, ...]) -> Strip:
+def _joined_subterm(parts: tuple[Subterm, ...]) -> Subterm:
     numbers = map(_joined, zip(*(part.numbers for part in parts), strict=True))
     return replace(parts[0], numbers=tuple(numbers), cells=_joined(part.cells for part in parts))
 

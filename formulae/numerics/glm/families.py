@@ -250,7 +250,7 @@ class Poisson(Family):
         return 2 * (y * _log_ratio(gap, mu) - gap)
 
     def likelihood_constant(self, rows: Rows) -> float:
-        y, weights = tally(rows)
+        y, weights = frequency_table(rows)
         return float(weights @ _saturated_poisson(y))
 
 
@@ -280,7 +280,7 @@ class NegativeBinomial(Family):
         return 2 * (y * _log_ratio(gap * (theta / (y + theta)), mu) - theta * spread)
 
     def likelihood_constant(self, rows: Rows) -> float:
-        y, weights = tally(rows)
+        y, weights = frequency_table(rows)
         theta = self.theta
         special = scipy.special
         ways = -special.betaln(theta, y + 1) - np.log(y + theta)
@@ -314,7 +314,7 @@ def link_for(kind: type[Family], link: str | None) -> Link:
     return LINKS[link]
 
 
-def tally(rows: Rows) -> tuple[Array, Array]:
+def frequency_table(rows: Rows) -> tuple[Array, Array]:
     """Responses with weights, where equal small counts are merged to spare costly functions."""
     y = rows.response
     if len(y) > 100 and y.min() >= 0 and y.max() < _MAX_TALLIED:

@@ -14,7 +14,7 @@ import scipy
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
-from formulae.numerics.glm.families import NegativeBinomial, Poisson, tally
+from formulae.numerics.glm.families import NegativeBinomial, Poisson, frequency_table
 from formulae.numerics.glm.irls import Optimum, first_iterate, irls
 from formulae.numerics.glm.links import Link
 from formulae.numerics.glm.theta_profile import ProfilePoint, local_minima
@@ -90,7 +90,7 @@ def _without_slopes(point: "_JointIterate") -> "_JointIterate | None":
     """
     problem = point.iterate.problem
     design = problem.preview.design
-    factors = np.flatnonzero(design.mark([s for s in design.strips if not s.numbers]))
+    factors = np.flatnonzero(design.mark([s for s in design.subterms if not s.numbers]))
     if not 0 < len(factors) < design.n_columns:
         return None
     source = point.source.map(lambda rows: replace(rows, design=rows.design.select(factors)))
@@ -219,7 +219,7 @@ class _JointIterate:
 def _derivatives(family: NegativeBinomial, coef: Array, rows: Rows) -> Array:
     special = scipy.special
     theta = family.theta
-    counts, weights = tally(rows)
+    counts, weights = frequency_table(rows)
     digammas = special.digamma(counts + theta)
     trigammas = special.zeta(2, theta) - special.zeta(2, counts + theta)  # quicker than polygamma
     mu = family.link.mean(rows.linear_predictor(coef))

@@ -7,7 +7,7 @@ import numpy as np
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
-from formulae.numerics.glm.families import Family, tally
+from formulae.numerics.glm.families import Family, frequency_table
 from formulae.numerics.glm.irls import irls
 from formulae.numerics.glm.working import deviance_at
 
@@ -29,7 +29,7 @@ def _around_own_mean(family: Family, rows: Rows) -> tuple[float, list[tuple[floa
     """A part's deviance, and its mean with its weight if it has any."""
     if not (weight := rows.total_weight):
         return 0.0, []
-    mean, deviance = _around_mean(family, *tally(rows))
+    mean, deviance = _around_mean(family, *frequency_table(rows))
     return deviance, [(mean, weight)]
 
 

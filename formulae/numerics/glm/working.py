@@ -167,7 +167,7 @@ class GLMProblem:
     def level_columns(self) -> BoolArray:
         """Which columns come from factors alone."""
         design = self.preview.design
-        return design.mark([s for s in design.strips if s.coding and not s.numbers])
+        return design.mark([s for s in design.subterms if s.coding and not s.numbers])
 
     def at(self, coef: Array) -> "Iterate":
         """The problem at some coefficients."""

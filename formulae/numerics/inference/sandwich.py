@@ -94,12 +94,12 @@ def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
     assert groups is not None
     sparse = scipy.sparse
     parts = list[Any]()
-    for strip in rows.design.strips:
-        values = strip.times(scores)
-        if strip.coding is None:
+    for subterm in rows.design.subterms:
+        values = subterm.times(scores)
+        if subterm.coding is None:
             parts.append(sparse.csc_array(np.bincount(groups, values, n_groups)[:, None]))
             continue
-        cells, coding = strip.factor
+        cells, coding = subterm.factor
         shape = n_groups, coding.n_cells
         if math.prod(shape) <= rows.n_rows:  # counting is quicker than the sort that sparse needs
             pairs = np.multiply(groups, coding.n_cells, dtype=np.intp) + cells
@@ -110,7 +110,7 @@ def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
             table = sparse.csc_array((values, (groups, cells)), shape=shape)
         columns = coding.columns
         parts.append(table[:, columns] if coding.is_dummy else sparse.csc_array(table @ columns))
-    order = np.argsort(np.concatenate([strip.columns for strip in rows.design.strips]))
+    order = np.argsort(np.concatenate([subterm.columns for subterm in rows.design.subterms]))
     return sparse.csr_array(sparse.hstack(parts, format="csc")[:, order])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, IntArray, Selection
-from formulae.numerics.data.design import BLOCK_ROWS, BLOCK_VALUES, Strip
+from formulae.numerics.data.design import BLOCK_ROWS, BLOCK_VALUES, Subterm
 from formulae.numerics.data.rows import Rows
 
 EXACT_BELOW = 100  # rows; from here on the normal approximation is close
@@ -75,7 +75,7 @@ def _projections(rows: Rows, inverse: Array, order: IntArray) -> tuple[Array, fl
     """
     columns, dense, grouped = rows.design.parts
     rotation, triangle = np.linalg.qr(inverse[columns].T)
-    tables = [strip.factor[1].spread(inverse[strip.columns]) for strip in grouped]
+    tables = [subterm.factor[1].spread(inverse[subterm.columns]) for subterm in grouped]
     mixture = np.vstack([rotation.T, *tables])
     width = len(triangle)
     grams = np.zeros((2, len(mixture), len(mixture)))
@@ -108,16 +108,16 @@ def _as_slice(rows: IntArray) -> Selection:
 
 
 def _cells(
-    grouped: tuple[Strip, ...], taken: Selection, count: int, scale: Array | None
+    grouped: tuple[Subterm, ...], taken: Selection, count: int, scale: Array | None
 ) -> "scipy.sparse.csr_array":
-    """Some rows of the strips, with a column for each cell."""
+    """Some rows of the subterms, with a column for each cell."""
     shape = (count, len(grouped))
     codes = np.empty(shape, np.int32)
     entries = np.empty(shape)
     first = 0
-    for j, strip in enumerate(grouped):
-        cells, coding = strip.factor
-        values = strip.values(taken)
+    for j, subterm in enumerate(grouped):
+        cells, coding = subterm.factor
+        values = subterm.values(taken)
         codes[:, j] = cells[taken]
         entries[:, j] = 1 if values is None else values
         codes[:, j] += first

@@ -16,6 +16,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.data.sampling import pilot_rows
+from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Step, descend
 from formulae.numerics.likelihood.separation import (
     Separation,
@@ -30,18 +31,6 @@ from formulae.numerics.threads import blas_threads_for
 _PILOT_ROWS = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class Multinomial:
-    """Where the search ended. The covariance of `coef` is `root @ root.T`."""
-
-    coef: Array
-    root: Array
-    deviance: float
-    iterations: int
-    converged: bool
-    separation: Separation | None
-
-
 def multinomial(
     source: RowSource,
     basis: Array,
@@ -50,7 +39,7 @@ def multinomial(
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
     tick: Callable[[], None] | None = None,
-) -> Multinomial:
+) -> Maximum:
     """Fit within the span of `X @ basis`, given each class's total weight."""
     at = partial(
         _MultinomialIterate, source, basis, len(totals), math.sqrt(totals.sum() / source.n_rows)
@@ -71,7 +60,7 @@ def multinomial(
     last = found.point
     coef = last.in_columns(last.coef + found.converged * last.step.change)
     root = last.in_columns(last.root.inverse)
-    return Multinomial(coef, root, last.objective, found.iterations, found.converged, check.found)
+    return Maximum(coef, root, last.objective, found.iterations, found.converged, check.found)
 
 
 def _from_pilot(

@@ -15,7 +15,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.design import Coding, Design, Strip
+from formulae.numerics.data.design import Coding, Design, Subterm
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear import extended
 from formulae.numerics.linear.triangular import ALIASED
@@ -53,11 +53,11 @@ class Centring:
                 centred[key] = values - centre if centre else values
             return centred[key]
 
-        strips = tuple(
+        subterms = tuple(
             replace(subterm, numbers=tuple(map(moved, subterm.numbers, centres)))
-            for subterm, centres in zip(rows.design.strips, self.centres, strict=True)
+            for subterm, centres in zip(rows.design.subterms, self.centres, strict=True)
         )
-        return replace(rows, design=replace(rows.design, strips=strips))
+        return replace(rows, design=replace(rows.design, subterms=subterms))
 
     def apply(self, rows: Rows) -> Rows:
         """The rows with the centred design, and the response less its offset and its centre."""
@@ -112,11 +112,11 @@ def centring_of(design: Design) -> Centring:
 
     Subterms have the same variable, or the same factors, if they point at the same array.
     """
-    numbers = {id(values): values for subterm in design.strips for values in subterm.numbers}
+    numbers = {id(values): values for subterm in design.subterms for values in subterm.numbers}
     far = {key: found for key, values in numbers.items() if (found := centre_of(values))[1]}
     if not far:
         return UNCENTRED
-    uses = [far[id(x)][1] for subterm in design.strips for x in subterm.numbers if id(x) in far]
+    uses = [far[id(x)][1] for subterm in design.subterms for x in subterm.numbers if id(x) in far]
     # The solver's own shift serves main effects beside an intercept, so only per-row results gain.
     is_additive = len(uses) == len(far) and design.intercept is not None
     if math.prod(uses) < (FAR**2 if is_additive else FAR):
@@ -132,14 +132,14 @@ def centring_of(design: Design) -> Centring:
             centres[key] = centre
             steps.append((lower, own, values * centre))
             coarseness[np.unique(own)] += distance
-    by_strip = tuple(tuple(centres.get(id(x), 0.0) for x in s.numbers) for s in design.strips)
+    by_strip = tuple(tuple(centres.get(id(x), 0.0) for x in s.numbers) for s in design.subterms)
     return Centring(by_strip, tuple(steps), coarseness) if steps else UNCENTRED
 
 
 def constant_of_factors(design: Design) -> Array | None:
     """The coefficients that give a column of ones, if an intercept or one factor does."""
-    plain = [subterm for subterm in design.strips if not subterm.numbers]
-    if (entries := _in_terms_of(Strip(np.zeros(1, int)), plain)) is None:
+    plain = [subterm for subterm in design.subterms if not subterm.numbers]
+    if (entries := _in_terms_of(Subterm(np.zeros(1, int)), plain)) is None:
         return None
     return np.bincount(entries[0], entries[2], design.n_columns).astype(float)
 
@@ -147,12 +147,12 @@ def constant_of_factors(design: Design) -> Array | None:
 def _derivative(design: Design, key: int) -> Entries | None:
     """D such that `X @ D` is the derivative of X by one variable, if X spans that."""
     parts = []
-    for subterm in design.strips:
+    for subterm in design.subterms:
         rest = sorted(map(id, subterm.numbers))
         if key not in rest:
             continue
         rest.remove(key)
-        lower = [other for other in design.strips if sorted(map(id, other.numbers)) == rest]
+        lower = [other for other in design.subterms if sorted(map(id, other.numbers)) == rest]
         if key in rest or (entries := _in_terms_of(subterm, lower)) is None:
             return None
         parts.append(entries)
@@ -160,12 +160,12 @@ def _derivative(design: Design, key: int) -> Entries | None:
     return rows, columns, values
 
 
-def _in_terms_of(target: Strip, strips: Sequence[Strip]) -> Entries | None:
+def _in_terms_of(target: Subterm, subterms: Sequence[Subterm]) -> Entries | None:
     """A subterm's coding as a combination of the codings of others, whatever the rows."""
-    ones = [subterm.columns for subterm in strips if subterm.coding is None][:1]
+    ones = [subterm.columns for subterm in subterms if subterm.coding is None][:1]
     if target.coding is None and ones:
         return ones[0], target.columns, np.ones(1)
-    for subterm in strips:
+    for subterm in subterms:
         if subterm.coding is None or (
             target.coding is not None and subterm.cells is not target.cells
         ):

@@ -10,7 +10,7 @@ import scipy
 
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.data.design import Strip
+from formulae.numerics.data.design import Subterm
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.threads import blas_threads_for_pass
 
@@ -96,7 +96,7 @@ def cross_products(rows: Rows, shift: Array) -> Array:
 def accumulate(
     blocks: Iterable[tuple[slice, Array]],
     places: IntArray,
-    grouped: Sequence[Strip],
+    grouped: Sequence[Subterm],
     weights: Array | None,
 ) -> Array:
     """Cross-products of grouped subterms and of transposed dense blocks, which are overwritten.
@@ -141,7 +141,7 @@ def accumulate(
     return gram
 
 
-def _indicators(subterm: Strip, rows: slice, scale: Array | None) -> "scipy.sparse.csc_array":
+def _indicators(subterm: Subterm, rows: slice, scale: Array | None) -> "scipy.sparse.csc_array":
     """A sparse cells-by-rows matrix that holds each row's value in its cell."""
     cells, coding = subterm.factor
     codes = cells[rows].astype(np.int32)
@@ -151,7 +151,7 @@ def _indicators(subterm: Strip, rows: slice, scale: Array | None) -> "scipy.spar
     return scipy.sparse.csc_array((entries, codes, starts), shape=(coding.n_cells, len(codes)))
 
 
-def _cross_table(a: Strip, b: Strip, weights: Array | None) -> Array:
+def _cross_table(a: Subterm, b: Subterm, weights: Array | None) -> Array:
     a_cells, a_coding = a.factor
     b_cells, b_coding = b.factor
     pairs = np.multiply(b_cells, a_coding.n_cells, dtype=np.intp)

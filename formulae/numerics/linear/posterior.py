@@ -55,7 +55,7 @@ def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float)
     return Posterior(data.coef + move, root, sigma, rss, edf, float(log_evidence))
 
 
-def most_likely_noise(
+def empirical_bayes(
     data: Solution, n_rows: int, mean: Array, sd: Array, guess: float
 ) -> Posterior | None:
     """Empirical Bayes: the posterior at the sigma of greatest marginal likelihood, unless zero.

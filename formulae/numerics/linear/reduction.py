@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear import extended
 from formulae.numerics.linear.gram import Moments, accumulate, check_finite, moments
@@ -106,14 +106,14 @@ def _floors(lengths: Array, uncentred: Array) -> Array:
     return floors if uncentred is lengths else np.maximum(floors, 10 * _DATA_NOISE * uncentred)
 
 
-def _widest_dummies(grouped: tuple[Strip, ...]) -> IntArray:
+def _widest_dummies(grouped: tuple[Subterm, ...]) -> IntArray:
     """The columns of the widest subterm of dummies."""
     dummies = [subterm.columns for subterm in grouped if subterm.factor[1].is_dummy]
     return max(dummies, key=len, default=np.zeros(0, int))
 
 
 def _indicator_columns(design: Design) -> BoolArray:
-    return design.mark([subterm for subterm in design.strips if not subterm.numbers])
+    return design.mark([subterm for subterm in design.subterms if not subterm.numbers])
 
 
 def _aliased_dummies(design: Design, root: CholeskyFactor, spreads: Array) -> BoolArray:
@@ -147,7 +147,7 @@ class _Preconditioner:
         """Cross-products of the columns in this basis, and of the centred response."""
         fixed = rows.design.select(self.coded)
         first = len(self.coded)
-        tables = [s.factor[1].spread(self.transform[s.columns]) for s in fixed.strips]
+        tables = [s.factor[1].spread(self.transform[s.columns]) for s in fixed.subterms]
         width = len(self.dense)
         transform = extended.split(self.transform[first:].T * self.scales, width, axis=1)
 
@@ -156,12 +156,12 @@ class _Preconditioner:
                 values = block[:-1]
                 values *= 1 / self.scales[:, None]
                 np.add(*extended.product(transform, extended.split(values, width)), out=values)
-                for subterm, table in zip(fixed.strips, tables, strict=True):
+                for subterm, table in zip(fixed.subterms, tables, strict=True):
                     values += subterm.gather(where, table).T
                 np.subtract(rows.response[where], self.centre, out=block[-1])
                 yield where, block
 
-        return accumulate(blocks(), first + np.arange(width + 1), fixed.strips, rows.weights)
+        return accumulate(blocks(), first + np.arange(width + 1), fixed.subterms, rows.weights)
 
 
 def _reorthogonalise(
@@ -179,7 +179,7 @@ def _reorthogonalise(
     dense = np.flatnonzero(~fixed)
     order = np.concatenate((coded, dense))
     first = len(coded)
-    diagonal = _widest_dummies(design.select(coded).strips)
+    diagonal = _widest_dummies(design.select(coded).subterms)
     scales = extended.power_of_two(lengths[order])
     floors = _floors(lengths, uncentred)[order]
     transform = np.eye(len(order), len(dense), -first)

@@ -15,7 +15,6 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.linear.triangular import invert, solve_transposed
-from formulae.numerics.local.examples import Examples
 from formulae.numerics.local.points import (
     distances,
     distinct,
@@ -24,6 +23,7 @@ from formulae.numerics.local.points import (
     gaussian_kernel,
     overshoot,
 )
+from formulae.numerics.local.training_points import TrainingPoints
 
 TUNING_RANK = 300
 _NEGLIGIBLE = 1e-12  # a landmark is redundant once the others explain all but this of its kernel
@@ -114,7 +114,11 @@ def landmarks_among(points: Array, rank: int) -> tuple[Array, bool]:
 
 
 def solve(
-    data: Examples, landmarks: Array, width: float, penalty: float | None, tick: Callable[[], None]
+    data: TrainingPoints,
+    landmarks: Array,
+    width: float,
+    penalty: float | None,
+    tick: Callable[[], None],
 ) -> KernelSolution:
     """Fit at a penalty, or at the one with the least leave-one-out error and no overshoot."""
     raw, products = _diagonalise(data, landmarks, width, tick)
@@ -143,7 +147,7 @@ def solve(
 
 
 def tune(
-    data: Examples, landmarks: Array, penalty: float | None, tick: Callable[[], None]
+    data: TrainingPoints, landmarks: Array, penalty: float | None, tick: Callable[[], None]
 ) -> KernelSolution:
     """Fit at the width with the least leave-one-out error.
 
@@ -165,7 +169,7 @@ def tune(
 
 
 def _best_width(
-    data: Examples, landmarks: Array, penalty: float | None, tick: Callable[[], None]
+    data: TrainingPoints, landmarks: Array, penalty: float | None, tick: Callable[[], None]
 ) -> KernelSolution:
     columns = data.points.shape[1]
 
@@ -202,7 +206,7 @@ def _pivoted_cholesky(landmarks: Array, width: float) -> tuple[Array, Array]:
 
 
 def _diagonalise(
-    data: Examples, landmarks: Array, width: float, tick: Callable[[], None]
+    data: TrainingPoints, landmarks: Array, width: float, tick: Callable[[], None]
 ) -> tuple[Expansion, Array]:
     """The expansion before any penalty or coefficients, and its features times the response."""
     landmarks, factor = _pivoted_cholesky(landmarks, width)

@@ -15,8 +15,8 @@ import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.copies import copies_among
-from formulae.numerics.local.examples import TUNING_ROWS, Examples
 from formulae.numerics.local.polynomials import Smoother
+from formulae.numerics.local.training_points import TUNING_ROWS, TrainingPoints
 from formulae.numerics.local.windows import GaussianWindow, Tricube
 
 LEVEL_BANDWIDTH = 0.45  # at which a factor's levels borrow a little from each other
@@ -42,13 +42,13 @@ class LeaveOneOut:
     fallback: Array
 
     @classmethod
-    def of(cls, like: Smoother, data: Examples, n_test_rows: int) -> "LeaveOneOut":
+    def of(cls, like: Smoother, data: TrainingPoints, n_test_rows: int) -> "LeaveOneOut":
         """The cross-validation of a kind of smoother on some rows."""
         own = Smoother.of(
             data.points, data.response, data.weights, like.window, like.degree, like.sloped
         )
         own = replace(own, level=0.0)
-        test_rows = Examples(own.points, own.response, own.weights).spread(n_test_rows)
+        test_rows = TrainingPoints(own.points, own.response, own.weights).spread(n_test_rows)
         tree = scipy.spatial.KDTree(own.points, balanced_tree=False)
         gaps, nearest = map(np.asarray, tree.query(own.points[test_rows], min(4, len(test_rows))))
         other = np.where(nearest[:, 0] == test_rows, nearest[:, 1], nearest[:, 0])
@@ -74,7 +74,7 @@ def _leave_one_outs(whole: Smoother) -> tuple[LeaveOneOut, LeaveOneOut | None, f
 
     The ratio is the asymptotic one of the best width on all the rows to the best on a sample.
     """
-    data = Examples(whole.points, whole.response, whole.weights)
+    data = TrainingPoints(whole.points, whole.response, whole.weights)
     if (
         whole.copies is not None
         and (labels := copies_among(data.points, data.response)) is not None

@@ -84,7 +84,7 @@ def minimise(
     return min(reached, key=lambda point: point.rss, default=None)
 
 
-def restarted(
+def multistart(
     problem: CurveProblem, start: Array, point: CurveIterate, tick: Callable[[], None]
 ) -> CurveIterate:
     """Multistart: a clearly lower minimum, if a point is hardly better than the mean.

@@ -22,7 +22,7 @@ from formulae.numerics.penalised.active_set import (
 )
 from formulae.numerics.penalised.batched_newton import BatchedNewton
 from formulae.numerics.penalised.hessian import Hessian
-from formulae.numerics.penalised.paths import NullFit, PathSegment, Solved
+from formulae.numerics.penalised.paths import NullFit, PathSegment, PenalisedSolution
 from formulae.numerics.penalised.row_blocks import RowBlock
 from formulae.numerics.penalised.training_sets import NO_FOLD, TrainingSets
 
@@ -95,14 +95,14 @@ class GLMPath:
         held_out[np.isnan(held_out)] = np.inf
         return PathSegment(coefs[0], held_out, coefs[:, -1], converged)
 
-    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
+    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> PenalisedSolution:
         """Fit all the rows at one penalty, to full precision."""
         penalty = self.scalings[0].penalty(size, self.l1_ratio)
         found = self._descend(penalty, start, tick)
         point = found.point
         coef = point.target if found.converged else point.coef
         df = degrees_of_freedom(point.hessian, penalty, coef)
-        return Solved(self.unshift(coef), max(point.deviance, 0), df, found.converged)
+        return PenalisedSolution(self.unshift(coef), max(point.deviance, 0), df, found.converged)
 
     def _descend(
         self, penalty: Penalty, start: Array, tick: Callable[[], None] | None

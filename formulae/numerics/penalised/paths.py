@@ -34,7 +34,7 @@ class NullFit(NamedTuple):
     variance: float
 
 
-class Solved(NamedTuple):
+class PenalisedSolution(NamedTuple):
     """An exact fit to all rows, in the unshifted working columns. `df` counts the intercept."""
 
     coef: Array
@@ -87,7 +87,7 @@ class PenalisedProblem(Protocol):
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
         """Fit every training set, from its start, at falling penalties. Each fit ticks."""
 
-    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
+    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> PenalisedSolution:
         """Fit all the rows at one penalty, to full precision."""
 
 
@@ -131,13 +131,13 @@ class GaussianPath:
             ends[each] = path[-1]
         return PathSegment(coefs, held_out, ends)
 
-    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> Solved:
+    def solve(self, size: float, start: Array, tick: Callable[[], None]) -> PenalisedSolution:
         """Fit all the rows at one penalty, to full precision."""
         whole = self.quadratics[0]
         penalty = self.scalings[0].penalty(size, self.l1_ratio)
         coef = minimise(whole.hessian, whole.linear, penalty, start, EXACT)
         df = degrees_of_freedom(whole.hessian, penalty, coef)
-        return Solved(self.unshift(coef), float(whole(coef)), df)
+        return PenalisedSolution(self.unshift(coef), float(whole(coef)), df)
 
     def _path(
         self,

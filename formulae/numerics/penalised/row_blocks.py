@@ -26,7 +26,7 @@ class RowBlock:
     def predictors(self, coefs: Array) -> Array:
         """The linear predictor, with a row for each row of coefficients."""
         values = combine(coefs.take(self.places, axis=1), self.block)
-        for subterm in self.rows.design.strips:
+        for subterm in self.rows.design.subterms:
             by_cell = subterm.factor[1].spread(coefs.T[subterm.columns])
             values += subterm.gather(slice(None), by_cell).T
         return values if self.rows.offset is None else np.add(values, self.rows.offset, out=values)
@@ -35,7 +35,7 @@ class RowBlock:
         """`X'v` for each row v of `values`."""
         products = np.empty((len(values), self.rows.design.n_columns))
         products[:, self.places] = values @ self.block.T
-        for subterm in self.rows.design.strips:
+        for subterm in self.rows.design.subterms:
             products[:, subterm.columns] = [subterm.sums(vector) for vector in values]
         return products
 

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource, merge
 from formulae.numerics.data.sampling import concatenate
 from formulae.numerics.linear.gram import check_finite, cross_products, rough_means
@@ -145,7 +145,7 @@ def training_sets_of(
     design = source.preview(256).design
     intercept = design.intercept is not None
     ones = design.n_columns if design.intercept is None else design.intercept
-    dummies = [s.columns for s in design.strips if s.coding is not None and s.coding.is_dummy]
+    dummies = [s.columns for s in design.subterms if s.coding is not None and s.coding.is_dummy]
     levels = max(dummies, key=len, default=np.zeros(0, int))
     levels = levels if len(levels) >= _MIN_LEVELS else levels[:0]
     others = np.setdiff1d(np.arange(design.n_columns), [ones, *levels])
@@ -165,7 +165,7 @@ def training_sets_of(
 def _arranged(order: IntArray, rows: Rows) -> Rows:
     design = rows.design
     if design.intercept is None:
-        design = design.beside(Design((Strip(np.zeros(1, int)),), rows.n_rows, 1))
+        design = design.beside(Design((Subterm(np.zeros(1, int)),), rows.n_rows, 1))
     in_order = (order == np.arange(len(order))).all()
     return replace(rows, design=design if in_order else design.select(order))
 
@@ -308,4 +308,4 @@ def _gathered(source: RowSource, shift: Array) -> RowBlock:
 
 
 def _bare(rows: Rows) -> Rows:
-    return replace(rows, design=replace(rows.design, strips=()))
+    return replace(rows, design=replace(rows.design, subterms=()))

@@ -2,15 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.copies import copy_labels, row_hashes
-from formulae.numerics.data.folds import RandomFolds, stratified_folds
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
 from formulae.numerics.penalised.active_set import unpenalised_gain
@@ -25,7 +21,6 @@ _RIDGE_START = 1e3  # the least first penalty of a ridge path, in units of a col
 _EXTENSION = np.geomspace(1, 1e-2, 21)[1:]  # further penalties, as shares of a path's last
 _MAX_EXTENSIONS = 5  # smaller penalties are lost in the rounding of the cross-products
 _FLAT = 1e-3  # a fall in the error by a smaller share is not worth an extension
-_MAX_ROWS_COMPARED = 1_000_000  # in search of copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +62,7 @@ class Path:
         return bool(self.final_fall > least)
 
 
-def pose(
+def penalised_problem(
     source: RowSource, family: Family, l1_ratio: float, n_folds: int, bases: Sequence[IntArray] = ()
 ) -> PenalisedProblem:
     """The problem of rows whose `groups` are folds, after one pass over them.
@@ -102,7 +97,7 @@ def penalty_grid(problem: PenalisedProblem) -> Array:
     return np.geomspace(first, last, N_PENALTIES)
 
 
-def follow(
+def fit_path(
     problem: PenalisedProblem, penalties: Array | None, tick: Callable[[], None]
 ) -> tuple[Path, Array]:
     """The path over some penalties, and its working coefficients.
@@ -165,56 +160,6 @@ def _path_of(problem: PenalisedProblem, penalties: Array, segment: PathSegment) 
             se = np.sqrt(weights[used] @ gaps**2 / whole / (used.sum() - 1))
     coefs = table.restore(problem.unshift(segment.coefs))
     return Path(penalties, coefs, error, se, table.n_folds, segment.converged)
-
-
-def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) -> RowSource:
-    """The rows with random folds, in which a row's copies stay together.
-
-    If `stratified`, the folds share out the zero responses.
-    """
-    if (folds := _folds_of_copies(source, count, seed, stratified)) is not None:
-        return source.map(lambda rows: replace(rows, groups=folds[rows.start :][: rows.n_rows]))
-    if not stratified:
-        return source.map(RandomFolds(source.n_rows, count, seed).assign)
-    counts = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
-    n_events = sum(events for _, events in counts)
-    splits = (
-        RandomFolds(n_events, count, seed),
-        RandomFolds(source.n_rows - n_events, count, seed, 1),
-    )
-    return source.map(partial(_stratified, splits, counts))
-
-
-def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
-    """Each row's fold, if some rows are copies. Rows that only share their levels never are."""
-    has_numbers = any(subterm.numbers for subterm in source.preview(256).design.strips)
-    if not has_numbers or source.n_rows > _MAX_ROWS_COMPARED:
-        return None
-    response = np.concatenate(source.total(lambda rows: [rows.response]))
-    if np.diff(np.sort(response)).all():
-        return None
-    labels = copy_labels(np.concatenate(source.total(_hashes)), response)
-    if labels is None or labels.max() < count - 1:
-        return None
-    is_event = (np.bincount(labels, response) != 0) & stratified
-    return stratified_folds(is_event.astype(np.intp), count, seed)[labels]
-
-
-def _hashes(rows: Rows) -> list[Any]:
-    columns = [x for s in rows.design.strips for x in (*s.numbers, s.cells) if x is not None]
-    return [row_hashes(columns, rows.n_rows)]
-
-
-def _stratified(splits: tuple[RandomFolds, ...], counts: list[tuple[int, int]], rows: Rows) -> Rows:
-    events, others = splits
-    is_event: BoolArray = rows.response != 0
-    before = sum(count for start, count in counts if start < rows.start)
-    folds = np.empty(rows.n_rows, np.intp)
-    count = int(is_event.sum())
-    folds[is_event] = events.labels(before, count)
-    # The assignment goes on from the fold where the events ended, which keeps the sizes even.
-    folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows
-    return replace(rows, groups=folds % events.count)
 
 
 def folds_with_each_outcome(source: RowSource, count: int, top: float) -> int:

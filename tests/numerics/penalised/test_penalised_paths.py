@@ -7,11 +7,12 @@ import pytest
 from scipy.special import expit
 from support import close
 
-from formulae.numerics.data.design import Design, Strip
+from formulae.numerics.data.design import Design, Subterm
+from formulae.numerics.data.folds import with_folds
 from formulae.numerics.data.rows import Rows, merge
 from formulae.numerics.glm.families import family_named
 from formulae.numerics.penalised import strong_set
-from formulae.numerics.penalised.tuning import follow, penalty_grid, pose, with_folds
+from formulae.numerics.penalised.tuning import fit_path, penalised_problem, penalty_grid
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def simulate(n, p, family):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
     y = x[:, 0] - x[:, 1] + rng.normal(size=n)
-    ones = Design((Strip(np.zeros(1, int)),), n, 1)
+    ones = Design((Subterm(np.zeros(1, int)),), n, 1)
     return x, Rows(ones.beside(Design.of(x)), y if family == "gaussian" else 1.0 * (y > 0))
 
 
@@ -49,8 +50,8 @@ def test_the_answer_does_not_depend_on_how_rows_are_split(family, shape):
     paths = []
     for source in (rows, parts):
         folded = with_folds(source, 4, 0, stratified=family != "gaussian")
-        problem = pose(folded, family_named(family), 1.0, 4)
-        paths.append(follow(problem, penalty_grid(problem)[:60:5], lambda: None)[0])
+        problem = penalised_problem(folded, family_named(family), 1.0, 4)
+        paths.append(fit_path(problem, penalty_grid(problem)[:60:5], lambda: None)[0])
     close(paths[1].error, paths[0].error, rtol=1e-7)
     close(paths[1].coefs, paths[0].coefs, atol=1e-8)
 
@@ -67,7 +68,7 @@ def test_folds_share_out_the_events():
 def test_columns_that_a_strong_set_misses_still_enter(family, spare, monkeypatch):
     monkeypatch.setattr(strong_set, "_EXTRA_COLUMNS", spare)
     x, rows = simulate(40, 400, family)
-    path = follow(pose(rows, family_named(family), 1.0, 0), None, lambda: None)[0]
+    path = fit_path(penalised_problem(rows, family_named(family), 1.0, 0), None, lambda: None)[0]
     predictors = path.coefs[:, :1] + path.coefs[:, 1:] @ x.T
     resid = rows.response - (predictors if family == "gaussian" else expit(predictors))
     slopes = resid @ x / x.std(axis=0) / len(x) / path.penalties[:, None]

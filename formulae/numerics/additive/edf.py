@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from formulae.numerics.additive.basis import Basis, Block
-from formulae.numerics.additive.reml import PenalisedFit, Smoothed
+from formulae.numerics.additive.basis import Basis, SmoothBlock
+from formulae.numerics.additive.reml import PenalisedFit, REMLFit
 from formulae.numerics.arrays import Array
 
 _PRIOR_PRECISION = 0.1  # of ρ, which bounds its variance where the criterion is flat
@@ -22,7 +22,7 @@ def degrees_of_freedom(fit: PenalisedFit) -> tuple[Array, Array]:
     return edf, reference
 
 
-def conventional_coordinates(basis: Basis, blocks: Sequence[Block]) -> Array:
+def conventional_coordinates(basis: Basis, blocks: Sequence[SmoothBlock]) -> Array:
     """The smooths' conventional basis functions as columns, in the smooths' coordinates."""
     owner = basis.owner[basis.owner >= 0]
     change = np.zeros((len(owner), len(owner)))
@@ -36,7 +36,7 @@ def conventional_coordinates(basis: Basis, blocks: Sequence[Block]) -> Array:
     return change
 
 
-def charged_df(smoothed: Smoothed, scale: float, conventional: Array) -> float:
+def charged_df(smoothed: REMLFit, scale: float, conventional: Array) -> float:
     """The edf with an allowance for having estimated ρ, as AIC and tests of fits need.
 
     This is the correction of Wood, Pya and Säfken (2016, JASA 111, 1548-1563, section 5): ρ moves
@@ -62,7 +62,7 @@ def _root_derivatives(fit: PenalisedFit, conventional: Array) -> Array:
     """
     size = len(conventional)
     count = len(fit.penalised_coef)
-    inverse = fit.whole_inverse[:, len(fit.whole_inverse) - size :]
+    inverse = fit.covariance_root[:, len(fit.covariance_root) - size :]
     rotation = np.linalg.qr(scipy.linalg.solve_triangular(inverse[-size:], conventional))[0]
     root = inverse @ rotation
     weighed = np.linalg.qr(fit.problem.root @ root, mode="r")

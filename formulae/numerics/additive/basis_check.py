@@ -61,7 +61,7 @@ class Pattern(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class ResidualGrid:
     """A grid over the smooth in some `columns`, with `counts` cells along its `axes`."""
 
     columns: IntArray
@@ -69,7 +69,7 @@ class Cells:
     counts: tuple[int, ...]
 
     @classmethod
-    def of(cls, columns: IntArray, axes: Sequence[KnotAxis], n_rows: float) -> "Cells":
+    def of(cls, columns: IntArray, axes: Sequence[KnotAxis], n_rows: float) -> "ResidualGrid":
         """A grid that is finer than the knots, but not too fine for so many rows."""
         intervals = np.array([len(axis.knots) - 1 for axis in axes])
         finest = max(4 if len(axes) == 1 else 9, _ENOUGH_CELLS / intervals.prod())

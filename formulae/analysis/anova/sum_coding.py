@@ -12,8 +12,8 @@ from itertools import combinations, product
 
 import numpy as np
 
-from formulae.design.bases.contrasts import labels
 from formulae.design.blueprint import Blueprint
+from formulae.design.frames.contrasts import labels
 from formulae.design.terms.layout import INTERCEPT, Piece
 from formulae.errors import DataError
 from formulae.messages import listing
@@ -86,8 +86,8 @@ def empty_cells(blueprint: Blueprint, source: RowSource) -> list[str]:
     crossed = [piece for piece in blueprint.layout.pieces if len(piece.factors) > 1]
 
     def count_cells(rows: Rows) -> tuple[IntArray, ...]:
-        strips = {strip.columns[0]: strip for strip in rows.design.strips}
-        factors = (strips[piece.columns[0, 0]].factor for piece in crossed)
+        subterms = {subterm.columns[0]: subterm for subterm in rows.design.subterms}
+        factors = (subterms[piece.columns[0, 0]].factor for piece in crossed)
         return tuple(np.bincount(cells, minlength=coding.n_cells) for cells, coding in factors)
 
     found: dict[str, None] = {}

@@ -16,22 +16,22 @@ _MAX_BINNED_COLUMNS = 3  # with more, a bin is so wide that its mean hides the c
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrainingPoints:
     """Points with their responses and weights."""
 
     points: Array
     response: Array
     weights: Array
 
-    def take(self, rows: IntArray) -> "Examples":
+    def take(self, rows: IntArray) -> "TrainingPoints":
         """Some of them."""
-        return Examples(self.points[rows], self.response[rows], self.weights[rows])
+        return TrainingPoints(self.points[rows], self.response[rows], self.weights[rows])
 
     def spread(self, size: int) -> IntArray:
         """The places of at most `size` rows that are spread over all, whatever their order."""
         return in_order(self.points, self.response)[evenly(len(self.points), size)]
 
-    def pooled(self, labels: IntArray) -> "Examples":
+    def pooled(self, labels: IntArray) -> "TrainingPoints":
         """The weighted mean of the rows that have each label from 0, with their total weight."""
         values = np.column_stack((self.points, self.response))
         # Measured from one of them, the mean of equal rows is exact.
@@ -39,7 +39,7 @@ class Examples:
         totals = np.bincount(labels, self.weights).astype(float)
         for mean, gaps in zip(means.T, (values - means[labels]).T, strict=True):
             mean += np.bincount(labels, self.weights * gaps) / totals
-        return Examples(np.ascontiguousarray(means[:, :-1]), means[:, -1], totals)
+        return TrainingPoints(np.ascontiguousarray(means[:, :-1]), means[:, -1], totals)
 
     @property
     def can_be_binned(self) -> bool:
@@ -47,7 +47,7 @@ class Examples:
         is_inner = (self.points > self.points.min(axis=0)) & (self.points < self.points.max(axis=0))
         return bool(is_inner.any(axis=0).sum() <= _MAX_BINNED_COLUMNS)
 
-    def condensed(self) -> "Examples":
+    def condensed(self) -> "TrainingPoints":
         """About `TUNING_ROWS` rows at most: the means of bins, or else a sample.
 
         Unlike a sample, the means show a faint signal as clearly as all the rows do.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulae.numerics.additive.pattern import Cells, Pattern, pattern
+from formulae.numerics.additive.basis_check import Pattern, ResidualGrid, pattern
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.data.sampling import every_nth
@@ -18,7 +18,7 @@ _ROUNDING = 1e-14
 PATTERN_ROWS = 20_000  # enough to find any pattern that is large enough to matter
 
 
-class Appraisal(NamedTuple):
+class AdditiveStatistics(NamedTuple):
     """`dispersion` is the estimate whatever the family, and `patterns` has one entry a grid."""
 
     deviance: float
@@ -27,14 +27,14 @@ class Appraisal(NamedTuple):
     patterns: list[Pattern]
 
 
-def appraise(
+def additive_statistics(
     source: RowSource,
     count: int,
     family: Family,
     coef: Array,
     df_resid: float,
-    grids: Sequence[Cells],
-) -> Appraisal:
+    grids: Sequence[ResidualGrid],
+) -> AdditiveStatistics:
     """The statistics of mgcv's summary, for `count` rows that have any weight.
 
     The dispersion is Fletcher's (2012, Biometrika 99, 230-237), and zero if only rounding is left.
@@ -48,11 +48,13 @@ def appraise(
     dispersion = pearson / df_resid / (1 + max(-0.9, skew / count))
     rsquared = 1 - unexplained / df_resid / (whole / (count - 1)) if whole > 0 else math.nan
     patterns = [pattern(sums, pearson / df_resid) for sums in cells]
-    return Appraisal(max(float(deviance), 0.0), float(dispersion), float(rsquared), patterns)
+    return AdditiveStatistics(
+        max(float(deviance), 0.0), float(dispersion), float(rsquared), patterns
+    )
 
 
 def _sums(
-    family: Family, coef: Array, mean: float, grids: Sequence[Cells], stride: int, rows: Rows
+    family: Family, coef: Array, mean: float, grids: Sequence[ResidualGrid], stride: int, rows: Rows
 ) -> tuple[Array, Array, tuple[Any, ...]]:
     y = rows.response
     eta = rows.linear_predictor(coef)
