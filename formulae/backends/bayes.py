@@ -10,12 +10,14 @@ import pandas as pd
 
 from formulae.analysis.coefficients import index_of, labelled
 from formulae.analysis.goodness_of_fit import NO_F_TEST, gaussian_llf, noise_line
+from formulae.analysis.plots.posterior import plot_posterior
 from formulae.arguments import check_positive
 from formulae.core.estimates import Estimates
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.design.terms.layout import INTERCEPT, Layout
 from formulae.errors import DataError
+from formulae.fits.known_noise import lack_of_fit_lines, sd_as_weights, showing_sd, warn_of_misfit
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Pairs, Record
@@ -40,6 +42,7 @@ def bayes_ols(
     prior_mean: Prior = None,
     prior_sd: Prior = None,
     sigma: float | None = None,
+    sd: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
     missing: Missing = "drop",
@@ -59,6 +62,8 @@ def bayes_ols(
     sigma : float, optional
         The standard deviation of the noise, if it is known. By default it is the value with the
         greatest marginal likelihood, and intervals use Student's t to allow for that.
+    sd : str, number, array or Series, optional
+        Each row's known standard deviation, as for `wls`, in place of `sigma` and `weights`.
 
     Returns
     -------
@@ -76,6 +81,9 @@ def bayes_ols(
     """
     if sigma is not None:
         check_positive("sigma", sigma)
+    if sigma is not None and sd is not None:
+        raise TypeError("Give one of sigma= and sd=, since each says how large the noise is.")
+    data, weights = sd_as_weights(data, weights, sd)
     sample = prepare(
         formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
@@ -89,7 +97,7 @@ def bayes_ols(
             "prior_mean= gives the intercept a mean, which a flat prior would ignore. Give it a "
             'width too, as in prior_sd={"Intercept": 10}.'
         )
-    return BayesModel("bayes_ols", sample, means, sds, sigma)
+    return BayesModel("bayes_ols", sample, means, sds, sigma, has_sd=sd is not None)
 
 
 def _by_name(option: str, given: Any, layout: Layout) -> float | dict[str, float] | None:
@@ -119,11 +127,12 @@ def _by_name(option: str, given: Any, layout: Layout) -> float | dict[str, float
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BayesModel(Model):
-    """A Bayesian linear model that has not been fitted yet."""
+    """A Bayesian linear model not fitted yet. If it `has_sd`, 1 / weight is a row's variance."""
 
     prior_mean: Prior = None
     prior_sd: Prior = None
     sigma: float | None = None
+    has_sd: bool = False
 
     takes_frequencies = True
     why_not_robust = (
@@ -146,7 +155,8 @@ class BayesModel(Model):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows."""
-        return self._changed(bayes_ols)
+        shown = self._changed(bayes_ols)
+        return showing_sd(shown) if self.has_sd else shown
 
     def fit(self) -> "BayesFit":
         """Compute the posterior."""
@@ -158,8 +168,8 @@ class BayesModel(Model):
         mean = self._by_column(self.prior_mean, np.zeros(len(names)))
         sd = self._by_column(self.prior_sd, self._weak_sd(data, spread, weight))
         _check_prior(names, mean, sd, data)
-        if self.sigma is not None:
-            found = posterior(data, sample.nobs, mean, sd, self.sigma)
+        if self.has_sd or self.sigma is not None:
+            found = posterior(data, sample.nobs, mean, sd, self.sigma or 1.0)
             df = math.inf
         else:
             guess = math.sqrt((data.rss or spread**2) / max(sample.nobs - data.root.rank, 1))
@@ -181,7 +191,20 @@ class BayesModel(Model):
         )
         mle = np.where(data.root.kept, data.coef, np.nan)
         evidence = found.log_evidence + logs / 2
-        return BayesFit(self, estimates, mle, mean, sd, found.rss, found.edf, logs, evidence)
+        remarks = warn_of_misfit(data.rss, sample.nobs - data.root.rank) if self.has_sd else ()
+        return BayesFit(
+            self,
+            estimates,
+            mle,
+            mean,
+            sd,
+            found.rss,
+            found.edf,
+            logs,
+            evidence,
+            data.rss,
+            remarks=remarks,
+        )
 
     def _weak_sd(self, data: Solution, spread: float, weight: float) -> Array:
         """No least-squares slope exceeds `spread` times the length of its row of the inverse."""
@@ -228,7 +251,8 @@ def _check_prior(names: Sequence[str], mean: Array, sd: Array, data: Solution) -
 class BayesFit(LinearPredictorFit):
     """A posterior. `params` is its mode and mean, and `conf_int` gives credible intervals.
 
-    `edf` is the effective number of coefficients, and `rss` and `llf` are at the mode.
+    `edf` is the effective number of coefficients, and `rss` and `llf` are at the mode. Lack of fit
+    is tested by `mle_rss`, that of least squares, which is a chi-squared whatever the prior.
     """
 
     model: BayesModel
@@ -239,20 +263,30 @@ class BayesFit(LinearPredictorFit):
     edf: float
     log_weights: float
     log_marginal_likelihood: float
+    mle_rss: float = math.nan
 
     is_posterior = True
-    public = ("mle", "prior", "sigma", "rss", "edf", "llf", "log_marginal_likelihood")
+    public = (
+        *("mle", "prior", "plot_posterior"),
+        *("sigma", "rss", "edf", "llf", "log_marginal_likelihood"),
+    )
     saved_settings = Record(
-        None, "sigma", prior_mean=("prior_mean", Pairs()), prior_sd=("prior_sd", Pairs())
+        None,
+        "sigma",
+        known_sd="has_sd",
+        prior_mean=("prior_mean", Pairs()),
+        prior_sd=("prior_sd", Pairs()),
     )
     saved = Record(
         None,
-        *("rss", "edf", "log_weights", "log_marginal_likelihood"),
+        *("rss", "edf", "log_weights", "log_marginal_likelihood", "mle_rss"),
         mle="mle_coef",
         prior_means="means",
         prior_sds="sds",
     )
     lacks = NO_F_TEST
+
+    plot_posterior = plot_posterior
 
     @property
     def mle(self) -> "pd.Series[float]":
@@ -273,7 +307,7 @@ class BayesFit(LinearPredictorFit):
 
     @property
     def has_known_noise(self) -> bool:
-        """Whether `sigma` was given."""
+        """Whether `sigma` or `sd` was given."""
         return math.isinf(self.estimates.df)
 
     @property
@@ -324,10 +358,15 @@ class BayesFit(LinearPredictorFit):
         headings |= {"mle": "MLE", "prior_mean": "Prior mean", "prior_sd": "Prior sd"}
         shown = self.tidy()[list(headings)].rename({INTERCEPT: "(Intercept)"})
         lines = [
-            f"Noise standard deviation: {format_number(self.sigma)} (known)"
-            if self.has_known_noise
-            else noise_line(self.sigma, self.df_resid),
+            *self._noise_lines(),
             f"Effective number of coefficients: {self.edf:.1f} of {self.rank}",
             f"Log marginal likelihood: {self.log_marginal_likelihood:.2f}",
         ]
         return [frame_table(shown.rename(columns=headings), title="Posterior:"), Text(lines)]
+
+    def _noise_lines(self) -> list[str]:
+        if self.model.has_sd:
+            return lack_of_fit_lines(self.mle_rss, self.nobs - self.mle.count())
+        if self.has_known_noise:
+            return [f"Noise standard deviation: {format_number(self.sigma)} (known)"]
+        return [noise_line(self.sigma, self.df_resid)]

@@ -12,20 +12,24 @@ from formulae.analysis.anova.effects import Effects
 from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
-from formulae.design.expressions.program import GIVEN_WEIGHTS
-from formulae.design.frames.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn
+from formulae.fits.known_noise import (
+    KNOWN_SQUARES,
+    lack_of_fit_lines,
+    sd_as_weights,
+    showing_sd,
+    warn_of_misfit,
+)
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Record
 from formulae.fits.saving.shared import ESTIMATES, LEAST_SQUARES
-from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, weight_totals
-from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
+from formulae.numerics.inference.distributions import f_p_value
 from formulae.numerics.inference.influence import influence
 from formulae.numerics.inference.leverage import leverage
 from formulae.numerics.linear.least_squares import (
@@ -35,7 +39,6 @@ from formulae.numerics.linear.least_squares import (
 )
 from formulae.report import Block, Text, format_p_value, quantile_table
 
-_HUGE = 1e100
 _NOT_CONVERGED = (
     "The columns are too nearly dependent for the solution to pass its check, so the estimates may "
     "be wrong and there are no standard errors or tests. Centre each number before taking its "
@@ -127,21 +130,11 @@ def wls(
     """
     if (weights is None) == (sd is None):
         raise TypeError("wls needs one of weights= and sd=. For equal weights, use ols.")
-    if isinstance(sd, str):
-        weights = f"precision({quote(sd) if sd in _column_names(data) else sd})"
-    elif sd is not None:
-        data = Frame.of(data)
-        data = data.with_vector(GIVEN_WEIGHTS, sd if np.ndim(sd) else np.full(len(data), sd), "sd")
-        weights = f"precision({quote(GIVEN_WEIGHTS)})"
+    data, weights = sd_as_weights(data, weights, sd)
     sample = prepare(
         formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
     return LinearModel("wls", sample, has_known_noise=sd is not None)
-
-
-def _column_names(data: Any) -> list[str]:
-    """Those of any kind of table, without reading its rows."""
-    return list(map(str, getattr(data, "column_names", getattr(data, "columns", data))))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,10 +158,7 @@ class LinearModel(Model):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
-        if not self.has_known_noise:
-            return super().settings
-        shown = super().settings
-        return {"sd": shown.pop("weights").removeprefix("precision(")[:-1]} | shown
+        return showing_sd(super().settings) if self.has_known_noise else super().settings
 
     def fit(
         self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
@@ -211,13 +201,8 @@ class LinearModel(Model):
         original = _in_original_columns(robust, solution, weight)
         estimates, cautions = covariance.supported(original, sample)
         remarks += cautions
-        if known and not covariance.options and chi2_p_value(solution.rss, df) < 0.001:
-            remarks += (
-                f"The residuals are {math.sqrt(solution.rss / df):.3g} times as large as sd= "
-                "allows: the model or sd= is wrong, and the standard errors are too small. To "
-                "estimate the scale, give weights= of 1 / sd**2.",
-            )
-            warn(remarks[-1])
+        if known and not covariance.options:
+            remarks += warn_of_misfit(solution.rss, df)
         if solution.rss == 0 and not known:
             cause = "The fit is perfect" if df else "There are as many coefficients as rows"
             remarks += (f"{cause}, which leaves no noise to test against.",)
@@ -390,8 +375,7 @@ class LinearFit(LinearPredictorFit):
         resid = rows.response
         hat = leverage(rows, self.solution.conditioned.root.inverse)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
-        # Known noise is what infinite degrees of freedom would estimate.
-        rss, df = (_HUGE, _HUGE) if self.has_known_noise else (self.rss, self.df_resid)
+        rss, df = KNOWN_SQUARES if self.has_known_noise else (self.rss, self.df_resid)
         measures = influence(scaled, hat, rss, df, self.rank)
         return {"fitted": self.mean(observations), "resid": resid, **measures}
 
@@ -403,12 +387,7 @@ class LinearFit(LinearPredictorFit):
         title = "Residuals:" if self.blueprint.weights is None else "Weighted Residuals:"
         lines = [noise_line(self.sigma, self.df_resid)]
         if self.has_known_noise:
-            p_value = format_p_value(float(chi2_p_value(self.rss, self.df_resid)))
-            lines = [
-                "Standard deviations taken as known",
-                f"Lack of fit: chi-squared {_four_digits(self.rss)} on {self.df_resid} DF,  "
-                f"p-value: {p_value}",
-            ]
+            lines = lack_of_fit_lines(self.rss, self.df_resid)
         elif self.df_model:
             r2, adjusted, f = map(_four_digits, (self.rsquared, self.rsquared_adj, self.fvalue))
             lines += [

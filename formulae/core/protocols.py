@@ -338,6 +338,9 @@ class Nonlinear(Differentiable, HasSumsOfSquares, Protocol):
     def least_rss(self, target: Array) -> float:
         """The least sum of squares by which the curve can miss another response."""
 
+    @property
+    def has_known_noise(self) -> bool: ...
+
 
 def supplies(fit: object, protocol: Callable[..., Supplied]) -> TypeGuard[Supplied]:
     """Whether a fit follows a protocol: whether it has every abstract member, and none is None."""

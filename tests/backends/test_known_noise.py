@@ -48,3 +48,62 @@ def test_refusals(data):
         fm.wls("mpg ~ wt", data, sd="wt - 3")
     with pytest.raises(TypeError, match="one of weights= and sd="):
         fm.wls("mpg ~ wt", data, sd="hp", weights="hp")
+
+
+def as_curve(data, **options):
+    return fm.nls("mpg ~ a + b * wt", data, start={"a": 1, "b": 1}, **options)
+
+
+def with_flat_prior(data, **options):
+    return fm.bayes_ols("mpg ~ wt", data, prior_sd=np.inf, **options)
+
+
+@pytest.mark.parametrize("model", [as_curve, with_flat_prior])
+@pytest.mark.parametrize("sd", ["the sd", 3, np.linspace(2, 4, 32)])
+def test_other_back_ends_agree_with_wls(data, model, sd, tmp_path):
+    line = fm.wls("mpg ~ wt", data, sd=sd).fit()
+    fit = model(data, sd=sd).fit()
+    fit.save(tmp_path / "fit.json")
+    (lack_of_fit,) = (text for text in str(line).splitlines() if "Lack of fit" in text)
+    options = {"interval": "prediction", "weights": 0.25}
+    for each in (fit, fm.load(tmp_path / "fit.json")):
+        close(each.conf_int().to_numpy(), line.conf_int().to_numpy())
+        close([each.sigma, each.rss, each.llf, each.aic], [1, line.rss, line.llf, line.aic])
+        close(each.predict(data, **options)["upper"], line.predict(data, **options)["upper"])
+        assert lack_of_fit in str(each)
+        assert "sd = " in str(each.model)
+
+
+@pytest.mark.parametrize("model", [as_curve, with_flat_prior])
+def test_other_back_ends_warn_of_misfit_and_refuse_weights(data, model):
+    with pytest.warns(UserWarning, match="times as large as sd= allows"):
+        model(data, sd=0.5).fit()
+    with pytest.raises(TypeError, match="one of weights= and sd="):
+        model(data, sd=3, weights="hp")
+
+
+def test_a_curve_with_known_noise_is_profiled_and_tested_as_a_line(data):
+    line = fm.wls("mpg ~ wt", data, sd=3).fit()
+    curve = as_curve(data, sd=3).fit()
+    close(curve.conf_int(method="profile").to_numpy(), line.conf_int().to_numpy(), rtol=1e-6)
+    close(curve.augment().to_numpy(), line.augment().to_numpy())
+    larger = curve.update(". ~ . + c * hp", start={"c": 0})
+    expected = scipy.stats.chi2.sf(curve.rss - larger.rss, 1)
+    for small in (curve, line):
+        close(fm.anova(small, larger).frame["p_value"].iloc[1], expected)
+    with pytest.raises(ValueError, match="sd="):
+        fm.anova(as_curve(data, weights=np.full(32, 1 / 9)).fit(), larger)
+
+
+def test_known_noise_needs_no_spare_rows(data):
+    fit = as_curve(data.head(2), sd=3).fit()
+    close(fit.bse.to_numpy(), fm.wls("mpg ~ wt", data.head(2), sd=3).fit().bse.to_numpy())
+
+
+def test_one_sd_for_all_rows_is_sigma(data):
+    by_sd = fm.bayes_ols("mpg ~ wt", data, prior_sd=0.1, sd=3).fit()
+    by_sigma = fm.bayes_ols("mpg ~ wt", data, prior_sd=0.1, sigma=3).fit()
+    close(by_sd.tidy()[["estimate", "se"]], by_sigma.tidy()[["estimate", "se"]])
+    close(by_sd.log_marginal_likelihood, by_sigma.log_marginal_likelihood)
+    with pytest.raises(TypeError, match="one of sigma= and sd="):
+        fm.bayes_ols("mpg ~ wt", data, sd=3, sigma=3)

@@ -36,8 +36,8 @@ def curves_by_model(fits: Sequence[CurveOrLine]) -> Report:
     for fit in fits:
         if not fit.converged:
             raise DataError(f"The fit of `{fit.formula}` did not converge, so it cannot be tested.")
-        if supplies(fit, LeastSquares) and fit.has_known_noise:
-            raise ValueError("A fit with sd= cannot be tested against an nls fit.")
+        if fit.has_known_noise != fits[0].has_known_noise:
+            raise ValueError("A fit with sd= cannot be tested against one without it.")
     for small, large in pairwise(fits):
         _check_reaches(small, large)
     if needs_wald(fits):

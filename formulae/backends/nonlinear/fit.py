@@ -17,6 +17,7 @@ from formulae.design.curve import CurveRecipe, curve_on, names_in, updated
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.fits.fit import Fit
+from formulae.fits.known_noise import KNOWN_SQUARES, lack_of_fit_lines
 from formulae.fits.saving.schema import Each, Pairs, Record
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array
@@ -42,7 +43,9 @@ class NonlinearFit(Fit):
     converged: bool = field()
 
     public = ("rss", "sigma", "llf", "converged")
-    saved_settings = Record(None, "bounds", "progress", start=("start", Pairs()))
+    saved_settings = Record(
+        None, "bounds", "progress", "starts", known_sd="has_known_noise", start=("start", Pairs())
+    )
     saved = Record(
         None,
         *("rss", "log_weights", "converged"),
@@ -51,8 +54,15 @@ class NonlinearFit(Fit):
     lacks = NO_F_TEST
 
     @property
+    def has_known_noise(self) -> bool:
+        """Whether each row's standard deviation was given, so that `rss` is a chi-squared."""
+        return bool(self.model.has_known_noise)
+
+    @property
     def sigma(self) -> float:
-        """The residual standard error."""
+        """The residual standard error; 1, in units of each row's sd, if those are known."""
+        if self.converged and self.has_known_noise:
+            return 1.0
         is_known = self.converged and self.df_resid
         return math.sqrt(self.rss / self.df_resid) if is_known else math.nan
 
@@ -67,9 +77,8 @@ class NonlinearFit(Fit):
         problem = self.model.problem
         rise = profile(problem, own.coef, place, self.rss, self.sigma)
         bounds = problem.lower[place], problem.upper[place]
-        return profile_interval(
-            rise, own.coef[place], own.se[place], t_critical(alpha, self.df_resid), bounds
-        )
+        critical = t_critical(alpha, math.inf if self.has_known_noise else self.df_resid)
+        return profile_interval(rise, own.coef[place], own.se[place], critical, bounds)
 
     def least_rss(self, target: Array) -> float:
         """The least sum of squares by which the curve can miss another response."""
@@ -79,7 +88,14 @@ class NonlinearFit(Fit):
     @property
     def llf(self) -> float:
         """The Gaussian log-likelihood."""
-        return gaussian_llf(self.rss, self.nobs, self.log_weights) if self.converged else math.nan
+        known = 1.0 if self.has_known_noise else None
+        llf = gaussian_llf(self.rss, self.nobs, self.log_weights, known)
+        return llf if self.converged else math.nan
+
+    @property
+    def n_parameters(self) -> float:
+        """The curve's parameters, and the noise if it was estimated."""
+        return self.rank + (not self.has_known_noise)
 
     def update(
         self,
@@ -106,11 +122,15 @@ class NonlinearFit(Fit):
         values = {name: value for name, value in model.start.items() if name in used}
         values = starting_values(values | dict({} if start is None else start))
         bounds = {name: limits for name, limits in model.bounds.items() if name in used}
+        starts = model.starts
+        if isinstance(starts, tuple):
+            starts = tuple({name: own[name] for name in own if name in used} for own in starts)
         assert isinstance(self.sample.recipe, CurveRecipe)
         recipe = replace(self.sample.recipe, formula=text, parameters=tuple(values))
         frame = self.sample.held_frame if data is None else self.other_rows(data)
         sample = Sample.learn(recipe, frame).announce()
-        return replace(model, sample=sample, start=values, bounds=bounds).fit(**self.options)  # type: ignore[no-any-return]
+        model = replace(model, sample=sample, start=values, bounds=bounds, starts=starts)
+        return model.fit(**self.options)  # type: ignore[no-any-return]
 
     def mean(self, observations: Observations) -> Array:
         values = curve_on(self.operations, self.blueprint, observations).values(self.estimates.coef)
@@ -130,7 +150,8 @@ class NonlinearFit(Fit):
         resid = rows.response - fitted
         hat = leverage(replace(rows, design=jacobian), model_based(self).estimates.root)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
-        measures = influence(scaled, hat, self.rss, self.df_resid, self.rank)
+        rss, df = KNOWN_SQUARES if self.has_known_noise else (self.rss, self.df_resid)
+        measures = influence(scaled, hat, rss, df, self.rank)
         return {"fitted": fitted, "resid": resid, **measures}
 
     def figures(self) -> dict[str, Any]:
@@ -139,7 +160,7 @@ class NonlinearFit(Fit):
 
     def summary_blocks(self) -> list[Block]:
         title = "Parameters:" if self.converged else "Parameters (NOT converged):"
-        return [
-            coefficients.table(self.estimates, title),
-            Text([noise_line(self.sigma, self.df_resid)]),
-        ]
+        lines = [noise_line(self.sigma, self.df_resid)]
+        if self.has_known_noise and self.converged:
+            lines = lack_of_fit_lines(self.rss, self.df_resid)
+        return [coefficients.table(self.estimates, title), Text(lines)]

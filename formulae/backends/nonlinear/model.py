@@ -1,7 +1,7 @@
 """`nls`: a model that is nonlinear in its parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from formulae.backends.nonlinear.fit import NonlinearFit
-from formulae.backends.nonlinear.parameters import Bounds, Parameters, starting_values
+from formulae.backends.nonlinear.parameters import (
+    Bounds,
+    Parameters,
+    Starts,
+    further_starts,
+    starting_values,
+)
 from formulae.core.convergence import PERFECT_REMARK
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
@@ -19,13 +25,20 @@ from formulae.design.frames.frame import Frame
 from formulae.design.options import Functions, Missing
 from formulae.design.preparation import sample_of
 from formulae.errors import DataError, warn
+from formulae.fits.known_noise import sd_as_weights, showing_sd, warn_of_misfit
 from formulae.fits.model import Model
-from formulae.messages import counted
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, weight_totals
 from formulae.numerics.nonlinear.curves import Operation
-from formulae.numerics.nonlinear.fitting import CurveIterate, minimise, multistart
+from formulae.numerics.nonlinear.fitting import (
+    CurveIterate,
+    lowest,
+    lowest_from_random,
+    minimise,
+    multistart,
+)
 from formulae.numerics.nonlinear.search import CurveProblem
 from formulae.report import progress_bar
 
@@ -36,9 +49,11 @@ def nls(
     formula: str,
     data: Any,
     *,
-    start: Mapping[str, Any],
+    start: Mapping[str, Any] | None = None,
+    starts: Any = None,
     bounds: Bounds | None = None,
     weights: Any = None,
+    sd: Any = None,
     freq_weights: Any = None,
     missing: Missing = "drop",
     functions: Functions = None,
@@ -54,10 +69,16 @@ def nls(
     data : pandas, polars or pyarrow frame, or dict of columns
     start : dict
         A value to start each parameter from. An indexed parameter may have a dict by level.
+    starts : int, list of dict or DataFrame, optional
+        More starts to search from, of which the lowest minimum is kept: a number of random ones
+        around `start`, or your own, with `start` supplying what they leave out. Without `start`,
+        the first of a list stands for it. By default others are tried only after a poor fit.
     bounds : dict, optional
         ``(lower, upper)`` for some parameters, with None for no limit.
     weights, freq_weights, missing, functions
         As for `ols`. A function that takes parameters gets arrays, and must go row by row.
+    sd : str, number, array or Series, optional
+        Each row's known standard deviation, as for `wls`: z tests, and a test of lack of fit.
     progress : bool
         False hides the progress bar of a long search.
 
@@ -74,26 +95,52 @@ def nls(
     >>> fit.params.round(4).to_dict()
     {'Vm': 212.6837, 'K': 0.0641}
     """
+    starts = further_starts(starts)
+    if start is None and starts and isinstance(starts, tuple):
+        start = starts[0]
     start = starting_values(start)
+    data, weights = sd_as_weights(data, weights, sd)
     scope = Scope(dict(functions or {}))
     recipe = CurveRecipe(formula, None, missing, "off", scope, tuple(start))
     sample = sample_of(recipe, Frame.of(data), weights, freq_weights)
-    return NonlinearModel("nls", sample.announce(), start, dict(bounds or {}), progress)
+    return NonlinearModel(
+        "nls", sample.announce(), start, dict(bounds or {}), progress, starts, sd is not None
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NonlinearModel(Model):
-    """A nonlinear model that has not been fitted yet."""
+    """A curve not fitted yet. If it `has_known_noise`, 1 / weight is a row's variance."""
 
     start: dict[str, Any]
     bounds: Bounds = field(default_factory=dict)
     progress: bool = True
+    starts: Starts = None
+    has_known_noise: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_numeric_response()
         if self.sample.frame is not None:
-            _ = self.translated  # faults in the formula and the start show at once
+            _ = self.translated, self._listed_starts  # faults in them show at once
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        shown = showing_sd(super().settings) if self.has_known_noise else super().settings
+        if self.starts is None:
+            return shown
+        return {"starts": "<given>" if isinstance(self.starts, tuple) else str(self.starts)} | shown
+
+    @cached_property
+    def _listed_starts(self) -> list[Array]:
+        listed = self.starts if isinstance(self.starts, tuple) else ()
+        if unknown := [name for own in listed for name in own if name not in self.start]:
+            raise ValueError(
+                f"starts= names `{unknown[0]}`, but the parameters are {listing(self.start)}."
+            )
+        levels = self.translated[1].levels
+        return [Parameters.of(self.start | own, self.bounds, levels).start for own in listed]
 
     @cached_property
     def translated(self) -> tuple[tuple[Operation, ...], Parameters]:
@@ -149,7 +196,7 @@ class NonlinearModel(Model):
         self._require_finite(problem.curve.values(parameters.start), "the right-hand side")
         with progress_bar("Searching", enabled=self.progress) as tick:
             first = minimise(problem, parameters.start, tick)
-            point = first and multistart(problem, parameters.start, first, tick)
+            point = self._restarted(problem, first, tick)
         if point is None:
             slopes = problem.curve.linearised(parameters.start)[1]
             for name, slope in zip(parameters.names, slopes, strict=True):
@@ -157,14 +204,21 @@ class NonlinearModel(Model):
             raise DataError("The weighted residuals are too large to square. Rescale the weights.")
         _check_determined(point, parameters)
         rss = 0.0 if point.converged and (point.rss <= point.noise or not df) else point.rss
+        known = self.has_known_noise
         remarks = _remarks(point, problem, parameters, rss)
+        remarks += (PERFECT_REMARK,) if rss == 0 and not known else ()
         for remark in remarks:
             warn(remark)
         if point is not first:
             remarks += ("The search from start= ended in a poor fit; this one is from another.",)
-        scale = math.sqrt(rss / df) if df and point.converged else math.nan
+        if known and point.converged and not covariance.options:
+            remarks += warn_of_misfit(rss, df)
+        scale = 1.0 if known else math.sqrt(rss / (df or math.nan))
+        scale = scale if point.converged else math.nan
         root = point.root
-        estimates = Estimates(parameters.names, point.theta, root.inverse, scale, df, root.kept)
+        estimates = Estimates(
+            parameters.names, point.theta, root.inverse, scale, math.inf if known else df, root.kept
+        )
         working = partial(_linearised_rows, problem, point.theta)
         scores = Scores(working, is_linear=True, is_penalised=bool(point.held.any()))
         if point.converged:
@@ -181,6 +235,18 @@ class NonlinearModel(Model):
             options=covariance.options,
             remarks=remarks,
         )
+
+    def _restarted(
+        self, problem: CurveProblem, point: CurveIterate | None, tick: Callable[[], None]
+    ) -> CurveIterate | None:
+        """The best of a point and the minima that other starts lead to."""
+        start = self.translated[1].start
+        if self.starts in (0, ()):
+            return point
+        point = point and multistart(problem, start, point, tick)
+        if isinstance(self.starts, int):
+            return lowest_from_random(problem, start, self.starts, point, tick)
+        return lowest(point, (minimise(problem, own, tick) for own in self._listed_starts))
 
     def _require_finite(self, values: Array, what: str) -> None:
         """Refuse a start at which something has no usable value on some row."""
@@ -233,6 +299,4 @@ def _remarks(
             f"At a bound: {parameters.named(point.held)}. Standard errors and tests ignore the "
             'bounds; conf_int(method="profile") keeps to them.'
         )
-    if rss == 0:
-        remarks.append(PERFECT_REMARK)
     return tuple(remarks)

@@ -2,25 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
+from formulae.arguments import whole_number
 from formulae.design.frames.contrasts import labels
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
+Starts = int | tuple[dict[str, Any], ...] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """A name, a start and two bounds for each number to estimate."""
+    """A name, a start and two bounds for each number to estimate, and each parameter's levels."""
 
     names: tuple[str, ...]
     start: Array
     lower: Array
     upper: Array
+    levels: Mapping[str, tuple[Any, ...] | None]
 
     @classmethod
     def of(
@@ -42,7 +47,8 @@ class Parameters:
                         f"`{name}` starts at {value:g}, outside its bounds, {low:g} to {high:g}."
                     )
                 rows.append((value, low, high))
-        return cls(tuple(names), *np.array(rows).T)
+        values, lower, upper = np.array(rows).T
+        return cls(tuple(names), values, lower, upper, levels)
 
     def named(self, chosen: Any) -> str:
         """The names of the chosen parameters, as prose."""
@@ -58,6 +64,18 @@ def starting_values(start: Any) -> dict[str, Any]:
     if not hasattr(start, "items") or not len(start):
         raise TypeError('nls needs a value to start each parameter from: start={"a": 1, "b": 0.5}.')
     return {str(name): dict(x) if hasattr(x, "items") else x for name, x in start.items()}
+
+
+def further_starts(starts: Any) -> Starts:
+    """A number of random starts, or a copy of the user's list or frame of them."""
+    if starts is None or isinstance(starts, Real):
+        return None if starts is None else whole_number("starts", starts, 0)
+    listed = starts.to_dict("records") if isinstance(starts, pd.DataFrame) else starts
+    if not (isinstance(listed, list | tuple) and all(hasattr(own, "items") for own in listed)):
+        raise TypeError(
+            'starts= takes a number of random starts, or a list such as [{"a": 1}, {"a": 5}].'
+        )
+    return tuple(map(starting_values, listed))
 
 
 def _values(name: str, given: Any, levels: tuple[Any, ...] | None) -> list[float]:

@@ -6,7 +6,7 @@ whether the point is a minimum.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,7 @@ _GOOD_RSQUARED = 0.5
 _SPREADS = (0.5, 1.5, 4.0)  # of the other starts, in the logarithms of the parameters
 _RESTART_ROWS = 1_000
 _OVERFIT_GAIN = 20.0  # in variances: what the best of many starts may gain by fitting noise
+_SAME_MINIMUM = 1e-6  # the share by which two sums of squares may differ and count as equal
 _MAX_STEPS = 30
 _CONVERGED = 1e-4  # the distance to the minimum, in standard errors, that a fit may leave
 _TOLERANCE = 1e-8  # and that at which we stop trying
@@ -98,13 +99,9 @@ def multistart(
     is_real = point.is_proper and problem.tss - point.rss > _OVERFIT_GAIN * point.rss / count
     if is_real and not problem.curve.may_be_periodic:
         return point
-    rows = random_rows(count, _RESTART_ROWS)
-    pilot = replace(problem.take(rows), max_evaluations=_PROFILE_EVALUATIONS)
-    task = ScaledProblem(pilot, start, tick)
+    task = _pilot(problem, start, tick)
     for spread in _SPREADS:
-        ends = (minimise(pilot, other, tick) for other in other_starts(task, spread))
-        proper = [end.theta for end in ends if end is not None and end.is_proper]
-        for theta in sorted(proper, key=lambda theta: np.abs(task.point(theta - start)).sum()):
+        for theta in _minima(task, other_starts(task, spread)):
             found = _gauss_newton(problem, theta)
             if found is not None and found.rss < point.rss and not found.is_proper:
                 found = minimise(problem, found.theta, tick)
@@ -115,10 +112,51 @@ def multistart(
     return point
 
 
+def lowest_from_random(
+    problem: CurveProblem,
+    start: Array,
+    count: int,
+    point: CurveIterate | None,
+    tick: Callable[[], None],
+) -> CurveIterate | None:
+    """The lowest of a point and the minima that `count` random starts lead to, near and far."""
+    task = _pilot(problem, start, tick)
+    shares = np.bincount(np.arange(count) % len(_SPREADS)).tolist()
+    starts = [x for own in zip(_SPREADS, shares, strict=False) for x in other_starts(task, *own)]
+    return lowest(point, (minimise(problem, theta, tick) for theta in _minima(task, starts)))
+
+
+def lowest(
+    point: CurveIterate | None, others: Iterable[CurveIterate | None]
+) -> CurveIterate | None:
+    """The lowest of a point and the proper minima among others. Of equal minima, the first."""
+    for found in others:
+        if found is None or not found.is_proper:
+            continue
+        margin = 0.0 if point is None else _SAME_MINIMUM * point.rss + point.noise
+        if point is None or found.rss < point.rss + (-margin if point.is_proper else margin):
+            point = found
+    return point
+
+
+def _pilot(problem: CurveProblem, start: Array, tick: Callable[[], None]) -> ScaledProblem:
+    """The problem on few enough rows, and with short enough searches, to try many starts."""
+    rows = random_rows(problem.curve.n_rows, _RESTART_ROWS)
+    pilot = replace(problem.take(rows), max_evaluations=_PROFILE_EVALUATIONS)
+    return ScaledProblem(pilot, start, tick)
+
+
+def _minima(task: ScaledProblem, starts: list[Array]) -> list[Array]:
+    """The proper minima that some starts lead to, the nearest to the task's own start first."""
+    ends = (minimise(task.problem, other, task.tick) for other in starts)
+    proper = [end.theta for end in ends if end is not None and end.is_proper]
+    return sorted(proper, key=lambda theta: np.abs(task.point(theta - task.start)).sum())
+
+
 def _is_clearly_lower(found: CurveIterate, point: CurveIterate, problem: CurveProblem) -> bool:
     gain = point.rss - found.rss - point.noise
     if point.rss >= problem.tss > found.rss or not point.is_proper:
-        return gain > 1e-6 * point.rss
+        return gain > _SAME_MINIMUM * point.rss
     return gain > min(_OVERFIT_GAIN / found.n_rows, 1) * found.rss
 
 

@@ -15,6 +15,7 @@ from formulae.numerics.nonlinear.curves import Curve
 _MAX_EVALUATIONS = 5_000
 _DRAWS = 300
 _KEPT_DRAWS = 4
+_DRAWS_PER_START = 10
 _HUGE = 1e100  # stands in for a residual that is not finite, so that the search turns back
 
 
@@ -179,10 +180,11 @@ def _solved(task: ScaledProblem, linear: BoolArray, others: Array) -> tuple[Arra
 
 
 @np.errstate(all="ignore")
-def other_starts(task: ScaledProblem, spread: float) -> list[Array]:
-    """The best few of many random starts; none if the curve is linear and so has one minimum.
+def other_starts(task: ScaledProblem, spread: float, count: int = _KEPT_DRAWS) -> list[Array]:
+    """The best `count` of many random starts; none if the curve is linear, with one minimum.
 
     The logarithm of each nonlinear parameter moves by about `spread`, and the others are solved.
+    A draw that falls outside two finite bounds is replaced by a uniform one between them.
     """
     problem = task.problem
     first = task.point(task.start)
@@ -190,13 +192,17 @@ def other_starts(task: ScaledProblem, spread: float) -> list[Array]:
     linear = _linear_parameters(task, first)
     if linear.all():
         return []
-    shape = _DRAWS, np.count_nonzero(~linear)
+    shape = max(_DRAWS, _DRAWS_PER_START * count), np.count_nonzero(~linear)
     factors = np.exp(rng.normal(0, spread, shape)) * rng.choice([1, -1], shape, p=[0.85, 0.15])
     draws = factors * np.where(first == 0, 1, first)[~linear]
+    low = task.point(problem.lower)[~linear]
+    high = task.point(problem.upper)[~linear]
+    uniform = low + (high - low) * rng.random(shape)
+    draws = np.where(np.isfinite(uniform) & ((draws < low) | (draws > high)), uniform, draws)
     points = (_solved(task, linear, others)[0] for others in draws) if linear.any() else draws
     starts = [np.clip(task.theta(point), problem.lower, problem.upper) for point in points]
     starts.sort(key=lambda theta: np.linalg.norm(task.residuals(task.point(theta))))
-    return starts[:_KEPT_DRAWS]
+    return starts[:count]
 
 
 def _linear_parameters(task: ScaledProblem, point: Array) -> BoolArray:
