@@ -307,6 +307,11 @@ class GAMFit(FamilyFit):
 
 
 def _k_note(curve: SmoothComponent, figures: SmoothFigures) -> str:
+    if (df := curve.smooth.df) is not None:
+        return (
+            f"df={df:g} looks too small for {curve.label}: a pattern along it holds "
+            f"{figures.pattern:.0%} of the residual variance. Raise df, or leave it out."
+        )
     doubled = [2 * len(axis.knots) for axis in curve.axes]
     return (
         f"k looks too small for {curve.label}: a pattern along it holds {figures.pattern:.0%} of "

@@ -64,7 +64,7 @@ def gam(
     Parameters
     ----------
     formula : str
-        Ordinary terms beside smooths: ``s(x)``, ``s(x, k=20)``, ``s(x, by=g)``,
+        Ordinary terms beside smooths: ``s(x)``, ``s(x, k=20)``, ``s(x, df=4)``, ``s(x, by=g)``,
         ``s(hour, bs="cc", knots=[0, 24])`` or ``te(x, z)``.
     data, missing, hierarchy, functions
         As for `ols`.
@@ -132,7 +132,7 @@ class GAMModel(Model):
     def fit(
         self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
     ) -> GAMFit:
-        """Fit, choosing each smooth's penalty by REML.
+        """Fit, choosing each smooth's penalty by REML unless its `df` is given.
 
         Parameters
         ----------
@@ -189,6 +189,7 @@ class GAMModel(Model):
             terms=blueprint.layout.columns,
         )
         estimates, separated, cautions = self._judged(found, estimates, totals)
+        cautions += _df_cautions(curves, found)
         for caution in cautions:
             warn(caution)
         estimates, sandwich, notes = self._with_covariance(covariance, estimates, found, totals)
@@ -300,6 +301,19 @@ def _untested(
         for curve, own in zip(curves, figures, strict=True)
         if math.isnan(own.p_value) and np.isfinite(estimates.se[curve.columns]).all()
     ]
+
+
+def _df_cautions(curves: Sequence[SmoothComponent], found: AdditiveSolution) -> list[str]:
+    """A warning for each curve whose rows cannot show the df that it was given."""
+    cautions = []
+    for place, (curve, block) in enumerate(zip(curves, found.blocks, strict=True)):
+        edf = found.edf(place) + block.size - np.count_nonzero(found.basis.owner == place)
+        if found.smoothed.converged and block.df is not None and abs(edf - block.df) > 1e-3:
+            cautions.append(
+                f"{curve.label} has {edf:.3g} degrees of freedom and not df={block.df:g}, which "
+                "its distinct values and the other terms do not allow. Lower df."
+            )
+    return cautions
 
 
 def _straight_notes(curves: Sequence[SmoothComponent], found: AdditiveSolution) -> list[str]:

@@ -82,11 +82,10 @@ def blocks_of(
             margins = tuple(
                 PenaltyEigenbasis.of(m.cardinal(), cyclic=m.cyclic) for m in smooth.margins
             )
-            is_centred = smooth.by is None or smooth.levels is not None
-            centre = means[curve.grid].sum(axis=0) if is_centred else None
-            constants = _indicators(curve, blueprint) if is_centred else None
+            centre = means[curve.grid].sum(axis=0) if smooth.is_centred else None
+            constants = _indicators(curve, blueprint) if smooth.is_centred else None
         constant = None if constants is None else constants[:, curve.level]
-        blocks.append(SmoothBlock(curve.columns, margins, centre, constant))
+        blocks.append(SmoothBlock(curve.columns, margins, centre, constant, smooth.df))
     return blocks
 
 

@@ -7,6 +7,7 @@ sees all the rows, centres it and chooses how hard to penalise it.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -25,13 +26,15 @@ _MIN_KNOTS = {"cr": 3, "cc": 4}
 
 @dataclass(frozen=True)
 class Smooth:
-    """`s(x, k=10, by=, bs="cr", knots=)`: the products of some `margins`' cardinal splines.
+    """`s(x, k=10, by=, bs="cr", knots=, df=)`: the products of some `margins`' cardinal splines.
 
-    A numeric `by` multiplies the basis, and a factor repeats it for each level.
+    A numeric `by` multiplies the basis, and a factor repeats it for each level. `df`, if given,
+    is the effective degrees of freedom of each curve.
     """
 
     margins: tuple[CubicSpline, ...]
     by: Variable | None = None
+    df: float | None = None
 
     @classmethod
     def learn(
@@ -42,11 +45,23 @@ class Smooth:
         by: Any = None,
         bs: str = "cr",
         knots: Sequence[float] | None = None,
+        df: float | None = None,
     ) -> Self:
         """Knots at quantiles of the distinct values. `knots` gives them all, or the two ends."""
         if others:
             raise ValueError("s takes one column; write te(x, z) for a surface, and k= by name")
-        return cls((_margin(x, k, 10, bs, knots),), _learn_by(by))
+        if df is None:
+            return cls((_margin(x, k, 10, bs, knots),), _learn_by(by))
+        if isinstance(df, bool) or not isinstance(df, Real) or not 1 <= df < MAX_BASIS_COLUMNS:
+            raise ValueError(f"df= takes a number from 1 to {MAX_BASIS_COLUMNS - 1}, not {df!r}")
+        enough = min(max(10, math.ceil(2 * df) + 2), MAX_BASIS_COLUMNS)
+        smooth = cls((_margin(x, k, enough, bs, knots),), _learn_by(by), float(df))
+        if df > (most := smooth.size - smooth.is_centred):
+            more = "" if k is None and knots is None else ", or give more knots"
+            raise ValueError(f"its knots allow at most df={most}; lower df{more}")
+        if df < 2 and not (smooth.is_centred or smooth.margins[0].cyclic):
+            raise ValueError("under a numeric by=, a straight line has df=2; raise df")
+        return smooth
 
     def __post_init__(self) -> None:
         if (width := self.size * len(self.levels or [None])) > MAX_BASIS_COLUMNS:
@@ -64,6 +79,11 @@ class Smooth:
     def levels(self) -> tuple[Any, ...] | None:
         """The levels of a factor `by`."""
         return None if self.by is None else self.by.levels
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether it sums to zero over the rows, as it does unless a number multiplies it."""
+        return self.by is None or self.levels is not None
 
     def basis(self, *columns: Array) -> Array:
         """The columns of one curve or surface, with the last margin varying fastest."""

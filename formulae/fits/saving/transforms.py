@@ -28,7 +28,7 @@ _BUILT_IN = {
     "cr": Record(splines.CubicSpline, "knots"),
     "cc": Record(splines.CyclicSpline, "knots"),
     "rbf": Record(radial.RadialBasis, "centres", "widths"),
-    "s": Record(smooths.Smooth, "margins", by=("by", VARIABLE)),
+    "s": Record(smooths.Smooth, "margins", "df", by=("by", VARIABLE)),
     "te": Record(smooths.TensorSmooth, "margins", by=("by", VARIABLE)),
 }
 

@@ -59,13 +59,15 @@ class SmoothBlock:
     """The design's `columns` that hold one curve or surface.
 
     If it is centred, `means` are the averages of its basis functions. `constant`, where known, is
-    a combination of unpenalised columns that equals the sum of the block's.
+    a combination of unpenalised columns that equals the sum of the block's. A curve may have a
+    fixed `df`.
     """
 
     columns: IntArray
     margins: tuple[PenaltyEigenbasis, ...]
     means: Array | None
     constant: Array | None
+    df: float | None = None
 
     @property
     def size(self) -> int:
@@ -93,6 +95,7 @@ class Basis:
     The design's coefficients are `to_design @ θ`. The rows are read through the `working` columns
     alone, which are not aliased by construction, with coefficients `to_working @ θ`. `owner` is
     the block of each coordinate, or -1, and `roughness` is penalties by penalised coordinates.
+    `df_removed` is what each penalty must take from its curve's edf, or NaN where REML chooses.
     """
 
     working: IntArray
@@ -100,6 +103,7 @@ class Basis:
     to_design: Array
     owner: IntArray
     roughness: Array
+    df_removed: Array
 
     @classmethod
     def of(cls, blocks: Sequence[SmoothBlock], n_columns: int) -> "Basis":
@@ -131,7 +135,15 @@ class Basis:
         penalised = roughness.any(axis=0)
         order = np.argsort(penalised, kind="stable")
         to_working = to_working[np.ix_(columns, order)]
-        return cls(columns, to_working, to_design[:, order], owner[order], roughness[:, penalised])
+        removed = [np.nan if x.df is None else x.size - x.df for x in blocks for _ in x.margins]
+        return cls(
+            columns,
+            to_working,
+            to_design[:, order],
+            owner[order],
+            roughness[:, penalised],
+            np.array(removed),
+        )
 
     @property
     def n_free(self) -> int:
@@ -162,4 +174,5 @@ class Basis:
             self.to_design[:, kept],
             self.owner[kept],
             self.roughness,
+            self.df_removed,
         )

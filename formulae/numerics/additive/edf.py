@@ -45,7 +45,9 @@ def charged_df(smoothed: REMLFit, scale: float, conventional: Array) -> float:
     fit = smoothed.fit
     hessian, jacobian = smoothed.uncertainty
     edf, upper_bound = (float(each.sum()) for each in degrees_of_freedom(fit))
-    if not scale > 0 or not 0 < len(hessian) * conventional.size <= _MAX_VALUES:
+    if not len(hessian):
+        return edf
+    if not scale > 0 or len(hessian) * conventional.size > _MAX_VALUES:
         return upper_bound
     values, vectors = np.linalg.eigh(hessian)
     known = values > _MIN_EIGENVALUE
@@ -56,7 +58,7 @@ def charged_df(smoothed: REMLFit, scale: float, conventional: Array) -> float:
 
 
 def _root_derivatives(fit: PenalisedFit, conventional: Array) -> Array:
-    """For each ρ, the derivative of the covariance's Cholesky root, weighed by the information.
+    """For each estimated ρ, the derivative of the covariance's root, weighed by the information.
 
     A Cholesky root depends on the basis, so it is taken in the conventional one.
     """
@@ -68,6 +70,7 @@ def _root_derivatives(fit: PenalisedFit, conventional: Array) -> Array:
     weighed = np.linalg.qr(fit.problem.root @ root, mode="r")
     penalised = root[len(root) - count :]
     half = np.triu(np.ones((size, size))) - np.eye(size) / 2
-    changes = (half * ((penalised[s > 0].T * s[s > 0]) @ penalised[s > 0]) for s in fit.penalties)
+    penalties = fit.penalties[fit.problem.is_estimated]
+    changes = (half * ((penalised[s > 0].T * s[s > 0]) @ penalised[s > 0]) for s in penalties)
     derivatives = np.array([weighed @ change for change in changes])
-    return derivatives.reshape(len(fit.penalties), size, size)
+    return derivatives.reshape(len(penalties), size, size)

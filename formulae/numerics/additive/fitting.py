@@ -14,6 +14,7 @@ from formulae.numerics.additive.edf import (
     conventional_coordinates,
     degrees_of_freedom,
 )
+from formulae.numerics.additive.fixed_df import with_fixed_df
 from formulae.numerics.additive.laplace import smooth_glm
 from formulae.numerics.additive.reml import Quadratic, REMLFit, smooth_least_squares
 from formulae.numerics.additive.significance import SmoothTest, variance_test, wald_test
@@ -185,7 +186,9 @@ def fit_additive(
     if isinstance(family, NegativeBinomial):
         family, smoothed = smooth_counts(source, nobs, family, basis, tick)
     elif family.name == "gaussian" and family.is_canonical:
-        smoothed = smooth_least_squares(Quadratic.in_basis(solution, basis), nobs, tick)
+        refit = partial(smooth_least_squares, Quadratic.in_basis(solution, basis), nobs, tick)
+        smoothed = with_fixed_df(refit(), refit)
     else:
-        smoothed = smooth_glm(source, nobs, family, basis, tick)
+        refit = partial(smooth_glm, source, nobs, family, basis, tick)
+        smoothed = with_fixed_df(refit(), refit)
     return AdditiveSolution(family, blocks, basis, smoothed, null)

@@ -16,6 +16,7 @@ import numpy as np
 
 from formulae.numerics.additive.basis import Basis
 from formulae.numerics.additive.derivatives import information, profile_scale, weight_gradient
+from formulae.numerics.additive.fixed_df import calibrate
 from formulae.numerics.additive.reml import Criterion, PenalisedFit, Quadratic, REMLFit, minimise
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import RowSource
@@ -84,7 +85,7 @@ class _Expansion:
     def _quadratic(self, root: Array, score: Array) -> Quadratic:
         matrix = root @ self.basis.to_working
         rest = self.iterate.deviance - float(score @ score)
-        return Quadratic.of(matrix, score + matrix @ self.coef, max(rest, 0), self.basis.roughness)
+        return Quadratic.of(matrix, score + matrix @ self.coef, max(rest, 0), self.basis)
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,6 +253,8 @@ def _performance_iteration(
             squares = taylor.iterate.reduction.squares - np.sum(taylor.iterate.reduction.effects**2)
             quadratic = replace(quadratic, rest=max(float(squares), quadratic.rest))
         rho = minimise(quadratic, Criterion.of(quadratic, df), rho).rho
+        if not quadratic.is_estimated.all():
+            rho = calibrate(quadratic.at(rho)).rho
         point = _LaplaceIterate(taylor, rho)
         if point.step.size < point.unit:
             break
@@ -282,7 +285,7 @@ def _from_responses(problem: _AdditiveProblem, basis: Basis) -> _Expansion:
     near = problem.near_responses()
     if math.isfinite(near.deviance):
         matrix = near.reduction.root.matrix @ basis.to_working
-        quadratic = Quadratic.of(matrix, near.effects, 0.0, basis.roughness)
+        quadratic = Quadratic.of(matrix, near.effects, 0.0, basis)
         if quadratic.is_determined:
             taylor = _Expansion.of(problem, basis, quadratic.at(quadratic.balanced).coef)
             if taylor.is_usable and not is_poor_start(taylor.iterate, near):

@@ -16,7 +16,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.additive.basis import Basis
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import invert, solve_transposed
@@ -35,33 +35,45 @@ _MAX_HALVINGS = 25
 class Quadratic:
     """The loss `rest + |effects - root @ θ|²`, whose last coordinates have some `roughness`.
 
-    `root` is square and upper triangular.
+    `root` is square and upper triangular. `df_removed` is the basis's.
     """
 
     root: Array
     effects: Array
     rest: float
     roughness: Array
+    df_removed: Array
 
     @classmethod
-    def of(cls, matrix: Array, effects: Array, rest: float, roughness: Array) -> "Quadratic":
+    def of(cls, matrix: Array, effects: Array, rest: float, basis: Basis) -> "Quadratic":
         """The same loss as that of a matrix of any shape."""
         size = matrix.shape[1]
         triangle = np.zeros((size + 1, size + 1))
         found = np.linalg.qr(np.column_stack((matrix, effects)), mode="r")
         triangle[: len(found)] = found
-        return cls(triangle[:-1, :-1], triangle[:-1, -1], rest + triangle[-1, -1] ** 2, roughness)
+        rest += triangle[-1, -1] ** 2
+        return cls(triangle[:-1, :-1], triangle[:-1, -1], rest, basis.roughness, basis.df_removed)
 
     @classmethod
     def in_basis(cls, solution: Solution, basis: Basis) -> "Quadratic":
         """The sum of squares of a regression on a basis's working columns."""
         matrix = solution.root.matrix @ basis.to_working
-        return cls.of(matrix, solution.effects, solution.rss, basis.roughness)
+        return cls.of(matrix, solution.effects, solution.rss, basis)
 
     @property
     def n_free(self) -> int:
         """The number of unpenalised coordinates."""
         return len(self.root) - int(self.roughness.shape[1])
+
+    @cached_property
+    def is_estimated(self) -> BoolArray:
+        """Which ρ the criterion chooses. The others follow from a fixed df."""
+        return np.isnan(self.df_removed)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """The least and the greatest ρ that are worth trying."""
+        return self.balanced + _MIN_RHO, self.balanced + _MAX_RHO
 
     @property
     def is_determined(self) -> bool:
@@ -193,11 +205,12 @@ class Criterion:
         """What the correction for smoothing parameter uncertainty needs, at the minimum."""
         whitened = fit.inverse.T @ (fit.penalties * fit.penalised_coef).T
         jacobian = -fit.covariance_root[:, fit.problem.n_free :] @ whitened
-        return RhoUncertainty(self.derivatives(fit)[1], jacobian)
+        own = fit.problem.is_estimated
+        return RhoUncertainty(self.derivatives(fit)[1][own][:, own], jacobian[:, own])
 
 
 class RhoUncertainty(NamedTuple):
-    """The criterion's `hessian` in ρ, and the coordinates' `jacobian`, a column for each ρ."""
+    """The criterion's `hessian` in the estimated ρ, and the coordinates' `jacobian` in them."""
 
     hessian: Array
     jacobian: Array
@@ -219,14 +232,16 @@ class REMLFit:
     min_weight: float = math.inf
 
 
-def smooth_least_squares(problem: Quadratic, n_rows: int, tick: Callable[[], None]) -> REMLFit:
+def smooth_least_squares(
+    problem: Quadratic, n_rows: int, tick: Callable[[], None], start: REMLFit | None = None
+) -> REMLFit:
     """The Gaussian fit with the smoothness that REML chooses."""
     criterion = Criterion.of(problem, n_rows - problem.n_free)
-    fit = minimise(problem, criterion, tick=tick)
+    fit = minimise(problem, criterion, start.fit.rho if start else None, tick)
     if len(fit.rho) <= _MAX_RESTARTS:
         # The criterion may have a second, lower minimum where some smooth is linear.
         linear = np.where(np.eye(len(fit.rho)), problem.balanced + _MAX_RHO, fit.rho)
-        for rho in linear[fit.rho < problem.balanced + _NEARLY_LINEAR]:
+        for rho in linear[problem.is_estimated & (fit.rho < problem.balanced + _NEARLY_LINEAR)]:
             if criterion.value(problem.at(rho)) < criterion.value(fit) - _TOLERANCE:
                 fit = minimise(problem, criterion, rho, tick)
     return REMLFit(fit.coef, fit, criterion.uncertainty(fit), criterion.value(fit))
@@ -238,13 +253,15 @@ def minimise(
     start: Array | None = None,
     tick: Callable[[], None] = lambda: None,
 ) -> PenalisedFit:
-    """Newton's method, with the Hessian made positive and steps halved until they descend."""
-    low = problem.balanced + _MIN_RHO
-    high = problem.balanced + _MAX_RHO
-    fit = problem.at(problem.balanced if start is None else start.clip(low, high))
+    """Newton's method, with the Hessian made positive and steps halved until they descend.
+
+    A ρ that is not estimated stays where it starts.
+    """
+    fit = problem.at(problem.balanced if start is None else start.clip(*problem.bounds))
+    low, high = np.where(problem.is_estimated, problem.bounds, fit.rho)
     if start is not None:
         # The criterion is too flat at a huge ρ to show that a smaller one has become better.
-        capped = problem.at(np.minimum(fit.rho, problem.balanced + _NEARLY_LINEAR))
+        capped = problem.at(np.minimum(fit.rho, problem.balanced + _NEARLY_LINEAR).clip(low, high))
         fit = min(fit, capped, key=criterion.value)
     for _ in range(_MAX_STEPS):
         tick()
@@ -283,7 +300,7 @@ def _final_step(fit: PenalisedFit, criterion: Criterion, high: Array) -> Penalis
     more of Newton's steps, whose gain may be too small for the criterion to show.
     """
     gradient, hessian = criterion.derivatives(fit)
-    curved = hessian.diagonal() > 100 * _TOLERANCE
+    curved = fit.problem.is_estimated & (hessian.diagonal() > 100 * _TOLERANCE)
     rho = np.where(~curved & (gradient < 0) & (hessian.diagonal() < -10 * gradient), high, fit.rho)
     step = np.linalg.lstsq(hessian[np.ix_(curved, curved)], gradient[curved], rcond=1e-9)[0]
     rho[curved] -= step * (np.abs(step).max(initial=0) < 0.1)

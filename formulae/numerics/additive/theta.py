@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.additive.basis import Basis
+from formulae.numerics.additive.fixed_df import with_fixed_df
 from formulae.numerics.additive.laplace import smooth_glm
 from formulae.numerics.additive.reml import REMLFit
 from formulae.numerics.arrays import Array
@@ -20,19 +21,40 @@ from formulae.numerics.glm.working import deviance_at
 _RANGE = (math.log(1e-3), math.log(1e6))
 _TOLERANCE = 1e-3  # in log(theta)
 _NEAR = 0.2
+_MAX_ROUNDS = 5
 
 
 def smooth_counts(
     source: RowSource, nobs: int, family: NegativeBinomial, basis: Basis, tick: Callable[[], None]
 ) -> tuple[Family, REMLFit]:
     """The family at the estimated theta, and its fit."""
-    tried: dict[float, tuple[Family, REMLFit]] = {}
+    smoothed = None
+    for _ in range(_MAX_ROUNDS):
+        before = family.theta
+        family, found = _search(source, nobs, family, basis, tick, smoothed)
+        # The ρ of a fixed df depends on theta, which is therefore estimated again.
+        smoothed = with_fixed_df(found, partial(smooth_glm, source, nobs, family, basis, tick))
+        if smoothed is found or abs(math.log(family.theta / before)) < 2 * _TOLERANCE:
+            break
+    assert smoothed is not None
+    return family, smoothed
+
+
+def _search(
+    source: RowSource,
+    nobs: int,
+    family: NegativeBinomial,
+    basis: Basis,
+    tick: Callable[[], None],
+    first: REMLFit | None,
+) -> tuple[NegativeBinomial, REMLFit]:
+    tried: dict[float, tuple[NegativeBinomial, REMLFit]] = {}
 
     @cache
     def score(log_theta: float) -> float:
         nearest = min(tried, key=lambda other: abs(other - log_theta), default=None)
         own = replace(family, theta=math.exp(log_theta))
-        start = None if nearest is None else tried[nearest][1]
+        start = first if nearest is None else tried[nearest][1]
         smoothed = smooth_glm(source, nobs, own, basis, tick, start)
         tried[log_theta] = own, smoothed
         return smoothed.score - source.total(own.likelihood_constant)
