@@ -19,6 +19,7 @@ from formulae.core.protocols import Linearisation
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
+from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
@@ -89,17 +90,41 @@ def mnlogit(
     sample = prepare(
         formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
+    return MultinomialModel("mnlogit", with_classes("mnlogit", sample), progress)
+
+
+def with_classes(caller: str, sample: Sample) -> Sample:
+    """The sample with a response of whole numbers read as classes."""
     response = sample.blueprint.response
     if response is not None and sample.blueprint.response_kind == "number":
         if fractions := sample.rows.total(
             lambda rows: rows.response[rows.response % 1 > 0][:1].tolist()
         ):
             raise DataError(
-                f"mnlogit takes classes, but `{response.label}` has the value {fractions[0]:g}. "
+                f"{caller} takes classes, but `{response.label}` has the value {fractions[0]:g}. "
                 f"For a number, use fm.ols; if these are labels, write C({response.label})."
             )
-        sample = sample.with_formula(f"C({response.label}) ~ {parse_formula(formula)[1].text}")
-    return MultinomialModel("mnlogit", sample, progress)
+        right = parse_formula(sample.blueprint.formula.text)[1].text
+        return sample.with_formula(f"C({response.label}) ~ {right}")
+    return sample
+
+
+def checked_classes(model: Model) -> tuple[Any, ...]:
+    """The classes of a multinomial model. Refuses any other response, and an offset."""
+    label = model.response.label
+    levels = model.response.levels
+    blueprint = model.sample.blueprint
+    if levels is None:
+        raise DataError(
+            f"{model.backend} takes one column of classes, which `{label}` is not. For counts, "
+            "give a row to each class, with the count as freq_weights=."
+        )
+    if len(levels) == 1:
+        raise DataError(f"The response `{label}` has only one value, {levels[0]!r}.")
+    if offsets := blueprint.formula.offsets:
+        problem = f"{model.backend} takes no offset, since each class would need its own."
+        raise blueprint.formula.error(offsets[0], problem, "Make it an ordinary term.")
+    return levels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,19 +137,9 @@ class MultinomialModel(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        levels = checked_classes(self)
         label = self.response.label
-        levels = self.response.levels
         blueprint = self.sample.blueprint
-        if levels is None:
-            raise DataError(
-                f"mnlogit takes one column of classes, which `{label}` is not. For counts, give "
-                "a row to each class, with the count as freq_weights=."
-            )
-        if len(levels) == 1:
-            raise DataError(f"The response `{label}` has only one value, {levels[0]!r}.")
-        if offsets := blueprint.formula.offsets:
-            problem = "mnlogit takes no offset, since each class would need its own."
-            raise blueprint.formula.error(offsets[0], problem, "Make it an ordinary term.")
         self.require_columns()
         if (count := len(blueprint.layout.names) * (len(levels) - 1)) > MAX_COEFFICIENTS:
             raise DataError(

@@ -184,10 +184,13 @@ def split(
     return Splits(tuple(map(dealt, range(repeats))), count, title)
 
 
-def folded_rows(sample: Sample, family: Family, given: Any, seed: int) -> tuple[RowSource, int]:
+def folded_rows(
+    sample: Sample, family: Family | None, given: Any, seed: int, n_classes: int = 2
+) -> tuple[RowSource, int]:
     """The rows for a solver that fits all folds together, with folds as `groups`; and their number.
 
     Rows in memory that stand for several subjects come in parts, one for each fold and outcome.
+    A response of `n_classes` classes needs no family.
     """
     folds = read_folds(sample, given)
     source = sample.rows
@@ -198,7 +201,8 @@ def folded_rows(sample: Sample, family: Family, given: Any, seed: int) -> tuple[
         source = as_frequencies(sample, is_binomial=has_independent_trials(family)).rows
     available = source.nobs if isinstance(source, Rows) else source.n_rows
     count = _few(available if folds == "loo" else min(folds, available))
-    deal = partial(with_folds, count=count, seed=seed, stratified=family.name != "gaussian")
+    stratified = family is None or family.name != "gaussian"
+    deal = partial(with_folds, count=count, seed=seed, stratified=stratified, n_classes=n_classes)
     if not isinstance(source, Rows) or source.frequencies is None:
         return deal(source), count
     single = source.unrepeated

@@ -28,7 +28,7 @@ from formulae.design.terms.layout import Layout
 from formulae.design.terms.variables import MISSING, UNSEEN, Encoded, Variable
 from formulae.errors import DataError, ExtrapolationWarning, warn
 from formulae.formula.syntax import called_name, quote
-from formulae.formula.terms import Formula, Part
+from formulae.formula.terms import Formula, Part, Term
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design
@@ -49,6 +49,7 @@ class Blueprint:
     level. `aliases` are the frame's at the fit, and `zones` the time zone of each column of dates,
     if need be None. `part_variables` are those of the formula's parts, and the factors of their
     groups, whose codes are among the values of observations but are no columns of the design.
+    New rows need not have the `unused` variables: see `needing`.
     """
 
     formula: Formula
@@ -63,6 +64,7 @@ class Blueprint:
     zones: dict[str, Any] = field(default_factory=dict)
     freq_weights: str | None = None
     part_variables: dict[str, Variable] = field(default_factory=dict)
+    unused: frozenset[str] = frozenset()
 
     @cached_property
     def layout(self) -> Layout:
@@ -101,6 +103,23 @@ class Blueprint:
         variables = self.variables | self.part_variables
         terms = (*part.formula.terms, *part.formula.implied)
         return Layout.of(part.formula, {x: variables[x] for t in terms for x in sorted(t.key)})
+
+    def needing(self, terms: Iterable[Term]) -> "Blueprint":
+        """The blueprint of a fit whose predictions depend on only some of the terms.
+
+        On new rows the other terms' variables are not read, and are zero or at their first level.
+        """
+        unused = frozenset(self.variables).difference(*(term.key for term in terms))
+        narrowed = replace(self)
+        vars(narrowed).update(vars(self), unused=unused)
+        return narrowed
+
+    @property
+    def _predictors(self) -> list[Expression]:
+        """What a prediction reads."""
+        program = self.program
+        used = (x for label, x in program.variables.items() if label not in self.unused)
+        return [*used, *program.offsets, *program.parts.values()]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -179,13 +198,14 @@ class Blueprint:
         self._require_row_wise(self.scope.row_bound)
         run = self.run(frame)
         frame = run.frame
-        needed = program.offsets if self.keep_missing else program.predictors
+        needed = program.offsets if self.keep_missing else self._predictors
         kept = present(missing_rows(needed, run))
         variables = self.variables | {x: self.part_variables[x] for x in program.parts}
         # A new group of a random term is no fault: it stays, with the code UNSEEN.
         values = {
             x: self.encode(variables.pop(x), run, kept, "nan") for x in self.formula.random_groups
         }
+        values |= {x: np.zeros_like(variables.pop(x).blank(run.count(kept))) for x in self.unused}
         values |= {x: self.encode(v, run, kept, unseen) for x, v in variables.items()}
         unknown = [values[x] == UNSEEN for x, v in variables.items() if v.levels is not None]
         if unseen == "nan" and np.any(unknown):
@@ -198,7 +218,7 @@ class Blueprint:
         return replace(found, extrapolated=self.extrapolated(found))
 
     def _require_row_wise(self, row_bound: set[str]) -> None:
-        parts = (part.node.text for x in self.program.predictors for part in x.walk())
+        parts = (part.node.text for x in self._predictors for part in x.walk())
         if row_bound and (bound := next((text for text in parts if text in row_bound), None)):
             raise DataError(
                 f"`{bound}` depends on other rows than its own, so it cannot be replayed on new "
@@ -259,7 +279,10 @@ class Blueprint:
         frame = found.frame
         kept = found.kept
         outside = np.zeros(found.rows.n_rows, bool)
-        for name, (low, high) in self.ranges.items() if len(outside) else ():
+        ranges = self.ranges
+        if self.unused:
+            ranges = {x: ranges[x] for x in columns_read(self._predictors) if x in ranges}
+        for name, (low, high) in ranges.items() if len(outside) else ():
             if kept is not None and (label := quote(name)) in found.values:
                 values = found.values[label]  # these rows have been taken already
             else:

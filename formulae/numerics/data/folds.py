@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.copies import copy_labels, row_hashes
 from formulae.numerics.data.rows import Rows, RowSource
 
@@ -72,39 +72,45 @@ def grouped_folds(groups: IntArray, count: int, seed: int = 0, repeat: int = 0) 
     return RandomFolds(len(distinct), count, seed, repeat).labels()[codes]
 
 
-def with_folds(source: RowSource, count: int, seed: int, *, stratified: bool) -> RowSource:
+def with_folds(
+    source: RowSource, count: int, seed: int, *, stratified: bool, n_classes: int = 2
+) -> RowSource:
     """The rows with random folds, in which a row's copies stay together.
 
-    If `stratified`, the folds share out the zero responses.
+    If `stratified`, the folds share out the zero responses or, of more than two, every class.
     """
-    if (folds := _folds_of_copies(source, count, seed, stratified)) is not None:
+    n_strata = n_classes if stratified else 1
+    if (folds := _folds_of_copies(source, count, seed, n_strata)) is not None:
         return source.map(lambda rows: replace(rows, groups=folds[rows.start :][: rows.n_rows]))
     if not stratified:
         return source.map(RandomFolds(source.n_rows, count, seed).assign)
-    event_counts = source.total(lambda rows: [(rows.start, int(np.count_nonzero(rows.response)))])
-    n_events = sum(events for _, events in event_counts)
-    splits = (
-        RandomFolds(n_events, count, seed),
-        RandomFolds(source.n_rows - n_events, count, seed, 1),
+    sizes = source.total(
+        lambda rows: [(rows.start, np.bincount(_strata(rows.response, n_strata), None, n_strata))]
     )
-    return source.map(partial(_assign_stratified, splits, event_counts))
+    return source.map(partial(_assign_stratified, count, seed, sizes))
+
+
+def _strata(response: Array, n_strata: int) -> IntArray:
+    return np.ceil(response.clip(0, n_strata - 1)).astype(np.intp)
 
 
 def _assign_stratified(
-    splits: tuple[RandomFolds, ...], event_counts: list[tuple[int, int]], rows: Rows
+    count: int, seed: int, sizes: list[tuple[int, IntArray]], rows: Rows
 ) -> Rows:
-    events, others = splits
-    is_event: BoolArray = rows.response != 0
-    before = sum(count for start, count in event_counts if start < rows.start)
+    """`sizes` has each part's start, and its number of rows in each stratum."""
+    totals = np.sum([own for _, own in sizes], axis=0)
+    before = np.sum([own * (start < rows.start) for start, own in sizes], axis=0)
+    strata = _strata(rows.response, len(totals))
     folds = np.empty(rows.n_rows, np.intp)
-    count = int(is_event.sum())
-    folds[is_event] = events.labels(before, count)
-    # The assignment goes on from the fold where the events ended, which keeps the sizes even.
-    folds[~is_event] = others.labels(rows.start - before, rows.n_rows - count) + events.n_rows
-    return replace(rows, groups=folds % events.count)
+    for repeat, stratum in enumerate(reversed(range(len(totals)))):
+        members = np.flatnonzero(strata == stratum)
+        split = RandomFolds(totals[stratum], count, seed, repeat)
+        # The dealing goes on from the fold where the last stratum ended, to keep the sizes even.
+        folds[members] = split.labels(before[stratum], len(members)) + totals[stratum + 1 :].sum()
+    return replace(rows, groups=folds % count)
 
 
-def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool) -> IntArray | None:
+def _folds_of_copies(source: RowSource, count: int, seed: int, n_strata: int) -> IntArray | None:
     """Each row's fold, if some rows are copies. Rows that only share their levels never are."""
     has_numbers = any(subterm.numbers for subterm in source.preview(256).design.subterms)
     if not has_numbers or source.n_rows > _MAX_ROWS_COMPARED:
@@ -115,8 +121,9 @@ def _folds_of_copies(source: RowSource, count: int, seed: int, stratified: bool)
     labels = copy_labels(np.concatenate(source.total(_hashes)), response)
     if labels is None or labels.max() < count - 1:
         return None
-    is_event = (np.bincount(labels, response) != 0) & stratified
-    return stratified_folds(is_event.astype(np.intp), count, seed)[labels]
+    strata = np.zeros(labels.max() + 1, np.intp)
+    np.maximum.at(strata, labels, _strata(response, n_strata))
+    return stratified_folds(strata, count, seed)[labels]
 
 
 def _hashes(rows: Rows) -> list[Any]:
