@@ -1,7 +1,7 @@
 """Linear hypotheses about coefficients, read from text or from a matrix."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,9 +13,10 @@ from formulae.errors import FormulaError
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array
 
-_PLAIN = re.compile(r"[-+*/=,()\s]|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
-_NAME_END = re.compile(r"(?<=\S)(?=[-+*/=,)\s]|\Z)")
-_STRANGER = re.compile(r"(?:`[^`]*`|\([^()]*\)|\[[^\]]*\]|[^-+*/=,)\s])+")
+_PLAIN = re.compile(r"[-+*/^=,()\s]|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NAME_END = re.compile(r"(?<=\S)(?=[-+*/^=,)\s]|\Z)")
+_CALLED = re.compile(r"(?:np\.|numpy\.)?(\w+)(?=\s*\()")
+_STRANGER = re.compile(r"(?:`[^`]*`|\([^()]*\)|\[[^\]]*\]|[^-+*/^=,)\s])+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,22 +75,23 @@ def _by_name(table: pd.DataFrame, names: Sequence[str]) -> Array:
 def _parse(text: str, names: Sequence[str]) -> tuple[Array, Array]:
     """The matrix and constants of equations that are separated by commas."""
     equations: list[list[str | int]] = [[]]
-    for token in _tokens(text, names):
+    for token, _ in tokens(text, names):
         if token == ",":
             equations.append([])
         else:
             equations[-1].append(token)
     matrices = []
     constants = []
-    for tokens in equations:
-        used = list(dict.fromkeys(token for token in tokens if isinstance(token, int)))
-        spelt = "".join(x if isinstance(x, str) else f" b{used.index(x)}_ " for x in tokens)
+    for equation in equations:
+        used = list(dict.fromkeys(token for token in equation if isinstance(token, int)))
+        spelt = "".join(x if isinstance(x, str) else f" b{used.index(x)}_ " for x in equation)
         try:
             matrix, constant = _collect(spelt.replace("==", "=").strip(), len(used))
         except ValueError as error:
             raise FormulaError(
                 f"The hypothesis {text[:200]!r} cannot be read: {error}. Write linear equations "
-                'in the coefficients, such as "a = 0, b = 2 * c".'
+                'in the coefficients, such as "a = 0, b = 2 * c". For any other function of '
+                "them, use delta_method."
             ) from None
         matrices.append(np.zeros((len(matrix), len(names))))
         matrices[-1][:, used] = matrix
@@ -114,8 +116,13 @@ def _collect(equation: str, count: int) -> tuple[Array, Array]:
     return found.coefs, found.constants[:, 0]
 
 
-def _tokens(text: str, names: Sequence[str]) -> Iterator[str | int]:
-    """Operators and numbers as they are, and each coefficient, however spaced, as its position."""
+def tokens(
+    text: str, names: Sequence[str], functions: Container[str] = ()
+) -> Iterator[tuple[str | int, str]]:
+    """Each token and its spelling. A coefficient, however spaced, is its position.
+
+    A name such as `log(wt)` is the coefficient if there is one, and else calls one of `functions`.
+    """
     exact = {f"`{name}`": j for j, name in enumerate(names)}
     exact |= {name: j for j, name in enumerate(names)}
     loose: dict[str, int | None] = {}
@@ -124,18 +131,21 @@ def _tokens(text: str, names: Sequence[str]) -> Iterator[str | int]:
     reach = 2 * max(map(len, names)) + 2
     start = 0
     while start < len(text):
-        plain = _PLAIN.match(text, start)
-        ends = [] if plain else [x.start() for x in _NAME_END.finditer(text, start, start + reach)]
+        # A name may start with a digit or a sign, as the label of a class does.
+        is_gap = text[start].isspace()
+        ends = [] if is_gap else [x.start() for x in _NAME_END.finditer(text, start, start + reach)]
         for end in reversed(ends):
             word = text[start:end]
             if (found := exact.get(word, loose.get(_loosely(word)))) is not None:
-                yield found
+                yield found, word
                 start = end
                 break
         else:
+            called = _CALLED.match(text, start)
+            plain = called if called and called[1] in functions else _PLAIN.match(text, start)
             if not plain:
                 raise _unknown(text, start, names)
-            yield plain[0]
+            yield plain[0], plain[0]
             start = plain.end()
 
 

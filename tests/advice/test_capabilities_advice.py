@@ -71,9 +71,9 @@ REFUSALS = [
         lambda: fm.step(fm.poisson("carb ~ wt + hp", CARS).fit()),
     ),
     (
-        lambda: means("I(1 / mpg) ~ C(cyl)", scale="response"),
+        lambda: means("I(wt / mpg) ~ C(cyl)", scale="response"),
         'Use scale="link"',
-        lambda: means("I(1 / mpg) ~ C(cyl)", scale="link"),
+        lambda: means("I(wt / mpg) ~ C(cyl)", scale="link"),
     ),
     (
         lambda: means("mpg ~ cyl").pairs(),
@@ -105,4 +105,4 @@ def test_a_note_says_what_works(formula, advice, options):
 
 
 def test_a_scale_that_is_refused_is_not_recommended():
-    assert 'scale="response"' not in str(means("I(1 / mpg) ~ C(cyl)"))
+    assert 'scale="response"' not in str(means("I(wt / mpg) ~ C(cyl)"))

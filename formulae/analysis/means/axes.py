@@ -19,7 +19,7 @@ from formulae.design.expressions.evaluation import Expression, Read
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.values import DataColumn
 from formulae.design.sample import Sample
-from formulae.errors import FormulaError
+from formulae.errors import DataError, FormulaError
 from formulae.formula.parser import parse_expression
 from formulae.formula.syntax import called_name
 from formulae.messages import listing, suggestion
@@ -34,7 +34,8 @@ class GridAxis:
     """The `levels` of a column, which `column` holds, or of a computed factor, which has none.
 
     A factor has each used row's `codes`, and the grid takes its `chosen` levels, or else all. If it
-    is nested in `outer` factors, it takes only the levels that occur with theirs.
+    is nested in `outer` factors, it takes only the levels that occur with theirs. Of all levels,
+    the `baseline` comes first. They count alike in an average, unless the rows have `counts`.
     """
 
     levels: list[Any]
@@ -42,11 +43,20 @@ class GridAxis:
     codes: IntArray | None = None
     chosen: IntArray | None = None
     outer: tuple[str, ...] = ()
+    baseline: int = 0
+    counts: Array | None = None
+
+    @property
+    def sequence(self) -> IntArray:
+        """The positions of the levels that the grid takes, in the order that a trend follows."""
+        return np.arange(len(self.levels)) if self.chosen is None else self.chosen
 
     @property
     def points(self) -> IntArray:
-        """The positions of the levels that the grid takes."""
-        return np.arange(len(self.levels)) if self.chosen is None else self.chosen
+        """Those positions in the order of a table."""
+        if self.chosen is not None or not self.baseline:
+            return self.sequence
+        return np.append(self.baseline, np.delete(self.sequence, self.baseline))
 
 
 def resolve(blueprint: Blueprint, name: str) -> str:
@@ -77,8 +87,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
     expressions = blueprint.program.variables
     factors = {x: v.levels for x, v in blueprint.variables.items() if v.levels is not None}
     predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.program.predictors)}
-    frequencies = sample.observations.rows.frequencies
-    axes = {name: _column_axis(predictor, frequencies) for name, predictor in predictors.items()}
+    axes = {name: _column_axis(predictor) for name, predictor in predictors.items()}
     computed = {
         label: GridAxis(list(levels), None, values[label])
         for label, levels in factors.items()
@@ -93,8 +102,28 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
         # The model does not see this value, so any will do that the formula can take.
         axes[name] = GridAxis([None], predictors[name].column.take(slice(1)))
     axes |= computed
+    for label, levels in factors.items():
+        name = _column_of(expressions[label]) or label
+        contrast = blueprint.variables[label].contrast
+        has_baseline = contrast.kind == "Treatment" and contrast.baseline is not None
+        if has_baseline and name in axes and axes[name].levels == list(levels):
+            axes[name] = replace(axes[name], baseline=contrast.left_out(levels, label))
     axes |= {x: _held(x, axes[x], predictors.get(x), given) for x, given in at.items()}
     return _nested(blueprint, axes)
+
+
+def with_counts(axes: dict[str, GridAxis], sample: Sample) -> dict[str, GridAxis]:
+    """The axes, with what each row counts in a proportional average: nothing, off the grid."""
+    rows = sample.observations.rows
+    counts = rows.weigh(np.ones(rows.n_rows))
+    for axis in axes.values():
+        if axis.codes is not None and axis.chosen is not None:
+            counts *= np.isin(axis.codes, axis.chosen)
+    if not counts.any():
+        raise DataError('No row has the levels in at=. Choose others, or weights="equal".')
+    return {
+        x: axis if axis.codes is None else replace(axis, counts=counts) for x, axis in axes.items()
+    }
 
 
 def read_by(expression: Expression, axes: Mapping[str, GridAxis]) -> list[str]:
@@ -125,7 +154,7 @@ def _stands_alone(
     return bool(held) and not is_condition
 
 
-def _column_axis(predictor: Predictor, frequencies: Array | None) -> GridAxis:
+def _column_axis(predictor: Predictor) -> GridAxis:
     places = predictor.places
     levels = predictor.levels
     is_whole = predictor.column.missing is None
@@ -139,8 +168,7 @@ def _column_axis(predictor: Predictor, frequencies: Array | None) -> GridAxis:
     ):
         codes = (places == ends.max()).view(np.int8)
         return replace(_at_numbers(predictor, np.sort(ends)), codes=codes)
-    weights = None if frequencies is None else frequencies[~np.isnan(places)]
-    return _at_numbers(predictor, np.average(predictor.known, weights=weights, keepdims=True))
+    return _at_numbers(predictor, np.array([predictor.mean]))
 
 
 def _at_numbers(predictor: Predictor, places: Array) -> GridAxis:

@@ -142,7 +142,7 @@ def _columns_by_axes(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[An
 def _expand(
     axes: dict[str, GridAxis], names: Collection[str], apart: Collection[str], limit: int
 ) -> Grid:
-    """The grid of some axes. Those not kept apart share out the weight equally, level by level."""
+    """The grid of some axes. Those not kept apart share out the weight, level by level."""
     grid = Grid({}, np.ones(1))
     for name, axis in ((x, axes[x]) for x in axes if x in names):
         parents, levels = _nests(axes, axis)
@@ -157,9 +157,32 @@ def _expand(
         points = np.repeat(np.arange(len(counts)), counts)
         within = np.arange(total) - (counts.cumsum() - counts)[points]
         grid = grid.take(points)
-        weights = grid.weights if name in apart else grid.weights / counts[points]
+        is_equal = name not in apart and axis.counts is None
+        weights = grid.weights / counts[points] if is_equal else grid.weights
         grid = Grid({**grid.codes, name: levels[starts[points] + within]}, weights)
-    return grid
+    counted = [x for x in grid.codes if x not in apart and axes[x].counts is not None]
+    if not counted:
+        return grid
+    # Crossed factors have their joint shares, and a nested one its shares within the outer levels.
+    weights = grid.weights * _shares(axes, grid, [x for x in counted if not axes[x].outer], ())
+    for name in (x for x in counted if axes[x].outer):
+        weights *= _shares(axes, grid, [name], axes[name].outer)
+    return Grid(grid.codes, weights).take(np.flatnonzero(weights))
+
+
+def _shares(axes: dict[str, GridAxis], grid: Grid, names: list[str], given: Sequence[str]) -> Any:
+    """The share of rows at each point's levels on some axes, of those at its `given` ones."""
+    if not names:
+        return 1.0
+    counts: Any = axes[names[0]].counts
+    observed: dict[str, Any] = {name: axis.codes for name, axis in axes.items()}
+
+    def totals(own: Sequence[str]) -> Any:
+        sums = pd.Series(counts).groupby(_keys(axes, observed, own)).sum()
+        return sums.reindex(_keys(axes, grid.codes, own), fill_value=0).to_numpy()
+
+    whole = totals(given) if given else counts.sum()
+    return totals([*given, *names]) / np.where(whole > 0, whole, 1)
 
 
 def _nests(axes: dict[str, GridAxis], axis: GridAxis) -> tuple[IntArray, IntArray]:

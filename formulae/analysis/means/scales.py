@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from formulae.core.estimates import Inference
 from formulae.core.protocols import HasEstimates, HasLinearPredictor, supplies
 from formulae.core.response_scale import ResponseScale
@@ -23,35 +21,35 @@ class MeanScale:
 
     @property
     def ratios(self) -> "MeanScale | None":
-        """What turns a difference into a ratio, on the scales where it is one."""
-        if (transform := self.transform) is None:
-            return MeanScale(link=LINKS["log"]) if self.link.name in ("log", "logit") else None
-        is_log = transform.function in ("log", "log2", "log10") and not transform.shift
-        return self if is_log and self.link.name == "identity" else None
+        """What turns a difference into a ratio, where it is one. Its name is the kind of ratio."""
+        if self.transform is None:
+            name = {"log": "ratios", "logit": "odds ratios"}.get(self.link.name)
+            return MeanScale(name, LINKS["log"]) if name else None
+        found = self.transform.ratios if self.link.name == "identity" else None
+        return MeanScale(found[0], transform=found[1]) if found else None
+
+    @property
+    def is_undone(self) -> bool:
+        """Whether the means are transformed back."""
+        return self.link.name != "identity" or self.transform is not None
 
     def columns(self, found: Inference, margin: Array) -> dict[str, Array]:
         """Estimates with their intervals. The standard error follows by the delta method."""
         columns = found.through(self.link, margin)
-        if (transform := self.transform) is None:
-            return columns
-        with np.errstate(all="ignore"):
-            se = columns["se"] * transform.slope(columns["estimate"])
-            return {name: se if name == "se" else transform.undo(x) for name, x in columns.items()}
+        return columns if self.transform is None else self.transform.through(columns)
 
     @property
     def mean_notes(self) -> list[str]:
         """What a table of means says of its scale."""
-        if self.link.name != "identity" or self.transform is not None:
+        if self.is_undone:
             return [f"Means and intervals are transformed back from the {self.name} scale."]
         other = ', not scale="response"' * self.is_reversible
         return [f"Results are on the {self.name} scale{other}."] if self.name else []
 
-    @property
-    def pair_notes(self) -> list[str]:
-        """What a table of comparisons says of its scale."""
-        if self.ratios:
-            ratios = "odds ratios" if self.link.name == "logit" else "ratios"
-            return [f"Estimates are {ratios}, tested on the {self.name} scale."]
+    def comparison_notes(self, ratios: "MeanScale | None") -> list[str]:
+        """What a table of comparisons, which may be `ratios`, says of its scale."""
+        if ratios:
+            return [f"Estimates are {ratios.name}, tested on the {self.name} scale."]
         return [f"Differences are on the {self.name} scale."] if self.name else []
 
 
@@ -66,13 +64,14 @@ def scale_of(fit: HasEstimates, wanted: str) -> MeanScale:
     is_transformed = is_measured and not isinstance(response, Read)
     names = [link.name] * (link.name != "identity") + [response.node.text] * is_transformed
     name = " of ".join(names)
-    transform = ResponseScale.of(response.node) if is_transformed else None
+    transform = ResponseScale.learn(fit.sample) if is_transformed else None
     is_reversible = transform is not None or not is_transformed or link.name != "identity"
     if wanted == "link":
         return MeanScale(name, is_reversible=is_reversible)
     if not is_reversible:
         raise ValueError(
-            f'scale="response" cannot undo `{name}`; it undoes a logarithm or a root of one '
-            'column. Use scale="link", and transform the estimates and their intervals.'
+            f'scale="response" cannot undo `{name}`; it undoes monotone functions of one '
+            "column, such as logarithms, powers and logits. "
+            'Use scale="link", and transform the estimates and their intervals.'
         )
     return MeanScale(name if transform else link.name * (link.name != "identity"), link, transform)

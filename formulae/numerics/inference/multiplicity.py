@@ -1,21 +1,22 @@
-"""P-values and intervals that hold for a whole family of pairwise comparisons at once."""
+"""P-values and intervals that hold for a whole family of comparisons at once."""
 
 import math
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.inference.distributions import t_critical, t_p_value
 from formulae.numerics.inference.studentized_range import range_critical, range_p_value
 
-Adjustment: TypeAlias = Literal["tukey", "holm", "bonferroni", "none"]
+Adjustment: TypeAlias = Literal["tukey", "dunnett", "mvt", "holm", "bonferroni", "fdr", "none"]
 
 
 def adjusted(statistic: Array, df: float, method: Adjustment, alpha: float) -> tuple[Array, Array]:
     """The p-values of t statistics, a row for each family, and each family's critical t.
 
-    A NaN is no member of its family. Holm's method has no intervals, and takes Bonferroni's.
+    A NaN is no member of its family. Holm's method and the false discovery rate have no intervals,
+    and take Bonferroni's. The methods that need the statistics' correlations are `max_t`.
     """
     sizes = np.count_nonzero(~np.isnan(statistic), axis=1)
     p_value = np.empty(statistic.shape)
@@ -40,6 +41,34 @@ def _families(
         order = np.argsort(p_value)
         stepped = np.take_along_axis(p_value, order, 1) * (size - np.arange(order.shape[1]))
         np.put_along_axis(p_value, order, np.maximum.accumulate(stepped, axis=1), 1)
+    elif method == "fdr":
+        order = np.argsort(p_value)
+        stepped = np.take_along_axis(p_value, order, 1) * size / np.arange(1, order.shape[1] + 1)
+        np.put_along_axis(p_value, order, np.fmin.accumulate(stepped[:, ::-1], axis=1)[:, ::-1], 1)
     else:
         p_value *= size
     return np.minimum(p_value, 1), t_critical(alpha / size, df)
+
+
+def letter_groups(alike: BoolArray) -> list[list[int]]:
+    """Groups such that two means share one if and only if they are `alike`. None can be widened.
+
+    Examples
+    --------
+    >>> letter_groups(np.array([[1, 1, 0], [1, 1, 1], [0, 1, 1]], bool))
+    [[0, 1], [1, 2]]
+    """
+    uncovered = alike.copy()
+    groups = []
+    while uncovered.any():
+        # Each mean's last partner first, so that one group covers many pairs.
+        first = int(uncovered.any(axis=1).argmax())
+        group = {first, int(np.flatnonzero(uncovered[first])[-1])}
+        fitting = alike[list(group)].all(axis=0)
+        for place in np.roll(np.arange(len(alike)), -first).tolist():
+            if fitting[place]:
+                group.add(place)
+                fitting &= alike[place]
+        groups.append(sorted(group))
+        uncovered[np.ix_(groups[-1], groups[-1])] = False
+    return sorted(groups)

@@ -50,9 +50,18 @@ def range_critical(alpha: float, k: float, df: float) -> float:
 
 
 def _log_tail(q: Array, k: float, df: float) -> Array:
-    """Average the range's tail at `q exp(u)` over u, the logarithm of the estimate's error."""
+    return log_studentized_tail(partial(_log_range_tail, k=k), q, k, df)
+
+
+def log_studentized_tail(
+    log_tail: Callable[[Array], Array], q: Array, k: float, df: float
+) -> Array:
+    """Average a tail at `q exp(u)` over u, the logarithm of the estimate's error.
+
+    The tail is that of the range of k means, or one that falls no faster.
+    """
     if math.isinf(df):
-        return _log_range_tail(q, k)
+        return log_tail(q)
     q = np.append(q, 0)  # the whole mass, by which the others are divided
     sd = 1 / math.sqrt(2 * df)
     # The integrand peaks between its peak for one pair and where the range stops being large.
@@ -62,7 +71,7 @@ def _log_tail(q: Array, k: float, df: float) -> Array:
     high = last + min(8 * sd, 2.5)
     count = int((high - low).max() / min(sd / 2, 0.12 / math.log(k + 1))) + 2
     u = np.linspace(low, high, count)
-    logs = df * (u - np.expm1(2 * u) / 2) + _log_range_tail(q * np.exp(u), k)
+    logs = df * (u - np.expm1(2 * u) / 2) + log_tail(q * np.exp(u))
     peak = logs.max(axis=0)
     totals: Array = peak + np.log(np.exp(logs - peak).sum(axis=0) * (high - low))
     return totals[:-1] - float(totals[-1])

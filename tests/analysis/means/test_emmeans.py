@@ -89,7 +89,7 @@ def test_a_difference_keeps_its_digits_far_from_the_data(cars):
 
 
 def test_refusals(cars):
-    fit = fm.ols("I(mpg^2) ~ C(cyl) + wt", cars).fit()
+    fit = fm.ols("I((mpg - 20)^2) ~ C(cyl) + wt", cars).fit()
     with pytest.raises(ValueError, match="Did you mean `cyl`"):
         fm.emmeans(fit, "cyls")
     with pytest.raises(fm.DataError, match="no level 5"):
