@@ -12,6 +12,7 @@ import pandas as pd
 from formulae.analysis import (
     classification,
     coefficients,
+    delta_method,
     goodness_of_fit,
     hypotheses,
     margins,
@@ -232,6 +233,7 @@ class Fit:
     tidy = method(coefficients.tidy, HasEstimates)
     t_test = method(hypotheses.t_test, HasEstimates)
     f_test = method(hypotheses.f_test, HasEstimates)
+    delta_method = method(delta_method.delta_method, HasEstimates)
     plot_coefficients = method(coefficient_plot.plot_coefficients, HasCoefficients)
     marginal_effects = method(margins.marginal_effects, Differentiable)
     plot_added_variable = method(added_variable.plot_added_variable, Regression)
