@@ -74,6 +74,7 @@ CAPABILITIES = {
     "intervals": lambda fit, _: fit.predict(rows().head(), interval="confidence"),
     "emmeans": lambda fit, _: fm.emmeans(fit, "x", at={"x": [0, 1]}).pairs().frame,
     "margins": lambda fit, _: fit.marginal_effects().frame,
+    "averages": lambda fit, _: fit.average_predictions(at={"x": [0, 1]}, by="g").frame,
     "plot": lambda fit, _: drawn(fit.plot_effect("x")),
     "bootstrap": resampled,
     "table": lambda fit, _: len(str(fm.regression_table(fit))),
@@ -81,12 +82,12 @@ CAPABILITIES = {
 }
 
 # The capabilities that a kind of model lacks, each with the words of its reason.
-NO_COVARIANCE = dict.fromkeys(("robust", "anova", "vif", "emmeans", "margins"), "covariance")
-SHRUNK = NO_COVARIANCE | {"drop1": "likelihood", "intervals": "biased", "margins": "biased"}
+NO_COVARIANCE = dict.fromkeys(("robust", "anova", "vif", "emmeans"), "covariance")
+SHRUNK = NO_COVARIANCE | {"drop1": "likelihood", "intervals": "biased"}
 SMOOTHER = NO_COVARIANCE | {"drop1": "likelihood"}
 SMOOTHER |= dict.fromkeys(("bootstrap", "table", "saving"), "no coefficients")
 LEARNER = SMOOTHER | {"intervals": "no model of the noise"}
-CLUSTERING = LEARNER | dict.fromkeys(("drop1", "plot"), "no response")
+CLUSTERING = LEARNER | dict.fromkeys(("drop1", "plot", "margins", "averages"), "no response")
 CLUSTERING |= {"intervals": "no distribution|only the fitted rows"}
 
 

@@ -1,17 +1,18 @@
 """Rows that the data does not have: a grid, or the fitted rows with some columns changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.evaluation import Expression
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.values import DataColumn
 from formulae.design.observations import Observations
-from formulae.design.terms.variables import Encoded
+from formulae.design.terms.variables import Encoded, Variable
 from formulae.errors import DataError
 
 
@@ -30,32 +31,55 @@ def counterfactual(
     """
     program = blueprint.program
     codes = dict(codes or {})
-    if bound := min(blueprint.scope.row_bound, default=None):
+    if base is None:
+        changed = program.variables
+        count = max(map(len, (*codes.values(), *(x.value for x in columns.values()))), default=1)
+        frame = made_up_frame(columns, count)
+    else:
+        every = program.variables | program.parts
+        changed = {x: own for x, own in every.items() if columns.keys() & columns_read([own])}
+        frame = base.frame.subset(columns_read(program.predictors), base.kept)
+        frame.read.update(columns)
+    changed = {label: own for label, own in changed.items() if label not in codes}
+    check_follows(blueprint, [*changed.values(), *(program.offsets if base is None else ())])
+    run = blueprint.run(frame)
+    variables = blueprint.variables | blueprint.part_variables
+    values = {label: blueprint.encode(variables[label], run, None) for label in changed} | codes
+    if base is None:
+        return blueprint.assemble(frame, None, values, None, program.offset(run, None))
+    return with_values(blueprint, replace(base, frame=frame, kept=None), values)
+
+
+def with_values(
+    blueprint: Blueprint, base: Observations, values: Mapping[str, Encoded]
+) -> Observations:
+    """Observations in which some variables have other values."""
+    values = {**base.values, **values}
+    design = blueprint.assemble(base.frame, base.kept, values, None, None).rows.design
+    rows = replace(base.rows, design=design)
+    return replace(base, values=values, rows=rows, extrapolated=np.zeros(rows.n_rows, bool))
+
+
+def check_follows(blueprint: Blueprint, expressions: Iterable[Expression]) -> None:
+    """Refuse to evaluate on changed rows what depends on the other rows."""
+    parts = {part.node.text for expression in expressions for part in expression.walk()}
+    if bound := min(parts & blueprint.scope.row_bound, default=None):
         raise DataError(
             f"`{bound}` depends on other rows than its own, so it cannot follow a change in one "
             "column. Compute it as a column first, or use a transform such as scale()."
         )
-    changed = {
-        label: expression
-        for label, expression in program.variables.items()
-        if label not in codes and (base is None or columns.keys() & columns_read([expression]))
-    }
-    if base is None:
-        count = max(map(len, (*codes.values(), *(x.value for x in columns.values()))), default=1)
-        frame = made_up_frame(columns, count)
-    else:
-        frame = base.frame.subset(columns_read(changed.values()), base.kept)
-        frame.read.update(columns)
-    run = blueprint.run(frame)
-    values = {} if base is None else dict(base.values)
-    for label in changed:
-        values[label] = blueprint.encode(blueprint.variables[label], run, None, "raise")
-    values |= codes
-    if base is None:
-        return blueprint.assemble(frame, None, values, None, program.offset(run, None))
-    design = blueprint.layout.design(values, base.rows.n_rows)
-    rows = replace(base.rows, design=design)
-    return replace(base, values=values, rows=rows, extrapolated=np.zeros(rows.n_rows, bool))
+
+
+def readers(blueprint: Blueprint) -> dict[str, list[Variable]]:
+    """For each column, the variables of a prediction that read it. Groups do not count."""
+    program = blueprint.program
+    variables = blueprint.variables | blueprint.part_variables
+    groups = {part.groups_label for part in blueprint.formula.parts if part.groups is not None}
+    found: dict[str, list[Variable]] = {}
+    for label, expression in (program.variables | program.parts).items():
+        for name in () if label in groups else columns_read([expression]):
+            found.setdefault(name, []).append(variables[label])
+    return found
 
 
 def made_up_frame(columns: Mapping[str, DataColumn], count: int) -> Frame:

@@ -1,54 +1,94 @@
-"""Average marginal effects: how the mean prediction changes when a column of the data does.
+"""Average predictions and marginal effects: how the mean prediction changes when a column does.
 
-The column is changed in every row and the formula is evaluated again, so each transform and
-interaction that reads it changes with it. Standard errors are by the delta method.
+The column is changed in every row, so each transform and interaction that reads it changes with
+it. Standard errors are by the delta method.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.counterfactual import counterfactual
-from formulae.analysis.predictors import Predictor
+from formulae.analysis.averages import Quantity
+from formulae.analysis.changes import Effect, effect_columns, effects_of
+from formulae.analysis.settings import Settings
 from formulae.arguments import check_choice, check_share
-from formulae.core.estimates import rests_on
-from formulae.core.protocols import Differentiable
+from formulae.core.protocols import Differentiable, Predictive, supplies
 from formulae.design.expressions.program import columns_read
-from formulae.design.frames.values import DataColumn
-from formulae.design.observations import Observations
-from formulae.design.terms.variables import Encoded
-from formulae.errors import DataError
-from formulae.numerics.arrays import Array, BoolArray
-from formulae.report import Report
-from formulae.report.estimates import EstimateTable
+from formulae.messages import listing
+from formulae.numerics.arrays import Array
+from formulae.report.plots.estimates import PlottedEstimates
 
-_STEP = 1e-5  # near the cube root of the rounding error, as suits a central difference
+Names: TypeAlias = str | Sequence[str] | None
+At: TypeAlias = Mapping[str, Any] | Literal["mean"] | None
+
+_CONTRASTS = {"difference": "{} - {}", "ratio": "{} / {}", "log_ratio": "log({} / {})"}
+_TITLES = {
+    "difference": ("Average marginal effects:", "Average effect on {}"),
+    "ratio": ("Ratios of average predictions:", "Ratio of {}"),
+    "log_ratio": ("Log ratios of average predictions:", "Log ratio of {}"),
+}
+
+
+class Effects(PlottedEstimates):
+    """A table of averages over the predictions of a `fit`."""
+
+    def __init__(self, fit: Predictive, *table: Any, n_leading: int, **look: Any) -> None:
+        super().__init__(*table, **look)
+        self.fit = fit
+        self._n_leading = n_leading
+
+    @property
+    def labels(self) -> list[str]:
+        """A text for each row: the variable with any contrast, and then the rest of the index."""
+        index = self.frame.index
+        start = self._n_leading
+        labels = []
+        for row in index.tolist() if index.nlevels > 1 else zip(index):
+            leading = ": ".join(row[: start - (row[1:start] == ("slope",))])
+            rest = map("{} = {}".format, index.names[start:], row[start:])
+            labels.append(", ".join(filter(None, (leading, *rest))))
+        return labels
 
 
 def marginal_effects(
-    fit: Differentiable, variables: str | Sequence[str] | None = None, alpha: float = 0.05
-) -> Report:
+    fit: Predictive,
+    variables: Names = None,
+    alpha: float = 0.05,
+    *,
+    change: Mapping[str, Any] | None = None,
+    compare: Literal["difference", "ratio", "log_ratio"] = "difference",
+    by: Names = None,
+    at: At = None,
+    data: Any = None,
+) -> Effects:
     """The average effect of each column of the data on the predicted mean or probability.
 
-    A number gets its `slope`, and a factor the change from its baseline to each other level.
-    Every transform and interaction moves with the column, while offsets stay as they are. The
-    average is over the fitted rows, by their weights.
+    A number gets its `slope`, a factor the change from its baseline to each other level, and a
+    column of 0 and 1 the change between them. Every transform and interaction moves with the
+    column, while offsets stay as they are. The average is over the rows, by their weights.
 
     Parameters
     ----------
     variables : str or sequence of str, optional
-        The names of some columns; by default, all that the terms read.
+        The names of some columns; by default those of `change`, or else all that the terms read.
     alpha : float
         The significance level: the intervals have a confidence of `1 - alpha`.
+    change : dict, optional
+        For some columns, two values to go from and to, one amount to add to each row's own value,
+        or "slope".
+    compare : {"difference", "ratio", "log_ratio"}
+        How the two average predictions of a change are compared.
+    by, at, data
+        As for `average_predictions`.
 
     Returns
     -------
     Report
-        Its `frame` has `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`, indexed by
-        `variable` and `contrast`, and for three or more classes also by `class`.
+        Its `frame` has `estimate`, and for a fit with a covariance `se`, `statistic`, `p_value`,
+        `lower` and `upper`. The index is `variable`, `contrast`, the columns of `by` and `at`,
+        and for three or more classes `class`. `plot()` draws it.
 
     Examples
     --------
@@ -56,131 +96,145 @@ def marginal_effects(
     >>> fit = fm.logit("am ~ log(wt)", fm.datasets.load("mtcars")).fit()
     >>> fit.marginal_effects().frame["estimate"].round(3).to_dict()
     {('wt', 'slope'): -0.356}
+    >>> fit.marginal_effects(change={"wt": [2, 3]}).frame["estimate"].round(2).to_dict()
+    {('wt', '3 - 2'): -0.53}
     """
     check_share("alpha", alpha)
-    margins = _Margins(fit)
-    names = [variables] if isinstance(variables, str) else list(variables or margins.readers)
-    for name in names:
-        check_choice("variables", name, margins.readers)
+    check_choice("compare", compare, _CONTRASTS)
+    if not isinstance(change := {} if change is None else change, Mapping):
+        raise TypeError('change= takes a dict of columns, such as {"age": [30, 60]}.')
+    names = effect_columns(fit.blueprint, _listed(variables), change)
+    settings = Settings.of(fit, _listed(by), at, data, names)
+    effects = effects_of(fit.blueprint, [settings.columns[x] for x in names], change)
+    slopes = [each.variable for each in effects if each.start is None]
+    if slopes and compare != "difference":
+        raise ValueError(
+            f"compare={compare!r} needs two predictions, and `{slopes[0]}` has a slope. Give two "
+            f"values, change={{{slopes[0]!r}: [low, high]}}, or name only factors."
+        )
+    sides = (side for each in effects for side in (each.end, each.start) if side is not None)
+    found, rows, notes = settings.averages(list(dict.fromkeys(sides)))
+    values = np.vstack([_compared(found, each, compare) for each in effects])
+    columns = _columns(fit, values, alpha)
+    if compare == "ratio":
+        columns = _ratios(columns, found, effects)
+        notes += ["Ratios are tested against 1, with intervals made on the log scale."] * (
+            "se" in columns
+        )
+    contrasts = [(x.variable, x.contrast(_CONTRASTS[compare])) for x in effects]
+    index = pd.MultiIndex.from_tuples(
+        [(*contrast, *row) for contrast in contrasts for row in rows.labels],
+        names=["variable", "contrast", *rows.names],
+    )
+    frame = pd.DataFrame(columns, index)
+    notes += _effect_notes(fit, names, slopes, frame)
+    title, x_label = _TITLES[compare]
+    table = (frame, title, [*notes, *fit.caveats], x_label.format(_predicted(fit)))
+    return Effects(fit, *table, n_leading=2, alpha=alpha, log=compare == "ratio")
 
-    labels = []
-    changes = [np.zeros((0, 1 + len(fit.conditioned.coef)))]
-    for name, contrast, change in margins.effects(names):
-        classes = [(each,) for each in fit.classes or ()] if len(change) > 1 else [()]
-        labels += [(name, contrast, *each) for each in classes]
-        changes.append(change)
-    stacked = np.vstack(changes)
-    columns = fit.conditioned.delta(stacked[:, 0], stacked[:, 1:]).table(alpha)
-    levels = ["variable", "contrast", "class"][: len(labels[0]) if labels else 2]
-    frame = pd.DataFrame(columns, pd.MultiIndex.from_tuples(labels, names=levels))
-    return EstimateTable(frame, "Average marginal effects:", fit.caveats)
+
+def average_predictions(
+    fit: Predictive, at: At = None, by: Names = None, data: Any = None, *, alpha: float = 0.05
+) -> Effects:
+    """The mean prediction over the rows, by their weights, with some columns set.
+
+    Parameters
+    ----------
+    at : dict or "mean", optional
+        For some columns, a value or a list of values to give every row; each combination has its
+        own average. A number's value may be "mean", and `at="mean"` says so of all of them.
+    by : str or sequence of str, optional
+        Columns whose observed values split the rows. They need not be in the formula.
+    data : frame or dict of columns, optional
+        The rows to average over, in place of the fitted ones.
+    alpha : float
+        The significance level: the intervals have a confidence of `1 - alpha`.
+
+    Returns
+    -------
+    Report
+        Its `frame` has `estimate`, and for a fit with a covariance `se`, `statistic`, `p_value`,
+        `lower` and `upper`. The index is the columns of `by` and `at`, and for three or more
+        classes `class`. `plot()` draws it.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.logit("vs ~ mpg + am", fm.datasets.load("mtcars")).fit()
+    >>> fit.average_predictions(at={"am": [0, 1]}).frame["estimate"].round(2).to_dict()
+    {0: 0.54, 1: 0.28}
+    """
+    check_share("alpha", alpha)
+    quantity = Quantity()
+    found, rows, notes = Settings.of(fit, _listed(by), at, data).averages([quantity])
+    index: pd.Index[Any] = pd.Index([_predicted(fit)])
+    if rows.names:
+        index = pd.MultiIndex.from_tuples(rows.labels, names=rows.names)
+        index = index if index.nlevels > 1 else index.get_level_values(0)
+    frame = pd.DataFrame(_columns(fit, found[quantity], alpha), index)
+    table = (frame, "Average predictions:", [*notes, *fit.caveats], f"Mean of {_predicted(fit)}")
+    return Effects(fit, *table, n_leading=int(not rows.names), alpha=alpha, reference=False)
 
 
-@dataclass(frozen=True, eq=False)
-class _Margins:
-    """Each average is a row for each class: the mean prediction, and then its gradient."""
+def _listed(names: Names) -> list[str]:
+    return (
+        [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
+    )
 
-    fit: Differentiable
 
-    @cached_property
-    def readers(self) -> dict[str, list[str]]:
-        """For each column, the labels of the variables that read it."""
-        readers: dict[str, list[str]] = {}
-        for label, expression in self.fit.blueprint.program.variables.items():
-            for name in columns_read([expression]):
-                readers.setdefault(name, []).append(label)
-        return readers
+def _compared(found: Mapping[Quantity, Array], effect: Effect, compare: str) -> Array:
+    """An effect and its gradient; of either kind of ratio, the logarithm."""
+    end = found[effect.end]
+    if effect.start is None:
+        return end
+    start = found[effect.start]
+    if compare == "difference":
+        return end - start
+    with np.errstate(all="ignore"):
+        compared = end / end[:, :1] - start / start[:, :1]
+        compared[:, 0] = np.log(end[:, 0] / start[:, 0])
+    return compared
 
-    def effects(self, names: list[str]) -> Iterator[tuple[str, str, Array]]:
-        """Each effect's variable and contrast, and its change in the average."""
-        variables = self.fit.blueprint.variables
-        count = self._base.rows.n_rows
-        stepped: dict[str, None] = {}
-        for name in names:
-            column = Predictor.of(self.fit.sample, name)
-            if column.levels is not None:
-                places = range(len(column.levels))
-                settings = (self._changed({name: column.at(np.full(count, x))}) for x in places)
-                yield from self._contrasts(name, column.levels, settings)
-                continue
-            # A factor made from a number, such as cut(x), has steps and no slope.
-            factors = [x for x in self.readers[name] if variables[x].levels is not None]
-            stepped |= dict.fromkeys(factors)
-            if len(factors) < len(self.readers[name]):
-                yield name, "slope", self._slope(column, factors)
-        for label in stepped:
-            levels = variables[label].levels or ()
-            settings = (self._changed({}, {label: np.full(count, x)}) for x in range(len(levels)))
-            yield from self._contrasts(label, levels, settings)
 
-    @cached_property
-    def _base(self) -> Observations:
-        return self.fit.sample.observations
+def _columns(fit: Predictive, values: Array, alpha: float) -> dict[str, Array]:
+    if not supplies(fit, Differentiable):
+        return {"estimate": values[:, 0]}
+    return fit.conditioned.delta(values[:, 0], values[:, 1:]).table(alpha)
 
-    @cached_property
-    def _shares(self) -> Array:
-        """Each row's share in an average."""
-        rows = self._base.rows
-        return rows.weigh(np.full(rows.n_rows, 1 / rows.total_weight))
 
-    @cached_property
-    def _separated(self) -> list[BoolArray]:
-        """For each class, the rows whose prediction has run to its limit."""
-        unbounded = self.fit.conditioned.unbounded
-        assert unbounded is not None
-        return [rests_on(each.jacobian, unbounded) for each in self.fit.linearised(self._base)]
+def _ratios(
+    logs: dict[str, Array], found: Mapping[Quantity, Array], effects: list[Effect]
+) -> dict[str, Array]:
+    """The columns of ratios from those of their logarithms, which a negative ratio lacks."""
+    with np.errstate(all="ignore"):
+        ratios = np.concatenate(
+            [found[x.end][:, 0] / found[x.start or x.end][:, 0] for x in effects]
+        )
+        if "se" not in logs:
+            return {"estimate": ratios}
+        limits = {name: np.exp(logs[name]) for name in ("lower", "upper")}
+        return logs | limits | {"estimate": ratios, "se": ratios * logs["se"]}
 
-    def _changed(
-        self, columns: Mapping[str, DataColumn], codes: Mapping[str, Encoded] | None = None
-    ) -> Observations:
-        return counterfactual(self.fit.blueprint, columns, codes=codes, base=self._base)
 
-    def _contrasts(
-        self, name: str, levels: tuple[object, ...], settings: Iterator[Observations]
-    ) -> Iterator[tuple[str, str, Array]]:
-        means = [self._average(each, self._shares) for each in settings]
-        base = 0
-        for label in self.readers.get(name, [name]):
-            variable = self.fit.blueprint.variables[label]
-            if variable.levels == levels and variable.contrast.kind == "Treatment":
-                base = variable.contrast.left_out(levels, label)
-        for place, level in enumerate(levels):
-            if place != base:
-                yield name, f"{level} - {levels[base]}", means[place] - means[base]
+def _predicted(fit: Predictive) -> str:
+    """What the fit predicts, in words."""
+    label = fit.model.response.label
+    return label if fit.classes is None else f"the probability of {label}"
 
-    def _slope(self, column: Predictor, factors: list[str]) -> Array:
-        places = column.places
-        spread = float(column.known.std()) or 1.0
-        is_bare = self.readers[column.name] == [column.name]
-        # A transform of a positive column, such as its logarithm, may bend sharply near zero.
-        step = _STEP * (spread if is_bare or column.known.min() <= 0 else np.fmin(places, spread))
-        ends = places + step, places - step
-        shares = self._shares * np.nan_to_num(1 / (ends[0] - ends[1]))
-        held = {label: self._base.values[label] for label in factors}
-        moved = (replace(column.at(end), missing=column.column.missing) for end in ends)
-        try:
-            above, below = (self._changed({column.name: each}, held) for each in moved)
-        except DataError as error:
-            if self.fit.blueprint.scope.row_bound:
-                raise
-            raise DataError(
-                f"`{column.name}` has no slope at the edge of its range, where a term ends. Name "
-                "the other columns: marginal_effects([...])."
-            ) from error
-        return self._average(above, shares) - self._average(below, shares)
 
-    def _average(self, observations: Observations, shares: Array) -> Array:
-        link = self.fit.link
-        estimates = self.fit.conditioned
-        predictions = self.fit.linearised(observations)
-        averages = np.zeros((len(predictions), 1 + len(estimates.coef)))
-        for place, (values, jacobian) in enumerate(predictions):
-            weights = shares * link.slope(values)
-            if estimates.unbounded is not None:
-                # Rows that stay at their limit add no noise. Any that is moved there has no error.
-                at_limit = rests_on(jacobian, estimates.unbounded)
-                is_known = not at_limit.all() and not (at_limit & ~self._separated[place]).any()
-                weights = np.where(at_limit, 0, weights) if is_known else weights * np.nan
-            averages[place, 0] = shares @ link.mean(values)
-            averages[place, 1 : 1 + jacobian.n_columns] = jacobian.transpose_times(weights)
-        return averages
+def _effect_notes(
+    fit: Predictive, names: list[str], slopes: list[str], frame: pd.DataFrame
+) -> list[str]:
+    notes = []
+    if slopes and not fit.is_smooth:
+        notes.append(
+            "A slope is a secant, between values of the data at least a quarter of a standard "
+            "deviation either side of each row's own."
+        )
+    if held := [x for x in columns_read(fit.blueprint.program.offsets) if x in names]:
+        notes.append(f"The offset is held as it is, though it reads {listing(held)}.")
+    if "se" in frame:
+        is_zero = (frame[["estimate", "se"]] == 0).all(axis=1).groupby(level=0).all()
+        if flat := [name for name in slopes if is_zero[name]]:
+            notes.append(f"Predictions are flat in {listing(flat)}. For any steps, see change=.")
+    return notes

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.counterfactual import made_up_frame
+from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.evaluation import Read, present
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.values import DataColumn, as_factor, as_numbers, is_factor, take
 from formulae.design.sample import Sample
-from formulae.design.terms.variables import Variable
+from formulae.design.terms.variables import MISSING, Variable
 from formulae.errors import DataError
 from formulae.formula.syntax import called_name
 from formulae.messages import listing
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
 from formulae.report import format_number
 
 
@@ -43,21 +44,32 @@ class Predictor:
         if name not in frame:
             raise DataError(f"The data has no column `{name}`. {frame.hint(name)}")
         column = frame[name] if kept is None else frame[name].take(kept)
-        declared = _declared_factor(sample, name)
-        if declared is None and not is_factor(column.value):
+        found = cls.of_column(sample.blueprint, name, column)
+        return replace(found, frequencies=sample.observations.rows.frequencies)
+
+    @classmethod
+    def of_column(
+        cls, blueprint: Blueprint, name: str, column: DataColumn, *, is_grouping: bool = False
+    ) -> Self:
+        """A column on any rows. One that `is_grouping` has its own values for levels."""
+        declared = None if is_grouping else declared_factor(blueprint, name)
+        if declared is None and not (is_grouping or is_factor(column.value)):
             places = as_numbers(column.value, name)
-            levels = None
-        else:
+            missing = column.missing
+            return cls(
+                name, column, places if missing is None else np.where(missing, np.nan, places)
+            )
+        if declared is None:
             factor = as_factor(column.value, name)
-            if declared is None:
-                used = replace(factor[np.flatnonzero(factor.codes >= 0)], declared=True)
-                declared = Variable.of_factor(name, used, len(used))
-            codes = declared.encode(factor)
-            places = np.where((codes < 0) | (factor.codes < 0), np.nan, codes)
-            levels = declared.levels
-        if column.missing is not None:
-            places = np.where(column.missing, np.nan, places)
-        return cls(name, column, places, levels, sample.observations.rows.frequencies)
+            used = factor[np.flatnonzero(factor.codes >= 0)]
+            used = replace(used, declared=True, is_grouping=is_grouping)
+            declared = Variable.of_factor(name, used, len(used))
+        codes = _codes(declared, column)
+        return cls(name, column, np.where(codes < 0, np.nan, codes), declared.levels)
+
+    def codes_of(self, column: DataColumn) -> IntArray:
+        """The codes of this factor on other rows; negative where missing or unknown."""
+        return _codes(Variable(self.name, levels=self.levels), column)
 
     @cached_property
     def known(self) -> Array:
@@ -77,6 +89,11 @@ class Predictor:
     def mean(self) -> float:
         """The mean of the observations."""
         return float(np.average(self.known, weights=self.counts))
+
+    @cached_property
+    def spread(self) -> float:
+        """The column's scale: the interquartile range of its distinct values, or else 1."""
+        return float(np.ptp(np.quantile(np.unique(self.known), [0.25, 0.75]))) or 1.0
 
     @property
     def time_kind(self) -> str:
@@ -113,9 +130,11 @@ class Predictor:
     def at(self, places: Array) -> DataColumn:
         """A column like this one, with a row at each of some places."""
         if self.levels is not None:
-            rows = np.zeros(len(self.levels), int)
+            rows = np.full(len(self.levels), -1)
             used = np.flatnonzero(self.places >= 0)
             rows[self.places[used].astype(int)] = used
+            if rows.min() < 0:  # new rows need not show every level
+                return DataColumn.of(pd.Series(self.levels), self.name).take(places.astype(int))
             return self.column.take(rows[places.astype(int)])
         return DataColumn(self._times(places) if self.time_kind else places)
 
@@ -134,9 +153,16 @@ class Predictor:
         return format_number(place)
 
 
-def _declared_factor(sample: Sample, name: str) -> Variable | None:
+def _codes(variable: Variable, column: DataColumn) -> IntArray:
+    codes = np.full(len(column.value), MISSING)
+    rows = present(column.missing)
+    if rows is None or len(rows):
+        codes[slice(None) if rows is None else rows] = variable.encode(take(column.value, rows))
+    return codes
+
+
+def declared_factor(blueprint: Blueprint, name: str) -> Variable | None:
     """The model's factor that is this very column, bare or in `C()`."""
-    blueprint = sample.blueprint
     for label, expression in blueprint.program.variables.items():
         wrapped = called_name(expression.node) in ("C", "factor", "as.factor")
         inner = expression.arguments[0] if wrapped and expression.arguments else expression

@@ -12,6 +12,7 @@ from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates, Inference
 from formulae.core.search import Search
 from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.design.terms.variables import Variable
@@ -36,6 +37,14 @@ class Linearisation(NamedTuple):
 
     values: Array
     jacobian: Design
+
+
+class Slope(NamedTuple):
+    """A `Linearisation`'s derivative in a column, whose Jacobian is zero but in some `columns`."""
+
+    values: Array
+    jacobian: Design
+    columns: IntArray
 
 
 class Unfitted(Protocol):
@@ -116,6 +125,8 @@ class Predictive(Fitted, Protocol):
     @property
     def noise_variance(self) -> float | None: ...
     @property
+    def is_smooth(self) -> bool: ...
+    @property
     def is_validated(self) -> bool: ...
     def residuals(self, observations: Observations) -> Array: ...
     def judged_mean(self) -> Array: ...
@@ -191,6 +202,9 @@ class Differentiable(Predictive, HasEstimates, Protocol):
     def conditioned(self) -> Estimates: ...
     def centred(self, rows: Rows) -> Rows: ...
     def linearised(self, observations: Observations) -> list[Linearisation]: ...
+    def linearised_slope(
+        self, observations: Observations, derivatives: Derivatives
+    ) -> list[Slope]: ...
 
 
 class HasLinearEstimates(HasLinearPredictor, Differentiable, Protocol):

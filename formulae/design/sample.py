@@ -1,6 +1,6 @@
 """A sample: a blueprint together with the rows that it was learned from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -25,7 +25,7 @@ from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
 from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows, RowSource, Summary
 
 QUARTILES = np.linspace(0, 1, 5)
 
@@ -127,6 +127,12 @@ class Sample:
     def per_row(self, compute: Callable[[Observations], Any]) -> Any:
         """An array as a Series, or a dict of arrays as a frame, with an entry a used row."""
         return self.observations.labelled(compute(self.observations))
+
+    def total(
+        self, measure: Callable[[Observations], Summary], extra: Sequence[str] = ()
+    ) -> Summary:
+        """The sum of `measure` over the parts, whose frames also hold the `extra` columns."""
+        return measure(self.observations)
 
     def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
         """The minimum, quartiles and maximum of a fresh array that has a value for each row."""

@@ -19,6 +19,7 @@ from formulae.analysis import (
     prediction,
 )
 from formulae.analysis.plots import added_variable, coefficient_plot, diagnostics, effects
+from formulae.analysis.slopes import numerical_slope
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
 from formulae.core.protocols import (
@@ -33,10 +34,12 @@ from formulae.core.protocols import (
     Linearisation,
     Predictive,
     Regression,
+    Slope,
     supplies,
 )
 from formulae.core.search import Search, Steps
 from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.frames.frame import Frame
 from formulae.design.groups import is_by_name
 from formulae.design.observations import Observations
@@ -215,6 +218,8 @@ class Fit:
     resid = attribute(prediction.resid, Predictive)
     plot = method(diagnostics.plot, Predictive)
     plot_effect = method(effects.plot_effect, Predictive)
+    marginal_effects = method(margins.marginal_effects, Predictive)
+    average_predictions = method(margins.average_predictions, Predictive)
 
     confusion_matrix = method(classification.confusion_matrix, Classifier)
     roc = method(classification.roc, Classifier)
@@ -235,7 +240,6 @@ class Fit:
     f_test = method(hypotheses.f_test, HasEstimates)
     delta_method = method(delta_method.delta_method, HasEstimates)
     plot_coefficients = method(coefficient_plot.plot_coefficients, HasCoefficients)
-    marginal_effects = method(margins.marginal_effects, Differentiable)
     plot_added_variable = method(added_variable.plot_added_variable, Regression)
 
     tss = default(cached(goodness_of_fit.tss, HasSumsOfSquares))
@@ -265,6 +269,7 @@ class Fit:
     )  # the part of a binomial likelihood that counts the orders of trials
     is_posterior = default(False)  # whether the intervals are credible ones
     is_penalised = default(False)  # whether the objective is more than the deviance
+    is_smooth = default(True)  # whether a tiny step shows the slope of `mean`, as a tree's does not
     is_validated = default(False)  # whether `judged_mean` is out of sample
     has_baselines = default(
         False
@@ -293,6 +298,10 @@ class Fit:
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The predictions with their Jacobian, for each class of three or more. Here numerical."""
         return prediction.numerical_linearisation(self, observations)
+
+    def linearised_slope(self, observations: Observations, derivatives: Derivatives) -> list[Slope]:
+        """The derivative of `linearised`, given those of some variables. Here numerical."""
+        return numerical_slope(self, observations, derivatives)
 
     @property
     def conditioned(self) -> Estimates:

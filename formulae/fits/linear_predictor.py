@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulae.core.estimates import Estimates
-from formulae.core.protocols import Linearisation
+from formulae.core.estimates import Estimates, rests_on
+from formulae.core.protocols import Linearisation, Slope
+from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.observations import Observations
 from formulae.fits.fit import Fit
 from formulae.numerics.arrays import Array
@@ -13,7 +14,10 @@ from formulae.numerics.arrays import Array
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LinearPredictorFit(Fit):
-    """A fit whose leading `estimates` are the coefficients of the design's columns."""
+    """A fit whose leading `estimates` are the coefficients of the design's columns.
+
+    A subclass that overrides `linearised` must override `linearised_slope` to match.
+    """
 
     estimates: Estimates
 
@@ -32,3 +36,13 @@ class LinearPredictorFit(Fit):
         """The linear predictor, whose Jacobian is the design."""
         design = self.centred(observations.rows).design
         return [Linearisation(self.linear_predictor(observations), design)]
+
+    def linearised_slope(self, observations: Observations, derivatives: Derivatives) -> list[Slope]:
+        """The linear predictor's derivative, whose Jacobian is that of the design."""
+        design = self.centred(observations.rows).design
+        jacobian, columns = self.blueprint.layout.derivative(design, derivatives.values)
+        estimates = self.conditioned
+        values = jacobian @ estimates.coef[columns]
+        if (direction := estimates.null_direction) is not None:
+            values[rests_on(jacobian, direction[columns] * derivatives.spread)] = np.nan
+        return [Slope(values, jacobian, columns)]

@@ -50,7 +50,7 @@ def test_what_a_fit_lists_it_has_and_what_it_lacks_has_a_reason(backend):
     fit = fm.fit(formula, CARS, backend, **options)
     assert own <= set(dir(fit))
     assert all(hasattr(fit, name) for name in dir(fit))
-    for name in ("params", "marginal_effects"):
+    for name in ("params", "bse"):
         with pytest.raises(AttributeError, match="no coefficients"):
             getattr(fit, name)
     for analysis in (fm.anova, fm.emmeans):

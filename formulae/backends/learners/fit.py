@@ -59,6 +59,8 @@ class LearnerFit(Fit):
     tuning: pd.DataFrame | None = None
 
     is_validated = True
+    is_smooth = False
+
     public: ClassVar[tuple[str, ...]] = (
         *("error", "validation", "out_of_sample", "importance", "chosen", "tuning", "plot_tuning"),
         *("estimator", "inputs", "response_units"),

@@ -41,7 +41,7 @@ _NO_INFERENCE = (
 )
 _INFERENCE = (
     *("bse", "tvalues", "pvalues", "conf_int", "cov_params", "t_test", "f_test", "interval"),
-    *("llf", "aic", "bic", "marginal_effects", "anova", "drop1", "step", "emmeans", "vif"),
+    *("llf", "aic", "bic", "anova", "drop1", "step", "emmeans", "vif"),
 )
 _NOT_VALIDATED = "The penalty was given, so nothing was cross-validated. Leave out penalty=."
 

@@ -57,6 +57,11 @@ class RadialBasis:
         points = (np.column_stack(columns) - origin) / self.widths
         return gaussian_kernel((centres - origin) / self.widths, points, 1.0).T
 
+    def derivative(self, place: int, *columns: Array) -> Array:
+        """The derivative of `apply` in the column at a place."""
+        gaps = np.array(self.centres)[:, place, None] - columns[place]
+        return self.apply(*columns) * (gaps / self.widths[place] ** 2).T  # type: ignore[no-any-return]
+
 
 def _listed(given: Any, count: int) -> Array:
     centres = np.asarray(given, float).reshape(len(given), -1)

@@ -20,8 +20,20 @@ _HIGHEST_BY_POWERS = 5  # sums of higher powers would lose digits to cancellatio
 _Knots = Sequence[float] | float | None
 
 
+class Spline:
+    """A basis in one column."""
+
+    def apply(self, x: Array, nu: int = 0) -> Array:
+        """The basis, or its derivative of order `nu`."""
+        raise NotImplementedError
+
+    def derivative(self, _place: int, x: Array) -> Array:
+        """The derivative of `apply`."""
+        return self.apply(x, 1)
+
+
 @dataclass(frozen=True)
-class BSpline:
+class BSpline(Spline):
     """`bs(x, df=, knots=, degree=3)`: R's B-splines. `knots` includes the two boundaries."""
 
     knots: tuple[float, ...]
@@ -52,13 +64,13 @@ class BSpline:
         coef = np.eye(len(padded) - self.degree - 1)[:, 0 if self.intercept else 1 :]
         return scipy.interpolate.BSpline(padded, coef, self.degree)
 
-    def apply(self, x: Array) -> Array:
+    def apply(self, x: Array, nu: int = 0) -> Array:
         """The basis, whose end pieces go on beyond the boundaries."""
-        return evaluate(self.basis(), self.knots, self.degree, x, natural=False)
+        return evaluate(self.basis(), self.knots, self.degree, x, nu, natural=False)
 
 
 @dataclass(frozen=True)
-class NaturalSpline:
+class NaturalSpline(Spline):
     """`ns(x, df=, knots=)`: R's natural cubic splines. `knots` includes the two boundaries."""
 
     knots: tuple[float, ...]
@@ -76,17 +88,17 @@ class NaturalSpline:
         """Inner knots at quantiles, unless given."""
         return cls(_quantile_knots(x, df, knots, 1, _bounds(x, lower_bound, upper_bound)))
 
-    def apply(self, x: Array) -> Array:
+    def apply(self, x: Array, nu: int = 0) -> Array:
         """The combinations of cubic B-splines that have no curvature at either boundary."""
         cubic = BSpline(self.knots, 3, intercept=False).basis()
         curvature = cubic((self.knots[0], self.knots[-1]), 2)
         straight = np.linalg.qr(curvature.T + 0.0, mode="complete")[0][:, 2:]
         spline = scipy.interpolate.BSpline(cubic.t, cubic.c @ straight, 3)
-        return evaluate(spline, self.knots, 3, x, natural=True)
+        return evaluate(spline, self.knots, 3, x, nu, natural=True)
 
 
 @dataclass(frozen=True)
-class CubicSpline:
+class CubicSpline(Spline):
     """`cr(x, df=, knots=)`: a natural cubic spline, by its values at the knots less the first."""
 
     knots: tuple[float, ...]
@@ -120,15 +132,15 @@ class CubicSpline:
             return scipy.interpolate.CubicSpline(self.knots, values[:, :-1], bc_type="periodic")
         return scipy.interpolate.CubicSpline(self.knots, values, bc_type="natural")
 
-    def full_basis(self, x: Array) -> Array:
+    def full_basis(self, x: Array, nu: int = 0) -> Array:
         """The cardinal splines, whose sum is 1. A cycle's last knot is its first."""
         if self.cyclic:
             x = self.knots[0] + (x - self.knots[0]) % (self.knots[-1] - self.knots[0])
-        return evaluate(self.cardinal(), self.knots, 3, x, natural=not self.cyclic)
+        return evaluate(self.cardinal(), self.knots, 3, x, nu, natural=not self.cyclic)
 
-    def apply(self, x: Array) -> Array:
+    def apply(self, x: Array, nu: int = 0) -> Array:
         """A column for each knot but the first."""
-        return self.full_basis(x)[:, 1:]
+        return self.full_basis(x, nu)[:, 1:]
 
 
 class CyclicSpline(CubicSpline):
@@ -137,20 +149,26 @@ class CyclicSpline(CubicSpline):
     cyclic = True
 
 
-def evaluate(spline: Any, knots: Sequence[float], degree: int, x: Array, *, natural: bool) -> Array:
-    """A vector-valued spline, column by column in memory. A natural one goes on as a line.
+def evaluate(
+    spline: Any, knots: Sequence[float], degree: int, x: Array, nu: int = 0, *, natural: bool
+) -> Array:
+    """A vector-valued spline or its derivative of order `nu`, column by column in memory.
+
+    A natural one goes on as a line.
 
     Between two knots every column is a polynomial in the same powers. Sorting each block of rows
     by its interval turns the work into one matrix product an interval.
     """
     check_size(len(knots), len(x))
     if degree > _HIGHEST_BY_POWERS:
-        return np.asfortranarray(spline(x))
+        return np.asfortranarray(spline(x, nu))
     # Interval 0 lies before the first knot, and each of the others starts at a knot.
     origins = np.array([knots[0], *knots])
     taylor = np.stack([spline(origins, d) / math.factorial(d) for d in range(degree + 1)], axis=2)
     if natural:
         taylor[[0, -1], :, 2:] = 0
+    for _ in range(nu):
+        taylor = np.roll(taylor * np.arange(degree + 1), -1, axis=2)
     out = np.empty((taylor.shape[1], len(x)))
     for start in range(0, len(x), _BLOCK_ROWS):
         values = x[start : start + _BLOCK_ROWS]

@@ -47,6 +47,10 @@ class Scale:
         """The scaled values."""
         return (x - self.centre) / self.spread
 
+    def derivative(self, _place: int, x: Array) -> Array:
+        """The derivative of `apply`."""
+        return np.full(len(x), 1 / self.spread)
+
 
 class Center(Scale):
     """`center(x)`: x less its mean."""
@@ -111,6 +115,17 @@ class Poly:
             before = current
             current = column
         return out.T
+
+    def derivative(self, _place: int, x: Array) -> Array:
+        """The derivative of `apply`, by that of the recurrence."""
+        if not self.norms:
+            return np.array([(k + 1) * x**k for k in range(self.degree)]).T
+        values = [1 / self.norms[0], *self.apply(x).T]
+        slopes: list[Any] = [0.0, 0.0]
+        for k, (norm, next_norm) in enumerate(pairwise(self.norms)):
+            rise = values[k] + (x - self.centre - self.shifts[k]) * slopes[-1]
+            slopes.append((rise - norm * slopes[-2]) / next_norm)
+        return np.array(slopes[2:]).T
 
 
 @dataclass(frozen=True)

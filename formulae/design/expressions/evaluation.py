@@ -241,6 +241,10 @@ class Transform(LearningExpression):
     """A transform: `function.learn` once, then the result's `apply` on the columns."""
 
     def value(self, run: Run, rows: IntArray | None) -> Value:
+        return self.applied(self.learn(run).apply, run, rows)
+
+    def applied(self, function: Callable[..., Any], run: Run, rows: IntArray | None) -> Value:
+        """A function of the transform's columns on some rows."""
         state = self.learn(run)
 
         def column(part: Expression) -> Any:
@@ -259,4 +263,4 @@ class Transform(LearningExpression):
             arguments=tuple(part for part in self.arguments if part.is_column),
             keywords={key: part for key, part in self.keywords.items() if part.is_column},
         )
-        return columns.call(state.apply, column)
+        return columns.call(function, column)

@@ -34,7 +34,7 @@ from formulae.design.partitions.survey import survey
 from formulae.design.sample import QUARTILES, Sample, groups_of
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.data.rows import Rows, Summary
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -159,6 +159,13 @@ class PartitionedSample(Sample):
         task = Box(partial(_labelled, self.reader, compute))
         return data.map_partitions(task, meta=task(self.drawn[:1])[:0])
 
+    def total(
+        self, measure: Callable[[Observations], Summary], extra: Sequence[str] = ()
+    ) -> Summary:
+        """One pass over the partitions."""
+        inputs = self._source(_rows, extra).inputs
+        return total(partial(_measured, self.reader, measure), inputs)  # type: ignore[no-any-return]
+
     def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
         """The quartiles among the drawn rows, between the minimum and maximum of all the rows."""
         source = self.rows
@@ -230,6 +237,12 @@ class PartitionedSample(Sample):
 
 def _rows(reader: Reader, part: pd.DataFrame, start: int) -> Rows:
     return replace(reader.observe(part).rows, start=start)
+
+
+def _measured(
+    reader: Reader, measure: Callable[[Observations], Summary], part: pd.DataFrame, _start: int
+) -> Summary:
+    return measure(reader.observe(part))
 
 
 def _repeated(blueprint: Blueprint, part: pd.DataFrame) -> pd.DataFrame:

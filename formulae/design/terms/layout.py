@@ -8,8 +8,8 @@ with its own choice, to span what it should and no more. patsy makes those choic
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ import numpy as np
 from formulae.design.terms.variables import MAX_COLUMNS, Encoded, Variable
 from formulae.errors import DataError
 from formulae.formula.terms import Formula, Term
-from formulae.numerics.arrays import IntArray
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Coding, Design, Subterm
 
 INTERCEPT = "Intercept"
@@ -109,6 +109,34 @@ class Layout:
         crossed: dict[tuple[str, ...], IntArray] = {}
         subterms = [subterm for piece in self.pieces for subterm in piece.subterms(split, crossed)]
         return Design(tuple(subterms), n_rows, len(self.names))
+
+    def derivative(
+        self, design: Design, derivatives: Mapping[str, Array]
+    ) -> tuple[Design, IntArray]:
+        """A design's derivative, from those of some variables, and the columns that it is of.
+
+        The other columns' derivatives are zero. The design's numbers may have been centred.
+        """
+        split = {x: list(own.T) if own.ndim == 2 else [own] for x, own in derivatives.items()}
+        slopes = (
+            own
+            for piece in self.pieces
+            for own in product(
+                *(split.get(x.label, [None] * (x.width or 1)) for x in piece.numbers)
+            )
+        )
+        subterms = []
+        for subterm, own in zip(design.subterms, slopes, strict=True):
+            numbers = subterm.numbers
+            summands = [
+                reduce(np.multiply, numbers[:k] + numbers[k + 1 :], slope)
+                for k, slope in enumerate(own)
+                if slope is not None
+            ]
+            if summands:
+                subterms.append(replace(subterm, numbers=(reduce(np.add, summands),)))
+        columns = np.flatnonzero(design.mark(subterms))
+        return replace(design, subterms=tuple(subterms)).select(columns), columns
 
 
 class _Plan(NamedTuple):

@@ -1,0 +1,129 @@
+"""What `at=`, `by=` and `data=` ask for: the rows to average over, their groups and settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.averages import Quantity, averages
+from formulae.analysis.counterfactual import readers
+from formulae.analysis.population import Population
+from formulae.analysis.predictors import Predictor
+from formulae.analysis.slopes import places_in
+from formulae.arguments import check_choice
+from formulae.core.protocols import Predictive
+from formulae.design.expressions.program import columns_read
+from formulae.design.observations import Observations
+from formulae.messages import listing
+from formulae.numerics.arrays import Array
+
+
+class RowLabels(NamedTuple):
+    """The `labels` of the rows of an average, which have an entry for each of the `names`."""
+
+    names: list[str]
+    labels: list[tuple[Any, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """`at` holds the places of some `columns` by their labels, and `means` those set to a mean."""
+
+    fit: Predictive
+    population: Population
+    columns: dict[str, Predictor]
+    by: dict[str, Predictor]
+    at: dict[Predictor, dict[Any, float]]
+    means: dict[Predictor, float]
+
+    @classmethod
+    def of(
+        cls, fit: Predictive, by: list[str], at: Any, data: Any, names: Sequence[str] = ()
+    ) -> Self:
+        """Read the options, and the columns of `at` and `names` as the fit knows them."""
+        is_all = _is_mean(at)
+        at = dict.fromkeys(readers(fit.blueprint), at) if is_all else {} if at is None else at
+        if not isinstance(at, Mapping):
+            raise TypeError('at= takes "mean" or a dict of columns, such as {"age": [30, 60]}.')
+        for name in at:
+            check_choice("at", name, columns_read(fit.blueprint.program.predictors))
+        population = Population(fit.sample, data, by)
+        fitted = Population(fit.sample) if fit.sample.has_rows else population
+        columns = fitted.predictors(dict.fromkeys([*names, *at]))
+        averaged = [columns[x] for x in at if _is_mean(at[x]) and columns[x].levels is None]
+        given = {columns[x]: at[x] for x in at if not is_all and columns[x] not in averaged}
+        return cls(
+            fit,
+            population,
+            columns,
+            population.predictors(by, as_factors=True),
+            {column: _places(column, values) for column, values in given.items()},
+            _means(population, averaged),
+        )
+
+    def averages(
+        self, quantities: Sequence[Quantity]
+    ) -> tuple[dict[Quantity, Array], RowLabels, list[str]]:
+        """Each quantity's averages and their gradients, the labels of those rows, and notes."""
+        combinations = product(*(places.values() for places in self.at.values()))
+        settings = [self.means | dict(zip(self.at, x, strict=True)) for x in combinations]
+        found = averages(self.fit, self.population, quantities, settings, list(self.by.values()))
+        set_names = [column.name for column in self.at]
+        names = [f"{x} (observed)" if x in set_names else x for x in self.by] + set_names
+        axes: list[Any] = list(self.at.values())
+        if found.values.shape[-2] > 1:
+            names.append("class")
+            axes.append(self.fit.classes)
+        labels = [(*group, *rest) for group in found.groups for rest in product(*axes)]
+        values = found.values.reshape(len(quantities), len(labels), -1)
+        notes = self._notes(quantities, found.n_rows, found.n_left_out)
+        return dict(zip(quantities, values, strict=True)), RowLabels(names, labels), notes
+
+    def _notes(self, quantities: Sequence[Quantity], n_rows: int, n_left_out: int) -> list[str]:
+        notes = []
+        if self.population.data is not None:
+            notes.append(f"Rows averaged over: {n_rows:,}, those of the data that are complete.")
+        if n_left_out:
+            notes.append(f"Rows left out for want of a group or a weight: {n_left_out:,}.")
+        if self.means:
+            means = (f"{x.name} = {x.spell(place)}" for x, place in self.means.items())
+            notes.append(f"At the mean: {listing(means)}.")
+        pairs = [(x, place) for x, places in self.at.items() for place in places.values()]
+        pairs += [pair for quantity in quantities for pair in quantity.places.items()]
+        outside: dict[str, None] = {}
+        for column, place in pairs:
+            low, high = self.fit.blueprint.ranges.get(column.name, (place, place))
+            if column.levels is None and not low <= place <= high:
+                outside[f"{column.name} = {column.spell(place)}"] = None
+        if outside:
+            notes.append(f"Outside the range of the fitted data: {listing(outside)}.")
+        return notes + self.population.notes
+
+
+def _is_mean(value: Any) -> bool:
+    return isinstance(value, str) and value == "mean"
+
+
+def _places(column: Predictor, given: Any) -> dict[Any, float]:
+    values = list(given) if pd.api.types.is_list_like(given) else [given]
+    if not values:
+        raise ValueError(f"at= gives `{column.name}` no value.")
+    return {value: column.place_of(value) for value in values}
+
+
+def _means(population: Population, columns: list[Predictor]) -> dict[Predictor, float]:
+    """The weighted mean of each column, where it is not missing."""
+
+    def measure(observations: Observations) -> Array:
+        sums = []
+        for column in columns:
+            places = places_in(observations, column)
+            is_known = np.isfinite(places) * 1.0
+            sums.append([np.nansum(observations.rows.weigh(x)) for x in (places, is_known)])
+        return np.array(sums)
+
+    sums = population.total(measure) if columns else []
+    return {x: total / weight for x, (total, weight) in zip(columns, sums, strict=True)}
