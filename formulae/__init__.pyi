@@ -10,6 +10,7 @@ from .analysis.checks.residuals import durbin_watson as durbin_watson
 from .analysis.checks.residuals import normality as normality
 from .analysis.checks.residuals import reset as reset
 from .analysis.comparison import compare as compare
+from .analysis.description import describe as describe
 from .analysis.means.emmeans import emmeans as emmeans
 from .analysis.regression_table import regression_table as regression_table
 from .analysis.selection.single_terms import add1 as add1
@@ -58,6 +59,7 @@ from .estimator import Estimator as Estimator
 from .fits.fit import Fit as Fit
 from .fits.likelihood import LikelihoodModel as LikelihoodModel
 from .fits.model import Model as Model
+from .fits.pooled import pool as pool
 from .loading import load as load
 from .registry import fit as fit
 from .registry import register_backend as register_backend

@@ -10,18 +10,24 @@ import pandas as pd
 from formulae.arguments import check_choice, check_share
 from formulae.core.estimates import Estimates, Inference
 from formulae.core.protocols import (
+    Fitted,
     HasEstimates,
     HasNullModel,
     HasProfile,
     require_convergence,
     supplies,
 )
+from formulae.core.response_scale import ResponseScale
 from formulae.design.terms.layout import INTERCEPT
+from formulae.errors import warn
 from formulae.numerics.arrays import Array
 from formulae.report import Report, Table, coefficient_table, progress_bar
 from formulae.report.estimates import EstimateTable
 
 Method: TypeAlias = Literal["wald", "profile"]
+
+_RATIOS = {"logit": "Odds ratio", "log": "Ratio", "cloglog": "Hazard ratio"}
+_NO_RATIO = "Exponentiated coefficient"
 
 
 def params(fit: HasEstimates) -> "pd.Series[float]":
@@ -122,21 +128,57 @@ def cov_params(fit: HasEstimates) -> pd.DataFrame:
     return pd.DataFrame(covariance, index_of(estimates), index_of(estimates), copy=False)
 
 
-def tidy(fit: HasEstimates, alpha: float = 0.05) -> pd.DataFrame:
+def tidy(fit: HasEstimates, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
     """The table of coefficients, as a frame.
 
     Parameters
     ----------
     alpha : float
         The significance level: the intervals have a confidence of `1 - alpha`.
+    exponentiate : bool
+        Give odds, rate or other ratios: the exponentials of the estimate and its limits. `se` is
+        then the ratio's own, by the delta method, and the test is still that of its logarithm.
 
     Returns
     -------
     DataFrame
         A row a coefficient: `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.logit("am ~ vs", fm.datasets.load("mtcars")).fit()
+    >>> fit.tidy(exponentiate=True).loc["vs", ["estimate", "lower", "upper"]].round(2).tolist()
+    [2.0, 0.48, 8.4]
     """
     columns = fit.estimates.coefficients.table(alpha) | fit.tidy_columns()
-    return pd.DataFrame(columns, index=index_of(fit.estimates))
+    frame = pd.DataFrame(columns, index=index_of(fit.estimates))
+    return exponentiated(fit, frame) if exponentiate else frame
+
+
+def ratio_name(fit: Fitted) -> str:
+    """What the exponential of one of a fit's coefficients is."""
+    link = fit.link.name
+    if link == "log" and fit.family is not None and fit.family.is_discrete:
+        return "Risk ratio" if fit.classes else "Rate ratio"
+    scale = ResponseScale.of(fit.blueprint.formula.response)
+    if link == "identity" and scale is not None and scale.steps[0].function in ("log", "log1p"):
+        return "Ratio"
+    return _RATIOS.get(link, _NO_RATIO)
+
+
+def exponentiated(fit: Fitted, logs: pd.DataFrame) -> pd.DataFrame:
+    """A frame of coefficients, with any errors and limits that it has, as ratios."""
+    if ratio_name(fit) == _NO_RATIO:
+        warn(
+            f"With the {fit.link.name} link, the exponentials of the coefficients of "
+            f"`{fit.formula}` are not ratios of odds, rates or means. See marginal_effects()."
+        )
+    with np.errstate(over="ignore"):
+        ratios = {x: np.exp(logs[x]) for x in ("estimate", "lower", "upper") if x in logs}
+    if "se" in logs:
+        ratios["se"] = ratios["estimate"] * logs["se"]
+    return logs.assign(**ratios)
 
 
 def odds_ratios(fit: HasNullModel, alpha: float = 0.05, method: Method = "wald") -> Report:
@@ -162,15 +204,14 @@ def odds_ratios(fit: HasNullModel, alpha: float = 0.05, method: Method = "wald")
     vs                2.0   0.48   8.40     0.34
     """
     if (link := fit.link.name) != "logit":
-        instead = "np.exp(fit.params) for ratios" if link == "log" else "marginal_effects()"
+        instead = "tidy(exponentiate=True) for ratios" if link == "log" else "marginal_effects()"
         raise ValueError(
             f"Only the logit link gives odds ratios, and this fit has the {link} link. "
             f"Use {instead}."
         )
     logs = conf_int(fit, alpha, method)
-    logs.insert(0, "odds_ratio", fit.estimates.values)
-    with np.errstate(over="ignore"):
-        frame = logs.apply(np.exp)
+    logs.insert(0, "estimate", fit.estimates.values)
+    frame = exponentiated(fit, logs).rename(columns={"estimate": "odds_ratio"})
     frame["p_value" if method == "wald" else "wald_p_value"] = fit.estimates.coefficients.p_value
     kind = "Wald intervals"
     if method == "profile":

@@ -1,9 +1,11 @@
-"""Which coefficients a table or a plot shows, and what it calls them: `drop=` and `labels=`."""
+"""Which coefficients a table or a plot shows, and what it calls them: `keep=`, `drop=`, `labels=`."""
 
 import math
 import re
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from formulae.analysis import coefficients
@@ -19,11 +21,11 @@ Drop = str | Collection[str]
 
 
 def coefficient_frames(
-    given: object, alpha: float, *, only_finite: bool = False
+    given: object, alpha: float, *, exponentiate: bool = False
 ) -> dict[str, pd.DataFrame]:
     """A fit's tidy coefficients by equation: one called "", or one for each class.
 
-    Those of a penalised smooth mean nothing one by one, and are left out. With `only_finite`, an
+    Those of a penalised smooth mean nothing one by one, and are left out. An
     estimate that is only where a search stopped is infinite.
     """
     fit = require("A table or plot of coefficients", given, HasCoefficients, "fits that have them")
@@ -32,9 +34,11 @@ def coefficient_frames(
         tidy = coefficients.tidy(fit, alpha)
         if fit.is_posterior:
             tidy["p_value"] = math.nan  # so that it earns no stars
-        if only_finite and (unbounded := fit.estimates.unbounded) is not None:
-            tidy["estimate"] = tidy["estimate"].mask(unbounded != 0, math.inf)
+        if (unbounded := fit.estimates.unbounded) is not None:
+            limit = np.copysign(math.inf, tidy["estimate"])
+            tidy["estimate"] = tidy["estimate"].mask(unbounded != 0, limit)
     tidy = tidy.reindex(columns=["estimate", "se", "statistic", "p_value", "lower", "upper"])
+    tidy = coefficients.exponentiated(fit, tidy) if exponentiate else tidy
     if smooths := {node.text for node in fit.blueprint.formula.smooths}:
         tidy = tidy.drop([x for x, term in _terms([fit.blueprint]).items() if term.key & smooths])
     if tidy.index.nlevels == 1:
@@ -69,29 +73,66 @@ def headings(names: Sequence[str] | None, count: int) -> list[str]:
 
 
 def meant_by(
-    option: str, asked: Drop, names: Iterable[str], blueprints: Sequence[Blueprint]
+    option: str,
+    asked: Drop,
+    names: Iterable[str],
+    blueprints: Sequence[Blueprint],
+    *,
+    as_asked: bool = False,
 ) -> list[str]:
-    """Those of the coefficients that the user asked for, by their names, terms or factors."""
+    """Those of the coefficients that the user asked for, by their names, terms or factors.
+
+    They are in the order of `names`, unless they are to be `as_asked`.
+    """
     asked = [asked] if isinstance(asked, str) else asked
     spellings = _spellings(names, blueprints)
     _check_known(option, asked, set().union(*spellings.values()))
+    if as_asked and not isinstance(asked, Set):
+        return [name for word in asked for name, own in spellings.items() if word in own]
     return [name for name, own in spellings.items() if not own.isdisjoint(asked)]
 
 
-def shown_names(
-    names: Collection[str], blueprints: Sequence[Blueprint], labels: Labels, drop: Drop
-) -> dict[str, str]:
-    """The label of each coefficient that is not dropped."""
+class ShownRows(NamedTuple):
+    """Frames with only the rows that are shown, each row's label, and the terms left out."""
+
+    frames: list[pd.DataFrame]
+    labels: dict[str, str]
+    hidden: list[str]
+
+
+def shown_rows(
+    frames: Sequence[pd.DataFrame],
+    blueprints: Sequence[Blueprint],
+    labels: Labels,
+    keep: Drop | None,
+    drop: Drop,
+) -> ShownRows:
+    """The rows that the user asked for, in the order of `keep`. `b:a` joins an earlier `a:b`."""
     labels = dict(labels or {})
+    names = list(dict.fromkeys(name for frame in frames for name in frame.index))
     terms = _terms(blueprints)
     columns = _columns(blueprints)
     formulas = [each.formula for each in blueprints]
     variables = {x.text for each in formulas for x in (each.response, *each.variables) if x}
-    _check_known(
-        "labels", labels, columns.union(variables, *_spellings(names, blueprints).values())
-    )
-    dropped = set(meant_by("drop", drop, names, blueprints))
-    return {x: _label(x, terms.get(x), labels, columns) for x in names if x not in dropped}
+    spellings = _spellings(names, blueprints)
+    _check_known("labels", labels, columns.union(variables, *spellings.values()))
+    first: dict[object, str] = {}
+    row_of = {x: first.setdefault(_unordered(x, terms.get(x)), x) for x in names}
+    chosen = names if keep is None else meant_by("keep", keep, names, blueprints, as_asked=True)
+    dropped = {row_of[name] for name in meant_by("drop", drop, names, blueprints)}
+    labelled = {row_of[x]: x for x in reversed(names) if not spellings[x].isdisjoint(labels)}
+    shown = {}
+    for row in (row_of[name] for name in chosen if row_of[name] not in dropped):
+        name = labelled.get(row, row)
+        shown[row] = _label(name, terms.get(name), labels, columns)
+    if not shown and keep is not None:
+        raise ValueError("keep= leaves no coefficient to show.")
+    partly_shown = {terms.get(row) for row in shown}
+    unkept = [x for x in first.values() if x not in shown and x not in dropped]
+    hidden = [x if x not in terms or terms[x] in partly_shown else terms[x].label for x in unkept]
+    hidden += [drop] if isinstance(drop, str) else sorted(drop)
+    renamed = (frame.rename(row_of) for frame in frames)
+    return ShownRows([x[x.index.isin(shown)] for x in renamed], shown, list(dict.fromkeys(hidden)))
 
 
 def variable_label(node: Node, labels: Labels, columns: Collection[str]) -> str:
@@ -159,13 +200,26 @@ def _check_known(option: str, given: Iterable[str], known: Collection[str]) -> N
             raise ValueError(f"{option}= names `{name}`, which is no coefficient or term. {hint}")
 
 
+def _levels(name: str, term: Term) -> re.Match[str] | None:
+    """A coefficient's name, with a group for the level or column of each of its variables."""
+    pattern = ":".join(re.escape(node.text) + r"(?:\[(?:T\.)?(.*)\])?" for node in term.variables)
+    return re.fullmatch(pattern, name, re.DOTALL)
+
+
+def _unordered(name: str, term: Term | None) -> object:
+    """What a coefficient's name shares with that of the same interaction in another order."""
+    if term is None or (found := _levels(name, term)) is None:
+        return name
+    # The length tells a contrast, `g[T.a]`, from a level's own coefficient, `g[a]`.
+    return len(name), frozenset(zip((x.text for x in term.variables), found.groups(), strict=True))
+
+
 def _label(name: str, term: Term | None, labels: dict[str, str], columns: Collection[str]) -> str:
     if name == INTERCEPT:
         return labels.get(name, labels.get("(Intercept)", "(Intercept)"))
     if name in labels or term is None:
         return labels.get(name, name)
-    pattern = ":".join(re.escape(node.text) + r"(?:\[(?:T\.)?(.*)\])?" for node in term.variables)
-    if (found := re.fullmatch(pattern, name, re.DOTALL)) is None:
+    if (found := _levels(name, term)) is None:
         return name
     plain = ":".join(plain_column(node, columns) or node.text for node in term.variables)
     if (whole := labels.get(term.label, labels.get(plain))) is not None:

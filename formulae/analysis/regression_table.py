@@ -11,15 +11,15 @@ from formulae.analysis.naming import (
     Drop,
     Labels,
     attributed,
-    coefficient_frames,
     headings,
     is_posterior,
-    shown_names,
+    shown_rows,
     unwrapped,
     variable_label,
 )
+from formulae.analysis.table_sources import Source
 from formulae.arguments import check_choice, check_share, whole_number
-from formulae.core.protocols import Additive, Fitted, supplies
+from formulae.core.protocols import Additive, Fitted, HasEstimates, supplies
 from formulae.messages import listing
 from formulae.report import Notes, Report
 from formulae.report.side_by_side import Entry, ModelColumn, side_by_side, star_legend
@@ -35,6 +35,8 @@ _BRACKETS = {
 }
 _FIGURES = {
     "nobs": "N",
+    "clusters": "Clusters",
+    "imputations": "Imputations",
     "rsquared": "R²",
     "rsquared_adj": "Adjusted R²",
     "prsquared": "Pseudo R²",
@@ -48,14 +50,26 @@ _FIGURES = {
     "bic": "BIC",
 }
 _LIKELIHOODS = ("aic", "bic", "llf")
-_USUAL = ("nobs", "rsquared", "rsquared_adj", "prsquared", "sigma", "penalty", "aic")
+_USUAL = (
+    "nobs",
+    "clusters",
+    "imputations",
+    "rsquared",
+    "rsquared_adj",
+    "prsquared",
+    "sigma",
+    "penalty",
+    "aic",
+)
 
 
 def regression_table(
-    *fits: Fitted,
+    *fits: Any,
     names: Sequence[str] | None = None,
     labels: Labels = None,
+    keep: Drop | None = None,
     drop: Drop = (),
+    exponentiate: bool | Sequence[bool] = False,
     brackets: Brackets = "se",
     stars: Sequence[float] | float | None = (0.05, 0.01, 0.001),
     statistics: Sequence[str] | None = None,
@@ -63,6 +77,8 @@ def regression_table(
     digits: int = 3,
     alpha: float = 0.05,
     title: str = "",
+    caption: str = "",
+    label: str = "",
 ) -> Report:
     """Fits side by side, with standard errors, stars and fit statistics.
 
@@ -70,20 +86,24 @@ def regression_table(
     ----------
     *fits
         Any fits with coefficients. A multinomial fit takes a column for each class, and a
-        smooth one row, for its effective degrees of freedom.
+        smooth one row, for its effective degrees of freedom. The result of `fit.marginal_effects()`
+        takes a column too.
     names : sequence of str, optional
         The column headings; by default (1), (2) and so on.
     labels : dict, optional
         What to call a coefficient, a term, a column or the response. A column's label is also
         used in its transforms and interactions.
-    drop : str or collection of str
-        The coefficients or terms to leave out. The footer names them.
+    keep, drop : str or collection of str
+        The coefficients or terms to show, in this order, or to leave out. The footer names those
+        that are left out.
+    exponentiate : bool, or a sequence with one for each fit
+        Show odds, rate or other ratios, as `fit.tidy` does. Marginal effects stay as they are.
     brackets : {"se", "ci", "statistic", "p_value", None}
         What stands beneath each estimate.
     stars : float or sequence of float, or None
         A coefficient has a star for each of these that its p-value is below.
     statistics : sequence of str, optional
-        The rows of figures, by their names in `fit.glance()`.
+        The rows of figures, by their names in `fit.glance()`, or "clusters".
     rows : dict, optional
         Rows of your own, each with a value for each fit.
     digits : int
@@ -91,7 +111,10 @@ def regression_table(
     alpha : float
         The significance level, for ``brackets="ci"``.
     title : str
-        The caption.
+        A line above the table.
+    caption, label : str
+        In LaTeX, these make a numbered table and the key to refer to it. Elsewhere the caption is
+        the title.
 
     Returns
     -------
@@ -126,40 +149,52 @@ def regression_table(
     stars = [] if stars is None else np.ravel(stars).tolist()
     for level in stars:
         check_share("stars", level)
-    equations = [coefficient_frames(fit, alpha, only_finite=True) for fit in fits]
+    flags: Any = exponentiate if np.ndim(exponentiate) else [exponentiate] * len(fits)
+    if len(flags) != len(fits):
+        raise ValueError(f"exponentiate= takes True, False or a list of {len(fits)} of them.")
+    sources = [Source.of(x, alpha, exponentiate=flag) for x, flag in zip(fits, flags, strict=True)]
     titles = headings(names, len(fits))
-    every = list(dict.fromkeys(x for own in equations for one in own.values() for x in one.index))
-    shown = shown_names(every, [fit.blueprint for fit in fits], labels, drop)
-    figures, figure_labels = _figures(fits, statistics, rows or {})
+    every = [frame for source in sources for frame in source.frames.values()]
+    shown = shown_rows(every, [source.fit.blueprint for source in sources], labels, keep, drop)
+    figures, figure_labels = _figures(sources, statistics, rows or {})
 
     columns = []
     frames = {}
-    for fit, heading, own, numbers in zip(fits, titles, equations, figures, strict=True):
-        node = fit.blueprint.formula.response
+    remaining = iter(shown.frames)
+    for source, heading, numbers in zip(sources, titles, figures, strict=True):
+        blueprint = source.fit.blueprint
+        node = blueprint.formula.response
         assert node is not None
-        response = unwrapped(variable_label(node, labels, fit.blueprint.columns), node)
-        for name, frame in own.items():
+        response = unwrapped(variable_label(node, labels, blueprint.columns), node)
+        for name in source.frames:
             suffix = f": {name}" if name else ""
-            frames[heading + suffix] = frame = frame[frame.index.isin(shown)]
+            frames[heading + suffix] = frame = next(remaining)
             entries = _entries(frame, brackets)
-            columns.append(ModelColumn(heading, response + suffix, entries, numbers))
+            columns.append(ModelColumn(heading, response + suffix, entries, numbers, source.kind))
             numbers = {}  # a fit's figures stand once, under its first class
 
     inside = _BRACKETS[brackets][1].format(level=100 * (1 - alpha))
     key = " ".join(filter(None, [inside and f"{inside} in brackets.", star_legend(stars)]))
-    asked = [drop] if isinstance(drop, str) else sorted(drop)
-    hidden = f"Not shown: {listing(asked)}." if asked else ""
+    hidden = f"Not shown: {listing(shown.hidden)}." if shown.hidden else ""
+    ratios = "A ratio is tested against 1." if any(x.are_ratios for x in sources) else ""
+    if ratios and brackets == "se":
+        ratios += " Its standard error is the ratio times that of its logarithm."
     table = side_by_side(
         columns,
-        shown,
+        shown.labels,
         figure_labels,
         stars=stars,
         digits=whole_number("digits", digits, 0, 15),
-        title=title,
-        footer="\n".join(filter(None, [key, hidden])),
+        title=title or caption,
+        footer="\n".join(filter(None, [key, ratios, hidden])),
     )
-    notes = Notes(_notes(fits, titles, figures))
-    return Report([table, notes], lambda: pd.concat(frames, names=["model", "coefficient"]))
+    notes = Notes(_notes(sources, titles, figures))
+    return Report(
+        [table, notes],
+        lambda: pd.concat(frames, names=["model", "coefficient"]),
+        caption=caption,
+        label=label,
+    )
 
 
 def _entries(frame: pd.DataFrame, brackets: Brackets) -> dict[str, Entry]:
@@ -171,9 +206,12 @@ def _entries(frame: pd.DataFrame, brackets: Brackets) -> dict[str, Entry]:
 
 
 def _figures(
-    fits: Sequence[Fitted], statistics: Sequence[str] | None, rows: Mapping[str, Sequence[object]]
+    sources: Sequence[Source],
+    statistics: Sequence[str] | None,
+    rows: Mapping[str, Sequence[object]],
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """Each fit's values for the rows beneath the coefficients, and those rows' labels."""
+    fits = [source.fit for source in sources]
     glances = list(map(_glance, fits))
     known = list(dict.fromkeys(k for own in glances for k in own if not _is_nan(own[k])))
     if statistics is None:
@@ -191,13 +229,17 @@ def _figures(
     for label, values in own_rows.items():
         if isinstance(values, str) or len(values) != len(fits):
             raise ValueError(f"rows= needs a list of {len(fits)} values for {label!r}.")
+    ways = dict.fromkeys(way for own in glances for way in own.get("clusters", ()))
+    labels = {f"row {label}": str(label) for label in own_rows}
+    for name in statistics:
+        labels |= {x: x for x in ways} if name == "clusters" else {name: _FIGURES.get(name, name)}
     figures = [
         {f"row {label}": values[place] for label, values in own_rows.items()}
         | {name: _rounded(name, glance.get(name)) for name in statistics}
+        | glance.get("clusters", {})
         for place, glance in enumerate(glances)
     ]
-    labels = {f"row {label}": str(label) for label in own_rows}
-    return figures, labels | {name: _FIGURES.get(name, name) for name in statistics}
+    return figures, labels
 
 
 def _rounded(name: str, value: Any) -> Any:
@@ -207,6 +249,12 @@ def _rounded(name: str, value: Any) -> Any:
 
 def _glance(fit: Fitted) -> dict[str, Any]:
     figures = {"nobs": fit.n_subjects, **fit.figures()}
+    if supplies(fit, HasEstimates) and (ways := fit.estimates.clusters):
+        numbers = [f" ({place + 1})" * (len(ways) > 1) for place in range(len(ways))]
+        figures["clusters"] = {
+            "Clusters" + (f": {name}" if name else number): count
+            for (name, count), number in zip(ways, numbers, strict=True)
+        }
     # McFadden's ratio of likelihoods changes with the units of a continuous response.
     if fit.family is not None and fit.family.has_dispersion:
         figures.pop("prsquared", None)
@@ -224,15 +272,18 @@ def _kind(fit: Fitted) -> str:
     return f"{fit.model.backend} ({chosen})" if chosen else str(fit.model.backend)
 
 
-def _notes(fits: Sequence[Fitted], titles: list[str], figures: list[dict[str, Any]]) -> list[str]:
+def _notes(
+    sources: Sequence[Source], titles: list[str], figures: list[dict[str, Any]]
+) -> list[str]:
     """What the fits say of their own estimates, such as the kind of standard error."""
+    fits = [source.fit for source in sources]
     own_notes = []
-    for fit in fits:
+    for fit, source in zip(fits, sources, strict=True):
         weights = fit.model.settings.get("weights", "").replace("<given>", "given weights")
         weighted = [f"Weighted by {weights}."] if weights else []
         posterior = ["A posterior, with its SDs or credible intervals."] * is_posterior(fit)
         trials = [f"N counts the trials in {fit.nobs:,} rows."] * (fit.n_subjects != fit.nobs)
-        own_notes.append([*weighted, *trials, *posterior, *fit.caveats])
+        own_notes.append([*weighted, *trials, *posterior, *fit.caveats, *source.notes])
     notes = attributed(own_notes, titles)
     scored = {
         (fit.model.response.label, fit.nobs)

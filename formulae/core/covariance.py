@@ -74,6 +74,7 @@ class _Sandwich(NamedTuple):
     df: float
     unsupported: Array
     note: str
+    clusters: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +151,7 @@ class Covariance:
             scale=math.sqrt(found.factor) if classical.scale else 0.0,  # a perfect fit stays one
             df=found.df,
             unsupported=found.unsupported if found.unsupported.any() else None,
+            clusters=found.clusters,
         )
         return estimates, (found.note,)
 
@@ -216,7 +218,8 @@ class _Robust:
         by = listing(f"{f'by {x.name} ' if x.name else ''}({x.count} groups)" for x in ways)
         tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"
         note = f"Standard errors are clustered {by}{tests}.{repair}"
-        return _Sandwich(root, factor, df, unsupported, note)
+        clusters = tuple((way.name, way.count) for way in ways)
+        return _Sandwich(root, factor, df, unsupported, note, clusters)
 
     def _meat(self, way: Grouping) -> Array:
         return sandwich.cluster_meat(way.rows.map(self.scores.of), self.bread, way.count)

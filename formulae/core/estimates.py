@@ -22,12 +22,12 @@ _CANCELLED = 1e-8  # a sum below this share of its terms' sizes is zero but for 
 class Inference:
     """Estimates and standard errors, tested against `null` on `df` degrees of freedom.
 
-    Infinite degrees of freedom give z tests.
+    `df` is one number, or an array with one for each estimate. Where infinite, it gives z tests.
     """
 
     estimate: Array
     se: Array
-    df: float
+    df: Any
     null: Array | float = 0.0
 
     @cached_property
@@ -42,7 +42,8 @@ class Inference:
 
     def margin(self, alpha: float) -> Array:
         """The half-widths of the intervals with confidence `1 - alpha`."""
-        return t_critical(alpha, self.df) * self.se
+        margin: Array = t_critical(alpha, self.df) * self.se
+        return margin
 
     def interval(self, alpha: float) -> dict[str, Array]:
         """The `lower` and `upper` confidence limits."""
@@ -98,6 +99,8 @@ class Estimates:
         What a single row or cluster determines, and so has no robust standard error.
     confounded
         The coefficients whose value depends on which level of a later factor was aliased.
+    clusters
+        For each way in which the covariance is clustered, its name and its number of clusters.
     """
 
     names: Sequence[str]
@@ -112,6 +115,7 @@ class Estimates:
     confounded: BoolArray | None = None
     terms: Mapping[str, IntArray] = field(default_factory=dict)
     equations: tuple[Any, ...] = ()
+    clusters: tuple[tuple[str, int], ...] = ()
 
     @cached_property
     def values(self) -> Array:
@@ -153,8 +157,8 @@ class Estimates:
         places = np.concatenate([np.zeros(0, int), *(self.terms[label] for label in terms)])
         return np.where(places[self.kept[places], None] == np.arange(len(self.coef)), 1.0, 0.0)
 
-    def df_for(self, contrast: Array | None) -> float:
-        """The degrees of freedom of a test of some contrasts, or of the coefficients themselves."""
+    def df_for(self, contrast: Array | None) -> Any:
+        """The degrees of freedom of contrasts, or of the coefficients: one number, or one each."""
         return self.df
 
     def root_of(self, matrix: Array) -> Array:
@@ -186,7 +190,7 @@ class Estimates:
             for direction in (self.unbounded, self.unsupported):
                 if direction is not None:
                     se[rests_on(jacobian, direction)] = np.nan
-            df = self.df_for(None)
+            df = self._least_df(None)
         else:
             se = norms(self.root_of(jacobian).T)
             df = self.df_for(jacobian)
@@ -197,7 +201,11 @@ class Estimates:
         root = self.root_of(matrix)
         is_testable = len(matrix) and not np.isnan(root).any()
         chi2 = wald(matrix @ self.coef - null, root) if is_testable else np.nan
-        return WaldTest(chi2 / max(len(matrix), 1), len(matrix), self.df_for(matrix))
+        return WaldTest(chi2 / max(len(matrix), 1), len(matrix), self._least_df(matrix))
+
+    def _least_df(self, contrast: Array | None) -> float:
+        df = self.df_for(contrast)
+        return np.min(df, initial=np.inf) if np.ndim(df) else df  # type: ignore[no-any-return]
 
     def linear_predictor(self, rows: Rows) -> Array:
         """`X @ coef` plus the offset, with NaN on rows that cannot be estimated."""

@@ -6,6 +6,8 @@ from typing import Literal, TypeAlias
 
 Alignment: TypeAlias = Literal["left", "center", "right"]
 
+INDENT = "\N{NO-BREAK SPACE}" * 2  # sets in a row's name, in every format
+
 
 @dataclass(frozen=True)
 class Column:

@@ -106,7 +106,7 @@ def _cells(column: Column, *, are_labels: bool) -> list[str]:
 
 
 def _cell(text: str) -> str:
-    return escape(visible(text).strip())
+    return escape(visible(text).strip(" "))
 
 
 def _alignment(column: Column) -> str:

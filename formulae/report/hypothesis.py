@@ -38,7 +38,9 @@ class HypothesisTest(Report):
         self.p_value = float(p_value)
         self.df = df
         self.df_resid = df_resid
-        counts = " and ".join(f"{x:.10g}".title() for x in (df, df_resid) if not math.isnan(x))
+        counts = " and ".join(
+            f"{round(x, 2):.10g}".title() for x in (df, df_resid) if not math.isnan(x)
+        )
         p = format_p_value(self.p_value)
         self.figures = (
             f"{symbol} = {statistic:.5g}{counts and f' on {counts} DF'}, "

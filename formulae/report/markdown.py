@@ -18,7 +18,7 @@ def render(blocks: Sequence[Block]) -> str:
 
 
 def _escape(text: str) -> str:
-    return visible(text).strip().translate(_ESCAPES)
+    return visible(text).strip(" ").translate(_ESCAPES)
 
 
 def _line(text: str) -> str:

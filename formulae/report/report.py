@@ -19,6 +19,8 @@ class Report:
         What to show, from top to bottom.
     make_frame : callable
         Makes `frame`. It is called once, when the frame is first used or the report is pickled.
+    caption, label : str
+        What `to_latex` uses unless it is given others.
 
     Examples
     --------
@@ -34,7 +36,20 @@ class Report:
     1.766625
     """
 
-    def __init__(self, blocks: Sequence[Block], make_frame: Callable[[], pd.DataFrame]) -> None:
+    _caption = ""
+    _label = ""
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        make_frame: Callable[[], pd.DataFrame],
+        *,
+        caption: str = "",
+        label: str = "",
+    ) -> None:
+        latex.check_label(label, caption)
+        self._caption = caption
+        self._label = label
         self.blocks = tuple(block for block in blocks if not is_empty(block))
         self._make_frame = make_frame
 
@@ -47,9 +62,17 @@ class Report:
         """An HTML fragment with its own styles, which takes its colours from the page."""
         return html.render(self.blocks)
 
-    def to_latex(self) -> str:
-        """A LaTeX fragment. It needs the package booktabs, and longtable above 40 rows."""
-        return latex.render(self.blocks)
+    def to_latex(self, caption: str = "", label: str = "") -> str:
+        r"""A LaTeX fragment. It needs the package booktabs, and longtable above 40 rows.
+
+        Parameters
+        ----------
+        caption : str
+            Plain text, which makes this a numbered table.
+        label : str
+            The key by which `\ref` gives that number.
+        """
+        return latex.render(self.blocks, caption or self._caption, label or self._label)
 
     def to_markdown(self) -> str:
         """Markdown with pipe tables, as GitHub, Jupyter and pandoc read it."""

@@ -25,12 +25,16 @@ class Entry:
 
 @dataclass(frozen=True)
 class ModelColumn:
-    """A model's coefficients and figures, by the keys of the table's rows."""
+    """A model's coefficients and figures, by the keys of the table's rows.
+
+    `kind` names what the entries are, if not coefficients.
+    """
 
     heading: str
     response: str
     entries: Mapping[str, Entry]
     figures: Mapping[str, object]
+    kind: str = ""
 
 
 def side_by_side(
@@ -47,10 +51,13 @@ def side_by_side(
     lines = 1 + any(entry.beneath for model in models for entry in model.entries.values())
     labels = [text for name in coefficients.values() for text in (name, "")[:lines]]
     responses = {model.response for model in models}
-    heads = int(len(responses) > 1)  # a response that all share is named once, in the corner
+    names_responses = len(responses) > 1  # one that all share is named once, in the corner
+    names_kinds = any(model.kind for model in models)
+    heads = names_responses + names_kinds
     columns = []
     for model in models:
-        cells = [(model.response, "")] * heads
+        cells = [(model.response, "")] * names_responses
+        cells += [(model.kind or "Coefficient", "")] * names_kinds
         for key in coefficients:
             cells += _coefficient(model.entries.get(key), stars, digits)[:lines]
         cells += [(_figure(model.figures.get(key), digits), "") for key in figures]
@@ -58,7 +65,7 @@ def side_by_side(
         columns.append(Column(f" {model.heading}", [f" {text}" for text in texts], marks=marks))
     rules = {heads, heads + len(labels)} - {heads + len(labels) + len(figures)}
     names = [""] * heads + [*labels, *figures.values()]
-    corner = "" if heads else f"Response: {responses.pop()}"
+    corner = "" if names_responses else f"Response: {responses.pop()}"
     return Table(names, columns, title, footer, corner, rules=rules, scrolls=False)
 
 
@@ -80,7 +87,10 @@ def _coefficient(entry: Entry | None, stars: Sequence[float], digits: int) -> li
     if math.isnan(entry.estimate):
         return [("NA", ""), _BLANK]
     in_unit = (entry.estimate, *entry.beneath) if entry.same_unit else (entry.estimate,)
-    spec = _format(in_unit, digits)
+    if len(entry.beneath) == 2:  # the ends of an interval must differ, as must ratios near 1
+        lower, upper = entry.beneath
+        in_unit += (min(abs(upper), upper - lower),)
+    spec = number_format(in_unit, digits)
     earned = "*" * sum(entry.p_value < level for level in stars)
     first = (format(entry.estimate + 0.0, spec), earned)
     if not entry.beneath or any(map(math.isnan, entry.beneath)):
@@ -89,7 +99,7 @@ def _coefficient(entry: Entry | None, stars: Sequence[float], digits: int) -> li
     return [first, ("(" + ", ".join(format(value, spec) for value in entry.beneath), ")")]
 
 
-def _format(values: Sequence[float], digits: int) -> str:
+def number_format(values: Sequence[float], digits: int) -> str:
     """`digits` decimals, or more in small units: two digits of the largest, one of the last."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1.0]
     needed = max(1 - math.floor(math.log10(max(sizes))), -math.floor(math.log10(sizes[-1])))
@@ -101,5 +111,5 @@ def _format(values: Sequence[float], digits: int) -> str:
 
 def _figure(value: object, digits: int) -> str:
     if isinstance(value, float):
-        return "" if math.isnan(value) else format(value, _format([value], digits))
+        return "" if math.isnan(value) else format(value, number_format([value], digits))
     return f"{value:,}" if type(value) is int else "" if value is None else str(value)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from formulae.analysis.coefficients import ratio_name
 from formulae.analysis.naming import (
     Drop,
     Labels,
     attributed,
     coefficient_frames,
     headings,
-    shown_names,
+    shown_rows,
 )
 from formulae.arguments import check_share
 from formulae.core.protocols import HasCoefficients
@@ -26,7 +27,9 @@ def plot_coefficients(
     *others: HasCoefficients,
     names: Sequence[str] | None = None,
     labels: Labels = None,
+    keep: Drop | None = None,
     drop: Drop = (),
+    exponentiate: bool = False,
     intercept: bool = False,
     alpha: float = 0.05,
     ax: "Axes | None" = None,
@@ -37,8 +40,10 @@ def plot_coefficients(
     ----------
     *others
         More fits with coefficients.
-    names, labels, drop, alpha
+    names, labels, keep, drop, alpha
         As for `regression_table`.
+    exponentiate : bool
+        Show odds, rate or other ratios, on a logarithmic axis with a line at 1.
     intercept : bool
         Whether to show the intercept, whose size often dwarfs the rest.
     ax : matplotlib Axes, optional
@@ -56,16 +61,18 @@ def plot_coefficients(
     frames = {
         " ".join(filter(None, (heading if others else "", equation))): frame
         for each, heading in zip(fits, titles, strict=True)
-        for equation, frame in coefficient_frames(each, alpha, only_finite=True).items()
+        for equation, frame in coefficient_frames(each, alpha, exponentiate=exponentiate).items()
     }
-    every = dict.fromkeys(name for frame in frames.values() for name in frame.index)
-    shown = shown_names(every, [each.blueprint for each in fits], labels, drop)
-    if not intercept and len(shown) > 1:
+    blueprints = [each.blueprint for each in fits]
+    rows, shown, _ = shown_rows(list(frames.values()), blueprints, labels, keep, drop)
+    if not intercept and keep is None and len(shown) > 1:
         shown.pop(INTERCEPT, None)
     if not shown:
         raise ValueError("drop= leaves no coefficient to plot.")
-    frames = {name: frame.reindex(list(shown)) for name, frame in frames.items()}
-    has_intervals = any(frame["lower"].notna().any() for frame in frames.values())
-    x_label = f"Estimate and {100 * (1 - alpha):g}% interval" if has_intervals else "Estimate"
-    drawn = draw_coefficients(frames, list(shown.values()), x_label, ax)
+    frames = {name: own.reindex(list(shown)) for name, own in zip(frames, rows, strict=True)}
+    kinds = set(map(ratio_name, fits)) if exponentiate else {"Estimate"}
+    x_label = kinds.pop() if len(kinds) == 1 else "Ratio"
+    if any(frame["lower"].notna().any() for frame in frames.values()):
+        x_label += f" and {100 * (1 - alpha):g}% interval"
+    drawn = draw_coefficients(frames, list(shown.values()), x_label, ax, log=exponentiate)
     return footnote(drawn, attributed([each.caveats for each in fits], titles))

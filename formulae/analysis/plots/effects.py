@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from formulae.analysis.naming import attributed, headings, is_posterior
@@ -15,10 +16,10 @@ from formulae.analysis.predictors import Predictor
 from formulae.arguments import check_choice
 from formulae.core.protocols import Predictive, supplies
 from formulae.core.response_scale import ResponseScale
-from formulae.messages import listing
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
 from formulae.report.plots.canvas import draw, footnote
-from formulae.report.plots.effects import Axis, Effect, EffectCurve
+from formulae.report.plots.effects import Axis, Effect, EffectCurve, Points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +27,11 @@ if TYPE_CHECKING:
 PointKind: TypeAlias = Literal["observed", "adjusted"] | None
 
 _MAX_OUTCOMES_SHOWN = 200  # more zeros and ones than this only blur into two lines
+_POINTS = {
+    "shares": "Points: observed shares.",
+    "adjusted": "Points: partial residuals.",
+    "offset": "Points: adjusted for the offset.",
+}
 
 
 def plot_effect(
@@ -42,6 +48,8 @@ def plot_effect(
     points: PointKind = "observed",
     event: Any = None,
     back_transform: bool = False,
+    kind: Literal["response", "link"] = "response",
+    log: Literal["x", "y", "xy"] | None = None,
     ax: "Axes | None" = None,
 ) -> Any:
     """The data and the prediction along one column, dashed where it leaves the data.
@@ -70,10 +78,15 @@ def plot_effect(
         The significance level, at any one point.
     points : {"observed", "adjusted", None}
         "adjusted" moves each row to where the other columns are held: partial residuals.
+        "observed" moves it only to where an offset is held.
     event : optional
         The class whose probability is shown. By default the event, or all of three or more.
     back_transform : bool
         Show a response such as ``log(y)`` in the units of y. The curve is then a median.
+    kind : {"response", "link"}
+        "link" shows the linear predictor, such as the log-odds.
+    log : {"x", "y", "xy"}, optional
+        The axes that are logarithmic.
     ax : matplotlib Axes, optional
 
     Returns
@@ -89,16 +102,20 @@ def plot_effect(
     R² = 0.7528
     """
     check_choice("points", points, ("observed", "adjusted", None))
+    check_choice("kind", kind, ("response", "link"))
+    check_choice("log", log, (None, "x", "y", "xy"))
+    if kind == "link" and (back_transform or log in ("y", "xy")):
+        raise ValueError('kind="link" sets the vertical scale: drop back_transform= and log="y".')
     fits = [fit, *(beside if isinstance(beside, Sequence) else [beside])]
     if len(fits) == 1 and names is not None:
         raise ValueError("names= goes with other fits, given as beside=.")
     if len(fits) == 1:
-        path = Slice.of(fit, x, by, at or {}, xlim)
+        path = Slice.of(fit, x, by, at or {}, xlim).scaled(kind, log or "")
         panels = _panels(path, interval, alpha, points, event, back_transform)
         return footnote(draw(panels, ax, "event="), fit.caveats)
     if by is not None or (event is None and len(classes_of(fit)) > 2):
         raise ValueError("beside= gives each fit one curve: leave out by=, or choose an event=.")
-    paths = _slices(fits, x, at or {}, xlim)
+    paths = [path.scaled(kind, log or "") for path in _slices(fits, x, at or {}, xlim)]
     scales = [ResponseScale.of(each.blueprint.formula.response) for each in fits]
     panels = [
         _panels(path, interval, alpha, points, event, back_transform and scale is not None)[0]
@@ -161,14 +178,19 @@ def _panels(
     fit = path.fit
     classes = classes_of(path.fit)
     events = _events(classes, event)
-    if points == "adjusted" and classes:
+    if points == "adjusted" and classes and path.link is None:
         raise ValueError('points="adjusted" needs a numeric response. Use points="observed".')
+    if path.link is not None and classes and events != [1]:
+        raise ValueError('kind="link" shows the linear predictor of the event: leave out event=.')
     scale = _scale(fit) if back_transform else None
     undo = (lambda values: values) if scale is None else scale.undo
     frames = path.curves(interval, alpha)
     outside = [path.outside(group) for group in range(len(frames))]
     as_shares = bool(classes) and (fit.nobs > _MAX_OUTCOMES_SHOWN or path.x.levels is not None)
-    as_shares = as_shares or len(classes) > 2
+    is_stretched = path.link is not None or "y" in path.log  # so that a 0 has no place
+    as_shares = (
+        as_shares or len(classes) > 2 or (bool(classes) and is_stretched)
+    ) and points != "adjusted"
     panels = []
     for code in events:
         curves = []
@@ -178,17 +200,31 @@ def _panels(
                 EffectCurve(name, path.grid, y, (band[0], band[1]) if band else None, beyond)
             )
         y, weights = observed(fit, code)
-        y = undo(path.adjusted(y) if points == "adjusted" else y)
+        y = undo(path.adjusted(y) if points == "adjusted" else path.at_held_offset(y))
         shown = [] if points is None else path.points(y, weights, as_shares=as_shares)
+        if path.link is not None and points == "observed":
+            with np.errstate(all="ignore"):
+                shown = [replace(own, y=path.link.predictor(own.y)) for own in shown]
         response = response_name(fit) if scale is None else scale.column
         response = f"P({class_name(fit, classes[code])})" if classes else response
-        caption = _caption(
-            path, curves[0], interval, alpha, points and ("shares" if as_shares else points)
+        response = response if path.link is None else f"{path.link.name}({response})"
+        marks = (
+            "shares"
+            if as_shares
+            else "offset"
+            if points == "observed" and path.moves_offset
+            else points
         )
+        caption = _caption(path, curves[0], interval, alpha, points and marks, shown)
         by = path.by.name if path.by is not None and (shown or path.has_own_curves) else None
-        panels.append(Effect(_axis(path.x), response, curves, shown, by, caption=caption))
+        panels.append(
+            Effect(_axis(path.x), response, curves, shown, by, caption=caption, log=path.log)
+        )
     if len(inputs_of(fit)) == 1 and len(classes) <= 2 and events == [1]:
-        equation = trend_line(fit, path.x, path.grid, frames[0]["fit"].to_numpy())
+        curve = frames[0]["fit"].to_numpy()
+        equation = trend_line(
+            fit, path.x, path.grid, curve if path.link is None else path.link.mean(curve)
+        )
         return [replace(panels[0], equation=equation)]
     return _overlaid(panels, classes, fit) if len(panels) > 1 and path.by is None else panels
 
@@ -229,20 +265,29 @@ def _axis(x: Predictor) -> Axis:
     return Axis(f"{x.name} (days)" if x.time_kind else x.name)
 
 
-def _caption(path: Slice, curve: EffectCurve, interval: Interval, alpha: float, kind: Any) -> str:
+def _caption(
+    path: Slice,
+    curve: EffectCurve,
+    interval: Interval,
+    alpha: float,
+    kind: Any,
+    shown: list[Points],
+) -> str:
     mark = "Band" if path.x.levels is None else "Bars"
     named = {z: at for z, at in path.held.items() if at != z.typical or len(path.held) <= 4}
     rest = ["the other predictors' medians or commonest levels"] * (len(named) < len(path.held))
     held = listing([*(f"{z.name} = {z.spell(at)}" for z, at in named.items()), *rest])
     name = "credible" if interval == "confidence" and is_posterior(path.fit) else interval
-    points = {"shares": "Points: observed shares.", "adjusted": "Points: partial residuals."}
+    floor = 0 if "y" in path.log else -np.inf
+    lost = sum(np.count_nonzero((own.y <= floor) | np.isinf(own.y)) for own in shown)
     weight = " at the median weight" if interval == "prediction" and path.typical_weight else ""
     sentences = [
         f"{mark}: {100 * (1 - alpha):g}% {name} interval{weight}." if curve.band else "",
-        points.get(kind, ""),
+        _POINTS.get(kind, ""),
+        f"Off this scale: {counted(lost, 'point')}." if lost else "",
         f"At {held}." if held else "",
     ]
-    return "\n".join(filter(None, (" ".join(filter(None, sentences[:2])), sentences[2])))
+    return "\n".join(filter(None, (" ".join(filter(None, sentences[:-1])), sentences[-1])))
 
 
 def _overlaid(panels: list[Effect], classes: tuple[Any, ...], fit: Any) -> list[Effect]:

@@ -1,7 +1,7 @@
 """A fit's predictions along one column, for each group of another, with the rest held."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 from formulae.analysis.plots.outcomes import bin_means, bins_along, family_of
 from formulae.analysis.prediction import Interval, predict
 from formulae.analysis.predictors import Predictor, rows_at
-from formulae.core.protocols import Predictive
+from formulae.core.protocols import HasLinearPredictor, Predictive, supplies
 from formulae.design.expressions.program import columns_read
+from formulae.design.frames.frame import Frame
 from formulae.errors import DataError, ExtrapolationWarning, NoIntervalError, muted
 from formulae.messages import listing, suggestion
-from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.glm.links import Link
 from formulae.report.plots.effects import Points
 
 _GRID = 200
@@ -28,7 +30,8 @@ _MAX_VALUES_AS_GROUPS = 6
 class Slice:
     """A path through a fit's inputs: along `x`, for each of the `groups` of `by`, the rest `held`.
 
-    `members` holds each row's group, or -1.
+    `members` holds each row's group, or -1. With a `link`, predictions are on its scale. `log`
+    names the logarithmic axes.
     """
 
     fit: Predictive
@@ -38,6 +41,8 @@ class Slice:
     by: Predictor | None
     groups: Array
     members: Array
+    link: Link | None = None
+    log: str = ""
 
     @classmethod
     def of(cls, fit: Any, x: str | None, by: str | None, at: Mapping[str, Any], xlim: Any) -> Self:
@@ -59,6 +64,27 @@ class Slice:
         spans = pd.Series(along.places).groupby(members).agg(["min", "max"]).to_numpy().ravel()
         return cls(fit, along, _grid(along, xlim, spans), held, split, groups, members)
 
+    def scaled(self, kind: str, log: str) -> Self:
+        """This slice for other axes."""
+        grid = self.grid
+        if "x" in log:
+            if self.x.levels is not None or self.x.time_kind == "M":
+                raise ValueError(f'log="x" needs numbers, which `{self.x.name}` is not.')
+            if grid[0] <= 0:
+                raise ValueError(
+                    f'log="x" needs positive numbers, and `{self.x.name}` starts at '
+                    f"{self.x.spell(grid[0])}. Choose a positive range with xlim=."
+                )
+            grid = np.union1d(grid, np.geomspace(grid[0], grid[-1], _GRID))
+        if kind == "link" and (
+            len(self.fit.classes or ()) > 2 or not supplies(self.fit, HasLinearPredictor)
+        ):
+            raise ValueError(
+                f'kind="link" needs one linear predictor, which `{self.fit.model.backend}` lacks.'
+            )
+        has_link = kind == "link" and self.fit.link.name != "identity"
+        return replace(self, grid=grid, link=self.fit.link if has_link else None, log=log)
+
     @cached_property
     def has_own_curves(self) -> bool:
         """Whether `by` is in the model. If it is not, it only colours the points."""
@@ -72,13 +98,19 @@ class Slice:
             return None
         return float(np.median(self.fit.sample.observations.rows.unrepeated.weigh(np.ones(1))))
 
+    def _rows(self, x: Array, by: Array | float) -> Frame:
+        places: dict[Predictor, Array | float] = {**self.held, self.x: x}
+        return rows_at(places if self.by is None else {**places, self.by: by}, len(x))
+
     def predict(self, x: Array, by: Array | float, interval: Interval, alpha: float) -> Any:
         """The predictions at some places."""
-        places: dict[Predictor, Array | float] = {**self.held, self.x: x}
-        rows = rows_at(places if self.by is None else {**places, self.by: by}, len(x))
+        rows = self._rows(x, by)
         weights = self.typical_weight if interval == "prediction" else None
+        kind: Any = "response" if self.link is None else "link"
         with muted(ExtrapolationWarning):
-            return predict(self.fit, rows, interval, alpha, weights=weights, unseen="nan")
+            return predict(
+                self.fit, rows, interval, alpha, kind=kind, weights=weights, unseen="nan"
+            )
 
     def curves(self, interval: Interval, alpha: float) -> list[pd.DataFrame]:
         """Each group's predictions on the grid, with an interval if the back end has that kind."""
@@ -114,13 +146,39 @@ class Slice:
         """The names of the groups."""
         return ["" if self.by is None else self.by.spell(place) for place in self.groups]
 
+    @cached_property
+    def _placed(self) -> tuple[IntArray, Array, Array]:
+        """The rows that belong to a curve, and their places along it and in `by`."""
+        rows = np.flatnonzero((self.members >= 0) & ~np.isnan(self.x.places))
+        return rows, self.x.places[rows], self.groups[self.members[rows].astype(int)]
+
+    @property
+    def moves_offset(self) -> bool:
+        """Whether the curves are at other offsets than their rows, whose response can follow."""
+        read = set(columns_read(self.fit.blueprint.program.offsets))
+        return bool(read - {self.x.name}) and not self.fit.classes
+
+    def at_held_offset(self, y: Array) -> Array:
+        """The response as it would be at its curve's offset: a count, at the same exposure."""
+        if not self.moves_offset:
+            return y
+        rows, x, by = self._placed
+        blueprint = self.fit.blueprint
+        shift = np.full(len(y), np.nan)
+        shift[rows] = blueprint.program.offset(blueprint.run(self._rows(x, by)), None)
+        shift -= np.asarray(self.fit.sample.observations.rows.offset)
+        link = self.fit.link
+        with np.errstate(all="ignore"):
+            return y * np.exp(shift) if link.name == "log" else link.mean(link.predictor(y) + shift)
+
     def adjusted(self, y: Array) -> Array:
         """The response as it would be with the other predictors held: partial residuals."""
-        rows = np.flatnonzero((self.members >= 0) & ~np.isnan(self.x.places))
-        by = self.groups[self.members[rows].astype(int)]
+        rows, x, by = self._placed
         moved = np.full(len(y), np.nan)
-        moved[rows] = self.predict(self.x.places[rows], by, None, 0.05)
+        moved[rows] = self.predict(x, by, None, 0.05)
         fitted = self.fit.mean(self.fit.sample.observations)
+        if self.link is not None:
+            return np.asarray(moved + (y - fitted) / self.link.slope(self.link.predictor(fitted)))
         family = family_of(self.fit)
         multiplies = family is not None and family.link.name == "log"
         return np.asarray(y * moved / fitted if multiplies else y + moved - fitted)
@@ -133,7 +191,8 @@ class Slice:
         for group, name in enumerate(self.names()):
             rows = np.flatnonzero(visible & (self.members == group))
             if as_shares:
-                bins = bins_along(x[rows]) if self.x.levels is None else x[rows].astype(int)
+                along = np.log(x[rows]) if "x" in self.log else x[rows]
+                bins = bins_along(along) if self.x.levels is None else x[rows].astype(int)
                 found.append(Points(name, *bin_means(bins, x[rows], y[rows], weights[rows])))
             else:
                 found.append(Points(name, x[rows], y[rows]))

@@ -9,7 +9,7 @@ from formulae.numerics.linear.triangular import CholeskyFactor
 
 ESTIMATES = Record(
     Estimates,
-    *("names", "equations", "scale", "df", "kept"),
+    *("names", "equations", "scale", "df", "kept", "clusters"),
     *("null_direction", "unbounded", "unsupported", "confounded"),
     coefficients="coef",
     covariance_root="root",

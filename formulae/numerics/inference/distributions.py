@@ -1,7 +1,7 @@
 """Tail areas and quantiles. Infinite degrees of freedom give the normal and chi-squared limits."""
 
 import math
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import scipy
@@ -9,15 +9,20 @@ from numpy.typing import ArrayLike
 
 from formulae.arguments import check_share
 from formulae.errors import warn
+from formulae.numerics.arrays import Array
 
 
-def t_p_value(statistic: ArrayLike, df: float) -> Any:
+def t_p_value(statistic: ArrayLike, df: Any) -> Any:
     """The two-sided p-value of a t statistic."""
     tail = -np.abs(statistic)
-    return 2 * (scipy.special.ndtr(tail) if math.isinf(df) else scipy.special.stdtr(df, tail))
+    return 2 * (scipy.special.ndtr(tail) if _is_normal(df) else scipy.special.stdtr(df, tail))
 
 
-def t_critical(alpha: float, df: float) -> float:
+@overload
+def t_critical(alpha: float, df: float) -> float: ...
+@overload
+def t_critical(alpha: float, df: Array) -> Array: ...
+def t_critical(alpha: float, df: Any) -> Any:
     """The half-width, in standard errors, of an interval at significance level `alpha`."""
     check_share("alpha", alpha)
     if alpha > 0.5:
@@ -26,7 +31,11 @@ def t_critical(alpha: float, df: float) -> float:
             f"write alpha={1 - alpha:g}."
         )
     tail = alpha / 2
-    return -float(scipy.special.ndtri(tail) if math.isinf(df) else scipy.special.stdtrit(df, tail))
+    return -(scipy.special.ndtri(tail) if _is_normal(df) else scipy.special.stdtrit(df, tail))
+
+
+def _is_normal(df: ArrayLike) -> bool:
+    return bool(np.isinf(df).all())
 
 
 def chi2_p_value(statistic: ArrayLike, df: ArrayLike) -> Any:

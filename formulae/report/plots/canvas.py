@@ -190,6 +190,23 @@ def legend(
         text.set_text(literal(clipped(name, _LABEL_WIDTH)))
 
 
+def log_axis(ax: "Axes", name: str) -> None:
+    """Make the axis "x" or "y" logarithmic, with plain numbers at its ticks."""
+    from formulae.report.plots.figure import PlainLogFormatter
+
+    ax.set(**{f"{name}scale": "log"})
+    axis = ax.xaxis if name == "x" else ax.yaxis
+    axis.set_major_formatter(PlainLogFormatter())
+    axis.set_minor_formatter(PlainLogFormatter(minor_thresholds=(2, 0.5)))
+
+
+def on_scales(ax: "Axes", x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Points as the axes space them: not finite where a logarithmic one has no place for them."""
+    with np.errstate(all="ignore"):
+        across = np.log(x) if ax.get_xscale() == "log" else x
+        return across, np.log(y) if ax.get_yscale() == "log" else y
+
+
 def reference_line(ax: "Axes", *, x: float | None = None, y: float | None = None) -> None:
     """A faint line across the panel, at `x` or at `y`."""
     if x is not None:
@@ -210,14 +227,14 @@ def scatter(
 
     across = np.asarray(x, dtype=float)
     up = np.asarray(y, dtype=float)
-    if not (finite := np.isfinite(across) & np.isfinite(up)).all():
+    if not (finite := np.isfinite(np.add(*on_scales(ax, across, up)))).all():
         across = across[finite]
         up = up[finite]
     if (count := len(across)) <= MAX_POINTS:
         size = np.interp(math.log10(count or 1), [1.5, 3.7], [24, 6])
         opacity = float(np.interp(math.log10(count or 1), [2, 3.7], [0.8, 0.35]))
         return ax.scatter(across, up, size, color=color, marker=marker, alpha=opacity, linewidths=0)
-    cells = _cells(across, up)
+    cells = _cells(*on_scales(ax, across, up))
     counts = np.bincount(cells)
     taken = counts.nonzero()[0]
     counts = counts[taken]

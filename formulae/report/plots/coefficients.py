@@ -15,19 +15,35 @@ _MAX_NAMED = 60
 
 
 def draw_coefficients(
-    frames: Mapping[str, pd.DataFrame], names: Sequence[str], x_label: str, ax: "Axes | None"
+    frames: Mapping[str, pd.DataFrame],
+    names: Sequence[str],
+    x_label: str,
+    ax: "Axes | None",
+    *,
+    log: bool = False,
+    reference: bool = True,
 ) -> "Axes":
     """Each frame has the `estimate`, `lower` and `upper` of every name, and its own colour.
 
-    An infinite estimate is one that the search could not bound, as under separation.
+    An infinite estimate is one that the search could not bound, as under separation. Ratios
+    take a `log` axis, on which that goes for zero too. The `reference` is a line at no effect.
     """
     count = len(frames)
     inches = 1.4 + min(len(names), _MAX_NAMED) * max(0.24, 0.14 * count)
     ax = canvas.axes(ax, (6.4, max(inches, 2.4)))
+    if log:
+        canvas.log_axis(ax, "x")
+    null = float(log)
+    if reference:
+        canvas.reference_line(ax, x=null)
+    else:
+        middle = pd.concat(frames)["estimate"].median()
+        null = middle if np.isfinite(middle) else null
     handles = []
     size = 5 if len(names) <= _MAX_NAMED else 2
     for place, frame in enumerate(frames.values()):
         estimate, lower, upper = frame[["estimate", "lower", "upper"]].to_numpy(float).T
+        estimate = np.where(log & (estimate == 0), np.inf, estimate)
         y = np.arange(len(names)) + canvas.dodge(place, count)
         colour = canvas.colour(place)
         ax.hlines(y, lower, upper, colour, linewidth=1.5)
@@ -41,10 +57,9 @@ def draw_coefficients(
             if is_bare.any():
                 ax.plot(np.where(is_bare, estimate, np.nan), y, fillstyle="none", **look)
                 _explain(ax, "no interval", y[is_bare], colour, estimate[is_bare])
-        _explain(ax, "no finite estimate", y[np.isinf(estimate)], colour)
+        _explain(ax, "no finite estimate", y[np.isinf(estimate)], colour, null)
     is_blank = np.all([frame["estimate"].isna() for frame in frames.values()], axis=0)
-    _explain(ax, "not estimable", np.flatnonzero(is_blank), canvas.ink())
-    canvas.reference_line(ax, x=0)
+    _explain(ax, "not estimable", np.flatnonzero(is_blank), canvas.ink(), null)
     canvas.name_ticks(ax.yaxis, names, _MAX_NAMED)
     ax.set_ylim(len(names) - 0.4, -0.6)
     if count > 1:
@@ -52,11 +67,12 @@ def draw_coefficients(
     return canvas.label(ax, x_label, "Coefficient")
 
 
-def _explain(ax: "Axes", words: str, rows: Any, colour: Any, marks: Any = None) -> None:
-    """Write on some rows, on the roomier side of their `marks` or else of zero."""
-    middle = np.mean(ax.dataLim.intervalx) if np.isfinite(ax.dataLim.width) else 0.0
-    for x, y in zip(np.zeros(len(rows)) if marks is None else marks, rows, strict=True):
-        side = 1 if x <= middle else -1
+def _explain(ax: "Axes", words: str, rows: Any, colour: Any, marks: Any) -> None:
+    """Write on some rows, on the roomier side of their `marks`."""
+    scale = ax.xaxis.get_transform()
+    middle = np.mean(scale.transform(ax.dataLim.intervalx)) if np.isfinite(ax.dataLim.width) else 0
+    for x, y in zip(np.broadcast_to(marks, len(rows)), rows, strict=True):
+        side = 1 if scale.transform([x])[0] <= middle else -1
         text = ax.annotate(words, (x, y), (6 * side, 0), textcoords="offset points", color=colour)
         text.set(size="x-small", style="italic", ha="left" if side > 0 else "right", va="center")
         text.set_in_layout(False)

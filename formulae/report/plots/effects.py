@@ -1,7 +1,7 @@
 """The data, with a fit's predictions along one predictor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,7 +52,8 @@ class Axis:
 class Effect:
     """One panel. Each group of `points` has its own curve, or else they all share one.
 
-    If it `compares_fits`, one group of points lies under a curve for each.
+    If it `compares_fits`, one group of points lies under a curve for each. `log` names the
+    logarithmic axes.
     """
 
     axis: Axis
@@ -63,17 +64,34 @@ class Effect:
     equation: str = ""
     caption: str = ""
     compares_fits: bool = False
+    log: str = ""
 
     def draw(self, ax: "Axes") -> None:
         """The points, the curves with their bands, and the words that go with them."""
-        _draw_effect(ax, self)
+        _draw_effect(ax, _on_calendar(self) if self.axis.dates else self)
+
+
+def _on_calendar(effect: Effect) -> Effect:
+    """The panel with dates for its curves, and matplotlib's own day numbers for its points."""
+    from matplotlib.dates import date2num
+
+    def dates(days: Floats) -> Any:
+        return np.round(days * 86_400e6).astype("datetime64[us]")
+
+    curves = [replace(own, x=dates(own.x)) for own in effect.curves]
+    points = [replace(own, x=date2num(dates(own.x))) for own in effect.points]  # type: ignore[no-untyped-call]
+    return replace(effect, curves=curves, points=points)
 
 
 def _draw_effect(ax: "Axes", effect: Effect) -> None:
     levels = effect.axis.levels
     groups = max(len(effect.curves), len(effect.points))
     shared = len(effect.curves) < groups
-    for place, points in enumerate(effect.points if levels else _unmixed(effect.points)):
+    for name in effect.log:
+        canvas.log_axis(ax, name)
+    if effect.axis.dates:
+        ax.xaxis_date(effect.axis.zone)
+    for place, points in enumerate(effect.points if levels else _unmixed(ax, effect.points)):
         shade = canvas.GREY if effect.compares_fits else canvas.colour(place)
         _draw_points(ax, points, shade, place, len(effect.points), on_levels=levels is not None)
     for place, curve in enumerate(effect.curves):
@@ -94,10 +112,11 @@ def _draw_effect(ax: "Axes", effect: Effect) -> None:
         canvas.caption(ax, effect.caption)
 
 
-def _unmixed(groups: Sequence[Points]) -> Sequence[Points]:
+def _unmixed(ax: "Axes", groups: Sequence[Points]) -> Sequence[Points]:
     if len(groups) < 2 or groups[0].counts is not None:
         return groups
-    shown = canvas.foremost([own.x for own in groups], [own.y for own in groups])
+    xs, ys = zip(*(canvas.on_scales(ax, own.x, own.y) for own in groups), strict=True)
+    shown = canvas.foremost(xs, ys)
     return [Points(g.name, g.x[rows], g.y[rows]) for g, rows in zip(groups, shown, strict=True)]
 
 
@@ -182,6 +201,5 @@ def _draw_axis(ax: "Axes", axis: Axis) -> None:
     elif axis.dates:
         from matplotlib.dates import ConciseDateFormatter
 
-        ax.xaxis_date(axis.zone)
         locator = ax.xaxis.get_major_locator()
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=axis.zone))  # type: ignore[no-untyped-call]

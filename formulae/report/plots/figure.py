@@ -3,6 +3,7 @@
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 
 class ShownOnce(Figure):
@@ -11,3 +12,11 @@ class ShownOnce(Figure):
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> None:
         if "inline" in mpl.get_backend():
             plt.close(self)
+
+
+class PlainLogFormatter(LogFormatter):
+    """The ticks that matplotlib would name on a logarithmic axis, as 0.5 and not as a power."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        """A tick's label."""
+        return f"{x:g}" if super().__call__(x, pos) else ""

@@ -89,7 +89,7 @@ def test_dates_lie_where_matplotlib_puts_them(zone):
     data = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=9, tz=zone)})
     fit = fm.ols("y ~ day", data.assign(y=np.arange(9) ** 2)).fit()
     x, y = fit.plot_effect().lines[0].get_data()
-    close(x[[0, -1]], date2num(data.day.iloc[[0, -1]]))
+    close(date2num(x[[0, -1]]), date2num(data.day.iloc[[0, -1]]))
     close(y[[0, -1]], fit.fittedvalues.iloc[[0, -1]])
 
 

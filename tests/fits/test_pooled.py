@@ -1,0 +1,77 @@
+"""Rubin's rules, against R's mice."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import close, stored
+
+import formulae as fm
+
+R = stored(__file__, "pooled_by_r")
+COMPLETED = [pd.DataFrame(each) for each in R["data"].values()]
+
+
+def pooled(formula, backend=fm.ols, **options):
+    return fm.pool(backend(formula, each).fit(**options) for each in COMPLETED)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"), [("ols", "mpg ~ wt + hp + qsec"), ("logit", "am ~ hp + qsec")]
+)
+def test_the_table_is_that_of_mice(name, formula):
+    close(pooled(formula, getattr(fm, name)).tidy()[list(R[name])], pd.DataFrame(R[name]), 1e-6)
+
+
+def test_a_joint_test_is_d1():
+    test = pooled("mpg ~ wt + hp + qsec").f_test("wt = 0, hp = 0")
+    close([test.statistic, test.df, test.df_resid, test.p_value], R["joint"])
+
+
+def test_a_contrast_is_a_coefficient_of_another_parametrisation():
+    fit = pooled("mpg ~ wt + hp")
+    expected = pooled("mpg ~ wt + I(hp + wt)").tidy().loc["wt"]
+    found = fit.t_test("wt = hp, hp = 0").frame
+    close(found.iloc[0], expected[found.columns], atol=0)
+    test = fit.f_test("wt = hp")
+    close([test.df_resid, test.p_value], expected[["df", "p_value"]], atol=0)
+
+
+def test_robust_covariances_are_what_is_pooled():
+    fit = pooled("mpg ~ wt", cov_type="HC3")
+    within = np.mean([each.cov_params() for each in fit.fits], axis=0)
+    between = np.cov([each.params for each in fit.fits], rowvar=False)
+    close(fit.cov_params(), within + 1.2 * between)
+    assert "HC3" in str(fm.regression_table(fit))
+    close(pickle.loads(pickle.dumps(fit)).tidy(), fit.tidy())
+
+
+def test_separation_in_one_imputation_leaves_no_error():
+    frames = [{"x": [1, 2, 3, 4, 5, 6], "y": [0, 0, y, 0, 1, 1]} for y in (1, 0)]
+    with pytest.warns(fm.ModelWarning, match="separation"):
+        fit = fm.pool([fm.logit("y ~ x", each).fit() for each in frames])
+    assert fit.bse.isna().all()
+    assert any(note.startswith("Fit 2: ") for note in fit.caveats)
+
+
+@pytest.mark.parametrize("term", ["scale(wt)", "poly(wt, 2)", "ns(wt, df=2)", "I(wt - wt.mean())"])
+def test_only_bases_that_agree_are_pooled(term):
+    with pytest.raises(fm.DataError, match="learned different"):
+        pooled(f"mpg ~ {term}")
+    formula = f"mpg ~ hp + {term.replace('wt', 'qsec')}"
+    shuffled = (x.sample(frac=1, random_state=k) for k, x in enumerate(COMPLETED))
+    close(fm.pool(fm.ols(formula, x).fit() for x in shuffled).bse, pooled(formula).bse)
+
+
+@pytest.mark.parametrize("other", ["mpg ~ hp", "log(mpg) ~ wt", "mpg ~ wt + offset(am)"])
+def test_different_models_are_refused(cars, other):
+    with pytest.raises(fm.DataError, match="cannot be pooled"):
+        fm.pool([fm.ols("mpg ~ wt", cars).fit(), fm.ols(other, cars).fit()])
+
+
+def test_nothing_falls_back_on_the_first_imputation():
+    fit = pooled("mpg ~ wt")
+    for use in (fit.update, fit.augment, lambda: fm.bootstrap(fit)):
+        with pytest.raises(TypeError, match="pooled fit"):
+            use()
