@@ -29,6 +29,9 @@ def simulate(
         "gaussian": lambda: signal + rng.normal(size=rows),
         "binomial": lambda: rng.binomial(1, expit(signal)),
         "poisson": lambda: rng.poisson(np.exp(signal / 4)),
+        "multinomial": lambda: np.argmax(
+            np.column_stack((signal, x[:, 0], -x[:, 1], 0 * signal)) + rng.gumbel(size=(rows, 4)), 1
+        ),
     }[family]()
     return pd.DataFrame(x).add_prefix("x").assign(y=y, fold=np.arange(rows) % FOLDS)
 
@@ -78,5 +81,7 @@ CASES = [
     case("logistic_lasso_small", "binomial", 1_000, 20, 1),
     case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2, slow=True)),
     case("wide_logistic_lasso", "binomial", 200, 5_000, 1),
+    case("multinomial_lasso", "multinomial", 10_000, 30, 1),
+    case("multinomial_lasso_small", "multinomial", 500, 10, 1),
     case("poisson_lasso", "poisson", 5_000, 30, None),
 ]

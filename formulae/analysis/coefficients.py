@@ -1,5 +1,6 @@
 """A fit's coefficients, with their tests and intervals, as Series, frames and tables."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias, get_args
@@ -228,10 +229,13 @@ def index_of(estimates: Estimates) -> "pd.Index[Any]":
     """The coefficients' names, under their equations if there are several."""
     if not estimates.equations:
         return _index(tuple(estimates.names)).view()
+    return by_equation(estimates.equations, estimates.names)
+
+
+def by_equation(equations: Sequence[Any], names: Sequence[str]) -> pd.MultiIndex:
+    """The index of coefficients that each have an equation and a name."""
     # Levels in the order of the coefficients, so that the index counts as sorted.
-    parts = [
-        pd.Index(x, tupleize_cols=False).factorize() for x in (estimates.equations, estimates.names)
-    ]
+    parts = [pd.Index(x, tupleize_cols=False).factorize() for x in (equations, names)]
     codes, levels = zip(*parts, strict=True)
     return pd.MultiIndex(levels, codes, names=["class", "coefficient"])
 

@@ -5,8 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from formulae.backends.multinomial import with_classes
 from formulae.backends.shrinkage.model import ShrinkageModel
-from formulae.backends.shrinkage.options import FamilyName, Penalties, PenaltyOptions, Rule
+from formulae.backends.shrinkage.options import (
+    FamilyName,
+    Penalties,
+    PenaltyOptions,
+    Rule,
+    Unpenalised,
+)
 from formulae.design.blueprint import with_option
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
@@ -19,6 +26,7 @@ def lasso(
     *,
     penalty: Penalties = None,
     family: FamilyName = "gaussian",
+    unpenalised: Unpenalised = (),
     rule: Rule = "min",
     folds: Any = 10,
     seed: int = 0,
@@ -41,7 +49,10 @@ def lasso(
         As for `ols`. Only the weights' ratios matter.
     penalty : float or sequence of float, optional
         glmnet's lambda. Cross-validation chooses among several, by default a path of 100 or more.
-    family : {"gaussian", "binomial", "poisson"}
+    family : {"gaussian", "binomial", "poisson", "multinomial"}
+        A multinomial model has coefficients for every class, as in glmnet.
+    unpenalised : str or sequence of str
+        Terms, or single coefficients, that are not shrunk and so always stay in the model.
     rule : {"min", "1se"}
         Choose the least cross-validated error, or the largest penalty within one standard error
         of it.
@@ -68,8 +79,8 @@ def lasso(
     sample = prepare(
         formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
-    sample, folds = _with_labels(sample, folds)
-    tuning = PenaltyOptions.checked(penalty, 1.0, rule, folds, seed)
+    sample, folds = _prepared("lasso", sample, family, folds)
+    tuning = PenaltyOptions.checked(penalty, 1.0, rule, folds, seed, unpenalised)
     return ShrinkageModel("lasso", sample, family, tuning, progress)
 
 
@@ -79,6 +90,7 @@ def ridge(
     *,
     penalty: Penalties = None,
     family: FamilyName = "gaussian",
+    unpenalised: Unpenalised = (),
     rule: Rule = "min",
     folds: Any = 10,
     seed: int = 0,
@@ -95,7 +107,7 @@ def ridge(
 
     Parameters
     ----------
-    formula, data, penalty, family, rule, folds, seed, progress
+    formula, data, penalty, family, unpenalised, rule, folds, seed, progress
         As for `lasso`.
     weights, freq_weights, missing, hierarchy, functions
         As for `lasso`.
@@ -115,8 +127,8 @@ def ridge(
     sample = prepare(
         formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
-    sample, folds = _with_labels(sample, folds)
-    tuning = PenaltyOptions.checked(penalty, 0.0, rule, folds, seed)
+    sample, folds = _prepared("ridge", sample, family, folds)
+    tuning = PenaltyOptions.checked(penalty, 0.0, rule, folds, seed, unpenalised)
     return ShrinkageModel("ridge", sample, family, tuning, progress)
 
 
@@ -127,6 +139,7 @@ def elastic_net(
     penalty: Penalties = None,
     l1_ratio: float = 0.5,
     family: FamilyName = "gaussian",
+    unpenalised: Unpenalised = (),
     rule: Rule = "min",
     folds: Any = 10,
     seed: int = 0,
@@ -143,7 +156,7 @@ def elastic_net(
 
     Parameters
     ----------
-    formula, data, penalty, family, rule, folds, seed, progress
+    formula, data, penalty, family, unpenalised, rule, folds, seed, progress
         As for `lasso`.
     l1_ratio : float
         From 0, for ridge, to 1, for the lasso.
@@ -165,13 +178,15 @@ def elastic_net(
     sample = prepare(
         formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
-    sample, folds = _with_labels(sample, folds)
-    tuning = PenaltyOptions.checked(penalty, l1_ratio, rule, folds, seed)
+    sample, folds = _prepared("elastic_net", sample, family, folds)
+    tuning = PenaltyOptions.checked(penalty, l1_ratio, rule, folds, seed, unpenalised)
     return ShrinkageModel("elastic_net", sample, family, tuning, progress)
 
 
-def _with_labels(sample: Sample, folds: Any) -> tuple[Sample, int | str]:
+def _prepared(backend: str, sample: Sample, family: str, folds: Any) -> tuple[Sample, int | str]:
     """Folds that are given row by row become a column, so that they follow their rows."""
+    if family == "multinomial":
+        sample = with_classes(backend, sample)
     if not np.ndim(folds):
         return sample, folds
     frame, column = with_option(sample.held_frame, folds, "folds")

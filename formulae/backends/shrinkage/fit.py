@@ -1,7 +1,7 @@
 """A penalised fit: coefficients without tests, and the path that led to them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -9,32 +9,36 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.coefficients import by_equation
 from formulae.analysis.plots import diagnostics
 from formulae.analysis.prerequisites import Prerequisites
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.linear import LinearModel
+from formulae.backends.multinomial import MultinomialModel
+from formulae.backends.shrinkage.coefficients import coefficient_tables
 from formulae.backends.shrinkage.options import PenalisedModel, PenaltyOptions
 from formulae.core.responses import two_classes
 from formulae.core.search import Search
+from formulae.design.blueprint import Blueprint
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
-from formulae.design.terms.layout import INTERCEPT
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Inline, Record
 from formulae.formula.terms import Term
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.families import Family, family_named
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.links import LINKS, Link
+from formulae.numerics.likelihood.multinomial import class_probabilities
 from formulae.numerics.penalised.tuning import Path
-from formulae.report import Block, Column, Table, Text, format_number, format_numbers
+from formulae.report import Block, Text, format_number
 from formulae.report.plots import canvas
 from formulae.report.plots.shrinkage import draw_error, draw_path
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_SHOWN = 50
 _NO_INFERENCE = (
     "Its estimates are biased on purpose, so the usual standard errors and criteria do not hold. "
     "refit() gives the unpenalised fit, and fm.cross_validate compares models."
@@ -45,7 +49,9 @@ _INFERENCE = (
 )
 _NOT_VALIDATED = "The penalty was given, so nothing was cross-validated. Leave out penalty=."
 
-_TUNING = Record(PenaltyOptions, "l1_ratio", "rule", "folds", "seed", penalty="penalties")
+_TUNING = Record(
+    PenaltyOptions, "l1_ratio", "rule", "folds", "seed", "unpenalised", penalty="penalties"
+)
 _PATH = Record(Path, "penalties", "error", "se", "n_folds", "converged", coefficients="coefs")
 
 
@@ -57,7 +63,7 @@ class ShrinkageFit(Fit):
     ----------
     coef, spreads
         Each column's coefficient in the data's units, and its standard deviation, which the
-        columns of a basis share.
+        columns of a basis share. A multinomial fit has a row of coefficients for each class.
     penalty
         The penalty that was given or chosen.
     df_model
@@ -93,24 +99,35 @@ class ShrinkageFit(Fit):
     )
 
     @property
-    def family(self) -> Family:
-        """The family, with its canonical link."""
-        return family_named(self.model.family)
+    def family(self) -> Family | None:
+        """The family with its canonical link, unless it is multinomial."""
+        return self.model.glm_family
+
+    @property
+    def link(self) -> Link:
+        """The family's link; of several classes, the logit of each against the others."""
+        return self.family.link if self.family else LINKS["logit"]
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        """The sample's blueprint, which asks new rows only for the terms that were kept."""
+        return self.sample.blueprint.needing(self._kept)
 
     @property
     def params(self) -> "pd.Series[float]":  # type: ignore[override]
         """The coefficients in the data's units, with exact zeros for the columns left out."""
-        return pd.Series(self.coef, list(self.blueprint.layout.names), copy=True)
+        return pd.Series(self.coef.ravel(), self._index, copy=True)
 
     @property
     def selected(self) -> list[str]:
-        """The labels of the terms that have a coefficient other than zero."""
+        """The labels of the terms that are unpenalised, or have a coefficient other than zero."""
         return [term.label for term in self._kept]
 
     @property
     def df_resid(self) -> float:
         """The rows less the effective degrees of freedom, the intercept's included."""
-        return self.nobs - self.df_model - self.blueprint.formula.intercept
+        rows = self.nobs - self.blueprint.formula.intercept
+        return self.model.n_equations * rows - self.df_model
 
     @property
     def rsquared(self) -> float:
@@ -121,7 +138,9 @@ class ShrinkageFit(Fit):
 
     @property
     def classes(self) -> tuple[Any, ...] | None:
-        """The labels of a binomial response, the event last."""
+        """The labels of the classes; of a binomial response, the event is last."""
+        if self.family is None:
+            return self.model.response.levels
         return two_classes(self.model.response) if self.model.family == "binomial" else None
 
     @property
@@ -136,8 +155,10 @@ class ShrinkageFit(Fit):
         {'Intercept': 20.58, 'wt': -0.15, 'hp': 0.0}
         """
         path = self._path
-        names = list(self.blueprint.layout.names)
-        return pd.DataFrame(path.coefs, pd.Index(path.penalties, name="penalty"), names, copy=True)
+        penalties = pd.Index(path.penalties, name="penalty")
+        return pd.DataFrame(
+            path.coefs.reshape(len(penalties), -1), penalties, self._index, copy=True
+        )
 
     @property
     def cv(self) -> pd.DataFrame:
@@ -147,15 +168,15 @@ class ShrinkageFit(Fit):
         """
         if (path := self.validated) is None:
             raise AttributeError(_NOT_VALIDATED)
-        nonzero = np.count_nonzero(path.coefs[:, self.spreads > 0], axis=1)
+        nonzero = [np.count_nonzero(coef) for coef in path.coefs[..., self.spreads > 0]]
         columns = {"error": path.error, "se": path.se, "nonzero": nonzero}
         return pd.DataFrame(columns, pd.Index(path.penalties, name="penalty"))
 
     def tidy(self) -> pd.DataFrame:  # type: ignore[override]
         """A row a coefficient: its `estimate`, and that per standard deviation, `standardized`."""
         standardized = self.coef * self.spreads
-        standardized[: self.blueprint.formula.intercept] = np.nan
-        return pd.DataFrame({"estimate": self.params, "standardized": standardized})
+        standardized[..., : self.blueprint.formula.intercept] = np.nan
+        return pd.DataFrame({"estimate": self.params, "standardized": standardized.ravel()})
 
     def refit(self) -> Any:
         """The unpenalised fit of the selected terms, with all that the hierarchy principle needs.
@@ -217,8 +238,8 @@ class ShrinkageFit(Fit):
             self.plot("cv", ax=right)
             return figure
         if which != "cv":
-            coefs = self._path.coefs * self.spreads
-            names = self.blueprint.layout.names
+            coefs = (self._path.coefs * self.spreads).reshape(len(self._path.penalties), -1)
+            names = list(self._index) if self.family else [f"{k}: {x}" for k, x in self._index]
             return draw_path(ax, self._path.penalties, coefs, names, self.penalty)
         if (path := self.validated) is None:
             raise ValueError(_NOT_VALIDATED)
@@ -239,9 +260,19 @@ class ShrinkageFit(Fit):
         return notes
 
     def _unpenalised(self, sample: Sample) -> Model:
+        if self.family is None:
+            return MultinomialModel("mnlogit", sample)
         if self.model.family == "gaussian":
             return LinearModel("ols", sample)
         return GLMModel("glm", sample, self.model.family, self.link.name)
+
+    @property
+    def _index(self) -> "pd.Index[Any]":
+        names = self.blueprint.layout.names
+        if self.family:
+            return pd.Index(names)
+        classes = self.classes or ()
+        return by_equation([k for k in classes for _ in names], names * len(classes))
 
     @cached_property
     def _path(self) -> Path:
@@ -249,9 +280,10 @@ class ShrinkageFit(Fit):
 
     @cached_property
     def _kept(self) -> list[Term]:
-        columns = self.blueprint.layout.columns
-        used = set(self.coef.nonzero()[0].tolist())
-        terms = self.blueprint.formula.terms
+        blueprint = self.sample.blueprint
+        columns = blueprint.layout.columns
+        used = {*self.coef.nonzero()[-1].tolist(), *self.model.unpenalised_columns}
+        terms = blueprint.formula.terms
         return [term for term in terms if not used.isdisjoint(columns[term.label].tolist())]
 
     @cached_property
@@ -269,11 +301,16 @@ class ShrinkageFit(Fit):
         return "mean squared error" if self.model.family == "gaussian" else "mean deviance"
 
     def mean(self, observations: Observations) -> Array:
+        if self.linear_predictor is None:
+            return class_probabilities(observations.rows.design, self.coef[1:] - self.coef[0]).T
         return self.link.mean(self.linear_predictor(observations))
 
-    def linear_predictor(self, observations: Observations) -> Array:
-        """Each row's prediction on the scale of the link."""
-        return observations.rows.linear_predictor(self.coef)
+    @property
+    def linear_predictor(self) -> Callable[[Observations], Array] | None:
+        """What gives each row's prediction on the scale of the link. Several classes have none."""
+        if self.family is None:
+            return None
+        return lambda observations: observations.rows.linear_predictor(self.coef)
 
     def tuned_options(self) -> dict[str, Any]:
         return {"tuning": replace(self.model.tuning, penalties=(self.penalty,), rule="min")}
@@ -288,29 +325,10 @@ class ShrinkageFit(Fit):
         return {name: getattr(self, name) for name in names} | {"cv_error": error, "cv_se": se}
 
     def summary_blocks(self) -> list[Block]:
-        return [self._coefficients(), Text(self._closing_lines())]
-
-    def _coefficients(self) -> Table:
-        """The intercept and the coefficients that are not zero; of very many, the largest."""
-        names = self.blueprint.layout.names
-        first = int(self.blueprint.formula.intercept)
-        slopes = first + self.coef[first:].nonzero()[0]
-        footer = []
-        if len(slopes) > _MAX_SHOWN:
-            footer.append(f"The {_MAX_SHOWN} largest per SD of {len(slopes):,}; params has all.")
-            sizes = np.abs(self.coef * self.spreads)[slopes]
-            slopes = slopes[np.argsort(-sizes, kind="stable")[:_MAX_SHOWN]]
-        shown = [*range(first), *slopes.tolist()]
-        labels = ["(Intercept)" if names[j] == INTERCEPT else names[j] for j in shown]
-        standardized = [""] * first + format_numbers((self.coef * self.spreads)[slopes])
-        columns = [
-            Column("Estimate", format_numbers(self.coef[shown])),
-            Column("Per SD", standardized),
+        return [
+            *coefficient_tables(self.model, self.coef, self.spreads),
+            Text(self._closing_lines()),
         ]
-        zeros = [names[j] for j in (first + np.flatnonzero(self.coef[first:] == 0)).tolist()]
-        if zeros:
-            footer.append(f"{counted(len(zeros), 'coefficient')} at zero: {listing(zeros)}")
-        return Table(labels, columns, "Coefficients:", " ".join(footer))
 
     def _closing_lines(self) -> list[str]:
         figures = self.figures()
@@ -323,6 +341,8 @@ class ShrinkageFit(Fit):
             lines.append(f"Cross-validated {self._measure}: {error} (SE {se})")
             if self.model.family == "gaussian":
                 lines[-1] += f", RMSE {format_number(math.sqrt(figures['cv_error']))}"
+        if unpenalised := self.model.tuning.unpenalised:
+            lines.append(f"Unpenalised: {listing(unpenalised)}")
         explained = format_number(self.deviance_explained)
         share = "R-squared" if self.model.family == "gaussian" else "Deviance explained"
         return [

@@ -1,27 +1,32 @@
 """A penalised model: its rows, their folds, and the way from these to a fit."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
 
 from formulae.arguments import check_choice
 from formulae.backends.glm.response import check_response_kind, glm_rows
+from formulae.backends.multinomial import checked_classes
 from formulae.backends.shrinkage.bases import basis_columns
 from formulae.backends.shrinkage.fit import ShrinkageFit
 from formulae.backends.shrinkage.options import FamilyName, PenalisedModel
 from formulae.core.folds import folded_rows
+from formulae.core.responses import class_weights
 from formulae.errors import DataError, FormulaError, warn
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import quote
 from formulae.messages import listing
-from formulae.numerics.glm.families import family_named
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.penalised.paths import PenalisedProblem, PenalisedSolution
 from formulae.numerics.penalised.tuning import (
     N_PENALTIES,
     Path,
     fit_path,
     folds_with_each_outcome,
+    has_aliased_free_columns,
     penalised_problem,
     penalty_grid,
 )
@@ -42,11 +47,23 @@ class ShrinkageModel(PenalisedModel):
         label = self.response.label
         blueprint = self.sample.blueprint
         levels = self.response.levels or ()
-        if self.family != "binomial" and len(levels) == 2 and isinstance(levels[0], str):
+        if (family := self.glm_family) is None:
+            checked_classes(self)
+        elif self.family != "binomial" and len(levels) == 2 and isinstance(levels[0], str):
             raise DataError(f'`{label}` has two classes. To model them, pass family="binomial".')
-        check_response_kind(self, family_named(self.family))
+        elif self.family == "binomial" and len(levels) > 2:
+            raise DataError(f'`{label}` has {len(levels)} classes. Pass family="multinomial".')
+        elif len(levels) > 2:
+            self.require_numeric_response('family="multinomial"')
+        else:
+            check_response_kind(self, family)
         if len(blueprint.layout.names) == blueprint.formula.intercept:
             raise FormulaError(f"`{self.backend}` needs a term besides the intercept to shrink.")
+        slopes = range(blueprint.formula.intercept, len(blueprint.layout.names))
+        if set(self.unpenalised_columns).issuperset(slopes):
+            raise FormulaError(
+                "unpenalised= leaves no term to shrink. Name fewer, or fit without a penalty."
+            )
         folds = self.tuning.folds
         if isinstance(folds, str) and (column := quote(folds)) in blueprint.variables:
             written = parse_formula(blueprint.formula.text)[1].walk()
@@ -60,6 +77,8 @@ class ShrinkageModel(PenalisedModel):
         ratio = {"l1_ratio": f"{self.tuning.l1_ratio:g}"} if self.backend == "elastic_net" else {}
         given = {} if self.tuning.fixed is None else {"penalty": f"{self.tuning.fixed:g}"}
         rule = {} if self.tuning.rule == "min" else {"rule": self.tuning.rule}
+        if self.tuning.unpenalised:
+            shown["unpenalised"] = f"[{', '.join(self.tuning.unpenalised)}]"
         return {**shown, **ratio, **given, **rule, **super().settings}
 
     def fit(self) -> ShrinkageFit:
@@ -94,9 +113,9 @@ class ShrinkageModel(PenalisedModel):
         return ShrinkageFit(
             self,
             table.restore(solved.coef),
-            table.restore(problem.scalings[0].spreads),
+            table.restore(problem.scalings[0].spreads[: len(table.order)]),
             penalty,
-            solved.df - table.intercept,
+            solved.df - table.intercept * self.n_equations,
             solved.deviance,
             problem.null.deviance,
             solved.converged,
@@ -116,37 +135,71 @@ class ShrinkageModel(PenalisedModel):
     def _order(self) -> int:
         """About the order of the largest matrix that is factorised."""
         layout = self.sample.blueprint.layout
+        if self.glm_family is None:
+            return (self.n_equations + 1) * min(self.sample.nobs, len(layout.names))
         widest = max(map(len, layout.columns.values()))
         return min(self.sample.nobs, len(layout.names) - widest)
 
     def _problem(self, *, validated: bool) -> PenalisedProblem:
-        family = family_named(self.family)
+        family = self.glm_family
+        tuning = self.tuning
+        sample = self.sample
+        n_classes = self.n_equations + 1
         n_folds = 0
-        rows = self.sample.rows if self.family == "gaussian" else glm_rows(self.sample, family)
+        rows = glm_rows(sample, family) if family and family.is_discrete else sample.rows
         if validated:
-            if self.sample.nobs < _MIN_ROWS:
+            if sample.nobs < _MIN_ROWS:
                 raise DataError(
                     f"Choosing a penalty needs at least {_MIN_ROWS} rows. Give penalty=."
                 )
-            rows, n_folds = folded_rows(self.sample, family, self.tuning.folds, self.tuning.seed)
-            self._check_size(n_folds)
-            top = family.mean_range[1]
-            if family.is_discrete and folds_with_each_outcome(rows, n_folds, top) < 2:
-                raise DataError(
-                    f"Without one of the folds `{self.response.label}` has a single value, so "
-                    "no penalty can be chosen. Give penalty= or, if several rows have the rare "
-                    "outcome, folds= that part them."
-                )
-        return penalised_problem(
-            rows, family, self.tuning.l1_ratio, n_folds, basis_columns(self.sample.blueprint)
+            rows, n_folds = folded_rows(sample, family, tuning.folds, tuning.seed, n_classes)
+        self._check_size(n_folds)
+        if validated and self.family != "gaussian":
+            self._check_outcomes(rows, n_folds)
+        bases = basis_columns(sample.blueprint)
+        problem = penalised_problem(
+            rows, family or n_classes, tuning.l1_ratio, n_folds, bases, self.unpenalised_columns
         )
+        if not problem.null.converged:
+            raise DataError(
+                f"The unpenalised terms predict some rows of `{self.response.label}` perfectly, so "
+                "their coefficients are infinite at any penalty. Take those at fault out of "
+                f"unpenalised=: {listing(tuning.unpenalised)}."
+            )
+        return problem
+
+    def _check_outcomes(self, rows: RowSource, n_folds: int) -> None:
+        label = self.response.label
+        if family := self.glm_family:
+            sides = partial(_sides, family.mean_range[1])
+            if folds_with_each_outcome(rows, n_folds, sides).min() < 2:
+                raise DataError(
+                    f"Without one of the folds `{label}` has a single value, so no penalty can be "
+                    "chosen. Give penalty= or, if several rows have the rare outcome, folds= that "
+                    "part them."
+                )
+            return
+        classes = self.response.levels or ()
+        outcomes = partial(class_weights, n_classes=len(classes))
+        counts = folds_with_each_outcome(rows, n_folds, outcomes)
+        if rare := [repr(x) for x, count in zip(classes, counts, strict=True) if count < 2]:
+            raise DataError(
+                f"Without one of the folds `{label}` is never {listing(rare)}, so no penalty can "
+                "be chosen. Merge rare classes, or give penalty=."
+            )
 
     def _check_size(self, n_folds: int) -> None:
         width = len(self.sample.blueprint.layout.names)
-        if (size := n_folds * self._order * min(width, self.sample.nobs)) > _MAX_PRODUCTS:
+        size = n_folds * self._order * min(width, self.sample.nobs)
+        advice = "Use fewer folds or columns, or give penalty=."
+        what = f"{n_folds:,} folds of {width:,} columns"
+        if self.glm_family is None:
+            size = (1 + n_folds) * self._order**2
+            advice = "Merge rare classes, or use fewer columns or folds."
+            what = f"{self.n_equations + 1:,} classes of {width:,} columns"
+        if size > _MAX_PRODUCTS:
             raise DataError(
-                f"{n_folds:,} folds of {width:,} columns need {size:,} cross-products; the limit "
-                f"is {_MAX_PRODUCTS:,}. Use fewer folds or columns, or give penalty=."
+                f"{what} need {size:,} cross-products; the limit is {_MAX_PRODUCTS:,}. {advice}"
             )
 
     def _cautions(
@@ -158,18 +211,24 @@ class ShrinkageModel(PenalisedModel):
     ) -> list[str]:
         found = []
         table = problem.table
-        units = table.restore(problem.scalings[0].units)
+        units = table.restore(problem.scalings[0].units[: len(table.order)])
         if constant := [self.sample.blueprint.layout.names[j] for j in np.flatnonzero(units == 0)]:
             found.append(f"Constant, and so held at zero: {listing(constant)}.")
+        kept = np.count_nonzero(np.atleast_2d(solved.coef), axis=0).clip(max=self.n_equations).sum()
         if not solved.converged:
             found.append(
                 "The fit did not converge: the penalty is too small to keep the coefficients "
                 "finite. Use a larger one."
             )
-        elif solved.df < np.count_nonzero(solved.coef) and not penalty * (1 - self.tuning.l1_ratio):
+        elif solved.df < kept and not penalty * (1 - self.tuning.l1_ratio):
             found.append(
                 "The columns that were kept are collinear, so other coefficients would fit equally "
                 "well. Remove the redundant ones, or use elastic_net with a penalty above 0."
+            )
+        elif self.unpenalised_columns and has_aliased_free_columns(problem):
+            found.append(
+                "The unpenalised columns are collinear, so other coefficients would fit equally "
+                "well. Take the redundant ones out of the formula."
             )
         if path is not None and not path.converged:
             found.append("Some fits along the path did not converge, so their errors are rough.")
@@ -179,3 +238,8 @@ class ShrinkageModel(PenalisedModel):
                 f"{path.penalties[-1]:.3g}. Pass smaller ones as penalty=."
             )
         return found
+
+
+def _sides(top: float, rows: Rows) -> list[Array]:
+    """The weights of the responses that are above zero, and of those below `top`."""
+    return [rows.weigh(1.0 * (rows.response > 0)), rows.weigh(1.0 * (rows.response < top))]

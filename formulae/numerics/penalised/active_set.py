@@ -7,12 +7,12 @@ conditions, and repeat. The objective falls at every step, and from the solution
 one or two steps suffice. Unlike coordinate descent, it is no slower for correlated columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, IntArray, Selection
+from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
 from formulae.numerics.penalised.hessian import Hessian, HessianFactor
 
 EXACT = 1e-15
@@ -27,27 +27,33 @@ _MAX_ROUNDS = 1000
 class Scaling:
     """How a training set of some total `weight` standardises its columns.
 
-    `spreads` multiply the coefficients in the penalty, and are 0 for the intercept. `units` put
-    the columns' scores on one scale, and are 0 for a column that must stay out of the model.
+    `spreads` are the columns' standard deviations. `scales` multiply the coefficients in the
+    penalty: they are the same, but 0 for an unpenalised column. `units` put the columns' scores on
+    one scale, and are 0 for a column that must stay out of the model.
     """
 
     weight: float
     spreads: Array
+    scales: Array
     units: Array
 
     @cached_property
     def variances(self) -> Array:
-        """The squared spreads."""
-        return self.spreads**2
+        """The squared scales."""
+        return self.scales**2
 
     def take(self, columns: Selection) -> "Scaling":
         """The scaling of some columns."""
-        return Scaling(self.weight, self.spreads[columns], self.units[columns])
+        return Scaling(self.weight, *(x[columns] for x in (self.spreads, self.scales, self.units)))
+
+    def only(self, columns: BoolArray) -> "Penalty":
+        """The penalty that leaves some columns free, and keeps the others out."""
+        return replace(self.penalty(0, 1), units=self.units * columns)
 
     def penalty(self, size: float, l1_ratio: float) -> "Penalty":
         """The penalty of some size, on the scale of half the deviance."""
         total = self.weight * size
-        lasso = total * l1_ratio * self.spreads
+        lasso = total * l1_ratio * self.scales
         ridge = total * (1 - l1_ratio) * self.variances
         return Penalty(lasso, ridge, self.units)
 
@@ -143,7 +149,7 @@ def _damped(hessian: Hessian, active: IntArray, ridge: Array) -> Array:
 def _enlarged(active: IntArray, entering: IntArray, excess: Array, lasso: Array) -> IntArray:
     """The active columns with the worst violators, whose entry often satisfies the rest."""
     room = max(_MIN_ENTERING, len(active) // 2)
-    if len(entering) > room and lasso[entering[-1]]:
+    if len(entering) > room and lasso.any():
         violation = excess[entering]
         entering = entering[violation >= np.partition(violation, -room)[-room]]
     joined = np.concatenate((active, entering))

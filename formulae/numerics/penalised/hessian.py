@@ -4,6 +4,7 @@ Column 0 is always the column of ones. A form can multiply a vector, and can `fa
 some `active` columns (in ascending order) with a positive `ridge` added to its diagonal.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -11,7 +12,7 @@ from typing import Protocol
 import numpy as np
 import scipy
 
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 
 
 class HessianFactor(Protocol):
@@ -119,26 +120,48 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class WeightedRows:
-    """`X'WX` left as its rows, for more columns than rows. `columns` is X transposed."""
+    """`X'WX` left as its rows, for more columns than rows. `columns` is X transposed.
+
+    `is_free` marks the columns that have no penalty. Z is a root, with `Z'Z = X'WX`.
+    """
 
     columns: Array
     weights: Array
     diagonal: Array
-    kernel: Kernel
+    kernels: Sequence[Kernel]
+    is_free: BoolArray
 
     def times(self, coef: Array) -> Array:
         """`X'WX @ coef`, or that of each row of a matrix."""
         return (self.weights * combine(coef, self.columns)) @ self.columns.T
 
-    def gram(self, chosen: IntArray) -> Gram:
-        """The cross-products of some columns."""
+    def root_columns(self, chosen: IntArray) -> Array:
+        """Some columns of Z, transposed."""
         columns = self.columns[chosen]
         columns *= np.sqrt(self.weights)
+        return columns
+
+    def root_times(self, coefs: Array) -> Array:
+        """`Z @ coefs`, for a matrix."""
+        return np.sqrt(self.weights)[:, None] * (self.columns.T @ coefs)
+
+    def root_transpose_times(self, values: Array) -> Array:
+        """`Z' @ values`, for a matrix."""
+        return self.columns @ (np.sqrt(self.weights)[:, None] * values)
+
+    def kernel(self, shares: Array) -> Array:
+        """`Z diag(shares) Z'`."""
+        roots = np.sqrt(self.weights)
+        return self.kernels[0].of(shares) * roots[:, None] * roots
+
+    def gram(self, chosen: IntArray) -> Gram:
+        """The cross-products of some columns."""
+        columns = self.root_columns(chosen)
         return Gram(columns @ columns.T, np.zeros(0))
 
     def factor(self, active: IntArray, ridge: Array) -> HessianFactor:
         """Factorise the block of the active columns, or a matrix of rows by rows if smaller."""
-        if len(active) > 1.5 * len(self.weights):
+        if len(active) > 1.5 * self.weights.size:
             return _Dual(self, active, ridge)
         return _Cholesky(self.gram(active).body, ridge)
 
@@ -193,30 +216,31 @@ class _Absorbed:
 
 
 class _Dual:
-    """A block solved through the rows by Woodbury's identity, with the intercept left free."""
+    """A block solved through the rows by Woodbury's identity, and then for its free columns."""
 
     def __init__(self, rows: WeightedRows, active: IntArray, ridge: Array) -> None:
-        roots = np.sqrt(rows.weights)
-        self.columns = rows.columns
-        self.roots = roots
+        is_free = rows.is_free[active]
+        self.rows = rows
         self.active = active
-        self.shares = np.zeros(len(rows.columns))
-        self.shares[active] = 1 / ridge
-        self.shares[0] = 0
-        kernel = rows.kernel.of(self.shares) * roots[:, None] * roots
-        self.inner = _Cholesky(kernel, np.ones(len(roots)))
-        self.ones = self.inner.solve(roots) if active[0] == 0 else None
+        self.free = active[is_free]
+        self.shares = np.zeros(len(rows.is_free))
+        self.shares[active] = ~is_free / ridge
+        self.inner = _Cholesky(rows.kernel(self.shares), np.ones(rows.weights.size))
+        self.border = rows.root_columns(self.free)
+        self.solved_border = self.inner.solve(self.border.T)
+        self.outer = _Cholesky(self.border @ self.solved_border, ridge[is_free])
 
     def solve(self, right: Array) -> Array:
-        found = np.zeros((len(self.columns), right.shape[1]))
-        found[self.active] = right * self.shares[self.active, None]
-        fitted = self.inner.solve(self.roots[:, None] * (self.columns.T @ found))
-        if self.ones is not None:
-            found[0] = (right[0] - self.roots @ fitted) / (self.roots @ self.ones)
-            fitted += np.outer(self.ones, found[0])
-        found -= self.shares[:, None] * (self.columns @ (self.roots[:, None] * fitted))
+        found = np.zeros((len(self.shares), right.shape[1]))
+        found[self.active] = right
+        free_right = found[self.free]
+        found *= self.shares[:, None]
+        fitted = self.inner.solve(self.rows.root_times(found))
+        found[self.free] = self.outer.solve(free_right - self.border @ fitted)
+        fitted += self.solved_border @ found[self.free]
+        found -= self.shares[:, None] * self.rows.root_transpose_times(fitted)
         return found[self.active]
 
     def edf(self) -> float:
-        free = 0 if self.ones is None else (self.ones @ self.ones) / (self.roots @ self.ones)
-        return self.inner.edf() + float(free)
+        free = self.outer.solve(self.solved_border.T @ self.solved_border)
+        return self.inner.edf() + float(free.trace())

@@ -1,8 +1,9 @@
 """Penalised binomial and Poisson fits, by Newton's method with the penalty kept exact."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -30,42 +31,47 @@ _ALL_ROWS = np.array([NO_FOLD])
 
 
 @dataclass(frozen=True, eq=False)
-class GLMPath:
-    """The problem of a family with its canonical link."""
+class LikelihoodPath(ABC):
+    """A problem whose deviance is not quadratic."""
 
     table: TrainingSets
     scalings: list[Scaling]
     l1_ratio: float
-    family: Family
 
     @property
     def resolution(self) -> float:
         """The share of the null deviance that is too little to pursue with smaller penalties."""
         # The deviance of separated classes falls for ever, with no gain in the predictions.
-        return 1e-2 if self.family.name == "binomial" else 1e-8
+        return 1e-2
 
+    @abstractmethod
     def score(self, coefs: Array, folds: IntArray) -> tuple[Array, Array]:
         """One pass: each set's deviance at its row of coefficients, and `X'(y - mu)`."""
-        with np.errstate(all="ignore"):
-            return self.table.total(partial(_score, self.family, coefs, folds))  # type: ignore[no-any-return]
 
+    @abstractmethod
     def hessians(self, coefs: Array, folds: IntArray, roughly: bool = False) -> list[Hessian]:
         """One pass: each set's `X'WX` at its row of coefficients."""
-        return list(self.table.hessians(self.family.link.slope, coefs, folds, roughly=roughly))
+
+    @abstractmethod
+    def intercepts(self) -> Array:
+        """Coefficients that are zero but for a guess at the intercept."""
+
+    @abstractmethod
+    def held_out(self, paths: Array) -> Array:
+        """Each fold's deviance along the path that was fitted without it."""
 
     @cached_property
     def null(self) -> NullFit:
-        """The fit with no slopes."""
+        """The fit at an infinite penalty."""
         scaling = self.scalings[0]
-        table = self.table
-        start, units = np.zeros((2, len(scaling.units)))
-        if table.intercept:
-            mean, offset = table.total(_response_and_offset) / scaling.weight
-            start[0] = self.family.link.predictor(np.array([mean]))[0] - offset
-            units[0] = 1
-        point = self._descend(replace(scaling.penalty(1, 1), units=units), start, None).point
-        variance = point.hessian.diagonal[0] / scaling.weight
-        return NullFit(point.coef, point.deviance, point.slope, variance)
+        start = self.intercepts() if self.table.intercept else np.zeros(len(scaling.units))
+        found = self._descend(scaling.only(scaling.spreads == 0), start, None)
+        deviance = found.point.deviance
+        variance = found.point.hessian.diagonal[0] / scaling.weight
+        if not self.table.is_free[1:].any():
+            return NullFit(found.point.coef, deviance, found.point.slope, variance)
+        found = self._descend(scaling.only(scaling.scales == 0), found.point.coef, None)
+        return NullFit(found.point.coef, deviance, found.point.slope, variance, found.converged)
 
     def unshift(self, coefs: Array) -> Array:
         """Working coefficients as those of the unshifted columns."""
@@ -91,7 +97,7 @@ class GLMPath:
         held_out = np.empty((0, len(penalties)))
         if self.table.n_folds:
             with np.errstate(all="ignore"):
-                held_out = self.table.held_out(partial(_deviances, self.family), coefs[1:])
+                held_out = self.held_out(coefs[1:])
         held_out[np.isnan(held_out)] = np.inf
         return PathSegment(coefs[0], held_out, coefs[:, -1], converged)
 
@@ -113,10 +119,37 @@ class GLMPath:
 
         def is_separated(point: _PenalisedIterate) -> bool:
             """With no penalty to stop them, coefficients may go on moving far for no gain."""
-            is_free = not (penalty.lasso.any() or penalty.ridge.any())
-            return is_free and abs(point.step.change * self.scalings[0].spreads).max() > 0.01
+            is_free = penalty.lasso + penalty.ridge == 0
+            return bool(abs(point.step.change * self.scalings[0].spreads * is_free).max() > 0.01)
 
         return descend(at, at(start), is_newton=True, is_separated=is_separated, tick=tick)
+
+
+@dataclass(frozen=True, eq=False)
+class GLMPath(LikelihoodPath):
+    """The problem of a family with its canonical link."""
+
+    family: Family
+
+    @property
+    def resolution(self) -> float:
+        return super().resolution if self.family.name == "binomial" else 1e-8
+
+    def score(self, coefs: Array, folds: IntArray) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            return self.table.total(partial(_score, self.family, coefs, folds))  # type: ignore[no-any-return]
+
+    def hessians(self, coefs: Array, folds: IntArray, roughly: bool = False) -> list[Hessian]:
+        return list(self.table.hessians(self.family.link.slope, coefs, folds, roughly=roughly))
+
+    def intercepts(self) -> Array:
+        mean, offset = self.table.total(_response_and_offset) / self.scalings[0].weight
+        coef = np.zeros(len(self.table.order))
+        coef[0] = self.family.link.predictor(np.array([mean]))[0] - offset
+        return coef
+
+    def held_out(self, paths: Array) -> Array:
+        return self.table.held_out(partial(_deviances, self.family), paths)
 
 
 def _response_and_offset(block: RowBlock) -> Array:
@@ -142,7 +175,7 @@ def _deviances(family: Family, predictors: Array, rows: Rows) -> Array:
 class _PenalisedIterate:
     """The fit to all rows at some coefficients, as `descend` needs it."""
 
-    problem: GLMPath
+    problem: LikelihoodPath
     penalty: Penalty
     coef: Array
     deviance: float

@@ -23,7 +23,7 @@ _SCREENING_RUN = 10  # penalties that share a strong set
 
 
 class NullFit(NamedTuple):
-    """The fit with only the intercept, if there is one, to all rows.
+    """The fit of the unpenalised columns to all rows, and the `deviance` of any intercept alone.
 
     `slope` is minus half the deviance's gradient, and `variance` the rows' mean IRLS weight.
     """
@@ -32,6 +32,7 @@ class NullFit(NamedTuple):
     deviance: float
     slope: Array
     variance: float
+    converged: bool = True
 
 
 class PenalisedSolution(NamedTuple):
@@ -72,7 +73,7 @@ class PenalisedProblem(Protocol):
 
     @property
     def null(self) -> NullFit:
-        """The fit with no slopes."""
+        """The fit at an infinite penalty."""
 
     @property
     def resolution(self) -> float:
@@ -104,11 +105,15 @@ class GaussianPath:
 
     @cached_property
     def null(self) -> NullFit:
-        """The fit with no slopes."""
+        """The fit at an infinite penalty."""
         whole = self.quadratics[0]
         coef = np.zeros(len(whole.linear))
         coef[0] = self.table.intercept * whole.linear[0] / self.scalings[0].weight
-        return NullFit(coef, float(whole(coef)), whole.slope(coef), 1.0)
+        deviance = float(whole(coef))
+        if self.table.is_free[1:].any():
+            free = self.scalings[0].only(self.table.is_free)
+            coef = minimise(whole.hessian, whole.linear, free, coef, EXACT)
+        return NullFit(coef, deviance, whole.slope(coef), 1.0)
 
     def unshift(self, coefs: Array) -> Array:
         """Working coefficients as those of the unshifted columns."""

@@ -23,6 +23,14 @@ class RowBlock:
         """Some of the rows."""
         return RowBlock(self.block[:, rows], self.places, self.rows.take(rows))
 
+    def dense(self) -> Array:
+        """All the columns, transposed."""
+        if not self.rows.design.subterms:
+            return self.block
+        columns = self.rows.design.dense().T
+        columns[self.places] = self.block
+        return columns
+
     def predictors(self, coefs: Array) -> Array:
         """The linear predictor, with a row for each row of coefficients."""
         values = combine(coefs.take(self.places, axis=1), self.block)

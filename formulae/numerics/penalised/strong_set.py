@@ -32,10 +32,10 @@ class StrongSet:
         count = np.count_nonzero(coef) + _EXTRA_COLUMNS
         if not isinstance(hessian, WeightedRows) or l1_ratio == 0:
             return cls(slice(None), hessian)
-        if count > min(len(coef) / 2, 3 * len(hessian.weights)):
+        if count > min(len(coef) / 2, 3 * hessian.weights.size):
             return cls(slice(None), hessian)
         violation = np.where(coef != 0, np.inf, np.abs(slope) * units)
-        violation[0] = np.inf
+        violation[hessian.is_free] = np.inf
         columns = np.sort(np.argpartition(violation, -count)[-count:])
         return cls(columns, hessian.gram(columns))
 

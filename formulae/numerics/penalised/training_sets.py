@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource, merge
 from formulae.numerics.data.sampling import concatenate
@@ -56,7 +56,8 @@ class TrainingSets(ABC):
     """Rows in working order, with ones first. Column j is column `order[j]` of the design.
 
     Without an `intercept` the ones are there only for the sums. `shift` ends with the response's.
-    Each of the `bases` holds the places of columns that share one scale.
+    Each of the `bases` holds the places of columns that share one scale, and `is_free` marks the
+    ones and the other columns that have no penalty.
     """
 
     order: IntArray
@@ -65,6 +66,12 @@ class TrainingSets(ABC):
     n_rows: int
     n_folds: int
     bases: tuple[IntArray, ...] = field(default=(), kw_only=True)
+    is_free: BoolArray = field(kw_only=True)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the rows are one block in memory, with more columns than rows."""
+        return False
 
     @property
     def left_out(self) -> IntArray:
@@ -114,7 +121,7 @@ class TrainingSets(ABC):
             spreads = np.sqrt(np.where(varies, variances, 0))
             units = np.divide(1, spreads, out=np.zeros(len(ones)), where=spreads > 0)
             units[0] = self.intercept
-            found.append(Scaling(weight, spreads, units))
+            found.append(Scaling(weight, spreads, spreads * ~self.is_free, units))
         return found
 
     def restore(self, values: Array) -> Array:
@@ -133,6 +140,7 @@ def training_sets_of(
     source: RowSource,
     n_folds: int,
     bases: Sequence[IntArray],
+    unpenalised: Sequence[int],
     *,
     shifted: bool = False,
     revisited: bool = False,
@@ -156,10 +164,11 @@ def training_sets_of(
     split = len(order) - len(levels)
     is_small = revisited and n_rows * len(order) <= _FEW_VALUES and not len(levels)
     places = tuple(np.argsort(order)[basis] for basis in bases)
+    marks: dict[str, Any] = {"bases": places, "is_free": np.isin(order, [ones, *unpenalised])}
     if n_rows >= split and not is_small:
-        return _Streamed(order, shift, intercept, n_rows, n_folds, source, split, bases=places)
+        return _Streamed(order, shift, intercept, n_rows, n_folds, source, split, **marks)
     block = _gathered(source, shift)
-    return _InMemory(order, shift, intercept, n_rows, n_folds, block, bases=places)
+    return _InMemory(order, shift, intercept, n_rows, n_folds, block, **marks)
 
 
 def _arranged(order: IntArray, rows: Rows) -> Rows:
@@ -254,6 +263,10 @@ class _InMemory(TrainingSets):
 
     row_block: RowBlock
 
+    @property
+    def is_wide(self) -> bool:
+        return self.n_rows < len(self.order)
+
     @cached_property
     def _kernels(self) -> dict[int, Kernel]:
         return {fold: Kernel(self.row_block.block) for fold in self.left_out.tolist()}
@@ -291,12 +304,14 @@ class _InMemory(TrainingSets):
 
     def _weighted(self, weights: Array, folds: IntArray) -> list[Hessian]:
         block = self.row_block.block
-        if self.n_rows >= len(block):
+        if not self.is_wide:
             scaled = (block * roots for roots in np.sqrt(weights))
             return [Gram(columns @ columns.T, np.zeros(0)) for columns in scaled]
-        kernels = self._kernels
         parts = zip(weights, weights @ self._squares.T, folds.tolist(), strict=True)
-        return [WeightedRows(block, own, diagonal, kernels[fold]) for own, diagonal, fold in parts]
+        return [
+            WeightedRows(block, own, diagonal, [self._kernels[fold]], self.is_free)
+            for own, diagonal, fold in parts
+        ]
 
 
 def _gathered(source: RowSource, shift: Array) -> RowBlock:

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
-from formulae.numerics.penalised.active_set import unpenalised_gain
+from formulae.numerics.penalised.active_set import degrees_of_freedom, unpenalised_gain
 from formulae.numerics.penalised.likelihood import GLMPath
+from formulae.numerics.penalised.multinomial import MultinomialPath, for_each_class
 from formulae.numerics.penalised.paths import GaussianPath, PathSegment, PenalisedProblem
 from formulae.numerics.penalised.training_sets import training_sets_of
 
@@ -27,8 +29,9 @@ _FLAT = 1e-3  # a fall in the error by a smaller share is not worth an extension
 class Path:
     """Coefficients of the design's columns, a row for each of the falling `penalties`.
 
-    `error` is the cross-validated deviance per unit of weight, and `se` its standard error over
-    the `n_folds`. Without folds they are NaN.
+    A multinomial path has an axis of classes between the two. `error` is the cross-validated
+    deviance per unit of weight, and `se` its standard error over the `n_folds`.
+    Without folds they are NaN.
     """
 
     penalties: Array
@@ -63,34 +66,47 @@ class Path:
 
 
 def penalised_problem(
-    source: RowSource, family: Family, l1_ratio: float, n_folds: int, bases: Sequence[IntArray] = ()
+    source: RowSource,
+    family: Family | int,
+    l1_ratio: float,
+    n_folds: int,
+    bases: Sequence[IntArray] = (),
+    unpenalised: Sequence[int] = (),
 ) -> PenalisedProblem:
     """The problem of rows whose `groups` are folds, after one pass over them.
 
-    The columns of each of the `bases` share one scale.
+    The multinomial `family` is given as its number of classes. The columns of each of the `bases`
+    share one scale.
     """
-    table = centred = training_sets_of(source, n_folds, bases, revisited=family.name != "gaussian")
+    is_gaussian = not isinstance(family, int) and family.name == "gaussian"
+    sets = partial(training_sets_of, source, n_folds, bases, unpenalised)
+    table = centred = sets(revisited=not is_gaussian)
     quadratics = moments = table.quadratics()
     if not table.intercept:
-        centred = training_sets_of(source, n_folds, bases, shifted=True)
+        centred = sets(shifted=True)
         moments = centred.quadratics()
     scalings = centred.scalings([each.hessian for each in moments])
-    if family.name == "gaussian":
+    if isinstance(family, int):
+        scalings = [for_each_class(scaling, family) for scaling in scalings]
+        return MultinomialPath(table, scalings, l1_ratio, family)
+    if is_gaussian:
         return GaussianPath(table, scalings, l1_ratio, quadratics)
     return GLMPath(table, scalings, l1_ratio, family)
 
 
 def penalty_grid(problem: PenalisedProblem) -> Array:
-    """Penalties from one that leaves no slope down to one that hardly shrinks."""
+    """Penalties from one that leaves no penalised slope down to one that hardly shrinks."""
     null = problem.null
     scaling = problem.scalings[0]
     share = problem.l1_ratio
-    n_columns = int(np.count_nonzero(scaling.spreads))
+    n_columns = int(np.count_nonzero(scaling.spreads[: len(problem.table.order)]))
     min_ratio = _WIDE_MIN_RATIO if problem.table.n_rows < n_columns else _MIN_RATIO
     # The ridge part is measured against X'WX, so unlike the lasso's it has no units of y.
     first = max(_RIDGE_START, 10 * n_columns) * null.variance
     last = min_ratio * null.variance
-    steepest = np.abs(null.slope * scaling.units)[1:].max(initial=0) / scaling.weight
+    steepest = (
+        np.abs(null.slope * scaling.units)[scaling.scales > 0].max(initial=0) / scaling.weight
+    )
     if share > 0 and steepest > 1e-13 * math.sqrt(max(null.deviance, 0) / scaling.weight):
         first = steepest / share
         last = min(first * min_ratio, last / (1 - share) if share < 1 else math.inf)
@@ -142,7 +158,7 @@ def _needs_extension(problem: PenalisedProblem, path: Path, coef: Array) -> bool
     if deviance <= problem.resolution * problem.null.deviance:
         return False
     for basis in bases:
-        units[basis] = 0
+        units.reshape(-1, len(problem.table.order))[:, basis] = 0
     gain = unpenalised_gain(hessian, slope, units)
     return bool(gain > (deviance - gain) / df_resid)
 
@@ -162,12 +178,22 @@ def _path_of(problem: PenalisedProblem, penalties: Array, segment: PathSegment) 
     return Path(penalties, coefs, error, se, table.n_folds, segment.converged)
 
 
-def folds_with_each_outcome(source: RowSource, count: int, top: float) -> int:
-    """The fewer of the folds that have a response above zero and those with one below `top`."""
+def has_aliased_free_columns(problem: PenalisedProblem) -> bool:
+    """Whether the unpenalised columns are collinear, which no penalty on the others resolves."""
+    scaling = problem.scalings[0]
+    free = scaling.only(scaling.scales == 0)
+    coef = problem.null.coef
+    rank = degrees_of_freedom(problem.derivatives(coef)[2], free, coef)
+    return bool(rank < np.count_nonzero(free.units))
+
+
+def folds_with_each_outcome(
+    source: RowSource, count: int, outcomes: Callable[[Rows], Sequence[Array]]
+) -> IntArray:
+    """The number of folds that have each outcome, given how much of it each row has."""
 
     def outcome_weights(rows: Rows) -> Array:
         assert rows.groups is not None
-        sides = np.array([rows.response > 0, rows.response < top], float)
-        return np.array([np.bincount(rows.groups, rows.weigh(side), count) for side in sides])
+        return np.array([np.bincount(rows.groups, own, count) for own in outcomes(rows)], float)
 
-    return int(np.count_nonzero(source.total(outcome_weights), axis=1).min())
+    return np.count_nonzero(source.total(outcome_weights), axis=1)  # type: ignore[no-any-return]
