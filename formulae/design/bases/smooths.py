@@ -85,16 +85,26 @@ class Smooth:
         """Whether it sums to zero over the rows, as it does unless a number multiplies it."""
         return self.by is None or self.levels is not None
 
-    def basis(self, *columns: Array) -> Array:
-        """The columns of one curve or surface, with the last margin varying fastest."""
-        product, *rest = (m.full_basis(x).T for m, x in zip(self.margins, columns, strict=True))
+    def basis(self, *columns: Array, along: int | None = None) -> Array:
+        """The columns of one curve or surface, with the last margin varying fastest.
+
+        With `along`, it is their derivative in the column at that place.
+        """
+        margins = enumerate(zip(self.margins, columns, strict=True))
+        product, *rest = (m.full_basis(x, int(place == along)).T for place, (m, x) in margins)
         for basis in rest:
             product = (product[:, None] * basis).reshape(len(product) * len(basis), -1)
         return product.T
 
     def apply(self, *columns: Array, by: Value = None) -> Array:
         """The basis, times `by`. It is zero on a row whose level is unknown."""
-        basis = self.basis(*columns).T
+        return self._times_by(self.basis(*columns).T, by)
+
+    def derivative(self, place: int, *columns: Array, by: Value = None) -> Array:
+        """The derivative of `apply` in the column at a place."""
+        return self._times_by(self.basis(*columns, along=place).T, by)
+
+    def _times_by(self, basis: Array, by: Value) -> Array:
         if self.by is None:
             return basis.T
         if self.levels is None:
