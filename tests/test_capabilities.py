@@ -66,6 +66,15 @@ def drawn(ax):
     return np.concatenate([line.get_ydata() for line in ax.lines])
 
 
+def flat_kind(fit):
+    return "regions" if fit.classes else "contour"
+
+
+def drawn_points(ax):
+    plt.close("all")
+    return ax.collections[-1].get_offsets()
+
+
 CAPABILITIES = {
     "robust": lambda fit, _: fit.model.fit(cov_type="HC1").bse,
     "anova": lambda fit, _: fm.anova(fit, type=2).frame["p_value"].iloc[:2],
@@ -76,6 +85,7 @@ CAPABILITIES = {
     "margins": lambda fit, _: fit.marginal_effects().frame,
     "averages": lambda fit, _: fit.average_predictions(at={"x": [0, 1]}, by="g").frame,
     "plot": lambda fit, _: drawn(fit.plot_effect("x")),
+    "surface": lambda fit, _: drawn_points(fit.plot_surface("x", "z", kind=flat_kind(fit))),
     "bootstrap": resampled,
     "table": lambda fit, _: len(str(fm.regression_table(fit))),
     "saving": saved_and_loaded,
@@ -87,7 +97,9 @@ SHRUNK = NO_COVARIANCE | {"drop1": "likelihood", "intervals": "biased"}
 SMOOTHER = NO_COVARIANCE | {"drop1": "likelihood"}
 SMOOTHER |= dict.fromkeys(("bootstrap", "table", "saving"), "no coefficients")
 LEARNER = SMOOTHER | {"intervals": "no model of the noise"}
-CLUSTERING = LEARNER | dict.fromkeys(("drop1", "plot", "margins", "averages"), "no response")
+CLUSTERING = LEARNER | dict.fromkeys(
+    ("drop1", "surface", "plot", "margins", "averages"), "no response"
+)
 CLUSTERING |= {"intervals": "no distribution|only the fitted rows"}
 
 

@@ -19,6 +19,7 @@ from formulae.analysis import (
     prediction,
 )
 from formulae.analysis.plots import added_variable, coefficient_plot, diagnostics, effects
+from formulae.analysis.plots.surface import plot_surface
 from formulae.analysis.slopes import numerical_slope
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
@@ -218,6 +219,7 @@ class Fit:
     resid = attribute(prediction.resid, Predictive)
     plot = method(diagnostics.plot, Predictive)
     plot_effect = method(effects.plot_effect, Predictive)
+    plot_surface = method(plot_surface, Predictive)
     marginal_effects = method(margins.marginal_effects, Predictive)
     average_predictions = method(margins.average_predictions, Predictive)
 

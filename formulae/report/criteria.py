@@ -38,6 +38,7 @@ _HEADINGS |= {
     "student_resid": "Studentized",
     "se_factor": "SE factor",
     "cv_error": "CV error",
+    "cv_se": "CV SE",
     "difference": "Diff.",
     "difference_se": "SE diff.",
     "train_rmse": "Train",

@@ -80,8 +80,11 @@ CASES = [
     (lambda: fm.best_subsets(quasi()), "fm.step", lambda: fm.step(quasi(), criterion="p_value")),
     (
         lambda: fm.best_subsets(wide(), budget=0.1),
-        r'max_size=.*fm.step\(fit, "forward"\)',
-        lambda: (fm.best_subsets(wide(), max_size=2, budget=0.1), fm.step(wide(), "forward")),
+        r'max_size=.*method="forward"',
+        lambda: (
+            fm.best_subsets(wide(), max_size=2, budget=0.1),
+            fm.best_subsets(wide(), method="forward"),
+        ),
     ),
     (
         lambda: fm.best_subsets(wide(), 1).best("cp"),

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 PointKind: TypeAlias = Literal["observed", "adjusted"] | None
 
 _MAX_OUTCOMES_SHOWN = 200  # more zeros and ones than this only blur into two lines
-_POINTS = {
+POINT_NOTES = {
     "shares": "Points: observed shares.",
     "adjusted": "Points: partial residuals.",
     "offset": "Points: adjusted for the offset.",
@@ -177,7 +177,7 @@ def _panels(
     """One panel, or one for each class."""
     fit = path.fit
     classes = classes_of(path.fit)
-    events = _events(classes, event)
+    events = event_codes(classes, event)
     if points == "adjusted" and classes and path.link is None:
         raise ValueError('points="adjusted" needs a numeric response. Use points="observed".')
     if path.link is not None and classes and events != [1]:
@@ -218,7 +218,7 @@ def _panels(
         caption = _caption(path, curves[0], interval, alpha, points and marks, shown)
         by = path.by.name if path.by is not None and (shown or path.has_own_curves) else None
         panels.append(
-            Effect(_axis(path.x), response, curves, shown, by, caption=caption, log=path.log)
+            Effect(axis_of(path.x), response, curves, shown, by, caption=caption, log=path.log)
         )
     if len(inputs_of(fit)) == 1 and len(classes) <= 2 and events == [1]:
         curve = frames[0]["fit"].to_numpy()
@@ -229,7 +229,7 @@ def _panels(
     return _overlaid(panels, classes, fit) if len(panels) > 1 and path.by is None else panels
 
 
-def _events(classes: tuple[Any, ...], event: Any) -> list[int]:
+def event_codes(classes: tuple[Any, ...], event: Any) -> list[int]:
     """The codes of the classes to show; a regression counts as one event."""
     if event is None and len(classes) > MAX_GROUPS:
         raise ValueError(f"There are {len(classes)} classes. Choose one with event=.")
@@ -257,7 +257,8 @@ def _fit_and_band(frame: pd.DataFrame, event: int, n_classes: int) -> list[Array
     return [1 - each for each in (found[0], *found[:0:-1])] if event == 0 else found
 
 
-def _axis(x: Predictor) -> Axis:
+def axis_of(x: Predictor) -> Axis:
+    """The axis along which a predictor is drawn."""
     if x.levels is not None:
         return Axis(x.name, list(map(str, x.levels)))
     if x.time_kind == "M":
@@ -274,20 +275,25 @@ def _caption(
     shown: list[Points],
 ) -> str:
     mark = "Band" if path.x.levels is None else "Bars"
-    named = {z: at for z, at in path.held.items() if at != z.typical or len(path.held) <= 4}
-    rest = ["the other predictors' medians or commonest levels"] * (len(named) < len(path.held))
-    held = listing([*(f"{z.name} = {z.spell(at)}" for z, at in named.items()), *rest])
     name = "credible" if interval == "confidence" and is_posterior(path.fit) else interval
     floor = 0 if "y" in path.log else -np.inf
     lost = sum(np.count_nonzero((own.y <= floor) | np.isinf(own.y)) for own in shown)
     weight = " at the median weight" if interval == "prediction" and path.typical_weight else ""
     sentences = [
         f"{mark}: {100 * (1 - alpha):g}% {name} interval{weight}." if curve.band else "",
-        _POINTS.get(kind, ""),
+        POINT_NOTES.get(kind, ""),
         f"Off this scale: {counted(lost, 'point')}." if lost else "",
-        f"At {held}." if held else "",
+        held_sentence(path),
     ]
     return "\n".join(filter(None, (" ".join(filter(None, sentences[:-1])), sentences[-1])))
+
+
+def held_sentence(path: Slice) -> str:
+    """Where the other predictors are held, if there are any."""
+    named = {z: at for z, at in path.held.items() if at != z.typical or len(path.held) <= 4}
+    rest = ["the other predictors' medians or commonest levels"] * (len(named) < len(path.held))
+    held = listing([*(f"{z.name} = {z.spell(at)}" for z, at in named.items()), *rest])
+    return f"At {held}." if held else ""
 
 
 def _overlaid(panels: list[Effect], classes: tuple[Any, ...], fit: Any) -> list[Effect]:

@@ -86,10 +86,9 @@ def _places(fit: HasPrior, name: str) -> list[int]:
 
 
 def _densities(name: str, row: "pd.Series[float]", df: float) -> Densities:
-    stops = [row["estimate"] + row["se"] * _REACH, row[["lower", "upper", "mle"]].dropna()]
+    x = np.append(row["estimate"] + row["se"] * _REACH, row[["lower", "upper", "mle"]].dropna())
     if row["prior_sd"] <= _WIDEST_PRIOR * row["se"]:
-        stops.append(row["prior_mean"] + row["prior_sd"] * _REACH)
-    x = np.concatenate(stops)
+        x = np.append(x, row["prior_mean"] + row["prior_sd"] * _REACH)
     x = np.union1d(x, np.linspace(x.min(), x.max(), len(_REACH)))
     is_flat = math.isinf(row["prior_sd"])
     prior = None if is_flat else scipy.stats.norm.pdf(x, row["prior_mean"], row["prior_sd"])

@@ -98,13 +98,14 @@ class Slice:
             return None
         return float(np.median(self.fit.sample.observations.rows.unrepeated.weigh(np.ones(1))))
 
-    def _rows(self, x: Array, by: Array | float) -> Frame:
+    def rows(self, x: Array, by: Array | float) -> Frame:
+        """Made-up rows at some places."""
         places: dict[Predictor, Array | float] = {**self.held, self.x: x}
         return rows_at(places if self.by is None else {**places, self.by: by}, len(x))
 
     def predict(self, x: Array, by: Array | float, interval: Interval, alpha: float) -> Any:
         """The predictions at some places."""
-        rows = self._rows(x, by)
+        rows = self.rows(x, by)
         weights = self.typical_weight if interval == "prediction" else None
         kind: Any = "response" if self.link is None else "link"
         with muted(ExtrapolationWarning):
@@ -165,7 +166,7 @@ class Slice:
         rows, x, by = self._placed
         blueprint = self.fit.blueprint
         shift = np.full(len(y), np.nan)
-        shift[rows] = blueprint.program.offset(blueprint.run(self._rows(x, by)), None)
+        shift[rows] = blueprint.program.offset(blueprint.run(self.rows(x, by)), None)
         shift -= np.asarray(self.fit.sample.observations.rows.offset)
         link = self.fit.link
         with np.errstate(all="ignore"):

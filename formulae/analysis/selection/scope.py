@@ -96,12 +96,15 @@ class TermScope:
         """The labels of some terms, in the formula's order."""
         return tuple(self.terms[place].label for place in sorted(subset))
 
+    def formula(self, subset: Subset) -> str:
+        """The formula of a submodel."""
+        return self.sample.blueprint.formula.with_terms(self.terms[j] for j in sorted(subset))
+
     def subsample(self, subset: Subset) -> Sample:
         """The sample of a submodel, on the same rows."""
         if subset == self.everything:
             return self.sample
-        text = self.sample.blueprint.formula.with_terms(self.terms[j] for j in sorted(subset))
-        return self.sample.with_formula(text, same_rows=True)
+        return self.sample.with_formula(self.formula(subset), same_rows=True)
 
     def chosen(self, fit: AnyFit, subset: Subset, search: Search) -> AnyFit:
         """The submodel that a search ends at, as an ordinary fit that says it was chosen."""

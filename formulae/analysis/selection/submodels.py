@@ -29,6 +29,10 @@ class Measure(NamedTuple):
 Score: TypeAlias = Callable[[Measure], float]
 
 
+def _unwatched() -> None:
+    """The tick of work that has no progress bar. Unlike a lambda, it can be pickled."""
+
+
 @dataclass(frozen=True, eq=False)
 class Submodels:
     """The models like `fit` that have some terms of a scope on the same rows.
@@ -39,7 +43,7 @@ class Submodels:
     fit: HasLikelihood
     scope: TermScope
     folds: RandomFolds | None = None
-    tick: Callable[[], None] = lambda: None
+    tick: Callable[[], None] = _unwatched
     measured: dict[Subset, Measure] = field(default_factory=dict)
     tested: dict[Subset, Any] = field(default_factory=dict)
 

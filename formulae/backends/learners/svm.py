@@ -1,8 +1,10 @@
 """Support vector machines."""
 
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, Literal, Self, TypeAlias, get_args
+from itertools import combinations, product
+from typing import Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,9 @@ from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.task import Learner, Task, Tuning, held_out
 from formulae.design.inputs import in_memory
+from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.preparation import prepare
+from formulae.design.preparation import over_new_rows, prepare
 from formulae.errors import DataError
 from formulae.fits.requirements import require_at_most, settle_counts
 from formulae.numerics.arrays import IntArray
@@ -69,7 +72,8 @@ def svm(
     Returns
     -------
     SVMModel
-        Its `fit()` has `error`, `importance()` and `predict()`.
+        Its `fit()` has `error`, `importance()`, `predict()` and `support_vectors`, and for classes
+        `decision_values()`.
 
     Examples
     --------
@@ -143,15 +147,14 @@ class SVMModel(LearnerModel):
         remarks: tuple[str, ...] = ()
         if tuning.table is not None and (few := len(task.head(TUNING_ROWS))) < len(task):
             remarks = (f"The settings were tuned on {few:,} random rows.",)
-        machine = learner.estimator
-        machine = machine.calibrated_classifiers_[0].estimator if task.n_classes else machine
         chosen = {
             "kernel": self.kernel,
             **tuning.settings,
-            "support_vectors": len(machine.support_),
+            "support_vectors": len(_machine_of(learner).support_),
         }
         title = "Support vector machine"
-        return LearnerFit(self, title, learner, chosen, tuning.table, remarks=remarks)
+        kind = SVMClassifierFit if task.n_classes else SVMFit
+        return kind(self, title, learner, chosen, tuning.table, remarks=remarks)
 
     def tune(self, task: Task, folds: int) -> Tuning:
         """Choose the cost and gamma from a grid, on some of the rows."""
@@ -203,6 +206,78 @@ class SVMModel(LearnerModel):
             return _Machine(CalibratedClassifierCV(machine, ensemble=False))
         epsilon = 0.1 if self.epsilon is None else self.epsilon
         return _Machine(SVR(C=cost, gamma=gamma, epsilon=epsilon, **shape))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SVMFit(LearnerFit):
+    """A trained support vector machine."""
+
+    public: ClassVar[tuple[str, ...]] = ("support_vectors",)
+    lacks: ClassVar[Mapping[str, str]] = {
+        **LearnerFit.lacks,
+        "decision_values": "A regression has only predictions: see predict().",
+    }
+
+    @property
+    def support_vectors(self) -> "pd.Series[bool]":
+        """Whether each fitted row is a support vector."""
+        rows = self.model.order[_machine_of(self.learner).support_]
+        marked: pd.Series[bool] = self.sample.per_row(
+            lambda _: np.isin(np.arange(len(self.model.order)), rows)
+        )
+        return marked
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SVMClassifierFit(SVMFit):
+    """A trained support vector classifier."""
+
+    public = ("decision_values",)
+    lacks = LearnerFit.lacks
+
+    def decision_values(self, new: Any = None) -> Any:
+        """The decision function, which is 0 on the boundary and ±1 on the margins.
+
+        `predict` goes by the calibrated probabilities, so near the boundary it may disagree.
+
+        Parameters
+        ----------
+        new : frame or dict of columns, optional
+            By default the rows that were fitted.
+
+        Returns
+        -------
+        Series or DataFrame
+            For two classes, values that are positive on the event's side. For more, a column
+            such as "a/b" for each pair's machine, which is positive on the side of the first.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.svm("C(am) ~ wt + hp", fm.datasets.load("mtcars"), kernel="linear").fit()
+        >>> (fit.decision_values({"wt": [2, 4], "hp": [100, 100]}) > 0).tolist()
+        [True, False]
+        """
+        machine = copy(_machine_of(self.learner)).set_params(decision_function_shape="ovo")
+        pairs = [f"{first}/{second}" for first, second in combinations(self.classes or (), 2)]
+
+        def values(observations: Observations) -> Any:
+            found = np.empty((0, len(pairs)))
+            if observations.rows.n_rows:
+                batches = self.model.batches(self.model.matrix(observations))
+                found = np.concatenate([machine.decision_function(x) for x in batches])
+            return found.ravel() if len(pairs) == 1 else dict(zip(pairs, found.T, strict=True))
+
+        if new is None:
+            return self.sample.per_row(values)
+        return over_new_rows(self.blueprint, new, values)
+
+
+def _machine_of(learner: Learner) -> Any:
+    """scikit-learn's SVR, or the SVC within a classifier's calibration."""
+    estimator = learner.estimator
+    calibrated = getattr(estimator, "calibrated_classifiers_", None)
+    return calibrated[0].estimator if calibrated else estimator
 
 
 class _Machine(Learner):

@@ -1,7 +1,8 @@
 """Plots for choosing a model: criteria against size, and training against held-out error."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,30 +12,31 @@ from formulae.report.plots import canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _NUMBER = re.compile(r"((?<![\w.])\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
 _LONGEST_NAME = 44
 
 
-def plot_criterion(
-    sizes: Sequence[int], values: ArrayLike, best: int, name: str, ax: "Axes | None" = None
-) -> "Axes":
-    """Draw a criterion for each size, and ring the size that is `best`."""
-    ax = canvas.axes(ax)
-    heights = np.asarray(values, float)
-    ax.plot(sizes, heights, color=canvas.BLUE, marker="o", markersize=4)
-    _ring(ax, best, heights[list(sizes).index(best)])
-    ax.locator_params(axis="x", integer=True)
-    return canvas.label(ax, "Coefficients besides the intercept", name, f"{name}: best at {best}")
+@dataclass(frozen=True, eq=False)
+class CriterionCurve:
+    """A criterion for each size, with any standard errors, and the size that is `best`."""
 
+    name: str
+    sizes: list[int]
+    values: canvas.Floats
+    best: int
+    se: canvas.Floats | None = None
 
-def plot_criteria(sizes: Sequence[int], criteria: Mapping[str, tuple[ArrayLike, int]]) -> "Figure":
-    """Draw a panel for each criterion, given its values and its best size."""
-    figure, panels = canvas.panels(len(criteria))
-    for ax, (name, (values, best)) in zip(panels, criteria.items(), strict=True):
-        plot_criterion(sizes, values, best, name, ax)
-    return figure
+    def draw(self, ax: "Axes") -> None:
+        """The curve, with a ring at the best size."""
+        ax.plot(self.sizes, self.values, color=canvas.BLUE, marker="o", markersize=4)
+        if self.se is not None:
+            ax.vlines(self.sizes, self.values - self.se, self.values + self.se, canvas.BLUE, lw=0.8)
+        _ring(ax, self.best, self.values[self.sizes.index(self.best)])
+        ax.locator_params(axis="x", integer=True)
+        height = self.name if self.se is None else f"{self.name} ± 1 SE"
+        title = f"{self.name}: best at {self.best}"
+        canvas.label(ax, "Coefficients besides the intercept", height, title)
 
 
 def plot_errors(

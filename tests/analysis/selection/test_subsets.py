@@ -116,7 +116,7 @@ def test_ill_conditioned_columns_keep_their_digits():
 def test_a_hopeless_search_is_refused_and_a_bounded_one_is_not():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 91))).add_prefix("x")
     fit = fm.ols("x0 ~ .", data).fit()
-    with pytest.raises(fm.DataError, match=r"max_size=.*fm\.step"):
+    with pytest.raises(fm.DataError, match=r"max_size=.*method="):
         fm.best_subsets(fit)
     strongest = data.corr()["x0"].iloc[1:].abs().idxmax()
     assert fm.best_subsets(fit, 2).frame.loc[1, "terms"] == (strongest,)
