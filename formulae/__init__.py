@@ -6,7 +6,26 @@
 0.7528
 """
 
+from types import FunctionType as _Function
+from typing import Any as _Any
+
 import lazy_loader
 
 # The names are listed in __init__.pyi, where editors and type checkers find them too.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> _Any:
+    """Import a public name. A function gains statsmodels' keywords, and advice on others'."""
+    if name not in __all__:
+        from formulae.fits.compat.advice import for_package
+
+        raise AttributeError(f"formulae has no `{name}`. {for_package(name, __all__)}".rstrip())
+    found = _load(name)
+    if isinstance(found, _Function):
+        from formulae.fits.compat.calls import public
+
+        found = public(found)
+        found.__module__ = __name__  # where pickle finds it
+    globals()[name] = found
+    return found

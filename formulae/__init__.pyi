@@ -56,6 +56,8 @@ from .errors import FormulaError as FormulaError
 from .errors import HierarchyWarning as HierarchyWarning
 from .errors import ModelWarning as ModelWarning
 from .estimator import Estimator as Estimator
+from .fits.compat import families as families
+from .fits.compat.members import anova_lm as anova_lm
 from .fits.fit import Fit as Fit
 from .fits.likelihood import LikelihoodModel as LikelihoodModel
 from .fits.model import Model as Model

@@ -27,11 +27,12 @@ from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.core.covariance import OPTIONS
 from formulae.design.preparation import response_of
 from formulae.errors import FormulaError
+from formulae.fits.compat.advice import unknown_options
+from formulae.fits.compat.calls import FIT_KEYWORDS, public
 from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import called_name
 from formulae.formula.terms import SMOOTHS
-from formulae.messages import listing
 
 BACKENDS: dict[str, Callable[..., Model]] = {
     "ols": ols,
@@ -114,11 +115,14 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
         backend, reason, implied = _choose(formula, data, options)
         options = implied | options
     check_choice("backend", backend, BACKENDS)
-    constructor = BACKENDS[backend]
-    model = constructor(formula, data, **take_options(options, constructor, (*OPTIONS, "maxiter")))
+    constructor = public(BACKENDS[backend])
+    own = take_options(options, constructor, (*OPTIONS, *FIT_KEYWORDS, "maxiter"))
+    model = constructor(formula, data, **own)
     fitting = take_options(options, model.fit)
+    fitting |= {name: options.pop(name) for name in FIT_KEYWORDS if name in options}
     if options:
-        raise TypeError(f"`{backend}` takes no option {listing(f'`{name}`' for name in options)}.")
+        known = [name for x in (constructor, model.fit) for name in inspect.signature(x).parameters]
+        raise unknown_options(backend, options, known)
     if reason is not None:
         model = model.on(model.sample.noting(f"Fitted by {backend}, since {reason}."))
     return model.fit(**fitting)

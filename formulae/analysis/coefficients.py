@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.coefficient_index import index_for
 from formulae.arguments import check_choice, check_share
 from formulae.core.estimates import Estimates, Inference
 from formulae.core.protocols import (
@@ -243,7 +244,7 @@ def by_equation(equations: Sequence[Any], names: Sequence[str]) -> pd.MultiIndex
 @lru_cache(maxsize=32)
 def _index(names: tuple[str, ...]) -> "pd.Index[str]":
     """Making an index is a tenth of a small fit, so many fits of one formula share it."""
-    return pd.Index(names)
+    return index_for(names)
 
 
 def table(estimates: Estimates, title: str = "Coefficients:", shown: Any = slice(None)) -> Table:

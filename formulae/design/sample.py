@@ -10,7 +10,7 @@ import numpy as np
 from formulae.design.blueprint import Blueprint
 from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.frames.frame import Frame
-from formulae.design.frames.values import Factor, as_factor
+from formulae.design.frames.values import Factor, as_factor, as_numbers
 from formulae.design.frequencies import (
     FREQUENCIES,
     Counted,
@@ -28,6 +28,8 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource, Summary
 
 QUARTILES = np.linspace(0, 1, 5)
+SUBSET = "(subset)"  # a hidden column, which is 1 in the rows that `subset=` chose
+_SUBSET_NOTE = "Only the rows that subset= chose were used."
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,8 @@ class Sample:
     @classmethod
     def learn(cls, recipe: Recipe, frame: Frame, rows: IntArray | None = None) -> Self:
         """Learn from a frame, or from some of its rows, without a warning."""
+        if rows is None and SUBSET in frame.read:
+            rows = np.flatnonzero(as_numbers(frame[SUBSET].value, "subset"))
         blueprint, observations, dropped = learn(recipe, frame, rows)
         recipe = replace(recipe, scope=blueprint.scope)
         sample = cls(
@@ -61,6 +65,7 @@ class Sample:
             dropped,
             observations.frame,
             observations.kept,
+            (_SUBSET_NOTE,) if SUBSET in frame.read else (),
         )
         vars(sample)["observations"] = observations
         return sample
@@ -93,6 +98,11 @@ class Sample:
     def has_rows(self) -> bool:
         """Whether the sample comes from data, and not from a saved model."""
         return self.frame is not None
+
+    @property
+    def is_subset(self) -> bool:
+        """Whether `subset=` chose the rows, which a saved sample remembers by its note."""
+        return _SUBSET_NOTE in self.remarks
 
     @property
     def available(self) -> Frame:
@@ -221,7 +231,7 @@ class Sample:
         state = {name: getattr(self, name) for name in self.__dataclass_fields__}
         if self.frame is not None:
             names = [*self.blueprint.columns, *self.spare_columns]
-            names += [FREQUENCIES] if FREQUENCIES in self.frame else []
+            names += [name for name in (FREQUENCIES, SUBSET) if name in self.frame]
             state["frame"] = replace(self.frame.subset(names), source=None)
         return state
 

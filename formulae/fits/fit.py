@@ -45,6 +45,9 @@ from formulae.design.frames.frame import Frame
 from formulae.design.groups import is_by_name
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
+from formulae.fits.compat.advice import advise_methods
+from formulae.fits.compat.members import foreign_member
+from formulae.fits.compat.rows import OFFSETS, taking_offsets
 from formulae.fits.model import Model
 from formulae.fits.notes import caveats, summary_notes
 from formulae.fits.offered import Offered, attribute, cached, default, method
@@ -114,6 +117,9 @@ class Fit:
     lacks: ClassVar[Mapping[str, str]] = {}
     saved: ClassVar[Record | None] = None
     saved_settings: ClassVar[Record | None] = None
+
+    def __init_subclass__(cls) -> None:
+        advise_methods(cls)
 
     # What every fit has
 
@@ -214,7 +220,7 @@ class Fit:
 
     # What a fit gets from what it supplies
 
-    predict = method(prediction.predict, Predictive)
+    predict = method(taking_offsets(prediction.predict), Predictive)
     fittedvalues = attribute(prediction.fittedvalues, Predictive)
     resid = attribute(prediction.resid, Predictive)
     plot = method(diagnostics.plot, Predictive)
@@ -388,6 +394,12 @@ class Fit:
         given = [name for name, value in self.options.items() if not is_by_name(value)]
         given += ["weights= or sd"] * ("`(weights)`" in (self.blueprint.weights or ""))
         given += ["freq_weights"] * (self.blueprint.freq_weights == "`(freq_weights)`")
+        given += [name for name in OFFSETS if f"({name})" in self.blueprint.columns]
+        if self.sample.is_subset:
+            raise ValueError(
+                "subset= chose among this fit's rows, so it does not carry over to other data. "
+                "Make the model again, with that data and its subset=."
+            )
         if given:
             raise ValueError(
                 f"{given[0]}= was given as values, so it does not carry over to other data. "
@@ -425,4 +437,9 @@ class Fit:
     def __getattr__(self, name: str) -> Any:
         if reason := self.why_no(name):
             raise AttributeError(f"`{self.model.backend}` has no `{name}`. {reason}")
-        return object.__getattribute__(self, name)
+        if hasattr(type(self), name):  # a property that failed: let its own error show
+            return object.__getattribute__(self, name)
+        return foreign_member(self, name)
+
+
+advise_methods(Fit)

@@ -33,6 +33,8 @@ def sd_as_weights(data: Any, weights: Any, sd: Any) -> tuple[Any, Any]:
 
 def _column_names(data: Any) -> list[str]:
     """Those of any kind of table, without reading its rows."""
+    if isinstance(data, Frame):
+        return list(data.keys)
     return list(map(str, getattr(data, "column_names", getattr(data, "columns", data))))
 
 

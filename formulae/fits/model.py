@@ -1,16 +1,16 @@
 """A model: a sample and a back end's options, before they are fitted."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from formulae.design.frames.text import not_a_number
 from formulae.design.sample import Sample
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError, FormulaError
+from formulae.fits.compat.advice import for_model
+from formulae.fits.compat.calls import fitting
 from formulae.fits.offered import default
 from formulae.formula.parts import check_parts
 
@@ -40,9 +40,8 @@ class Model(ABC):
     )
 
     def __init_subclass__(cls) -> None:
-        fit = vars(cls).get("fit")
-        if fit is not None and "cov_type" not in inspect.signature(fit).parameters:
-            cls.fit = _refusing_cov_type(fit)  # type: ignore[method-assign]
+        if "fit" in vars(cls):
+            cls.fit = fitting(vars(cls)["fit"])  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         formula = self.sample.blueprint.formula
@@ -75,6 +74,13 @@ class Model(ABC):
         """The same model without a progress bar of its own, for refitting under another."""
         names = {each.name for each in fields(self)}
         return replace(self, progress=False) if "progress" in names else self  # type: ignore[call-arg]
+
+    @property
+    def has_log_link(self) -> bool:
+        """Whether an offset multiplies the mean, as `exposure=` needs."""
+        family = getattr(self, "family", None)
+        link = getattr(family, "link", None) or getattr(self, "link", None)
+        return family == "poisson" or getattr(link, "name", link) == "log"
 
     def require_columns(self) -> None:
         """Refuse a design without columns."""
@@ -135,16 +141,6 @@ class Model(ABC):
         def __getattr__(self, name: str) -> NoReturn:
             if name in _OF_A_FIT:
                 raise AttributeError(f"A model has no `{name}` until it is fitted: .fit().{name}")
-            return object.__getattribute__(self, name)
-
-
-def _refusing_cov_type(fit: Callable[..., Any]) -> Callable[..., Any]:
-    """A `fit` method that gives the reason why it has no robust errors."""
-
-    @wraps(fit)
-    def checked(model: Model, *given: Any, **options: Any) -> Any:
-        if "cov_type" in options:
-            raise TypeError(f"`{model.backend}` takes no option `cov_type`. {model.why_not_robust}")
-        return fit(model, *given, **options)
-
-    return checked
+            if hasattr(type(self), name):  # a property that failed: let its own error show
+                return object.__getattribute__(self, name)
+            raise AttributeError(f"A model has no `{name}`. {for_model(name)}".rstrip())

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from formulae.core.protocols import supplies
+from formulae.fits.compat.advice import advising
 
 Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
@@ -33,7 +34,7 @@ def method(
     function: Callable[Concatenate[Any, Arguments], Value], protocol: Any
 ) -> Offered[Callable[Arguments, Value]]:
     """A function of a fit, as a method."""
-    return Offered(function, protocol)
+    return Offered(advising(function), protocol)
 
 
 def attribute(function: Callable[[Any], Value], protocol: Any) -> Offered[Value]:

@@ -9,7 +9,7 @@ from formulae.errors import FormulaError
 from formulae.formula.syntax import PRECEDENCE, Name, Node, bracketed, called_name
 
 MAX_TERMS = 20_000
-FACTORS = frozenset({"C", "factor", "as.factor"})
+FACTORS = frozenset({"C", "factor", "as.factor", "relevel"})
 SMOOTHS = frozenset({"s", "te"})
 
 PartKind = Literal["absorbed", "endogenous", "instruments", "random", "strata", "equation"]

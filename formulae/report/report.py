@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from formulae.report import html, latex, markdown, text
 from formulae.report.blocks import Block, is_empty
+
+# statsmodels' names for a report's methods, and for a test's figures or the columns of its frame.
+_METHODS = {"as_latex": "to_latex", "as_html": "to_html", "as_text": "__repr__"}
+_FIGURES = {"pvalue": "p_value", "fvalue": "statistic", "tvalue": "statistic", "sd": "se"}
+_FIGURES |= {"effect": "estimate", "df_num": "df", "df_denom": "df_resid"}
 
 
 class Report:
@@ -83,6 +88,19 @@ class Report:
 
     def _repr_html_(self) -> str:
         return self.to_html()
+
+    if not TYPE_CHECKING:  # which would take this to mean that every name exists
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _METHODS:
+                return getattr(self, _METHODS[name])
+            if (figure := _FIGURES.get(name)) in vars(self):
+                return vars(self)[figure]
+            if figure is not None and figure in self.frame:
+                return self.frame[figure].to_numpy()
+            if hasattr(type(self), name):  # a property that failed: let its own error show
+                return object.__getattribute__(self, name)
+            raise AttributeError(f"A report has no `{name}`. Print it, or see its numbers: .frame")
 
     def __getstate__(self) -> dict[str, Any]:
         # The frame travels in place of its maker, which may be a lambda or hold a whole fit.

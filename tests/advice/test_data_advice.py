@@ -63,7 +63,7 @@ def spans(formula, *columns):
         ("{}", "ln(x)", [np.log(X)]),
         ("{}", "logit(x)", [np.log(X / (1 - X))]),
         ("{}", "expit(x)", [1 / (1 + np.exp(-X))]),
-        ("{}", "as.numeric(x)", [X]),
+        ("{}", "as.double(x)", [X]),
     ],
 )
 def test_what_to_write_instead(template, wrong, columns):
@@ -89,7 +89,6 @@ def test_another_word_is_not_taken_for_a_slip(name):
         ("x - z", "I(a - b)", "I(x - z)", [X - Z]),
         ("g / x", "C(g)", "C(g) / x", [G, G * X.to_numpy()[:, None]]),
         ("interaction(g, year)", "a:b", "C(g):C(year)", [CELLS]),
-        ("relevel(word)", 'baseline="b"', 'C(word, baseline="b")', [DATA.word == "a"]),
         ("poly(x, 2, raw=T)", "True", "poly(x, 2, raw=True)", [X, X**2]),
         ("C(g).between(1, 2)", "I(g >= a & g <= b)", "I(C(g) >= 1 & C(g) <= 2)", [DATA.g > 0]),
         ("cut(x, [0, 0.5])", "inf", "cut(x, [-inf, 0.5, inf])", [X > 0.5]),

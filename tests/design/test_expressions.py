@@ -220,7 +220,7 @@ def test_the_value_of_an_unusual_expression(cars, term, expected):
         ("grade.between('low', 'mid')", "compare them"),
         ("ns(wt, 4, Boundary.knots=[1, 6])", "no option `Boundary.knots`; it takes df=, knots="),
         ("poly(wt, 2, raw=T)", "write True"),
-        ("relevel(grade, ref='mid')", "baseline="),
+        ("relevel(grade, ref='top')", "not among the levels"),
     ],
 )
 def test_an_unusable_expression_is_explained(cars, term, message):

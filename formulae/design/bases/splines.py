@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from formulae.arguments import whole_number
+from formulae.arguments import check_choice, whole_number
 from formulae.design.bases.transforms import MAX_BASIS_COLUMNS, check_size
 from formulae.design.frames.distribution import Distribution
 from formulae.numerics.arrays import Array
@@ -114,8 +114,13 @@ class CubicSpline(Spline):
         *,
         lower_bound: float | None = None,
         upper_bound: float | None = None,
+        constraints: str | None = None,
     ) -> Self:
-        """Inner knots at quantiles of the distinct values, unless given."""
+        """Inner knots at quantiles of the distinct values, unless given.
+
+        patsy's `constraints="center"` takes the constant out of the span, as is done here anyway.
+        """
+        check_choice("constraints", constraints, (None, "center"))
         low, high = _bounds(x, lower_bound, upper_bound)
         if df is None and knots is None:
             raise ValueError("give df= or knots=")

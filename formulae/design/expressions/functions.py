@@ -45,6 +45,16 @@ def factor(x: Value, contrast: Any = None, levels: Any = None, *, baseline: Any 
     return replace(found, declared=True, contrast=scheme)
 
 
+def _relevel(x: Value, ref: Any) -> Factor:
+    """R's `relevel`: x as a factor whose baseline is `ref`."""
+    return factor(x, baseline=ref)
+
+
+def _as_numeric(x: Any) -> Any:
+    """R's `as.numeric`, but a factor gives the numbers in its labels, and never its codes."""
+    return x.astype(float)
+
+
 def _where(condition: Any, yes: Any, no: Any) -> Any:
     # numpy would round long integers, which come with a mask, to floats.
     masked = pd.Int64Dtype | pd.UInt64Dtype
@@ -131,7 +141,8 @@ FUNCTIONS: dict[str, Entry] = {
     **_entries(Arithmetic, {"pmin": _UFUNCS["minimum"], "pmax": _UFUNCS["maximum"]}),
     **_entries(Setting, {"c": lambda *items: list(items), **CONTRASTS}),
     **_entries(Apply, {"I": lambda x: x}),
-    **_entries(Categorise, dict.fromkeys(FACTORS, factor)),
+    **_entries(Method, {"as.numeric": _as_numeric}),
+    **_entries(Categorise, dict.fromkeys(FACTORS, factor) | {"relevel": _relevel}),
     **_entries(
         Transform,
         {

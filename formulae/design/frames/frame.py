@@ -152,6 +152,12 @@ class Frame:
 
     def hint(self, name: str) -> str:
         """What the table suggests about a name that is not among its columns."""
+        if name in ("(offset)", "(exposure)"):
+            option = name[1:-1]
+            return (
+                f"{option}= was given as values, so new rows need theirs: predict(new, {option}="
+                f"...). Or make it a column, and give the model its name."
+            )
         names = list(self.keys)
         for other in names:
             if _squashed(other) == _squashed(name):
