@@ -26,6 +26,5 @@ def __getattr__(name: str) -> _Any:
         from formulae.fits.compat.calls import public
 
         found = public(found)
-        found.__module__ = __name__  # where pickle finds it
     globals()[name] = found
     return found

@@ -27,8 +27,9 @@ from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.core.covariance import OPTIONS
 from formulae.design.preparation import response_of
 from formulae.errors import FormulaError
+from formulae.fits.compat import calls
 from formulae.fits.compat.advice import unknown_options
-from formulae.fits.compat.calls import FIT_KEYWORDS, public
+from formulae.fits.compat.calls import FIT_KEYWORDS
 from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import called_name
@@ -62,6 +63,7 @@ BACKENDS: dict[str, Callable[..., Model]] = {
     "kmeans": kmeans,
     "hclust": hclust,
 }
+BACKENDS |= {name: calls.public(constructor) for name, constructor in BACKENDS.items()}
 
 
 def register_backend(name: str, constructor: Callable[..., Model]) -> None:
@@ -83,7 +85,7 @@ def register_backend(name: str, constructor: Callable[..., Model]) -> None:
     >>> fm.fit("mpg ~ wt:hp", fm.datasets.load("mtcars"), "as_written").terms
     ['wt:hp']
     """
-    BACKENDS[name] = constructor
+    BACKENDS[name] = calls.backend(constructor)
 
 
 def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> Any:
@@ -115,7 +117,7 @@ def fit(formula: str, data: Any, backend: str | None = None, **options: Any) -> 
         backend, reason, implied = _choose(formula, data, options)
         options = implied | options
     check_choice("backend", backend, BACKENDS)
-    constructor = public(BACKENDS[backend])
+    constructor = BACKENDS[backend]
     own = take_options(options, constructor, (*OPTIONS, *FIT_KEYWORDS, "maxiter"))
     model = constructor(formula, data, **own)
     fitting = take_options(options, model.fit)

@@ -68,9 +68,9 @@ CASES = [
 @pytest.mark.parametrize(("wrong", "said", "right"), CASES)
 def test_the_advice_works(wrong, said, right):
     with pytest.raises((AttributeError, TypeError, ValueError), match=re.escape(said)) as caught:
-        eval(wrong, dict(NAMES))
+        eval(wrong, dict(NAMES))  # noqa: S307
     assert not re.search(r"[a-z](Model|Fit|Table)\b|\bFit\b|<locals>", str(caught.value))
-    assert eval(right, dict(NAMES)) is not None
+    assert eval(right, dict(NAMES)) is not None  # noqa: S307
 
 
 def test_every_keyword_that_is_advised_exists():

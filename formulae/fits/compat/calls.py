@@ -19,6 +19,8 @@ _ROW_OPTIONS = """subset : str, array or Series, optional
     The rows to use: a condition such as ``"x > 0"``, booleans, or labels of the index.
 offset, exposure : str, number, array or Series, optional
     Add ``offset(offset)`` and ``offset(log(exposure))`` to the formula, if the model takes one.
+var_weights : str, array or Series, optional
+    statsmodels' name for `weights`.
 """
 
 
@@ -27,19 +29,24 @@ def public(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function as users call it. A back end's constructor gains the options for its rows."""
     parameters = inspect.signature(function).parameters
     is_constructor = list(parameters)[:2] == ["formula", "data"] and "weights" in parameters
-    if is_constructor and "takes_parts" not in parameters:  # that is `prepare`
-        function = _constructor(function, frozenset(parameters))
-    return advising(function)
+    is_constructor &= "takes_parts" not in parameters  # as in `prepare`
+    wrapped = backend(function) if is_constructor else advising(function)
+    wrapped.__module__ = "formulae"  # where pickle finds it
+    return wrapped
 
 
-def _constructor(constructor: Callable[..., Any], own: frozenset[str]) -> Callable[..., Any]:
+def backend(constructor: Callable[..., Any]) -> Callable[..., Any]:
+    """A back end's constructor, with `subset=`, `offset=`, `exposure=` and family objects."""
+    own = frozenset(inspect.signature(constructor).parameters)
+
     @wraps(constructor)
     def call(formula: Any, data: Any, *given: Any, **options: Any) -> Any:
         if not options:
             return constructor(formula, data, *given)
         added = {x: options.pop(x, None) for x in ("subset", *OFFSETS) if x not in own}
-        if "var_weights" in options and "weights" not in options:
-            options["weights"] = options.pop("var_weights")
+        if (weights := options.pop("var_weights", None)) is not None:
+            if options.setdefault("weights", weights) is not weights:
+                raise TypeError("var_weights= is another name for weights=. Give only one.")
         _name_family(options, own)
         for option in OFFSETS:
             if added.get(option) is not None and isinstance(formula, str):
@@ -54,10 +61,10 @@ def _constructor(constructor: Callable[..., Any], own: frozenset[str]) -> Callab
             )
         return model
 
-    add_keywords(call, "subset", *OFFSETS)
+    add_keywords(call, "subset", *OFFSETS, "var_weights")
     text = inspect.getdoc(constructor) or ""
     call.__doc__ = text.replace("\n\nReturns\n", f"\n{_ROW_OPTIONS}\nReturns\n", 1)
-    return call
+    return advising(call)
 
 
 def _name_family(options: dict[str, Any], own: frozenset[str]) -> None:

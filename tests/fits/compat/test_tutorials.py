@@ -6,9 +6,9 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from fits.compat.tutorials_expected import HERE, SCRIPTS, answers, namespace
 
 import formulae as fm
-from fits.compat.tutorials_expected import HERE, SCRIPTS, answers, namespace
 
 EXPECTED = json.loads((HERE / "tutorials_expected.json").read_text())
 
@@ -19,7 +19,7 @@ def test_a_script_gives_statsmodels_answers(title):
     advice = SCRIPTS[title].partition("# stops: ")[2].strip()
     errors = AttributeError, TypeError, ValueError
     with pytest.raises(errors, match=re.escape(advice)) if advice else nullcontext():
-        exec(SCRIPTS[title], names)
+        exec(SCRIPTS[title], names)  # noqa: S102
     for place, (ours, theirs) in enumerate(zip(answers(names), EXPECTED[title], strict=True)):
         assert ours["columns"] == theirs["columns"]
         # statsmodels stops its iterations sooner.

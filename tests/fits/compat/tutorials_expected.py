@@ -42,6 +42,6 @@ if __name__ == "__main__":
     found = {}
     for title, script in SCRIPTS.items():
         names = namespace(sm, smf, sm.stats.anova_lm)
-        exec(script, names)
+        exec(script, names)  # noqa: S102
         found[title] = answers(names)
     (HERE / "tutorials_expected.json").write_text(json.dumps(found) + "\n")
