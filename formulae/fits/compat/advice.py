@@ -85,7 +85,7 @@ _MEMBERS = (
     ("decision_function", "linear_predictor", 'fit.predict(new, kind="link")'),
     ("fitted fitted_values", "fittedvalues", "fit.fittedvalues"),
     ("r_squared r2", "rsquared", "fit.rsquared"),
-    ("adj_r_squared", "rsquared", "fit.rsquared_adj"),
+    ("adj_r_squared", "rsquared_adj", "fit.rsquared_adj"),
     ("logLik loglik", "llf", "fit.llf"),
     ("AIC BIC bic_llf", "aic", "fit.aic or fit.bic"),
     ("pseudo_rsquared", "prsquared", "fit.prsquared, which is McFadden's"),

@@ -44,9 +44,9 @@ def backend(constructor: Callable[..., Any]) -> Callable[..., Any]:
         if not options:
             return constructor(formula, data, *given)
         added = {x: options.pop(x, None) for x in ("subset", *OFFSETS) if x not in own}
-        if (weights := options.pop("var_weights", None)) is not None:
-            if options.setdefault("weights", weights) is not weights:
-                raise TypeError("var_weights= is another name for weights=. Give only one.")
+        if "var_weights" in options and "weights" in options:
+            raise TypeError("var_weights= is another name for weights=. Give only one.")
+        options = {"weights" if x == "var_weights" else x: value for x, value in options.items()}
         _name_family(options, own)
         for option in OFFSETS:
             if added.get(option) is not None and isinstance(formula, str):
