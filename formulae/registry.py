@@ -28,12 +28,12 @@ from formulae.core.covariance import OPTIONS
 from formulae.design.preparation import response_of
 from formulae.errors import FormulaError
 from formulae.fits.compat import calls
-from formulae.fits.compat.advice import unknown_options
 from formulae.fits.compat.calls import FIT_KEYWORDS
 from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import called_name
 from formulae.formula.terms import SMOOTHS
+from formulae.keywords import unknown_options
 
 BACKENDS: dict[str, Callable[..., Model]] = {
     "ols": ols,

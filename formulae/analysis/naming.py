@@ -13,7 +13,7 @@ from formulae.core.protocols import Fitted, HasCoefficients, HasEstimates, requi
 from formulae.design.blueprint import Blueprint
 from formulae.design.terms.layout import INTERCEPT
 from formulae.formula.syntax import Call, Name, Node, called_name
-from formulae.formula.terms import Term
+from formulae.formula.terms import FACTORS, Term
 from formulae.messages import listing, suggestion
 
 Labels = Mapping[str, str] | None
@@ -163,7 +163,7 @@ def unwrapped(label: str, node: Node) -> str:
 
 def plain_column(node: Node, columns: Container[str]) -> str | None:
     """The column that a variable is, bare or as a factor."""
-    if isinstance(node, Call) and called_name(node) in ("C", "factor") and node.arguments:
+    if isinstance(node, Call) and called_name(node) in FACTORS and node.arguments:
         node = node.arguments[0]
     return node.name if isinstance(node, Name) and node.name in columns else None
 

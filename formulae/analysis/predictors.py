@@ -17,6 +17,7 @@ from formulae.design.sample import Sample
 from formulae.design.terms.variables import MISSING, Variable
 from formulae.errors import DataError
 from formulae.formula.syntax import called_name
+from formulae.formula.terms import FACTORS
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.report import format_number
@@ -164,7 +165,7 @@ def _codes(variable: Variable, column: DataColumn) -> IntArray:
 def declared_factor(blueprint: Blueprint, name: str) -> Variable | None:
     """The model's factor that is this very column, bare or in `C()`."""
     for label, expression in blueprint.program.variables.items():
-        wrapped = called_name(expression.node) in ("C", "factor", "as.factor")
+        wrapped = called_name(expression.node) in FACTORS
         inner = expression.arguments[0] if wrapped and expression.arguments else expression
         is_column = isinstance(inner, Read) and inner.function == name
         if is_column and blueprint.variables[label].levels is not None:

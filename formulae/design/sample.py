@@ -9,8 +9,8 @@ import numpy as np
 
 from formulae.design.blueprint import Blueprint
 from formulae.design.frames.distribution import quantiles_of_sorted
-from formulae.design.frames.frame import Frame
-from formulae.design.frames.values import Factor, as_factor, as_numbers
+from formulae.design.frames.frame import SUBSET, Frame
+from formulae.design.frames.values import Factor, as_factor
 from formulae.design.frequencies import (
     FREQUENCIES,
     Counted,
@@ -28,7 +28,6 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource, Summary
 
 QUARTILES = np.linspace(0, 1, 5)
-SUBSET = "(subset)"  # a hidden column, which is 1 in the rows that `subset=` chose
 _SUBSET_NOTE = "Only the rows that subset= chose were used."
 
 
@@ -54,8 +53,7 @@ class Sample:
     @classmethod
     def learn(cls, recipe: Recipe, frame: Frame, rows: IntArray | None = None) -> Self:
         """Learn from a frame, or from some of its rows, without a warning."""
-        if rows is None and SUBSET in frame.read:
-            rows = np.flatnonzero(as_numbers(frame[SUBSET].value, "subset"))
+        rows = frame.chosen if rows is None else rows
         blueprint, observations, dropped = learn(recipe, frame, rows)
         recipe = replace(recipe, scope=blueprint.scope)
         sample = cls(

@@ -45,7 +45,6 @@ from formulae.design.frames.frame import Frame
 from formulae.design.groups import is_by_name
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
-from formulae.fits.compat.advice import advise_methods
 from formulae.fits.compat.members import foreign_member
 from formulae.fits.compat.rows import OFFSETS, taking_offsets
 from formulae.fits.model import Model
@@ -56,11 +55,13 @@ from formulae.fits.saving.files import write_file
 from formulae.fits.saving.schema import Record, State
 from formulae.fits.saving.state import fit_to_state
 from formulae.formula.algebra import update_formula
+from formulae.keywords import advise_methods
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.report import Block, Notes, Report, Text, frame_table
 
+_METHODS = ("summary", "glance", "augment", "update", "save", "predict", "plot", "tidy")
 _REASONS: dict[object, str] = {
     Predictive: "It has no response to predict.",
     Classifier: "That needs a model of classes, and this one is a regression.",
@@ -119,7 +120,8 @@ class Fit:
     saved_settings: ClassVar[Record | None] = None
 
     def __init_subclass__(cls) -> None:
-        advise_methods(cls)
+        listed = (name for kind in cls.__mro__ for name in vars(kind).get("public", ()))
+        advise_methods(cls, [*listed, *_METHODS])
 
     # What every fit has
 
@@ -442,4 +444,4 @@ class Fit:
         return foreign_member(self, name)
 
 
-advise_methods(Fit)
+advise_methods(Fit, _METHODS)

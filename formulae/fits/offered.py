@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from formulae.core.protocols import supplies
-from formulae.fits.compat.advice import advising
+from formulae.keywords import advising
 
 Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")

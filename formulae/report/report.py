@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from formulae.keywords import advise_methods
 from formulae.report import html, latex, markdown, text
 from formulae.report.blocks import Block, is_empty
 
@@ -58,6 +59,9 @@ class Report:
         self.blocks = tuple(block for block in blocks if not is_empty(block))
         self._make_frame = make_frame
 
+    def __init_subclass__(cls) -> None:
+        advise_methods(cls, vars(cls))
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The numbers behind the main table, unrounded."""
@@ -105,3 +109,6 @@ class Report:
     def __getstate__(self) -> dict[str, Any]:
         # The frame travels in place of its maker, which may be a lambda or hold a whole fit.
         return {**vars(self), "frame": self.frame, "_make_frame": None}
+
+
+advise_methods(Report, vars(Report))

@@ -8,6 +8,7 @@ import pytest
 import scipy
 
 import formulae as fm
+from formulae import keywords
 from formulae.fits.compat import advice
 from formulae.registry import BACKENDS
 
@@ -61,6 +62,8 @@ CASES = [
     ("fm.anova(fit, typ=2)", "type=", "fm.anova(fit, type=2)"),
     ("fm.anova_lm(logit)", "fm.anova", "fm.anova(logit)"),
     ("fm.cross_validate(fit, cv=3)", "folds=", "fm.cross_validate(fit, folds=3)"),
+    ("fit.summary().to_latex(escape=True)", "no option", "fit.summary().to_latex()"),
+    ("rate.get_margeff().summary(level=0.9)", "alpha=", "rate.get_margeff().summary(alpha=0.1)"),
     ("fm.OLS", "fm.ols(", "fm.ols('mpg ~ wt', d)"),
 ]
 
@@ -69,7 +72,7 @@ CASES = [
 def test_the_advice_works(wrong, said, right):
     with pytest.raises((AttributeError, TypeError, ValueError), match=re.escape(said)) as caught:
         eval(wrong, dict(NAMES))  # noqa: S307
-    assert not re.search(r"[a-z](Model|Fit|Table)\b|\bFit\b|<locals>", str(caught.value))
+    assert not re.search(r"[a-z](Model|Fit|Table)\b|\b(Fit|Report)\b|<locals>", str(caught.value))
     assert eval(right, dict(NAMES)) is not None  # noqa: S307
 
 
@@ -79,7 +82,7 @@ def test_every_keyword_that_is_advised_exists():
     known = {
         x for f in filter(inspect.isroutine, functions) for x in inspect.signature(f).parameters
     }
-    assert {ours for _, ours, _ in advice._KEYWORDS} <= known
+    assert {ours for _, ours, _ in keywords._KEYWORDS} <= known
 
 
 def test_every_member_that_is_advised_exists():

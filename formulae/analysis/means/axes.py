@@ -22,10 +22,10 @@ from formulae.design.sample import Sample
 from formulae.errors import DataError, FormulaError
 from formulae.formula.parser import parse_expression
 from formulae.formula.syntax import called_name
+from formulae.formula.terms import FACTORS
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import Array, IntArray
 
-_DECLARING = ("C", "factor", "as.factor")
 _PREVIEW_ROWS = 2000  # rows that nearly always show that a column is not binary, or not nested
 
 
@@ -134,7 +134,7 @@ def read_by(expression: Expression, axes: Mapping[str, GridAxis]) -> list[str]:
 
 def _column_of(expression: Expression) -> str | None:
     """The column that a variable is, bare or in `C()`."""
-    if called_name(expression.node) in _DECLARING and expression.arguments:
+    if called_name(expression.node) in FACTORS and expression.arguments:
         expression = expression.arguments[0]
     return expression.function if isinstance(expression, Read) else None
 
@@ -149,7 +149,7 @@ def _stands_alone(
 
     A bare condition, such as `I(x > 3)`, is a function of the number like any other.
     """
-    is_condition = levels == (False, True) and called_name(expression.node) not in _DECLARING
+    is_condition = levels == (False, True) and called_name(expression.node) not in FACTORS
     held = [x for x in columns_read([expression]) if axes[x].codes is None and x not in at]
     return bool(held) and not is_condition
 

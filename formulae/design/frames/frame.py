@@ -20,7 +20,7 @@ from formulae.design.frames.values import DataColumn
 from formulae.errors import DataError
 from formulae.formula.syntax import quote
 from formulae.messages import listing, suggestion
-from formulae.numerics.arrays import Selection
+from formulae.numerics.arrays import IntArray, Selection
 
 _PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 NEEDS_MEMORY = (
@@ -28,6 +28,7 @@ NEEDS_MEMORY = (
     "data.sample(frac=...).compute(). On Dask, least squares, GLMs, ridge, lasso, elastic net and "
     "GAMs work, with anova, step and best_subsets."
 )
+SUBSET = "(subset)"  # a hidden column, which is 1 in the rows that `subset=` chose
 _REPEATED = object()  # the key of a name that several columns share
 
 
@@ -129,8 +130,20 @@ class Frame:
         """A row's label, for messages."""
         return repr(self.index[position : position + 1].tolist()[0])
 
+    @property
+    def chosen(self) -> IntArray | None:
+        """The positions of the rows that `subset=` chose, if it was given."""
+        return np.flatnonzero(np.asarray(self.read[SUBSET].value)) if SUBSET in self.read else None
+
     def with_vector(self, name: str, vector: Any, option: str) -> "Frame":
         """This frame and a hidden column: an array by position, or a Series by its index."""
+        chosen = self.chosen
+        if chosen is not None and np.shape(vector) == chosen.shape != (len(self),):
+            own = Frame({}, self.index[chosen], has_index=self.has_index)
+            column = own.with_vector(name, vector, option)[name]
+            # The other rows are never used, so each may repeat a neighbour's value.
+            places = np.minimum(chosen.searchsorted(np.arange(len(self))), len(chosen) - 1)
+            return replace(self, read={**self.read, name: column.take(places)})
         if isinstance(vector, pd.Series):
             vector = aligned(vector, self.index, option, has_index=self.has_index)
         vector = for_pandas(vector)

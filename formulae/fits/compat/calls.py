@@ -8,9 +8,9 @@ from typing import Any
 
 from formulae.arguments import check_choice
 from formulae.core.protocols import HasEstimates, supplies
-from formulae.fits.compat.advice import advising
 from formulae.fits.compat.families import family_names, link_name
 from formulae.fits.compat.rows import OFFSETS, add_keywords, with_offset, with_subset
+from formulae.keywords import advising
 
 FIT_KEYWORDS = ("cov_kwds", "use_t", "disp", "full_output", "method")
 # They all seek the same optimum, so the choice changes nothing.
@@ -48,11 +48,11 @@ def backend(constructor: Callable[..., Any]) -> Callable[..., Any]:
             raise TypeError("var_weights= is another name for weights=. Give only one.")
         options = {"weights" if x == "var_weights" else x: value for x, value in options.items()}
         _name_family(options, own)
+        if added.get("subset") is not None:
+            data = with_subset(data, added["subset"], options.get("functions"))
         for option in OFFSETS:
             if added.get(option) is not None and isinstance(formula, str):
                 formula, data = with_offset(formula, data, option, added[option])
-        if added.get("subset") is not None:
-            data = with_subset(data, added["subset"], options.get("functions"))
         model = constructor(formula, data, *given, **options)
         if added.get("exposure") is not None and not model.has_log_link:
             raise ValueError(
@@ -64,7 +64,7 @@ def backend(constructor: Callable[..., Any]) -> Callable[..., Any]:
     add_keywords(call, "subset", *OFFSETS, "var_weights")
     text = inspect.getdoc(constructor) or ""
     call.__doc__ = text.replace("\n\nReturns\n", f"\n{_ROW_OPTIONS}\nReturns\n", 1)
-    return advising(call)
+    return advising(call, getattr(constructor, "__name__", "the model"))
 
 
 def _name_family(options: dict[str, Any], own: frozenset[str]) -> None:

@@ -32,6 +32,7 @@ class FamilyChoice:
     kind: str
     link: Any = None
     alpha: float | None = None
+    var_power: float | None = None
 
 
 Gaussian = partial(FamilyChoice, "Gaussian")
@@ -40,7 +41,9 @@ Poisson = partial(FamilyChoice, "Poisson")
 Gamma = partial(FamilyChoice, "Gamma")
 InverseGaussian = partial(FamilyChoice, "InverseGaussian")
 NegativeBinomial = partial(FamilyChoice, "NegativeBinomial")
+Tweedie = partial(FamilyChoice, "Tweedie")
 links = SimpleNamespace(**{theirs: partial(str, ours) for theirs, ours in _LINKS.items()})
+links.Power = lambda power=1: _POWERS.get(power, f"Power({power})")
 
 
 def family_names(family: Any) -> tuple[str, str | None]:
@@ -53,7 +56,9 @@ def family_names(family: Any) -> tuple[str, str | None]:
             "1 / alpha, write fm.negativebinomial(formula, data)."
         )
     if kind not in ("Gaussian", "Binomial", "Poisson", "Gamma", "InverseGaussian"):
-        raise ValueError(f'There is no family {kind}. Give a name, such as family="gamma".')
+        raise ValueError(
+            f'The family {kind} is not implemented. Give a name, such as family="gamma".'
+        )
     return kind.lower().replace("inverse", "inverse_"), link_name(family.link)
 
 
@@ -64,6 +69,6 @@ def link_name(link: Any) -> str | None:
         return link
     kind = type(link).__name__
     if kind == "Power":
-        return _POWERS.get(link.power, f"Power({link.power})")
+        return str(links.Power(link.power))
     spellings = {theirs.lower(): ours for theirs, ours in _LINKS.items()}
     return spellings.get(kind.lower().replace("_", ""), kind)

@@ -13,10 +13,11 @@ from formulae.arguments import check_choice
 from formulae.core import covariance, protocols
 from formulae.core.estimates import WaldTest
 from formulae.core.protocols import require, supplies
-from formulae.fits.compat.advice import advising, for_member
+from formulae.fits.compat.advice import for_member
 from formulae.fits.compat.calls import check_use_t, uses_t
 from formulae.fits.compat.margins import get_margeff
 from formulae.fits.compat.results import get_influence, get_prediction
+from formulae.keywords import advising
 from formulae.report.hypothesis import HypothesisTest
 
 _ANOVA_COLUMNS = {

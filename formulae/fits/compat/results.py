@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.core.protocols import LeastSquares, supplies
+from formulae.keywords import advising
 from formulae.numerics.arrays import Array
 from formulae.numerics.inference.distributions import f_p_value
 
@@ -19,6 +20,9 @@ _DISCRETE = ("logit", "probit", "poisson", "negativebinomial")  # whose columns 
 
 class Results(SimpleNamespace):
     """Arrays and functions under statsmodels' names."""
+
+    def __init__(self, **members: Any) -> None:
+        super().__init__(**{k: advising(x, k) if callable(x) else x for k, x in members.items()})
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
@@ -99,5 +103,5 @@ def get_influence(fit: Any) -> Results:
         dfbeta=dfbeta,
         dfbetas=dfbetas,
         **own,
-        summary_frame=partial(observations.labelled, columns),
+        summary_frame=lambda: observations.labelled(columns),
     )

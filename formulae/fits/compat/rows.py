@@ -13,11 +13,10 @@ from formulae.design.expressions.aliases import with_aliases
 from formulae.design.expressions.binding import Binder
 from formulae.design.expressions.evaluation import Run, present
 from formulae.design.expressions.scope import Scope
-from formulae.design.frames.frame import Frame
+from formulae.design.frames.frame import SUBSET, Frame
 from formulae.design.frames.storage import for_pandas, library_of
 from formulae.design.frames.values import as_numbers
 from formulae.design.options import Functions
-from formulae.design.sample import SUBSET
 from formulae.errors import DataError
 from formulae.formula.parser import parse_expression, parse_formula
 from formulae.formula.syntax import Bars, quote

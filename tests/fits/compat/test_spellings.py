@@ -146,3 +146,12 @@ def test_influence_on_a_weighted_fit_is_that_of_leaving_the_row_out():
     fit = fm.wls("mpg ~ wt + C(cyl)", CARS, weights="1 / hp").fit()
     changes = [fit.params - fit.update(data=CARS.drop(row)).params for row in CARS.index]
     assert_allclose(fit.get_influence().dfbeta, np.array(changes), atol=1e-10)
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: x[::-1], pd.Series.to_numpy])
+@pytest.mark.parametrize("rows", [CARS, CARS[STRONG]])
+def test_values_may_be_those_of_all_the_rows_or_of_the_subset(rows, form):
+    model = fm.ols("mpg ~ wt", CARS, subset=STRONG, weights=form(rows.hp), offset=form(rows.qsec))
+    plain = fm.ols("mpg ~ wt + offset(qsec)", CARS[STRONG], weights="hp")
+    expected = plain.fit("cluster", groups="carb").tidy()
+    assert_allclose(model.fit("cluster", groups=form(rows.carb)).tidy(), expected)
