@@ -122,7 +122,7 @@ class BestSubsets(Report):
             CriterionCurve(
                 self._name(x),
                 list(self._subsets)[first:],
-                self._values(x).to_numpy(np.float64)[first:],
+                np.asarray(self._values(x), float)[first:],
                 best[x],
                 self._validated["cv_se"].to_numpy()[first:] if x.startswith("cv") else None,
             )
