@@ -1,7 +1,7 @@
 """A formula and a back end as a scikit-learn estimator. Importing this imports scikit-learn."""
 
 from inspect import signature
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     task : {None, "regression", "classification"}
         By default, the back end, its family or `C()` around the response tells. Failing those,
         the response's type does, but too late for scikit-learn to stratify its folds.
-    unseen : {"raise", "nan"}
+    unseen : {"raise", "nan", "average"}
         What a level that the fit has not seen gives in a prediction.
     **options
         Those of the back end and its `fit` method. All can be tuned, given here or not.
@@ -104,7 +104,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         whole numbers with a mean of up to 10 are its `freq_weights` instead.
         """
         check_choice("task", self.task, (None, "regression", "classification"))
-        check_choice("unseen", self.unseen, ("raise", "nan"))
+        check_choice("unseen", self.unseen, get_args(Unseen))
         for learned in ("fit_", "classes_", "feature_names_in_"):
             self.__dict__.pop(learned, None)
         data = _as_frame(X)

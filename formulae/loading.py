@@ -1,5 +1,6 @@
 """Opening a saved fit."""
 
+import math
 import os
 from dataclasses import replace
 from typing import Any
@@ -69,6 +70,7 @@ def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:
     try:
         saved = from_version_1(contents, functions) if version == 1 else decode(contents)
         fit = _restored(saved, functions)
+        vars(fit)["max_leverage"] = float(saved.get("max_leverage", math.inf))
         if version == 1:
             keep_likelihood_ratio(fit)
         str(fit.summary())  # a file with a part missing or amiss fails now, not on first use

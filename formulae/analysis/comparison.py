@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from formulae.analysis.anova.nesting import check_comparable
@@ -11,6 +12,7 @@ from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import named
 from formulae.core.protocols import Fitted, HasLikelihood, HasSumsOfSquares, require, supplies
 from formulae.errors import warn
+from formulae.messages import listing
 from formulae.report import Notes, Report
 from formulae.report.criteria import criteria_table
 
@@ -29,8 +31,9 @@ def compare(*fits: Any) -> Report:
     -------
     Report
         Its `frame` has a row a fit: `df`, the parameters that AIC charges for; `df_resid`;
-        `rsquared` and `rsquared_adj`, or McFadden's `prsquared`; `llf`, `aic` and `bic`; and
-        `delta_aic` and `delta_bic`, the distances from the least.
+        `rsquared` and `rsquared_adj`, or McFadden's `prsquared`; `llf`, `aic`, `aicc` and `bic`;
+        `delta_aic`, `delta_aicc` and `delta_bic`, the distances from the least; and the Akaike
+        weights `aic_weight` and `aicc_weight`, which sum to one.
 
     Examples
     --------
@@ -49,18 +52,23 @@ def compare(*fits: Any) -> Report:
     check_comparable(list(by_name.values()))
     frame = pd.DataFrame(list(map(_figures, by_name.values())), index=list(by_name))
     frame = frame.drop(columns=[name for name in _SHARES if frame[name].isna().all()])
-    for criterion in ("aic", "bic"):
-        frame[f"delta_{criterion}"] = frame[criterion] - frame[criterion].min()
+    deltas = frame[["aic", "aicc", "bic"]] - frame[["aic", "aicc", "bic"]].min()
     notes = []
+    if small := [f"`{name}`" for name in frame.index[frame["aicc"].isna() & frame["aic"].notna()]]:
+        notes.append(f"AICc needs two more rows than parameters, and leaves out {listing(small)}.")
     if len({fit.is_discrete for fit in by_name.values()}) > 1:
-        frame[["delta_aic", "delta_bic"]] = math.nan
+        deltas *= math.nan
         notes.append(
             "Some of these likelihoods are probabilities and others densities, so AIC and BIC do "
             "not rank the fits. Use fm.cross_validate."
         )
         warn(notes[-1])
+    likelihoods = (-deltas[["aic", "aicc"]] / 2).apply(np.exp)
+    weights = likelihoods / likelihoods.sum()
+    frame = frame.join([deltas.add_prefix("delta_"), weights.add_suffix("_weight")])
+    shown = frame.drop(columns=["df_resid", "delta_aicc"])
     notes += attributed([fit.caveats for fit in by_name.values()], list(by_name))
-    return Report([criteria_table(frame.drop(columns="df_resid")), Notes(notes)], frame.copy)
+    return Report([criteria_table(shown), Notes(notes)], frame.copy)
 
 
 def _figures(fit: HasLikelihood) -> dict[str, float]:
@@ -68,5 +76,8 @@ def _figures(fit: HasLikelihood) -> dict[str, float]:
     if supplies(fit, HasSumsOfSquares):
         own = {"rsquared": fit.rsquared, "rsquared_adj": rsquared_adj(fit)} | own
     shares = {name: own.get(name, math.nan) for name in _SHARES}
-    criteria = {"llf": fit.llf, "aic": fit.aic, "bic": bic(fit)}
-    return {"df": fit.n_parameters, "df_resid": fit.df_resid, **shares, **criteria}
+    k = fit.n_parameters
+    spare = fit.nobs - k - 1
+    aicc = fit.aic + 2 * k * (k + 1) / spare if spare > 0 else math.nan
+    criteria = {"llf": fit.llf, "aic": fit.aic, "aicc": aicc, "bic": bic(fit)}
+    return {"df": k, "df_resid": fit.df_resid, **shares, **criteria}

@@ -1,5 +1,6 @@
 """Predictions and their intervals, and residuals, for any fit with a response."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.classification import predicted_classes, probabilities
+from formulae.analysis.classification import predicted_classes
+from formulae.analysis.extrapolation import extrapolated
+from formulae.analysis.judged import probabilities
+from formulae.analysis.unseen import level_mean, linearised, mean_with_errors
 from formulae.arguments import check_choice, check_share
 from formulae.core.estimates import Inference
 from formulae.core.protocols import (
@@ -22,6 +26,7 @@ from formulae.core.protocols import (
 )
 from formulae.design.observations import Observations
 from formulae.design.options import Unseen
+from formulae.design.outcomes import absent_response, observed_rows
 from formulae.design.preparation import over_new_rows
 from formulae.errors import NoIntervalError
 from formulae.numerics.arrays import Array
@@ -62,15 +67,17 @@ def predict(
         With two classes, the probability above which the event is predicted; by default 0.5.
     weights : str, number, array or Series, optional
         The new rows' weights for a prediction interval; by default, the model's expression.
-    unseen : {"raise", "nan"}
-        What a level that the fit has not seen gives.
+    unseen : {"raise", "nan", "average"}
+        What a level that the fit has not seen gives: an error, NaN, or the prediction at the
+        average of the levels, each counted equally.
 
     Returns
     -------
     Series or DataFrame
         One result for each row of `new`, on its index. With `interval`, the columns are `fit`, its
-        standard error `se`, `lower`, `upper`, and `extrapolated`, which marks the rows outside the
-        range of the fitted data. Three or more classes have a column each, under each of those.
+        standard error `se`, `lower`, `upper`, and `extrapolated`, which marks the rows outside a
+        column's range or with more leverage than any fitted row. Three or more classes have a
+        column each, under each of those.
 
     Examples
     --------
@@ -102,11 +109,28 @@ def predict(
         compute = _with_linear_predictor(fit).linear_predictor
     if interval is not None:
         link = LINKS["identity"] if kind == "link" else fit.link
-        compute = partial(_intervals, fit, link, interval, alpha)
+        limit = math.inf if new is None else fit.max_leverage
+        compute = partial(_intervals, fit, link, interval, alpha, limit)
     if new is None:
         return fit.sample.per_row(compute)
     weighted = interval == "prediction"
     return over_new_rows(fit.blueprint, new, compute, unseen, weights, weighted=weighted)
+
+
+def augment_new(fit: Predictive, new: Any, unseen: Unseen) -> Any:
+    """The columns of `augment` for new rows."""
+    return over_new_rows(fit.blueprint, new, partial(_new_figures, fit, fit.max_leverage), unseen)
+
+
+def _new_figures(fit: Predictive, limit: float, observations: Observations) -> dict[str, Any]:
+    mean = level_mean(fit, fit.mean, observations)
+    columns = {"fitted": mean} if mean.ndim == 1 else {}
+    if not absent_response(fit.blueprint, observations.frame):
+        rows = observed_rows(fit.blueprint, observations, is_share=fit.classes is not None)
+        columns = fitted_and_resid(rows, mean)
+    if mean.ndim == 2:
+        columns |= {f"p_{label}": own for label, own in by_class_label(fit, mean).items()}
+    return columns | {"extrapolated": extrapolated(fit, limit, observations)}
 
 
 def fittedvalues(fit: Predictive) -> Any:
@@ -129,7 +153,8 @@ def residuals(rows: Rows, mean: Array) -> Array:
 def fitted_and_resid(rows: Rows, mean: Array) -> dict[str, Any]:
     """The first columns of `augment`; for three or more classes, those of each row's own."""
     if mean.ndim == 2:
-        own = mean[np.arange(rows.n_rows), rows.response.astype(np.intp)]
+        own = mean[np.arange(rows.n_rows), np.nan_to_num(rows.response).astype(np.intp)]
+        own[np.isnan(rows.response)] = np.nan
         return {"fitted": own, "resid": 1 - own}
     return {"fitted": mean, "resid": residuals(rows, mean)}
 
@@ -154,7 +179,7 @@ def numerical_linearisation(fit: Any, observations: Observations) -> list[Linear
 
 
 def _mean(fit: Predictive, observations: Observations) -> Any:
-    return by_class_label(fit, fit.mean(observations))
+    return by_class_label(fit, level_mean(fit, fit.mean, observations))
 
 
 def by_class_label(fit: Predictive, values: Array) -> Any:
@@ -163,7 +188,7 @@ def by_class_label(fit: Predictive, values: Array) -> Any:
 
 
 def _labels(fit: Classifier, threshold: float | None, observations: Observations) -> Any:
-    codes = predicted_classes(probabilities(fit.mean(observations)), threshold)
+    codes = predicted_classes(probabilities(level_mean(fit, fit.mean, observations)), threshold)
     return pd.Categorical.from_codes(codes, pd.Index(fit.classes))
 
 
@@ -184,9 +209,9 @@ def _with_linear_predictor(fit: Predictive) -> HasLinearPredictor:
 def _with_errors(fit: Predictive, interval: str, observations: Observations) -> list[Inference]:
     """The predictions on the scale of the link, with their standard errors."""
     if supplies(fit, HasStandardErrors):
-        found = [fit.mean_with_errors(observations)]
+        found = [mean_with_errors(fit, observations)]
     elif supplies(fit, Differentiable):
-        found = [fit.conditioned.delta(*each) for each in fit.linearised(observations)]
+        found = [fit.conditioned.delta(*each) for each in linearised(fit, observations)]
     else:
         reason = fit.why_no("interval") or "It has no model of the noise. See fm.bootstrap."
         raise NoIntervalError(f"`{fit.model.backend}` gives no {interval} intervals. {reason}")
@@ -200,7 +225,12 @@ def _with_errors(fit: Predictive, interval: str, observations: Observations) -> 
 
 
 def _intervals(
-    fit: Predictive, link: Link, interval: str, alpha: float, observations: Observations
+    fit: Predictive,
+    link: Link,
+    interval: str,
+    alpha: float,
+    limit: float,
+    observations: Observations,
 ) -> dict[Any, Any]:
     tables = []
     for each in _with_errors(fit, interval, observations):
@@ -213,8 +243,7 @@ def _intervals(
             )
             table |= new_row.interval(alpha)
         tables.append({"fit": table.pop("estimate"), **table})
-    outside = observations.extrapolated
-    outside = np.zeros(observations.rows.n_rows, bool) if outside is None else outside
+    outside = extrapolated(fit, limit, observations)
     if len(tables) == 1:
         return {**tables[0], "extrapolated": outside}
     by_class = dict(zip(fit.classes or (), tables, strict=True))

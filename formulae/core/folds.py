@@ -118,13 +118,15 @@ def trials_as_weights(sample: Sample) -> Sample:
 class Splits:
     """A split into `count` folds for each repeat.
 
-    If it `leaves_one_out`, a fold stands for each subject of one row in turn.
+    If it `leaves_one_out`, a fold stands for each subject of one row in turn. A fold is
+    predicted from all the other rows, unless `training` has its rows.
     """
 
     repeats: tuple[Split, ...]
     count: int
     title: str
     leaves_one_out: bool = False
+    training: tuple[IntArray, ...] = ()
 
 
 def split(

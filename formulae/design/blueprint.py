@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from formulae.design.frames.times import is_dates
 from formulae.design.frames.values import DataColumn, as_factor, as_numbers, extent, take
 from formulae.design.frequencies import bind_frequencies, evaluate_frequencies, frequencies_in
 from formulae.design.observations import Observations
+from formulae.design.options import Unseen
 from formulae.design.terms.layout import Layout
 from formulae.design.terms.variables import MISSING, UNSEEN, Encoded, Variable
+from formulae.design.unseen import averaging_smooths
 from formulae.errors import DataError, ExtrapolationWarning, warn
 from formulae.formula.syntax import called_name, quote
 from formulae.formula.terms import Formula, Part, Term
@@ -192,11 +194,14 @@ class Blueprint:
         """Replay on new rows, keeping those that have what the model needs.
 
         If `weighted`, the rows get the given `weights`, or else the model's own expression.
+        Levels to be averaged keep the code UNSEEN, for `by_unseen_factors` to deal with.
         """
-        check_choice("unseen", unseen, ("raise", "nan"))
+        check_choice("unseen", unseen, get_args(Unseen))
         program = self.program
         self._require_row_wise(self.scope.row_bound)
         run = self.run(frame)
+        if unseen == "average":
+            run.learned.update(averaging_smooths(run.learned))
         frame = run.frame
         needed = program.offsets if self.keep_missing else self._predictors
         kept = present(missing_rows(needed, run))
@@ -212,8 +217,8 @@ class Blueprint:
             known = np.flatnonzero(~np.any(unknown, axis=0))
             values = {label: value[known] for label, value in values.items()}
             kept = known if kept is None else kept[known]
-        new_weights = self._new_weights(frame, kept, weights) if weighted else None
-        found = self.assemble(frame, kept, values, new_weights, program.offset(run, kept))
+        row_weights = self.new_weights(frame, kept, weights) if weighted else None
+        found = self.assemble(frame, kept, values, row_weights, program.offset(run, kept))
         self._require_row_wise(run.row_bound)  # a function may show its kind only on these rows
         return replace(found, extrapolated=self.extrapolated(found))
 
@@ -257,7 +262,8 @@ class Blueprint:
             raise unseen_levels(label, unknown, variable.levels)
         return variable.padded(encoded, gaps)
 
-    def _new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:
+    def new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:
+        """The weights of new rows: those given, or by the model's expression; NaN if missing."""
         expression = self.program.weights
         run = self.run(frame)
         if given is not None:

@@ -30,6 +30,7 @@ class DesignMatrix:
         """The matrix of new rows, with the levels, centres and knots of the first ones.
 
         A row with a missing value is all NaN, as is one with an unseen level if `unseen="nan"`.
+        With `unseen="average"` such a row is the mean of the rows of all the levels.
         """
         frame = over_new_rows(self.blueprint, new, partial(_columns, self.blueprint), unseen)
         return DesignMatrix(frame, self.blueprint)

@@ -18,7 +18,8 @@ class Observations:
     """The `kept` rows of a frame (None for all), as each variable's `values` and as `rows`.
 
     New rows have a response of NaN, and say which of them are `extrapolated`. The response of a
-    classifier holds the codes of its levels.
+    classifier holds the codes of its levels. Any `averaged` factors stand at the average of their
+    levels in the design.
     """
 
     frame: Frame
@@ -26,6 +27,7 @@ class Observations:
     values: Mapping[str, Encoded]
     rows: Rows
     extrapolated: BoolArray | None = None
+    averaged: tuple[str, ...] = ()
 
     @property
     def positions(self) -> IntArray:
@@ -36,6 +38,16 @@ class Observations:
     def index(self) -> "pd.Index[Any]":
         """The kept rows' labels."""
         return self.frame.index if self.kept is None else self.frame.index[self.kept]
+
+    def take(self, rows: IntArray) -> "Observations":
+        """Some of the observations, which may repeat."""
+        return replace(
+            self,
+            kept=self.positions[rows],
+            values={label: value[rows] for label, value in self.values.items()},
+            rows=self.rows.take(rows),
+            extrapolated=None if self.extrapolated is None else self.extrapolated[rows],
+        )
 
     def occurring(self, frequencies: Array | None) -> "Observations":
         """These observations, each as often as its frequency says."""

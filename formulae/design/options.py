@@ -5,5 +5,5 @@ from typing import Any, Literal, TypeAlias
 
 Missing: TypeAlias = Literal["drop", "raise"]
 Hierarchy: TypeAlias = Literal["add", "raise", "off"]
-Unseen: TypeAlias = Literal["raise", "nan"]
+Unseen: TypeAlias = Literal["raise", "nan", "average"]
 Functions: TypeAlias = Mapping[str, Callable[..., Any]] | None

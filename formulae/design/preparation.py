@@ -12,6 +12,7 @@ from formulae.design.learning import Recipe
 from formulae.design.observations import Observations
 from formulae.design.options import Functions
 from formulae.design.sample import Sample
+from formulae.design.unseen import by_unseen_factors
 from formulae.formula.parser import parse_formula
 
 
@@ -79,7 +80,10 @@ def over_new_rows(
     def over(part: Any) -> Any:
         frame = Frame.of(part, hold=False)
         observations = blueprint.replay(frame, unseen, weights, weighted=weighted)
-        return observations.labelled(compute(observations), pad=True)
+        if unseen != "average":
+            return observations.labelled(compute(observations), pad=True)
+        found = by_unseen_factors(blueprint.layout, blueprint.variables, observations, compute)
+        return observations.labelled(found, pad=True)
 
     if library_of(data) != "dask":
         return over(data)

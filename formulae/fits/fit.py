@@ -13,12 +13,20 @@ from formulae.analysis import (
     classification,
     coefficients,
     delta_method,
+    extrapolation,
     goodness_of_fit,
     hypotheses,
     margins,
     prediction,
+    scoring,
 )
-from formulae.analysis.plots import added_variable, coefficient_plot, diagnostics, effects
+from formulae.analysis.plots import (
+    added_variable,
+    calibration,
+    coefficient_plot,
+    diagnostics,
+    effects,
+)
 from formulae.analysis.plots.surface import plot_surface
 from formulae.analysis.slopes import numerical_slope
 from formulae.core.covariance import Covariance
@@ -36,6 +44,7 @@ from formulae.core.protocols import (
     Predictive,
     Regression,
     Slope,
+    require,
     supplies,
 )
 from formulae.core.search import Search, Steps
@@ -44,6 +53,7 @@ from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.frames.frame import Frame
 from formulae.design.groups import is_by_name
 from formulae.design.observations import Observations
+from formulae.design.options import Unseen
 from formulae.design.sample import Sample
 from formulae.fits.compat.members import foreign_member
 from formulae.fits.compat.rows import OFFSETS, taking_offsets
@@ -180,9 +190,32 @@ class Fit:
         """The fit's figures, in one row."""
         return pd.DataFrame([{"nobs": self.nobs, **self.figures()}])
 
-    def augment(self) -> pd.DataFrame:
-        """What the fit says of each row that it used."""
-        return self.sample.per_row(self.row_figures)  # type: ignore[no-any-return]
+    def augment(self, new: Any = None, *, unseen: Unseen = "raise") -> pd.DataFrame:
+        """What the fit says of each row that it used, or of new rows.
+
+        Parameters
+        ----------
+        new : frame or dict of columns, optional
+            They get `fitted` and `extrapolated`, and `resid` if they have the response.
+        unseen : {"raise", "nan", "average"}
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.ols("mpg ~ wt", fm.datasets.load("mtcars")).fit()
+        >>> fit.augment({"wt": [3], "mpg": [20]}).round(2)
+           fitted  resid  extrapolated
+        0   21.25  -1.25         False
+        """
+        if new is None:
+            return self.sample.per_row(self.row_figures)  # type: ignore[no-any-return]
+        fit = require("augment(new)", self, Predictive, "a fit with a response")
+        return prediction.augment_new(fit, new, unseen)  # type: ignore[no-any-return]
 
     def update(self, formula: str = "~ .", *, data: Any = None) -> Self:
         """Fit again with a changed formula, or on other data.
@@ -223,6 +256,7 @@ class Fit:
     # What a fit gets from what it supplies
 
     predict = method(taking_offsets(prediction.predict), Predictive)
+    score = method(scoring.score, Predictive)
     fittedvalues = attribute(prediction.fittedvalues, Predictive)
     resid = attribute(prediction.resid, Predictive)
     plot = method(diagnostics.plot, Predictive)
@@ -235,6 +269,7 @@ class Fit:
     roc = method(classification.roc, Classifier)
     auc = method(classification.auc, Classifier)
     plot_roc = method(classification.plot_roc, Classifier)
+    plot_calibration = method(calibration.plot_calibration, Classifier)
 
     params = attribute(coefficients.params, HasEstimates)
     bse = attribute(coefficients.bse, HasEstimates)
@@ -273,6 +308,7 @@ class Fit:
     separated = default(())  # the terms that separate the response
     noise_variance = default(None)  # of Gaussian noise at a weight of one, for prediction intervals
     dispersion = default(1.0)
+    boundary_distributions = default(())  # what `distribution` becomes when a variance is zero
     theta = default(None)  # of a negative binomial
     log_combinations = default(
         0.0
@@ -304,6 +340,11 @@ class Fit:
     def df_tested(self) -> float:
         """The degrees of freedom of the test against the null model."""
         return self.df_model  # type: ignore[no-any-return]
+
+    @cached_property
+    def max_leverage(self) -> float:
+        """The leverage beyond which a new row is extrapolated."""
+        return extrapolation.max_leverage(self)
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The predictions with their Jacobian, for each class of three or more. Here numerical."""

@@ -12,6 +12,7 @@ def pickled_state(fit: Any) -> dict[str, Any]:
     sample = fit.sample
     if sample.pickle_loses_rows:
         str(fit.summary())  # what it needs of the rows is cached
+        _ = fit.max_leverage
     state = {name: value for name, value in vars(fit).items() if name != "covariance"}
     if groups is not None and sample.frame is not None:
         keeping = sample.changed(spare_columns=tuple(group_columns(sample, groups)))

@@ -11,7 +11,8 @@ from formulae.report.tables import frame_table
 # These are read by their differences, so a large one needs its decimals as much as a small one.
 _DECIMALS = dict.fromkeys(("llf", "aic", "bic", "cp", "delta_aic", "delta_bic"), 2)
 _DECIMALS |= dict.fromkeys(("rsquared", "rsquared_adj", "prsquared", "accuracy", "auc"), 4)
-_DECIMALS |= dict.fromkeys(("extended_aic", "extended_bic"), 2)
+_DECIMALS |= dict.fromkeys(("extended_aic", "extended_bic", "aicc"), 2)
+_DECIMALS |= dict.fromkeys(("aic_weight", "aicc_weight"), 3)
 
 _HEADINGS = {x: x.upper() for x in ("aic", "bic", "rss", "rmse", "mae", "se", "auc", "vif")}
 _HEADINGS |= {
@@ -28,6 +29,10 @@ _HEADINGS |= {
     "wald_p_value": "Wald p-value",
     "odds_ratio": "Odds ratio",
     "llf": "logLik",
+    "aicc": "AICc",
+    "aic_weight": "AIC wt",
+    "aicc_weight": "AICc wt",
+    "brier": "Brier",
     "delta_aic": "ΔAIC",
     "delta_bic": "ΔBIC",
     "rsquared": "R²",

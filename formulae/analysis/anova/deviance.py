@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.anova.boundary import boundary_by_model, is_on_boundary
 from formulae.analysis.anova.effects import Effects
 from formulae.analysis.anova.layout import DEVIANCE, Layout, NestedFits, reduction
 from formulae.analysis.anova.nesting import check_nested, needs_wald
@@ -99,13 +100,15 @@ def deviance_by_model(fits: Sequence[Restrictable]) -> Report:
                 "compared. Test the terms of the largest: fm.anova(fit, type=2)."
             )
     for small, large in pairwise(fits):
-        if small.distribution != large.distribution:
+        if small.distribution != large.distribution and not is_on_boundary(small, large):
             raise DataError(
                 f"`{small.formula}` ({small.distribution}) and `{large.formula}` "
                 f"({large.distribution}) are not nested, so no test compares them. Use fm.compare "
                 "or fm.cross_validate."
             )
         check_nested(small, large, small.design_root)
+    if fits[0].distribution != largest.distribution:
+        return boundary_by_model(fits)
     # Each negative binomial fit has its own theta, so only their likelihoods compare.
     has_thetas = largest.theta is not None
     nested = NestedFits.of(fits, [-2 * fit.llf if has_thetas else fit.deviance for fit in fits])

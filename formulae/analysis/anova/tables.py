@@ -50,7 +50,8 @@ def anova(*fits: Fitted, type: Literal[1, 2, 3] = 1, progress: bool = True) -> R
         Its `frame` has the numbers. `partial_r2` is the share of the variance left without a term
         or step that the term or step explains. A fit with a robust covariance gets Wald tests.
         Likelihood fits get an analysis of deviance: chi-squared tests, or F tests where the
-        dispersion is estimated. Any other fit with a covariance gets Wald tests.
+        dispersion is estimated. Any other fit with a covariance gets Wald tests. Poisson against
+        negative binomial is tested on the boundary, by a mixture of chi-squared distributions.
 
     Examples
     --------
@@ -76,7 +77,11 @@ def anova(*fits: Fitted, type: Literal[1, 2, 3] = 1, progress: bool = True) -> R
     if type != 1:
         raise ValueError("type= applies to the terms of one fit, not to a comparison of fits.")
     check_comparable(fits)
-    return _by_model(sorted(given, key=lambda fit: -fit.df_resid))
+    return _by_model(sorted(given, key=_size))
+
+
+def _size(fit: HasEstimates) -> tuple[float, float]:
+    return -fit.df_resid, fit.n_parameters if supplies(fit, Restrictable) else 0
 
 
 def _testable(given: Fitted) -> HasEstimates:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from formulae.analysis.classification import confusion_matrix, probabilities
+from formulae.analysis.classification import confusion_matrix
+from formulae.analysis.judged import Judged, probabilities
+from formulae.analysis.plots.calibration import calibration_panel
 from formulae.analysis.plots.outcomes import (
-    bin_means,
-    bins_along,
     class_name,
     classes_of,
     family_of,
@@ -261,11 +261,7 @@ class Checks:
 
     def calibration(self) -> Calibration:
         """Whether events happen as often as the fit says."""
-        classes = classes_of(self.fit)
-        first = 1 if len(classes) == 2 else 0
-        means = [bin_means(bins_along(own[0]), *own) for own in self._by_class[first:]]
-        names = [class_name(self.fit, label) for label in classes[first:]]
-        return Calibration(names, [own[0] for own in means], [own[1] for own in means])
+        return calibration_panel(Judged.of(self.fit), 0.05)
 
     def separation(self) -> ClassHistograms:
         """How far apart the fit puts the classes."""

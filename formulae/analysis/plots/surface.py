@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias, get_a
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.classification import probabilities
+from formulae.analysis.judged import probabilities
 from formulae.analysis.plots.effects import POINT_NOTES, axis_of, event_codes, held_sentence
 from formulae.analysis.plots.outcomes import class_name, classes_of, observed, response_name
 from formulae.analysis.plots.slices import MAX_GROUPS, Slice, inputs_of

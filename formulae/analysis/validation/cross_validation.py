@@ -30,14 +30,26 @@ if TYPE_CHECKING:
 
 
 class CrossValidation(Report):
-    """The table of a cross-validation. `frame` has a row for each model, its error first."""
+    """The table of a cross-validation. `frame` has a row for each model, its error first.
 
-    def __init__(self, frame: pd.DataFrame, title: str, notes: Sequence[str]) -> None:
+    Attributes
+    ----------
+    predictions : DataFrame
+        A row for each held-out row, on its index: its `fold`, the `observed` response, and a column
+        of predictions for each model, or of three or more classes for each model and class. Several
+        splits add `repeat`, and rows that stand for several subjects their `count` in the fold.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, predictions: pd.DataFrame, title: str, notes: Sequence[str]
+    ) -> None:
+        self.predictions = predictions
         # Whatever is in the error's units is printed with the error's decimals.
         decimals = 3 - math.floor(math.log10(np.nan_to_num(frame.iloc[:, 0].min()) or 1))
         form = f"{{:.{max(decimals, 0)}f}}" if -8 < decimals < 9 else "{:.3e}"
-        alike = frame.columns.difference(["rsquared", "accuracy", "auc"])
-        shown = frame.assign(**{name: frame[name].map(form.format) for name in alike})
+        shown = frame.drop(columns=["sensitivity", "specificity"], errors="ignore")
+        alike = shown.columns.difference(["rsquared", "accuracy", "auc"])
+        shown = shown.assign(**{name: frame[name].map(form.format) for name in alike})
         super().__init__([criteria_table(shown, title), Notes(notes)], frame.copy)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -64,6 +76,7 @@ def cross_validate(
     folds: Any = 10,
     repeats: int = 1,
     groups: Any = None,
+    time: Any = None,
     seed: int = 0,
     progress: bool = True,
 ) -> CrossValidation:
@@ -80,13 +93,16 @@ def cross_validate(
     ----------
     *models
         Models or fits of one response, from any back ends; or one list of them, or a dict by name.
-    folds : int, "loo", str, array or Series
+    folds : int, "loo", str, array, Series or splitter
         A number of random folds, which are stratified for classes; "loo" to leave out one row at a
-        time; or each row's fold, as a column's name or as labels.
+        time; each row's fold, as a column's name or as labels; or a scikit-learn splitter.
     repeats : int
         The number of random splits to average over.
     groups : str, array or Series, optional
         Rows of one group are held out together. By default, the clusters of any of the fits.
+    time : str, array or Series, optional
+        Each row's time. The times are cut into `folds + 1` successive blocks, and each block but
+        the first is predicted from those before it; with "loo", each time from the earlier ones.
     seed : int
         For the random folds.
     progress : bool
@@ -96,8 +112,9 @@ def cross_validate(
     -------
     CrossValidation
         Its `frame` has `rmse`, its `se`, `mae` and `rsquared`; for classes `log_loss`, its `se`,
-        `accuracy` and `auc`. Then come the error's `difference` from the best model's, the paired
-        `difference_se`, and the error on the training rows, `train_rmse` or `train_log_loss`.
+        `accuracy`, `auc`, `brier`, `sensitivity` and `specificity`. Then come the error's
+        `difference` from the best model's, the paired `difference_se`, and the error on the
+        training rows, `train_rmse` or `train_log_loss`. Its `predictions` are the held-out ones.
 
     Examples
     --------
@@ -112,10 +129,11 @@ def cross_validate(
     by_name = named("cross_validate", models)
     given = [Candidate.of(*pair) for pair in by_name.items()]
     common, cautions = on_common_rows(given)
-    candidates, splits, notes = plan(common, folds, groups, repeats, seed)
+    candidates, splits, notes = plan(common, folds, groups, time, repeats, seed)
     truth = _Truth.of(candidates)
     incidents = Incidents()
     scores = list[list[Score]]()
+    held_out = []
     always = np.ones(len(truth.frequencies), bool)
     fits = len(candidates) * len(splits.repeats) * splits.count
     widest = max(len(each.sample.blueprint.layout.names) for each in candidates)
@@ -133,6 +151,7 @@ def cross_validate(
                 )
             copies = split.counts[scored] if splits.leaves_one_out and truth.is_counted else 1
             scores.append([replace(truth.score(x, scored, split), copies=copies) for x in found])
+            held_out.append(_predictions(candidates, truth, split, found))
             always[split.rows[~scored]] = False
     if unscored := int(truth.frequencies[~always].sum()):
         cautions.append(
@@ -151,7 +170,7 @@ def cross_validate(
     unit = "trial" if candidates[0].trials else "row"
     title = f"{splits.title}, {counted(candidates[0].sample.nobs, unit)}"
     notes = [*_notes(candidates, truth), *notes, *cautions, *_caveats(by_name, common)]
-    return CrossValidation(frame, title, notes)
+    return CrossValidation(frame, _stacked(held_out), title, notes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +220,32 @@ class _Truth:
             predicted = predictions(candidate.whole, candidate, rows, self.classes)
         score = self.score(predicted, scored, Split(rows, rows, self.frequencies))
         return next(iter(score.figures.values()))
+
+
+def _predictions(
+    candidates: Sequence[Candidate], truth: _Truth, split: Split, found: list[Array]
+) -> pd.DataFrame:
+    """The held-out predictions of one split, in the order of the rows."""
+    sample = candidates[0].sample
+    observed = sample.observations.rows.response[split.rows]
+    if truth.classes and candidates[0].model.response.levels:
+        observed = pd.Index(truth.classes).to_numpy()[observed.astype(np.intp)]
+    columns: list[tuple[str, Any]] = [("fold", split.folds + 1), ("observed", observed)]
+    columns += [("count", split.counts)] if truth.is_counted else []
+    for candidate, own in zip(candidates, found, strict=True):
+        if truth.classes and len(truth.classes) > 2:
+            columns += zip([f"{candidate.name}: {x}" for x in truth.classes], own.T, strict=True)
+        else:
+            columns.append((candidate.name, own[:, 1] if truth.classes else own))
+    frame = pd.concat([pd.Series(values, name=name) for name, values in columns], axis=1)
+    frame.index = sample.observations.index[split.rows]
+    return frame.iloc[np.argsort(split.rows, kind="stable")]
+
+
+def _stacked(repeats: list[pd.DataFrame]) -> pd.DataFrame:
+    for repeat, frame in enumerate(repeats if len(repeats) > 1 else (), 1):
+        frame.insert(0, "repeat", repeat, allow_duplicates=True)
+    return pd.concat(repeats)
 
 
 def _cause(incidents: Incidents) -> str:

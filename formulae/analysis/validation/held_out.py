@@ -56,8 +56,11 @@ def held_out_predictions(
         folds = split.folds[np.isnan(exact)]
     for fold in folds.tolist():
         inside = np.flatnonzero(split.folds == fold)
-        left = frequencies.copy()
-        left[split.rows[inside]] -= held[inside]
+        if splits.training:
+            left = frequencies * np.isin(np.arange(len(frequencies)), splits.training[fold])
+        else:
+            left = frequencies.copy()
+            left[split.rows[inside]] -= held[inside]
         with muted() as caught, muted(ExtrapolationWarning):
             try:
                 fit = candidate.fitted(_training(sample, left))

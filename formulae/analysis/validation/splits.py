@@ -1,11 +1,13 @@
 """Folds that respect what the compared fits declare of their rows: clusters, order and trials."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from formulae.analysis.validation.candidates import Candidate
+from formulae.analysis.validation.ordered import forward_splits, is_splitter, splitter_splits
 from formulae.core.folds import (
     Splits,
     frequencies_of,
@@ -20,16 +22,19 @@ from formulae.numerics.arrays import IntArray
 
 
 def plan(
-    candidates: list[Candidate], given: Any, groups: Any, repeats: int, seed: int
+    candidates: list[Candidate], given: Any, groups: Any, time: Any, repeats: int, seed: int
 ) -> tuple[list[Candidate], Splits, list[str]]:
     """The candidates on the rows that are split, the splits, and notes on how they were made."""
-    folds = read_folds(candidates[0].sample, given)
     clusters = [
         way
         for each in candidates
         if each.covariance.groups is not None
         for way in groupings(each.sample, each.covariance.groups)
     ]
+    if time is not None or is_splitter(given):
+        splits = _with_training_rows(candidates, given, groups, time, repeats)
+        return candidates, splits, _split_clusters(clusters, splits)
+    folds = read_folds(candidates[0].sample, given)
     is_serial = any(each.covariance.cov_type == "HAC" for each in candidates)
     units = None
     notes = []
@@ -64,12 +69,39 @@ def plan(
             "A row is predicted from its neighbours, on which HAC errors let it depend, so the "
             "error is optimistic. For contiguous blocks, give folds= as a number."
         )
-    notes += dict.fromkeys(
+    return candidates, splits, notes + _split_clusters(clusters, splits)
+
+
+def _with_training_rows(
+    candidates: list[Candidate], given: Any, groups: Any, time: Any, repeats: int
+) -> Splits:
+    sample = candidates[0].sample
+    if repeats != 1:
+        raise ValueError("time= and splitters make their own folds. Leave out repeats=.")
+    if time is None:
+        strata = _strata(candidates)
+        y = sample.observations.rows.response if strata is None else strata
+        codes = None if groups is None else outermost(groupings(sample, groups)).codes
+        return splitter_splits(sample, given, y, codes)
+    if groups is not None or not (isinstance(given, Real) or str(given) == "loo"):
+        raise ValueError('With time=, give folds= as a number or "loo", and leave out groups=.')
+    return forward_splits(sample, time, given)
+
+
+def _split_clusters(clusters: list[Grouping], splits: Splits) -> list[str]:
+    """A note on each way of clustering that the folds do not respect."""
+    rows, folds, _ = splits.repeats[0]
+
+    def is_whole(codes: IntArray) -> bool:
+        if not splits.training:
+            return is_nested(codes[rows], folds)
+        return not np.isin(codes[rows[folds == 0]], codes[splits.training[0]]).any()
+
+    return [
         f"The folds split the {_described(way)}, so the error is optimistic for new clusters."
         for way in clusters
-        if not is_nested(way.codes, splits.repeats[0].folds)
-    )
-    return candidates, splits, notes
+        if not is_whole(way.codes)
+    ]
 
 
 def _described(way: Grouping) -> str:

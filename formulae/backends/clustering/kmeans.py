@@ -9,6 +9,7 @@ import pandas as pd
 import scipy
 
 from formulae.analysis.prediction import Interval
+from formulae.analysis.unseen import level_mean
 from formulae.backends.clustering.points import LACKS, ClusterModel
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.values import as_numbers
@@ -274,7 +275,8 @@ class KMeansFit(Fit):
         return scipy.spatial.distance.cdist(points, self.estimator.cluster_centers_)
 
     def _nearest(self, observations: Observations) -> IntArray:
-        return self._distances(observations).argmin(axis=1)  # type: ignore[no-any-return]
+        squares = level_mean(self, lambda rows: self._distances(rows) ** 2, observations)
+        return squares.argmin(axis=1)  # type: ignore[no-any-return]
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         return {"cluster": self.labels.array, "distance": self._distances(observations).min(axis=1)}

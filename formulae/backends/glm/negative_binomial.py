@@ -127,6 +127,11 @@ class NegativeBinomialFit(GLMFit):
         return f"negativebinomial, link: {self.link.name}"
 
     @property
+    def boundary_distributions(self) -> tuple[str, ...]:
+        """Poisson's, at an infinite theta."""
+        return (f"poisson, link: {self.link.name}",)
+
+    @property
     def n_parameters(self) -> int:
         """The coefficients and theta."""
         return self.rank + 1

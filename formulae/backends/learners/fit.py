@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.judged import Judged
 from formulae.analysis.prediction import by_class_label, fitted_and_resid
+from formulae.analysis.validation.scores import class_scores, number_scores
 from formulae.arguments import whole_number
 from formulae.backends.learners.importance import Importance, permutation_importance
 from formulae.backends.learners.model import LearnerModel
 from formulae.backends.learners.scaling import Standardised
-from formulae.backends.learners.task import Learner, Task, Trial
+from formulae.backends.learners.task import Learner, Trial
 from formulae.design.observations import Observations
 from formulae.design.preparation import over_new_rows
 from formulae.fits.fit import Fit
@@ -271,24 +273,17 @@ class LearnerFit(Fit):
     @cached_property
     def _errors(self) -> pd.DataFrame:
         """The learner's error, over that of a constant prediction on the same rows."""
-        rows = self.sample.observations.rows
-        predicted = self._held_out()
-        held = np.flatnonzero(np.isfinite(predicted[:, 0]))
-        groups = np.arange(len(predicted))
-        task = Task(predicted, rows.response, rows.weights, self.model.n_classes, 0, groups)
-        task = task.take(held)
-        constant = np.average(task.targets, axis=0, weights=task.weights)
-        both = predicted[held], np.broadcast_to(constant, task.x.shape)
-        losses = np.array([task.loss(each) for each in both])
+        judged = Judged.of(self)
+        y = judged.rows.response
         if not self.classes:
-            mae = [np.average(abs(each[:, 0] - task.y), weights=task.weights) for each in both]
-            explained = 1 - losses / (losses[1] if np.ptp(task.y) else np.nan)
-            columns = {"rmse": np.sqrt(losses), "mae": mae, "rsquared": explained}
-            return pd.DataFrame(columns, [self.model.backend, "mean alone"])
-        right = [np.average(each.argmax(axis=1) == task.y, weights=task.weights) for each in both]
-        areas = [self.auc() if np.ptp(task.y) else np.nan, 0.5]
-        columns = {"accuracy": right, "brier": losses, "auc": areas}
-        return pd.DataFrame(columns, [self.model.backend, "class shares alone"])
+            both = judged.mean, np.full(len(y), np.average(y, weights=judged.weights))
+            scores = [number_scores(y, judged.weights, each) for each in both]
+            return pd.DataFrame(scores, [self.model.backend, "mean alone"])
+        counts = judged.counts
+        shares = np.broadcast_to(counts.sum(axis=0) / counts.sum(), counts.shape)
+        scores = [class_scores(counts, each) for each in (judged.probabilities, shares)]
+        frame = pd.DataFrame(scores, [self.model.backend, "class shares alone"])
+        return frame[["accuracy", "brier", "auc"]]
 
     def tuned_options(self) -> dict[str, Any]:
         names = () if self.tuning is None else map(str, self.tuning.index.names)

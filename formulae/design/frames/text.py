@@ -94,7 +94,7 @@ def unseen_levels(name: str, unseen: Sequence[Any], known: Sequence[Any]) -> Dat
         f"`{name}` has a level that the fit has not seen: {listing(map(repr, unseen))}. "
         f"The fit knows {listing(map(repr, known))}. "
         + (f"If {unseen[0]!a} is {twins[0]!a}, write it the same way. " if twins else "")
-        + 'For NaN on such rows, pass unseen="nan".'
+        + 'For NaN on such rows, pass unseen="nan"; for the average level, unseen="average".'
     )
 
 

@@ -26,6 +26,7 @@ def fit_to_state(fit: Any) -> State:
         "options": {name: x if is_by_name(x) else GIVEN_GROUPS for name, x in fit.options.items()},
         "sample": sample_to_state(fit.sample),
         "estimates": ESTIMATES.write(fit.estimates) if has_estimates else None,
+        "max_leverage": fit.max_leverage,
         "history": _HISTORY.write(fit),
         "state": state,
     }

@@ -36,3 +36,19 @@ def mean_auc(probabilities: Array, weights: Array) -> float:
     """The mean area under the `class_curves`."""
     curves = class_curves(probabilities, weights).values()
     return float(np.mean([area_under(fpr, tpr) for _, fpr, tpr in curves]))
+
+
+def auc_standard_error(scores: Array, events: Array, others: Array) -> float:
+    """DeLong's standard error of the area, from one sort. `events` and `others` count subjects.
+
+    A subject's placement is the share of the other class that it outranks. The variance of the
+    area is the sum, over the two classes, of the variance of their mean placement.
+    """
+    _, fpr, tpr = roc_curve(scores, events, others)
+    variance = 0.0
+    for own, rival, size in ((tpr, fpr, events.sum()), (fpr, tpr, others.sum())):
+        shares = np.diff(own)
+        placements = (rival[1:] + rival[:-1]) / 2
+        spread = shares @ (placements - shares @ placements) ** 2
+        variance += spread / (size - 1) if size > 1 else np.nan
+    return float(np.sqrt(variance))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -80,24 +80,33 @@ def _cook_contours(ax: "Axes", rank: float) -> None:
         canvas.legend(ax, lines, names)
 
 
+class CalibrationCurve(NamedTuple):
+    """Groups of rows: their mean probability of a class, and its share with that share's limits."""
+
+    name: str
+    predicted: Floats
+    observed: Floats
+    lower: Floats
+    upper: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """For each class, groups of rows: their mean probability, and the share that was that class."""
+    """A curve for each class."""
 
-    names: Sequence[object]
-    predicted: Sequence[Floats]
-    observed: Sequence[Floats]
+    curves: Sequence[CalibrationCurve]
 
     def draw(self, ax: "Axes") -> None:
         """Draw the panel."""
         ax.plot([0, 1], [0, 1], color=canvas.GREY, linestyle=":", linewidth=1)
-        lines = [
-            ax.plot(x, y, color=canvas.colour(k), marker=canvas.marker(k), linewidth=1, ms=5)[0]
-            for k, (x, y) in enumerate(zip(self.predicted, self.observed, strict=True))
-        ]
+        lines = []
+        for k, (_, x, y, lower, upper) in enumerate(self.curves):
+            colour = canvas.colour(k)
+            ax.vlines(x, lower, upper, color=colour, linewidth=1, alpha=0.5)
+            lines += ax.plot(x, y, color=colour, marker=canvas.marker(k), linewidth=1, ms=5)
         canvas.label(ax, "Predicted probability", "Observed share", "Calibration")
         if len(lines) <= len(canvas.PALETTE):
-            canvas.legend(ax, lines, self.names)
+            canvas.legend(ax, lines, [curve.name for curve in self.curves])
 
 
 @dataclass(frozen=True, eq=False)
