@@ -106,7 +106,7 @@ def predict(
     if kind == "class":
         compute = partial(_labels, _classifier(fit), threshold)
     elif kind == "link":
-        compute = _with_linear_predictor(fit).linear_predictor
+        compute = partial(level_mean, fit, _with_linear_predictor(fit).linear_predictor)
     if interval is not None:
         link = LINKS["identity"] if kind == "link" else fit.link
         limit = math.inf if new is None else fit.max_leverage

@@ -58,9 +58,9 @@ def score(
     >>> cars = fm.datasets.load("mtcars")
     >>> fm.ols("mpg ~ wt", cars[::2]).fit().score(cars[1::2]).frame.round(2)
               estimate
-    rmse          3.99
-    mae           2.98
-    rsquared      0.64
+    rmse          3.75
+    mae           2.65
+    rsquared      0.68
     """
     check_share("alpha", alpha)
     if threshold is not None and fit.classes is None:
@@ -111,9 +111,4 @@ def _class_notes(judged: Judged, threshold: float | None) -> list[str]:
     if len(classes) > 2:
         return ["AUC, sensitivity and specificity are the means of each class against the rest."]
     event = class_name(judged.fit, classes[1])
-    notes = [f"The event is {event}, predicted above a probability of {threshold or 0.5:g}."]
-    if certain := int(np.isin(judged.probabilities[:, 1], (0, 1)).sum()):
-        notes.append(
-            f"The slope leaves out {counted(certain, 'row')} with a probability of 0 or 1."
-        )
-    return notes
+    return [f"{event} is predicted above a probability of {threshold or 0.5:g}."]

@@ -21,7 +21,7 @@ from formulae.core.protocols import (
     supplies,
 )
 from formulae.design.observations import Observations
-from formulae.errors import DataError
+from formulae.errors import DataError, warn
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
@@ -38,7 +38,7 @@ def reads_design(fit: Fitted) -> bool:
 def level_mean(fit: Fitted, compute: Callable[[Observations], Array], found: Observations) -> Array:
     """Something that has a row for each observation, at the average of any unseen levels."""
     if not found.averaged or reads_design(fit):
-        return compute(found)
+        return _checked(compute(found), found)
     count = 0
     total = np.zeros(())
     for batch in _at_each_level(fit, found):
@@ -47,6 +47,15 @@ def level_mean(fit: Fitted, compute: Callable[[Observations], Array], found: Obs
         total = total + by_combination.sum(axis=0)
         count += len(by_combination)
     return total / count
+
+
+def _checked(values: Array, found: Observations) -> Array:
+    if found.averaged and np.isnan(values).any():
+        warn(
+            f"The average over the levels of {listing(found.averaged)} is NaN on some rows, since "
+            "the fit cannot estimate every level there, as with an empty cell or nested factors."
+        )
+    return values
 
 
 def _at_each_level(fit: Fitted, found: Observations) -> Iterator[Observations]:
@@ -83,7 +92,7 @@ def mean_with_errors(fit: HasStandardErrors, found: Observations) -> Inference:
 def linearised(fit: Differentiable, found: Observations) -> list[Linearisation]:
     """The predictions on the scale of the link, with their Jacobian."""
     if not found.averaged or reads_design(fit):
-        return fit.linearised(found)
+        return [Linearisation(_checked(x, found), j) for x, j in fit.linearised(found)]
     link = fit.link
 
     def means_and_slopes(batch: Observations) -> Array:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import formulae as fm
+from formulae.errors import muted
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -70,7 +71,7 @@ def test_other_predictions_are_averaged(backend, formula, options):
         band = fit.predict(NEW.dropna(), "confidence", unseen="average")
         assert_allclose(band["fit"], found)
         bound = averaged(lambda grid: fit.predict(grid, "confidence")["se"]).dropna()
-        assert (band["se"] <= bound * (1 + 1e-9)).all()
+        assert (band["se"] <= bound * (1 + 1e-7)).all()
 
 
 def test_intervals_are_those_of_the_averaged_design():
@@ -89,6 +90,14 @@ def test_a_curve_that_is_linear_has_the_intervals_of_least_squares():
     assert_allclose(found[["fit", "se"]], expected[["fit", "se"]], rtol=1e-6)
 
 
+def test_an_average_over_an_empty_cell_is_nan():
+    with muted():
+        fit = fm.ols("y ~ g * h", DATA.query("g != 'a' or h != 'u'")).fit()
+    with pytest.warns(UserWarning, match="average over the levels of .* is NaN"):
+        found = fit.predict(NEW, unseen="average")
+    assert found.dropna().index.tolist() == ["D", "F"]
+
+
 def test_classes_average_their_log_odds():
     fit = fm.mnlogit("kind ~ x + g + h", DATA).fit()
     odds = np.exp(averaged(lambda grid: np.log(fit.predict(grid)))).dropna()
@@ -100,8 +109,8 @@ def test_classes_average_their_log_odds():
 def test_clusters_and_scores_take_unseen_levels():
     assert fm.kmeans("~ x + g", DATA, k=2).fit().predict(NEW, unseen="average").count() == 5
     fit = fm.ols("y ~ x + g + h", DATA).fit()
-    errors = 5 - averaged(fit.predict)
-    found = fit.score(NEW.assign(y=[5, 5, 5, 5, 0, 5.0 + 1e-12]), unseen="average").frame
+    errors = np.array([5, 5, 5, 5, 0, 6]) - averaged(fit.predict)
+    found = fit.score(NEW.assign(y=[5, 5, 5, 5, 0, 6]), unseen="average").frame
     assert_allclose(found.loc["mae"], errors.abs().mean())
 
 

@@ -11,6 +11,7 @@ from formulae.analysis.plots.outcomes import bin_means, bins_along, class_name
 from formulae.core.estimates import Estimates, Inference
 from formulae.core.protocols import Classifier
 from formulae.design.options import Unseen
+from formulae.messages import counted
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import family_named
@@ -21,6 +22,8 @@ from formulae.report.plots.residuals import Calibration, CalibrationCurve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_NAME_WIDTH = 19  # which leaves the key room for the slope
 
 
 def plot_calibration(
@@ -66,6 +69,9 @@ def judged_notes(judged: Judged, *, is_own: bool) -> list[str]:
         notes.append("These are the fitted rows, which flatter the fit. See fm.cross_validate.")
     if fit.classes and (fit.covariance.groups is not None or fit.covariance.cov_type == "HAC"):
         notes.append("The intervals take the rows as independent, though the fit's errors do not.")
+    is_pair = len(fit.classes or ()) == 2
+    if is_pair and (certain := int(np.isin(judged.probabilities[:, 1], (0, 1)).sum())):
+        notes.append(f"The slope leaves out {counted(certain, 'row')} predicted with certainty.")
     return notes
 
 
@@ -78,7 +84,7 @@ def calibration_panel(judged: Judged, alpha: float) -> Calibration:
         predicted = judged.probabilities[:, event]
         shares = judged.subjects[:, event] / sizes
         across, up, totals = bin_means(bins_along(predicted), predicted, shares, sizes)
-        name = class_name(judged.fit, classes[event])
+        name = canvas.clipped(class_name(judged.fit, classes[event]), _NAME_WIDTH)
         slope = calibration_slope(judged, event)
         if not math.isnan(slope.estimate[0]):
             (lower,), (upper,) = slope.interval(alpha).values()
