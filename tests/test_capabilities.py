@@ -86,6 +86,7 @@ CAPABILITIES = {
     "averages": lambda fit, _: fit.average_predictions(at={"x": [0, 1]}, by="g").frame,
     "plot": lambda fit, _: drawn(fit.plot_effect("x")),
     "surface": lambda fit, _: drawn_points(fit.plot_surface("x", "z", kind=flat_kind(fit))),
+    "score": lambda fit, _: fit.score(rows(60), unseen="average").frame["estimate"],
     "bootstrap": resampled,
     "table": lambda fit, _: len(str(fm.regression_table(fit))),
     "saving": saved_and_loaded,
