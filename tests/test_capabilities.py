@@ -99,7 +99,7 @@ SMOOTHER = NO_COVARIANCE | {"drop1": "likelihood"}
 SMOOTHER |= dict.fromkeys(("bootstrap", "table", "saving"), "no coefficients")
 LEARNER = SMOOTHER | {"intervals": "no model of the noise"}
 CLUSTERING = LEARNER | dict.fromkeys(
-    ("drop1", "surface", "plot", "margins", "averages"), "no response"
+    ("score", "drop1", "surface", "plot", "margins", "averages"), "no response"
 )
 CLUSTERING |= {"intervals": "no distribution|only the fitted rows"}
 
