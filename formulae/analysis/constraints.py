@@ -144,7 +144,7 @@ def tokens(
             called = _CALLED.match(text, start)
             plain = called if called and called[1] in functions else _PLAIN.match(text, start)
             if not plain:
-                raise _unknown(text, start, names)
+                raise _unknown(text, start, names, is_call=bool(called and functions))
             yield plain[0], plain[0]
             start = plain.end()
 
@@ -155,11 +155,13 @@ def _loosely(name: str) -> str:
     return ":".join(sorted(squeezed.split(":")))
 
 
-def _unknown(text: str, start: int, names: Sequence[str]) -> FormulaError:
+def _unknown(text: str, start: int, names: Sequence[str], *, is_call: bool) -> FormulaError:
     stranger = _STRANGER.match(text, start)
     assert stranger is not None
     word = stranger[0]
     own = [name for name in names if name.startswith((f"{word}[", f"C({word})["))]
     fix = f"Its coefficients are {listing(own)}." if own else suggestion(word, names)
     fix = fix or f"The coefficients are {listing(names, 12)}."
+    if is_call:
+        fix += " For a function that numpy lacks, give a Python function of the params."
     return FormulaError.at(text, stranger.span(), f"There is no coefficient `{word}`.", fix)

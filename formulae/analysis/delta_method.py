@@ -19,7 +19,7 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.differences import derivative
 from formulae.numerics.nonlinear.curves import SLOPES, Curve, Operation
-from formulae.report.estimates import EstimateTable
+from formulae.report.plots.estimates import PlottedEstimates
 
 Functions = str | Sequence[str] | Mapping[str, str] | Callable[["pd.Series[float]"], Any]
 
@@ -37,7 +37,7 @@ class _Functions(NamedTuple):
 
 def delta_method(
     fit: HasEstimates, functions: Functions, alpha: float = 0.05, *, null: float = 0.0
-) -> EstimateTable:
+) -> PlottedEstimates:
     """Estimate smooth functions of the coefficients, with this fit's covariance.
 
     Parameters
@@ -54,7 +54,7 @@ def delta_method(
 
     Returns
     -------
-    EstimateTable
+    PlottedEstimates
         Its `frame` has the columns of `tidy`, and `plot()` draws the intervals. A function of an
         aliased coefficient is NaN, as is the error of one whose coefficient has none.
 
@@ -95,7 +95,9 @@ def delta_method(
         )
         warn(notes[-1])
     frame = pd.DataFrame(Inference(values, se, inference.df, null).table(alpha), found.labels)
-    return EstimateTable(frame, "Functions of the coefficients:", [*notes, *fit.caveats])
+    title = "Functions of the coefficients:"
+    notes += fit.caveats
+    return PlottedEstimates(frame, title, notes, "Estimate", alpha=alpha, reference=not null)
 
 
 def _called(function: Callable[["pd.Series[float]"], Any], fit: HasEstimates) -> _Functions:

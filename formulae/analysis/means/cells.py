@@ -18,7 +18,8 @@ class Cells:
     """Means, with their derivatives in the coefficients of some `estimates`.
 
     The first `n_by` levels of the `index` name the families within which they are compared. Its
-    codes follow the order of each factor's levels, which its rows need not.
+    codes follow the order of each factor's levels, which its rows need not. Slopes are per unit of
+    a column with this `spread`.
     """
 
     index: pd.MultiIndex
@@ -26,12 +27,15 @@ class Cells:
     values: Array
     jacobian: Array
     estimates: Estimates
+    spread: float = 1.0
 
     @cached_property
     def _undetermined(self) -> Array:
         """A combination of the means is estimable if that of these is at most 1 in size."""
         direction = self.estimates.null_direction
-        return np.zeros(len(self.values)) if direction is None else self.jacobian @ direction
+        if direction is None:
+            return np.zeros(len(self.values))
+        return self.jacobian @ direction * self.spread
 
     @cached_property
     def means(self) -> Inference:

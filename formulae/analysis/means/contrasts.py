@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from formulae.arguments import check_choice
+from formulae.design.frames.contrasts import labels as level_labels
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 
@@ -37,7 +38,9 @@ def place_of(cell: Any, cells: pd.MultiIndex) -> int:
     if isinstance(cell, Mapping) and set(cell) == set(cells.names):
         cell = [cell[name] for name in cells.names]
     levels = tuple(cell) if isinstance(cell, tuple | list) else (cell,)
-    for wanted, known in ((levels, cells.tolist()), (cell, cell_labels(cells, "").tolist())):
+    spelt = [tuple(level_labels(own)) for own in cells]
+    labels = cell_labels(cells, "").tolist()
+    for wanted, known in ((levels, cells.tolist()), (levels, spelt), (cell, labels)):
         if wanted in known:
             return int(known.index(wanted))
     known = [repr(x if len(x) > 1 else x[0]) for x in cells.tolist()]

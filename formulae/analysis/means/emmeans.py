@@ -1,4 +1,4 @@
-"""`emmeans`: a model's predictions averaged over a reference grid, and their slopes."""
+"""`emmeans` and `emtrends`: a model's predictions and slopes, averaged over a reference grid."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,11 +7,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.counterfactual import readers
 from formulae.analysis.means.axes import GridAxis, axes_of, resolve, with_counts
 from formulae.analysis.means.cells import Cells
 from formulae.analysis.means.grid import Grid, linear_margins, prediction_margins, with_outer
 from formulae.analysis.means.scales import scale_of
 from formulae.analysis.means.tables import MarginalMeans
+from formulae.analysis.predictors import Predictor
 from formulae.arguments import check_choice, check_share
 from formulae.core.protocols import (
     Differentiable,
@@ -83,14 +85,61 @@ def emmeans(
     return MarginalMeans(cells, alpha, scale_of(fit, scale), notes)
 
 
+def emtrends(
+    fit: HasEstimates,
+    factors: str | Sequence[str],
+    var: str,
+    *,
+    by: str | Sequence[str] = (),
+    at: Mapping[str, Any] | None = None,
+    weights: Literal["equal", "proportional"] = "equal",
+    alpha: float = 0.05,
+) -> MarginalMeans:
+    """Slopes by group: the derivative of each marginal mean, on the scale of the link.
+
+    Parameters
+    ----------
+    fit, factors, by, at, weights, alpha
+        As for `emmeans`.
+    var : str
+        The numeric column whose slope is taken, at its mean or at the values in `at`. Every
+        transform, interaction and offset that reads it moves with it.
+
+    Returns
+    -------
+    MarginalMeans
+        As from `emmeans`, with a `statistic` and a `p_value` for each slope.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.ols("mpg ~ wt * C(cyl)", fm.datasets.load("mtcars")).fit()
+    >>> fm.emtrends(fit, "cyl", "wt").frame["estimate"].round(2).to_dict()
+    {4: -5.65, 6: -2.78, 8: -2.19}
+    """
+    fit = require("emtrends", fit, Differentiable, "a fit whose predictions have a covariance")
+    check_share("alpha", alpha)
+    name = resolve(fit.blueprint, var)
+    is_numeric = any(x.levels is None for x in readers(fit.blueprint).get(name, []))
+    if not is_numeric or (along := Predictor.of(fit.sample, name)).levels is not None:
+        raise ValueError(
+            f"`{name}` has no slope, since no term takes it as a number. To compare its values, "
+            f"use fm.emmeans(fit, {name!r})."
+        )
+    cells, notes = _averaged(fit, factors, by, at, weights, along)
+    scale = replace(scale_of(fit, "link"), is_reversible=False)
+    return MarginalMeans(cells, alpha, scale, notes, slope=name)
+
+
 def _averaged(
     fit: Differentiable,
     factors: str | Sequence[str],
     by: str | Sequence[str],
     at: Mapping[str, Any] | None,
     weights: str,
+    along: Predictor | None = None,
 ) -> tuple[Cells, list[str]]:
-    """The means on a reference grid, and the notes on how they were made."""
+    """The means on a reference grid, or their slopes `along` a column, and the notes on them."""
     check_choice("weights", weights, ("equal", "proportional"))
     blueprint = fit.blueprint
     is_linear = supplies(fit, HasLinearPredictor)
@@ -109,13 +158,16 @@ def _averaged(
     within = with_outer(within, axes)
     apart = with_outer([*reversed(within), *reversed(compared)], axes)
 
-    found = (linear_margins if is_linear else prediction_margins)(fit, axes, apart)
+    found = (linear_margins if is_linear else prediction_margins)(fit, axes, apart, along)
     index = _index(axes, found.cells, apart, {outcome: classes} if outcome and classes else {})
-    cells = Cells(index, len(within), found.estimate, found.jacobian, fit.conditioned)
-    notes = _grid_notes(blueprint, axes, apart, weights)
+    spread = 1.0 if along is None else along.spread
+    cells = Cells(index, len(within), found.estimate, found.jacobian, fit.conditioned, spread)
+    notes = _grid_notes(blueprint, axes, apart, weights, along.name if along else None)
     if classes:
         cells = cells.classes_last() if compares_classes else replace(cells, n_by=cells.n_by + 1)
-        notes.append("The means are probabilities.")
+        notes.append(
+            "The slopes are of probabilities." if along else "The means are probabilities."
+        )
     return cells, [*notes, *fit.caveats]
 
 
@@ -146,7 +198,11 @@ def _index(
 
 
 def _grid_notes(
-    blueprint: Blueprint, axes: dict[str, GridAxis], apart: list[str], weights: str
+    blueprint: Blueprint,
+    axes: dict[str, GridAxis],
+    apart: list[str],
+    weights: str,
+    moving: str | None,
 ) -> list[str]:
     """What was averaged over, held fixed and found nested."""
     others = {x: axis for x, axis in axes.items() if x not in apart and axis.levels != [None]}
@@ -160,7 +216,7 @@ def _grid_notes(
     for label, read in _interactions(blueprint).items():
         if not (judged := [x for x in apart if x in read]):
             continue
-        if values := [held[x] for x in held if x in read]:
+        if values := [held[x] for x in held if x in read and x != moving]:
             notes.append(
                 f"The model has {label}, so these judge {listing(judged)} at {listing(values)} "
                 "alone. Choose other values with at=."

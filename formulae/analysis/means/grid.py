@@ -15,8 +15,11 @@ import pandas as pd
 
 from formulae.analysis.counterfactual import counterfactual
 from formulae.analysis.means.axes import GridAxis, read_by
+from formulae.analysis.predictors import Predictor
+from formulae.analysis.slopes import derivative, link_slopes
 from formulae.core.protocols import Differentiable
 from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.program import columns_read
 from formulae.design.observations import Observations
 from formulae.errors import DataError
 from formulae.messages import listing
@@ -57,8 +60,10 @@ def with_outer(names: Iterable[str], axes: Mapping[str, GridAxis]) -> list[str]:
     return list(dict.fromkeys(x for name in names for x in (*axes[name].outer, name)))
 
 
-def linear_margins(fit: Differentiable, axes: dict[str, GridAxis], apart: Sequence[str]) -> Margins:
-    """Average a linear predictor over all the axes but those kept `apart`."""
+def linear_margins(
+    fit: Differentiable, axes: dict[str, GridAxis], apart: Sequence[str], along: Predictor | None
+) -> Margins:
+    """Average a linear predictor, or its slope `along` a column, over the axes not kept `apart`."""
     blueprint = fit.blueprint
     coef = fit.conditioned.coef
     cells = _cells(axes, apart, MAX_VALUES // len(coef))
@@ -68,19 +73,32 @@ def linear_margins(fit: Differentiable, axes: dict[str, GridAxis], apart: Sequen
         grid = _expand(axes, own, apart, MAX_VALUES // 10)
         groups, places, is_whole = _grouped(axes, grid, cells)
         offset[~is_whole] = np.nan
-        rows = fit.centred(_replay(blueprint, axes, grid).rows)
-        if columns[-1] == rows.design.n_columns:
-            assert rows.offset is not None
-            offset += np.bincount(groups, grid.weights * rows.offset)[places]
-            columns = columns[:-1]
-        if columns:
-            design = rows.design.select(np.array(columns))
-            matrix[:, columns] = _sums(design, grid.weights, groups)[places]
+        design, held, offsets = _linear_parts(fit, _replay(blueprint, axes, grid), along)
+        if columns[-1] == len(blueprint.layout.names):
+            offset += np.bincount(groups, grid.weights * offsets)[places]
+        if len(wanted := np.flatnonzero(np.isin(held, columns))):
+            matrix[:, held[wanted]] = _sums(design.select(wanted), grid.weights, groups)[places]
     return Margins(cells, matrix @ coef + offset, matrix)
 
 
+def _linear_parts(
+    fit: Differentiable, points: Observations, along: Predictor | None
+) -> tuple[Design, IntArray, Any]:
+    """The design, the coefficients that it has columns for, and the offset; or their slopes."""
+    if along is None:
+        rows = fit.centred(points.rows)
+        return rows.design, np.arange(rows.design.n_columns), rows.offset
+    (slope,) = link_slopes(fit, points, along)
+    return slope.jacobian, slope.columns, _offset_slope(fit.blueprint, points, along)
+
+
+def _offset_slope(blueprint: Blueprint, points: Observations, along: Predictor) -> Any:
+    offsets = (x for x in blueprint.program.offsets if along.name in columns_read([x]))
+    return sum(derivative(blueprint, points, along, offset) for offset in offsets)
+
+
 def prediction_margins(
-    fit: Differentiable, axes: dict[str, GridAxis], apart: Sequence[str]
+    fit: Differentiable, axes: dict[str, GridAxis], apart: Sequence[str], along: Predictor | None
 ) -> Margins:
     """Average any prediction likewise. It is no sum of terms, so this takes the whole grid."""
     width = len(fit.conditioned.coef)
@@ -88,14 +106,25 @@ def prediction_margins(
     cells = _cells(axes, apart, limit)
     grid = _expand(axes, axes, apart, limit)
     groups, places, is_whole = _grouped(axes, grid, cells)
+    points = _replay(fit.blueprint, axes, grid)
+    predictions = fit.linearised(points)
+    slopes = [] if along is None else link_slopes(fit, points, along)
     estimates = []
-    jacobians = []
-    for values, jacobian in fit.linearised(_replay(fit.blueprint, axes, grid)):
-        means = np.bincount(groups, grid.weights * fit.link.mean(values))[places]
+    jacobians = np.zeros((len(predictions), len(places), width))
+    for j, (eta, jacobian) in enumerate(predictions):
+        values = fit.link.mean(eta)
+        rate = fit.link.slope(eta)
+        if slopes:
+            own = _sums(slopes[j].jacobian, grid.weights * rate, groups)
+            jacobians[j][:, slopes[j].columns] = own[places]
+            values = rate * slopes[j].values
+            rate = fit.link.curvature(eta) * slopes[j].values
+        means = np.bincount(groups, grid.weights * values)[places]
         estimates.append(np.where(is_whole, means, np.nan))
-        slopes = _sums(jacobian, grid.weights * fit.link.slope(values), groups)[places]
-        jacobians.append(np.pad(slopes, ((0, 0), (0, width - jacobian.n_columns))))
-    return Margins(cells, np.concatenate(estimates), np.vstack(jacobians))
+        jacobians[j, :, : jacobian.n_columns] += _sums(jacobian, grid.weights * rate, groups)[
+            places
+        ]
+    return Margins(cells, np.concatenate(estimates), jacobians.reshape(-1, width))
 
 
 def _cells(axes: dict[str, GridAxis], apart: Sequence[str], limit: int) -> Grid:

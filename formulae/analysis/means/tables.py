@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from formulae.analysis.means.cells import Cells
 from formulae.analysis.means.contrasts import (
@@ -24,7 +25,7 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.multiplicity import Adjustment, adjusted, letter_groups
 from formulae.numerics.inference.multivariate_t import MAX_STATISTICS, max_t
-from formulae.report.estimates import EstimateTable
+from formulae.report.plots.estimates import PlottedEstimates
 
 MAX_PAIRS = 5_000_000
 
@@ -39,7 +40,7 @@ _ADJUSTED = {
 }
 
 
-class MarginalMeans(EstimateTable):
+class MarginalMeans(PlottedEstimates):
     """The table of marginal means, or of the slopes in a column, which can also compare them."""
 
     def __init__(
@@ -48,7 +49,6 @@ class MarginalMeans(EstimateTable):
         means = cells.means
         self._cells = cells
         self._df = means.df
-        self._alpha = alpha
         self._scale = scale
         self._notes = notes
         columns = scale.columns(means, means.margin(alpha))
@@ -56,11 +56,13 @@ class MarginalMeans(EstimateTable):
         index = cells.index if cells.index.nlevels > 1 else cells.index.get_level_values(0)
         title = f"Estimated slopes of {slope}:" if slope else "Estimated marginal means:"
         notes = [*notes, *scale.mean_notes, _confidence(alpha, means.df)]
-        super().__init__(pd.DataFrame(columns, index), title, notes)
+        label = f"Slope of {slope}" if slope else "Marginal mean"
+        frame = pd.DataFrame(columns, index)
+        super().__init__(frame, title, notes, label, alpha=alpha, reference=bool(slope))
 
     def pairs(
         self, adjust: Adjustment | None = None, *, control: Any = None, reverse: bool = False
-    ) -> EstimateTable:
+    ) -> PlottedEstimates:
         """Compare each mean with each later one, or with a control, within each level of `by`.
 
         On the response scale, a log gives ratios and a logit odds ratios.
@@ -77,7 +79,7 @@ class MarginalMeans(EstimateTable):
 
         Returns
         -------
-        EstimateTable
+        PlottedEstimates
             Its `frame` has `estimate`, `se`, `lower`, `upper`, `statistic` and `p_value`.
 
         Examples
@@ -119,7 +121,7 @@ class MarginalMeans(EstimateTable):
         adjust: Adjustment = "none",
         *,
         interaction: str | Mapping[str, Contrasts] | None = None,
-    ) -> EstimateTable:
+    ) -> PlottedEstimates:
         """Estimate and test weighted sums of the means, within each level of `by`.
 
         On the response scale, a log gives ratios if each contrast's weights add up to zero.
@@ -138,7 +140,7 @@ class MarginalMeans(EstimateTable):
 
         Returns
         -------
-        EstimateTable
+        PlottedEstimates
             As from `pairs`.
 
         Examples
@@ -182,7 +184,7 @@ class MarginalMeans(EstimateTable):
         sizes = np.array([len(own) for own in values])
         return self._table("Contrasts:", index, found, sizes, jacobians, adjust, ratios, notes)
 
-    def letters(self, adjust: Adjustment = "tukey") -> EstimateTable:
+    def letters(self, adjust: Adjustment = "tukey") -> PlottedEstimates:
         """The means with compact letters: two share a letter unless they differ at `alpha`.
 
         Parameters
@@ -192,7 +194,7 @@ class MarginalMeans(EstimateTable):
 
         Returns
         -------
-        EstimateTable
+        PlottedEstimates
             Its `frame` is that of the means, with `letters`. They start at the lowest mean.
 
         Examples
@@ -203,25 +205,34 @@ class MarginalMeans(EstimateTable):
         {'L': 'b', 'M': 'a', 'H': 'a'}
         """
         families = self._cells.families()
-        differs = self.pairs(adjust).frame["p_value"].to_numpy() < self._alpha
+        p_values = self.pairs(adjust).frame["p_value"].to_numpy()
         ends = np.cumsum([len(x) * (len(x) - 1) // 2 for x in families])
         estimates = self._source["estimate"].to_numpy()
         letters = np.full(len(estimates), "", object)
-        for family, own in zip(families, np.split(differs, ends), strict=False):
-            alike = np.ones((len(family), len(family)), bool)
-            alike[np.triu_indices(len(family), 1)] = ~own
-            order = np.argsort(estimates[family])[: np.count_nonzero(~np.isnan(estimates[family]))]
-            groups = letter_groups((alike & alike.T)[np.ix_(order, order)])
+        for family, own in zip(families, np.split(p_values, ends), strict=False):
+            p_value = scipy.spatial.distance.squareform(own, "tomatrix")
+            # A mean that can be compared with no other gets no letter.
+            is_tested = np.isnan(p_value).sum(axis=1) < max(len(family) - 1, 1)
+            order = np.argsort(estimates[family])
+            order = order[is_tested[order]]
+            alike = ~(p_value < self.alpha) | np.eye(len(family), dtype=bool)
+            groups = letter_groups(alike[np.ix_(order, order)])
             if len(groups) > len(ascii_letters):
                 raise DataError(f"These means need {len(groups)} letters. Read pairs() instead.")
             for letter, group in zip(ascii_letters, groups, strict=False):
                 letters[family[order[group]]] += letter
         note = (
-            f"Means that share a letter are not shown to differ at {self._alpha:g}, with "
+            f"Means that share a letter are not shown to differ at {self.alpha:g}, with "
             f'adjust="{adjust}"{self._within}. That does not show that they are alike.'
         )
-        return EstimateTable(
-            self._source.assign(letters=letters), self._title, [*self._remarks, note]
+        frame = self._source.assign(letters=letters)
+        return _Lettered(
+            frame,
+            self._title,
+            [*self.notes, note],
+            self._x_label,
+            alpha=self.alpha,
+            reference=False,
         )
 
     @property
@@ -239,7 +250,7 @@ class MarginalMeans(EstimateTable):
         adjust: Adjustment,
         ratios: MeanScale | None,
         notes: Iterable[str] = (),
-    ) -> EstimateTable:
+    ) -> PlottedEstimates:
         """Comparisons that are adjusted within families, each with its size and its Jacobian."""
         filled = np.arange(sizes.max()) < sizes[:, None]
         statistics = np.full(filled.shape, np.nan)
@@ -251,20 +262,31 @@ class MarginalMeans(EstimateTable):
                 f'{sizes.max():,}. Use adjust="holm".'
             )
         p_value, critical = adjusted(
-            statistics, found.df, "none" if is_joint else adjust, self._alpha
+            statistics, found.df, "none" if is_joint else adjust, self.alpha
         )
         for row, jacobian in enumerate(jacobians if is_joint else ()):
             if len(known := np.flatnonzero(~np.isnan(statistics[row]))) > 1:
                 root = self._cells.estimates.root_of(jacobian[known])
-                joint = max_t(statistics[row, known], root, found.df, self._alpha)
+                joint = max_t(statistics[row, known], root, found.df, self.alpha)
                 p_value[row, known], critical[row] = joint
         columns = (ratios or MeanScale()).columns(found, critical.repeat(sizes) * found.se)
         columns |= {"statistic": found.statistic, "p_value": p_value[filled]}
         notes = [*self._notes, *self._scale.comparison_notes(ratios), *notes]
-        notes.append(_confidence(self._alpha, found.df))
+        notes.append(_confidence(self.alpha, found.df))
         if sizes.max() > 1:
             notes.append(f"{_ADJUSTED[adjust]} for the number of comparisons{self._within}.")
-        return EstimateTable(pd.DataFrame(columns, index, copy=False), title, notes)
+        label = ratios.name.removesuffix("s").capitalize() if ratios else "Difference"
+        frame = pd.DataFrame(columns, index, copy=False)
+        return PlottedEstimates(frame, title, notes, label, alpha=self.alpha, log=bool(ratios))
+
+
+class _Lettered(PlottedEstimates):
+    @property
+    def labels(self) -> list[str]:
+        """A text for each row, which ends with its letters."""
+        return [
+            f"{x}  ({own})" for x, own in zip(super().labels, self.frame["letters"], strict=True)
+        ]
 
 
 def _check_adjustment(adjust: Adjustment, *, is_pairwise: bool) -> None:

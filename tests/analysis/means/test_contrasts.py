@@ -34,7 +34,14 @@ def wages(**options):
     )
 
 
+def slopes(**options):
+    formula = "mpg ~ C(cyl) * log(wt) + C(am) * I(wt^2) + offset(hp / 50)"
+    return fm.emtrends(fm.ols(formula, CARS).fit(), "cyl", "wt", **options)
+
+
 TABLES = {
+    "slopes": slopes,
+    "slope_pairs": lambda: slopes(by="am").pairs("holm"),
     "control": lambda: cars("cyl", by="am").pairs(control=6),
     "control_cell": lambda: cars("cyl", "am").pairs(control=(4, 1), reverse=True),
     "control_counts": lambda: breaks("tension").pairs(control="L"),
@@ -64,7 +71,7 @@ def test_against_r(name):
     table = pickle.loads(pickle.dumps(TABLES[name]()))
     found = table.frame
     expected = np.array(R["tables"][name], float)
-    close(found[["estimate", "se"]], expected[:, :2], rtol=1e-6)
+    close(found[["estimate", "se"]], expected[:, :2], rtol=1e-5 if "slope" in name else 1e-6)
     # R simulates the multivariate t, to within 0.001.
     is_simulated = name.startswith("control") or name.endswith("mvt")
     close(
@@ -182,3 +189,37 @@ def test_means_share_a_letter_unless_they_differ(seed):
         bool(set(a) & set(b)) for a, b in itertools.combinations(means.letters().frame.letters, 2)
     ]
     assert shared == (means.pairs().frame.p_value >= 0.05).tolist()
+
+
+@pytest.mark.parametrize(
+    ("model", "formula", "options"),
+    [
+        (fm.poisson, "carb ~ C(am) * ns(wt, 2) + C(vs) + offset(log(wt))", {}),
+        (fm.mnlogit, "C(gear) ~ C(vs) + log(wt) + qsec", {}),
+        (fm.nls, "mpg ~ a * exp(b * wt) + c * vs * wt", {"start": {"a": 40, "b": -0.3, "c": 0}}),
+        (fm.gam, "mpg ~ s(wt, k=5) + C(vs) * wt", {}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+def test_a_slope_is_the_limit_of_a_difference_of_means(model, formula, options):
+    fit = model(formula, CARS, **options).fit()
+    found = fm.emtrends(fit, "vs", "wt", at={"wt": 3}, weights="proportional").frame
+    means = fm.emmeans(fit, "wt", by="vs", at={"wt": [2.999, 3.001]}, weights="proportional")
+    expected = means.contrast({"slope": [-500, 500]}).frame
+    close(found[["estimate", "se"]], expected[["estimate", "se"]], rtol=1e-4, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_a_group_with_one_value_has_no_slope(unit):
+    fit = fm.ols("mpg ~ C(carb) * wt", CARS.assign(wt=CARS.wt * unit)).fit()
+    assert fm.emtrends(fit, "carb", "wt").frame.estimate.isna().tolist() == [False] * 4 + [True] * 2
+
+
+def test_plots_show_the_tables():
+    means = breaks("tension")
+    for table, scale in ((means, "linear"), (means.pairs(), "log"), (means.letters(), "linear")):
+        ax = table.plot()
+        close(ax.lines[0].get_xdata(), table.frame.estimate)
+        assert ax.get_xscale() == scale
+    assert ax.get_yticklabels()[0].get_text() == "L  (c)"
