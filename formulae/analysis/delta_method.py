@@ -111,7 +111,7 @@ def _called(function: Callable[["pd.Series[float]"], Any], fit: HasEstimates) ->
         )
 
     def values(point: Array) -> Array:
-        return series(point).to_numpy()
+        return np.asarray(series(point), float)
 
     def moved(place: int, value: float) -> Array:
         return values(np.where(np.arange(len(coef)) == place, value, coef))

@@ -259,8 +259,8 @@ def _arithmetic(node: Node, number: _Number) -> tuple[Node, list[Step]]:
     if len(inside) != 1 or node.text in inside or max(top.degree(), bottom.degree()) > 1:
         raise ValueError(f"`{node.text}` cannot be undone.")
     (inner,) = inside.values()
-    b, a, *_ = [*top.coef.tolist(), 0]
-    d, c, *_ = [*bottom.coef.tolist(), 0]
+    b, a, *_ = map(float, [*top.coef, 0])
+    d, c, *_ = map(float, [*bottom.coef, 0])
     steps = (
         [Step("add", b / d), Step("multiply", a / d)]
         if c == 0

@@ -8,6 +8,7 @@ import formulae as fm
 
 CARS = fm.datasets.load("mtcars")
 FIT = fm.ols("mpg ~ C(cyl) + C(gear) + wt", CARS).fit()
+CROSSED = fm.ols("mpg ~ C(cyl) * C(am)", CARS).fit()
 NESTED = fm.ols("mpg ~ C(cyl) / C(gear)", CARS).fit()
 EMPTY = {"cyl": 8, "gear": 4}
 
@@ -44,9 +45,13 @@ REFUSALS = [
     (
         lambda: means("cyl", "gear").contrast("poly"),
         'interaction="poly"',
-        lambda: means("cyl", "gear").contrast(interaction="poly"),
+        lambda: fm.emmeans(CROSSED, ["cyl", "am"]).contrast(interaction="poly"),
     ),
-    (lambda: means("wt").contrast("poly"), "with at=", lambda: many().contrast("poly")),
+    (
+        lambda: means("wt").contrast("poly"),
+        "with at=",
+        lambda: means("wt", at={"wt": [2, 3]}).contrast("poly"),
+    ),
     (
         lambda: fm.emmeans(NESTED, ["gear", "cyl"]).contrast(interaction="pairwise"),
         "outer factor in by=",

@@ -82,11 +82,8 @@ class Cells:
         values = self.values[family]
         is_absent = weights[:, np.isnan(values)].any(axis=1)
         is_absent |= np.abs(weights @ self._undetermined[family]) > 1
-        jacobian = weights @ self.jacobian[family]
-        jacobian[
-            np.abs(jacobian) < _CANCELLED * np.abs(weights) @ np.abs(self.jacobian[family])
-        ] = 0
-        return np.where(is_absent, np.nan, weights @ np.nan_to_num(values)), jacobian
+        sums = np.where(is_absent, np.nan, _product(weights, np.nan_to_num(values)))
+        return sums, _product(weights, self.jacobian[family])
 
     @cached_property
     def compared(self) -> pd.MultiIndex:
@@ -101,3 +98,9 @@ class Cells:
         columns = [self.index.get_level_values(j)[places] for j in range(self.n_by)]
         columns += [pd.Index(own, name=name) for name, own in labels.items()]
         return pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]
+
+
+def _product(weights: Array, values: Array) -> Array:
+    """A matrix product in which what cancels is exactly zero."""
+    product = weights @ values
+    return np.where(np.abs(product) < _CANCELLED * np.abs(weights) @ np.abs(values), 0, product)

@@ -64,7 +64,7 @@ def letter_groups(alike: BoolArray) -> list[list[int]]:
         # Each mean's last partner first, so that one group covers many pairs.
         first = int(uncovered.any(axis=1).argmax())
         group = {first, int(np.flatnonzero(uncovered[first])[-1])}
-        fitting = alike[list(group)].all(axis=0)
+        fitting = np.logical_and.reduce(alike[list(group)])
         for place in np.roll(np.arange(len(alike)), -first).tolist():
             if fitting[place]:
                 group.add(place)

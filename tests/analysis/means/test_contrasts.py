@@ -220,6 +220,7 @@ def test_plots_show_the_tables():
     means = breaks("tension")
     for table, scale in ((means, "linear"), (means.pairs(), "log"), (means.letters(), "linear")):
         ax = table.plot()
-        close(ax.lines[0].get_xdata(), table.frame.estimate)
+        bars = np.array(ax.collections[0].get_segments())
+        close(bars[:, :, 0], table.frame[["lower", "upper"]])
         assert ax.get_xscale() == scale
     assert ax.get_yticklabels()[0].get_text() == "L  (c)"
