@@ -12,6 +12,7 @@ from .analysis.checks.residuals import reset as reset
 from .analysis.comparison import compare as compare
 from .analysis.description import describe as describe
 from .analysis.means.emmeans import emmeans as emmeans
+from .analysis.means.emmeans import emtrends as emtrends
 from .analysis.regression_table import regression_table as regression_table
 from .analysis.selection.single_terms import add1 as add1
 from .analysis.selection.single_terms import drop1 as drop1

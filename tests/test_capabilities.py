@@ -82,6 +82,8 @@ CAPABILITIES = {
     "vif": lambda fit, _: fm.vif(fit).frame,
     "intervals": lambda fit, _: fit.predict(rows().head(), interval="confidence"),
     "emmeans": lambda fit, _: fm.emmeans(fit, "x", at={"x": [0, 1]}).pairs().frame,
+    "emtrends": lambda fit, _: fm.emtrends(fit, "z", "x", at={"z": [0, 1]}).frame,
+    "delta": lambda fit, _: fit.delta_method(lambda params: params.iloc[-1] ** 2).frame,
     "margins": lambda fit, _: fit.marginal_effects().frame,
     "averages": lambda fit, _: fit.average_predictions(at={"x": [0, 1]}, by="g").frame,
     "plot": lambda fit, _: drawn(fit.plot_effect("x")),
@@ -93,7 +95,9 @@ CAPABILITIES = {
 }
 
 # The capabilities that a kind of model lacks, each with the words of its reason.
-NO_COVARIANCE = dict.fromkeys(("robust", "anova", "vif", "emmeans"), "covariance")
+NO_COVARIANCE = dict.fromkeys(
+    ("robust", "anova", "vif", "emmeans", "emtrends", "delta"), "covariance"
+)
 SHRUNK = NO_COVARIANCE | {"drop1": "likelihood", "intervals": "biased"}
 SMOOTHER = NO_COVARIANCE | {"drop1": "likelihood"}
 SMOOTHER |= dict.fromkeys(("bootstrap", "table", "saving"), "no coefficients")

@@ -13,7 +13,7 @@ def without_coefficients(cause: str, effects: str, terms: str) -> dict[str, str]
     return {
         **dict.fromkeys(_COEFFICIENTS, f"{cause} {effects}"),
         **dict.fromkeys(("anova", "drop1", "add1", "fvalue", "f_pvalue"), no_tests),
-        "emmeans": no_errors,
+        **dict.fromkeys(("emmeans", "emtrends"), no_errors),
         "step": f"{cause} So there is no count of parameters for AIC to charge. {terms}",
         "vif": f"{cause} So there is no variance to inflate. For the collinearity of the "
         "predictors, take fm.vif of a linear model with the same terms.",
