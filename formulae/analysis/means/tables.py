@@ -40,7 +40,20 @@ _ADJUSTED = {
 }
 
 
-class MarginalMeans(PlottedEstimates):
+class _Table(PlottedEstimates):
+    @property
+    def labels(self) -> list[str]:
+        """A text for each row: its levels after their factors' names, and any letters."""
+        frame = self.frame
+        names = ["" if name == "contrast" else f"{name}: " for name in frame.index.names]
+        rows = frame.index.to_frame().to_numpy(object)
+        texts = [", ".join(map("{}{}".format, names, row)) for row in rows]
+        return (
+            list(map("{}  ({})".format, texts, frame["letters"])) if "letters" in frame else texts
+        )
+
+
+class MarginalMeans(_Table):
     """The table of marginal means, or of the slopes in a column, which can also compare them."""
 
     def __init__(
@@ -226,7 +239,7 @@ class MarginalMeans(PlottedEstimates):
             f'adjust="{adjust}"{self._within}. That does not show that they are alike.'
         )
         frame = self._source.assign(letters=letters)
-        return _Lettered(
+        return _Table(
             frame,
             self._title,
             [*self.notes, note],
@@ -277,16 +290,7 @@ class MarginalMeans(PlottedEstimates):
             notes.append(f"{_ADJUSTED[adjust]} for the number of comparisons{self._within}.")
         label = ratios.name.removesuffix("s").capitalize() if ratios else "Difference"
         frame = pd.DataFrame(columns, index, copy=False)
-        return PlottedEstimates(frame, title, notes, label, alpha=self.alpha, log=bool(ratios))
-
-
-class _Lettered(PlottedEstimates):
-    @property
-    def labels(self) -> list[str]:
-        """A text for each row, which ends with its letters."""
-        return [
-            f"{x}  ({own})" for x, own in zip(super().labels, self.frame["letters"], strict=True)
-        ]
+        return _Table(frame, title, notes, label, alpha=self.alpha, log=bool(ratios))
 
 
 def _check_adjustment(adjust: Adjustment, *, is_pairwise: bool) -> None:

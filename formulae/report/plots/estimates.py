@@ -26,7 +26,7 @@ def draw_estimates(
     if frame.empty:
         raise ValueError("The table has no rows to plot.")
     frames = {"": frame.reindex(columns=["estimate", "lower", "upper"])}
-    ax = draw_coefficients(frames, labels, x_label, ax)
+    ax = draw_coefficients(frames, labels, x_label, ax, reference=reference, log=log)
     ax.set_ylabel("")
     return ax
 

@@ -223,4 +223,4 @@ def test_plots_show_the_tables():
         bars = np.array(ax.collections[0].get_segments())
         close(bars[:, :, 0], table.frame[["lower", "upper"]])
         assert ax.get_xscale() == scale
-    assert ax.get_yticklabels()[0].get_text() == "L  (c)"
+    assert ax.get_yticklabels()[0].get_text() == "tension: L  (c)"
