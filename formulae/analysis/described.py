@@ -17,7 +17,7 @@ from formulae.design.frames.values import as_factor, as_numbers, is_factor
 from formulae.design.learning import Recipe
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.inference import groups as between
 
 _FIGURES = ["n", "missing", "mean", "sd", "median", "q1", "q3", "count", "share"]
@@ -49,15 +49,15 @@ class Described:
             return "binary" if self.is_binary else "levels"
         return "dates" if self.are_dates else "median" if is_ranked else "mean"
 
-    def known(self, rows: Any) -> Array:
+    def known(self, rows: BoolArray) -> Array:
         """The values of those of some rows that have one."""
         return self.places[rows & ~np.isnan(self.places)]
 
-    def counts(self, values: Array) -> Array:
+    def counts(self, values: Array) -> IntArray:
         """How many of some values have each level."""
         return np.bincount(values.astype(int), minlength=len(self.levels or ()))
 
-    def figures(self, rows: Any) -> pd.DataFrame:
+    def figures(self, rows: BoolArray) -> pd.DataFrame:
         """A row for each level, or one for a number."""
         values = pd.Series(self.known(rows))
         found: dict[str, Any] = {"n": len(values), "missing": rows.sum() - len(values)}
@@ -65,12 +65,12 @@ class Described:
             found |= {"mean": values.mean(), "sd": values.std()}
             found |= zip(("q1", "median", "q3"), values.quantile([0.25, 0.5, 0.75]), strict=True)
         else:
-            counts = self.counts(values.to_numpy())
+            counts = self.counts(np.asarray(values, float))
             found |= {"count": counts, "share": counts / (len(values) or math.nan)}
         return pd.DataFrame(found, list(map(str, self.levels or [""]))).reindex(columns=_FIGURES)
 
     def compared(
-        self, groups: list[Any], *, is_ranked: bool, smd: bool, tests: bool
+        self, groups: list[BoolArray], *, is_ranked: bool, smd: bool, tests: bool
     ) -> tuple[str, dict[str, float]]:
         """The name of any test, and the `smd` and `p_value` among the groups that have values."""
         samples = [values for rows in groups if len(values := self.known(rows))]
@@ -125,14 +125,13 @@ def read_variables(
             if as_levels or not all(isinstance(x, bool | np.bool_) for x in variable.levels or ()):
                 found.append(described)
                 continue
-        numbers = as_numbers(value, text)
+        are_dates = is_dates(value)
+        numbers = as_numbers(value.dt.tz_localize(None) if are_dates else value, text)
         if numbers.ndim > 1:
             raise DataError(f"`{text}` has several columns. Describe the column that it reads.")
         run.check_finite(numbers, kept, text)
         places[rows] = numbers
         is_binary = bool(np.isin(numbers, (0, 1)).all())
         levels = (0, 1) if is_binary else None
-        found.append(
-            replace(described, levels=levels, are_dates=is_dates(value), is_binary=is_binary)
-        )
+        found.append(replace(described, levels=levels, are_dates=are_dates, is_binary=is_binary))
     return found

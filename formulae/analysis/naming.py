@@ -1,4 +1,4 @@
-"""Which coefficients a table or a plot shows, and what it calls them: `keep=`, `drop=`, `labels=`."""
+"""Which coefficients a table or plot shows, and what it calls them: `keep=`, `drop=`, `labels=`."""
 
 import math
 import re
@@ -19,6 +19,8 @@ from formulae.messages import listing, suggestion
 Labels = Mapping[str, str] | None
 Drop = str | Collection[str]
 
+TIDY_COLUMNS = ["estimate", "se", "statistic", "p_value", "lower", "upper"]
+
 
 def coefficient_frames(
     given: object, alpha: float, *, exponentiate: bool = False
@@ -37,7 +39,7 @@ def coefficient_frames(
         if (unbounded := fit.estimates.unbounded) is not None:
             limit = np.copysign(math.inf, tidy["estimate"])
             tidy["estimate"] = tidy["estimate"].mask(unbounded != 0, limit)
-    tidy = tidy.reindex(columns=["estimate", "se", "statistic", "p_value", "lower", "upper"])
+    tidy = tidy.reindex(columns=TIDY_COLUMNS)
     tidy = coefficients.exponentiated(fit, tidy) if exponentiate else tidy
     if smooths := {node.text for node in fit.blueprint.formula.smooths}:
         tidy = tidy.drop([x for x, term in _terms([fit.blueprint]).items() if term.key & smooths])
@@ -190,7 +192,15 @@ def _spellings(names: Iterable[str], blueprints: Sequence[Blueprint]) -> dict[st
     for name in spellings.keys() & terms.keys():
         plain = [plain_column(node, columns) or node.text for node in terms[name].variables]
         spellings[name] |= {terms[name].label, ":".join(plain)}
+    for name in spellings.keys() - terms.keys():
+        spellings[name] |= set(filter(None, [_effect_of(name, columns)]))
     return spellings
+
+
+def _effect_of(name: str, columns: Collection[str]) -> str | None:
+    """The column whose marginal effect a row holds, such as the `wt` of "wt, am = 1"."""
+    own = (x for x in columns if name.startswith((f"{x}: ", f"{x}, ")))
+    return max(own, key=len, default=None)
 
 
 def _check_known(option: str, given: Iterable[str], known: Collection[str]) -> None:
@@ -217,6 +227,8 @@ def _unordered(name: str, term: Term | None) -> object:
 def _label(name: str, term: Term | None, labels: dict[str, str], columns: Collection[str]) -> str:
     if name == INTERCEPT:
         return labels.get(name, labels.get("(Intercept)", "(Intercept)"))
+    if name not in labels and term is None and (column := _effect_of(name, columns)):
+        return labels.get(column, column) + name.removeprefix(column)
     if name in labels or term is None:
         return labels.get(name, name)
     if (found := _levels(name, term)) is None:

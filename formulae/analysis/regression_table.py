@@ -153,6 +153,8 @@ def regression_table(
     if len(flags) != len(fits):
         raise ValueError(f"exponentiate= takes True, False or a list of {len(fits)} of them.")
     sources = [Source.of(x, alpha, exponentiate=flag) for x, flag in zip(fits, flags, strict=True)]
+    if brackets == "ci" and any(source.alpha != alpha for source in sources):
+        raise ValueError(f"The intervals have different levels. Give the effects alpha={alpha:g}.")
     titles = headings(names, len(fits))
     every = [frame for source in sources for frame in source.frames.values()]
     shown = shown_rows(every, [source.fit.blueprint for source in sources], labels, keep, drop)

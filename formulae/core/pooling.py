@@ -29,7 +29,7 @@ class PooledEstimates(Estimates):
         coefs = np.column_stack([own.coef for own in each])
         coef = coefs.mean(axis=1)
         stacked = np.hstack([own.scale * own.root for own in each]) / np.sqrt(count)
-        within = np.linalg.qr(np.nan_to_num(stacked).T, mode="r").T
+        within = np.transpose(np.linalg.qr(np.nan_to_num(stacked).T, mode="r"))
         within[np.isnan(stacked).any(axis=1)] = np.nan
         between = (coefs - coef[:, None]) * np.sqrt((1 + 1 / count) / (count - 1))
         confounded = [own.confounded for own in each if own.confounded is not None]

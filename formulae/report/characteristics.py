@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from formulae.report.blocks import INDENT, Column, Table
@@ -68,13 +69,13 @@ def _lines(row: Characteristic, groups: list[str], digits: int) -> Iterator[list
     else:
         yield [heading, *cells(levels[-1])]
     if figures["missing"].any():
-        yield [INDENT + "Missing", *(f"{figures.loc[x, 'missing'].iloc[0]:,}" for x in groups)]
+        yield [INDENT + "Missing", *(f"{figures['missing'].xs(x).iloc[0]:,}" for x in groups)]
 
 
 def _cell(style: str, own: Any, spec: str, digits: int) -> str:
     def spelt(value: float) -> str:
         if style == "dates":
-            return f"{pd.Timestamp(0, unit='s') + pd.Timedelta(seconds=round(value * 86_400)):%Y-%m-%d}"
+            return str(np.datetime64(math.floor(value), "D"))
         return "NA" if math.isnan(value) else format(value, "z" + spec)
 
     if not own["n"]:

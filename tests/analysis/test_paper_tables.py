@@ -75,3 +75,25 @@ def test_a_caption_numbers_the_table(cars, formula, floats):
     latex = fm.regression_table(fm.ols(formula, cars).fit(), caption="5%", label="t:a_b").to_latex()
     assert latex.count(r"\caption{5\%}\label{t:a_b}") == latex.count(r"5\%") == 1
     assert (r"\begin{table}" in latex) == floats
+
+
+def test_marginal_effects_stand_beside_their_coefficients(cars):
+    fit = fm.poisson("carb ~ wt + am + C(cyl)", cars).fit()
+    effects = fit.marginal_effects()
+    table = fm.regression_table(fit, effects, exponentiate=True)
+    assert rows(table) == list(fit.params.index)
+    close(table.frame.loc["(2)"], effects.frame)
+    assert "Average marginal effects" in str(table)
+    with pytest.raises(ValueError, match=r"alpha=0\.1"):
+        fm.regression_table(effects, brackets="ci", alpha=0.1)
+    assert "90%" in str(
+        fm.regression_table(fit.marginal_effects(alpha=0.1), brackets="ci", alpha=0.1)
+    )
+
+
+def test_effects_by_group_and_class_are_kept_and_labelled_by_their_column(cars):
+    effects = fm.mnlogit("C(gear) ~ qsec + carb", cars).fit().marginal_effects(by="am")
+    table = fm.regression_table(effects, keep="qsec", labels={"qsec": "Time"})
+    assert rows(table) == ["qsec, am = 0", "qsec, am = 1"]
+    close(table.frame.loc["(1): 4"], effects.frame.loc["qsec"].xs(4, level="class"))
+    assert "Time, am = 1" in str(table)

@@ -282,7 +282,7 @@ def _caption(
     sentences = [
         f"{mark}: {100 * (1 - alpha):g}% {name} interval{weight}." if curve.band else "",
         POINT_NOTES.get(kind, ""),
-        f"Off this scale: {counted(lost, 'point')}." if lost else "",
+        f"Off this scale: {counted(int(lost), 'point')}." if lost else "",
         held_sentence(path),
     ]
     return "\n".join(filter(None, (" ".join(filter(None, sentences[:-1])), sentences[-1])))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.coefficients import by_equation
+from formulae.analysis.coefficients import by_equation, exponentiated
 from formulae.analysis.plots import diagnostics
 from formulae.analysis.prerequisites import Prerequisites
 from formulae.backends.glm.model import GLMModel
@@ -172,11 +172,12 @@ class ShrinkageFit(Fit):
         columns = {"error": path.error, "se": path.se, "nonzero": nonzero}
         return pd.DataFrame(columns, pd.Index(path.penalties, name="penalty"))
 
-    def tidy(self) -> pd.DataFrame:  # type: ignore[override]
+    def tidy(self, *, exponentiate: bool = False) -> pd.DataFrame:  # type: ignore[override]
         """A row a coefficient: its `estimate`, and that per standard deviation, `standardized`."""
         standardized = self.coef * self.spreads
         standardized[..., : self.blueprint.formula.intercept] = np.nan
-        return pd.DataFrame({"estimate": self.params, "standardized": standardized.ravel()})
+        frame = pd.DataFrame({"estimate": self.params, "standardized": standardized.ravel()})
+        return exponentiated(self, frame) if exponentiate else frame
 
     def refit(self) -> Any:
         """The unpenalised fit of the selected terms, with all that the hierarchy principle needs.
