@@ -158,7 +158,7 @@ def _compared(panels: list[Effect], names: list[str], caption: str) -> Effect:
     if len(responses := dict.fromkeys(panel.response for panel in panels)) > 1:
         raise ValueError(
             f"The fits predict {listing(responses)}, which cannot share an axis. To undo a log or "
-            "a root, give back_transform=True."
+            'a root, give back_transform=True. For different links, leave out kind="link".'
         )
     curves = [
         replace(panel.curves[0], name=name) for panel, name in zip(panels, names, strict=True)
