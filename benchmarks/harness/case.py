@@ -72,13 +72,16 @@ class Case:
         The name of the peer that the target refers to, if not the fastest.
     memory_target
         Megabytes allowed above the input. Memory is measured only if this is given.
+    prepare
+        Work that is not timed, such as a fit. `ours` is given what it made of the data frame.
     """
 
     name: str
     data: Callable[[np.random.Generator, int], pd.DataFrame]
     rows: int
-    ours: Callable[[pd.DataFrame], Answer]
+    ours: Callable[[Any], Answer]
     peers: Sequence[Peer | RPeer]
     target: float | None = None
     against: str | None = None
     memory_target: float | None = None
+    prepare: Callable[[pd.DataFrame], Any] = lambda frame: frame

@@ -48,7 +48,7 @@ class Result:
 def measure(topic: str, case: Case, peers: Sequence[Peer | RPeer], scale: float) -> Result:
     """Run our call and then the given peers on the same data."""
     frame = case.data(np.random.default_rng(SEED), max(1, round(case.rows * scale)))
-    seconds, answer = time_python(case.ours, frame)
+    seconds, answer = time_python(case.ours, case.prepare(frame))
     megabytes = peak_megabytes(topic, case, frame) if case.memory_target else None
     results = [_run_peer(peer, frame, answer) for peer in peers]
     return Result(case, len(frame), seconds, results, megabytes)
@@ -157,10 +157,11 @@ _loaded: dict[str, Any] = {}
 
 
 def _load(topic: str, name: str, frame: pd.DataFrame) -> int:
-    _loaded.update(case=next(case for case in cases_of(topic) if case.name == name), frame=frame)
+    case = next(case for case in cases_of(topic) if case.name == name)
+    _loaded.update(case=case, data=case.prepare(frame))
     return os.getpid()
 
 
 def _run_loaded() -> None:
     with warnings.catch_warnings(action="ignore"):
-        _loaded["case"].ours(_loaded["frame"])
+        _loaded["case"].ours(_loaded["data"])

@@ -32,7 +32,7 @@ def effect_columns(
     blueprint: Blueprint, variables: list[str], change: Mapping[str, Any]
 ) -> list[str]:
     """The columns whose effects are wanted."""
-    if not (known := readers(blueprint)):
+    if not (known := blueprint.program.readers):
         raise ValueError("The formula has no terms to have effects. See average_predictions().")
     for option, names in (("variables", variables), ("change", change)):
         for name in names:
@@ -47,7 +47,7 @@ def effects_of(
     effects: list[Effect] = []
     for column in columns:
         name = column.name
-        variables = readers(blueprint)[name]
+        variables = readers(blueprint, name)
         if name in change:
             effects.append(_asked(column, variables, change[name]))
         elif column.levels is not None:
@@ -90,7 +90,9 @@ def _asked(column: Predictor, variables: list[Variable], given: Any) -> Effect:
     name = column.name
     if pd.api.types.is_list_like(given, allow_sets=False) and len(given) == 2:
         start, end = map(column.place_of, given)
-        spelt = (column.spell(end), column.spell(start))
+        is_number = column.levels is None and not column.time_kind
+        spell = "{:.12g}".format if is_number else column.spell
+        spelt = (spell(end), spell(start))
         return Effect(name, Quantity({column: end}), Quantity({column: start}), spelt)
     if column.levels is None and pd.api.types.is_scalar(given) and not pd.isna(given):
         if given == "slope" and any(variable.levels is None for variable in variables):
@@ -98,10 +100,7 @@ def _asked(column: Predictor, variables: list[Variable], given: Any) -> Effect:
         if not isinstance(given, str) and np.isfinite(shift := float(as_numbers(given, name))):
             spelt = (f"({name} {'-' if shift < 0 else '+'} {abs(shift):g})", name)
             return Effect(name, Quantity(shifts={column: shift}), Quantity(), spelt)
-    example = list(column.levels[:2]) if column.levels else list(extent(column.known))
-    if column.time_kind:
-        example = list(map(column.spell, example))
     raise ValueError(
-        f"change= cannot take {given!r} for `{name}`. Give the values to go from and to: "
-        f"change={{{name!r}: {example!r}}}."
+        f"change= cannot take {given!r} for `{name}`. Give the two values to go from and to: "
+        f"change={{{name!r}: [start, end]}}."
     )

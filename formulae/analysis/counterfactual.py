@@ -70,16 +70,10 @@ def check_follows(blueprint: Blueprint, expressions: Iterable[Expression]) -> No
         )
 
 
-def readers(blueprint: Blueprint) -> dict[str, list[Variable]]:
-    """For each column, the variables of a prediction that read it. Groups do not count."""
-    program = blueprint.program
+def readers(blueprint: Blueprint, name: str) -> list[Variable]:
+    """The variables of a prediction that read a column."""
     variables = blueprint.variables | blueprint.part_variables
-    groups = {part.groups_label for part in blueprint.formula.parts if part.groups is not None}
-    found: dict[str, list[Variable]] = {}
-    for label, expression in (program.variables | program.parts).items():
-        for name in () if label in groups else columns_read([expression]):
-            found.setdefault(name, []).append(variables[label])
-    return found
+    return [variables[label] for label in blueprint.program.readers[name]]
 
 
 def made_up_frame(columns: Mapping[str, DataColumn], count: int) -> Frame:

@@ -4,7 +4,7 @@ The column is changed in every row, so each transform and interaction that reads
 it. Standard errors are by the delta method.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,10 +12,12 @@ import pandas as pd
 
 from formulae.analysis.averages import Quantity
 from formulae.analysis.changes import Effect, effect_columns, effects_of
+from formulae.analysis.population import Population
 from formulae.analysis.settings import Settings
 from formulae.arguments import check_choice, check_share
 from formulae.core.protocols import Differentiable, Predictive, supplies
 from formulae.design.expressions.program import columns_read
+from formulae.design.options import Unseen
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.report.plots.estimates import PlottedEstimates
@@ -62,6 +64,7 @@ def marginal_effects(
     by: Names = None,
     at: At = None,
     data: Any = None,
+    unseen: Unseen = "raise",
 ) -> Effects:
     """The average effect of each column of the data on the predicted mean or probability.
 
@@ -80,7 +83,7 @@ def marginal_effects(
         or "slope".
     compare : {"difference", "ratio", "log_ratio"}
         How the two average predictions of a change are compared.
-    by, at, data
+    by, at, data, unseen
         As for `average_predictions`.
 
     Returns
@@ -103,8 +106,9 @@ def marginal_effects(
     check_choice("compare", compare, _CONTRASTS)
     if not isinstance(change := {} if change is None else change, Mapping):
         raise TypeError('change= takes a dict of columns, such as {"age": [30, 60]}.')
-    names = effect_columns(fit.blueprint, _listed(variables), change)
-    settings = Settings.of(fit, _listed(by), at, data, names)
+    names = effect_columns(fit.blueprint, _listed("variables", variables), change)
+    population = Population(fit.sample, data, _listed("by", by), unseen)
+    settings = Settings.of(fit, population, at, names)
     effects = effects_of(fit.blueprint, [settings.columns[x] for x in names], change)
     slopes = [each.variable for each in effects if each.start is None]
     if slopes and compare != "difference":
@@ -118,9 +122,8 @@ def marginal_effects(
     columns = _columns(fit, values, alpha)
     if compare == "ratio":
         columns = _ratios(columns, found, effects)
-        notes += ["Ratios are tested against 1, with intervals made on the log scale."] * (
-            "se" in columns
-        )
+        if "se" in columns:
+            notes.append("Ratios are tested against 1, with intervals made on the log scale.")
     contrasts = [(x.variable, x.contrast(_CONTRASTS[compare])) for x in effects]
     index = pd.MultiIndex.from_tuples(
         [(*contrast, *row) for contrast in contrasts for row in rows.labels],
@@ -134,7 +137,13 @@ def marginal_effects(
 
 
 def average_predictions(
-    fit: Predictive, at: At = None, by: Names = None, data: Any = None, *, alpha: float = 0.05
+    fit: Predictive,
+    at: At = None,
+    by: Names = None,
+    data: Any = None,
+    *,
+    alpha: float = 0.05,
+    unseen: Unseen = "raise",
 ) -> Effects:
     """The mean prediction over the rows, by their weights, with some columns set.
 
@@ -149,6 +158,8 @@ def average_predictions(
         The rows to average over, in place of the fitted ones.
     alpha : float
         The significance level: the intervals have a confidence of `1 - alpha`.
+    unseen : str
+        As for `predict`. A row of `data` that gets no prediction is left out.
 
     Returns
     -------
@@ -166,7 +177,8 @@ def average_predictions(
     """
     check_share("alpha", alpha)
     quantity = Quantity()
-    found, rows, notes = Settings.of(fit, _listed(by), at, data).averages([quantity])
+    population = Population(fit.sample, data, _listed("by", by), unseen)
+    found, rows, notes = Settings.of(fit, population, at).averages([quantity])
     index: pd.Index[Any] = pd.Index([_predicted(fit)])
     if rows.names:
         index = pd.MultiIndex.from_tuples(rows.labels, names=rows.names)
@@ -176,7 +188,9 @@ def average_predictions(
     return Effects(fit, *table, n_leading=int(not rows.names), alpha=alpha, reference=False)
 
 
-def _listed(names: Names) -> list[str]:
+def _listed(option: str, names: Names) -> list[str]:
+    if isinstance(names, pd.Series) or not isinstance(names, Iterable | None):
+        raise TypeError(f"{option}= takes the name of a column of the data, or a list of names.")
     return (
         [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
     )

@@ -33,6 +33,7 @@ class Population:
     sample: Sample
     data: Any = None
     extra: Sequence[str] = ()
+    unseen: str = "raise"
 
     def total(self, measure: Callable[[Observations], Summary]) -> Summary:
         """One pass: the sum of `measure` over blocks of rows, as `merge` adds them."""
@@ -99,7 +100,7 @@ class Population:
 
         def of_part(part: Any) -> list[Summary]:
             new = Frame.of(part, hold=False)
-            rows = blueprint.replay(new, weights=weights, weighted=bool(weights))
+            rows = blueprint.replay(new, self.unseen, weights, weighted=bool(weights))
             return [measure(rows)] if rows.rows.n_rows else []
 
         if library_of(self.data) == "dask":

@@ -124,6 +124,8 @@ class Predictor:
             value = value if value.tz else value.tz_localize(self.column.value.dt.tz)
         elif self.time_kind == "m":
             value = pd.Timedelta(value)
+        elif isinstance(value, str):
+            raise DataError(f"`{self.name}` cannot be set to {value!r}. Give a number.")
         if not np.isfinite(place := float(as_numbers(value, self.name))):
             raise DataError(f"`{self.name}` cannot be set to {value!r}. Give a finite value.")
         return place

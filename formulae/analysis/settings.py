@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.averages import Quantity, averages
-from formulae.analysis.counterfactual import readers
 from formulae.analysis.population import Population
 from formulae.analysis.predictors import Predictor
 from formulae.analysis.slopes import places_in
@@ -41,16 +40,20 @@ class Settings:
 
     @classmethod
     def of(
-        cls, fit: Predictive, by: list[str], at: Any, data: Any, names: Sequence[str] = ()
+        cls, fit: Predictive, population: Population, at: Any, names: Sequence[str] = ()
     ) -> Self:
-        """Read the options, and the columns of `at` and `names` as the fit knows them."""
+        """Read `at`, and its columns and `names` as the fit knows them.
+
+        The population's extra columns make the groups.
+        """
         is_all = _is_mean(at)
-        at = dict.fromkeys(readers(fit.blueprint), at) if is_all else {} if at is None else at
+        at = (
+            dict.fromkeys(fit.blueprint.program.readers, at) if is_all else {} if at is None else at
+        )
         if not isinstance(at, Mapping):
             raise TypeError('at= takes "mean" or a dict of columns, such as {"age": [30, 60]}.')
         for name in at:
             check_choice("at", name, columns_read(fit.blueprint.program.predictors))
-        population = Population(fit.sample, data, by)
         fitted = Population(fit.sample) if fit.sample.has_rows else population
         columns = fitted.predictors(dict.fromkeys([*names, *at]))
         averaged = [columns[x] for x in at if _is_mean(at[x]) and columns[x].levels is None]
@@ -59,7 +62,7 @@ class Settings:
             fit,
             population,
             columns,
-            population.predictors(by, as_factors=True),
+            population.predictors(population.extra, as_factors=True),
             {column: _places(column, values) for column, values in given.items()},
             _means(population, averaged),
         )
@@ -85,7 +88,7 @@ class Settings:
     def _notes(self, quantities: Sequence[Quantity], n_rows: int, n_left_out: int) -> list[str]:
         notes = []
         if self.population.data is not None:
-            notes.append(f"Rows averaged over: {n_rows:,}, those of the data that are complete.")
+            notes.append(f"Rows of the data that the fit can predict, and averages: {n_rows:,}.")
         if n_left_out:
             notes.append(f"Rows left out for want of a group or a weight: {n_left_out:,}.")
         if self.means:

@@ -93,7 +93,7 @@ def derivative(
 def _derivatives(
     blueprint: Blueprint, observations: Observations, column: Predictor
 ) -> Derivatives:
-    variables = readers(blueprint)[column.name]
+    variables = readers(blueprint, column.name)
     numeric = {x.label: blueprint.program.encoded[x.label] for x in variables if x.levels is None}
     values = {label: derivative(blueprint, observations, column, x) for label, x in numeric.items()}
     is_bare = all(isinstance(expression, Read) for expression in numeric.values())
@@ -127,7 +127,7 @@ def _secant(
     above = np.fmax(places, distinct.take(distinct.searchsorted(places + reach), mode="clip"))
     below = distinct.take(distinct.searchsorted(places - reach, "right") - 1, mode="clip")
     below = np.fmin(places, below)
-    factors = (x.label for x in readers(fit.blueprint)[column.name] if x.levels is not None)
+    factors = (x.label for x in readers(fit.blueprint, column.name) if x.levels is not None)
     held = {label: observations.values[label] for label in factors}
     columns = ({column.name: moved(observations, column, end)} for end in (above, below))
     ends = [counterfactual(fit.blueprint, x, codes=held, base=observations) for x in columns]

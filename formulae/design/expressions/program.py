@@ -104,6 +104,15 @@ class Program:
             dict.fromkeys(x for whole in self.variables.values() for x in _measured(whole))
         )
 
+    @cached_property
+    def readers(self) -> dict[str, list[str]]:
+        """For each column, the labels of a prediction's variables that read it, but for groups."""
+        found: dict[str, list[str]] = {}
+        for label, expression in (self.variables | self.parts).items():
+            for name in () if isinstance(expression, Combination) else columns_read([expression]):
+                found.setdefault(name, []).append(label)
+        return found
+
     def offset(self, run: Run, rows: IntArray | None) -> Array | None:
         """The sum of the offsets."""
         parts = [vector(offset, run, rows) for offset in self.offsets]
