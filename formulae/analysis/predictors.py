@@ -167,8 +167,9 @@ def _codes(variable: Variable, column: DataColumn) -> IntArray:
 def declared_factor(blueprint: Blueprint, name: str) -> Variable | None:
     """The model's factor that is this very column, bare or in `C()`."""
     for label, expression in blueprint.program.variables.items():
-        wrapped = called_name(expression.node) in FACTORS
-        inner = expression.arguments[0] if wrapped and expression.arguments else expression
+        inner = expression
+        while called_name(inner.node) in FACTORS and inner.arguments:
+            inner = inner.arguments[0]
         is_column = isinstance(inner, Read) and inner.function == name
         if is_column and blueprint.variables[label].levels is not None:
             return blueprint.variables[label]

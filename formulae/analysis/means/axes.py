@@ -134,7 +134,7 @@ def read_by(expression: Expression, axes: Mapping[str, GridAxis]) -> list[str]:
 
 def _column_of(expression: Expression) -> str | None:
     """The column that a variable is, bare or in `C()`."""
-    if called_name(expression.node) in FACTORS and expression.arguments:
+    while called_name(expression.node) in FACTORS and expression.arguments:
         expression = expression.arguments[0]
     return expression.function if isinstance(expression, Read) else None
 

@@ -224,3 +224,9 @@ def test_plots_show_the_tables():
         close(bars[:, :, 0], table.frame[["lower", "upper"]])
         assert ax.get_xscale() == scale
     assert ax.get_yticklabels()[0].get_text() == "tension: L  (c)"
+
+
+def test_a_relevelled_factor_is_its_column():
+    fit = fm.ols("mpg ~ relevel(factor(cyl), ref='8')", CARS).fit()
+    expected = CARS.groupby("cyl").mpg.mean()[[8, 4, 6]]
+    close(fm.emmeans(fit, "cyl").frame.estimate, expected)
