@@ -10,7 +10,14 @@ from functools import partial
 import numpy as np
 
 from formulae.analysis.unseen import reads_design
-from formulae.core.protocols import Differentiable, Fitted, Regression, Restrictable, supplies
+from formulae.core.protocols import (
+    Differentiable,
+    Fitted,
+    LeastSquares,
+    Regression,
+    Restrictable,
+    supplies,
+)
 from formulae.design.observations import Observations
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.rows import Rows
@@ -25,13 +32,23 @@ def max_leverage(fit: Fitted) -> float:
     return max(fit.sample.rows.total(partial(_greatest, fit)))
 
 
-def extrapolated(fit: Fitted, limit: float, found: Observations) -> BoolArray:
-    """Which rows lie outside a column's range, or have a leverage above a `limit`."""
+def extrapolated(
+    fit: Fitted, limit: float, found: Observations, se: Array | None = None
+) -> BoolArray:
+    """Which rows lie outside a column's range, or have a leverage above a `limit`.
+
+    The `se` of their linear predictor, if it is at hand, may save a pass over them.
+    """
     if found.extrapolated is None:  # the fitted rows
         return np.zeros(found.rows.n_rows, bool)
     if not (math.isfinite(limit) and supplies(fit, Differentiable)):
         return found.extrapolated
-    return found.extrapolated | (_leverage(fit, found.rows) > limit * (1 + _ROUNDING))
+    is_classical = supplies(fit, LeastSquares) and not fit.covariance.is_robust
+    if se is not None and is_classical and fit.conditioned.scale > 0:
+        leverage = (se / fit.conditioned.scale) ** 2
+    else:
+        leverage = _leverage(fit, found.rows)
+    return found.extrapolated | (leverage > limit * (1 + _ROUNDING))
 
 
 def _greatest(fit: Differentiable, rows: Rows) -> list[float]:

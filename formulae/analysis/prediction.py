@@ -233,7 +233,8 @@ def _intervals(
     observations: Observations,
 ) -> dict[Any, Any]:
     tables = []
-    for each in _with_errors(fit, interval, observations):
+    found = _with_errors(fit, interval, observations)
+    for each in found:
         table = each.through(link, each.margin(alpha))
         if interval == "prediction" and fit.noise_variance is not None:
             with np.errstate(divide="ignore"):
@@ -243,7 +244,7 @@ def _intervals(
             )
             table |= new_row.interval(alpha)
         tables.append({"fit": table.pop("estimate"), **table})
-    outside = extrapolated(fit, limit, observations)
+    outside = extrapolated(fit, limit, observations, found[0].se)
     if len(tables) == 1:
         return {**tables[0], "extrapolated": outside}
     by_class = dict(zip(fit.classes or (), tables, strict=True))

@@ -124,6 +124,10 @@ def test_extrapolated_is_a_leverage_beyond_every_fitted_row(tmp_path):
     far = fm.ols("y ~ I(x + 1e7) + z", DATA).fit()
     for each in (fit, far, fm.load(tmp_path / "fit.json")):
         assert each.predict(new, "confidence")["extrapolated"].tolist() == expected.tolist()
+    for options in ({"weights": "x"}, {"freq_weights": "count"}, {"sd": "1 + x / 10"}):
+        weighted = fm.fit("y ~ x + z", DATA, "wls" if "sd" in options else "ols", **options)
+        marked = weighted.predict(new, "confidence")["extrapolated"]
+        assert marked.tolist() == weighted.augment(new)["extrapolated"].tolist()
 
 
 @pytest.mark.parametrize(
