@@ -120,7 +120,8 @@ def emtrends(
     fit = require("emtrends", fit, Differentiable, "a fit whose predictions have a covariance")
     check_share("alpha", alpha)
     name = resolve(fit.blueprint, var)
-    is_numeric = any(x.levels is None for x in readers(fit.blueprint, name))
+    is_read = name in fit.blueprint.program.readers
+    is_numeric = is_read and any(x.levels is None for x in readers(fit.blueprint, name))
     if not is_numeric or (along := Predictor.of(fit.sample, name)).levels is not None:
         raise ValueError(
             f"`{name}` has no slope, since no term takes it as a number. To compare its values, "

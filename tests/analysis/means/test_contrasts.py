@@ -230,3 +230,10 @@ def test_a_relevelled_factor_is_its_column():
     fit = fm.ols("mpg ~ relevel(factor(cyl), ref='8')", CARS).fit()
     expected = CARS.groupby("cyl").mpg.mean()[[8, 4, 6]]
     close(fm.emmeans(fit, "cyl").frame.estimate, expected)
+
+
+@pytest.mark.parametrize("name", ["cyl", "hp", "wt", "cut(wt, 2)"])
+def test_only_a_number_in_a_term_has_a_slope(name):
+    fit = fm.ols("mpg ~ C(cyl) + cut(wt, 2) + offset(hp)", CARS).fit()
+    with pytest.raises(ValueError, match="has no slope"):
+        fm.emtrends(fit, "cyl", name)
