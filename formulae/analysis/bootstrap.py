@@ -11,6 +11,7 @@ from formulae.arguments import check_choice, check_share, whole_number
 from formulae.core.protocols import (
     Fitted,
     HasCoefficients,
+    HasEstimates,
     require,
     require_convergence,
     supplies,
@@ -18,7 +19,7 @@ from formulae.core.protocols import (
 from formulae.errors import warn
 from formulae.messages import counted, listing
 from formulae.numerics import resampling
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.folds import split_subjects
 from formulae.numerics.threads import FILTERS_RESTORED
 from formulae.report import progress_bar
@@ -114,7 +115,14 @@ def bootstrap(
         notes.append(f"The penalty is held at {penalty:.4g}; intervals ignore its bias.")
     notes += fit.caveats
     table = pd.DataFrame(values, columns=estimate.index)
-    cautions = _cautions(estimate, table, failures)
+    unsupported = estimate.index[_lacks_error(fit, estimate, left_out) if statistic is None else []]
+    table[unsupported] = np.nan
+    cautions = _cautions(estimate.drop(unsupported), table.drop(columns=unsupported), failures)
+    if len(unsupported):
+        cautions.append(
+            f"There is no standard error or interval for {listing(unsupported)}: the estimate "
+            "rests on a single row or group, or on which level was aliased."
+        )
     return Bootstrap(
         estimate, table, resampling.acceleration(left_out), method, alpha, notes, cautions
     )
@@ -166,6 +174,19 @@ class Bootstrap(EstimateTable):
         ]
         caution = f"The interval of {listing(short)} ends at the most extreme draw. Raise draws=."
         return np.array([ends for ends, _ in found]), [caution] if short else []
+
+
+def _lacks_error(fit: Fitted, estimate: "pd.Series[float]", left_out: Array) -> BoolArray:
+    """The coefficients that are confounded, or that leaving out one unit makes inestimable.
+
+    Every resample that has such a coefficient has that unit, and so shows nothing of its noise.
+    """
+    is_lost = np.isnan(left_out)
+    lacking: BoolArray = is_lost[~is_lost.all(axis=1)].any(axis=0)
+    if supplies(fit, HasEstimates):
+        for marked in (fit.estimates.confounded, fit.estimates.unsupported):
+            lacking |= False if marked is None else marked != 0
+    return lacking & ~np.isnan(estimate.to_numpy())
 
 
 def _cautions(estimate: "pd.Series[float]", draws: pd.DataFrame, failures: list[str]) -> list[str]:

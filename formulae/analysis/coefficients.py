@@ -104,10 +104,8 @@ def conf_int(
     if fit.covariance.is_robust:
         raise ValueError('A profile ignores the robust covariance. Use method="wald".')
     if not supplies(fit, HasProfile):
-        reason = fit.why_no("profile") or "Its objective cannot be profiled."
-        raise ValueError(
-            f'`{fit.model.backend}` has no profile intervals. {reason} Use method="wald".'
-        )
+        problem = f"`{fit.model.backend}` has no profile intervals. {fit.why_no('profile')}"
+        raise ValueError(f'{problem.strip()} Use method="wald".')
     require_convergence("A profile", fit, or_separation=True)
     ends = np.full((len(estimates.coef), 2), np.nan)
     testable = (

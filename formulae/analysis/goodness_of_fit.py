@@ -172,6 +172,8 @@ def likelihood_lines(fit: HasNullModel) -> list[str]:
             f"{name}: {format_number(statistic, 5)} on {fit.df_model} DF,  "
             f"p-value: {format_p_value(p_value)}"
         )
+    elif fit.covariance.is_robust and fit.converged and fit.df_model:
+        lines.append(f"{name}: none, since that covariance cannot test all the terms at once")
     if math.isfinite(fit.prsquared) and fit.df_model:
         lines.append(f"McFadden R-squared: {fit.prsquared:.4g}")
     return lines

@@ -11,8 +11,10 @@ import numpy as np
 
 from formulae.core.estimates import Estimates
 from formulae.design.sample import Sample
+from formulae.design.terms.layout import Layout
+from formulae.formula.terms import Term
 from formulae.messages import listing
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
 
 _PILOT_ROWS = 2_000
@@ -38,18 +40,35 @@ def mark_confounded(estimates: Estimates, sample: Sample) -> tuple[Estimates, tu
             if kept[columns].any() and columns[0] < own[0]
         }
         inside = [x for x in earlier if _is_constant_within(sample.rows, earlier[x], int(own[0]))]
-        for label in inside:
+        affected = [*inside, *_interactions(layout, kept, piece.term, inside)]
+        for label in affected:
             marked[estimates.terms[label]] = True
         if inside:
-            names = listing(f"`{label}`" for label in inside)
+            factor = piece.term.label
             cautions.append(
-                f"Each level of `{piece.term.label}` has one value of {names}, so the data cannot "
-                f"tell their effects apart, and there is no standard error for {names}. For a "
-                f"test, leave `{piece.term.label}` out and cluster the errors by it."
+                f"Each level of `{factor}` has one value of {_quoted(inside)}, so the data cannot "
+                f"tell their effects apart, and the coefficients of {_quoted(affected)} have no "
+                f"standard error. For a test, leave `{factor}` out and cluster the errors by it."
             )
     if not cautions:
         return estimates, ()
     return replace(estimates, confounded=marked & estimates.kept), tuple(cautions)
+
+
+def _quoted(labels: list[str]) -> str:
+    return listing(f"`{label}`" for label in labels)
+
+
+def _interactions(layout: Layout, kept: BoolArray, factor: Term, inside: list[str]) -> list[str]:
+    """Such as `sex:x`, which takes a column from `subject:x` as `sex` does from `subject`."""
+    terms = {piece.term.label: piece.term for piece in layout.pieces}
+    short = [
+        term.key - factor.key
+        for label, term in terms.items()
+        if factor.key < term.key and not kept[layout.columns[label]].all()
+    ]
+    keys = {terms[label].key | rest for label in inside for rest in short}
+    return [label for label, term in terms.items() if term.key in keys and label not in inside]
 
 
 def _is_constant_within(source: RowSource, columns: IntArray, factor_column: int) -> bool:

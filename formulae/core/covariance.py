@@ -195,7 +195,8 @@ class _Robust:
         return _Sandwich(root, 1, self.classical.df, self._on_one_row(), note)
 
     def clustered(self, ways: list[Grouping]) -> _Sandwich:
-        count = min(way.count for way in ways)
+        counts = [self._count(way) for way in ways]
+        count = min(counts)
         if count < 2:
             raise DataError("Clustered standard errors need at least two groups.")
         meats = [self._meat(way) for way in ways]
@@ -215,11 +216,20 @@ class _Robust:
         factor = count / (count - 1)
         factor *= (self.nobs - 1) / self.df_resid if self.scores.is_linear else 1
         df = self.classical.df if math.isinf(self.classical.df) else count - 1
-        by = listing(f"{f'by {x.name} ' if x.name else ''}({x.count} groups)" for x in ways)
+        clusters = tuple((way.name, own) for way, own in zip(ways, counts, strict=True))
+        by = listing(f"{f'by {name} ' if name else ''}({own} groups)" for name, own in clusters)
         tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"
         note = f"Standard errors are clustered {by}{tests}.{repair}"
-        clusters = tuple((way.name, way.count) for way in ways)
         return _Sandwich(root, factor, df, unsupported, note, clusters)
+
+    def _count(self, way: Grouping) -> int:
+        """The number of clusters, less those that have only binomial rows without trials."""
+        if self.nobs == self.sample.nobs:
+            return way.count
+        weights = way.rows.total(
+            lambda rows: np.bincount(np.asarray(rows.groups), rows.weights, way.count)
+        )
+        return int(np.count_nonzero(weights))
 
     def _meat(self, way: Grouping) -> Array:
         return sandwich.cluster_meat(way.rows.map(self.scores.of), self.bread, way.count)

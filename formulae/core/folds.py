@@ -73,7 +73,7 @@ def outermost(ways: Sequence[Grouping]) -> Grouping:
     example = f'groups="{names[0]}"' if names else "one column as groups="
     raise ValueError(
         f"The rows are grouped in ways that cross{by} and whole groups can be resampled in only "
-        f"one. Choose it: give {example}."
+        f"one. Choose it: give {example} to this function or, if it takes none, to fit."
     )
 
 

@@ -136,7 +136,7 @@ def _check_no_arithmetic(text: str, whole: Node, node: Node, option: str) -> Non
             node.span,
             f"{option}= lists factors, and arithmetic on their ids would merge unrelated groups.",
             "For two-way clusters write a + b, and for the combination a:b. To compute a "
-            f"grouping, write I({whole.text}).",
+            "grouping, put it inside I(), as in I(year // 10).",
         )
 
 

@@ -239,7 +239,10 @@ def groups_of(blueprint: Blueprint, observations: Observations, groups: Any, opt
     expression, run = blueprint.extra(observations.frame, groups, option)
     missing = expression.missing(run)
     positions = observations.positions
-    if missing is not None and missing[positions].any():
-        row = run.frame.label(positions[missing[positions].argmax()])
-        raise DataError(f"{option}= is missing in row {row}, which the model uses.")
-    return as_factor(expression.value(run, observations.kept), option)
+    gaps = np.zeros(0, bool) if missing is None else missing[positions]
+    if not gaps.any():
+        factor = as_factor(expression.value(run, observations.kept), option)
+        if not (gaps := factor.codes < 0).any():
+            return factor
+    row = run.frame.label(positions[gaps.argmax()])
+    raise DataError(f"{option}= is missing in row {row}, which the model uses.")

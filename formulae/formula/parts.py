@@ -25,7 +25,7 @@ from formulae.formula.syntax import (
 )
 from formulae.formula.terms import FACTORS, SMOOTHS, Formula, Part, PartKind, Term
 
-_CLUSTERS = 'for errors that allow for groups, use fit(cov_type="cluster", groups=...)'
+_CLUSTERS = 'in ols or glm, fit(cov_type="cluster", groups=...) gives errors that allow for groups'
 _OR = "For `or`, write I(a | b)."
 
 

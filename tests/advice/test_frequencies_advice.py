@@ -65,7 +65,7 @@ ADVICE = [
         lambda: fm.logit("I(C(gear) == 5) ~ wt", CARS).fit(),
     ),
     ("write a . b", lambda: clustered("carb * gear"), lambda: clustered("carb + gear")),
-    ("write I.carb . gear", lambda: clustered("carb * gear"), lambda: clustered("I(carb * gear)")),
+    ("inside I", lambda: clustered("carb * gear"), lambda: clustered("I(carb * gear)")),
     ('Use cov_type="HC1"', lambda: classes("HC3"), lambda: classes("HC1")),
     (
         "leave `C.carb.` out and cluster",

@@ -71,7 +71,7 @@ def test_counts_are_multinomial(units):
 
 @few_draws
 def test_a_lost_baseline_does_not_change_what_a_coefficient_means(cars):
-    cars["g"] = ["a"] + ["b", "c"] * 15 + ["c"]
+    cars["g"] = ["a", "a"] + ["b", "c"] * 15
     fit = fm.ols("I(mpg + 1000 * (g == 'a')) ~ g + wt", cars).fit()
     with pytest.warns(fm.ModelWarning, match="could not estimate Intercept, g"):
         draws = fm.bootstrap(fit, 60).draws

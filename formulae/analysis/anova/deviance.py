@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulae.analysis.anova.boundary import boundary_by_model, is_on_boundary
 from formulae.analysis.anova.effects import Effects
-from formulae.analysis.anova.layout import DEVIANCE, Layout, NestedFits, reduction
+from formulae.analysis.anova.layout import DEVIANCE, NestedFits, TableFormat, reduction
 from formulae.analysis.anova.nesting import check_nested, needs_wald
 from formulae.analysis.anova.terms import TITLES, term_notes, type_three, type_two_rivals
 from formulae.analysis.anova.wald import WALD_NOTE, step_tests, term_tests
@@ -150,7 +150,7 @@ def _noise(fit: Restrictable) -> float:
     return fit.dispersion if fit.estimates.scale else math.nan
 
 
-def _layout(fit: Restrictable) -> Layout:
+def _layout(fit: Restrictable) -> TableFormat:
     """F where the dispersion is estimated. A chi-squared that repeats the deviance is not shown."""
     return DEVIANCE.on(fit.estimates.df, "Wald Chisq" if fit.covariance.is_robust else "")
 

@@ -18,7 +18,7 @@ _MIN_DF = 0.01  # a smooth that has shrunk away leaves a step of less, which no 
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableFormat:
     """A table's title, and the heading of each column of its frame that it shows.
 
     `misfit` and `drop` name the columns of what a fit leaves unexplained and what a step removes.
@@ -69,17 +69,17 @@ class Layout:
 
 
 _SHARED = {"df": "Df", "statistic": "F", "p_value": "Pr(>F)", "partial_r2": "Partial R2"}
-VARIANCE = Layout(
+VARIANCE = TableFormat(
     "Analysis of Variance Table",
     _SHARED | {"df_resid": "Res.Df", "rss": "RSS", "sum_sq": "Sum of Sq"},
     misfit="rss",
     drop="sum_sq",
 )
-DEVIANCE = Layout(
+DEVIANCE = TableFormat(
     "Analysis of Deviance Table",
     _SHARED | {"df_resid": "Resid. Df", "resid_deviance": "Resid. Dev", "deviance": "Deviance"},
 )
-WALD = Layout("Wald Tests", _SHARED | {"df_resid": "Res.Df"})
+WALD = TableFormat("Wald Tests", _SHARED | {"df_resid": "Res.Df"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ class NestedFits:
         return ratios[1:]
 
     def report(
-        self, layout: Layout, ratios: Array, df_noise: float, notes: Sequence[str] = ()
+        self, layout: TableFormat, ratios: Array, df_noise: float, notes: Sequence[str] = ()
     ) -> Report:
         """The table, given the F ratio of each step."""
         whole = np.where(self.has_zero & (self._before > 0), self._before, np.nan)

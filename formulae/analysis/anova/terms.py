@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from formulae.analysis.anova.sum_coding import covariate_notes, empty_cells, type_three_constraints
-from formulae.core.protocols import Fitted, HasEstimates
+from formulae.core.protocols import Fitted, HasEstimates, supplies
 from formulae.design.blueprint import Blueprint
 from formulae.errors import DataError
 from formulae.formula.terms import Term
@@ -47,6 +47,11 @@ def term_notes(fit: Fitted, kind: int, tested: Collection[str], lost: str = "tes
     """The fit's caveats, where Type III tests judge each term, and why some are not `tested`."""
     notes = [*fit.sample.notes, *fit.caveats]
     notes += covariate_notes(fit.blueprint) if kind == 3 else []
+    if kind == 1 and supplies(fit, HasEstimates) and fit.estimates.unsupported is not None:
+        notes.append(
+            "A test in sequence involves the later terms too, so it is blank where one of those "
+            "has no robust error. With type=2 the other terms have tests."
+        )
     if untested := [label for label in fit.terms if label not in tested]:
         rivals = "the terms before it" if kind == 1 else "the other terms"
         notes.append(

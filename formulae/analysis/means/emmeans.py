@@ -212,7 +212,10 @@ def _grid_notes(
     held = {x: f"{x} = {v:.6g}" if isinstance(v, float) else f"{x} = {v}" for x, v in fixed.items()}
     notes = [f"Averaged with {weights} weights over {listing(averaged)}."] if averaged else []
     notes += [f"Held at {listing(held.values())}."] if held else []
-    notes += [f"{x} is nested in {listing(axis.outer)}." for x, axis in axes.items() if axis.outer]
+    for x, axis in axes.items():
+        if axis.outer:
+            scope = f" The errors hold for these levels of {x} alone, and not for new ones."
+            notes.append(f"{x} is nested in {listing(axis.outer)}.{scope if x in averaged else ''}")
     crossed = []
     for label, read in _interactions(blueprint).items():
         if not (judged := [x for x in apart if x in read]):

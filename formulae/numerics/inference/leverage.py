@@ -22,6 +22,8 @@ from formulae.numerics.linear.triangular import norms
 
 FULL_LEVERAGE = 1 - 1e-10
 _SMALL_RESIDUAL = 1e-3  # as a share of the typical one
+_NO_RESIDUAL = 1e-6
+_TIED_LEVERAGE = 0.099  # that of ten observations, which may all be equal by chance
 _FEW_ROWS = 1_000  # so few may all be fitted exactly, which leaves no typical residual
 _LEAKAGE = 1e-7
 _MAX_ROUNDING = 1e-3
@@ -39,14 +41,19 @@ def leverage(rows: Rows, inverse: Array) -> Array:
 def single_row_direction(source: RowSource, inverse: Array, *, is_exact: bool) -> Array:
     """A generic sum of the rows that have a leverage of one; zero if there are none.
 
-    If the scores sum to zero (`is_exact`), such a row has no residual, so few need a look.
+    If the scores sum to zero (`is_exact`), such a row has no residual, so few need a look. A few
+    rows without residuals, such as the tied counts of a small level, are then treated like one.
     """
     least = min(FULL_LEVERAGE, 1 - _rounding(source, inverse))
-    total, n_doubtful = source.total(partial(_sum_of_lone_rows, inverse, least, is_exact))
+    total, n_doubtful, tied = source.total(partial(_sum_of_lone_rows, inverse, least, is_exact))
     if n_doubtful:  # an iterative fit's root may be that of the step before the last
         fresh = reduce_rows(source).root.inverse
         total = source.total(partial(_sum_of_lone_rows, fresh, least, is_exact))[0]
     direction: Array = total @ inverse
+    if tied:
+        vectors, values, _ = np.linalg.svd(np.vstack(tied).T, full_matrices=False)
+        basis = vectors[:, values > 1 - _NO_RESIDUAL]
+        direction += basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
     return direction
 
 
@@ -61,18 +68,27 @@ def _rounding(source: RowSource, inverse: Array) -> float:
 
 def _sum_of_lone_rows(
     inverse: Array, least: float, is_exact: bool, rows: Rows
-) -> tuple[Array, int]:
-    """That sum, and the number of other rows whose leverage is nearly one."""
+) -> tuple[Array, int, list[Array]]:
+    """That sum, how many other rows have a leverage near one, and the tied rows of Q."""
+    squares = rows.weigh(rows.response**2)
+    typical = squares.mean() if rows.n_rows else 0.0
     if is_exact and rows.n_rows > _FEW_ROWS:
+        rows = rows.take(np.flatnonzero(squares <= _SMALL_RESIDUAL**2 * typical))
         squares = rows.weigh(rows.response**2)
-        rows = rows.take(np.flatnonzero(squares <= _SMALL_RESIDUAL**2 * squares.mean()))
     hat = leverage(rows.unrepeated, inverse)
     lone = rows.take(np.flatnonzero(hat > least))
     n_doubtful = int(np.count_nonzero(hat > 1 - 2 * _MAX_ROUNDING)) - lone.n_rows
+    is_tied = (hat > _TIED_LEVERAGE) & (hat <= least) & (squares < _NO_RESIDUAL**2 * typical)
+    tied = []
+    if is_exact and is_tied.any():
+        own = rows.take(np.flatnonzero(is_tied))
+        roots = np.sqrt(own.weigh(np.ones(own.n_rows)))
+        tied = [block * roots[where, None] for where, block in own.design.products(inverse)]
     if not lone.n_rows:
-        return np.zeros(len(inverse)), n_doubtful
+        return np.zeros(len(inverse)), n_doubtful, tied
     generic = np.random.default_rng(rows.start).uniform(1, 2, lone.n_rows)
-    return lone.design.transpose_times(generic * np.sqrt(lone.weigh(np.ones(1)))), n_doubtful
+    total = lone.design.transpose_times(generic * np.sqrt(lone.weigh(np.ones(1))))
+    return total, n_doubtful, tied
 
 
 def null_space(meat: Array, variance: float) -> Array:
