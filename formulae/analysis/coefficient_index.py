@@ -17,12 +17,12 @@ def index_for(names: Sequence[str]) -> "pd.Index[str]":
     """An index of coefficients. It is pandas' own unless a name can be typed in several ways."""
     if not any(map(_HAS_SPELLINGS.search, names)):
         return pd.Index(names)
-    index = pd.Index(names, object)
+    index: pd.Index[str] = pd.Index(list(names), dtype=object)
     index.__class__ = CoefficientIndex  # pandas' constructor ignores a subclass
     return index
 
 
-class CoefficientIndex(pd.Index):  # type: ignore[type-arg]
+class CoefficientIndex(pd.Index):
     """Labels such as `I(wt**2)`, which `I(wt ** 2)` and `I(wt^2)` find too."""
 
     def __contains__(self, key: Any) -> bool:
@@ -31,8 +31,9 @@ class CoefficientIndex(pd.Index):  # type: ignore[type-arg]
     def get_loc(self, key: Any) -> Any:
         return super().get_loc(self._label(key))
 
-    def get_indexer_for(self, target: Any) -> Any:
-        return super().get_indexer_for([self._label(key) for key in target])
+    def get_indexer_for(self, target: Any) -> Any:  # type: ignore[misc]
+        labels: Any = [self._label(key) for key in target]
+        return super().get_indexer_for(labels)
 
     def _label(self, key: Any) -> Any:
         if not isinstance(key, str) or super().__contains__(key):

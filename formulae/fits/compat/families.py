@@ -56,9 +56,7 @@ def family_names(family: Any) -> tuple[str, str | None]:
             "1 / alpha, write fm.negativebinomial(formula, data)."
         )
     if kind not in ("Gaussian", "Binomial", "Poisson", "Gamma", "InverseGaussian"):
-        raise ValueError(
-            f'The family {kind} is not implemented. Give a name, such as family="gamma".'
-        )
+        raise ValueError(f'The family {kind} is not implemented. Try family="gamma" or "poisson".')
     return kind.lower().replace("inverse", "inverse_"), link_name(family.link)
 
 
