@@ -72,7 +72,7 @@ def averages(
         for setting in settings:
             scene = _Scene(block, _with_setting(fit, observations, setting))
             sums.append([scene.sums(quantity) for quantity in quantities])
-        n_rows = np.count_nonzero(block.weights)
+        n_rows = int(np.count_nonzero(block.weights))
         return np.array(sums), block.total(block.weights), n_rows, len(block.weights) - n_rows
 
     sums, weights, n_rows, n_left_out = population.total(measure)
@@ -141,7 +141,7 @@ class _Block:
     def total(self, values: Array) -> Array:
         """The sum of some values in each group."""
         if self.groups is None:
-            return values.sum(keepdims=True)
+            return np.array([values.sum()])
         return np.bincount(self.groups, values, self.n_groups).astype(float)
 
     def products(self, design: Design, vector: Array) -> Array:
@@ -156,9 +156,8 @@ class _Block:
             cells, coding = subterm.factor
             pairs = np.multiply(cells, self.n_groups, dtype=np.intp) + self.groups
             table = np.bincount(pairs, subterm.times(vector), coding.n_cells * self.n_groups)
-            found[:, subterm.columns] = coding.fold(
-                table.reshape(-1, self.n_groups).astype(float)
-            ).T
+            by_cell = table.astype(float).reshape(-1, self.n_groups)
+            found[:, subterm.columns] = coding.fold(by_cell).T
         return found
 
 
@@ -190,15 +189,18 @@ class _Scene:
             gradient = sums[place, :, 1:]
             if slopes is None:
                 values = block.weigh(fit.link.mean(own.predictor))
-                weights = own.first * own.noisy
+                leading = own.gradient(own.first)
             else:
                 slope, jacobian, columns = slopes[place]
-                slope = np.where(block.weights > 0, slope, 0)
-                values = own.first * slope
-                weights = own.second * slope * own.noisy
+                known = np.where(block.weights > 0, slope, 0)
+                values = own.first * known
+                if slope.min() == slope.max():  # as for most columns, which so share one pass
+                    leading = slope[0] * own.curvature_gradient
+                else:
+                    leading = own.gradient(own.second * known)
                 gradient[:, columns] = block.products(jacobian, own.first * own.noisy)
             sums[place, :, 0] = block.total(values)
-            gradient[:, : own.jacobian.n_columns] += block.products(own.jacobian, weights)
+            gradient[:, : own.jacobian.n_columns] += leading
         return sums
 
     @cached_property
@@ -230,6 +232,15 @@ class _Predictions:
     def second(self) -> Array:
         """The weighted second derivative."""
         return self.block.weigh(self.fit.link.curvature(self.predictor))
+
+    def gradient(self, weights: Array) -> Array:
+        """The gradient of the predictor's weighted sum in each group."""
+        return self.block.products(self.jacobian, weights * self.noisy)
+
+    @cached_property
+    def curvature_gradient(self) -> Array:
+        """That gradient, weighted by the second derivative."""
+        return self.gradient(self.second)
 
     @cached_property
     def noisy(self) -> Array | float:

@@ -17,7 +17,6 @@ from formulae.analysis.settings import Settings
 from formulae.arguments import check_choice, check_share
 from formulae.core.protocols import Differentiable, Predictive, supplies
 from formulae.design.expressions.program import columns_read
-from formulae.design.options import Unseen
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.report.plots.estimates import PlottedEstimates
@@ -64,7 +63,6 @@ def marginal_effects(
     by: Names = None,
     at: At = None,
     data: Any = None,
-    unseen: Unseen = "raise",
 ) -> Effects:
     """The average effect of each column of the data on the predicted mean or probability.
 
@@ -83,7 +81,7 @@ def marginal_effects(
         or "slope".
     compare : {"difference", "ratio", "log_ratio"}
         How the two average predictions of a change are compared.
-    by, at, data, unseen
+    by, at, data
         As for `average_predictions`.
 
     Returns
@@ -107,7 +105,7 @@ def marginal_effects(
     if not isinstance(change := {} if change is None else change, Mapping):
         raise TypeError('change= takes a dict of columns, such as {"age": [30, 60]}.')
     names = effect_columns(fit.blueprint, _listed("variables", variables), change)
-    population = Population(fit.sample, data, _listed("by", by), unseen)
+    population = Population(fit.sample, data, _listed("by", by))
     settings = Settings.of(fit, population, at, names)
     effects = effects_of(fit.blueprint, [settings.columns[x] for x in names], change)
     slopes = [each.variable for each in effects if each.start is None]
@@ -137,13 +135,7 @@ def marginal_effects(
 
 
 def average_predictions(
-    fit: Predictive,
-    at: At = None,
-    by: Names = None,
-    data: Any = None,
-    *,
-    alpha: float = 0.05,
-    unseen: Unseen = "raise",
+    fit: Predictive, at: At = None, by: Names = None, data: Any = None, *, alpha: float = 0.05
 ) -> Effects:
     """The mean prediction over the rows, by their weights, with some columns set.
 
@@ -158,8 +150,6 @@ def average_predictions(
         The rows to average over, in place of the fitted ones.
     alpha : float
         The significance level: the intervals have a confidence of `1 - alpha`.
-    unseen : str
-        As for `predict`. A row of `data` that gets no prediction is left out.
 
     Returns
     -------
@@ -177,7 +167,7 @@ def average_predictions(
     """
     check_share("alpha", alpha)
     quantity = Quantity()
-    population = Population(fit.sample, data, _listed("by", by), unseen)
+    population = Population(fit.sample, data, _listed("by", by))
     found, rows, notes = Settings.of(fit, population, at).averages([quantity])
     index: pd.Index[Any] = pd.Index([_predicted(fit)])
     if rows.names:

@@ -13,6 +13,7 @@ from formulae.design.expressions.evaluation import present
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.storage import library_of
+from formulae.design.frames.text import UNSEEN_ADVICE
 from formulae.design.frames.values import DataColumn, Factor, as_factor, as_numbers, is_factor, take
 from formulae.design.observations import Observations
 from formulae.design.partitions.reader import pooled_levels
@@ -33,7 +34,6 @@ class Population:
     sample: Sample
     data: Any = None
     extra: Sequence[str] = ()
-    unseen: str = "raise"
 
     def total(self, measure: Callable[[Observations], Summary]) -> Summary:
         """One pass: the sum of `measure` over blocks of rows, as `merge` adds them."""
@@ -100,7 +100,11 @@ class Population:
 
         def of_part(part: Any) -> list[Summary]:
             new = Frame.of(part, hold=False)
-            rows = blueprint.replay(new, self.unseen, weights, weighted=bool(weights))
+            try:
+                rows = blueprint.replay(new, weights=weights, weighted=bool(weights))
+            except DataError as error:
+                advice = "Leave such rows out of data=."
+                raise DataError(str(error).replace(UNSEEN_ADVICE, advice)) from None
             return [measure(rows)] if rows.rows.n_rows else []
 
         if library_of(self.data) == "dask":
@@ -131,7 +135,7 @@ def _examples(
     names: list[str], whole: list[str], observations: Observations
 ) -> tuple[list[Any], ...]:
     """For each column, a list of one array: its levels, or a few numbers that include its ends."""
-    found = []
+    found: list[list[Any]] = []
     for name in names:
         column = observations.frame.subset([name], observations.kept)[name]
         value = take(column.value, present(column.missing))

@@ -88,7 +88,7 @@ class Settings:
     def _notes(self, quantities: Sequence[Quantity], n_rows: int, n_left_out: int) -> list[str]:
         notes = []
         if self.population.data is not None:
-            notes.append(f"Rows of the data that the fit can predict, and averages: {n_rows:,}.")
+            notes.append(f"Complete rows of the data that were averaged over: {n_rows:,}.")
         if n_left_out:
             notes.append(f"Rows left out for want of a group or a weight: {n_left_out:,}.")
         if self.means:
@@ -128,5 +128,5 @@ def _means(population: Population, columns: list[Predictor]) -> dict[Predictor, 
             sums.append([np.nansum(observations.rows.weigh(x)) for x in (places, is_known)])
         return np.array(sums)
 
-    sums = population.total(measure) if columns else []
+    sums = population.total(measure) if columns else np.zeros((0, 2))
     return {x: total / weight for x, (total, weight) in zip(columns, sums, strict=True)}

@@ -37,7 +37,7 @@ def mean_slopes(fit: Predictive, observations: Observations, column: Predictor) 
     else:
         ends, width = _secant(fit, observations, column)
     above, below = (np.atleast_2d(fit.mean(end).T) for end in ends)
-    return (above - below) / width  # type: ignore[no-any-return]
+    return (above - below) / width
 
 
 def numerical_slope(

@@ -26,7 +26,7 @@ ADVICE = [
     ("Give a number", {"at": {"wt": "3"}}, {"at": {"wt": 3}}),
     ("the name of a column", {"by": CARS.am}, {"by": "am"}),
     ("fewer values", {"by": ["wt", "hp", "qsec", "disp"]}, {"by": ["am", "vs"]}),
-    ('unseen="nan"', {"data": ODD}, {"data": ODD, "unseen": "nan"}),
+    ("Leave such rows out", {"data": ODD}, {"data": ODD[ODD.cyl < 12]}),
 ]
 
 

@@ -48,7 +48,7 @@ class Derivatives:
         # A function of a positive column, such as its logarithm, may bend sharply near zero.
         is_positive = self.places > self.is_bare * _NEAREST * self.spread
         scale = np.where(is_positive, np.fmin(self.places, self.spread), self.spread)
-        return np.ldexp(_STEP, np.frexp(scale)[1] - 1)
+        return np.asarray(np.ldexp(_STEP, np.frexp(scale)[1] - 1))
 
 
 def exact_derivative(expression: Expression, run: Run, name: str) -> Array | None:

@@ -30,6 +30,7 @@ _NUMBER = re.compile(
 )
 _CODE = re.compile(r"[-+]?\d+(?:\s?%|\s[a-z]{1,3})?", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]*|#.*|n[./]?[ad]\.?|nan|null|missing", re.IGNORECASE)
+UNSEEN_ADVICE = 'For NaN on such rows, pass unseen="nan"; for the average level, unseen="average".'
 
 
 def check_levels(name: str, levels: Sequence[Any], n_rows: int) -> None:
@@ -94,7 +95,7 @@ def unseen_levels(name: str, unseen: Sequence[Any], known: Sequence[Any]) -> Dat
         f"`{name}` has a level that the fit has not seen: {listing(map(repr, unseen))}. "
         f"The fit knows {listing(map(repr, known))}. "
         + (f"If {unseen[0]!a} is {twins[0]!a}, write it the same way. " if twins else "")
-        + 'For NaN on such rows, pass unseen="nan"; for the average level, unseen="average".'
+        + UNSEEN_ADVICE
     )
 
 
