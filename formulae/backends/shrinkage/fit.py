@@ -29,7 +29,6 @@ from formulae.formula.terms import Term
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.likelihood.multinomial import class_probabilities
 from formulae.numerics.penalised.tuning import Path
 from formulae.report import Block, Text, format_number
@@ -103,11 +102,6 @@ class ShrinkageFit(Fit):
         """The family with its canonical link, unless it is multinomial."""
         return self.model.glm_family
 
-    @property
-    def link(self) -> Link:
-        """The family's link; of several classes, the logit of each against the others."""
-        return self.family.link if self.family else LINKS["logit"]
-
     @cached_property
     def blueprint(self) -> Blueprint:
         """The sample's blueprint, which asks new rows only for the terms that were kept."""
@@ -173,7 +167,10 @@ class ShrinkageFit(Fit):
         return pd.DataFrame(columns, pd.Index(path.penalties, name="penalty"))
 
     def tidy(self, *, exponentiate: bool = False) -> pd.DataFrame:  # type: ignore[override]
-        """A row a coefficient: its `estimate`, and that per standard deviation, `standardized`."""
+        """A row a coefficient: its `estimate`, and that per standard deviation, `standardized`.
+
+        With `exponentiate`, the estimates are ratios.
+        """
         standardized = self.coef * self.spreads
         standardized[..., : self.blueprint.formula.intercept] = np.nan
         frame = pd.DataFrame({"estimate": self.params, "standardized": standardized.ravel()})

@@ -73,7 +73,7 @@ class ShrinkageModel(PenalisedModel):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
-        shown = {} if self.family == "gaussian" else {"family": self.family}
+        shown: dict[str, str] = {} if self.family == "gaussian" else {"family": self.family}
         ratio = {"l1_ratio": f"{self.tuning.l1_ratio:g}"} if self.backend == "elastic_net" else {}
         given = {} if self.tuning.fixed is None else {"penalty": f"{self.tuning.fixed:g}"}
         rule = {} if self.tuning.rule == "min" else {"rule": self.tuning.rule}
@@ -242,4 +242,4 @@ class ShrinkageModel(PenalisedModel):
 
 def _sides(top: float, rows: Rows) -> list[Array]:
     """The weights of the responses that are above zero, and of those below `top`."""
-    return [rows.weigh(1.0 * (rows.response > 0)), rows.weigh(1.0 * (rows.response < top))]
+    return list(rows.weigh(np.array([rows.response > 0, rows.response < top], float)))

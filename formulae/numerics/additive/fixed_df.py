@@ -44,7 +44,7 @@ def calibrate(fit: PenalisedFit) -> PenalisedFit:
 def _shortfall(fit: PenalisedFit) -> Array:
     """For each ρ, the fixed df less its curve's edf; zero if it is estimated."""
     variances = np.einsum("ij,ij->i", fit.inverse, fit.inverse)
-    return np.nan_to_num(fit.penalties @ variances - fit.problem.df_removed)
+    return np.where(fit.problem.is_estimated, 0, fit.penalties @ variances - fit.problem.df_removed)
 
 
 def _newton_step(fit: PenalisedFit) -> PenalisedFit | None:

@@ -91,11 +91,11 @@ def with_folds(
 
 
 def _strata(response: Array, n_strata: int) -> IntArray:
-    return np.ceil(response.clip(0, n_strata - 1)).astype(np.intp)
+    return np.asarray(np.ceil(response.clip(0, n_strata - 1)), np.intp)
 
 
 def _assign_stratified(
-    count: int, seed: int, sizes: list[tuple[int, IntArray]], rows: Rows
+    count: int, seed: int, sizes: Sequence[tuple[int, IntArray]], rows: Rows
 ) -> Rows:
     """`sizes` has each part's start, and its number of rows in each stratum."""
     totals = np.sum([own for _, own in sizes], axis=0)

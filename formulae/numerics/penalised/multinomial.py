@@ -73,7 +73,8 @@ class MultinomialPath(LikelihoodPath):
         if self.l1_ratio == 1:
             found = found - np.median(found, axis=-2, keepdims=True)
         found = self.table.unshift(found)
-        return found - found.mean(axis=-2, keepdims=True) * self.table.is_free
+        found -= found.mean(axis=-2, keepdims=True) * self.table.is_free
+        return found
 
     def _by_class(self, coefs: Array) -> Array:
         return coefs.reshape(*coefs.shape[:-1], self.n_classes, -1)
