@@ -30,6 +30,7 @@ def test_new_rows_need_only_what_was_kept(change, left, family, penalty, tmp_pat
     for each in (fit, fm.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
         close(each.predict(new), fit.fittedvalues)
     close(fit.predict(dd.from_pandas(new, npartitions=2)).compute(), fit.fittedvalues)
+    assert str(fit.score(new)) == str(fit.score(STORES))
     if fit.classes:
         close(fit.auc(new), fit.auc())
 
