@@ -182,7 +182,7 @@ def _lacks_error(fit: Fitted, estimate: "pd.Series[float]", left_out: Array) -> 
     Every resample that has such a coefficient has that unit, and so shows nothing of its noise.
     """
     is_lost = np.isnan(left_out)
-    lacking: BoolArray = is_lost[~is_lost.all(axis=1)].any(axis=0)
+    lacking: BoolArray = np.any(is_lost[~is_lost.all(axis=1)], axis=0)
     if supplies(fit, HasEstimates):
         for marked in (fit.estimates.confounded, fit.estimates.unsupported):
             lacking |= False if marked is None else marked != 0
