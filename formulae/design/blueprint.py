@@ -38,7 +38,9 @@ from formulae.numerics.data.rows import Rows
 
 FAR = 0.5  # how far beyond a column's range, as a share of that range, draws a warning
 
-ResponseKind: TypeAlias = Literal["number", "counts", "classes", "ordered classes", "columns"]
+ResponseKind: TypeAlias = Literal[
+    "number", "counts", "classes", "ordered classes", "survival", "columns"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,8 @@ class Blueprint:
         if response.width is None:
             return "number"
         node = self.formula.response
+        if called_name(node) == "Surv":
+            return "survival"
         is_pair = called_name(node) == "cbind" and len(node.children) == response.width == 2
         return "counts" if is_pair else "columns"
 

@@ -31,6 +31,7 @@ class Model(ABC):
     sample: Sample
 
     takes_smooths = False
+    takes_survival = False  # whether the response is `Surv(...)`, as it then must be
     takes_frequencies = False  # if not, each row is repeated as often as `freq_weights` says
     takes_parts: ClassVar[tuple[str, ...]] = ()  # the constructor gives these to `prepare` too
     is_plain_regression = default(False)  # whether `fit` learns only a regression's coefficients
@@ -52,8 +53,22 @@ class Model(ABC):
                 f"`{self.backend}` does not fit penalised smooths.",
                 "Use fm.gam, or a fixed spline such as ns(x, df=4).",
             )
+        self._check_survival()
         if not self.takes_frequencies:
             object.__setattr__(self, "sample", self.sample.repeated(self.backend))
+
+    def _check_survival(self) -> None:
+        is_survival = self.sample.blueprint.response_kind == "survival"
+        if is_survival and not self.takes_survival:
+            raise DataError(
+                f"`{self.backend}` does not model censored times. For `{self.response.label}`, use "
+                "fm.kaplan_meier, fm.coxph or fm.survreg."
+            )
+        if self.takes_survival and not is_survival:
+            raise DataError(
+                f"`{self.backend}` needs censored times as its response. Write Surv(time, event) "
+                f"in place of `{self.response.label}`."
+            )
 
     @abstractmethod
     def fit(self) -> Any:

@@ -17,7 +17,6 @@ _INSTEAD = {
     "lag L l": f"{_IN_ORDER} x.shift(1), or x.groupby(g).shift(1) within groups.",
     "lead": f"{_IN_ORDER} x.shift(-1), or x.groupby(g).shift(-1) within groups.",
     "diff D": f"{_IN_ORDER} x.diff(), or x.groupby(g).diff() within groups.",
-    "Surv": "Censored times are not supported, and a model of the times alone would be biased.",
     "strata": "Strata are a term by themselves. For an intercept a level, write C(g).",
     "cluster": 'For errors that allow for groups, use fit(cov_type="cluster", groups="g").',
     "Error frailty re": "Random effects are not supported. For fixed effects, write C(g).",

@@ -18,6 +18,7 @@ from formulae.design.bases.transforms import Center, Cut, Poly, Scale, Standardi
 from formulae.design.expressions.evaluation import Expression, Statistic, Transform
 from formulae.design.expressions.foreign import Filler, Lookup, Method, Window
 from formulae.design.expressions.operators import Apply, Arithmetic, Categorise, Setting
+from formulae.design.expressions.survival import EventCoding, Surv
 from formulae.design.frames.contrasts import CONTRASTS, Contrast
 from formulae.design.frames.distribution import Distribution
 from formulae.design.frames.values import Factor, Value, as_factor, as_series
@@ -140,6 +141,7 @@ FUNCTIONS: dict[str, Entry] = {
     **_entries(Arithmetic, {"precision": _precision}),
     **_entries(Arithmetic, {"pmin": _UFUNCS["minimum"], "pmax": _UFUNCS["maximum"]}),
     **_entries(Setting, {"c": lambda *items: list(items), **CONTRASTS}),
+    **_entries(Surv, {"Surv": EventCoding}),
     **_entries(Apply, {"I": lambda x: x}),
     **_entries(Method, {"as.numeric": _as_numeric}),
     **_entries(Categorise, dict.fromkeys(FACTORS, factor) | {"relevel": _relevel}),

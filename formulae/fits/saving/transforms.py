@@ -6,6 +6,7 @@ from typing import Any
 from formulae.design.bases import radial, smooths, splines, transforms
 from formulae.design.expressions.evaluation import Transform
 from formulae.design.expressions.functions import FUNCTIONS
+from formulae.design.expressions.survival import EventCoding
 from formulae.design.frames.contrasts import Contrast
 from formulae.design.terms.variables import Variable
 from formulae.errors import DataError
@@ -27,6 +28,7 @@ _BUILT_IN = {
     "ns": Record(splines.NaturalSpline, "knots"),
     "cr": Record(splines.CubicSpline, "knots"),
     "cc": Record(splines.CyclicSpline, "knots"),
+    "Surv": Record(EventCoding, "event"),
     "rbf": Record(radial.RadialBasis, "centres", "widths"),
     "s": Record(smooths.Smooth, "margins", "df", by=("by", VARIABLE)),
     "te": Record(smooths.TensorSmooth, "margins", by=("by", VARIABLE)),

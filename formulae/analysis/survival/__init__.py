@@ -1,0 +1,1 @@
+"""Survival curves, and the checks of a model of censored times."""
