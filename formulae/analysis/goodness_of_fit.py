@@ -101,7 +101,7 @@ def llr_pvalue(fit: HasNullModel) -> float:
 
 
 def _overall_wald(fit: HasNullModel) -> WaldTest:
-    return fit.estimates.wald(fit.estimates.selector(*fit.terms))
+    return fit.estimates.centred.wald(fit.estimates.selector(*fit.terms))
 
 
 def prsquared(fit: HasNullModel) -> float:

@@ -161,10 +161,11 @@ def fitted_and_resid(rows: Rows, mean: Array) -> dict[str, Any]:
 
 def numerical_linearisation(fit: Any, observations: Observations) -> list[Linearisation]:
     """A fit's predictions with their Jacobian, by central differences of its `mean`."""
-    estimates = fit.estimates
+    estimates = fit.conditioned
 
     def predicted(coef: Array) -> Array:
-        moved = replace(fit, estimates=replace(estimates, coef=coef))
+        own = replace(estimates, coef=coef, centring=fit.estimates.centring)
+        moved = replace(fit, estimates=own)
         return np.atleast_2d(fit.link.predictor(moved.mean(observations)).T)
 
     steps = _STEP * np.fmax(np.abs(estimates.coef), estimates.se)

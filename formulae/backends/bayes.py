@@ -12,6 +12,7 @@ from formulae.analysis.coefficients import index_of, labelled
 from formulae.analysis.goodness_of_fit import NO_F_TEST, gaussian_llf, noise_line
 from formulae.analysis.plots.posterior import plot_posterior
 from formulae.arguments import check_positive
+from formulae.core.centring import choose_centring, uncentred
 from formulae.core.estimates import Estimates
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
@@ -162,7 +163,8 @@ class BayesModel(Model):
         """Compute the posterior."""
         sample = self.sample
         names = self.sample.blueprint.layout.names
-        data = least_squares(sample.rows)
+        centring = choose_centring(sample.rows)
+        data = least_squares(sample.rows, centring).uncentred(centring)
         weight, logs = sample.rows.total(weight_totals)
         spread = _spread(data, sample.blueprint.formula.intercept) or self.sigma or 1.0
         mean = self._by_column(self.prior_mean, np.zeros(len(names)))
@@ -194,7 +196,7 @@ class BayesModel(Model):
         remarks = warn_of_misfit(data.rss, sample.nobs - data.root.rank) if self.has_sd else ()
         return BayesFit(
             self,
-            estimates,
+            uncentred(estimates, centring, sample.rows),
             mle,
             mean,
             sd,

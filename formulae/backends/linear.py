@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from formulae.analysis import coefficients
 from formulae.analysis.anova.effects import Effects
 from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
+from formulae.core.centring import uncentred
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
 from formulae.design.observations import Observations
@@ -25,7 +26,7 @@ from formulae.fits.known_noise import (
 )
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
-from formulae.fits.saving.schema import Record
+from formulae.fits.saving.schema import Record, State
 from formulae.fits.saving.shared import ESTIMATES, LEAST_SQUARES
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, weight_totals
@@ -178,18 +179,19 @@ class LinearModel(Model):
         sample = self.sample
         rows = sample.rows
         solution = centred_least_squares(rows)
+        centring = solution.centring
         centred = solution.conditioned
         df = sample.nobs - solution.root.rank
         weight, logs = rows.total(weight_totals)
         known = self.has_known_noise
         classical = Estimates(
             sample.blueprint.layout.names,
-            centred.coef,
+            centred.coef + centring.level(len(centred.coef)) if centring.steps else solution.coef,
             centred.root.inverse,
             1.0 if known else math.sqrt(_ratio(solution.rss, df)),
             math.inf if known else df,
             centred.root.kept,
-            centred.null_direction(weight, solution.centring.coarseness),
+            centred.null_direction(weight, centring.coarseness),
             terms=sample.blueprint.layout.columns,
         )
         scores = Scores(partial(_residuals, solution), is_linear=True)
@@ -198,8 +200,7 @@ class LinearModel(Model):
             robust = replace(robust, scale=math.nan)
             remarks += (_NOT_CONVERGED,)
             warn(_NOT_CONVERGED)
-        original = _in_original_columns(robust, solution, weight)
-        estimates, cautions = covariance.supported(original, sample)
+        estimates, cautions = covariance.supported(uncentred(robust, centring, rows), sample)
         remarks += cautions
         if known and not covariance.options:
             remarks += warn_of_misfit(solution.rss, df)
@@ -207,32 +208,16 @@ class LinearModel(Model):
             cause = "The fit is perfect" if df else "There are as many coefficients as rows"
             remarks += (f"{cause}, which leaves no noise to test against.",)
             warn(remarks[-1])
-        constant = constant_direction(rows, centred.root, solution.centring)
+        constant = constant_direction(rows, centred.root, centring)
         return LinearFit(
             self,
             estimates,
             solution,
             constant,
             logs,
-            None if solution.centred is None else robust,
             options=covariance.options,
             remarks=remarks,
         )
-
-
-def _in_original_columns(centred: Estimates, solution: Solution, weight: float) -> Estimates:
-    """The estimates for the formula's own columns, from those for the centred ones."""
-    if solution.centred is None:
-        return centred
-    unsupported = centred.unsupported
-    is_classical = centred.root is solution.conditioned.root.inverse
-    return replace(
-        centred,
-        coef=solution.coef,
-        root=solution.root.inverse if is_classical else solution.to_original(centred.root),
-        null_direction=solution.null_direction(weight),
-        unsupported=None if unsupported is None else solution.to_original(unsupported),
-    )
 
 
 def _residuals(solution: Solution, rows: Rows) -> Rows:
@@ -246,15 +231,13 @@ class LinearFit(LinearPredictorFit):
     """A least-squares fit.
 
     `constant` is the direction of a column of ones among the solution's effects, if the model
-    spans one, and `log_weights` is the sum of the weights' logarithms. `centred_estimates` go
-    with the solution's centred columns, if it has any.
+    spans one, and `log_weights` is the sum of the weights' logarithms.
     """
 
     model: LinearModel
     solution: Solution
     constant: Array | None
     log_weights: float
-    centred_estimates: Estimates | None = None
 
     public = ("rss", "sigma", "fvalue", "f_pvalue", "llf", "converged")
     saved_settings = Record(None, known_sd="has_known_noise")
@@ -262,8 +245,28 @@ class LinearFit(LinearPredictorFit):
         None,
         *("constant", "log_weights", "residual_quartiles"),
         least_squares=("solution", LEAST_SQUARES),
-        centred_estimates=("centred_estimates", ESTIMATES),
     )
+
+    def to_state(self) -> State:
+        """The saved keys. `centred_estimates` are those of the centred response."""
+        own = None
+        if self.solution.centred is not None:
+            own = ESTIMATES.write(replace(self.conditioned, coef=self.solution.conditioned.coef))
+        return super().to_state() | {"centred_estimates": own}
+
+    @classmethod
+    def from_state(cls, model: Any, state: State, **shared: Any) -> Self:
+        """The saved fit. A file's shared `estimates` need not hold the centred ones."""
+        state = dict(state)
+        saved = state.pop("centred_estimates", None)
+        fit = super().from_state(model, state, **shared)
+        centring = fit.solution.centring
+        if not centring.steps or fit.estimates.of_centred is not None:
+            return fit
+        own = ESTIMATES.read(saved)
+        own = replace(own, coef=own.coef + centring.level(len(own.coef)))
+        shared["estimates"] = replace(fit.estimates, centring=centring, of_centred=own)
+        return super().from_state(model, state, **shared)
 
     @property
     def converged(self) -> bool:
@@ -352,19 +355,6 @@ class LinearFit(LinearPredictorFit):
             return resid if rows.weights is None else resid * np.sqrt(rows.weights)
 
         return self.sample.quartiles(weighted) if self.rss else [0.0] * 5
-
-    @cached_property
-    def conditioned(self) -> Estimates:
-        """The estimates that predict the response as it is from the centred columns."""
-        own = self.centred_estimates or self.estimates
-        centring = self.solution.centring
-        if centring.constant is None:
-            return own
-        return replace(own, coef=own.coef + centring.response * centring.constant)
-
-    def centred(self, rows: Rows) -> Rows:
-        """Rows with the columns that the solver used."""
-        return self.solution.centring.columns(rows)
 
     def residuals(self, observations: Observations) -> Array:
         """The residuals, which lose no digits to the response's origin."""

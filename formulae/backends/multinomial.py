@@ -12,6 +12,7 @@ from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import deviance_blocks
 from formulae.analysis.model_based import model_based
 from formulae.analysis.prediction import fitted_and_resid
+from formulae.core.centring import choose_centring
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates, rests_on
@@ -160,7 +161,8 @@ class MultinomialModel(Model):
         sample = self.sample
         max_iterations, chosen = iteration_limit(maxiter)
         levels = self.response.levels or ()
-        rows = sample.rows
+        centring = choose_centring(sample.rows)
+        rows = centring.source(sample.rows)
         others = len(levels) - 1
         totals = rows.total(partial(_class_totals, len(levels)))
         plain = least_squares(rows)
@@ -169,11 +171,14 @@ class MultinomialModel(Model):
                 rows, plain.root.inverse, totals, max_iterations=max_iterations, tick=tick
             )
 
-        estimates = self._classical(found, plain.root.kept, plain.null_direction(totals.sum()))
+        aliasing = plain.null_direction(totals.sum(), centring.coarseness)
+        estimates = self._classical(found, plain.root.kept, aliasing)
         separation = found.separation
         estimates, terms = settled(estimates, found.converged, separation)
         working = partial(score_rows, found.coef)
-        scores = Scores(working, design_inverse=plain.root.inverse, n_equations=others)
+        scores = Scores(
+            working, design_inverse=plain.root.inverse, n_equations=others, centring=centring
+        )
         estimates, remarks = covariance.apply(estimates, sample, scores)
         if separation:
             is_complete = separation.n_rows == rows.n_rows * others
@@ -306,21 +311,21 @@ class MultinomialFit(Fit):
 
     def deviance_of(self, columns: IntArray) -> tuple[float, int]:
         """The deviance and the number of coefficients with only some of the design's columns."""
-        return self._within(basis_of_columns(self.design_root, columns))
+        return self._within(basis_of_columns(self.design_root, self.estimates.centring, columns))
 
     def deviance_under(self, constraints: Array) -> tuple[float, int]:
         """The same, where each class's coefficients have a zero product with some constraints."""
-        return self._within(basis_under(self.design_root, constraints))
+        return self._within(basis_under(self.design_root, self.estimates.centring, constraints))
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
         own = model_based(self).estimates
-        trace = own.root @ own.root[place] / (own.root[place] @ own.root[place])
-        others = own.root @ scipy.linalg.null_space(own.root[place, None])
+        trace, others = own.profile_directions(place)
+        rows = own.centring.source(self.sample.rows)
 
         def rise(value: float) -> float:
-            start = own.coef + trace * (value - own.coef[place])
-            return _least_deviance(self.sample.rows, start, others) - self.deviance
+            start = own.centred.coef + trace * (value - own.coef[place])
+            return _least_deviance(rows, start, others) - self.deviance
 
         return profile_interval(rise, own.coef[place], own.se[place], t_critical(alpha, math.inf))
 
@@ -329,20 +334,21 @@ class MultinomialFit(Fit):
         return len(self.totals) - 1
 
     def _within(self, basis: Array) -> tuple[float, int]:
-        found = multinomial(self.sample.rows, basis, self.totals, tolerance=REFIT_TOLERANCE)
+        rows = self.estimates.centring.source(self.sample.rows)
+        found = multinomial(rows, basis, self.totals, tolerance=REFIT_TOLERANCE)
         return found.deviance if found.converged else math.nan, len(basis.T) * self._n_equations
 
     def mean(self, observations: Observations) -> Array:
         """A column of probabilities for each class."""
-        design = observations.rows.design
-        found = class_probabilities(design, self.estimates.coef).T
-        if (direction := self.estimates.null_direction) is not None:
+        design = self.centred(observations.rows).design
+        found = class_probabilities(design, self.conditioned.coef).T
+        if (direction := self.conditioned.null_direction) is not None:
             found[rests_on(design, direction)] = np.nan
         return found
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The log-odds of each class against all the others, with its Jacobian."""
-        design = observations.rows.design
+        design = self.centred(observations.rows).design
         found = self.mean(observations).T
         linearisations = []
         for place, own in enumerate(found):

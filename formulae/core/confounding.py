@@ -52,7 +52,9 @@ def mark_confounded(estimates: Estimates, sample: Sample) -> tuple[Estimates, tu
             )
     if not cautions:
         return estimates, ()
-    return replace(estimates, confounded=marked & estimates.kept), tuple(cautions)
+    marked &= estimates.kept
+    centred = estimates.of_centred and replace(estimates.of_centred, confounded=marked)
+    return replace(estimates, confounded=marked, of_centred=centred), tuple(cautions)
 
 
 def _quoted(labels: list[str]) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
 import numpy as np
 
 from formulae.arguments import check_choice, whole_number
+from formulae.core.centring import uncentred
 from formulae.core.confounding import mark_confounded
 from formulae.core.estimates import Estimates, along
 from formulae.design.frames.storage import library_of
@@ -21,6 +22,7 @@ from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.inference import leverage, sandwich
+from formulae.numerics.linear.centring import UNCENTRED, Centring
 
 CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
 
@@ -49,6 +51,8 @@ class Scores:
     design_inverse, n_equations
         Given where the working rows' cross-products are not the information: a root of the inverse
         of the sample's own `X'WX`, and how many sets of coefficients that design has.
+    centring
+        How the solver centred the columns. The estimates and all of the above are for those.
     """
 
     working: Callable[[Rows], Rows]
@@ -58,10 +62,11 @@ class Scores:
     design_inverse: Array | None = None
     n_equations: int = 1
     df_resid: float | None = None
+    centring: Centring = UNCENTRED
 
     def of(self, rows: Rows) -> Rows:
         """The working rows, which occur as often as the rows that they are made from."""
-        found = self.working(rows)
+        found = self.working(self.centring.columns(rows))
         is_kept = found.frequencies is rows.frequencies
         return found if is_kept else replace(found, frequencies=rows.frequencies)
 
@@ -112,7 +117,8 @@ class Covariance:
     ) -> tuple[Estimates, tuple[str, ...]]:
         """The estimates with this covariance and only the errors that the data supports; notes."""
         robust, notes = self.robust(classical, sample, scores)
-        estimates, cautions = self.supported(robust, sample)
+        original = uncentred(robust, scores.centring, sample.rows)
+        estimates, cautions = self.supported(original, sample)
         return estimates, (*notes, *cautions)
 
     def supported(self, robust: Estimates, sample: Sample) -> tuple[Estimates, tuple[str, ...]]:
@@ -249,7 +255,7 @@ class _Robust:
         """Rows and a root of the inverse of their cross-products, which tell what rests on what."""
         if self.scores.design_inverse is None:
             return source.map(self.scores.of), self.bread
-        return source, self.scores.design_inverse
+        return self.scores.centring.source(source), self.scores.design_inverse
 
     @property
     def _is_exact(self) -> bool:

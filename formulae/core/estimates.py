@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design
@@ -13,7 +14,8 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import Link
 from formulae.numerics.inference.distributions import f_p_value, t_critical, t_p_value
 from formulae.numerics.inference.hypotheses import wald
-from formulae.numerics.linear.triangular import norms
+from formulae.numerics.linear.centring import UNCENTRED, Centring
+from formulae.numerics.linear.triangular import ALIASED, norms
 
 _CANCELLED = 1e-8  # a sum below this share of its terms' sizes is zero but for rounding
 
@@ -101,6 +103,8 @@ class Estimates:
         The coefficients whose value depends on which level of a later factor was aliased.
     clusters
         For each way in which the covariance is clustered, its name and its number of clusters.
+    centring, of_centred
+        How the solver centred the design's columns and, if it did, the estimates for those.
     """
 
     names: Sequence[str]
@@ -116,6 +120,13 @@ class Estimates:
     terms: Mapping[str, IntArray] = field(default_factory=dict)
     equations: tuple[Any, ...] = ()
     clusters: tuple[tuple[str, int], ...] = ()
+    centring: Centring = UNCENTRED
+    of_centred: "Estimates | None" = None
+
+    @property
+    def centred(self) -> "Estimates":
+        """The estimates for the centred columns, whose products with rows lose no digits."""
+        return self.of_centred or self
 
     @cached_property
     def values(self) -> Array:
@@ -202,6 +213,14 @@ class Estimates:
         is_testable = len(matrix) and not np.isnan(root).any()
         chi2 = wald(matrix @ self.coef - null, root) if is_testable else np.nan
         return WaldTest(chi2 / max(len(matrix), 1), len(matrix), self._least_df(matrix))
+
+    def profile_directions(self, place: int) -> tuple[Array, Array]:
+        """How the centred coefficients follow a unit change in one, and what moves leave it be."""
+        own = self.root[place]
+        root = self.centred.root
+        others = root @ scipy.linalg.null_space(own[None])
+        others[norms(others.T) < ALIASED * norms(root.T)] = 0  # held, but for rounding
+        return root @ own / (own @ own), others
 
     def _least_df(self, contrast: Array | None) -> float:
         df = self.df_for(contrast)

@@ -357,11 +357,11 @@ class Fit:
     @property
     def conditioned(self) -> Estimates:
         """The estimates that go with `linearised` and `centred`; as a rule, the fit's own."""
-        return self.estimates  # type: ignore[no-any-return]
+        return self.estimates.centred  # type: ignore[no-any-return]
 
     def centred(self, rows: Rows) -> Rows:
         """Rows with the columns that the solver used, where centring them saved digits."""
-        return rows
+        return self.estimates.centring.columns(rows)  # type: ignore[no-any-return]
 
     def residuals(self, observations: Observations) -> Array:
         """The response less its prediction."""

@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy
 
+from formulae.core.centring import choose_centring
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
@@ -96,7 +96,8 @@ class LikelihoodModel(Model):
         """
         covariance = Covariance(cov_type, groups, maxlags)
         most, chosen = iteration_limit(maxiter)
-        rows = self.sample.rows
+        centring = choose_centring(self.sample.rows)
+        rows = centring.source(self.sample.rows)
         layout = self.sample.blueprint.layout
         design = least_squares(rows)
         start = starting_values(rows, self)
@@ -110,7 +111,8 @@ class LikelihoodModel(Model):
             )
 
         padding = (0, len(self.ancillary))
-        aliasing = design.null_direction(rows.total(lambda part: part.total_weight))
+        weight = rows.total(lambda part: part.total_weight)
+        aliasing = design.null_direction(weight, centring.coarseness)
         classical = Estimates(
             (*layout.names, *self.ancillary),
             found.coef,
@@ -122,7 +124,11 @@ class LikelihoodModel(Model):
             terms=layout.columns,
         )
         classical, separated = settled(classical, found.converged, found.separation)
-        scores = Scores(partial(score_rows, self, found.coef), design_inverse=design.root.inverse)
+        scores = Scores(
+            partial(score_rows, self, found.coef),
+            design_inverse=design.root.inverse,
+            centring=centring,
+        )
         estimates, remarks = covariance.apply(classical, self.sample, scores)
         if separated:
             extent = "the likelihood of some rows tends to 1"
@@ -217,24 +223,21 @@ class LikelihoodFit(LinearPredictorFit):
 
     def deviance_of(self, columns: IntArray) -> tuple[float, int]:
         """The deviance and the number of parameters with only some of the design's columns."""
-        return self._within(basis_of_columns(self.design_root, columns))
+        return self._within(basis_of_columns(self.design_root, self.estimates.centring, columns))
 
     def deviance_under(self, constraints: Array) -> tuple[float, int]:
         """The same, for coefficients that have a zero product with some constraints."""
-        return self._within(basis_under(self.design_root, constraints))
+        return self._within(basis_under(self.design_root, self.estimates.centring, constraints))
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one parameter."""
         coef = self.estimates.coef
-        root = self.estimates.root
-        variance = float(root[place] @ root[place])
-        trace = root @ root[place] / variance
-        others = root @ scipy.linalg.null_space(root[place, None])
-        others[place] = 0
+        trace, others = self.estimates.profile_directions(place)
+        rows = self.estimates.centring.source(self.sample.rows)
 
         def rise(value: float) -> float:
-            start = coef + trace * (value - coef[place])
-            found = maximise(self.sample.rows, self.model, others, start)
+            start = self.conditioned.coef + trace * (value - coef[place])
+            found = maximise(rows, self.model, others, start)
             return found.deviance - self.deviance if found.converged else math.nan
 
         critical = t_critical(alpha, math.inf)
@@ -242,7 +245,7 @@ class LikelihoodFit(LinearPredictorFit):
 
     def _within(self, basis: Array) -> tuple[float, int]:
         """The refit within the span of `X @ basis`, from the projection of the model's start."""
-        rows = self.sample.rows
+        rows = self.estimates.centring.source(self.sample.rows)
         matrix = self.design_root.matrix
         start = starting_values(rows, self.model)
         start[: len(basis)] = basis @ ((matrix @ start[: len(basis)]) @ (matrix @ basis))

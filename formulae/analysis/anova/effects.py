@@ -81,11 +81,12 @@ class Effects:
         """The orthonormal basis of a fit that lies within this one, in this one's."""
         fit = self.fit
         own = fit.solution
-        rows = fit.sample.rows if supplies(fit, LeastSquares) else fit.sample.rows.map(fit.working)
+        rows = fit.sample.rows.map(
+            own.centring.columns if supplies(fit, LeastSquares) else fit.working
+        )
 
         def stacked(big: Rows, little: Rows) -> Rows:
-            design = own.centring.columns(big).design
-            return replace(big, design=design.beside(small.centred(little).design))
+            return replace(big, design=big.design.beside(small.centred(little).design))
 
         both = least_squares(rows.pair(small.sample.rows, stacked)).root.matrix
         outer, inner = np.hsplit(both, [len(own.coef)])

@@ -58,7 +58,7 @@ def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
     has_offsets = small.blueprint.formula.offsets or large.blueprint.formula.offsets
     for join in (generic, offsets) if has_offsets else (generic,):
         solution = centred_least_squares(large.sample.rows.pair(small.sample.rows, join))
-        lengths = norms(root.matrix) * (1 if centring.coarseness is None else centring.coarseness)
+        lengths = centring.before(norms(root.matrix))
         rounding = 1e-15 * float(lengths @ np.abs(coef))
         allowed = _SAME_SPAN * np.linalg.norm(solution.effects) + rounding * (join is generic)
         if np.sqrt(solution.rss) > allowed:
@@ -74,10 +74,12 @@ def not_nested(small: Fitted, large: Fitted) -> DataError:
 
 
 def design_root(fit: HasEstimates) -> CholeskyFactor:
-    """A root of the design's weighted cross-products, from the fit if it has one."""
+    """A root of the centred design's weighted cross-products, from the fit if it has one."""
     if supplies(fit, Regression):
-        return fit.solution.root
-    return fit.design_root if supplies(fit, Restrictable) else least_squares(fit.sample.rows).root
+        return fit.solution.conditioned.root
+    if supplies(fit, Restrictable):
+        return fit.design_root
+    return least_squares(fit.sample.rows, fit.estimates.centring).root
 
 
 def needs_wald(fits: Sequence[Fitted]) -> bool:

@@ -81,25 +81,25 @@ def term_tests(
     width = len(fit.blueprint.layout.names)
     if kind == 1:
         absent = {x: np.arange(own.max(initial=-1) + 1, width) for x, own in columns.items()}
-        root = model_based(fit).estimates.root
+        basis = model_based(fit).estimates
     else:
         absent = type_two_rivals(fit.blueprint)
-        root = estimates.root
-    return {x: _test(estimates, *_contrasts(fit, columns[x], absent[x]), root) for x in labels}
+        basis = estimates
+    return {x: _term_test(fit, columns[x], absent[x], basis) for x in labels}
 
 
 def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
     """The test of each of some nested fits against the one before, under the last's covariance."""
     largest = fits[-1]
-    rows = largest.sample.rows
+    rows = largest.estimates.centring.source(largest.sample.rows)
     for fit in reversed(fits[:-1]):
-        rows = rows.pair(fit.sample.rows, _preceded)
+        rows = rows.pair(fit.estimates.centring.source(fit.sample.rows), _preceded)
     widths = np.cumsum([len(fit.blueprint.layout.names) for fit in fits])
     groups = np.split(np.arange(widths[-1]), widths[:-1])
     steps = added_contrasts(least_squares(rows).root.matrix, groups, groups[-1])
-    root = model_based(largest).estimates.root if len(fits) > 2 else largest.estimates.root
+    root = (model_based(largest) if len(fits) > 2 else largest).estimates.centred.root
     return [
-        _test(largest.estimates, steps[k], np.vstack([steps[k][:0], *steps[k + 1 :]]), root)
+        _test(largest.estimates.centred, steps[k], np.vstack([steps[k][:0], *steps[k + 1 :]]), root)
         for k in range(1, len(fits))
     ]
 
@@ -117,14 +117,23 @@ def _preceded(rows: Rows, earlier: Rows) -> Rows:
     return replace(rows, design=earlier.design.beside(rows.design), response=np.zeros(rows.n_rows))
 
 
-def _contrasts(fit: HasEstimates, own: IntArray, absent: IntArray) -> tuple[Array, Array]:
-    """What some columns add to all but the `absent` ones, and what those add in turn."""
+def _term_test(fit: HasEstimates, own: IntArray, absent: IntArray, basis: Estimates) -> WaldTest:
+    """The test of what some columns add to all but the `absent` ones, regressed as in `basis`."""
+    estimates = fit.estimates
+    centring = estimates.centring
     everything = np.arange(len(fit.blueprint.layout.names))
-    if not fit.estimates.aliased:
-        return 1.0 * (own[:, None] == everything), 1.0 * (absent[:, None] == everything)
-    groups = [np.setdiff1d(everything, [*own, *absent]), own, absent]
-    _, tested, later = added_contrasts(design_root(fit).matrix, groups, everything)
-    return tested, later
+    others = np.setdiff1d(everything, [*own, *absent])
+    is_same = centring.keeps_fit(others) and centring.keeps_fit(np.append(others, own))
+    if estimates.aliased:
+        matrix = design_root(fit).matrix
+        matrix = matrix if is_same else centring.original_columns(matrix)
+        _, tested, later = added_contrasts(matrix, [others, own, absent], everything)
+    else:
+        tested = 1.0 * (own[:, None] == everything)
+        later = 1.0 * (absent[:, None] == everything)
+    if is_same:
+        return _test(estimates.centred, tested, later, basis.centred.root)
+    return _test(estimates, tested, later, basis.root)
 
 
 def _test(estimates: Estimates, tested: Array, absent: Array, root: Array) -> WaldTest:

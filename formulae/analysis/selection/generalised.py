@@ -20,7 +20,7 @@ from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.refits import Refits
 from formulae.numerics.glm.working import deviance_at
-from formulae.numerics.linear.least_squares import centred_least_squares
+from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 from formulae.numerics.linear.submodels import ReducedRegression
 
 _TOLERANCE = 1e-5  # in standard errors; the deviance is right to the square of it
@@ -87,16 +87,20 @@ class GLMSubmodels(Submodels):
         return deviance / self.scope.sample.nobs if math.isfinite(deviance) else math.inf
 
     @cached_property
+    def _solution(self) -> Solution:
+        return centred_least_squares(self.spans.rows(self.scope.sample.rows))
+
+    @cached_property
     def _rows(self) -> RowSource:
-        return self.spans.rows(self.scope.sample.rows)
+        centring = self.spans.centring(self._solution, self.scope)
+        return centring.source(self.spans.rows(self.scope.sample.rows))
 
     @cached_property
     def _aliased_design(self) -> ReducedRegression | None:
         """The design without working weights, which may vanish; None if it has full rank."""
-        solution = centred_least_squares(self._rows)
-        if solution.root.kept.all():
+        if self._solution.root.kept.all():
             return None
-        return self.spans.regression(solution, self.scope)
+        return self.spans.regression(self._solution, self.scope)
 
     def _source(self, subset: Subset) -> RowSource:
         return self._rows.map(partial(_select, self.spans.columns(subset)))
@@ -124,6 +128,7 @@ class GLMSubmodels(Submodels):
     def _optimum(self, subset: Subset) -> Optimum:
         """Fit a submodel, unless it is the given fit, and record its measure."""
         is_own = self.scope.sample is self.fit.sample and not self.spans.recoded
+        is_own = is_own and not (self._solution.centring.steps or self.fit.estimates.centring.steps)
         is_given = is_own and subset == self.scope.everything
         optimum = self.fit.optimum if is_given else self._fitted(self._source(subset), subset)
         self._record(subset, optimum)
@@ -135,7 +140,7 @@ class GLMSubmodels(Submodels):
         start = self.coefficients.get(subset)
         if start is None and width:
             return irls(source, self.fit.family, tolerance=_TOLERANCE)
-        refits = Refits(source, self.fit.family, self.fit.solution)
+        refits = Refits(source, self.fit.family, self.fit.solution.conditioned)
         return refits.of_columns(np.arange(width), np.zeros(0) if start is None else start)
 
     def _beside(self, subset: Subset, centre: Optimum, other: Subset) -> Optimum:

@@ -269,8 +269,8 @@ class GAMFit(FamilyFit):
 
     @property
     def unscaled_root(self) -> Array:
-        """A root of the Bayesian covariance at a dispersion of 1."""
-        return model_based(self).estimates.root
+        """A root of the Bayesian covariance at a dispersion of 1, for the centred columns."""
+        return model_based(self).conditioned.root
 
     def _unknown(self, observations: Observations) -> Array:
         """NaN on rows that are in none of the levels of some smooth's `by`, and else zero."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from formulae.backends.glm.response import (
     family_settings,
     response_totals,
 )
+from formulae.core.centring import choose_centring, uncentred
 from formulae.core.convergence import PERFECT_REMARK, fraction_remark, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
@@ -32,7 +33,7 @@ from formulae.numerics.additive.statistics import (
     AdditiveStatistics,
     additive_statistics,
 )
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import (
     FAMILIES,
@@ -42,6 +43,7 @@ from formulae.numerics.glm.families import (
     link_for,
 )
 from formulae.numerics.glm.working import working_rows
+from formulae.numerics.linear.centring import Centring
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
@@ -157,11 +159,19 @@ class GAMModel(Model):
         with progress_bar("Fitting", enabled=self.progress) as tick, blas_threads_for(width):
             return self._fit(covariance, tick)
 
+    @cached_property
+    def _parametric(self) -> IntArray:
+        """The columns outside the smooths."""
+        blueprint = self.sample.blueprint
+        smooth = [j for x in blueprint.formula.smooths for j in blueprint.layout.columns[x.text]]
+        return np.delete(np.arange(len(blueprint.layout.names)), smooth)
+
     def _fit(self, covariance: Covariance, tick: Callable[[], None]) -> GAMFit:
         blueprint = self.sample.blueprint
-        rows = self.rows
         totals = response_totals(self.sample, self.family)
         curves = curves_of(blueprint)
+        centring = choose_centring(self.rows, self._parametric)
+        rows = centring.source(self.rows)
         blocks = blocks_of(curves, blueprint, rows.total(_column_sums) / rows.n_rows)
         found = fit_additive(rows, totals.nobs, self.family, blocks, tick)
         family = found.family
@@ -188,11 +198,13 @@ class GAMModel(Model):
             found.null_direction,
             terms=blueprint.layout.columns,
         )
-        estimates, separated, cautions = self._judged(found, estimates, totals)
+        estimates, separated, cautions = self._judged(found, centring, estimates, totals)
         cautions += _df_cautions(curves, found)
         for caution in cautions:
             warn(caution)
-        estimates, sandwich, notes = self._with_covariance(covariance, estimates, found, totals)
+        estimates, sandwich, notes = self._with_covariance(
+            covariance, centring, estimates, found, totals
+        )
         overall = Overall(
             appraisal.deviance,
             scale,
@@ -225,12 +237,19 @@ class GAMModel(Model):
         )
 
     def _with_covariance(
-        self, covariance: Covariance, bayesian: Estimates, found: AdditiveSolution, totals: Totals
+        self,
+        covariance: Covariance,
+        centring: Centring,
+        bayesian: Estimates,
+        found: AdditiveSolution,
+        totals: Totals,
     ) -> tuple[Estimates, Array | None, tuple[str, ...]]:
         """The estimates under a covariance, a root of any sandwich within it, and notes."""
         working = partial(working_rows, found.family, found.coef)
         df_resid = totals.nobs - found.edf()
-        scores = Scores(working, is_penalised=True, nobs=totals.nobs, df_resid=df_resid)
+        scores = Scores(
+            working, is_penalised=True, nobs=totals.nobs, df_resid=df_resid, centring=centring
+        )
         estimates, notes = covariance.robust(bayesian, self.sample, scores)
         sandwich = None
         if covariance.is_robust and bayesian.scale > 0:
@@ -242,15 +261,16 @@ class GAMModel(Model):
             free = replace(bayesian, root=found.unpenalised_root)
             lone = covariance.robust(free, self.sample, scores)[0].unsupported
             estimates = replace(estimates, unsupported=lone)
+        estimates = uncentred(estimates, centring, self.rows, self._parametric)
         estimates, cautions = covariance.supported(estimates, self.sample)
         return estimates, sandwich, (*notes, *cautions)
 
     def _judged(
-        self, found: AdditiveSolution, estimates: Estimates, totals: Totals
+        self, found: AdditiveSolution, centring: Centring, estimates: Estimates, totals: Totals
     ) -> tuple[Estimates, tuple[str, ...], list[str]]:
         """The estimates without meaningless standard errors, any separating terms, and warnings."""
         cautions = []
-        separation = found.separation(self.rows)
+        separation = found.separation(centring.source(self.rows))
         estimates, terms = settled(estimates, found.smoothed.converged, separation)
         if totals.is_fractional:
             cautions.append(fraction_remark(self.response.label, self.family_name))
@@ -258,7 +278,8 @@ class GAMModel(Model):
             advice = "Merge or drop the levels or terms at fault."
             perfect = separation.n_rows
             extent = f"{perfect} of {totals.nobs} rows are fitted exactly" * (perfect < totals.nobs)
-            cautions.append(separation_remark(terms, estimates, extent, advice))
+            original = uncentred(estimates, centring, self.rows, self._parametric)
+            cautions.append(separation_remark(terms, original, extent, advice))
         elif not found.smoothed.converged:
             cautions.append(
                 "The fit did not converge, so it has no standard errors or tests. Lower k, drop a "

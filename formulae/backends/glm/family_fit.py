@@ -22,6 +22,7 @@ from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
 from formulae.numerics.inference.influence import glm_influence
 from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.linear.centring import Centring
 
 _TOTALS = Record(
     Totals, "nobs", "weight", "constant", "log_combinations", fractional="is_fractional"
@@ -87,8 +88,8 @@ class FamilyFit(LinearPredictorFit):
 
     @property
     def working(self) -> Callable[[Rows], Rows]:
-        """Gives rows the working residual as their response, and the working weights."""
-        return partial(working_rows, self.family, self.estimates.coef)
+        """Gives rows the centred columns, the working residual as response, and working weights."""
+        return partial(_working, self.family, self.estimates.centring, self.conditioned.coef)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -101,7 +102,7 @@ class FamilyFit(LinearPredictorFit):
         """The deviance and the Pearson residuals."""
         rows = given.unrepeated
         family = self.family
-        eta = rows.linear_predictor(self.estimates.coef)
+        eta = self.centred(rows).linear_predictor(self.conditioned.coef)
         deviance, weights, resid = family.working(rows.response, eta)
         signs = np.sign(resid * family.link.slope(eta))
         squares = np.maximum(deviance, 0), weights * resid * resid
@@ -145,6 +146,10 @@ class FamilyFit(LinearPredictorFit):
             deviance, pearson, hat, self.deviance, self.df_resid, rank, dispersion
         )
         return super().row_figures(observations) | residuals | measures
+
+
+def _working(family: Family, centring: Centring, coef: Array, rows: Rows) -> Rows:
+    return working_rows(family, coef, centring.columns(rows))
 
 
 def with_theta(link: Link, theta: float) -> Family:

@@ -84,8 +84,8 @@ class GLMFit(FamilyFit):
         drop in penalised deviance.
         """
         if self.is_penalised:
-            null = self.submodel(np.arange(int(self.blueprint.formula.intercept)))
-            return null.objective - self.optimum.objective
+            null = self.refits.least(np.arange(int(self.blueprint.formula.intercept)))
+            return null - self.optimum.objective
         if self.family.quasi:
             return (self.null_deviance - self.deviance) / (self.dispersion or math.nan)
         return 2 * (self.llf - self.llnull)
@@ -95,17 +95,10 @@ class GLMFit(FamilyFit):
         """Restricted models of the same rows."""
         return refits.Refits(self.rows, self.family, self.solution, self.is_penalised)
 
-    def submodel(self, columns: IntArray, start: Array | None = None) -> Optimum:
-        """A quick fit of some columns, in that order, which is good for its deviance and rank.
-
-        `start` has a value for each of them. By default it comes from this fit.
-        """
-        return self.refits.of_columns(columns, start)
-
     @property
     def design_root(self) -> CholeskyFactor:
-        """The root of the information."""
-        return self.solution.root
+        """The root of the information, for the centred columns."""
+        return self.solution.conditioned.root
 
     @property
     def objective(self) -> float:
@@ -114,11 +107,11 @@ class GLMFit(FamilyFit):
 
     def deviance_of(self, columns: IntArray) -> tuple[float, int]:
         """The least `objective` with only some columns, and the number of coefficients."""
-        return self.submodel(columns).least, self.refits.rank_of(columns)
+        return self.refits.least(columns), self.refits.rank_of(columns)
 
     def deviance_under(self, constraints: Array) -> tuple[float, int]:
         """The same, for coefficients that have a zero product with some constraints."""
-        return self.refits.constrained(constraints).least, self.rank - len(constraints)
+        return self.refits.least_under(constraints), self.rank - len(constraints)
 
     @property
     def distribution(self) -> str:
@@ -132,8 +125,8 @@ class GLMFit(FamilyFit):
 
     @property
     def unscaled_root(self) -> Array:
-        """A root of the model's own covariance at a dispersion of 1."""
-        return self.solution.root.inverse
+        """A root of the model's own covariance at a dispersion of 1, for the centred columns."""
+        return self.design_root.inverse
 
     def figures(self) -> dict[str, Any]:
         return {"dispersion": self.dispersion} | super().figures()

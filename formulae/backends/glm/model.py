@@ -17,6 +17,7 @@ from formulae.backends.glm.response import (
     response_totals,
 )
 from formulae.backends.glm.separation import separation_notes
+from formulae.core.centring import choose_centring
 from formulae.core.convergence import (
     PERFECT_REMARK,
     failure_remark,
@@ -39,6 +40,7 @@ from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.working import working_rows
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.likelihood.separation import Separation, SeparationCheck
+from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.report import progress_bar
 
@@ -280,26 +282,29 @@ class GLMModel(Model):
         check = SeparationCheck(separation_at)
         totals = response_totals(self.sample, family)
         search = firth if self.firth else partial(irls, is_separated=check)
-        optimum = search(self.rows, family, max_iterations=max_iterations, tick=tick)
-        return GLMFit(**self._fields(family, totals, optimum, check.found, covariance))
+        centring = choose_centring(self.rows)
+        rows = centring.source(self.rows)
+        optimum = search(rows, family, max_iterations=max_iterations, tick=tick)
+        return GLMFit(**self._fields(family, totals, centring, optimum, check.found, covariance))
 
     def _fields(
         self,
         family: Family,
         totals: Totals,
+        centring: Centring,
         optimum: Optimum,
         separation: Separation | None,
         covariance: Covariance,
     ) -> dict[str, Any]:
-        """The fields of the fit at an optimum. Warns of what deserves it."""
-        classical = self._classical(family, totals, optimum)
+        """The fields of the fit at an optimum on the centred columns. Warns of what deserves it."""
+        classical = self._classical(family, totals, centring, optimum)
         has_lost_columns = np.count_nonzero(classical.kept) > classical.root.shape[1]
         if optimum.converged and (
-            has_lost_columns or is_on_boundary(self.rows, family, optimum.coef)
+            has_lost_columns or is_on_boundary(centring.source(self.rows), family, optimum.coef)
         ):
             optimum = replace(optimum, converged=False)  # steps are short, but the score is not 0
         working = partial(working_rows, family, optimum.coef)
-        scores = Scores(working, is_penalised=self.firth, nobs=totals.nobs)
+        scores = Scores(working, is_penalised=self.firth, nobs=totals.nobs, centring=centring)
         classical, terms = settled(classical, optimum.converged, separation)
         estimates, notes = covariance.apply(classical, self.sample, scores)
         notes += (_FIRTH,) if self.firth else ()
@@ -317,8 +322,12 @@ class GLMModel(Model):
             cautions.append(PERFECT_REMARK)
         for caution in cautions:
             warn(caution)
-        own = {"model": self, "estimates": estimates, "optimum": optimum, "totals": totals}
-        own |= {"family": family, "is_penalised": self.firth}
+        own = {"model": self, "estimates": estimates, "totals": totals}
+        own |= {
+            "optimum": optimum.uncentred(centring),
+            "family": family,
+            "is_penalised": self.firth,
+        }
         remarks = (*notes, *cautions)
         return own | {"separated": terms, "options": covariance.options, "remarks": remarks}
 
@@ -329,7 +338,9 @@ class GLMModel(Model):
             return " ".join([*causes, "For finite estimates, pass firth=True."])
         return " ".join([*causes, "Merge or drop the levels or terms at fault."])
 
-    def _classical(self, family: Family, totals: Totals, optimum: Optimum) -> Estimates:
+    def _classical(
+        self, family: Family, totals: Totals, centring: Centring, optimum: Optimum
+    ) -> Estimates:
         """The estimates with the model's own covariance."""
         assert optimum.solution is not None
         root = optimum.solution.root
@@ -337,14 +348,15 @@ class GLMModel(Model):
         kept = root.kept
         if not kept.all():
             # Working weights that all but vanish must not decide what can be estimated.
-            plain = least_squares(self.rows)
-            null_direction = plain.null_direction(totals.weight)
+            plain = least_squares(self.rows, centring)
+            null_direction = plain.null_direction(totals.weight, centring.coarseness)
             kept = kept if plain.root.rank <= root.rank else plain.root.kept
         scale = 1.0
         df = math.inf
         if family.has_dispersion:
             df = totals.nobs - int(kept.sum())
-            rounding = 4 * math.ulp(1.0) * float(optimum.solution.norms @ np.abs(optimum.coef))
+            lengths = centring.before(optimum.solution.norms)
+            rounding = 4 * math.ulp(1.0) * float(lengths @ np.abs(optimum.coef))
             squares = optimum.pearson if optimum.pearson > rounding**2 else 0.0
             scale = math.sqrt(squares / df) if df else math.nan
         layout = self.sample.blueprint.layout

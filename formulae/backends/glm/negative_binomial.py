@@ -12,6 +12,7 @@ from formulae.backends.glm.family_fit import with_theta
 from formulae.backends.glm.fit import GLM_KEYS, GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import response_totals
+from formulae.core.centring import choose_centring
 from formulae.core.covariance import Covariance, CovType
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
@@ -93,14 +94,15 @@ class NegativeBinomialModel(GLMModel):
 
     def _fit(self, covariance: Covariance, max_iterations: int, tick: Callable[[], None]) -> GLMFit:
         totals = response_totals(self.sample, self.family)
-        rows = self.rows
+        centring = choose_centring(self.rows)
+        rows = centring.source(self.rows)
         check = SeparationCheck(separation_at)
         optimum, theta, theta_se = negative_binomial(
             rows, self.family.link, max_iterations=max_iterations, is_separated=check, tick=tick
         )
         family = with_theta(LINKS[self.link_name], theta)
         totals = replace(totals, constant=rows.total(family.likelihood_constant))
-        fields = self._fields(family, totals, optimum, check.found, covariance)
+        fields = self._fields(family, totals, centring, optimum, check.found, covariance)
         if math.isinf(theta):
             remark = (
                 "The counts vary no more than Poisson's, so theta is infinite and this is the "

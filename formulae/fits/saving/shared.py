@@ -7,7 +7,8 @@ from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import CholeskyFactor
 
-ESTIMATES = Record(
+_CENTRING = Record(Centring, "centres", "steps", "coarseness", "response", "constant")
+_ESTIMATES = Record(
     Estimates,
     *("names", "equations", "scale", "df", "kept", "clusters"),
     *("null_direction", "unbounded", "unsupported", "confounded"),
@@ -15,10 +16,12 @@ ESTIMATES = Record(
     covariance_root="root",
     terms=("terms", Pairs()),
 )
+ESTIMATES = _ESTIMATES.extended(
+    centring=("centring", _CENTRING), centred=("of_centred", _ESTIMATES)
+)
 STEPS = Record(Steps, "title", "moves", "columns")
 CHOLESKY = Record(CholeskyFactor, "inverse", "kept", factor="matrix")
 
-_CENTRING = Record(Centring, "centres", "steps", "coarseness", "response", "constant")
 _UNCENTRED = Record(
     Solution,
     *("effects", "rss", "converged"),

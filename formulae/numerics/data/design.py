@@ -76,12 +76,16 @@ class Coding:
 
 @dataclass(frozen=True, eq=False)
 class Subterm:
-    """The `columns` of a design that are the product of `numbers`, times the coding of `cells`."""
+    """The `columns` of a design that are the product of `numbers`, times the coding of `cells`.
+
+    Centred numbers keep the rounding error of their data: `coarseness` times the usual.
+    """
 
     columns: IntArray
     numbers: tuple[Array, ...] = ()
     cells: IntArray | None = None
     coding: Coding | None = None
+    coarseness: float = 1.0
 
     @property
     def factor(self) -> tuple[IntArray, Coding]:
@@ -192,7 +196,11 @@ class Design:
         taken: dict[int, Any] = {key: x if x is None else x[rows] for key, x in arrays.items()}
         subterms = tuple(
             Subterm(
-                s.columns, tuple([taken[id(x)] for x in s.numbers]), taken[id(s.cells)], s.coding
+                s.columns,
+                tuple([taken[id(x)] for x in s.numbers]),
+                taken[id(s.cells)],
+                s.coding,
+                s.coarseness,
             )
             for s in self.subterms
         )
@@ -210,7 +218,11 @@ class Design:
             coding = subterm.coding
             if wanted.any():
                 coding = coding and Coding(coding.n_cells, coding.columns[..., wanted])
-                subterms.append(Subterm(moved[wanted], subterm.numbers, subterm.cells, coding))
+                subterms.append(
+                    Subterm(
+                        moved[wanted], subterm.numbers, subterm.cells, coding, subterm.coarseness
+                    )
+                )
         return Design(tuple(subterms), self.n_rows, len(columns))
 
     def times(self, multipliers: Array) -> "Design":

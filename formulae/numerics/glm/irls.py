@@ -23,6 +23,7 @@ from formulae.numerics.glm.working import (
     working_rows,
 )
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Descent, descend
+from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution, least_squares
 
 _PILOT_ROWS = 30_000
@@ -60,6 +61,13 @@ class Optimum:
         return cls(
             coef, deviance, 0.0, last.pearson, descent.iterations, descent.converged, solution
         )
+
+    def uncentred(self, centring: Centring) -> Self:
+        """This optimum on centred columns, as one on the original columns."""
+        if self.solution is None or not centring.steps:
+            return self
+        solution = self.solution.uncentred(centring)
+        return replace(self, coef=solution.coef, solution=solution)
 
     @property
     def objective(self) -> float:

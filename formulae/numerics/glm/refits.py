@@ -15,6 +15,7 @@ from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.working import GLMProblem, project
 from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.likelihood.separation import PERFECT
+from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor, norms, triangularise
 
@@ -31,15 +32,28 @@ class Refits:
     solution: Solution
     is_firth: bool = False
 
+    @property
+    def _centred(self) -> "Refits":
+        source = self.solution.centring.source(self.source)
+        return replace(self, source=source, solution=self.solution.conditioned)
+
+    def _for(self, columns: IntArray) -> "Refits":
+        """The refits on centred columns, unless centring changes the model of these."""
+        return self._centred if self.solution.centring.keeps_fit(columns) else self
+
+    def least(self, columns: IntArray) -> float:
+        """The least objective with only some columns; NaN if it is not found."""
+        return self._for(columns).of_columns(columns).least
+
     def of_columns(self, columns: IntArray, start: Array | None = None) -> Optimum:
-        """The fit of some columns, in that order."""
+        """The fit of some columns as they are, in that order."""
         root = self.solution.root
         if start is None or self.is_firth:
             inverse = root_of_columns(root, columns).inverse
             spanned = root.matrix[:, columns] @ inverse
             if self.is_firth:
                 others = np.linalg.qr(spanned, "complete")[0][:, spanned.shape[1] :]
-                return self.constrained(others.T @ root.matrix)
+                return self._constrained(others.T @ root.matrix)
             start = inverse @ (self.solution.effects @ spanned)
         return self._search(self.source.map(partial(_restricted, columns, None)), start)
 
@@ -47,10 +61,13 @@ class Refits:
         """The number of some columns that are not aliased among themselves."""
         if self.solution.root.kept.all():
             return len(columns)
-        return root_of_columns(self.solution.root, columns).rank
+        return root_of_columns(self._for(columns).solution.root, columns).rank
 
-    def constrained(self, constraints: Array) -> Optimum:
-        """The fit under `constraints @ coef = 0`."""
+    def least_under(self, constraints: Array) -> float:
+        """The same under `constraints @ coef = 0`."""
+        return self._centred._constrained(self.solution.centring.contrasts(constraints)).least
+
+    def _constrained(self, constraints: Array) -> Optimum:
         inverse = self.solution.root.inverse
         start = inverse @ project(constraints @ inverse, self.solution.effects)
         return self._search(self.source, start, constraints)
@@ -64,7 +81,10 @@ class Refits:
         variance = float(root.inverse[column] @ root.inverse[column])
         if not (variance > 0 and dispersion > 0):
             return math.nan, math.nan
-        profile_trace = root.inverse @ root.inverse[column] / variance
+        centred = self._centred
+        profile_trace = centred.solution.root.inverse @ root.inverse[column] / variance
+        # The coefficient as a contrast of the centred ones, which is itself for a highest term.
+        contrast = self.solution.to_original(np.diag(1.0 * root.kept))[column, None]
         others = np.flatnonzero(root.kept & (np.arange(len(coef)) != column))
 
         perfect: list[float] = []
@@ -74,13 +94,16 @@ class Refits:
             # Under complete separation, any multiple of a perfect fit is perfect too.
             if any(value / known >= 1 for known in perfect):
                 return 0.0
-            start = coef + profile_trace * (value - coef[column])
+            start = centred.solution.coef + profile_trace * (value - coef[column])
             try:
                 if self.is_firth:
-                    found = self._search(self.source, start, np.eye(1, len(coef), column))
+                    found = self._search(centred.source, start, contrast)
+                elif np.count_nonzero(contrast) > 1:
+                    source = centred.source.map(partial(_restricted, np.arange(len(coef)), start))
+                    found = self._search(source, np.zeros(len(coef)), contrast)
                 else:
                     held = value * np.eye(1, len(coef), column)[0]
-                    source = self.source.map(partial(_restricted, others, held))
+                    source = centred.source.map(partial(_restricted, others, held))
                     found = self._search(source, start[others])
             except DataError:
                 return math.nan
@@ -116,16 +139,21 @@ def root_of_columns(root: CholeskyFactor, columns: IntArray) -> CholeskyFactor:
     return CholeskyFactor.of(triangle[: kept.sum()], kept)
 
 
-def basis_of_columns(root: CholeskyFactor, columns: IntArray) -> Array:
-    """Coefficients whose products with a design are an orthonormal basis of some of its columns."""
+def basis_of_columns(root: CholeskyFactor, centring: Centring, columns: IntArray) -> Array:
+    """Centred coefficients that give an orthonormal basis of some of the original columns."""
+    if not centring.keeps_fit(columns):
+        original = replace(root, matrix=centring.original_columns(root.matrix))
+        spanned = original.matrix[:, columns] @ root_of_columns(original, columns).inverse
+        return np.asarray(root.inverse @ spanned)
     inverse = root_of_columns(root, columns).inverse
     basis = np.zeros((len(root.kept), inverse.shape[1]))
     basis[columns] = inverse
     return basis
 
 
-def basis_under(root: CholeskyFactor, constraints: Array) -> Array:
+def basis_under(root: CholeskyFactor, centring: Centring, constraints: Array) -> Array:
     """The same for the coefficients that have a zero product with some constraints."""
+    constraints = centring.contrasts(constraints)
     free = np.linalg.qr((constraints @ root.inverse).T, "complete")[0][:, len(constraints) :]
     basis: Array = root.inverse @ free
     return basis

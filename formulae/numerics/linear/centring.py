@@ -16,7 +16,7 @@ import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Coding, Design, Subterm
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear import extended
 from formulae.numerics.linear.triangular import ALIASED
 
@@ -44,7 +44,7 @@ class Centring:
 
     def columns(self, rows: Rows) -> Rows:
         """The rows with the centred design."""
-        if not self.steps:
+        if (coarseness := self.coarseness) is None:
             return rows
         centred: dict[tuple[int, float], Array] = {}
 
@@ -54,10 +54,18 @@ class Centring:
             return centred[key]
 
         subterms = tuple(
-            replace(subterm, numbers=tuple(map(moved, subterm.numbers, centres)))
+            replace(
+                subterm,
+                numbers=tuple(map(moved, subterm.numbers, centres)),
+                coarseness=coarseness[subterm.columns[0]],
+            )
             for subterm, centres in zip(rows.design.subterms, self.centres, strict=True)
         )
         return replace(rows, design=replace(rows.design, subterms=subterms))
+
+    def source(self, source: RowSource) -> RowSource:
+        """All the parts of the rows, with the centred design."""
+        return source.map(self.columns) if self.steps else source
 
     def apply(self, rows: Rows) -> Rows:
         """The rows with the centred design, and the response less its offset and its centre."""
@@ -66,6 +74,14 @@ class Centring:
             return replace(rows, response=rows.response - self.response) if self.response else rows
         response, error = extended.two_sum(rows.response, -rows.offset)
         return replace(rows, response=(response - self.response) + error, offset=None)
+
+    def before(self, lengths: Array) -> Array:
+        """The lengths of centred columns, as those that their rounding errors go with."""
+        return lengths if self.coarseness is None else lengths * self.coarseness
+
+    def level(self, n_columns: int) -> Array:
+        """The coefficients that give the response's centre."""
+        return np.zeros(n_columns) if self.constant is None else self.response * self.constant
 
     def to_original(self, coef: Array) -> Array:
         """Coefficients of the centred columns, a vector or a matrix, as those of the original."""
@@ -79,11 +95,19 @@ class Centring:
             coordinates = coordinates + coordinates @ _matrix(step, coordinates.shape[1])
         return coordinates
 
-    def keeps_fit(self, columns: BoolArray) -> bool:
+    def contrasts(self, matrix: Array) -> Array:
+        """Contrasts of the original coefficients, as contrasts of the centred ones."""
+        return matrix @ self.to_original(np.eye(matrix.shape[1])) if self.steps else matrix
+
+    def keeps_fit(self, columns: BoolArray | IntArray) -> bool:
         """Whether the model of some of the columns has the same residuals once centred."""
-        if self.constant is not None and self.constant[~columns].any():
+        if (sized := self.constant if self.coarseness is None else self.coarseness) is None:
+            return True
+        used = np.zeros(len(sized), bool)
+        used[columns] = True
+        if self.constant is not None and self.constant[~used].any():
             return False
-        return all(columns[lower[columns[own]]].all() for lower, own, _ in self.steps)
+        return all(used[lower[used[own]]].all() for lower, own, _ in self.steps)
 
     def keeps_aliasing(self, kept: BoolArray) -> bool:
         """Whether the original columns, in order, would be dropped as the centred ones were."""
@@ -107,12 +131,14 @@ def centre_of(values: Array) -> tuple[float, float]:
     return (low + high) / 2, abs(low + high) / (high - low)
 
 
-def centring_of(design: Design) -> Centring:
+def centring_of(design: Design, columns: IntArray | None = None) -> Centring:
     """The centring of the columns that a sample of the rows calls for. Usually it does nothing.
 
-    Subterms have the same variable, or the same factors, if they point at the same array.
+    Only the variables of some `columns` are centred, if those are given. Subterms have the same
+    variable, or the same factors, if they point at the same array.
     """
-    numbers = {id(values): values for subterm in design.subterms for values in subterm.numbers}
+    allowed = design if columns is None else design.select(columns)
+    numbers = {id(values): values for subterm in allowed.subterms for values in subterm.numbers}
     far = {key: found for key, values in numbers.items() if (found := centre_of(values))[1]}
     if not far:
         return UNCENTRED

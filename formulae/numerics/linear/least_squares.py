@@ -66,7 +66,7 @@ class Solution:
         It is a random combination of the dependencies among the columns, in units of the noise
         that rounding leaves in each. None at full rank.
         """
-        if self.root.rank == len(self.coef):
+        if np.count_nonzero(self.root.kept) == len(self.coef):
             return None
         dependencies = self.dependencies()
         shares = 1e-8 if coarseness is None else 1e-8 + ALIASED * coarseness
@@ -87,13 +87,25 @@ class Solution:
             coef[aliased] = 0
         return coef
 
+    def uncentred(self, centring: Centring) -> "Solution":
+        """This solution on centred rows, as one on the original rows."""
+        if not centring.steps and not centring.response:
+            return self
+        root = self.root
+        level = centring.level(len(self.coef))
+        effects = self.effects + root.matrix @ level
+        own = replace(self, effects=effects, centring=centring, centred=self)
+        matrix = centring.original_columns(root.matrix)
+        root = CholeskyFactor(matrix, own.to_original(root.inverse), root.kept)
+        return replace(own, coef=own.to_original(self.coef + level), root=root, norms=norms(matrix))
+
 
 def least_squares(source: RowSource, centring: Centring = UNCENTRED) -> Solution:
     """Regress the response, less any offset, on the design, after any centring of both."""
     first = source.preview(1)
     if first.offset is not None or centring.steps or centring.response:
         source = source.map(centring.apply)
-    reduction = reduce_rows(source, coarseness=centring.coarseness)
+    reduction = reduce_rows(source)
     root = reduction.root
     effects = reduction.effects
     lengths = reduction.norms
@@ -126,21 +138,9 @@ def centred_least_squares(source: RowSource) -> Solution:
     if distance > FAR and (constant := constant_coefficients(source, centring)) is not None:
         centring = replace(centring, response=centre, constant=constant)
     centred = least_squares(source, centring)
-    if not centring.steps and not centring.response:
-        return centred
-    root = centred.root
-    if not centring.keeps_aliasing(root.kept):
+    if not centring.keeps_aliasing(centred.root.kept):
         return least_squares(source)
-
-    coef = centred.coef
-    effects = centred.effects
-    if centring.constant is not None:
-        coef = coef + centre * centring.constant
-        effects = effects + centre * (root.matrix @ centring.constant)
-    solution = replace(centred, effects=effects, centring=centring, centred=centred)
-    matrix = centring.original_columns(root.matrix)
-    root = CholeskyFactor(matrix, solution.to_original(root.inverse), root.kept)
-    return replace(solution, coef=solution.to_original(coef), root=root, norms=norms(matrix))
+    return centred.uncentred(centring)
 
 
 def constant_coefficients(source: RowSource, centring: Centring = UNCENTRED) -> Array | None:
@@ -167,7 +167,7 @@ def constant_direction(
     design = source.preview(1).design
     if design.intercept is not None:
         return root.matrix[:, design.intercept]
-    sums, weight = source.map(centring.columns).total(lambda x: (column_sums(x), x.total_weight))
+    sums, weight = centring.source(source).total(lambda x: (column_sums(x), x.total_weight))
     if np.sum((sums @ root.inverse) ** 2) < 0.9 * weight:  # which usually spares a second solve
         return None
     coef = constant_coefficients(source, centring)
@@ -207,7 +207,6 @@ def _is_orthonormal(source: RowSource, root: CholeskyFactor) -> bool:
 
 def _is_perfect(solution: Solution, variation: float, centring: Centring) -> bool:
     """Whether rounding the response, or else the columns, could leave the residuals."""
-    lengths = solution.norms
     response = math.sqrt(solution.effects.dot(solution.effects))
     if centring.constant is not None:
         ones = solution.root.matrix @ centring.constant
@@ -216,8 +215,7 @@ def _is_perfect(solution: Solution, variation: float, centring: Centring) -> boo
         return True
     if solution.rss > _PERFECT * variation:
         return False
-    if centring.coarseness is not None:
-        lengths = lengths * centring.coarseness
+    lengths = centring.before(solution.norms)
     return solution.rss <= (_ROUNDING * float(lengths @ np.abs(solution.coef))) ** 2
 
 

@@ -22,7 +22,8 @@ class Posterior:
     """Given the error's `sigma`, the coefficients are normal: `mean`, and `sigma² root root'`.
 
     `rss` is at the mean, and `edf` is the trace of the hat matrix. `log_evidence` is the log
-    marginal likelihood, less half the sum of the weights' logarithms.
+    marginal likelihood, less half the sum of the weights' logarithms. The mean and the root are
+    for the centred columns, while the priors are on the coefficients of the original ones.
     """
 
     mean: Array
@@ -35,11 +36,14 @@ class Posterior:
 
 def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float) -> Posterior:
     """The posterior at a known sigma. An infinite `sd` is a flat prior of density 1."""
+    centring = data.centring
+    data = data.conditioned
     matrix = data.root.matrix
     size = len(mean)
     proper = np.isfinite(sd)
     # Measured from the least-squares solution, the data's rows have nothing left to explain.
-    prior_rows = np.column_stack((np.diag(sigma / sd), sigma * (mean - data.coef) / sd))
+    prior = centring.contrasts(np.diag(sigma / sd))
+    prior_rows = np.column_stack((prior, sigma * (mean - centring.to_original(data.coef)) / sd))
     stacked = np.vstack((np.pad(matrix, ((0, 0), (0, 1))), prior_rows))
     # Householder's method copes with rows of very different sizes if the largest come first.
     sizes = np.abs(stacked[:, :size] / np.hypot(data.norms, sigma / sd)).max(axis=1)

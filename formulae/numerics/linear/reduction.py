@@ -51,13 +51,8 @@ class Reduction:
     direct: bool
 
 
-def reduce_rows(
-    source: RowSource, summary: Moments | None = None, coarseness: Array | None = None
-) -> Reduction:
-    """Reduce rows, with their weights but without their offset. Their moments may be known.
-
-    `coarseness` multiplies the rounding error that each column is taken to have.
-    """
+def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
+    """Reduce rows, with their weights but without their offset. Their moments may be known."""
     summary = summary or source.total(moments)
     design = (source if isinstance(source, Rows) else source.preview(1)).design  # spares a copy
     check_finite(summary.gram.trace())
@@ -72,7 +67,7 @@ def reduce_rows(
     spreads = lengths = np.sqrt(variation)
     if ones is not None:
         lengths = np.sqrt(np.abs(variation + shift * (2 * gram[ones] + shift * gram[ones, ones])))
-    uncentred = lengths if coarseness is None else lengths * coarseness
+    uncentred = _before_centring(design, lengths)
     floors = np.maximum(_UNRESOLVED * spreads, _floors(lengths, uncentred))
     grouped = design.grouped(source.n_rows)
     root = absorbing_cholesky(gram, floors, _widest_dummies(grouped))
@@ -98,6 +93,15 @@ def reduce_rows(
     with blas_threads_for_pass(source.n_rows, int(np.count_nonzero(~coded))):
         root, effects = _reorthogonalise(source, gram, shift, centre, coded, lengths, uncentred)
     return Reduction(root, effects, float(squares), centre, lengths, direct=False)
+
+
+def _before_centring(design: Design, lengths: Array) -> Array:
+    """The lengths that the rounding errors in the columns are in proportion to."""
+    for subterm in design.subterms:
+        if subterm.coarseness != 1:
+            lengths = lengths.copy()
+            lengths[subterm.columns] *= subterm.coarseness
+    return lengths
 
 
 def _floors(lengths: Array, uncentred: Array) -> Array:
