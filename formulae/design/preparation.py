@@ -31,9 +31,28 @@ def prepare(
 ) -> Sample:
     """The front end of every model: learn a sample from the user's arguments.
 
-    With `keep_missing`, rows in memory that lack only predictors are kept: see `Blueprint`.
-    A part of the formula that is not of a kind in `takes_parts` is refused before any row is read.
-    `equations` are further right-hand sides by name, such as `{"zero": "~ z"}`, on the same rows.
+    Parameters
+    ----------
+    formula, data, weights, missing, hierarchy, functions, freq_weights
+        As for `ols`.
+    keep_missing : bool
+        Whether to keep rows in memory that lack only predictors, as tree methods do.
+    takes_parts : collection of str
+        The kinds of part that the formula may have. Any other is refused before a row is read.
+    equations : dict, optional
+        Further right-hand sides by name, such as ``{"zero": "~ z"}``, on the same rows.
+
+    Returns
+    -------
+    Sample
+        Its `blueprint` makes the design of any rows, and its `rows` are those to fit.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> sample = fm.prepare("mpg ~ wt + C(am)", fm.datasets.load("mtcars"))
+    >>> sample.nobs, sample.blueprint.layout.names
+    (32, ('Intercept', 'wt', 'C(am)[T.1]'))
     """
     if isinstance(data, Sample):  # that of a saved fit, which `fm.load` gives to a constructor
         return data

@@ -92,3 +92,11 @@ def test_a_row_without_an_estimate_or_an_interval_says_so(ax):
         line for line in ax.lines if line.get_fillstyle() == "full" and line.get_ls() == "None"
     ]
     assert np.isfinite(solid[0].get_xdata()).tolist() == [True, False, False, False]
+
+
+def test_a_narrow_logarithmic_axis_has_ticks_beyond_one():
+    ax = canvas.axes(None, (4, 3))
+    canvas.log_axis(ax, "x")
+    ax.set_xlim(0.87, 1.9)
+    ax.figure.canvas.draw()
+    assert {"1", "1.4", "1.8"} <= {tick.get_text() for tick in ax.get_xticklabels(which="both")}

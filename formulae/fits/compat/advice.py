@@ -9,7 +9,10 @@ from formulae.messages import suggestion
 _MEMBERS = (
     ("coef_ coef coefficients fe_params", "params", "fit.params"),
     ("intercept_", "params", 'fit.params["Intercept"]'),
-    ("vcov normalized_cov_params", "cov_params", "fit.cov_params()"),
+    ("vcov", "cov_params", "fit.cov_params()"),
+    ("normalized_cov_params", "solution", "fit.model.fit().cov_params() / fit.scale"),
+    ("resid_dev", "resid_deviance", "fit.resid_deviance"),
+    ("centered_tss", "rss", "fit.ess + fit.ssr"),
     ("confint", "conf_int", "fit.conf_int()"),
     ("summary2", "tidy", "fit.summary(), or fit.tidy() for the table as a frame"),
     ("predict_proba", "classes", 'fit.predict(new), and for labels kind="class"'),

@@ -32,7 +32,8 @@ def get_margeff(
     """The derivatives of the mean in each column of the design.
 
     They are averaged over the rows, or taken `at` the columns' "mean" or at "zero". `method` may
-    ask for elasticities. With `dummy`, a column of 0 and 1 gets the change from 0 to 1.
+    ask for elasticities. With `dummy`, a column of 0 and 1 gets the change from 0 to 1. As in
+    statsmodels, an offset is taken as 0 and an exposure as 1.
     """
     check_choice("at", at, ("overall", "mean", "zero"))
     check_choice("method", method, _TITLES)
@@ -44,16 +45,14 @@ def get_margeff(
     is_dummy = dummy & ((x == 0) | (x == 1)).all(axis=0)
     steps = _STEP * np.where(x.std(axis=0) > 0, x.std(axis=0), 1.0)
     shares = rows.weigh(np.full(rows.n_rows, 1 / rows.total_weight))
-    offset = rows.offset
     if at != "overall":
         x = np.atleast_2d(shares @ x if at == "mean" else np.equal(names, INTERCEPT) * 1.0)
-        offset = None if offset is None else np.array([shares @ offset])
         shares = np.ones(1)
 
     def average(place: int, values: Array | float, weights: Array) -> Array:
         moved = x.copy(order="F")
         moved[:, place] = values
-        changed = Rows(Design.of(moved), np.zeros(len(x)), None, offset)
+        changed = Rows(Design.of(moved), np.zeros(len(x)), None, None)
         return _average(fit, changed, weights, is_log=method.startswith("ey"))
 
     changes = {}
@@ -92,6 +91,8 @@ def _results(fit: Any, changes: dict[str, Array], title: str) -> Results:
         return pd.DataFrame(found.table(alpha), index)
 
     notes = [_ALONE, *fit.caveats]
+    if fit.blueprint.formula.offsets:
+        notes.insert(1, "The offset is taken as 0, and an exposure as 1.")
     return Results(
         margeff=found.estimate.reshape(shape),
         margeff_se=found.se.reshape(shape),

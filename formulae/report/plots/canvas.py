@@ -192,11 +192,12 @@ def legend(
 
 def log_axis(ax: "Axes", name: str) -> None:
     """Make the axis "x" or "y" logarithmic, with plain numbers at its ticks."""
-    from formulae.report.plots.figure import PlainLogFormatter
+    from formulae.report.plots.figure import PlainLogFormatter, RatioLocator
 
     ax.set(**{f"{name}scale": "log"})
     axis = ax.xaxis if name == "x" else ax.yaxis
     axis.set_major_formatter(PlainLogFormatter())
+    axis.set_minor_locator(RatioLocator(subs="auto"))
     axis.set_minor_formatter(PlainLogFormatter(minor_thresholds=(2, 0.5)))
 
 

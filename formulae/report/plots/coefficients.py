@@ -33,6 +33,8 @@ def draw_coefficients(
     ax = canvas.axes(ax, (6.4, max(inches, 2.4)))
     if log:
         canvas.log_axis(ax, "x")
+    else:
+        ax.locator_params("x", nbins=5)  # long names leave little room
     null = float(log)
     if reference:
         canvas.reference_line(ax, x=null)

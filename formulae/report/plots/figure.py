@@ -1,9 +1,11 @@
 """A figure that a notebook shows once. Importing this module imports matplotlib."""
 
+from collections.abc import Sequence
+
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, LogLocator, MaxNLocator
 
 
 class ShownOnce(Figure):
@@ -12,6 +14,19 @@ class ShownOnce(Figure):
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> None:
         if "inline" in mpl.get_backend():
             plt.close(self)
+
+
+class RatioLocator(LogLocator):
+    """Minor ticks of a logarithmic axis, evenly valued where it spans too little for the usual."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        """The ticks between two limits."""
+        is_narrow = 0 < max(vmin, vmax) < 3 * min(vmin, vmax)
+        return (
+            MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
+            if is_narrow
+            else super().tick_values(vmin, vmax)
+        )
 
 
 class PlainLogFormatter(LogFormatter):

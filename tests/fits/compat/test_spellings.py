@@ -155,3 +155,9 @@ def test_values_may_be_those_of_all_the_rows_or_of_the_subset(rows, form):
     plain = fm.ols("mpg ~ wt + offset(qsec)", CARS[STRONG], weights="hp")
     expected = plain.fit("cluster", groups="carb").tidy()
     assert_allclose(model.fit("cluster", groups=form(rows.carb)).tidy(), expected)
+
+
+def test_get_margeff_is_for_an_exposure_of_one():
+    fit = fm.poisson("carb ~ wt", CARS, exposure="cyl").fit()
+    rates = np.exp(fit.params["Intercept"] + fit.params["wt"] * CARS.wt)
+    assert_allclose(fit.get_margeff().margeff, fit.params["wt"] * rates.mean(), rtol=1e-6)
