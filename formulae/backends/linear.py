@@ -180,27 +180,18 @@ class LinearModel(Model):
         rows = sample.rows
         solution = centred_least_squares(rows)
         centring = solution.centring
-        centred = solution.conditioned
         df = sample.nobs - solution.root.rank
-        weight, logs = rows.total(weight_totals)
+        weight, log_weights = rows.total(weight_totals)
         known = self.has_known_noise
-        classical = Estimates(
-            sample.blueprint.layout.names,
-            centred.coef + centring.level(len(centred.coef)) if centring.steps else solution.coef,
-            centred.root.inverse,
-            1.0 if known else math.sqrt(_ratio(solution.rss, df)),
-            math.inf if known else df,
-            centred.root.kept,
-            centred.null_direction(weight, centring.coarseness),
-            terms=sample.blueprint.layout.columns,
-        )
+        classical = self._classical(solution, weight)
         scores = Scores(partial(_residuals, solution), is_linear=True)
         robust, remarks = covariance.robust(classical, sample, scores)
         if not solution.converged:
             robust = replace(robust, scale=math.nan)
             remarks += (_NOT_CONVERGED,)
             warn(_NOT_CONVERGED)
-        estimates, cautions = covariance.supported(uncentred(robust, centring, rows), sample)
+        original = uncentred(robust, centring, rows)
+        estimates, cautions = covariance.supported(original, sample)
         remarks += cautions
         if known and not covariance.options:
             remarks += warn_of_misfit(solution.rss, df)
@@ -208,15 +199,33 @@ class LinearModel(Model):
             cause = "The fit is perfect" if df else "There are as many coefficients as rows"
             remarks += (f"{cause}, which leaves no noise to test against.",)
             warn(remarks[-1])
-        constant = constant_direction(rows, centred.root, centring)
+        constant = constant_direction(rows, solution.conditioned.root, centring)
         return LinearFit(
             self,
             estimates,
             solution,
             constant,
-            logs,
+            log_weights,
             options=covariance.options,
             remarks=remarks,
+        )
+
+    def _classical(self, solution: Solution, weight: float) -> Estimates:
+        """The estimates for the centred columns, of the response as it is."""
+        layout = self.sample.blueprint.layout
+        centring = solution.centring
+        centred = solution.conditioned
+        coef = centred.coef + centring.level(len(layout.names)) if centring.steps else solution.coef
+        df = self.sample.nobs - solution.root.rank
+        return Estimates(
+            layout.names,
+            coef,
+            centred.root.inverse,
+            scale=1.0 if self.has_known_noise else math.sqrt(_ratio(solution.rss, df)),
+            df=math.inf if self.has_known_noise else df,
+            kept=centred.root.kept,
+            null_direction=centred.null_direction(weight, centring.coarseness),
+            terms=layout.columns,
         )
 
 
