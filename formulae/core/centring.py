@@ -51,9 +51,7 @@ def uncentred(
     """
     if not centring.steps:
         return centred
-    assert centring.coarseness is not None
-    width = len(centring.coarseness)
-    equations = np.arange(width * (len(set(centred.equations)) or 1)).reshape(-1, width)
+    equations = centred.by_equation(centring.n_columns)
 
     def converted(values: Array, convert: Callable[[Array], Array]) -> Array:
         values = values.copy()

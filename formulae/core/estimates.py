@@ -209,10 +209,23 @@ class Estimates:
 
     def wald(self, matrix: Array, null: Array | float = 0.0) -> WaldTest:
         """The test that `matrix @ coef = null`, for linearly independent rows."""
+        if self.of_centred is not None and not np.any(null) and self._drops_terms(matrix):
+            return self.of_centred.wald(matrix)
         root = self.root_of(matrix)
         is_testable = len(matrix) and not np.isnan(root).any()
         chi2 = wald(matrix @ self.coef - null, root) if is_testable else np.nan
         return WaldTest(chi2 / max(len(matrix), 1), len(matrix), self._least_df(matrix))
+
+    def by_equation(self, n_columns: int) -> IntArray:
+        """The places of the coefficients of a design's columns, with a row for each equation."""
+        return np.arange(n_columns * (len(set(self.equations)) or 1)).reshape(-1, n_columns)
+
+    def _drops_terms(self, matrix: Array) -> bool:
+        """Whether contrasts of zero just remove columns, to leave a model that centring keeps."""
+        dropped = matrix.any(axis=0)
+        columns = self.by_equation(self.centring.n_columns)
+        is_whole = self.kept.all() and np.count_nonzero(dropped) == len(matrix)
+        return bool(is_whole and all(map(self.centring.keeps_fit, ~dropped[columns])))
 
     def profile_directions(self, place: int) -> tuple[Array, Array]:
         """How the centred coefficients follow a unit change in one, and what moves leave it be."""

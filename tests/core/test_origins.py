@@ -103,6 +103,12 @@ def test_analyses_do_not_depend_on_origins(name, how):
         np.testing.assert_allclose(numbers(analyse(far)), expected, 1e-4, 1e-8, err_msg=label)
 
 
+@pytest.mark.parametrize("make", [fm.ols, fm.logit])
+def test_a_joint_test_of_whole_terms_does_not_depend_on_origins(make):
+    terms = "t = 0, u = 0, t:u = 0, t:yr = 0, u:yr = 0, t:u:yr = 0"
+    close(*(make("b ~ t * u * yr", data).fit().f_test(terms).statistic for data in tables()))
+
+
 @pytest.mark.parametrize("name", ["logit", "firth", "mnlogit", "likelihood"])
 def test_profiles_follow_the_coefficients(name):
     near, far = (fitted(name, "t * u", data) for data in tables())

@@ -42,6 +42,12 @@ class Centring:
     response: float = 0.0
     constant: Array | None = None
 
+    @property
+    def n_columns(self) -> int:
+        """The number of the design's columns; zero if nothing is centred."""
+        known = self.constant if self.coarseness is None else self.coarseness
+        return 0 if known is None else len(known)
+
     def columns(self, rows: Rows) -> Rows:
         """The rows with the centred design."""
         if (coarseness := self.coarseness) is None:
@@ -101,9 +107,9 @@ class Centring:
 
     def keeps_fit(self, columns: BoolArray | IntArray) -> bool:
         """Whether the model of some of the columns has the same residuals once centred."""
-        if (sized := self.constant if self.coarseness is None else self.coarseness) is None:
+        if not self.n_columns:
             return True
-        used = np.zeros(len(sized), bool)
+        used = np.zeros(self.n_columns, bool)
         used[columns] = True
         if self.constant is not None and self.constant[~used].any():
             return False
