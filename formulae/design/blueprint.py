@@ -10,6 +10,7 @@ import numpy as np
 from formulae.arguments import check_choice
 from formulae.design.expressions.aliases import with_aliases
 from formulae.design.expressions.evaluation import Expression, Run, present
+from formulae.design.expressions.lags import Lag
 from formulae.design.expressions.program import (
     GIVEN_WEIGHTS,
     Program,
@@ -227,7 +228,8 @@ class Blueprint:
         return replace(found, extrapolated=self.extrapolated(found))
 
     def _require_row_wise(self, row_bound: set[str]) -> None:
-        parts = (part.node.text for x in self._predictors for part in x.walk())
+        walked = (part for x in self._predictors for part in x.walk())
+        parts = (part.node.text for part in walked if not isinstance(part, Lag))
         if row_bound and (bound := next((text for text in parts if text in row_bound), None)):
             raise DataError(
                 f"`{bound}` depends on other rows than its own, so it cannot be replayed on new "

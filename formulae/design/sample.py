@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.lags import Lag
 from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.frames.frame import SUBSET, Frame
 from formulae.design.frames.values import Factor, as_factor
@@ -222,8 +223,15 @@ class Sample:
         return replace(self, frame=ones, kept=None if is_whole else kept)
 
     def held_out(self, rows: IntArray) -> Frame:
-        """Some of the used rows as data to predict from."""
-        return self.held_frame.subset(self.blueprint.columns, self.observations.positions[rows])
+        """Some of the used rows as data to predict from, with their lags from all the rows."""
+        blueprint = self.blueprint
+        positions = self.observations.positions[rows]
+        frame = self.held_frame.subset(blueprint.columns, positions)
+        for part in (part for whole in blueprint.program.everything for part in whole.walk()):
+            if isinstance(part, Lag):
+                column = part.column(blueprint.run(self.held_frame))
+                frame.read[part.hidden_column] = column.take(positions)
+        return frame
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -52,9 +52,6 @@ def spans(formula, *columns):
         ("x + {}", "z**0.5", [X, Z**0.5]),
         ("x + {}", "2 * z", [X, Z]),
         ("{}", "x / z", [X / Z]),
-        ("{}", "lag(x)", [X.shift()]),
-        ("{}", "lead(x)", [X.shift(-1)]),
-        ("{}", "diff(x)", [X.diff()]),
         ("{}", "cumsum(x)", [X.cumsum()]),
         ("{}", "rank(x)", [X.rank()]),
         ("{}", "strata(g)", [G]),
@@ -81,7 +78,6 @@ def test_another_word_is_not_taken_for_a_slip(name):
 @pytest.mark.parametrize(
     ("wrong", "advice", "right", "columns"),
     [
-        ("lag(x)", "x.groupby(g).shift(1)", "x.groupby(g).shift(1)", [X.groupby(DATA.g).shift()]),
         ("ploy(x, 2)", "`poly`", "poly(x, 2)", [X, X**2]),
         ("I(g == [0, 1])", ".isin([...])", "g.isin([0, 1])", [DATA.g < 2]),
         ("I(g in [0, 1])", "x.isin([...])", "g.isin([0, 1])", [DATA.g < 2]),

@@ -12,11 +12,10 @@ R_CONSTANTS = {
     "NA": "For a missing value, write np.nan; to test for one, x.isna().",
 }
 
-_IN_ORDER = "With the rows in order of time and none left out, write"
 _INSTEAD = {
-    "lag L l": f"{_IN_ORDER} x.shift(1), or x.groupby(g).shift(1) within groups.",
-    "lead": f"{_IN_ORDER} x.shift(-1), or x.groupby(g).shift(-1) within groups.",
-    "diff D": f"{_IN_ORDER} x.diff(), or x.groupby(g).diff() within groups.",
+    "L l": "Write lag(x, time=t), and in a panel add by=g.",
+    "lead": "Write lag(x, -1, time=t), and in a panel add by=g.",
+    "D": "Write diff(x, time=t), and in a panel add by=g.",
     "strata": "Strata are a term by themselves. For an intercept a level, write C(g).",
     "cluster": 'For errors that allow for groups, use fit(cov_type="cluster", groups="g").',
     "Error frailty re": "Random effects are not supported. For fixed effects, write C(g).",

@@ -17,6 +17,7 @@ from formulae.design.bases.splines import BSpline, CubicSpline, CyclicSpline, Na
 from formulae.design.bases.transforms import Center, Cut, Poly, Scale, Standardize
 from formulae.design.expressions.evaluation import Expression, Statistic, Transform
 from formulae.design.expressions.foreign import Filler, Lookup, Method, Window
+from formulae.design.expressions.lags import Lag, diff, lag
 from formulae.design.expressions.operators import Apply, Arithmetic, Categorise, Setting
 from formulae.design.expressions.survival import EventCoding, Surv
 from formulae.design.frames.contrasts import CONTRASTS, Contrast
@@ -143,6 +144,7 @@ FUNCTIONS: dict[str, Entry] = {
     **_entries(Setting, {"c": lambda *items: list(items), **CONTRASTS}),
     **_entries(Surv, {"Surv": EventCoding}),
     **_entries(Apply, {"I": lambda x: x}),
+    **_entries(Lag, {"lag": lag, "diff": diff}),
     **_entries(Method, {"as.numeric": _as_numeric}),
     **_entries(Categorise, dict.fromkeys(FACTORS, factor) | {"relevel": _relevel}),
     **_entries(
