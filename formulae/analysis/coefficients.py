@@ -152,6 +152,8 @@ def tidy(fit: HasEstimates, alpha: float = 0.05, *, exponentiate: bool = False) 
     [2.0, 0.48, 8.4]
     """
     columns = fit.estimates.coefficients.table(alpha) | fit.tidy_columns()
+    if fit.estimates.satterthwaite is not None:
+        columns["df"] = np.where(np.isnan(fit.estimates.se), np.nan, fit.estimates.coefficients.df)
     frame = pd.DataFrame(columns, index=index_of(fit.estimates))
     return exponentiated(fit, frame) if exponentiate else frame
 

@@ -43,12 +43,13 @@ class Units:
     @classmethod
     def of(cls, fit: Fitted, groups: Any) -> Self:
         """The given groups, or else the fit's clusters, trials, subjects or rows."""
-        groups = fit.covariance.groups if groups is None else groups
+        if groups is None and not fit.covariance.is_serial:
+            groups = fit.covariance.groups
         if groups is not None:
             drawn = outermost(groupings(fit.sample, groups))
             by = f", by {drawn.name}" if drawn.name else ""
             return cls(fit.sample, drawn.codes, f"{drawn.count:,} groups of rows{by}")
-        if fit.covariance.cov_type == "HAC":
+        if fit.covariance.is_serial:
             raise ValueError(
                 "Drawing single rows would break the dependence that HAC errors allow for. "
                 "Draw stretches of time with groups=."
@@ -177,7 +178,7 @@ class Refitter:
         covariance = self.fit.covariance
         if self.statistic is None:
             options = {name: value for name, value in options.items() if name not in OPTIONS}
-        elif covariance.groups is not None:
+        elif covariance.groups is not None and not covariance.is_serial:
             sample, groups = self.units.clustered_resample(counts, covariance.groups)
             return self._model.on(sample).fit(**options | {"groups": groups})
         sample = self.units.resample(counts)

@@ -168,12 +168,13 @@ class LinearModel(Model):
 
         Parameters
         ----------
-        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "DK"}
             The covariance behind the standard errors, intervals and F tests.
         groups : str, array or Series
-            The clusters, for ``cov_type="cluster"``.
+            The clusters, for "cluster" and "CR2"; the time, for Driscoll and Kraay's "DK".
         maxlags : int
-            The number of lags, for ``cov_type="HAC"``.
+            The number of lags, for "HAC" and "DK". By default it is the whole part of
+            ``4 * (n / 100) ** (2 / 9)`` for n rows, and of ``T ** 0.25`` for T periods.
         """
         covariance = Covariance(cov_type, groups, maxlags)
         sample = self.sample

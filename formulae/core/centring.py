@@ -72,8 +72,11 @@ def uncentred(
             null[equations[:, own]] = np.outer(generic, aliasing[own])
     unbounded = centred.unbounded
     unsupported = centred.unsupported
+    if (satterthwaite := centred.satterthwaite) is not None:
+        satterthwaite = replace(satterthwaite, bread=convert(satterthwaite.bread))
     return replace(
         centred,
+        satterthwaite=satterthwaite,
         coef=converted(centred.coef, convert),
         root=converted(centred.root, convert),
         null_direction=null,

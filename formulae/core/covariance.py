@@ -14,19 +14,26 @@ from formulae.arguments import check_choice, whole_number
 from formulae.core.centring import uncentred
 from formulae.core.confounding import mark_confounded
 from formulae.core.estimates import Estimates, along
+from formulae.core.folds import frequencies_of
 from formulae.design.frames.storage import library_of
-from formulae.design.groups import Grouping, groupings, lists_factors
+from formulae.design.groups import Grouping, groupings, lists_factors, periods
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.design import Coding, Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.inference import leverage, sandwich
+from formulae.numerics.inference.bias_reduced import Satterthwaite, bias_reduced
 from formulae.numerics.linear.centring import UNCENTRED, Centring
+from formulae.numerics.linear.reduction import reduce_rows
 
-CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
+CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "DK"]
 
 OPTIONS = ("cov_type", "groups", "maxlags")
+_GROUPED = {"cluster": "cluster", "CR2": "cluster", "DK": "period"}
+_MAX_CR2_VALUES = 30_000_000
+_MAX_DUMMIES = 3_000
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
@@ -80,6 +87,7 @@ class _Sandwich(NamedTuple):
     unsupported: Array
     note: str
     clusters: tuple[tuple[str, int], ...] = ()
+    satterthwaite: Satterthwaite | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +100,12 @@ class Covariance:
 
     def __post_init__(self) -> None:
         check_choice("cov_type", self.cov_type, get_args(CovType))
-        for cov_type, option in (("cluster", "groups"), ("HAC", "maxlags")):
-            if (self.cov_type == cov_type) != (getattr(self, option) is not None):
-                raise ValueError(f'cov_type="{cov_type}" and {option}= go together.')
+        if (self.cov_type in _GROUPED) != (self.groups is not None):
+            cov_type = self.cov_type if self.groups is None else "cluster"
+            meaning = " Give groups= the column of times." if cov_type == "DK" else ""
+            raise ValueError(f'cov_type="{cov_type}" and groups= go together.{meaning}')
+        if self.maxlags is not None and not self.is_serial:
+            raise ValueError('cov_type="HAC" and maxlags= go together.')
 
     @classmethod
     def among(cls, options: Mapping[str, Any]) -> Self:
@@ -105,6 +116,11 @@ class Covariance:
     def is_robust(self) -> bool:
         """Whether the covariance is a sandwich."""
         return self.cov_type != "nonrobust"
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether it allows for correlation between neighbours in time."""
+        return self.cov_type in ("HAC", "DK")
 
     @property
     def options(self) -> dict[str, Any]:
@@ -127,7 +143,7 @@ class Covariance:
         if estimates.unsupported is not None:
             lost = np.isnan(estimates.se) & ~np.isnan(replace(estimates, unsupported=None).se)
             if names := listing(estimates.named(lost)):
-                unit = "cluster" if self.cov_type == "cluster" else "row"
+                unit = _GROUPED.get(self.cov_type, "row")
                 cautions += (
                     f"There is no robust standard error for {names}: the estimate rests on a "
                     f"single {unit}, or on too few to show its noise.",
@@ -147,8 +163,13 @@ class Covariance:
             raise DataError("Robust standard errors need more rows than coefficients.")
         if self.cov_type == "cluster":
             found = work.clustered(groupings(sample, self.groups))
+        elif self.cov_type == "CR2":
+            found = work.bias_reduced(groupings(sample, self.groups))
+        elif self.cov_type == "DK":
+            times = periods(sample, self.groups)
+            found = work.clustered([times], self._lags(times.count**0.25, times.count))
         elif self.cov_type == "HAC":
-            found = work.newey_west(whole_number("maxlags", self.maxlags, 0, work.nobs - 1))
+            found = work.newey_west(self._lags(4 * (work.nobs / 100) ** (2 / 9), work.nobs))
         else:
             found = work.heteroskedastic(self.cov_type)
         estimates = replace(
@@ -158,8 +179,13 @@ class Covariance:
             df=found.df,
             unsupported=found.unsupported if found.unsupported.any() else None,
             clusters=found.clusters,
+            satterthwaite=found.satterthwaite,
         )
         return estimates, (found.note,)
+
+    def _lags(self, usual: float, n_periods: int) -> int:
+        lags = min(int(usual), n_periods - 1) if self.maxlags is None else self.maxlags
+        return whole_number("maxlags", lags, 0, n_periods - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +215,11 @@ class _Robust:
                 f"{cov_type} needs the leverages of a weighted regression, which this model is "
                 'not. Use cov_type="HC1".'
             )
-        root = sandwich.heteroskedastic(self.sample.rows.map(self.scores.of), self.bread, power)
+        source = self.sample.rows.map(self.scores.of)
+        absorbed: Array | float = 0.0
+        if power and (dummies := self._dummies(cov_type, "HC1")) is not None:
+            absorbed = leverage.leverage(dummies[0].unrepeated, dummies[1])
+        root = sandwich.heteroskedastic(source, self.bread, power, absorbed)
         factor = self.nobs / self.df_resid if cov_type == "HC1" else 1
         note = f"Standard errors are robust to heteroskedasticity ({cov_type})."
         return _Sandwich(root, factor, self.classical.df, self._on_one_row(), note)
@@ -200,7 +230,8 @@ class _Robust:
         note = f"Standard errors are Newey-West (HAC) with {counted(lags, 'lag')}, in row order."
         return _Sandwich(root, 1, self.classical.df, self._on_one_row(), note)
 
-    def clustered(self, ways: list[Grouping]) -> _Sandwich:
+    def clustered(self, ways: list[Grouping], lags: int | None = None) -> _Sandwich:
+        """With `lags`, the one grouping is by period, and the sandwich Driscoll and Kraay's."""
         counts = [self._count(way) for way in ways]
         count = min(counts)
         if count < 2:
@@ -211,6 +242,9 @@ class _Robust:
         generic = basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
         unsupported = self._in_coefficients(generic)
         repair = ""
+        if lags:
+            rows = ways[0].rows.map(self.scores.of)
+            meats = [sandwich.serial_meat(rows, self.bread, ways[0].count, lags)]
         if len(ways) == 1:
             root = sandwich.clustered(self.bread, meats[0])
         else:
@@ -223,10 +257,70 @@ class _Robust:
         factor *= (self.nobs - 1) / self.df_resid if self.scores.is_linear else 1
         df = self.classical.df if math.isinf(self.classical.df) else count - 1
         clusters = tuple((way.name, own) for way, own in zip(ways, counts, strict=True))
-        by = listing(f"{f'by {name} ' if name else ''}({own} groups)" for name, own in clusters)
         tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"
-        note = f"Standard errors are clustered {by}{tests}.{repair}"
+        note = f"Standard errors are clustered {_described(clusters)}{tests}.{repair}"
+        if lags is not None:
+            span = f"{counted(lags, 'lag')} over {count} periods"
+            note = f"Standard errors are Driscoll-Kraay with {span}{tests}."
+            clusters = ()
         return _Sandwich(root, factor, df, unsupported, note, clusters)
+
+    def bias_reduced(self, ways: list[Grouping]) -> _Sandwich:
+        if len(ways) > 1 or not self.scores.is_linear:
+            raise ValueError(
+                'CR2 is for least squares with one way of clustering. Use cov_type="cluster".'
+            )
+        rows = self.scores.of(self.sample.observations.rows)
+        plain = self.clustered(ways)
+        bases = [(rows, self.bread), *filter(None, [self._dummies("CR2", "cluster")])]
+        width = sum(inverse.shape[1] for _, inverse in bases)
+        if max(self.nobs, 3 * ways[0].count * self.bread.shape[1]) * width > _MAX_CR2_VALUES:
+            raise DataError(
+                f"CR2 holds the design in memory, and {width:,} columns in {ways[0].count:,} "
+                'clusters are too many. Use cov_type="cluster".'
+            )
+        each = np.arange(rows.n_rows).repeat(frequencies_of(rows))
+        z = np.hstack([own.design @ inverse for own, inverse in bases])[each]
+        rows = replace(rows.unrepeated, groups=ways[0].codes).take(each)
+        meat, satterthwaite = bias_reduced(z, rows, self.bread)
+        is_tested = self.classical.kept & (plain.unsupported == 0)
+        df = round(
+            float(np.nanmin(satterthwaite.df(None)[is_tested], initial=ways[0].count - 1)), 2
+        )
+        note = (
+            f"Standard errors are clustered {_described(plain.clusters)}, with the CR2 correction. "
+            f"Each coefficient has its own degrees of freedom; anova uses the least, {df:g}."
+        )
+        root = sandwich.clustered(self.bread, meat)
+        return _Sandwich(root, 1, df, plain.unsupported, note, plain.clusters, satterthwaite)
+
+    def _dummies(self, cov_type: str, instead: str) -> tuple[Rows, Array] | None:
+        """The columns that absorbed factors stand for, and a root of the inverse of `X'WX`."""
+        blueprint = self.sample.blueprint
+        parts = [part for part in blueprint.formula.parts if part.kind == "absorbed"]
+        if not parts:
+            return None
+        seen = self.sample.observations
+        subterms = []
+        width = 0
+        for part in parts:
+            label = str(part.groups_label)
+            levels = np.arange(len(blueprint.part_variables[label].levels or ()))
+            columns = blueprint.part_layout(part).design(seen.values, seen.rows.n_rows).dense()
+            if part.formula.intercept:
+                columns[:, 1:] -= columns[:, 1:].mean(axis=0)
+            for column in columns.T:
+                coding = Coding(len(levels), levels)
+                subterms.append(Subterm(width + levels, (column,), seen.values[label], coding))
+                width += len(levels)
+        if width > _MAX_DUMMIES:
+            raise DataError(
+                f"{cov_type} needs the leverage of the {width:,} absorbed effects, and the limit "
+                f'is {_MAX_DUMMIES:,}. Use cov_type="{instead}".'
+            )
+        design = Design(tuple(subterms), seen.rows.n_rows, width)
+        rows = replace(self.scores.of(seen.rows), design=design)
+        return rows, reduce_rows(rows).root.inverse
 
     def _count(self, way: Grouping) -> int:
         """The number of clusters, less those that have only binomial rows without trials."""
@@ -286,6 +380,10 @@ class _Robust:
             generic = np.random.default_rng(0).uniform(1, 2, self.scores.n_equations)
             coef[: generic.size * own.size] = np.kron(generic, own)
         return coef
+
+
+def _described(clusters: tuple[tuple[str, int], ...]) -> str:
+    return listing(f"{f'by {name} ' if name else ''}({count} groups)" for name, count in clusters)
 
 
 def _copied(given: Any) -> Any:

@@ -12,6 +12,7 @@ from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import Link
+from formulae.numerics.inference.bias_reduced import Satterthwaite
 from formulae.numerics.inference.distributions import f_p_value, t_critical, t_p_value
 from formulae.numerics.inference.hypotheses import wald
 from formulae.numerics.linear.centring import UNCENTRED, Centring
@@ -103,6 +104,8 @@ class Estimates:
         The coefficients whose value depends on which level of a later factor was aliased.
     clusters
         For each way in which the covariance is clustered, its name and its number of clusters.
+    satterthwaite
+        Under CR2, what gives each contrast its own degrees of freedom.
     centring, of_centred
         How the solver centred the design's columns and, if it did, the estimates for those.
     """
@@ -120,6 +123,7 @@ class Estimates:
     terms: Mapping[str, IntArray] = field(default_factory=dict)
     equations: tuple[Any, ...] = ()
     clusters: tuple[tuple[str, int], ...] = ()
+    satterthwaite: Satterthwaite | None = field(default=None, kw_only=True)
     centring: Centring = UNCENTRED
     of_centred: "Estimates | None" = None
 
@@ -170,7 +174,9 @@ class Estimates:
 
     def df_for(self, contrast: Array | None) -> Any:
         """The degrees of freedom of contrasts, or of the coefficients: one number, or one each."""
-        return self.df
+        if self.satterthwaite is None:
+            return self.df
+        return np.nan_to_num(self.satterthwaite.df(contrast), nan=self.df)
 
     def root_of(self, matrix: Array) -> Array:
         """A root of the covariance of `matrix @ coef`; NaN for a row that has no error."""
@@ -201,7 +207,7 @@ class Estimates:
             for direction in (self.unbounded, self.unsupported):
                 if direction is not None:
                     se[rests_on(jacobian, direction)] = np.nan
-            df = self._least_df(None)
+            df = self._least_df(None) if self.satterthwaite is None else self.df
         else:
             se = norms(self.root_of(jacobian).T)
             df = self.df_for(jacobian)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from formulae.design.frames.frame import Frame
-from formulae.design.sample import Sample
-from formulae.errors import FormulaError
+from formulae.design.sample import Sample, groups_of
+from formulae.errors import DataError, FormulaError
 from formulae.formula.parser import parse_expression
 from formulae.formula.syntax import Chain, Name, Node, Unary
 from formulae.messages import listing
@@ -151,3 +151,24 @@ def _distinct(rows: Rows) -> list[IntArray]:
 
 def _coded(keys: IntArray, rows: Rows) -> Rows:
     return replace(rows, groups=pd.Index(keys).get_indexer(pd.Index(np.asarray(rows.groups))))
+
+
+def periods(sample: Sample, given: Any) -> Grouping:
+    """The rows' periods of time, with codes in the order of time."""
+    ways = list(_ways(sample, given, "groups"))
+    if len(ways) > 1 or len(ways[0]) > 1:
+        raise ValueError('With cov_type="DK", groups= is the one column that holds the time.')
+    time = ways[0][0]
+    factor = groups_of(sample.blueprint, sample.observations, time, "groups")
+    used = factor.used.tolist()
+    if not factor.is_ordinal and any(isinstance(factor.levels[code], str) for code in used):
+        raise DataError(
+            "Text does not say which period comes first. Give groups= numbers, dates or an "
+            "ordered categorical."
+        )
+    places = np.zeros(len(factor.levels), int)
+    places[used if factor.is_ordinal else sorted(used, key=factor.levels.__getitem__)] = range(
+        len(used)
+    )
+    rows = replace(sample.observations.rows, groups=places[factor.codes])
+    return Grouping(time if isinstance(time, str) else "", rows, len(used))

@@ -201,7 +201,7 @@ class _Checks:
         is_slight = all(
             x.statistic - x.df < _SLIGHT * self.working.fit.nobs for x in tests.values()
         )
-        return self.judge(found, is_slight=is_slight, handled_by=("H", "cluster"))
+        return self.judge(found, is_slight=is_slight, handled_by=("H", "cluster", "CR2", "DK"))
 
     def dispersion(self) -> Finding:
         if (df := self.grouped.fit.df_resid) < 1:
@@ -214,7 +214,7 @@ class _Checks:
             "gaussian": "Check sd=, or give weights= so that the scale is estimated.",
         }.get(self.working.family.name, 'Look for a missing predictor, or use cov_type="HC1".')
         found = Finding("problem", ratio, float(chi2_p_value(ratio * df, df)), text, advice)
-        return self.judge(found, is_slight=ratio < 1.1, handled_by=("H", "cluster"))
+        return self.judge(found, is_slight=ratio < 1.1, handled_by=("H", "cluster", "CR2", "DK"))
 
     def independence(self) -> Finding:
         """Durbin and Watson's test, whose rejection must outlast an allowance for sorting."""
@@ -240,7 +240,9 @@ class _Checks:
             'groups, cov_type="cluster". If their order means nothing, ignore this.'
         )
         found = Finding("problem", test.statistic, p_value, text, advice)
-        return self.judge(found, is_slight=abs(correlation) < 0.05, handled_by=("HAC", "cluster"))
+        return self.judge(
+            found, is_slight=abs(correlation) < 0.05, handled_by=("HAC", "cluster", "CR2", "DK")
+        )
 
     def normality(self) -> Finding:
         test = residuals.normality_of(self.working, None)

@@ -131,7 +131,7 @@ def step(
 def _cross_validated(submodels: Submodels, count: int, seed: int) -> GreedySearch:
     fit = submodels.fit
     # Only `cross_validate` knows how to hold out rows that depend on each other.
-    are_dependent = fit.covariance.cov_type in ("cluster", "HAC")
+    are_dependent = fit.covariance.groups is not None or fit.covariance.is_serial
     if not are_dependent:
         subjects = as_frequencies(fit.sample, is_binomial=has_independent_trials(fit.family))
         if subjects.has_frequencies:

@@ -121,7 +121,7 @@ def _name_covariance(options: dict[str, Any], keywords: dict[str, Any]) -> None:
     cov_type = options.get("cov_type", "nonrobust")
     if not isinstance(cov_type, str):
         raise TypeError('cov_type= takes a name, such as "HC3". For fit(X, y), use fm.Estimator.')
-    if cov_type.upper() in ("HC0", "HC1", "HC2", "HC3", "HAC"):
+    if cov_type.upper() in ("HC0", "HC1", "HC2", "HC3", "CR2", "HAC", "DK"):
         options["cov_type"] = cov_type.upper()
     usual = {"use_correction": cov_type == "cluster", "df_correction": True, "kernel": "bartlett"}
     for name, value in keywords.items():

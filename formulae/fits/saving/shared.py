@@ -3,6 +3,7 @@
 from formulae.core.estimates import Estimates
 from formulae.core.search import Steps
 from formulae.fits.saving.schema import Pairs, Record
+from formulae.numerics.inference.bias_reduced import Satterthwaite
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import CholeskyFactor
@@ -15,6 +16,7 @@ _ESTIMATES = Record(
     coefficients="coef",
     covariance_root="root",
     terms=("terms", Pairs()),
+    satterthwaite=("satterthwaite", Record(Satterthwaite, "bread", "own", "left", "right")),
 )
 ESTIMATES = _ESTIMATES.extended(
     centring=("centring", _CENTRING), centred=("of_centred", _ESTIMATES)

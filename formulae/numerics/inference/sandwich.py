@@ -15,21 +15,26 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.design import BLOCK_VALUES
+from formulae.numerics.data.design import BLOCK_VALUES, Design
 from formulae.numerics.data.rows import Rows, RowSource
-from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.inference.leverage import FULL_LEVERAGE, leverage
 from formulae.numerics.linear.reduction import reduce_rows
 from formulae.numerics.linear.triangular import cholesky
 
 
-def heteroskedastic(source: RowSource, inverse: Array, power: int) -> Array:
-    """White's covariance, each squared residual divided by `(1 - leverage) ** power`."""
+def heteroskedastic(
+    source: RowSource, inverse: Array, power: int, absorbed: Array | float = 0.0
+) -> Array:
+    """White's covariance, each squared residual divided by `(1 - leverage) ** power`.
+
+    The leverage includes that of any `absorbed` factors.
+    """
 
     def reweighted(rows: Rows) -> Rows:
         squares = rows.repeat(rows.unrepeated.weigh(rows.response) ** 2)
         if power:
-            hat = leverage(rows.unrepeated, inverse)
-            squares /= np.where(hat < 1, 1 - hat, np.inf) ** power
+            hat = leverage(rows.unrepeated, inverse) + absorbed
+            squares /= np.where(hat <= FULL_LEVERAGE, 1 - hat, np.inf) ** power
         return replace(rows, weights=squares)
 
     return inverse @ (reduce_rows(source.map(reweighted)).root.matrix @ inverse).T
@@ -85,6 +90,13 @@ def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
                 yield running[lags:]
 
     return _root(inverse, _meat(moving_sums()) + surplus) / math.sqrt(lags + 1)
+
+
+def serial_meat(source: RowSource, inverse: Array, n_periods: int, lags: int) -> Array:
+    """Driscoll and Kraay's meat: Newey and West's, of the scores' sums in each period."""
+    sums = Design.of(source.total(partial(group_scores, n_groups=n_periods)) @ inverse)
+    root = newey_west(Rows(sums, np.ones(n_periods)), np.eye(sums.n_columns), lags)
+    return root @ root.T
 
 
 def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
