@@ -65,7 +65,7 @@ def update_formula(old: Formula, change: str) -> str:
 def _updated_terms(old: Formula, change: str, node: Node) -> str:
     expander = TermExpander(change, lambda dot: (_moved(term, dot) for term in old.terms))
     if _has_dot(node):
-        expander.intercept = old.intercept
+        expander.intercept = old.has_constant
         expander.offsets = {offset.text: offset for offset in old.offsets}
         expander.inline = old.written("random", "strata")
     new = expander.formula(None, node)
@@ -144,6 +144,8 @@ def _read(
         terms = own_terms(equation, node, TermExpander(equation, others, taken))
         parts.append(Part("equation", node, terms, name=name))
     formula = replace(formula, dot=dot, parts=tuple(parts))
+    if "constant" in takes:  # as a baseline hazard does
+        formula = replace(formula, intercept=False, absorbs_constant=True)
     _check_response(formula)
     return formula
 

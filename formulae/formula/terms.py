@@ -88,7 +88,8 @@ class Formula:
     an added one spans and so replaces; and `implied`, lower-order terms that another spans.
     `removed` are the terms taken out with `-`, and `nests` the nodes that nest, each with its
     outer variables. `dot` names the columns that a `.` stood for. `parts` are all else that the
-    right-hand side holds, and any further equations.
+    right-hand side holds, and any further equations. A model that `absorbs_constant` has no
+    `intercept`, but codes its factors as if it had.
     """
 
     text: str
@@ -103,6 +104,12 @@ class Formula:
     absorbed: tuple[Term, ...] = ()
     implied: tuple[Term, ...] = ()
     parts: tuple[Part, ...] = ()
+    absorbs_constant: bool = False
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model has an intercept, or something that stands for one."""
+        return self.intercept or self.absorbs_constant
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -138,7 +145,7 @@ class Formula:
     def right_side(self, terms: Iterable[Term]) -> str:
         """The text of some terms, with this formula's intercept, offsets and parts."""
         inline = self.written("random", "strata").values()
-        main = sum_text(terms, (*self.offsets, *inline), intercept=self.intercept)
+        main = sum_text(terms, (*self.offsets, *inline), intercept=self.has_constant)
         instruments = " ~ ".join([*self.written("endogenous"), *self.written("instruments")])
         return " | ".join(filter(None, (main, *self.written("absorbed"), instruments)))
 

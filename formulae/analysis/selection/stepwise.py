@@ -115,7 +115,7 @@ def step(
             value = math.nan if criterion == "p_value" else path[-1].value
             path += [Stop(x, value) for x in submodels.reductions(path[-1].subset, kept)]
     subset = path[-1].subset
-    if not subset and not fit.blueprint.formula.intercept:
+    if not subset and not fit.blueprint.formula.has_constant:
         raise DataError(
             "No term earns its place, and without an intercept nothing is left to fit. Put the "
             "intercept back, or name a term in keep=."

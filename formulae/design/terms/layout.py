@@ -151,7 +151,8 @@ def _plans(formula: Formula, variables: Mapping[str, Variable]) -> list[_Plan]:
     # As in R, the variable that the formula names first varies fastest.
     order = {node.text: place for place, node in enumerate(formula.variables)}
     terms = (_CONSTANT, *formula.terms) if formula.intercept else formula.terms
-    choices = _choose(terms, formula.implied, variables)
+    coded = (_CONSTANT, *terms) if formula.absorbs_constant else terms
+    choices = _choose(coded, formula.implied, variables)
     plans = []
     for term in terms:
         own = [variables[label] for label in sorted(term.key, key=order.__getitem__)]
