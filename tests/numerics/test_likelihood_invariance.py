@@ -120,6 +120,18 @@ def test_a_gam_with_one_extreme_response(family, row, value):
     close([score.sum(), score @ x], [0, 0], atol=1e-4 * np.abs(score).sum())  # both unpenalised
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_quasipoisson_gam_whose_criterion_has_a_narrow_valley(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=200)
+    y = 1.0 * rng.poisson(np.exp(1 + np.sin(6 * x)))
+    y[0] = 1e7
+    fit = fm.gam("y ~ s(x)", {"x": x, "y": y}, family="quasipoisson").fit()
+    assert fit.converged is True
+    score = fit.resid.to_numpy()
+    close([score.sum(), score @ x], [0, 0], atol=1e-4 * np.abs(score).sum())
+
+
 def test_a_far_column_in_an_interaction_under_a_log_link():
     data = with_a_rare_level(0).assign(y=lambda d: np.exp(d.x + d.y + d.w))
     near, far = (

@@ -32,7 +32,8 @@ _TOLERANCE = 1e-4  # in standard errors; the step that is this short is still ta
 _TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is accepted on the surrogate alone
 _LAST_GAIN = 1e-4  # and after this one, another round would change nothing that shows
 _MAX_ROUNDS = 60
-_MAX_HALVINGS = 8
+_MAX_HALVINGS = 16  # beside an extreme response, the criterion's valley may be 0.01 wide in ρ
+_UNREACHED_GAIN = 25.6  # what the surrogate may still promise at a minimum that it cannot resolve
 _MAX_FAILURES = 3  # successive rounds in which PIRLS fails, as it may on a boundary
 _PERFORMANCE_ROUNDS = 6
 _PILOT_ROWS = 10_000
@@ -213,7 +214,7 @@ def smooth_glm(
         if better is None or gain < _LAST_GAIN or progress < min(_LAST_GAIN, gain - _TRUSTED_GAIN):
             # Rows far out in a tail curve the criterion much more sharply than the surrogate.
             # What the shortest of the steps could not gain is then out of reach.
-            converged = gain * 0.5**_MAX_HALVINGS < 100 * _TRUSTED_GAIN and point.is_converged
+            converged = bool(gain < _UNREACHED_GAIN and point.is_converged)
             break
     return REMLFit(
         point.coef + point.step.change if converged else point.coef,
