@@ -29,6 +29,7 @@ from .backends.glm.model import logit as logit
 from .backends.glm.model import poisson as poisson
 from .backends.glm.model import probit as probit
 from .backends.glm.negative_binomial import negativebinomial as negativebinomial
+from .backends.instruments.model import iv as iv
 from .backends.learners.boosting import boosting as boosting
 from .backends.learners.forest import bagging as bagging
 from .backends.learners.forest import forest as forest

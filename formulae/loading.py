@@ -11,6 +11,7 @@ from formulae.backends.bayes import BayesFit, BayesModel
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.negative_binomial import NegativeBinomialFit, NegativeBinomialModel
+from formulae.backends.instruments.model import IVFit, IVModel
 from formulae.backends.linear import LinearFit, LinearModel
 from formulae.backends.multinomial import MultinomialFit, MultinomialModel
 from formulae.backends.nonlinear.fit import NonlinearFit
@@ -32,6 +33,7 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     **dict.fromkeys(("ols", "wls"), (LinearModel, LinearFit)),
     **dict.fromkeys(("glm", "logit", "probit", "poisson"), (GLMModel, GLMFit)),
     **dict.fromkeys(("ridge", "lasso", "elastic_net"), (ShrinkageModel, ShrinkageFit)),
+    "iv": (IVModel, IVFit),
     "negativebinomial": (NegativeBinomialModel, NegativeBinomialFit),
     "mnlogit": (MultinomialModel, MultinomialFit),
     "bayes_ols": (BayesModel, BayesFit),

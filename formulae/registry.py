@@ -11,6 +11,7 @@ from formulae.backends.clustering.hclust import hclust
 from formulae.backends.clustering.kmeans import kmeans
 from formulae.backends.glm.model import glm, logit, poisson, probit
 from formulae.backends.glm.negative_binomial import negativebinomial
+from formulae.backends.instruments.model import iv
 from formulae.backends.learners.boosting import boosting
 from formulae.backends.learners.forest import bagging, forest
 from formulae.backends.learners.knn import knn
@@ -31,13 +32,14 @@ from formulae.fits.compat import calls
 from formulae.fits.compat.calls import FIT_KEYWORDS
 from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
-from formulae.formula.syntax import called_name
+from formulae.formula.syntax import Bars, called_name
 from formulae.formula.terms import SMOOTHS
 from formulae.keywords import unknown_options
 
 BACKENDS: dict[str, Callable[..., Model]] = {
     "ols": ols,
     "wls": wls,
+    "iv": iv,
     "negativebinomial": negativebinomial,
     "mnlogit": mnlogit,
     "ridge": ridge,
@@ -145,6 +147,8 @@ def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str,
     left, right = parse_formula(formula)
     if left is None:
         raise FormulaError('With no response, name a back end: backend="kmeans" or "hclust".')
+    if isinstance(right, Bars) and right.instrumented:
+        return "iv", "the formula has instruments", {}
     is_smooth = any(called_name(node) in SMOOTHS for node in right.walk())
     for option, backend in (("start", "nls"), ("family", "glm"), ("sd", "wls")):
         if option in options and not is_smooth:

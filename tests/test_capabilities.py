@@ -120,6 +120,7 @@ class Row:
 TABLE = {
     "ols": Row({}),
     "wls": Row({}, options={"weights": "w"}),
+    "iv": Row({"drop1": "likelihood"}, "y ~ x + z + g | log(w) ~ w"),
     "glm": Row({}, options={"family": "gamma", "link": "log"}),
     "logit": Row({}, "event ~ x + z + g"),
     "probit": Row({}, "event ~ x + z + g"),

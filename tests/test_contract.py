@@ -50,6 +50,7 @@ NETWORK = {"hidden": 4, "epochs": 20}
 CASES = {
     "ols": Case(),
     "wls": Case(options={"weights": "w"}),
+    "iv": Case(f"y ~ {MIXED} | log(w) ~ w + I(w**2)"),
     "nls": Case(
         f"y ~ a + b * scale(x) + exp(c * scale(`{Z}`))", {"start": {"a": 0, "b": 1, "c": 0.5}}
     ),

@@ -33,6 +33,7 @@ from formulae.errors import DataError
 from formulae.formula.algebra import read_formula
 from formulae.formula.hierarchy import complete
 from formulae.formula.parser import parse_expression
+from formulae.formula.parts import with_instrumented
 from formulae.formula.syntax import Name, called_name
 from formulae.formula.terms import Formula
 from formulae.messages import counted, listing
@@ -90,7 +91,7 @@ class Recipe:
         )
         factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
         read = frozenset(x for x in formula.names if x in frame)
-        formula = complete(formula, self.hierarchy, factors, read)
+        formula = with_instrumented(complete(formula, self.hierarchy, factors, read))
         columns = (*frame.keys, *frame.read, *frame.aliases)
         shared = None if scope.functions else self_contained(formula, self.weights, columns)
         program = shared or Program.bind(formula, self.weights, frame, scope, frame.hint)

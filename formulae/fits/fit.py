@@ -26,6 +26,7 @@ from formulae.analysis.plots import (
     coefficient_plot,
     diagnostics,
     effects,
+    event_study,
 )
 from formulae.analysis.plots.surface import plot_surface
 from formulae.analysis.slopes import numerical_slope
@@ -285,6 +286,7 @@ class Fit:
     f_test = method(hypotheses.f_test, HasEstimates)
     delta_method = method(delta_method.delta_method, HasEstimates)
     plot_coefficients = method(coefficient_plot.plot_coefficients, HasCoefficients)
+    plot_event_study = method(event_study.plot_event_study, HasEstimates)
     plot_added_variable = method(added_variable.plot_added_variable, Regression)
 
     tss = default(cached(goodness_of_fit.tss, HasSumsOfSquares))

@@ -63,7 +63,7 @@ def update_formula(old: Formula, change: str) -> str:
 
 
 def _updated_terms(old: Formula, change: str, node: Node) -> str:
-    expander = TermExpander(change, lambda dot: (_moved(term, dot) for term in old.terms))
+    expander = TermExpander(change, lambda dot: (_moved(term, dot) for term in old.exogenous))
     if _has_dot(node):
         expander.intercept = old.has_constant
         expander.offsets = {offset.text: offset for offset in old.offsets}

@@ -6,6 +6,7 @@ terms of its own, with groups, or with both.
 
 from collections.abc import Container, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import NoReturn
 
 from formulae.errors import FormulaError
@@ -44,8 +45,36 @@ def after_bars(text: str, bars: Bars, terms: tuple[Term, ...]) -> Iterator[Part]
         if repeated := [term for term in own.terms if term in terms]:
             problem = f"`{repeated[0].label}` is among the terms before the bar too."
             raise own.error(node, problem, "Write it in one place: a term instruments itself.")
+        if kind == "endogenous":
+            _check_exogenous(own, node, (*terms, *own_terms(text, bars.instrumented[1]).terms))
         # These columns stand beside the terms' own, so a factor among them is coded accordingly.
         yield Part(kind, node, replace(own, implied=terms))
+
+
+@lru_cache(maxsize=32)
+def with_instrumented(formula: Formula) -> Formula:
+    """The structural equation, whose terms begin with any instrumented ones."""
+    if not formula.instrumented:
+        return formula
+
+    def beside_terms(own: Formula) -> Formula:
+        intercept = formula.intercept or bool(formula.written("absorbed"))
+        return replace(own, intercept=intercept, implied=(*formula.terms, *formula.implied))
+
+    parts = tuple(
+        replace(part, formula=beside_terms(part.formula)) if part.kind == "instruments" else part
+        for part in formula.parts
+    )
+    return replace(formula, terms=(*formula.instrumented, *formula.terms), parts=parts)
+
+
+def _check_exogenous(own: Formula, node: Node, exogenous: tuple[Term, ...]) -> None:
+    """Refuse a function of an instrumented term, such as its square, as an instrument."""
+    for term in exogenous:
+        texts = {part.text for variable in term.variables for part in variable.walk()}
+        for inner in (x for x in own.terms if x.key <= texts):
+            problem = f"`{inner.label}` is instrumented, so `{term.label}` cannot be exogenous."
+            raise own.error(node, problem, "Write it only on the left of `d ~ z`.")
 
 
 def inline(text: str, node: Node) -> list[Part]:
@@ -160,7 +189,7 @@ def refusal(text: str, kind: PartKind, node: Node) -> FormulaError:
             fix = ""
         case _:
             problem = "Instruments are not supported by this model."
-            fix = "Two stages fitted by hand give the estimates, but not their standard errors."
+            fix = "For two-stage least squares, use fm.iv."
     return FormulaError.at(text, node.span, problem, fix)
 
 

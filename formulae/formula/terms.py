@@ -138,6 +138,16 @@ class Formula:
         labels = (part.groups_label for part in self.parts)
         return tuple(dict.fromkeys(x for x in labels if x is not None and x not in fixed))
 
+    @property
+    def instrumented(self) -> tuple[Term, ...]:
+        """The terms on the left of `d ~ z`. In a model they lead the `terms`."""
+        return next((x.formula.terms for x in self.parts if x.kind == "endogenous"), ())
+
+    @property
+    def exogenous(self) -> tuple[Term, ...]:
+        """The terms that are not instrumented."""
+        return tuple(term for term in self.terms if term not in self.instrumented)
+
     def written(self, *kinds: PartKind) -> dict[str, Node]:
         """The nodes that the parts of some kinds were written as, by their text."""
         return {part.node.text: part.node for part in self.parts if part.kind in kinds}
@@ -145,6 +155,7 @@ class Formula:
     def right_side(self, terms: Iterable[Term]) -> str:
         """The text of some terms, with this formula's intercept, offsets and parts."""
         inline = self.written("random", "strata").values()
+        terms = (term for term in terms if term not in self.instrumented)
         main = sum_text(terms, (*self.offsets, *inline), intercept=self.has_constant)
         instruments = " ~ ".join([*self.written("endogenous"), *self.written("instruments")])
         return " | ".join(filter(None, (main, *self.written("absorbed"), instruments)))

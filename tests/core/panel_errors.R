@@ -19,7 +19,6 @@ write_json(list(
   weighted = own(lm_robust(y ~ x + treated, d, weights = w, clusters = firm), all),
   dummies = own(lm_robust(y ~ x + z + factor(firm) + factor(year), d, clusters = firm), c("x", "z")),
   weighted_dummies = own(lm_robust(y ~ x + z + factor(firm) + factor(year), d, weights = w, clusters = firm), c("x", "z")),
-  iv = own(iv_robust(y ~ d + x | z + x, data = d, clusters = firm), c("(Intercept)", "d", "x")),
   dk = dk(feols(y ~ x + z, d, vcov = DK ~ year)),
   dk_weighted = dk(feols(y ~ x + z, d, weights = ~w, vcov = DK(4) ~ year)),
   dk_firm = dk(feols(y ~ x + z | firm, d, vcov = DK ~ year)),

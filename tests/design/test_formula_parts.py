@@ -53,8 +53,8 @@ def test_all_parts_share_one_mask_of_rows():
         data[name] = data[name].mask(data.index == row)
     sample = within(WHOLE, data, equations={"zero": "~ w"}).sample
     assert sample.observations.index.tolist() == list(range(7, 60))
-    assert sample.blueprint.layout.names == ("Intercept", "x")
-    assert list(sample.blueprint.variables) == ["x"]
+    assert sample.blueprint.layout.names == ("Intercept", "d", "x")
+    assert list(sample.blueprint.variables) == ["x", "d"]
     found = levels_by_row(sample.blueprint, sample.observations, "(a:b)")
     assert found == list(zip(DATA.a[7:], DATA.b[7:], strict=True))
 

@@ -406,6 +406,7 @@ ORACLES = [
 # These minimise a penalised loss, whose conditions their own tests check, or have no likelihood.
 WITHOUT_A_LIKELIHOOD = {
     *("ridge", "lasso", "elastic_net", "kernel_ridge", "kernel_smooth", "loess"),
+    "iv",
     *("tree", "bagging", "forest", "boosting", "svm", "knn", "neural_net", "kmeans", "hclust"),
 }
 

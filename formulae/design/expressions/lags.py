@@ -58,7 +58,7 @@ def lag(x: Any, k: int = 1, time: Any = None, by: Any = None) -> Any:
 
 
 def diff(x: Any, k: int = 1, time: Any = None, by: Any = None) -> Any:
-    """x less its `lag`."""
+    """The change in x since its `lag`."""
     if pd.api.types.is_bool_dtype(x):
         x = x.astype(float)
     return x - lag(x, k, time, by)

@@ -52,6 +52,12 @@ class Solution:
         """The solution on the rows that `centring` gives, which may be the rows as they are."""
         return self.centred or self
 
+    def residuals(self, rows: Rows) -> Rows:
+        """Rows with the `conditioned` solution's columns, and the residual as their response."""
+        rows = self.centring.apply(rows)
+        fitted = rows.design @ self.conditioned.coef
+        return replace(rows, response=np.subtract(rows.response, fitted, out=fitted), offset=None)
+
     def dependencies(self) -> Array:
         """For each aliased column, the combination of it and the kept ones that is zero."""
         aliased = np.flatnonzero(~self.root.kept)

@@ -78,3 +78,41 @@ def _explain(ax: "Axes", words: str, rows: Any, colour: Any, marks: Any) -> None
         text = ax.annotate(words, (x, y), (6 * side, 0), textcoords="offset points", color=colour)
         text.set(size="x-small", style="italic", ha="left" if side > 0 else "right", va="center")
         text.set_in_layout(False)
+
+
+def draw_event_study(
+    frame: pd.DataFrame,
+    times: Sequence[Any],
+    reference: int,
+    x_label: str,
+    y_label: str,
+    ax: "Axes | None",
+) -> "Axes":
+    """The frame has a row for each of the times, of which the one at `reference` is set to zero."""
+    ax = canvas.axes(ax)
+    index = pd.Index(times, tupleize_cols=False)
+    has_scale = index.dtype.kind in "iufM"
+    x = index.to_numpy() if has_scale else np.arange(len(times))
+    estimate, lower, upper = frame[["estimate", "lower", "upper"]].to_numpy(float).T
+    colour = canvas.colour(0)
+    canvas.reference_line(ax, y=0)
+    ax.vlines(x, lower, upper, colour, linewidth=1.5)
+    is_bare = np.isnan(lower)
+    ax.plot(x, np.where(is_bare, np.nan, estimate), "o", c=colour)
+    handles = ax.plot(x[[reference]], [0], "D", c=canvas.ink())
+    names = ["Reference period"]
+    is_blank = ~np.isfinite(estimate) & (np.arange(len(times)) != reference)
+    marks = {
+        "No interval": (is_bare & np.isfinite(estimate), estimate, "o"),
+        "Not estimable": (is_blank, np.zeros(len(times)), "x"),
+    }
+    for name, (shown, y, marker) in marks.items():
+        if shown.any():
+            handles += ax.plot(x[shown], y[shown], marker, c=colour, fillstyle="none")
+            names.append(name)
+    if not has_scale:
+        canvas.name_ticks(ax.xaxis, times)
+    elif index.dtype.kind in "iu":
+        ax.locator_params("x", integer=True)
+    canvas.legend(ax, handles, names)
+    return canvas.label(ax, x_label, y_label)
