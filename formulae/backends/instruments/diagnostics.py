@@ -11,7 +11,6 @@ from formulae.backends.instruments.stages import Stages
 from formulae.core.estimates import Estimates, WaldTest
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
-from formulae.numerics.inference.distributions import f_p_value
 
 _UNADJUSTED = {"HC1": "HC0", "HC2": "HC0", "HC3": "HC0", "CR2": "cluster"}
 

@@ -17,6 +17,7 @@ from formulae.backends.linear import ols
 from formulae.core.centring import choose_centring, uncentred
 from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import WaldTest
+from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.design.sample import Sample
@@ -65,11 +66,11 @@ def iv(
     >>> import formulae as fm
     >>> fit = fm.iv("mpg ~ qsec | wt ~ disp + drat", fm.datasets.load("mtcars")).fit()
     >>> fit.params.round(2).to_dict()
-    {'Intercept': 21.07, 'wt': -5.23, 'qsec': 0.9}
+    {'Intercept': 19.92, 'wt': -5.08, 'qsec': 0.93}
     """
     sample = prepare(
         formula,
-        data,
+        in_memory(data),
         weights,
         missing,
         hierarchy,
@@ -201,9 +202,7 @@ class IVFit(LinearPredictorFit):
     tests: tuple[tuple[Any, ...], ...]
 
     public = ("rss", "sigma", "first_stages", "instrument_tests")
-    lacks = dict.fromkeys(  # noqa: RUF012
-        ("fvalue", "f_pvalue"), "For a joint test, use f_test() or fm.anova."
-    )
+    lacks = dict.fromkeys(("fvalue", "f_pvalue"), "For a joint test, use f_test() or fm.anova.")
     saved_settings = Record(None)
     saved = Record(None, "rss", "tss", "df_resid", "tests")
 
@@ -257,7 +256,7 @@ class IVFit(LinearPredictorFit):
         >>> import formulae as fm
         >>> fit = fm.iv("mpg ~ qsec | wt ~ disp + drat", fm.datasets.load("mtcars")).fit()
         >>> fit.instrument_tests().frame["statistic"].round(2).to_dict()
-        {}
+        {'First stage (wt)': 73.3, 'Wu-Hausman': 0.03, 'Sargan': 2.17}
         """
         return Report([self._test_table(), Notes(self.caveats)], self._test_frame)
 
@@ -304,7 +303,7 @@ class IVFit(LinearPredictorFit):
         >>> import formulae as fm
         >>> fit = fm.iv("mpg ~ qsec | wt ~ disp + drat", fm.datasets.load("mtcars")).fit()
         >>> fit.conf_int(method="anderson-rubin").loc["wt"].round(2).tolist()
-        []
+        [-6.24, -3.95]
         """
         check_choice("method", method, ("wald", "anderson-rubin"))
         check_share("alpha", alpha)
@@ -313,7 +312,9 @@ class IVFit(LinearPredictorFit):
             return limits
         name, *others = self._instrumented
         if others:
-            raise ValueError('An Anderson-Rubin interval is for one instrumented column. Use method="wald".')
+            raise ValueError(
+                'An Anderson-Rubin interval is for one instrumented column. Use method="wald".'
+            )
         found = diagnostics.anderson_rubin(self.model.stages(self.covariance)[0], alpha)
         limits[:] = np.nan
         if found:
