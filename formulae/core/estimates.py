@@ -228,7 +228,7 @@ class Estimates:
 
     def _drops_terms(self, matrix: Array) -> bool:
         """Whether contrasts of zero just remove columns, to leave a model that centring keeps."""
-        dropped = matrix.any(axis=0)
+        dropped = np.asarray(matrix.any(axis=0))
         columns = self.by_equation(self.centring.n_columns)
         is_whole = self.kept.all() and np.count_nonzero(dropped) == len(matrix)
         return bool(is_whole and all(map(self.centring.keeps_fit, ~dropped[columns])))
