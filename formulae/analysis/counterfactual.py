@@ -55,8 +55,8 @@ def with_values(
 ) -> Observations:
     """Observations in which some variables have other values."""
     values = {**base.values, **values}
-    design = blueprint.assemble(base.frame, base.kept, values, None, None).rows.design
-    rows = replace(base.rows, design=design)
+    changed = blueprint.assemble(base.frame, base.kept, values, None, None).rows
+    rows = replace(base.rows, design=changed.design, absorbed=changed.absorbed)
     return replace(base, values=values, rows=rows, extrapolated=np.zeros(rows.n_rows, bool))
 
 

@@ -34,6 +34,7 @@ from formulae.formula.syntax import called_name, quote
 from formulae.formula.terms import Formula, Part, Term
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.data.absorbed import AbsorbedFactor
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 
@@ -162,7 +163,21 @@ class Blueprint:
         design = make(values, count)
         response = values[label] if label in values else np.broadcast_to(np.nan, count)
         rows = self.rows_of(design, response, weights, offset)
+        if parts := self.formula.absorbed_parts:
+            rows = replace(rows, absorbed=tuple(self._absorbed(x, values, count) for x in parts))
         return Observations(frame, kept, values, rows)
+
+    def _absorbed(self, part: Part, values: dict[str, Encoded], count: int) -> AbsorbedFactor:
+        label = str(part.groups_label)
+        if label not in values:
+            raise DataError(
+                f"This needs predictions at made-up rows, which have no level of the absorbed "
+                f"`{label[1:-1]}`. Use marginal_effects(), or average_predictions(at=...)."
+            )
+        slopes: tuple[Array, ...] = ()
+        if part.formula.terms:
+            slopes = tuple(self.part_layout(part).design(values, count).dense().T[1:])
+        return AbsorbedFactor(values[label], len(self.part_variables[label].levels or ()), slopes)
 
     def _design_with_gaps(self, values: dict[str, Encoded], count: int) -> Design:
         """The design, with NaN in the terms of a factor wherever its level is missing."""

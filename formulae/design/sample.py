@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from formulae.design.absorbed import without_absorbed_margins
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.lags import Lag
 from formulae.design.frames.distribution import quantiles_of_sorted
@@ -25,7 +26,7 @@ from formulae.design.notes import cautions, spelling_notes
 from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
 from formulae.formula.syntax import quote
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.rows import Rows, RowSource, Summary
 
 QUARTILES = np.linspace(0, 1, 5)
@@ -66,6 +67,21 @@ class Sample:
             observations.kept,
             (_SUBSET_NOTE,) if SUBSET in frame.read else (),
         )
+        vars(sample)["observations"] = observations
+        return without_absorbed_margins(sample)
+
+    def with_blueprint(self, blueprint: Blueprint) -> Self:
+        """The same rows under a blueprint that has the same variables, in other terms."""
+        old = self.observations
+        new = blueprint.assemble(old.frame, old.kept, dict(old.values), None, None).rows
+        sample = self.changed(blueprint=blueprint)
+        vars(sample)["observations"] = replace(old, rows=replace(old.rows, design=new.design))
+        return sample
+
+    def keeping(self, choose: Callable[[Rows], BoolArray]) -> Self:
+        """The sample of the rows that a function marks, with the same blueprint."""
+        observations = self.observations.take(np.flatnonzero(choose(self.observations.rows)))
+        sample = replace(self, kept=observations.kept, nobs=observations.rows.nobs)
         vars(sample)["observations"] = observations
         return sample
 

@@ -4,7 +4,7 @@ A lower-order term counts as present when another term spans it. `poly(wt, 2) + 
 but not `wt`, and adding `wt` would only add an aliased column.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
@@ -54,11 +54,9 @@ def complete(
             )
         absorbed += present.absorb(margin)
         added.append(margin)
-    if added and hierarchy == "raise":
-        raise FormulaError(
-            f"The hierarchy principle needs {listing(term.label for term in added)}, which the "
-            'formula lacks. Add what is missing, or pass hierarchy="add" or "off".'
-        )
+    # Only the rows can tell whether an absorbed factor spans what was added.
+    if added and hierarchy == "raise" and not formula.absorbed_parts:
+        raise lacking_error(added)
     terms = [term for term in (*formula.terms, *added) if term in present]
     return replace(
         formula,
@@ -66,6 +64,14 @@ def complete(
         added=tuple(term for term in added if term in present),
         absorbed=tuple(term for term in absorbed if term not in added),
         implied=tuple(dict.fromkeys((*implied, *absorbed))),
+    )
+
+
+def lacking_error(lacking: Iterable[Term]) -> FormulaError:
+    """The error for lower-order terms that may not be added."""
+    return FormulaError(
+        f"The hierarchy principle needs {listing(term.label for term in lacking)}, which the "
+        'formula lacks. Add what is missing, or pass hierarchy="add" or "off".'
     )
 
 

@@ -148,6 +148,11 @@ class Formula:
         """The terms that are not instrumented."""
         return tuple(term for term in self.terms if term not in self.instrumented)
 
+    @cached_property
+    def absorbed_parts(self) -> tuple[Part, ...]:
+        """The absorbed factors. They span the constant, so the formula then has no `intercept`."""
+        return tuple(part for part in self.parts if part.kind == "absorbed")
+
     def written(self, *kinds: PartKind) -> dict[str, Node]:
         """The nodes that the parts of some kinds were written as, by their text."""
         return {part.node.text: part.node for part in self.parts if part.kind in kinds}

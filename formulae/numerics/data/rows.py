@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray, Selection
+from formulae.numerics.data.absorbed import AbsorbedFactor
 from formulae.numerics.data.design import Design
 
 Summary = TypeVar("Summary")
@@ -43,7 +44,7 @@ class Rows:
     `groups` holds integer codes of clusters or folds, and `start` is the number of rows in
     earlier parts of the source. A row with one of the `frequencies` stands for so many equal
     observations, and its weight is the sum of theirs. Where the response is a share of counted
-    `trials`, the weight includes those too.
+    `trials`, the weight includes those too. The `absorbed` factors stand beside the design.
     """
 
     design: Design
@@ -54,6 +55,7 @@ class Rows:
     start: int = 0
     frequencies: Array | None = field(default=None, kw_only=True)
     trials: Array | None = field(default=None, kw_only=True)
+    absorbed: tuple[AbsorbedFactor, ...] = field(default=(), kw_only=True)
 
     @property
     def n_rows(self) -> int:
@@ -104,6 +106,7 @@ class Rows:
             None if self.groups is None else self.groups[rows],
             frequencies=None if self.frequencies is None else self.frequencies[rows],
             trials=None if self.trials is None else self.trials[rows],
+            absorbed=tuple([factor.take(rows) for factor in self.absorbed]),
         )
 
     def with_counts(self, successes: Array, failures: Array) -> "Rows":

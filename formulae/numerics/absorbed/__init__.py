@@ -1,0 +1,1 @@
+"""Absorbed factors: partialling them out of columns, and the fits that rest on that."""

@@ -1,0 +1,188 @@
+"""The within transformation: columns less their regression on the absorbed factors.
+
+By the theorem of Frisch, Waugh and Lovell, least squares on what is left gives the coefficients
+and the residuals of the model with dummies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from formulae.numerics.absorbed.slopes import Orthogonalisation
+from formulae.numerics.absorbed.system import TOLERANCE, NormalEquations
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.data.absorbed import add_effects, blocks, is_constant, level_values
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.linear.centring import Centring
+from formulae.numerics.linear.least_squares import Solution, least_squares
+from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor
+
+_CANCELLED = 1e-2  # a column of which a smaller share is left is partialled out again
+_COARSENESS = 1e6  # the solver's error, as a multiple of rounding error
+
+
+@dataclass(frozen=True, eq=False)
+class _Sweep:
+    """What to take from each column, the response last: a centre, then each round's effects."""
+
+    slopes: Orthogonalisation
+    centres: Array
+    rounds: tuple[Array, ...] = ()
+    is_absorbed: BoolArray | None = None
+
+    def columns(self, rows: Rows) -> Array:
+        """What is left of the columns, transposed."""
+        values = np.empty((len(self.centres), rows.n_rows))
+        for subterm in rows.design.subterms:
+            subterm.write(slice(None), values)
+        values[-1] = rows.response if rows.offset is None else rows.response - rows.offset
+        values -= self.centres[:, None]
+        factors = self.slopes.apply(rows).absorbed
+        for effects in self.rounds:
+            for column, own in zip(values, effects, strict=True):
+                add_effects(column, factors, -own)
+        if self.is_absorbed is not None:
+            values[self.is_absorbed] = 0
+        return values
+
+    def apply(self, rows: Rows) -> Rows:
+        """The rows with what is left of their design and response."""
+        values = self.columns(rows)
+        return replace(rows, design=Design.of(values[:-1].T), response=values[-1], offset=None)
+
+    def sums(self, rows: Rows) -> tuple[Array, Array]:
+        """`D'W` times what is left of each column, and its sum of squares."""
+        values = self.columns(rows)
+        factors = self.slopes.apply(rows).absorbed
+        sums = np.empty((len(values), sum(factor.width for factor in factors)))
+        squares = np.empty(len(values))
+        for j, column in enumerate(values):
+            weighted = rows.weigh(column)
+            squares[j] = weighted @ column
+            for factor, numbers, place in blocks(factors):
+                sums[j, place] = factor.sums(weighted, numbers)
+        return sums, squares
+
+
+@dataclass(frozen=True, eq=False)
+class Within:
+    """A `source`, and its `rows` with the absorbed factors partialled out.
+
+    For each column, and last for the response less its offset, `spreads` has its weighted length
+    about a rough mean, and `lengths` the length of what is left: zero if it `is_absorbed`.
+    """
+
+    source: RowSource
+    rows: RowSource
+    equations: NormalEquations
+    sweep: _Sweep
+    spreads: Array
+    lengths: Array
+
+    @property
+    def rank(self) -> int:
+        """The degrees of freedom that the absorbed factors use, the constant among them."""
+        return self.equations.rank
+
+    @property
+    def weight(self) -> float:
+        """The sum of the weights."""
+        return float(self.equations.diagonal[: self.equations.n_levels[0]].sum())
+
+    @property
+    def is_absorbed(self) -> BoolArray:
+        """Which columns of the design the factors span."""
+        return self.lengths[:-1] == 0
+
+    @property
+    def apply(self) -> "partial[Rows]":
+        """Partials the factors out of any rows that have the source's columns."""
+        held = (self.source, self.rows) if isinstance(self.source, Rows) else None
+        return partial(_applied, self.sweep, held)
+
+    @cached_property
+    def coarseness(self) -> Array:
+        """The error in each column that is left, as a multiple of the usual rounding error."""
+        whole = self.spreads + np.abs(self.sweep.centres) * np.sqrt(self.weight)
+        found: Array = _COARSENESS + 10 * whole / np.where(self.lengths > 0, self.lengths, np.inf)
+        return found[:-1]
+
+    @cached_property
+    def solution(self) -> Solution:
+        """Least squares on what is left."""
+        if not len(self.coarseness):
+            from_nothing = np.zeros(0)
+            root = CholeskyFactor(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, bool))
+            rss = float(self.lengths[-1] ** 2)
+            return Solution(from_nothing, root, from_nothing, rss, from_nothing)
+        return least_squares(self.rows, Centring(coarseness=self.coarseness))
+
+    def effects_of(self, combination: Array) -> Array:
+        """The effects in the regression on D of a combination of the columns and the response."""
+        effects: Array = sum(combination @ each for each in self.sweep.rounds)
+        effects[..., : self.equations.n_levels[0]] += (combination @ self.sweep.centres)[..., None]
+        return self.sweep.slopes.to_original(effects, self.equations.starts)
+
+    def nested_rank(self, clusterings: Sequence[RowSource]) -> int:
+        """The rank, less one, of the factors that are nested in the `groups` of any of some rows."""
+        nested = [
+            place
+            for place in range(len(self.equations.order))
+            if any(is_constant(x.total(partial(_level_groups, place))) for x in clusterings)
+        ]
+        if len(nested) < 2:
+            return self.equations.count(nested[0]) - 1 if nested else 0
+        source = self.source.map(self.sweep.slopes.apply).map(partial(_only, nested))
+        return NormalEquations.of(source).rank - 1
+
+
+def partial_out(source: RowSource, tolerance: float = TOLERANCE) -> Within:
+    """Partial the rows' absorbed factors out of their design, and their response less its offset.
+
+    The number of passes does not depend on how well the levels are connected.
+    """
+    slopes = Orthogonalisation.of(source)
+    equations = NormalEquations.of(source.map(slopes.apply))
+    few = source.preview(256)
+    values = _Sweep(Orthogonalisation(), np.zeros(few.design.n_columns + 1)).columns(few)
+    sweep = _Sweep(slopes, values @ few.weigh(np.ones(few.n_rows)) / (few.total_weight or 1))
+    starting_lengths = []
+    for _ in range(2):
+        sums, squares = source.total(sweep.sums)
+        starting_lengths.append(np.sqrt(squares))
+        effects = equations.solve(sums, starting_lengths[-1], tolerance)
+        sweep = replace(sweep, rounds=(*sweep.rounds, effects))
+        rows = source.map(sweep.apply)
+        lengths = np.sqrt(rows.total(_squares))
+        if (lengths >= _CANCELLED * starting_lengths[0]).all():
+            break
+    spreads = starting_lengths[0]
+    found = Within(source, rows, equations, sweep, spreads, lengths)
+    is_absorbed = lengths <= ALIASED * (spreads + np.abs(sweep.centres) * np.sqrt(found.weight) / 10)
+    if not is_absorbed.any():
+        return found
+    sweep = replace(sweep, is_absorbed=is_absorbed)
+    return replace(found, rows=source.map(sweep.apply), sweep=sweep, lengths=lengths * ~is_absorbed)
+
+
+def _applied(sweep: _Sweep, held: tuple[Rows, Rows] | None, rows: Rows) -> Rows:
+    if held is None or rows.design is not held[0].design or rows.response is not held[0].response:
+        return sweep.apply(rows)
+    return replace(rows, design=held[1].design, response=held[1].response, offset=None)
+
+
+def _squares(rows: Rows) -> Array:
+    columns = (*(subterm.numbers[0] for subterm in rows.design.subterms), rows.response)
+    return np.array([rows.weigh(column) @ column for column in columns])
+
+
+def _level_groups(place: int, rows: Rows) -> list[Array | None]:
+    assert rows.groups is not None
+    return level_values(rows.absorbed[place], rows.groups)
+
+
+def _only(places: list[int], rows: Rows) -> Rows:
+    return replace(rows, absorbed=tuple(rows.absorbed[place] for place in places))

@@ -1,0 +1,76 @@
+"""Factors that are absorbed: they stay as codes, and never become columns of the design.
+
+Their dummies, and the dummies' products with any slopes, form a matrix D. A vector of `effects` has
+an entry for each column of D: factor by factor, the levels' intercepts and then each slope.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, IntArray, Selection
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedFactor:
+    """Each row's level, and the numbers in which each level has a slope of its own."""
+
+    codes: IntArray
+    n_levels: int
+    slopes: tuple[Array, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """The number of its effects."""
+        return self.n_levels * (1 + len(self.slopes))
+
+    def take(self, rows: Selection) -> "AbsorbedFactor":
+        """The factor on some rows."""
+        return AbsorbedFactor(self.codes[rows], self.n_levels, tuple(x[rows] for x in self.slopes))
+
+    def sums(self, *vectors: Array | None) -> Array:
+        """The sum in each level of the product of some vectors, where None stands for ones."""
+        return np.bincount(self.codes, product(*vectors), self.n_levels).astype(float, copy=False)
+
+
+def product(*vectors: Array | None) -> Array | None:
+    """The product of some vectors, where None stands for ones."""
+    found = None
+    for vector in vectors:
+        if vector is not None:
+            found = vector if found is None else found * vector
+    return found
+
+
+def blocks(factors: Sequence[AbsorbedFactor]) -> Iterator[tuple[AbsorbedFactor, Array | None, slice]]:
+    """Each intercept or slope: its factor, its numbers (None for ones) and its place in D."""
+    start = 0
+    for factor in factors:
+        for numbers in (None, *factor.slopes):
+            yield factor, numbers, slice(start, start + factor.n_levels)
+            start += factor.n_levels
+
+
+def add_effects(values: Array, factors: Sequence[AbsorbedFactor], effects: Array) -> Array:
+    """Add `D @ effects` to some values, in place."""
+    for factor, numbers, place in blocks(factors):
+        found = effects[place].take(factor.codes)
+        values += found if numbers is None else found * numbers
+    return values
+
+
+def level_values(factor: AbsorbedFactor, values: Array | IntArray) -> list[Array | None]:
+    """Each level's one value, or NaN if it has no rows; None if any level has several."""
+    table = np.full(factor.n_levels, np.nan)
+    for rows in (slice(None, None, 1 + len(values) // 5_000), slice(None)):  # a few often settle it
+        table[factor.codes[rows]] = values[rows]
+        if not np.array_equal(table.take(factor.codes[rows]), values[rows]):
+            return [None]
+    return [table]
+
+
+def is_constant(parts: Sequence[Array | None]) -> bool:
+    """Whether each level has one value in all the parts of the data, given their `level_values`."""
+    tables = [table for table in parts if table is not None]
+    return len(tables) == len(parts) and not (np.fmin.reduce(tables) < np.fmax.reduce(tables)).any()
