@@ -5,6 +5,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from formulae.backends.absorbed.glm import AbsorbedGLMFit
+from formulae.backends.absorbed.linear import AbsorbedLinearFit
 from formulae.backends.additive.fit import GAMFit
 from formulae.backends.additive.model import GAMModel
 from formulae.backends.bayes import BayesFit, BayesModel
@@ -40,6 +42,7 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     "nls": (NonlinearModel, NonlinearFit),
     "gam": (GAMModel, GAMFit),
 }
+_ABSORBING = {LinearFit: AbsorbedLinearFit, GLMFit: AbsorbedGLMFit}
 
 
 def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:
@@ -89,6 +92,8 @@ def _restored(saved: State, functions: Functions) -> Any:
     sample = sample_from_state(saved["sample"], functions)
     if not saved["registered"]:
         model_class, fit_class = _BUILT_IN[backend]
+        if sample.blueprint.formula.absorbed_parts:
+            fit_class = _ABSORBING.get(fit_class, fit_class)
         model = fit_class.saved_settings.build(
             model_class, settings, backend=backend, sample=sample
         )

@@ -10,6 +10,7 @@ import numpy as np
 from formulae.analysis import coefficients
 from formulae.analysis.anova.effects import Effects
 from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
+from formulae.backends.absorbed.linear import AbsorbedLinearFit, fit_absorbed_linear
 from formulae.core.centring import uncentred
 from formulae.core.covariance import Covariance, CovType, Scores
 from formulae.core.estimates import Estimates
@@ -40,6 +41,7 @@ from formulae.numerics.linear.least_squares import (
 )
 from formulae.report import Block, Text, format_p_value, quantile_table
 
+_PARTS = ("absorbed",)
 _NOT_CONVERGED = (
     "The columns are too nearly dependent for the solution to pass its check, so the estimates may "
     "be wrong and there are no standard errors or tests. Centre each number before taking its "
@@ -62,7 +64,8 @@ def ols(
     Parameters
     ----------
     formula : str
-        Such as ``"mpg ~ wt + I(wt**2) + C(cyl) + wt:hp"``.
+        Such as ``"mpg ~ wt + I(wt**2) + C(cyl) + wt:hp"``. Factors after a bar are absorbed, as in
+        ``"y ~ x | firm + year"``.
     data : pandas, polars, pyarrow or Dask frame, or dict of columns
     weights : str, array or Series, optional
         Precision weights: a column's name, an expression, an array, or a Series matched by index.
@@ -90,7 +93,16 @@ def ols(
     """
     return LinearModel(
         "ols",
-        prepare(formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights),
+        prepare(
+            formula,
+            data,
+            weights,
+            missing,
+            hierarchy,
+            functions,
+            freq_weights=freq_weights,
+            takes_parts=_PARTS,
+        ),
     )
 
 
@@ -133,7 +145,14 @@ def wls(
         raise TypeError("wls needs one of weights= and sd=. For equal weights, use ols.")
     data, weights = sd_as_weights(data, weights, sd)
     sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+        formula,
+        data,
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        takes_parts=_PARTS,
     )
     return LinearModel("wls", sample, has_known_noise=sd is not None)
 
@@ -145,6 +164,7 @@ class LinearModel(Model):
     has_known_noise: bool = False
 
     takes_frequencies = True
+    takes_parts = _PARTS
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -154,7 +174,8 @@ class LinearModel(Model):
     @property
     def is_plain_regression(self) -> bool:
         """Whether nothing but the coefficients is learned, as a subclass's own `fit` might."""
-        return type(self).fit is LinearModel.fit
+        is_own = type(self).fit is LinearModel.fit
+        return is_own and not self.sample.blueprint.formula.absorbed_parts
 
     @property
     def settings(self) -> dict[str, str]:
@@ -163,7 +184,7 @@ class LinearModel(Model):
 
     def fit(
         self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
-    ) -> "LinearFit":
+    ) -> "LinearFit | AbsorbedLinearFit":
         """Fit by least squares.
 
         Parameters
@@ -178,6 +199,8 @@ class LinearModel(Model):
         """
         covariance = Covariance(cov_type, groups, maxlags)
         sample = self.sample
+        if sample.blueprint.formula.absorbed_parts:
+            return fit_absorbed_linear(self, covariance)
         rows = sample.rows
         solution = centred_least_squares(rows)
         centring = solution.centring

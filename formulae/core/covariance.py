@@ -60,6 +60,9 @@ class Scores:
         of the sample's own `X'WX`, and how many sets of coefficients that design has.
     centring
         How the solver centred the columns. The estimates and all of the above are for those.
+    nested_rank
+        Given the rows in each of their clusterings, the degrees of freedom of the absorbed factors
+        that are nested in any. Clustered errors are not charged for those.
     """
 
     working: Callable[[Rows], Rows]
@@ -70,6 +73,7 @@ class Scores:
     n_equations: int = 1
     df_resid: float | None = None
     centring: Centring = UNCENTRED
+    nested_rank: Callable[[list[RowSource]], int] = lambda _: 0
 
     def of(self, rows: Rows) -> Rows:
         """The working rows, which occur as often as the rows that they are made from."""
@@ -254,7 +258,8 @@ class _Robust:
                 unsupported += along(np.vecdot(self.bread @ meat, self.bread) < 0)
                 repair = " Negative eigenvalues of the covariance were set to zero."
         factor = count / (count - 1)
-        factor *= (self.nobs - 1) / self.df_resid if self.scores.is_linear else 1
+        df_resid = self.df_resid + self.scores.nested_rank([way.rows for way in ways])
+        factor *= (self.nobs - 1) / df_resid if self.scores.is_linear else 1
         df = self.classical.df if math.isinf(self.classical.df) else count - 1
         clusters = tuple((way.name, own) for way, own in zip(ways, counts, strict=True))
         tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"

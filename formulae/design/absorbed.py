@@ -68,7 +68,7 @@ def without_uninformative_levels(sample: AnySample, limits: tuple[float, ...] = 
         if lost.sum() == sample.nobs:
             same = " or only one value of the response" if limits else ""
             raise DataError(
-                f"No rows are left to fit: each is in an absorbed level that has only one row{same}. "
+                f"No rows are left to fit: each is in an absorbed level with only one row{same}. "
                 "Absorb factors that have fewer levels."
             )
         counts += lost

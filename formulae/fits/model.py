@@ -99,7 +99,8 @@ class Model(ABC):
 
     def require_columns(self) -> None:
         """Refuse a design without columns."""
-        if not self.sample.blueprint.layout.names:
+        blueprint = self.sample.blueprint
+        if not (blueprint.layout.names or blueprint.formula.absorbed_parts):
             raise FormulaError("The model has no terms and no intercept, so nothing to estimate.")
 
     @property

@@ -144,7 +144,7 @@ def _read(
         terms = own_terms(equation, node, TermExpander(equation, others, taken))
         parts.append(Part("equation", node, terms, name=name))
     formula = replace(formula, dot=dot, parts=tuple(parts))
-    if "constant" in takes:  # as a baseline hazard does
+    if "constant" in takes or bars.absorbed is not None:  # as a baseline hazard does
         formula = replace(formula, intercept=False, absorbs_constant=True)
     _check_response(formula)
     return formula

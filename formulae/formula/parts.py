@@ -174,7 +174,7 @@ def refusal(text: str, kind: PartKind, node: Node) -> FormulaError:
             terms = parse_formula(text)[1].children[0]
             meant = f"{bracketed(terms, PRECEDENCE['|'])} + {_as_factors(node)}"
             problem = "This model does not absorb factors after a `|`."
-            fix = f"For fixed effects, write {meant}, with no bar; {_CLUSTERS}. {_OR}"
+            fix = f"ols and glm do. Here, write {meant}, with no bar; {_CLUSTERS}. {_OR}"
         case "random", Chain(operands=[effects, groups, *_]):
             slopes = " + ".join(x.text for _, x in summands(effects) if not isinstance(x, Literal))
             meant = f"({slopes}) * ({_as_factors(groups)})" if slopes else _as_factors(groups)

@@ -74,6 +74,12 @@ class Part:
         return None if self.groups is None else f"({self.groups.label})"
 
     @property
+    def title(self) -> str:
+        """An absorbed factor's name in tables, with any slopes."""
+        slopes = f"[{sum_text(self.formula.terms)}]" if self.formula.terms else ""
+        return f"{self.groups.label}{slopes}" if self.groups else ""
+
+    @property
     def labels(self) -> list[str]:
         """The labels of its variables, and of the factor of its groups."""
         variables = (node.text for node in self.formula.variables)

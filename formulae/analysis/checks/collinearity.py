@@ -82,7 +82,7 @@ def vif(fit: HasEstimates) -> Report:
         has_constant = working.constant is not None
     else:
         labels, columns = _from_covariance(model_based(used))
-        has_constant = fit.blueprint.formula.intercept
+        has_constant = fit.blueprint.formula.has_constant
     notes = []
     if fit.estimates.terms and not has_constant:
         notes.append(

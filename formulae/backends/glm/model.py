@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from formulae.arguments import check_choice
+from formulae.backends.absorbed.glm import AbsorbedGLMFit, fit_absorbed_glm
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.response import (
     Totals,
@@ -44,6 +45,7 @@ from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.report import progress_bar
 
+_PARTS = ("absorbed",)
 _FIRTH = "Estimates, tests and profiles are those of Firth's penalised likelihood."
 
 
@@ -96,7 +98,14 @@ def glm(
     """
     link = family_named(family, link).link.name
     sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+        formula,
+        data,
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        takes_parts=_PARTS,
     )
     return GLMModel("glm", sample, family, link, firth, progress)
 
@@ -132,7 +141,14 @@ def logit(
     {'Intercept': 12.04, 'wt': -4.024}
     """
     sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+        formula,
+        data,
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        takes_parts=_PARTS,
     )
     return GLMModel("logit", sample, "binomial", "logit", firth, progress)
 
@@ -168,7 +184,14 @@ def probit(
     {'Intercept': 6.726, 'wt': -2.258}
     """
     sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+        formula,
+        data,
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        takes_parts=_PARTS,
     )
     return GLMModel("probit", sample, "binomial", "probit", firth, progress)
 
@@ -205,7 +228,14 @@ def poisson(
     {'Intercept': 3.435, 'wool[T.B]': -0.206}
     """
     sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
+        formula,
+        data,
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights=freq_weights,
+        takes_parts=_PARTS,
     )
     return GLMModel("poisson", sample, "poisson", "log", firth, progress)
 
@@ -220,6 +250,7 @@ class GLMModel(Model):
     progress: bool = True
 
     takes_frequencies = True
+    takes_parts = _PARTS
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -227,6 +258,8 @@ class GLMModel(Model):
         check_response_kind(self, family)
         self.require_columns()
         check_choice("firth", self.firth, (False, True))
+        if self.firth and self.sample.blueprint.formula.absorbed_parts:
+            raise ValueError("firth=True needs the factors as terms, such as C(firm), with no bar.")
         if self.firth and not _takes_firth(family):
             raise ValueError(
                 "firth=True goes with the binomial family under the logit, probit, cloglog or "
@@ -246,7 +279,8 @@ class GLMModel(Model):
     @property
     def is_plain_regression(self) -> bool:
         """Whether nothing but the coefficients is learned, as a subclass's own `fit` might."""
-        return type(self).fit is GLMModel.fit
+        is_own = type(self).fit is GLMModel.fit
+        return is_own and not self.sample.blueprint.formula.absorbed_parts
 
     @property
     def settings(self) -> dict[str, str]:
@@ -261,7 +295,7 @@ class GLMModel(Model):
         groups: Any = None,
         maxlags: int | None = None,
         maxiter: int = MAX_ITERATIONS,
-    ) -> GLMFit:
+    ) -> GLMFit | AbsorbedGLMFit:
         """Fit by maximum likelihood.
 
         Parameters
@@ -274,7 +308,9 @@ class GLMModel(Model):
         covariance = Covariance(cov_type, groups, maxlags)
         max_iterations, chosen = iteration_limit(maxiter)
         with progress_bar("Fitting", enabled=self.progress) as tick:
-            fit = self._fit(covariance, max_iterations, tick)
+            is_absorbed = bool(self.sample.blueprint.formula.absorbed_parts)
+            fitter = partial(fit_absorbed_glm, self) if is_absorbed else self._fit
+            fit = fitter(covariance, max_iterations, tick)
         return replace(fit, options=fit.options | chosen) if chosen else fit
 
     def _fit(self, covariance: Covariance, max_iterations: int, tick: Callable[[], None]) -> GLMFit:

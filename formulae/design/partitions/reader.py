@@ -1,6 +1,6 @@
 """Reads one partition as the whole frame would be read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,15 +15,18 @@ from formulae.design.learning import Dropped, choose_rows
 from formulae.design.observations import Observations
 from formulae.errors import DataError
 from formulae.formula.syntax import Call
+from formulae.numerics.arrays import BoolArray
+from formulae.numerics.data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Reads a partition for a blueprint, keeping the rows that `chooser` would use."""
+    """Reads a partition for a blueprint, keeping the rows that `chooser` and `filters` do."""
 
     blueprint: Blueprint
     chooser: Blueprint
     missing: str
+    filters: tuple[Callable[[Rows], BoolArray], ...] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -61,7 +64,10 @@ class Reader:
     def observe(self, part: pd.DataFrame) -> Observations:
         """The partition's usable rows, evaluated."""
         run = self.open(part)[0]
-        return self.blueprint.observe(run.frame, run.kept)
+        found = self.blueprint.observe(run.frame, run.kept)
+        for choose in self.filters:
+            found = found.take(np.flatnonzero(choose(found.rows)))
+        return found
 
 
 def levels_of(factor: Factor) -> Factor:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
+from formulae.design.absorbed import without_absorbed_margins
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import NEEDS_MEMORY, Frame
@@ -33,7 +34,7 @@ from formulae.design.partitions.source import PartitionedRows
 from formulae.design.partitions.survey import survey
 from formulae.design.sample import QUARTILES, Sample, groups_of
 from formulae.errors import DataError
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.rows import Rows, Summary
 
 
@@ -105,7 +106,7 @@ class PartitionedSample(Sample):
         drawn = pd.concat([summary.sample for summary in used])
         reader = Reader(found.blueprint, chooser or found.blueprint, recipe.missing)
         reader.try_functions(drawn)
-        return cls(
+        sample = cls(
             replace(recipe, scope=scope),
             found.blueprint,
             sum(summary.nobs for summary in used),
@@ -120,6 +121,23 @@ class PartitionedSample(Sample):
             shares=np.repeat([summary.count for summary in used] / sizes, sizes),
             known=found.known,
         )
+        return without_absorbed_margins(sample)
+
+    def with_blueprint(self, blueprint: Blueprint) -> Self:
+        """The same rows under a blueprint that has the same variables, in other terms."""
+        reader = replace(self.reader, blueprint=blueprint)
+        return replace(self, blueprint=blueprint, reader=reader, known={})
+
+    def keeping(self, choose: Callable[[Rows], BoolArray]) -> Self:
+        """The sample of the rows that a function marks, with the same blueprint."""
+        reader = replace(self.reader, filters=(*self.reader.filters, choose))
+        sample = replace(self, reader=reader, known={})
+        sizes, nobs = sample.rows.total(lambda rows: ([rows.n_rows], rows.nobs))
+        counts = np.array(self.counts)
+        counts[counts > 0] = sizes
+        if (is_kept := choose(self._drawn_rows)).any():
+            sample = replace(sample, drawn=self.drawn[is_kept], shares=self.shares[is_kept])
+        return replace(sample, counts=tuple(counts.tolist()), nobs=nobs)
 
     @property
     def held_frame(self) -> Frame:

@@ -67,9 +67,20 @@ class Orthogonalisation:
             effects[..., levels + earlier * len(levels)] -= multiples * later
         return effects
 
+    def gradients(self, original: Array, starts: list[int]) -> Array:
+        """Gradients in the effects of the orthogonal slopes, from those in the original ones."""
+        found = original.copy()
+        for place, column, earlier, multiples in self.steps:
+            levels = starts[place] + np.arange(len(multiples))
+            part = multiples * found[:, levels + earlier * len(levels)]
+            found[:, levels + column * len(levels)] -= part
+        return found
+
 
 def _products(place: int, column: int, earlier: int, rows: Rows) -> tuple[Array, Array]:
     factor = rows.absorbed[place]
     columns = None, *factor.slopes
     other = columns[earlier]
-    return factor.sums(rows.weights, columns[column], other), factor.sums(rows.weights, other, other)
+    return factor.sums(rows.weights, columns[column], other), factor.sums(
+        rows.weights, other, other
+    )

@@ -202,7 +202,10 @@ def connected_sets(table: Sparse) -> tuple[Any, Any]:
 
 
 def _conjugate_gradients(
-    times: Callable[[Array], Array], precondition: Callable[[Array], Array], right: Array, limits: Array
+    times: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
+    right: Array,
+    limits: Array,
 ) -> tuple[Array, bool]:
     """Solve for all the columns together. One that is within its limit is left alone."""
     found = np.zeros_like(right)
@@ -254,7 +257,11 @@ def pair_table(first: AbsorbedFactor, second: AbsorbedFactor, weights: Array | N
         [table(product(weights, own, other)) for other in (None, *second.slopes)]
         for own in (None, *first.slopes)
     ]
-    found = scipy.sparse.block_array(grid, format="csr") if first.slopes or second.slopes else grid[0][0]
+    found = (
+        scipy.sparse.block_array(grid, format="csr")
+        if first.slopes or second.slopes
+        else grid[0][0]
+    )
     if weights is not None:
         found.eliminate_zeros()  # a row without weight links nothing
     return found

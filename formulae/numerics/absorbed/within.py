@@ -126,8 +126,27 @@ class Within:
         effects[..., : self.equations.n_levels[0]] += (combination @ self.sweep.centres)[..., None]
         return self.sweep.slopes.to_original(effects, self.equations.starts)
 
+    @property
+    def null_direction(self) -> Array | None:
+        """A generic change of the coefficients that effects can undo, scaled as in `Estimates`."""
+        if self.solution.root.kept.all():
+            return None
+        dependencies = self.solution.dependencies()
+        noise = 1e-5 * self.spreads[:-1] / np.sqrt(self.weight)
+        noise += ALIASED * np.abs(self.sweep.centres[:-1])
+        sizes = noise @ np.abs(dependencies)
+        draws = np.random.default_rng(0).uniform(1, 2, len(sizes))
+        return dependencies @ (draws / np.where(sizes > 0, sizes, 1e-100))
+
+    def unscaled_errors(self, gradients: Array) -> Array:
+        """At unit variance, the standard errors of combinations of the effects in D alone."""
+        own = self.sweep.slopes.gradients(gradients, self.equations.starts)
+        diagonal = self.equations.diagonal
+        lengths = np.sqrt((own**2 / np.where(diagonal > 0, diagonal, np.inf)).sum(axis=1))
+        return np.sqrt(np.vecdot(own, self.equations.solve(own, lengths, 1e3 * TOLERANCE)))
+
     def nested_rank(self, clusterings: Sequence[RowSource]) -> int:
-        """The rank, less one, of the factors that are nested in the `groups` of any of some rows."""
+        """The rank, less one, of the factors nested in the `groups` of any of some rows."""
         nested = [
             place
             for place in range(len(self.equations.order))
@@ -139,7 +158,7 @@ class Within:
         return NormalEquations.of(source).rank - 1
 
 
-def partial_out(source: RowSource, tolerance: float = TOLERANCE) -> Within:
+def partial_out(source: RowSource) -> Within:
     """Partial the rows' absorbed factors out of their design, and their response less its offset.
 
     The number of passes does not depend on how well the levels are connected.
@@ -153,7 +172,7 @@ def partial_out(source: RowSource, tolerance: float = TOLERANCE) -> Within:
     for _ in range(2):
         sums, squares = source.total(sweep.sums)
         starting_lengths.append(np.sqrt(squares))
-        effects = equations.solve(sums, starting_lengths[-1], tolerance)
+        effects = equations.solve(sums, starting_lengths[-1])
         sweep = replace(sweep, rounds=(*sweep.rounds, effects))
         rows = source.map(sweep.apply)
         lengths = np.sqrt(rows.total(_squares))
@@ -161,7 +180,9 @@ def partial_out(source: RowSource, tolerance: float = TOLERANCE) -> Within:
             break
     spreads = starting_lengths[0]
     found = Within(source, rows, equations, sweep, spreads, lengths)
-    is_absorbed = lengths <= ALIASED * (spreads + np.abs(sweep.centres) * np.sqrt(found.weight) / 10)
+    is_absorbed = lengths <= ALIASED * (
+        spreads + np.abs(sweep.centres) * np.sqrt(found.weight) / 10
+    )
     if not is_absorbed.any():
         return found
     sweep = replace(sweep, is_absorbed=is_absorbed)

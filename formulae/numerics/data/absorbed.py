@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray, Selection
+from formulae.numerics.data.design import Coding, Design, Subterm
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,9 @@ def product(*vectors: Array | None) -> Array | None:
     return found
 
 
-def blocks(factors: Sequence[AbsorbedFactor]) -> Iterator[tuple[AbsorbedFactor, Array | None, slice]]:
+def blocks(
+    factors: Sequence[AbsorbedFactor],
+) -> Iterator[tuple[AbsorbedFactor, Array | None, slice]]:
     """Each intercept or slope: its factor, its numbers (None for ones) and its place in D."""
     start = 0
     for factor in factors:
@@ -58,6 +61,20 @@ def add_effects(values: Array, factors: Sequence[AbsorbedFactor], effects: Array
         found = effects[place].take(factor.codes)
         values += found if numbers is None else found * numbers
     return values
+
+
+def dummies(factors: Sequence[AbsorbedFactor]) -> Design:
+    """D, as a design."""
+    subterms = tuple(
+        Subterm(
+            np.r_[place],
+            () if numbers is None else (numbers,),
+            factor.codes,
+            Coding(factor.n_levels, np.arange(factor.n_levels)),
+        )
+        for factor, numbers, place in blocks(factors)
+    )
+    return Design(subterms, len(factors[0].codes), sum(factor.width for factor in factors))
 
 
 def level_values(factor: AbsorbedFactor, values: Array | IntArray) -> list[Array | None]:

@@ -37,7 +37,7 @@ class WorkingRows(Rows):
 
 def working_rows(family: Family, coef: Array, rows: Rows) -> WorkingRows:
     """The working rows at some coefficients. For a source, map `partial(working_rows, ...)`."""
-    return _linearise(family, rows, rows.linear_predictor(coef))
+    return working_at(family, rows, rows.linear_predictor(coef))
 
 
 def deviance_at(source: RowSource, family: Family, coef: Array) -> float:
@@ -45,7 +45,7 @@ def deviance_at(source: RowSource, family: Family, coef: Array) -> float:
     return source.total(lambda rows: working_rows(family, coef, rows).deviance)
 
 
-def _linearise(family: Family, rows: Rows, eta: Array) -> WorkingRows:
+def working_at(family: Family, rows: Rows, eta: Array) -> WorkingRows:
     """The working rows at a linear predictor, which is overwritten."""
     weights = np.empty(len(eta))
     deviance = 0.0
@@ -72,6 +72,7 @@ def _linearise(family: Family, rows: Rows, eta: Array) -> WorkingRows:
         deviance,
         pearson,
         frequencies=rows.frequencies,
+        absorbed=rows.absorbed,
     )
 
 
@@ -106,7 +107,7 @@ def _near_responses(family: Family, count: float, rows: Rows) -> WorkingRows:
     with np.errstate(all="ignore"):
         mu = family.start(rows.response, count)
         eta = family.link.predictor(mu)
-        working = _linearise(family, rows, eta.copy())
+        working = working_at(family, rows, eta.copy())
         working.response[:] += eta if rows.offset is None else eta - rows.offset
     return working if np.isfinite(eta).all() else replace(working, deviance=math.nan)
 

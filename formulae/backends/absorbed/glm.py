@@ -1,0 +1,230 @@
+"""Generalised linear models with absorbed factors."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import scipy
+
+from formulae.analysis import coefficients
+from formulae.backends.absorbed.estimates import with_covariance, within_estimates
+from formulae.backends.absorbed.fit import ABSORBED_KEYS, Absorbed, AbsorbedFit
+from formulae.backends.glm.family_fit import FAMILY_KEYS, FAMILY_SETTINGS, FamilyFit
+from formulae.backends.glm.response import response_totals
+from formulae.core.convergence import fraction_remark
+from formulae.core.covariance import Covariance
+from formulae.design.absorbed import without_uninformative_levels
+from formulae.design.observations import Observations
+from formulae.design.sample import Sample
+from formulae.errors import DataError, warn
+from formulae.messages import counted, listing
+from formulae.numerics.absorbed.irls import AbsorbedIterate, SeparatedRows, absorbed_irls, limits_of
+from formulae.numerics.absorbed.within import partial_out
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.null import null_deviance
+from formulae.numerics.glm.working import working_rows
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Descent
+from formulae.numerics.linear.triangular import CholeskyFactor
+from formulae.report import Block, Text, format_number
+
+_SHORT_GROUPS = 20  # observations a level, below which the bias exceeds about 5%
+
+
+def fit_absorbed_glm(
+    model: Any, covariance: Covariance, max_iterations: int, tick: Callable[[], None]
+) -> "AbsorbedGLMFit":
+    """Fit a generalised linear model whose formula has absorbed factors."""
+    family = model.family
+    response_totals(model.sample, family)  # which refuses values outside the family's range
+    sample, descent, n_separated = _maximise(model.sample, family, max_iterations, tick)
+    totals = response_totals(sample, family)
+    point = descent.point
+    within = point.within
+    coef, effects = np.split(point.coef + point.step.change, [point.rows.design.n_columns])
+    df = totals.nobs - within.rank - within.solution.root.rank
+    dispersion = point.working.pearson / (df or math.nan) if family.has_dispersion else 1.0
+    df = df if family.has_dispersion else math.inf
+    classical = within_estimates(sample, within, coef, math.sqrt(dispersion), df)
+    working = partial(_working_within, point)
+    estimates, notes = with_covariance(classical, covariance, sample, within, working, totals.nobs)
+    absorbed = Absorbed.of(within, effects)
+
+    cautions = []
+    separated: tuple[str, ...] = ()
+    if n_separated:
+        lost = partial_out(model.sample.rows).solution.root.kept & ~estimates.kept
+        separated = tuple(label for label, own in estimates.terms.items() if lost[own].any())
+        cautions.append(_separation_remark(separated, estimates.named(lost), n_separated))
+    if totals.is_fractional and not covariance.options:
+        cautions.append(fraction_remark(model.response.label, family.name))
+    if family.distribution == "binomial" and estimates.kept.any():
+        cautions += _short_group_remarks(model.sample, absorbed, point.rows)
+    for caution in cautions:
+        warn(caution)
+    return AbsorbedGLMFit(
+        model=model.on(sample),
+        estimates=estimates,
+        family=family,
+        totals=totals,
+        separated=separated,
+        absorbed=absorbed,
+        deviance=max(point.objective, 0.0),
+        pearson_chi2=point.working.pearson,
+        iterations=descent.iterations,
+        options=covariance.options,
+        remarks=(*notes, *cautions),
+    )
+
+
+def _maximise(
+    sample: Sample, family: Family, max_iterations: int, tick: Callable[[], None]
+) -> tuple[Sample, Descent[AbsorbedIterate], int]:
+    """The rows on which the likelihood has a maximum, that, and the number that were separated."""
+    n_separated = 0
+    while True:
+        sample = without_uninformative_levels(sample, limits_of(family))
+        check = SeparatedRows()
+        descent = absorbed_irls(sample.observations.rows, family, max_iterations, check, tick)
+        if check.found is None:
+            break
+        if check.found.all():
+            raise DataError(
+                "Complete separation: the terms and the absorbed factors predict every row "
+                "perfectly, so no estimate is finite. Use fewer of them."
+            )
+        before = sample.nobs
+        sample = sample.keeping(lambda _, found=check.found: ~found)  # type: ignore[misc]
+        n_separated += before - sample.nobs
+    if not descent.converged:
+        raise DataError(
+            f"The fit did not converge in {counted(descent.iterations, 'iteration')}, so there is "
+            "no result. Raise maxiter=, use the family's usual link, or simplify the model."
+        )
+    return sample, descent, n_separated
+
+
+def _working_within(point: AbsorbedIterate, rows: Rows) -> Rows:
+    return replace(
+        point.working, design=point.within.rows.preview(rows.n_rows).design, groups=rows.groups
+    )
+
+
+def _separation_remark(terms: tuple[str, ...], names: list[str], count: int) -> str:
+    cause = listing(f"`{term}`" for term in terms) or "the absorbed factors"
+    lost = f" There is no finite estimate for {listing(names)}." if names else ""
+    return (
+        f"Quasi-complete separation by {cause}: the prediction is perfect in "
+        f"{counted(count, 'observation')}, which the fit leaves out.{lost}"
+    )
+
+
+def _short_group_remarks(sample: Sample, absorbed: Absorbed, rows: Rows) -> list[str]:
+    trials = rows.nobs if rows.trials is None else rows.repeat(rows.trials).sum()
+    if rows.trials is None and ((rows.response > 0) & (rows.response < 1)).any():
+        trials = rows.total_weight
+    if (size := trials / max(absorbed.n_levels)) >= _SHORT_GROUPS:
+        return []
+    groups = sample.blueprint.formula.absorbed_parts[int(np.argmax(absorbed.n_levels))].groups
+    assert groups is not None
+    return [
+        f"The levels of `{groups.label}` average only {size:.1f} observations, so estimating an "
+        "effect for each biases the coefficients away from zero, up to twofold. "
+        f"fm.conditional_logit with strata({', '.join(x.text for x in groups.variables)}) among "
+        "the terms has no such bias."
+    ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
+    """A generalised linear fit with absorbed factors. Its null model has only a constant."""
+
+    deviance: float
+    pearson_chi2: float
+    iterations: int
+
+    public = ("pearson_chi2",)
+    saved_settings = FAMILY_SETTINGS
+    saved = FAMILY_KEYS.extended("deviance", "pearson_chi2", "iterations", **ABSORBED_KEYS)
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate of the dispersion, or 1 where the family fixes it."""
+        return self.pearson_chi2 / (self.df_resid or math.nan) if self.family.has_dispersion else 1
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance with only a constant and the offset."""
+        return null_deviance(self.rows, self.family, intercept=True)
+
+    @property
+    def working(self) -> Callable[[Rows], Rows]:
+        """Gives rows the working residual as their response, and the working weights."""
+        return lambda rows: working_rows(self.family, self.estimates.coef, self.with_effects(rows))
+
+    @property
+    def weighted_rows(self) -> RowSource:
+        """The working rows."""
+        return self.rows.map(self.working)
+
+    def _residuals(self, given: Rows) -> tuple[Array, Array]:
+        return super()._residuals(self.with_effects(given))
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        """The fitted values and the residuals."""
+        deviance, pearson = self._residuals(observations.rows)
+        shared = super(FamilyFit, self).row_figures(observations)
+        return shared | {"deviance_resid": deviance, "pearson_resid": pearson}
+
+    @property
+    def objective(self) -> float:
+        """What the fit minimised."""
+        return self.deviance
+
+    @property
+    def distribution(self) -> str:
+        """The family and the link, which nested fits must share."""
+        return f"{self.family.name}, link: {self.link.name}"
+
+    @property
+    def design_root(self) -> CholeskyFactor:
+        """The root of the information about the coefficients."""
+        return partial_out(self.weighted_rows).solution.root
+
+    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
+        """The least deviance with the factors and some columns, and the number of coefficients."""
+        return self._least(self.sample.observations.rows.design.select(columns))
+
+    def deviance_under(self, constraints: Array) -> tuple[float, int]:
+        """The same, for coefficients that have a zero product with some constraints."""
+        free = scipy.linalg.null_space(constraints)
+        return self._least(Design.of(self.sample.observations.rows.design @ free))
+
+    def _least(self, design: Design) -> tuple[float, int]:
+        rows = replace(self.sample.observations.rows, design=design)
+        descent = absorbed_irls(rows, self.family, MAX_ITERATIONS)
+        deviance = descent.point.objective if descent.converged else math.nan
+        return deviance, descent.point.within.solution.root.rank
+
+    def figures(self) -> dict[str, Any]:
+        return {"dispersion": self.dispersion} | super().figures()
+
+    def summary_blocks(self) -> list[Block]:
+        dispersion = f"{self.family.name} family taken to be {format_number(self.dispersion)}"
+        lines = [
+            f"(Dispersion parameter for {dispersion})",
+            f"Residual deviance: {format_number(self.deviance, 5)}  on {self.df_resid}  "
+            "degrees of freedom",
+        ]
+        if math.isfinite(self.llf):
+            lines.append(
+                f"Log-likelihood: {format_number(self.llf, 5)},  AIC: {format_number(self.aic, 5)}"
+            )
+        lines.append(f"Number of Fisher Scoring iterations: {self.iterations}")
+        tables = [coefficients.table(self.estimates)] if self.terms else []
+        return [self.absorbed_text(), *tables, Text(lines)]

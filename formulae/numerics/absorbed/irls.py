@@ -1,0 +1,156 @@
+"""A GLM with absorbed factors: each scoring step is least squares on the within transformation."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from formulae.errors import DataError
+from formulae.numerics.absorbed.within import Within, partial_out
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.data.absorbed import add_effects
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.working import WorkingRows, mean_response, working_at
+from formulae.numerics.likelihood.newton import Descent, Step, descend
+
+_LEAST_DRIFT = 1e-2  # of a linear predictor that is on its way to infinity
+_STILL = 1e-5  # the share of that by which the other rows may move
+
+
+def limits_of(family: Family) -> tuple[float, ...]:
+    """The responses that a mean reaches only as its linear predictor goes to infinity."""
+    ends = np.array(family.mean_range if family.is_discrete else (), float)
+    with np.errstate(all="ignore"):
+        return tuple(ends[np.isfinite(ends) & np.isinf(family.link.predictor(ends))].tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedIterate:
+    """A GLM at `coef`, which holds the design's coefficients and then the effects."""
+
+    rows: Rows
+    family: Family
+    coef: Array
+
+    @cached_property
+    def working(self) -> WorkingRows:
+        """The working residuals and weights."""
+        eta = _product(self.rows, self.coef)
+        if self.rows.offset is not None:
+            eta += self.rows.offset
+        return working_at(self.family, self.rows, eta)
+
+    @cached_property
+    def within(self) -> Within:
+        """Those, with the factors partialled out."""
+        return partial_out(self.working)
+
+    @property
+    def objective(self) -> float:
+        """The deviance."""
+        return self.working.deviance
+
+    @property
+    def unit(self) -> float:
+        """Roughly the size of a step of one standard error."""
+        least = 0.1 * math.sqrt(self.rows.total_weight / self.rows.n_rows)
+        least *= min(1, math.sqrt(abs(mean_response(self.rows)))) * self.family.is_discrete
+        return max(math.sqrt(max(self.objective, 0) / self.rows.n_rows), least)
+
+    @cached_property
+    def step(self) -> Step:
+        """The scoring step."""
+        change = _fitted_coefficients(self.within)
+        moves = _product(self.rows, change)
+        size = math.sqrt(self.working.weigh(moves) @ moves)
+        p = self.rows.design.n_columns
+        spread = self.within.spreads[:p] + np.abs(self.within.sweep.centres[:p]) * self._root_weight
+        extent = spread @ np.abs(self.coef[:p]) + self._root_weight * np.abs(self.coef[p:]).mean()
+        largest = float(np.abs(moves).max()) if limits_of(self.family) else math.inf
+        return Step(change, size, 8 * math.ulp(1.0) * float(extent), largest)
+
+    @property
+    def _root_weight(self) -> float:
+        return math.sqrt(self.within.weight)
+
+    def whitened(self, changes: Array) -> Array:
+        """Columns of changes as changes of the weighted linear predictor."""
+        roots = np.sqrt(self.working.weigh(np.ones(self.rows.n_rows)))
+        return np.column_stack([roots * _product(self.rows, change) for change in changes.T])
+
+
+@dataclass
+class SeparatedRows:
+    """Finds the rows that are predicted perfectly only at infinity.
+
+    A step proves that they are if it takes them towards their responses and moves no other row.
+    """
+
+    found: BoolArray | None = field(default=None)
+
+    def __call__(self, point: AbsorbedIterate) -> bool:
+        """Whether the step from a point is such a proof."""
+        if not _LEAST_DRIFT < point.step.weight_change < math.inf:
+            return False
+        rows = point.rows
+        moves = _product(rows, point.step.change) * (point.working.weigh(np.ones(rows.n_rows)) > 0)
+        sides = sum((rows.response == x) * (1 if x else -1) for x in limits_of(point.family))
+        outward = moves * sides
+        drift = outward.max()
+        if drift > _LEAST_DRIFT and (np.abs(moves) - outward).max() < _STILL * drift:
+            self.found = outward > 100 * _STILL * drift
+        return self.found is not None
+
+
+def absorbed_irls(
+    rows: Rows,
+    family: Family,
+    max_iterations: int,
+    is_separated: SeparatedRows | None = None,
+    tick: Callable[[], None] | None = None,
+) -> Descent[AbsorbedIterate]:
+    """Minimise the deviance."""
+    return descend(
+        partial(AbsorbedIterate, rows, family),
+        _first_iterate(rows, family),
+        is_newton=family.is_canonical,
+        max_iterations=max_iterations,
+        is_separated=is_separated,
+        tick=tick,
+    )
+
+
+def _first_iterate(rows: Rows, family: Family) -> AbsorbedIterate:
+    """A step from means between the responses and their levels' means; or else one mean for all."""
+    widest = max(rows.absorbed, key=lambda factor: factor.n_levels)
+    mean = mean_response(rows)
+    with np.errstate(all="ignore"):
+        by_level = widest.sums(rows.weights, rows.response) / widest.sums(rows.weights)
+        near = 0.25 * rows.response + 0.749 * by_level.take(widest.codes) + 0.001 * mean
+        for mu in (near, np.full(rows.n_rows, mean)):
+            eta = family.link.predictor(mu)
+            working = working_at(family, rows, eta.copy())
+            if not math.isfinite(working.deviance):
+                continue
+            target = eta + working.response if mu is near else eta
+            within = partial_out(replace(working, response=target, offset=rows.offset))
+            first = AbsorbedIterate(rows, family, _fitted_coefficients(within))
+            if math.isfinite(first.objective):
+                return first
+    raise DataError(
+        f"No effects were found that keep every mean in the range of the {family.name} family "
+        f"under the {family.link.name} link. Use another link."
+    )
+
+
+def _fitted_coefficients(within: Within) -> Array:
+    coef = within.solution.coef
+    return np.concatenate((coef, within.effects_of(np.append(-coef, 1))))
+
+
+def _product(rows: Rows, coef: Array) -> Array:
+    p = rows.design.n_columns
+    return add_effects(rows.design @ coef[:p], rows.absorbed, coef[p:])
