@@ -20,7 +20,7 @@ import formulae as fm
 )
 def test_the_nearest_fixed_effects(cars, right, marked, meant):
     with pytest.raises(fm.FormulaError) as caught:
-        fm.ols(f"mpg ~ {right}", cars)
+        fm.ridge(f"mpg ~ {right}", cars)
     _, shown, carets, advice = str(caught.value).splitlines()
     assert shown[carets.index("^") : len(carets)] == marked
     instead = re.search(r"write (.+?)(?: in its place|, with no bar)", advice)[1]
@@ -30,5 +30,5 @@ def test_the_nearest_fixed_effects(cars, right, marked, meant):
 @pytest.mark.parametrize("right", ["am | vs", "(am | vs)", "am || vs", "I(am || vs)"])
 def test_a_logical_or(cars, right):
     with pytest.raises(fm.FormulaError, match=r"For `or`, write (I\()?a \| b"):
-        fm.ols(f"mpg ~ {right}", cars)
+        fm.ridge(f"mpg ~ {right}", cars)
     close(fm.design_matrix("~ 0 + I(am | vs)", cars).frame.iloc[:, -1], cars.am | cars.vs)

@@ -30,7 +30,7 @@ class Within(fm.Model):
     def fit(self):
         seen = self.sample.observations
         codes = seen.values[self.sample.blueprint.formula.parts[0].groups_label]
-        columns = pd.DataFrame(np.c_[seen.rows.response, seen.rows.design.dense()[:, 1:]])
+        columns = pd.DataFrame(np.c_[seen.rows.response, seen.rows.design.dense()])
         centred = (columns - columns.groupby(codes).transform("mean")).to_numpy()
         return np.linalg.lstsq(centred[:, 1:], centred[:, 0])[0]
 
@@ -53,7 +53,7 @@ def test_all_parts_share_one_mask_of_rows():
         data[name] = data[name].mask(data.index == row)
     sample = within(WHOLE, data, equations={"zero": "~ w"}).sample
     assert sample.observations.index.tolist() == list(range(7, 60))
-    assert sample.blueprint.layout.names == ("Intercept", "d", "x")
+    assert sample.blueprint.layout.names == ("d", "x")
     assert list(sample.blueprint.variables) == ["x", "d"]
     found = levels_by_row(sample.blueprint, sample.observations, "(a:b)")
     assert found == list(zip(DATA.a[7:], DATA.b[7:], strict=True))
@@ -114,6 +114,8 @@ def test_only_a_random_term_may_have_a_new_group():
 @pytest.mark.parametrize("name", ["ols", "logit", "lasso", "gam", "tree", "loess", "design_matrix"])
 def test_a_part_is_refused_before_any_row_is_read(name, right):
     unreadable = DATA.map(lambda value: [value])
+    if right == "x | a":
+        name = {"ols": "bayes_ols", "logit": "mnlogit"}.get(name, name)
     with pytest.raises(fm.FormulaError, match=r"(?s)his model.*\^"):
         getattr(fm, name)(f"y ~ {right}", unreadable)
 

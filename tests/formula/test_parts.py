@@ -54,7 +54,7 @@ def test_parts_are_read_and_written_back(right):
     for text in texts:
         assert described(read(text)) == PARTS[right]
         assert read(text).terms == formula.terms
-        assert read(text).intercept
+        assert read(text).has_constant
 
 
 def test_a_dot_leaves_out_the_columns_of_every_part():
