@@ -42,6 +42,7 @@ from .backends.linear import wls as wls
 from .backends.local.kernel_ridge import kernel_ridge as kernel_ridge
 from .backends.local.kernel_smooth import kernel_smooth as kernel_smooth
 from .backends.local.loess import loess as loess
+from .backends.mixed.linear import mixedlm as mixedlm
 from .backends.multinomial import mnlogit as mnlogit
 from .backends.nonlinear.model import nls as nls
 from .backends.shrinkage.constructors import elastic_net as elastic_net

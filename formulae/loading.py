@@ -15,6 +15,8 @@ from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.negative_binomial import NegativeBinomialFit, NegativeBinomialModel
 from formulae.backends.instruments.model import IVFit, IVModel
 from formulae.backends.linear import LinearFit, LinearModel
+from formulae.backends.mixed.linear import LinearMixedModel
+from formulae.backends.mixed.linear_fit import LinearMixedFit
 from formulae.backends.multinomial import MultinomialFit, MultinomialModel
 from formulae.backends.nonlinear.fit import NonlinearFit
 from formulae.backends.nonlinear.model import NonlinearModel
@@ -37,6 +39,7 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     **dict.fromkeys(("ridge", "lasso", "elastic_net"), (ShrinkageModel, ShrinkageFit)),
     "iv": (IVModel, IVFit),
     "negativebinomial": (NegativeBinomialModel, NegativeBinomialFit),
+    "mixedlm": (LinearMixedModel, LinearMixedFit),
     "mnlogit": (MultinomialModel, MultinomialFit),
     "bayes_ols": (BayesModel, BayesFit),
     "nls": (NonlinearModel, NonlinearFit),

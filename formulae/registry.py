@@ -22,6 +22,7 @@ from formulae.backends.linear import ols, wls
 from formulae.backends.local.kernel_ridge import kernel_ridge
 from formulae.backends.local.kernel_smooth import kernel_smooth
 from formulae.backends.local.loess import loess
+from formulae.backends.mixed.linear import mixedlm
 from formulae.backends.multinomial import mnlogit
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
@@ -32,7 +33,8 @@ from formulae.fits.compat import calls
 from formulae.fits.compat.calls import FIT_KEYWORDS
 from formulae.fits.model import Model
 from formulae.formula.parser import parse_formula
-from formulae.formula.syntax import Bars, called_name
+from formulae.formula.parts import summands
+from formulae.formula.syntax import Bars, Chain, Node, called_name
 from formulae.formula.terms import SMOOTHS
 from formulae.keywords import unknown_options
 
@@ -42,6 +44,7 @@ BACKENDS: dict[str, Callable[..., Model]] = {
     "iv": iv,
     "negativebinomial": negativebinomial,
     "mnlogit": mnlogit,
+    "mixedlm": mixedlm,
     "ridge": ridge,
     "lasso": lasso,
     "elastic_net": elastic_net,
@@ -150,6 +153,8 @@ def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str,
     if isinstance(right, Bars) and right.instrumented:
         return "iv", "the formula has instruments", {}
     is_smooth = any(called_name(node) in SMOOTHS for node in right.walk())
+    if any(isinstance(x, Chain) and x.operators[0] in ("|", "||") for x in _summands(right)):
+        return _choose_mixed(formula, data, options)
     for option, backend in (("start", "nls"), ("family", "glm"), ("sd", "wls")):
         if option in options and not is_smooth:
             return backend, f"{option}= was given", {}
@@ -161,3 +166,16 @@ def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str,
     if not classes:
         return "ols", "the response is numeric", {}
     return "mnlogit" if classes > 2 else "logit", f"the response has {classes} classes", {}
+
+
+def _summands(right: Node) -> list[Node]:
+    return [node for _, node in summands(right.terms if isinstance(right, Bars) else right)]
+
+
+def _choose_mixed(
+    formula: str, data: Any, options: dict[str, Any]
+) -> tuple[str, str, dict[str, Any]]:
+    kind = response_of(formula, data, options.get("functions")).response_kind
+    if kind == "number" and "family" not in options:
+        return "mixedlm", "the formula has a random term", {}
+    return "mixedglm", "the formula has a random term", {"family": "binomial"}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.anova.nesting import check_comparable
+from formulae.analysis.anova.nesting import check_comparable, comparable_likelihoods
 from formulae.analysis.goodness_of_fit import bic, rsquared_adj
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import named
@@ -50,10 +50,11 @@ def compare(*fits: Any) -> Report:
         if not supplies(require("compare", fit, Fitted, "fits"), HasLikelihood):
             raise TypeError(f"`{name}` has no likelihood to compare by. Use fm.cross_validate.")
     check_comparable(list(by_name.values()))
+    fits_by_ml, notes = comparable_likelihoods(list(by_name.values()))
+    by_name = dict(zip(by_name, fits_by_ml, strict=True))
     frame = pd.DataFrame(list(map(_figures, by_name.values())), index=list(by_name))
     frame = frame.drop(columns=[name for name in _SHARES if frame[name].isna().all()])
     deltas = frame[["aic", "aicc", "bic"]] - frame[["aic", "aicc", "bic"]].min()
-    notes = []
     if small := [f"`{name}`" for name in frame.index[frame["aicc"].isna() & frame["aic"].notna()]]:
         notes.append(f"AICc needs two more rows than parameters, and leaves out {listing(small)}.")
     if len({fit.is_discrete for fit in by_name.values()}) > 1:

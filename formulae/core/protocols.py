@@ -244,6 +244,10 @@ class HasLikelihood(HasEstimates, Protocol):
     @property
     def is_discrete(self) -> bool: ...
     @property
+    def is_restricted(self) -> bool: ...
+    @property
+    def unrestricted(self) -> Self: ...
+    @property
     def aic(self) -> float: ...
 
 
@@ -347,6 +351,18 @@ class Additive(HasLinearEstimates, HasNullModel, Protocol):
     @property
     def smooths(self) -> "pd.DataFrame": ...
     def working(self, rows: Rows) -> Rows: ...
+
+
+class Mixed(HasLinearEstimates, HasLikelihood, Protocol):
+    """A fit with random effects. It gets likelihood-ratio tests by refitting, and `step`."""
+
+    @property
+    @abstractmethod
+    def variance_parameters(self) -> frozenset[tuple[str, ...]]:
+        """Each variance as its group and effect, and each covariance as its group and two."""
+
+    @property
+    def distribution(self) -> str: ...
 
 
 class Nonlinear(Differentiable, HasSumsOfSquares, Protocol):

@@ -126,8 +126,8 @@ class Blueprint:
     def _predictors(self) -> list[Expression]:
         """What a prediction reads."""
         program = self.program
-        used = (x for label, x in program.variables.items() if label not in self.unused)
-        return [*used, *program.offsets, *program.parts.values()]
+        every = program.variables | program.parts
+        return [*(x for label, x in every.items() if label not in self.unused), *program.offsets]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -227,9 +227,8 @@ class Blueprint:
         kept = present(missing_rows(needed, run))
         variables = self.variables | {x: self.part_variables[x] for x in program.parts}
         # A new group of a random term is no fault: it stays, with the code UNSEEN.
-        values = {
-            x: self.encode(variables.pop(x), run, kept, "nan") for x in self.formula.random_groups
-        }
+        groups = (x for x in self.formula.random_groups if x not in self.unused)
+        values = {x: self.encode(variables.pop(x), run, kept, "nan") for x in groups}
         values |= {x: np.zeros_like(variables.pop(x).blank(run.count(kept))) for x in self.unused}
         values |= {x: self.encode(v, run, kept, unseen) for x, v in variables.items()}
         unknown = [values[x] == UNSEEN for x, v in variables.items() if v.levels is not None]

@@ -315,6 +315,7 @@ class Fit:
     log_combinations = default(
         0.0
     )  # the part of a binomial likelihood that counts the orders of trials
+    is_restricted = default(False)  # whether `llf` is REML's, and so depends on the fixed columns
     is_posterior = default(False)  # whether the intervals are credible ones
     is_penalised = default(False)  # whether the objective is more than the deviance
     is_smooth = default(True)  # whether a tiny step shows the slope of `mean`, as a tree's does not
@@ -417,6 +418,11 @@ class Fit:
         return fit
 
     # What the shared code asks of any fit
+
+    @property
+    def unrestricted(self) -> Self:
+        """The fit by maximum likelihood, which compares with those of other fixed terms."""
+        return self
 
     def refitted(self, sample: Sample) -> Self:
         """The same model, fitted in the same way to another sample, with the same caveats."""

@@ -178,7 +178,7 @@ def refusal(text: str, kind: PartKind, node: Node) -> FormulaError:
         case "random", Chain(operands=[effects, groups, *_]):
             slopes = " + ".join(x.text for _, x in summands(effects) if not isinstance(x, Literal))
             meant = f"({slopes}) * ({_as_factors(groups)})" if slopes else _as_factors(groups)
-            problem = "Random effects are not supported by this model."
+            problem = "Random effects need fm.mixedlm or fm.mixedglm."
             fix = f"For fixed effects, write {meant} in its place; {_CLUSTERS}. {_OR}"
         case "strata", Call(arguments=factors):
             meant = " * ".join(map(_as_factors, factors)) or "C(g)"

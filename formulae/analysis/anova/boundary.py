@@ -17,7 +17,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.report import Report
 
-_LAYOUT = DEVIANCE.renamed(
+LIKELIHOOD_RATIO = DEVIANCE.renamed(
     n_parameters="Parameters", llf="logLik", statistic="Chisq", p_value="Pr(>Chi)"
 )
 _ROUNDING = 1e-10  # as a share of the log-likelihood
@@ -58,4 +58,4 @@ def boundary_by_model(fits: Sequence[Restrictable]) -> Report:
                 f"{df[step] - 1:g} and {df[step]:g} degrees of freedom."
             )
     columns = {"n_parameters": sizes, "llf": llf, "df": df, "statistic": statistic}
-    return _LAYOUT.comparison(fits, columns | {"p_value": p_value}, notes)
+    return LIKELIHOOD_RATIO.comparison(fits, columns | {"p_value": p_value}, notes)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,33 @@ def check_comparable(fits: Sequence[Fitted]) -> None:
             raise DataError(f"{names} were fitted to different response values.")
         if differences.total(lambda rows: np.count_nonzero(rows.weigh(np.ones(rows.n_rows)))):
             raise DataError(f"{names} were fitted with different weights.")
+
+
+def comparable_likelihoods(fits: Sequence[Any]) -> tuple[list[Any], list[str]]:
+    """Fits whose likelihoods compare, with a note if that took refits by maximum likelihood."""
+    if not any(fit.is_restricted for fit in fits) or (
+        all(fit.is_restricted for fit in fits) and all(map(_has_same_design, fits, fits[1:]))
+    ):
+        return list(fits), []
+    note = (
+        "Refitted by maximum likelihood, since REML compares only fits with the same fixed terms."
+    )
+    return [fit.unrestricted for fit in fits], [note]
+
+
+def _has_same_design(a: Fitted, b: Fitted) -> bool:
+    """Whether the columns are the same, in their units too, on which REML's likelihood depends."""
+    names = a.blueprint.layout.names
+    if sorted(names) != sorted(others := b.blueprint.layout.names):
+        return False
+    coef = np.random.default_rng(0).uniform(1, 2, len(names))
+    matched = coef[[names.index(name) for name in others]]
+
+    def compared(left: Rows, right: Rows) -> Rows:
+        same = np.isclose(left.linear_predictor(coef), right.linear_predictor(matched), 1e-12, 0)
+        return replace(left, response=1.0 - same)
+
+    return not a.sample.rows.pair(b.sample.rows, compared).total(lambda x: x.response.sum())
 
 
 def _differences(a: Rows, b: Rows) -> Rows:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from formulae.analysis.anova.additive import additive_by_model, additive_by_term
 from formulae.analysis.anova.curves import curves_by_model
 from formulae.analysis.anova.deviance import deviance_by_model, deviance_by_term
+from formulae.analysis.anova.mixed import mixed_by_model, mixed_by_term
 from formulae.analysis.anova.nesting import (
     check_comparable,
     check_nested,
@@ -20,6 +21,7 @@ from formulae.core.protocols import (
     Fitted,
     HasEstimates,
     LeastSquares,
+    Mixed,
     Nonlinear,
     Regression,
     Restrictable,
@@ -99,6 +101,8 @@ def _by_term(fit: HasEstimates, kind: int, progress: bool) -> Report:
         return variance_by_term(fit, kind)
     if supplies(fit, Restrictable):
         return deviance_by_term(fit, kind, progress)
+    if supplies(fit, Mixed):
+        return mixed_by_term(fit, kind)
     if supplies(fit, Additive):
         return additive_by_term(fit, kind)
     if supplies(fit, Nonlinear):
@@ -110,6 +114,8 @@ def _by_model(fits: list[Any]) -> Report:
     def each_supplies(*protocols: Any) -> bool:
         return all(any(supplies(fit, protocol) for protocol in protocols) for fit in fits)
 
+    if any(supplies(fit, Mixed) for fit in fits):
+        return mixed_by_model(fits)
     if each_supplies(LeastSquares):
         return variance_by_model(fits)
     if each_supplies(Restrictable):

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from formulae.analysis.selection.additive import AdditiveSubmodels
 from formulae.analysis.selection.generalised import GLMSubmodels, IRLSFit
 from formulae.analysis.selection.linear import LinearSubmodels
-from formulae.analysis.selection.submodels import Submodels
+from formulae.analysis.selection.submodels import MixedSubmodels, Submodels
 from formulae.core.protocols import (
     Additive,
     Fitted,
     LeastSquares,
+    Mixed,
     Nonlinear,
     Predictive,
     Restrictable,
@@ -31,6 +32,8 @@ def submodels_for(function: str, fit: object) -> Callable[..., Submodels]:
             "smoothness and their tests are only approximate. Put every term in and use fm.drop1, "
             "or fm.cross_validate."
         )
+    if supplies(fit, Mixed):
+        return MixedSubmodels
     if not supplies(fit, Restrictable):
         problem = f"{function} takes least-squares and likelihood fits, not `{fit.model.backend}`."
         raise TypeError(f"{problem} {_why_not(function, fit)}")

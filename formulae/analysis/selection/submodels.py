@@ -171,3 +171,15 @@ class Submodels:
     def _measure(self, subset: Subset) -> Measure:
         fit = self.refit(subset)
         return Measure(fit.n_parameters, fit.df_resid, fit.deviance, fit.llf)
+
+
+@dataclass(frozen=True, eq=False)
+class MixedSubmodels(Submodels):
+    """Submodels that keep the random terms, and are measured by maximum likelihood."""
+
+    has_dispersion = False  # a deviance over its degrees of freedom is no estimate of the noise
+
+    def _measure(self, subset: Subset) -> Measure:
+        fit = self.refit(subset).unrestricted
+        llf = fit.llf if fit.converged else math.nan
+        return Measure(fit.n_parameters, fit.df_resid, -2 * llf, llf)

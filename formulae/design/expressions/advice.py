@@ -18,7 +18,7 @@ _INSTEAD = {
     "D": "Write diff(x, time=t), and in a panel add by=g.",
     "strata": "Strata are a term by themselves. For an intercept a level, write C(g).",
     "cluster": 'For errors that allow for groups, use fit(cov_type="cluster", groups="g").',
-    "Error frailty re": "Random effects are not supported. For fixed effects, write C(g).",
+    "Error frailty re": "For random effects, write (1 | g) in fm.mixedlm; for fixed ones, C(g).",
     "i fe as.character": "For a factor, write C(g).",
     "ordered as.ordered": "For polynomial contrasts, write C(g, Poly).",
     "interaction": "For one level a combination, write a:b.",

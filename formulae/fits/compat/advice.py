@@ -49,7 +49,8 @@ _OF_MODELS = {
 _LACKING = "That model is not implemented."
 _OF_THE_PACKAGE = {
     "quantreg QuantReg rq": f"{_LACKING} Quantile regression is in statsmodels.",
-    "mixedlm MixedLM lmer glmer gee GEE": f"{_LACKING} For errors that allow for groups, write "
+    "MixedLM lmer lme": 'Write fm.mixedlm("y ~ x + (1 | g)", data).',
+    "glmer gee GEE": f"{_LACKING} For errors that allow for groups, write "
     'fm.ols(formula, data).fit(cov_type="cluster", groups="g").',
     "rlm RLM gls GLS glsar phreg coxph ordinal_gee nominal_gee conditional_logit": _LACKING,
     "OLS lm LinearRegression": 'Write fm.ols("y ~ x", data).',

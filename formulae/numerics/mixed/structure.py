@@ -11,7 +11,7 @@ effects, and last the dense matrix. Only lower triangles are used.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -38,6 +38,12 @@ class Grouped(NamedTuple):
     def size(self) -> int:
         """The number of effects, over all the levels."""
         return self.n_levels * len(self.columns)
+
+    def times(self, effects: Array) -> Array:
+        """Each row's sum of its level's effects, or of each set of them. Level -1 has none."""
+        padded = np.concatenate((effects, np.zeros((*effects.shape[:-1], 1))), axis=-1)
+        sums: Array = np.einsum("...ai,ai->...i", padded.take(self.codes, axis=-1), self.columns)
+        return sums
 
     def parents_in(self, other: "Grouped") -> IntArray | None:
         """The level of another factor that holds each level of this one, if this one is nested."""
@@ -237,7 +243,9 @@ class Structure:
     def split(self, effects: Array) -> list[Array]:
         """Views of a vector of effects, or of a stack of them: by factor, effect and level."""
         return [
-            effects[..., self.slices[f]].reshape(*effects.shape[:-1], -1, factor.n_levels)
+            effects[..., self.slices[f]].reshape(
+                *effects.shape[:-1], len(factor.columns), factor.n_levels
+            )
             for f, factor in enumerate(self.factors)
         ]
 
@@ -247,11 +255,8 @@ class Structure:
 
     def times(self, effects: Array) -> Array:
         """`Z @ effects`."""
-        total = np.zeros(len(self.factors[0].codes))
-        for factor, own in zip(self.factors, self.split(effects), strict=True):
-            for column, by_level in zip(factor.columns, own, strict=True):
-                total += column * by_level.take(factor.codes)
-        return total
+        parts = zip(self.factors, self.split(effects), strict=True)
+        return reduce(np.add, (factor.times(own) for factor, own in parts))
 
     def transpose_times(self, vector: Array) -> Array:
         """`Z' @ vector`."""
@@ -277,3 +282,22 @@ class Structure:
                         sums = coding.fold(table.reshape(coding.n_cells, -1))
                     own[subterm.columns, effect] = sums
         return out
+
+
+def with_new_rows(fitted: Sequence[Grouped], new: Sequence[Grouped]) -> list[Grouped]:
+    """Factors with further rows, whose unknown levels are added so that nesting is kept."""
+    codes: dict[int, IntArray] = {}
+    for f in sorted(range(len(fitted)), key=lambda f: fitted[f].n_levels):
+        is_unknown = new[f].codes < 0
+        outer = [own for g, own in codes.items() if fitted[f].parents_in(fitted[g]) is not None]
+        keys = np.column_stack([new[f].codes, *outer])[is_unknown]
+        codes[f] = new[f].codes.copy()
+        codes[f][is_unknown] = fitted[f].n_levels + np.unique(keys, axis=0, return_inverse=True)[1]
+    return [
+        Grouped(
+            np.concatenate((own.codes, codes[f])),
+            max(own.n_levels, int(codes[f].max()) + 1),
+            np.hstack((own.columns, new[f].columns)),
+        )
+        for f, own in enumerate(fitted)
+    ]

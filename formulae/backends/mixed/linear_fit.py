@@ -1,0 +1,151 @@
+"""The fit of a linear mixed model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from formulae.backends.mixed.fit import MixedFit
+from formulae.core.small_sample import SatterthwaiteEstimates
+from formulae.design.frames.distribution import quantiles_of_sorted
+from formulae.design.observations import Observations
+from formulae.design.sample import QUARTILES
+from formulae.errors import muted
+from formulae.fits.saving.schema import Record, State
+from formulae.numerics.arrays import Array
+from formulae.numerics.inference.distributions import t_critical
+from formulae.numerics.mixed.linear import Likelihood
+from formulae.numerics.mixed.profile import contrast_interval, sd_interval
+from formulae.report import Block, Column, Table, quantile_table
+from formulae.report.progress import counted_off
+
+_MAX_SORTED = 5_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearMixedFit(MixedFit):
+    """A linear mixed model's fit. `sigma` is the noise of a row with a weight of one."""
+
+    model: Any
+    estimates: SatterthwaiteEstimates
+    sigma: float
+    mean_weight: float
+
+    distribution = "gaussian, link: identity"
+    public = ("sigma",)
+    saved_settings = Record(None, "reml")
+    saved = MixedFit.saved.extended("sigma", "mean_weight", "residual_quartiles")
+
+    def to_state(self) -> State:
+        own = {"variations": self.estimates.variations, "deflation": self.estimates.deflation}
+        return super().to_state() | {"degrees_of_freedom": own}
+
+    @classmethod
+    def from_state(cls, model: Any, state: State, **shared: Any) -> Self:
+        state = dict(state)
+        own = state.pop("degrees_of_freedom")
+        shared["estimates"] = SatterthwaiteEstimates.of(shared["estimates"], **own)
+        return super().from_state(model, state, **shared)
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether `llf` is the restricted likelihood, which depends on the fixed columns."""
+        return bool(self.model.reml)
+
+    @cached_property
+    def unrestricted(self) -> Self:
+        """The fit by maximum likelihood."""
+        if not self.is_restricted:
+            return self
+        options = {name: x for name, x in self.options.items() if name != "ddf"}
+        with muted():
+            return self.succeeded_by(self.model.fit(reml=False, **options))
+
+    @property
+    def method(self) -> str:
+        """The summary's line on how the model was fitted."""
+        criterion = "REML" if self.is_restricted else "maximum likelihood"
+        tests = "Kenward and Roger" if "ddf" in self.options else "Satterthwaite"
+        return f"Linear mixed model fit by {criterion}. t-tests use {tests}'s method."
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of a row with a weight of one."""
+        return self.sigma**2
+
+    @property
+    def residual_variance(self) -> float:
+        """The variance of a row with the mean weight."""
+        return self.sigma**2 / self.mean_weight
+
+    def working_weights(self) -> Array:
+        """The precision of each fitted row."""
+        rows = self.sample.observations.rows
+        return rows.weigh(np.full(rows.n_rows, self.sigma**-2))
+
+    def _scaled_residuals(self, observations: Observations) -> Array:
+        weights = observations.rows.weights
+        scaled = self.residuals(observations) / self.sigma
+        return scaled if weights is None else scaled * np.sqrt(weights)
+
+    @cached_property
+    def residual_quartiles(self) -> list[float]:
+        """The minimum, quartiles and maximum of the scaled residuals."""
+        step = 1 + self.nobs // _MAX_SORTED
+
+        def thinned(observations: Observations) -> list[Array]:
+            values = np.sort(self._scaled_residuals(observations))
+            return [values[::step], values[-1:][: step - 1]]
+
+        values = np.sort(np.concatenate(self.sample.total(thinned)), kind="stable")
+        return list(quantiles_of_sorted(values, QUARTILES).tolist())
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        population = self.linearised(observations)[0].values
+        scaled = self._scaled_residuals(observations)
+        return super().row_figures(observations) | {"population": population, "scaled": scaled}
+
+    @cached_property
+    def _maximum(self) -> Likelihood:
+        """The likelihood at its maximum, which is what profiles start from, as in lme4."""
+        fit = self.unrestricted
+        sums = fit.model.sums(tuple(effects.term for effects in fit.random))[0]
+        values = [fit.random[f].covariance[a, b] for f, a, b in sums.parameters.entries]
+        return Likelihood(sums, np.array(values) / fit.residual_variance)
+
+    def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
+        """The profile-likelihood interval of one coefficient."""
+        solution = self.model.least_squares
+        critical = t_critical(alpha, np.inf)
+        lower, upper = contrast_interval(self._maximum, solution.root.inverse[place], critical)
+        return solution.coef[place] + lower, solution.coef[place] + upper
+
+    def variance_intervals(self, alpha: float) -> Array:
+        """The profile interval of each standard deviation in `variance_components`."""
+        best = self._maximum
+        forms: list[Array | None] = []
+        for f, effects in enumerate(self.random):
+            for row in effects.term.basis:
+                matrices = [np.zeros(each.shape) for each in best.covariances]
+                matrices[f] = np.outer(row, row)
+                forms.append(best.sums.parameters.gradient(matrices))
+        found = (sd_interval(best, form, t_critical(alpha, np.inf)) for form in (*forms, None))
+        ends = np.array(counted_off(found, "Profiling", len(forms) + 1))
+        ends[-1] *= np.sqrt(self.mean_weight)
+        return ends
+
+    def tidy_columns(self) -> dict[str, Array]:
+        found = self.estimates.coefficients
+        return {"df": np.where(np.isnan(found.se), np.nan, found.df)}
+
+    def figures(self) -> dict[str, Any]:
+        return {"sigma": self.sigma} | super().figures()
+
+    def summary_blocks(self) -> list[Block]:
+        method, components, counts, fixed, shares = super().summary_blocks()
+        assert isinstance(fixed, Table)
+        df = Column("df", [f"{x:.2f}".replace("nan", "NA") for x in self.tidy_columns()["df"]])
+        fixed = replace(fixed, columns=[*fixed.columns[:2], df, *fixed.columns[2:]])
+        residuals = quantile_table(self.residual_quartiles, title="Scaled residuals:")
+        return [method, residuals, components, counts, fixed, shares]
