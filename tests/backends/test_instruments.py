@@ -23,7 +23,7 @@ def statistics(fit):
     return fit.instrument_tests().frame["statistic"].to_numpy()
 
 
-@pytest.mark.parametrize("case", R["cases"][:7], ids=lambda case: case["formula"])
+@pytest.mark.parametrize("case", R["cases"], ids=lambda case: case["formula"])
 def test_against_fixest(case):
     fit = fm.iv(case["formula"], DATA, weights=case["weights"]).fit(**case["options"] or {})
     close(fit.params, case["params"])
@@ -126,3 +126,29 @@ def test_a_fit_is_chosen_updated_and_saved(tmp_path):
 def test_refusals(formula, message):
     with pytest.raises(ValueError, match=message):
         fm.iv(formula, DATA).fit()
+
+
+@pytest.mark.filterwarnings("ignore:There is no robust standard error")
+@pytest.mark.parametrize("options", COVARIANCES[:4])
+def test_absorbing_is_dummies(options, tmp_path):
+    fit = fm.iv("y ~ x | firm + year | d ~ z1 + z2", DATA, weights="w").fit(**options)
+    dummies = fm.iv("y ~ x + C(firm) + C(year) | d ~ z1 + z2", DATA, weights="w").fit(**options)
+    close(fit.tidy(), dummies.tidy().loc[["d", "x"]], rtol=1e-7)
+    close(statistics(fit), statistics(dummies))
+    close(*(x.conf_int(method="anderson-rubin").loc["d"] for x in (fit, dummies)))
+    close(fit.first_stages["d"].fittedvalues, dummies.first_stages["d"].fittedvalues)
+    fit.save(tmp_path / "fit.json")
+    close(fm.load(tmp_path / "fit.json").predict(DATA), dummies.fittedvalues)
+    if not options:
+        close(*(x.predict(DATA[:3], interval="confidence") for x in (fit, dummies)))
+
+
+def test_what_the_factors_absorb_is_named():
+    data = DATA.assign(size=np.sqrt(DATA.firm), trend=np.log(DATA.year))
+    with pytest.warns(fm.ModelWarning, match="size"):
+        fit = fm.iv("y ~ size + x | firm + year | d ~ z1 + trend", data).fit()
+    d, x = fm.iv("y ~ x | firm + year | d ~ z1", data).fit().bse
+    close(fit.bse, [d, None, x])
+    assert any("trend" in note for note in fit.notes)
+    with pytest.raises(ValueError, match="absorbed"):
+        fm.iv("y ~ x | firm | size ~ z1", data).fit()

@@ -85,3 +85,22 @@ def test_the_default_lag_of_hac():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("case", "weights"), [("dummies", None), ("weighted_dummies", "w")])
+def test_cr2_with_absorbed_factors_is_that_with_dummies(case, weights):
+    found = fm.ols("y ~ x + z | firm + year", DATA, weights=weights).fit(**CR2).tidy()
+    close(found["se"], R[case]["bse"], rtol=1e-7)
+    close(found["df"], R[case]["df"], rtol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "HC2"}, {"cov_type": "HC3"}, CR2])
+def test_leverages_include_absorbed_slopes(options):
+    found = fm.ols("y ~ x | firm[year]", DATA, weights="w").fit(**options)
+    dummies = fm.ols("y ~ x + C(firm) * year", DATA, weights="w").fit(**options)
+    close(found.tidy().loc["x"], dummies.tidy().loc["x"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("case", "factors"), [("dk_firm", "firm"), ("dk_both", "firm + year")])
+def test_driscoll_kraay_with_absorbed_factors(case, factors):
+    close(fm.ols(f"y ~ x + z | {factors}", DATA).fit(**DK).bse, R[case]["bse"])

@@ -44,7 +44,7 @@ def conditional_f(stages: Stages) -> list[float]:
 def wu_hausman(stages: Stages) -> WaldTest:
     """The test that the first stages' residuals add nothing to least squares."""
     design = stages.rows.design
-    stage = stages.regress(design.beside(Design.of(stages.first_residuals)), stages.response)
+    stage = stages.regress(design.beside(stages.derived(stages.first_residuals)), stages.response)
     added = design.n_columns + np.flatnonzero(stage[0].root.kept[design.n_columns :])
     if not stages.df_resid(stage[0].root.rank) or not stages.rss:
         return WaldTest(math.nan, len(added), math.nan)
@@ -106,8 +106,8 @@ def anderson_rubin(stages: Stages, alpha: float) -> list[tuple[float, float]]:
             "instruments at once. Use fewer instruments."
         )
     critical = count * scipy.stats.f.isf(alpha, count, test.df_resid)
-    lengths = np.linalg.norm(solution_root := stages.first[0][0].conditioned.root.inverse, axis=1)
-    selector = np.eye(len(solution_root))[stages.tested] / lengths[stages.tested, None]
+    lengths = np.linalg.norm(stages.first[0][0].conditioned.root.inverse, axis=1)
+    selector = np.eye(len(lengths))[stages.tested] / lengths[stages.tested, None]
 
     def margin(estimates: Estimates) -> Array:
         root = estimates.root_of(selector)

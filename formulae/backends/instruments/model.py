@@ -1,4 +1,4 @@
-"""The model of `iv`, and its fit."""
+"""`iv`: two-stage least squares."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,10 @@ from formulae.analysis.goodness_of_fit import noise_line
 from formulae.arguments import check_choice, check_share
 from formulae.backends.instruments import diagnostics
 from formulae.backends.instruments.stages import Stages
-from formulae.backends.linear import ols
+from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
+from formulae.backends.absorbed.fit import Absorbed
+from formulae.core.convergence import PERFECT_REMARK
+from formulae.design.absorbed import without_uninformative_levels
 from formulae.core.centring import choose_centring, uncentred
 from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import WaldTest
@@ -86,7 +89,7 @@ class IVModel(Model):
     """A model with instruments, not fitted yet."""
 
     takes_frequencies = True
-    takes_parts = ("instruments",)
+    takes_parts = ("instruments", "absorbed")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,36 +101,14 @@ class IVModel(Model):
                 "use fm.ols."
             )
         pieces = self.sample.blueprint.layout.pieces
-        for piece in (x for x in pieces if x.full and not x.numbers and not formula.intercept):
+        for piece in (x for x in pieces if x.full and not x.numbers and not formula.has_constant):
             if piece.term in formula.instrumented:
                 problem = "Without an intercept, an instrumented factor would hold the constant."
                 raise formula.error(piece.term.variables[0], problem, "Keep the intercept.")
 
-    @property
-    def instruments(self) -> Part:
-        """The part of the formula that lists the excluded instruments."""
-        return next(x for x in self.sample.blueprint.formula.parts if x.kind == "instruments")
-
-    @property
-    def endogenous(self) -> IntArray:
-        """The instrumented columns of the design."""
-        blueprint = self.sample.blueprint
-        columns = blueprint.layout.columns
-        return np.concatenate([columns[term.label] for term in blueprint.formula.instrumented])
-
-    def stages(self, covariance: Covariance) -> tuple[Stages, Centring]:
-        """The regressions, on columns with some centring."""
-        seen = self.sample.observations
-        layout = self.sample.blueprint.part_layout(self.instruments)
-        own = np.concatenate(list(layout.columns.values()))
-        excluded = layout.design(seen.values, seen.rows.n_rows).select(own)
-        centring = choose_centring(seen.rows)
-        rows = centring.columns(seen.rows)
-        return Stages(self.sample, covariance, rows, self.endogenous, excluded), centring
-
     def fit(
         self, cov_type: CovType = "nonrobust", *, groups: Any = None, maxlags: int | None = None
-    ) -> "IVFit":
+    ) -> IVFit:
         """Fit by two-stage least squares.
 
         Parameters
@@ -137,35 +118,36 @@ class IVModel(Model):
         """
         covariance = Covariance(cov_type, groups, maxlags)
         sample = self.sample
-        layout = sample.blueprint.layout
-        stages, centring = self.stages(covariance)
-        solution, working = stages.second
-        classical = replace(
-            stages.classical(solution, stages.rss),
-            names=layout.names,
-            terms=layout.columns,
-            null_direction=solution.null_direction(working.total_weight, centring.coarseness),
-        )
-        scores = stages.scores(working, solution.root.rank)
-        robust, remarks = covariance.robust(classical, sample, scores)
-        estimates, cautions = covariance.supported(uncentred(robust, centring, sample.rows), sample)
+        if sample.blueprint.formula.absorbed_parts:
+            sample = without_uninformative_levels(sample)
+        stages = Stages.of(sample, covariance)
+        estimates, remarks = stages.structural()
         first = diagnostics.first_stage(stages)
-        names = [layout.names[j] for j in self.endogenous]
+        names = [estimates.names[j] for j in stages.endogenous]
         strength = diagnostics.conditional_f(stages) if first[1:] else [first[0].statistic]
         warnings = _weakness(dict(zip(names, strength, strict=True)))
         if not stages.rss:
-            warnings.append("The fit is perfect, which leaves no noise to test against.")
+            warnings.append(PERFECT_REMARK)
         for warning in warnings:
             warn(warning)
+        if unused := listing(stages.unused):
+            remarks += (f"Not used as instruments, since the others span them: {unused}.",)
         tests = *first, diagnostics.wu_hausman(stages), diagnostics.overidentification(stages)
-        return IVFit(
-            self,
+        fields: dict[str, Any] = {
+            "rss": stages.rss,
+            "tests": tuple(map(tuple, tests)),
+            "options": covariance.options,
+            "remarks": (*remarks, *warnings),
+        }
+        if (within := stages.within) is None:
+            return IVFit(self, estimates, **fields)
+        combination = np.concatenate((-estimates.coef, np.zeros(stages.excluded.n_columns), [1]))
+        return AbsorbedIVFit(
+            self.on(sample),
             estimates,
-            stages.rss,
-            stages.df_resid(solution.root.rank),
-            tuple(map(tuple, tests)),
-            options=covariance.options,
-            remarks=(*remarks, *cautions, *warnings),
+            absorbed=Absorbed.of(within, within.effects_of(combination)),
+            tss_within=float(within.lengths[-1] ** 2),
+            **fields,
         )
 
 
@@ -188,154 +170,3 @@ def _weakness(strength: dict[str, float]) -> list[str]:
     ]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class IVFit(LinearPredictorFit):
-    """A fit by two-stage least squares.
-
-    Its predictions and residuals are those of the structural equation, which has the instrumented
-    columns themselves. `tests` hold the fields of a `WaldTest` for each of `instrument_tests`.
-    """
-
-    model: IVModel
-    rss: float
-    df_resid: int = field()
-    tests: tuple[tuple[Any, ...], ...]
-
-    public = ("rss", "sigma", "first_stages", "instrument_tests")
-    lacks = dict.fromkeys(("fvalue", "f_pvalue"), "For a joint test, use f_test() or fm.anova.")
-    saved_settings = Record(None)
-    saved = Record(None, "rss", "tss", "df_resid", "tests")
-
-    @property
-    def sigma(self) -> float:
-        """The standard error of the structural residuals."""
-        return math.sqrt(self.rss / self.df_resid)
-
-    @property
-    def _instrumented(self) -> list[str]:
-        return [self.blueprint.layout.names[j] for j in self.model.endogenous]
-
-    @cached_property
-    def first_stages(self) -> dict[str, Any]:
-        """The `ols` fit of each instrumented column on the instruments, under its name.
-
-        They have this fit's rows, weights, absorbed factors and covariance.
-        """
-        seen = self.sample.observations
-        formula = self.blueprint.formula
-        terms = (*self.model.instruments.formula.terms, *formula.exogenous)
-        sections = sum_text(terms, intercept=formula.intercept), *formula.written("absorbed")
-        columns = seen.rows.design.select(self.model.endogenous).dense().T
-        fits = {}
-        for name, column in zip(self._instrumented, columns, strict=True):
-            frame = seen.frame
-            response = name
-            if name not in self.blueprint.variables:  # a dummy or a product is no expression
-                values = np.full(len(frame), np.nan)
-                values[seen.positions] = column
-                frame = frame.with_vector(name, values, name)
-                response = quote(name)
-            text = f"{response} ~ {' | '.join(sections)}"
-            recipe = replace(self.sample.recipe, formula=text, hierarchy="off")
-            fits[name] = ols(text, Sample.learn(recipe, frame, seen.kept)).fit(**self.options)
-        return fits
-
-    def instrument_tests(self) -> Report:
-        """Tests of the instruments, which are robust if the fit's covariance is.
-
-        Returns
-        -------
-        Report
-            Its `frame` has `statistic`, `df`, `df_resid` and `p_value`. The rows are the F of the
-            excluded instruments in each first stage; Wu and Hausman's F, which tests that least
-            squares is consistent too; and Sargan's chi-squared, or if robust Hansen's J, which
-            tests that the instruments agree, and is NaN if none is spare.
-
-        Examples
-        --------
-        >>> import formulae as fm
-        >>> fit = fm.iv("mpg ~ qsec | wt ~ disp + drat", fm.datasets.load("mtcars")).fit()
-        >>> fit.instrument_tests().frame["statistic"].round(2).to_dict()
-        {'First stage (wt)': 73.3, 'Wu-Hausman': 0.03, 'Sargan': 2.17}
-        """
-        return Report([self._test_table(), Notes(self.caveats)], self._test_frame)
-
-    def _test_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(*self._test_columns())
-
-    def _test_columns(self) -> tuple[dict[str, Any], list[str]]:
-        labels = [f"First stage ({name})" for name in self._instrumented]
-        labels += ["Wu-Hausman", "Hansen J" if self.covariance.is_robust else "Sargan"]
-        statistic, df, df_resid = np.array(self.tests, float).T
-        statistic[-1] *= df[-1]
-        df_resid[-1] = np.nan
-        p_value = [WaldTest(*test).p_value for test in self.tests]
-        return {"statistic": statistic, "df": df, "df_resid": df_resid, "p_value": p_value}, labels
-
-    def _test_table(self) -> Table:
-        columns, labels = self._test_columns()
-        headings = {"df": "Df", "df_resid": "Res.Df", "statistic": "Statistic"}
-        headings["p_value"] = "Pr(>Stat)"
-        shown = {heading: columns[name] for name, heading in headings.items()}
-        return anova_table(labels, shown, title="Tests of the instruments:")
-
-    def conf_int(
-        self, alpha: float = 0.05, method: Literal["wald", "anderson-rubin"] = "wald"
-    ) -> pd.DataFrame:
-        """Confidence intervals for the coefficients.
-
-        Parameters
-        ----------
-        alpha : float
-            The significance level: the intervals have a confidence of `1 - alpha`.
-        method : {"wald", "anderson-rubin"}
-            Wald's intervals agree with the summary. Anderson and Rubin's stays valid under weak
-            instruments, and may be infinite. It is for a single instrumented column, and the other
-            coefficients get NaN.
-
-        Returns
-        -------
-        DataFrame
-            The `lower` and `upper` limits.
-
-        Examples
-        --------
-        >>> import formulae as fm
-        >>> fit = fm.iv("mpg ~ qsec | wt ~ disp + drat", fm.datasets.load("mtcars")).fit()
-        >>> fit.conf_int(method="anderson-rubin").loc["wt"].round(2).tolist()
-        [-6.24, -3.95]
-        """
-        check_choice("method", method, ("wald", "anderson-rubin"))
-        check_share("alpha", alpha)
-        limits = coefficients.conf_int(self, alpha)
-        if method == "wald":
-            return limits
-        name, *others = self._instrumented
-        if others:
-            raise ValueError(
-                'An Anderson-Rubin interval is for one instrumented column. Use method="wald".'
-            )
-        found = diagnostics.anderson_rubin(self.model.stages(self.covariance)[0], alpha)
-        limits[:] = np.nan
-        if found:
-            limits.iloc[self.model.endogenous[0]] = found[0][0], found[-1][1]
-        else:
-            warn(
-                f"The Anderson-Rubin test rejects every value for `{name}`: the instruments "
-                "contradict each other. See instrument_tests()."
-            )
-        if len(found) > 1:
-            stretches = listing(f"from {low:.4g} to {high:.4g}" for low, high in found)
-            warn(f"The Anderson-Rubin set for `{name}` runs {stretches}. The interval spans it.")
-        return limits
-
-    def figures(self) -> dict[str, Any]:
-        names = ("rsquared", "rsquared_adj", "sigma", "rmse", "rss")
-        return {name: getattr(self, name) for name in names} | super().figures()
-
-    def summary_blocks(self) -> list[Block]:
-        lines = [
-            noise_line(self.sigma, self.df_resid),
-            f"R-squared:  {self.rsquared:.4g},\tAdjusted R-squared:  {self.rsquared_adj:.4g}",
-        ]
-        return [coefficients.table(self.estimates), self._test_table(), Text(lines)]

@@ -3,6 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
+from typing import Self
+from formulae.backends.absorbed.estimates import with_covariance
+from formulae.core.centring import choose_centring, uncentred
+from formulae.design.blueprint import Blueprint
+from formulae.formula.terms import Part
+from formulae.numerics.absorbed.within import Within, partial_out
+from formulae.numerics.linear.centring import UNCENTRED, Centring
 
 import numpy as np
 
@@ -16,22 +24,66 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 
+_SOLVED = 1e3  # the error that a regression leaves, as a multiple of rounding error
 _ROUNDING = 1e-13  # residuals below this share of the range of the response are none
+
+
+def instruments_of(blueprint: Blueprint) -> Part:
+    """The part of the formula that lists the excluded instruments."""
+    return next(part for part in blueprint.formula.parts if part.kind == "instruments")
+
+
+def endogenous_columns(blueprint: Blueprint) -> IntArray:
+    """The instrumented columns of the design."""
+    columns = blueprint.layout.columns
+    return np.concatenate([columns[term.label] for term in blueprint.formula.instrumented])
+
+
+def _coarse(design: Design, coarseness: Array) -> Design:
+    """A dense design whose columns have some multiples of the usual rounding error."""
+    pairs = zip(design.subterms, coarseness.tolist(), strict=True)
+    return replace(design, subterms=tuple(replace(own, coarseness=x) for own, x in pairs))
 
 
 @dataclass(frozen=True, eq=False)
 class Stages:
     """A structural equation, some of whose columns are `endogenous`, and its instruments.
 
-    Factors of `absorbed_rank` have been partialled out of the `rows` and `excluded` instruments.
+    The `rows` have some `centring`, or else they and the `excluded` instruments are what is left
+    `within` the absorbed factors.
     """
 
     sample: Sample
     covariance: Covariance
     rows: Rows
-    endogenous: IntArray
     excluded: Design
-    absorbed_rank: int = 0
+    excluded_names: list[str]
+    centring: Centring = UNCENTRED
+    within: Within | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, covariance: Covariance) -> Self:
+        """The stages of a sample's formula."""
+        seen = sample.observations
+        rows = seen.rows
+        layout = sample.blueprint.part_layout(instruments_of(sample.blueprint))
+        own = np.concatenate(list(layout.columns.values()))
+        excluded = layout.design(seen.values, rows.n_rows).select(own)
+        names = [layout.names[j] for j in own]
+        if not rows.absorbed:
+            centring = choose_centring(rows)
+            return cls(sample, covariance, centring.columns(rows), excluded, names, centring)
+        within = partial_out(replace(rows, design=rows.design.beside(excluded)))
+        assert isinstance(within.rows, Rows)
+        both = _coarse(within.rows.design, within.coarseness)
+        terms, others = np.split(np.arange(both.n_columns), [rows.design.n_columns])
+        rows = replace(within.rows, design=both.select(terms))
+        return cls(sample, covariance, rows, both.select(others), names, within=within)
+
+    @cached_property
+    def endogenous(self) -> IntArray:
+        """The instrumented columns."""
+        return endogenous_columns(self.sample.blueprint)
 
     @cached_property
     def exogenous(self) -> IntArray:
@@ -75,12 +127,21 @@ class Stages:
         start = len(self.exogenous)
         return start + np.flatnonzero(self.first[0][0].root.kept[start:])
 
+    @property
+    def unused(self) -> list[str]:
+        """The names of the excluded instruments that are aliased."""
+        kept = self.first[0][0].root.kept[len(self.exogenous) :]
+        return list(compress(self.excluded_names, ~kept))
+
+    def derived(self, columns: Array) -> Design:
+        """A design with a column for each endogenous one, which has the first stage's rounding."""
+        return _coarse(Design.of(columns), np.full(columns.shape[1], _SOLVED))
+
     @cached_property
     def projected(self) -> Design:
         """The design, with its endogenous columns as the first stages predict them."""
-        both = self.rows.design.select(self.exogenous).beside(
-            Design.of(self.instrumented - self.first_residuals)
-        )
+        predicted = self.derived(self.instrumented - self.first_residuals)
+        both = self.rows.design.select(self.exogenous).beside(predicted)
         return both.select(np.argsort(np.concatenate((self.exogenous, self.endogenous))))
 
     @cached_property
@@ -105,7 +166,8 @@ class Stages:
         if solution.root.rank < exogenous_rank + len(self.endogenous):
             raise DataError(
                 f"The instruments cannot tell the effect of {instrumented} from the rest of the "
-                "model. Leave out any column that is a combination of the others."
+                "model. Leave out any column that is a combination of the others or of "
+                "absorbed factors."
             )
         residuals = rows.response - self.first_residuals @ solution.coef[self.endogenous]
         if np.abs(residuals).max() <= _ROUNDING * np.ptp(self.response):
@@ -120,15 +182,16 @@ class Stages:
 
     def df_resid(self, rank: int) -> int:
         """The residual degrees of freedom of a regression of some rank."""
-        return self.sample.nobs - rank - self.absorbed_rank
+        return self.sample.nobs - rank - (self.within.rank if self.within else 0)
 
     def scores(self, working: Rows, rank: int) -> Scores:
         """The scores of a regression whose rows have residuals as their response."""
-        return Scores(
+        scores = Scores(
             lambda rows: replace(working, groups=rows.groups),
             is_linear=True,
             df_resid=self.df_resid(rank),
         )
+        return replace(scores, nested_rank=self.within.nested_rank) if self.within else scores
 
     def classical(self, solution: Solution, rss: float) -> Estimates:
         """A regression's estimates, with the variance of some residuals."""
@@ -142,3 +205,24 @@ class Stages:
         classical = self.classical(solution.conditioned, solution.rss)
         scores = self.scores(working, solution.root.rank)
         return self.covariance.robust(classical, self.sample, scores)[0]
+
+    def structural(self) -> tuple[Estimates, tuple[str, ...]]:
+        """The estimates of the formula's own columns, and the remarks on them."""
+        sample = self.sample
+        layout = sample.blueprint.layout
+        solution, working = self.second
+        classical = replace(
+            self.classical(solution, self.rss), names=layout.names, terms=layout.columns
+        )
+        scores = self.scores(working, solution.root.rank)
+        if self.within is None:
+            null = solution.null_direction(working.total_weight, self.centring.coarseness)
+            classical = replace(classical, null_direction=null)
+            robust, notes = self.covariance.robust(classical, sample, scores)
+            original = uncentred(robust, self.centring, sample.rows)
+            estimates, cautions = self.covariance.supported(original, sample)
+            return estimates, (*notes, *cautions)
+        if not classical.kept.all():
+            classical = replace(classical, null_direction=partial_out(sample.rows).null_direction)
+        own = replace(self.within, lengths=self.within.lengths[np.r_[: len(layout.names), -1]])
+        return with_covariance(classical, self.covariance, sample, own, scores.working, sample.nobs)
