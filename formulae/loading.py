@@ -13,7 +13,8 @@ from formulae.backends.bayes import BayesFit, BayesModel
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.negative_binomial import NegativeBinomialFit, NegativeBinomialModel
-from formulae.backends.instruments.model import IVFit, IVModel
+from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
+from formulae.backends.instruments.model import IVModel
 from formulae.backends.linear import LinearFit, LinearModel
 from formulae.backends.mixed.linear import LinearMixedModel
 from formulae.backends.mixed.linear_fit import LinearMixedFit
@@ -45,7 +46,7 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     "nls": (NonlinearModel, NonlinearFit),
     "gam": (GAMModel, GAMFit),
 }
-_ABSORBING = {LinearFit: AbsorbedLinearFit, GLMFit: AbsorbedGLMFit}
+_ABSORBING = {LinearFit: AbsorbedLinearFit, GLMFit: AbsorbedGLMFit, IVFit: AbsorbedIVFit}
 
 
 def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:

@@ -20,8 +20,9 @@ from formulae.design.groups import Grouping, groupings, lists_factors, periods
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import counted, listing
+from formulae.numerics.absorbed.slopes import Orthogonalisation
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.design import Coding, Design, Subterm
+from formulae.numerics.data.absorbed import dummies
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.inference import leverage, sandwich
 from formulae.numerics.inference.bias_reduced import Satterthwaite, bias_reduced
@@ -221,8 +222,8 @@ class _Robust:
             )
         source = self.sample.rows.map(self.scores.of)
         absorbed: Array | float = 0.0
-        if power and (dummies := self._dummies(cov_type, "HC1")) is not None:
-            absorbed = leverage.leverage(dummies[0].unrepeated, dummies[1])
+        if power and (levels := self._dummies(cov_type, "HC1")) is not None:
+            absorbed = leverage.leverage(levels[0].unrepeated, levels[1])
         root = sandwich.heteroskedastic(source, self.bread, power, absorbed)
         factor = self.nobs / self.df_resid if cov_type == "HC1" else 1
         note = f"Standard errors are robust to heteroskedasticity ({cov_type})."
@@ -301,30 +302,16 @@ class _Robust:
 
     def _dummies(self, cov_type: str, instead: str) -> tuple[Rows, Array] | None:
         """The columns that absorbed factors stand for, and a root of the inverse of `X'WX`."""
-        blueprint = self.sample.blueprint
-        parts = [part for part in blueprint.formula.parts if part.kind == "absorbed"]
-        if not parts:
+        if not self.sample.blueprint.formula.absorbed_parts:
             return None
-        seen = self.sample.observations
-        subterms = []
-        width = 0
-        for part in parts:
-            label = str(part.groups_label)
-            levels = np.arange(len(blueprint.part_variables[label].levels or ()))
-            columns = blueprint.part_layout(part).design(seen.values, seen.rows.n_rows).dense()
-            if part.formula.intercept:
-                columns[:, 1:] -= columns[:, 1:].mean(axis=0)
-            for column in columns.T:
-                coding = Coding(len(levels), levels)
-                subterms.append(Subterm(width + levels, (column,), seen.values[label], coding))
-                width += len(levels)
-        if width > _MAX_DUMMIES:
+        rows = self.scores.of(self.sample.observations.rows)
+        design = dummies(Orthogonalisation.of(rows).apply(rows).absorbed)
+        if (width := design.n_columns) > _MAX_DUMMIES:
             raise DataError(
                 f"{cov_type} needs the leverage of the {width:,} absorbed effects, and the limit "
                 f'is {_MAX_DUMMIES:,}. Use cov_type="{instead}".'
             )
-        design = Design(tuple(subterms), seen.rows.n_rows, width)
-        rows = replace(self.scores.of(seen.rows), design=design)
+        rows = replace(rows, design=design)
         return rows, reduce_rows(rows).root.inverse
 
     def _count(self, way: Grouping) -> int:

@@ -1,7 +1,7 @@
 """A fit by two-stage least squares, with or without absorbed factors."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,27 +11,20 @@ import pandas as pd
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import noise_line
 from formulae.arguments import check_choice, check_share
+from formulae.backends.absorbed.fit import ABSORBED_KEYS, AbsorbedFit
 from formulae.backends.instruments import diagnostics
 from formulae.backends.instruments.stages import Stages, endogenous_columns, instruments_of
-from formulae.backends.absorbed.fit import ABSORBED_KEYS, AbsorbedFit
 from formulae.backends.linear import ols
-from formulae.core.centring import choose_centring, uncentred
-from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import WaldTest
-from formulae.design.inputs import in_memory
-from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.preparation import prepare
 from formulae.design.sample import Sample
-from formulae.errors import FormulaError, warn
+from formulae.errors import warn
 from formulae.fits.linear_predictor import LinearPredictorFit
-from formulae.fits.model import Model
 from formulae.fits.saving.schema import Record
 from formulae.formula.syntax import quote
-from formulae.formula.terms import Part, sum_text
+from formulae.formula.terms import sum_text
 from formulae.messages import listing
-from formulae.numerics.arrays import IntArray
-from formulae.numerics.linear.centring import Centring
 from formulae.report import Block, Notes, Report, Table, Text, anova_table
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IVFit(LinearPredictorFit):

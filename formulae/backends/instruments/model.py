@@ -1,39 +1,24 @@
 """`iv`: two-stage least squares."""
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from formulae.analysis import coefficients
-from formulae.analysis.goodness_of_fit import noise_line
-from formulae.arguments import check_choice, check_share
-from formulae.backends.instruments import diagnostics
-from formulae.backends.instruments.stages import Stages
-from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
 from formulae.backends.absorbed.fit import Absorbed
+from formulae.backends.instruments import diagnostics
+from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
+from formulae.backends.instruments.stages import Stages
 from formulae.core.convergence import PERFECT_REMARK
-from formulae.design.absorbed import without_uninformative_levels
-from formulae.core.centring import choose_centring, uncentred
 from formulae.core.covariance import Covariance, CovType
-from formulae.core.estimates import WaldTest
+from formulae.design.absorbed import without_uninformative_levels
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.design.sample import Sample
 from formulae.errors import FormulaError, warn
-from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
-from formulae.fits.saving.schema import Record
-from formulae.formula.syntax import quote
-from formulae.formula.terms import Part, sum_text
 from formulae.messages import listing
-from formulae.numerics.arrays import IntArray
-from formulae.numerics.linear.centring import Centring
-from formulae.report import Block, Notes, Report, Table, Text, anova_table
 
 WEAK = 10  # the usual rule of thumb for a first-stage F
 
@@ -168,5 +153,3 @@ def _weakness(strength: dict[str, float]) -> list[str]:
         f"The instruments are weak: the {'' if is_single else 'conditional '}first-stage F is "
         f"{which}, below {WEAK}. The estimates may be biased, and their tests mislead. {advice}"
     ]
-
-

@@ -5,23 +5,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Self
-from formulae.backends.absorbed.estimates import with_covariance
-from formulae.core.centring import choose_centring, uncentred
-from formulae.design.blueprint import Blueprint
-from formulae.formula.terms import Part
-from formulae.numerics.absorbed.within import Within, partial_out
-from formulae.numerics.linear.centring import UNCENTRED, Centring
 
 import numpy as np
 
+from formulae.backends.absorbed.estimates import with_covariance
+from formulae.core.centring import choose_centring, uncentred
 from formulae.core.covariance import Covariance, Scores
 from formulae.core.estimates import Estimates
+from formulae.design.blueprint import Blueprint
 from formulae.design.sample import Sample
 from formulae.errors import DataError
+from formulae.formula.terms import Part
 from formulae.messages import counted, listing
+from formulae.numerics.absorbed.within import Within, partial_out
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
+from formulae.numerics.linear.centring import UNCENTRED, Centring
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 
 _SOLVED = 1e3  # the error that a regression leaves, as a multiple of rounding error
