@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -208,7 +208,7 @@ class LinearModel(Model):
         weight, log_weights = rows.total(weight_totals)
         known = self.has_known_noise
         classical = self._classical(solution, weight)
-        scores = Scores(partial(_residuals, solution), is_linear=True)
+        scores = Scores(solution.residuals, is_linear=True)
         robust, remarks = covariance.robust(classical, sample, scores)
         if not solution.converged:
             robust = replace(robust, scale=math.nan)
@@ -251,12 +251,6 @@ class LinearModel(Model):
             null_direction=centred.null_direction(weight, centring.coarseness),
             terms=layout.columns,
         )
-
-
-def _residuals(solution: Solution, rows: Rows) -> Rows:
-    rows = solution.centring.apply(rows)
-    fitted = rows.design @ solution.conditioned.coef
-    return replace(rows, response=np.subtract(rows.response, fitted, out=fitted), offset=None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -308,7 +302,7 @@ class LinearFit(LinearPredictorFit):
 
     def working(self, rows: Rows) -> Rows:
         """Rows with the residual as their response, and the `conditioned` solution's columns."""
-        return _residuals(self.solution, rows)
+        return self.solution.residuals(rows)
 
     @property
     def has_known_noise(self) -> bool:

@@ -259,7 +259,9 @@ class _Robust:
                 unsupported += along(np.vecdot(self.bread @ meat, self.bread) < 0)
                 repair = " Negative eigenvalues of the covariance were set to zero."
         factor = count / (count - 1)
-        df_resid = self.df_resid + self.scores.nested_rank([way.rows for way in ways])
+        df_resid = self.df_resid
+        if lags is None:  # as in fixest, effects that are nested in the periods still count
+            df_resid += self.scores.nested_rank([way.rows for way in ways])
         factor *= (self.nobs - 1) / df_resid if self.scores.is_linear else 1
         df = self.classical.df if math.isinf(self.classical.df) else count - 1
         clusters = tuple((way.name, own) for way, own in zip(ways, counts, strict=True))

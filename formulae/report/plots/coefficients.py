@@ -114,5 +114,5 @@ def draw_event_study(
         canvas.name_ticks(ax.xaxis, times)
     elif index.dtype.kind in "iu":
         ax.locator_params("x", integer=True)
-    canvas.legend(ax, handles, names)
+    canvas.legend(ax, handles, names, outside=True)
     return canvas.label(ax, x_label, y_label)
