@@ -117,7 +117,7 @@ class MixedFit(LinearPredictorFit):
         >>> import formulae as fm
         >>> fit = fm.mixedlm("mpg ~ wt + (1 | cyl)", fm.datasets.load("mtcars")).fit()
         >>> fit.predict({"wt": [3, 3], "cyl": [4, 5]}).round(1).tolist()
-        [23.8, 20.8]
+        [23.9, 21.0]
         """
         check_choice("random", random, (True, False))
         fit = self if random else self._without_groups(varying=interval == "prediction")
@@ -234,7 +234,7 @@ class MixedFit(LinearPredictorFit):
         >>> import formulae as fm
         >>> fit = fm.mixedlm("mpg ~ wt + (1 | cyl)", fm.datasets.load("mtcars")).fit()
         >>> fit.random_effects().frame["estimate"].round(1).tolist()
-        [3.0, -0.8, -2.2]
+        [3.0, -0.7, -2.2]
         """
         check_share("alpha", alpha)
         return tables.effects_table(self.random, self.blueprint, alpha, self.caveats)

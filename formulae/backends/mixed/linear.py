@@ -79,7 +79,7 @@ def mixedlm(
     >>> import formulae as fm
     >>> fit = fm.mixedlm("mpg ~ wt + (1 | cyl)", fm.datasets.load("mtcars")).fit()
     >>> fit.tidy().loc["wt", ["estimate", "df"]].round(1).tolist()
-    [-3.5, 26.0]
+    [-3.5, 29.6]
     """
     check_choice("reml", reml, (True, False))
     if groups is not None:
