@@ -77,6 +77,13 @@ class Cells:
             se[some] = self.estimates.delta(difference[some], contrasts).se
         return difference, se
 
+    def df_of_differences(self, family: IntArray, i: IntArray, j: IntArray) -> Array:
+        """The degrees of freedom of the same differences, where each contrast has its own."""
+        jacobian = self.jacobian[family]
+        batches = np.array_split(np.arange(len(i)), 1 + len(i) // len(family))
+        contrasts = (jacobian[i[some]] - jacobian[j[some]] for some in batches)
+        return np.concatenate([self.estimates.df_for(each) for each in contrasts])
+
     def combined(self, family: IntArray, weights: Array) -> tuple[Array, Array]:
         """Combinations of a family's cells, and their derivatives."""
         values = self.values[family]

@@ -64,7 +64,7 @@ class MarginalMeans(_Table):
         self._df = means.df
         self._scale = scale
         self._notes = notes
-        columns = scale.columns(means, means.margin(alpha))
+        columns = scale.columns(means, means.margin(alpha)) | _df_column(means)
         columns |= {"statistic": means.statistic, "p_value": means.p_value} if slope else {}
         index = cells.index if cells.index.nlevels > 1 else cells.index.get_level_values(0)
         title = f"Estimated slopes of {slope}:" if slope else "Estimated marginal means:"
@@ -125,7 +125,10 @@ class MarginalMeans(_Table):
         index = cells.labelled(first, {"contrast": (labels + f" {sign} ")[first] + labels[second]})
         jacobians = (cells.jacobian[x[i]] - cells.jacobian[x[j]] for x, i, j in pairs)
         title = "Pairwise comparisons:" if control is None else "Comparisons with a control:"
-        found = Inference(estimate, se, self._df)
+        df = self._df
+        if np.ndim(df):
+            df = np.concatenate([cells.df_of_differences(*pair) for pair in pairs])
+        found = Inference(estimate, se, df)
         return self._table(title, index, found, np.array(sizes), jacobians, adjust, ratios)
 
     def contrast(
@@ -274,15 +277,18 @@ class MarginalMeans(_Table):
                 f'"{adjust}" takes at most {MAX_STATISTICS:,} comparisons, and there are '
                 f'{sizes.max():,}. Use adjust="holm".'
             )
-        p_value, critical = adjusted(
-            statistics, found.df, "none" if is_joint else adjust, self.alpha
-        )
+        df = found.df
+        if np.ndim(df):
+            df = np.full(filled.shape, np.nan)
+            df[filled] = found.df
+        p_value, critical = adjusted(statistics, df, "none" if is_joint else adjust, self.alpha)
         for row, jacobian in enumerate(jacobians if is_joint else ()):
             if len(known := np.flatnonzero(~np.isnan(statistics[row]))) > 1:
                 root = self._cells.estimates.root_of(jacobian[known])
-                joint = max_t(statistics[row, known], root, found.df, self.alpha)
+                least = df[row, known].min() if np.ndim(df) else df
+                joint = max_t(statistics[row, known], root, least, self.alpha)
                 p_value[row, known], critical[row] = joint
-        columns = (ratios or MeanScale()).columns(found, critical.repeat(sizes) * found.se)
+        columns = (ratios or MeanScale()).columns(found, critical[filled] * found.se) | _df_column(found)
         columns |= {"statistic": found.statistic, "p_value": p_value[filled]}
         notes = [*self._notes, *self._scale.comparison_notes(ratios), *notes]
         notes.append(_confidence(self.alpha, found.df))
@@ -299,6 +305,12 @@ def _check_adjustment(adjust: Adjustment, *, is_pairwise: bool) -> None:
         raise ValueError('Tukey\'s method is for all the pairs. Use adjust="mvt".')
 
 
-def _confidence(alpha: float, df: float) -> str:
-    basis = "the normal distribution" if np.isinf(df) else f"{df:.10g} degrees of freedom"
+def _df_column(found: Inference) -> dict[str, Array]:
+    return {"df": np.where(np.isnan(found.se), np.nan, found.df)} if np.ndim(found.df) else {}
+
+
+def _confidence(alpha: float, df: Any) -> str:
+    basis = "each row's degrees of freedom"
+    if not np.ndim(df):
+        basis = "the normal distribution" if np.isinf(df) else f"{df:.10g} degrees of freedom"
     return f"Intervals have {100 * (1 - alpha):.6g}% confidence, on {basis}."

@@ -1,7 +1,7 @@
 """P-values and intervals that hold for a whole family of comparisons at once."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,26 +12,35 @@ from formulae.numerics.inference.studentized_range import range_critical, range_
 Adjustment: TypeAlias = Literal["tukey", "dunnett", "mvt", "holm", "bonferroni", "fdr", "none"]
 
 
-def adjusted(statistic: Array, df: float, method: Adjustment, alpha: float) -> tuple[Array, Array]:
-    """The p-values of t statistics, a row for each family, and each family's critical t.
+def adjusted(statistic: Array, df: Any, method: Adjustment, alpha: float) -> tuple[Array, Array]:
+    """The p-values of t statistics, a row for each family, and the critical t of each.
 
     A NaN is no member of its family. Holm's method and the false discovery rate have no intervals,
     and take Bonferroni's. The methods that need the statistics' correlations are `max_t`.
+    `df` is one number, or one for each statistic.
     """
     sizes = np.count_nonzero(~np.isnan(statistic), axis=1)
     p_value = np.empty(statistic.shape)
-    critical = np.empty((len(sizes), 1))
+    critical = np.empty(statistic.shape)
     for size in np.unique(sizes).tolist():
         alike = sizes == size
-        p_value[alike], critical[alike] = _families(statistic[alike], size, df, method, alpha)
+        own = df[alike] if np.ndim(df) else df
+        p_value[alike], critical[alike] = _families(statistic[alike], size, own, method, alpha)
     return p_value, critical
 
 
 def _families(
-    statistic: Array, size: int, df: float, method: Adjustment, alpha: float
-) -> tuple[Array, float]:
-    if size < 2 or method == "none" or not df > 0:
+    statistic: Array, size: int, df: Any, method: Adjustment, alpha: float
+) -> tuple[Array, Any]:
+    if size < 2 or method == "none" or not np.any(df > 0):
         return t_p_value(statistic, df), t_critical(alpha, df)
+    if method == "tukey" and np.ndim(df):
+        p_value, critical = np.full((2, *df.shape), np.nan)
+        rounded = df.round(3)  # so that a balanced design needs one integral
+        for each in np.unique(rounded[rounded > 0]).tolist():
+            same = rounded == each
+            p_value[same], critical[same] = _families(statistic[same], size, each, method, alpha)
+        return p_value, critical
     if method == "tukey":
         means = (1 + math.sqrt(1 + 8 * size)) / 2  # as many as have this number of pairs
         q = math.sqrt(2) * np.abs(statistic)
