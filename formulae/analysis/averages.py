@@ -79,7 +79,7 @@ def averages(
     if not len(used := np.flatnonzero(weights)):
         raise DataError("No row has both a group and a weight above zero.")
     values = sums.transpose(1, 3, 0, 2, 4)[:, used] / weights[used, None, None, None]
-    if supplies(fit, Differentiable) and fit.conditioned.unbounded is not None:
+    if supplies(fit, Differentiable) and fit.centred_estimates.unbounded is not None:
         values[~values[..., 1:].any(axis=-1), 1:] = np.nan  # every row is at its limit
     every = list(product(*(column.levels or () for column in by)))
     return Averages(values, [every[place] for place in used], n_rows, n_left_out)
@@ -184,7 +184,7 @@ class _Scene:
     def _with_gradients(self, fit: Differentiable, column: Predictor | None) -> Array:
         block = self.block
         slopes = None if column is None else link_slopes(fit, self.observations, column)
-        sums = np.zeros((len(self._classes), block.n_groups, 1 + len(fit.conditioned.coef)))
+        sums = np.zeros((len(self._classes), block.n_groups, 1 + len(fit.centred_estimates.coef)))
         for place, own in enumerate(self._classes):
             gradient = sums[place, :, 1:]
             if slopes is None:
@@ -245,7 +245,7 @@ class _Predictions:
     @cached_property
     def noisy(self) -> Array | float:
         """Rows that stay at their limit add no noise, and any that is moved there has no error."""
-        if (unbounded := self.fit.conditioned.unbounded) is None:
+        if (unbounded := self.fit.centred_estimates.unbounded) is None:
             return 1.0
         was_there = rests_on(self.block.linearised[self.place].jacobian, unbounded)
         stays = was_there | (self.block.weights == 0)

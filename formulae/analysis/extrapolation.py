@@ -44,8 +44,8 @@ def extrapolated(
     if not (math.isfinite(limit) and supplies(fit, Differentiable)):
         return found.extrapolated
     is_classical = supplies(fit, LeastSquares) and not fit.covariance.is_robust
-    if se is not None and is_classical and fit.conditioned.scale > 0:
-        leverage = (se / fit.conditioned.scale) ** 2
+    if se is not None and is_classical and fit.centred_estimates.scale > 0:
+        leverage = (se / fit.centred_estimates.scale) ** 2
     else:
         leverage = _leverage(fit, found.rows)
     return found.extrapolated | (leverage > limit * (1 + _ROUNDING))
@@ -57,9 +57,9 @@ def _greatest(fit: Differentiable, rows: Rows) -> list[float]:
 
 def _leverage(fit: Differentiable, rows: Rows) -> Array:
     if supplies(fit, Regression):
-        root = fit.solution.conditioned.root.inverse
+        root = fit.solution.centred.root.inverse
     elif supplies(fit, Restrictable):
         root = fit.design_root.inverse
     else:
-        root = fit.conditioned.root[: rows.design.n_columns]
-    return fit.centred(rows).design.squared_norms(root)
+        root = fit.centred_estimates.root[: rows.design.n_columns]
+    return fit.centre(rows).design.squared_norms(root)

@@ -203,7 +203,7 @@ def _compared(found: Mapping[Quantity, Array], effect: Effect, compare: str) -> 
 def _columns(fit: Predictive, values: Array, alpha: float) -> dict[str, Array]:
     if not supplies(fit, Differentiable):
         return {"estimate": values[:, 0]}
-    return fit.conditioned.delta(values[:, 0], values[:, 1:]).table(alpha)
+    return fit.centred_estimates.delta(values[:, 0], values[:, 1:]).table(alpha)
 
 
 def _ratios(

@@ -161,7 +161,7 @@ def fitted_and_resid(rows: Rows, mean: Array) -> dict[str, Any]:
 
 def numerical_linearisation(fit: Any, observations: Observations) -> list[Linearisation]:
     """A fit's predictions with their Jacobian, by central differences of its `mean`."""
-    estimates = fit.conditioned
+    estimates = fit.centred_estimates
 
     def predicted(coef: Array) -> Array:
         own = replace(estimates, coef=coef, centring=fit.estimates.centring)
@@ -212,7 +212,7 @@ def _with_errors(fit: Predictive, interval: str, observations: Observations) -> 
     if supplies(fit, HasStandardErrors):
         found = [mean_with_errors(fit, observations)]
     elif supplies(fit, Differentiable):
-        found = [fit.conditioned.delta(*each) for each in linearised(fit, observations)]
+        found = [fit.centred_estimates.delta(*each) for each in linearised(fit, observations)]
     else:
         reason = fit.why_no("interval") or "It has no model of the noise. See fm.bootstrap."
         raise NoIntervalError(f"`{fit.model.backend}` gives no {interval} intervals. {reason}")

@@ -160,7 +160,7 @@ class Refitter:
         rows = self.units.sample.observations.rows
         root = fit.solution.root
         is_narrow = 0 < root.rank <= _NARROW or 0 < rows.n_rows * root.rank**2 < 20_000_000
-        if fit.theta is not None or fit.is_penalised or fit.solution.centred or not is_narrow:
+        if fit.theta is not None or fit.is_penalised or fit.solution.of_centred or not is_narrow:
             return unknown
         codes = self.units.codes
         family = fit.family or family_named("gaussian")

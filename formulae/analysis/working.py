@@ -77,7 +77,7 @@ class WorkingResiduals:
     def root(self) -> CholeskyFactor:
         """A root of the cross-products of `rows`."""
         if supplies(self.fit, Regression):
-            return self.fit.solution.conditioned.root
+            return self.fit.solution.centred.root
         return least_squares(self.rows).root
 
     @property
@@ -89,7 +89,7 @@ class WorkingResiduals:
         count = round(self.fit.nobs - self.fit.df_resid)
         if count >= self.root.rank:
             return self.root.inverse
-        directions = np.linalg.svd(self.root.matrix @ self.fit.conditioned.root)[0]
+        directions = np.linalg.svd(self.root.matrix @ self.fit.centred_estimates.root)[0]
         span: Array = self.root.inverse @ directions[:, :count]
         return span
 
@@ -98,9 +98,9 @@ class WorkingResiduals:
         """The linear predictor without the offset, or a curve's fitted values."""
         fit = self.fit
         if supplies(fit, Regression):
-            return self.rows.design @ fit.solution.conditioned.coef
+            return self.rows.design @ fit.solution.centred.coef
         if supplies(fit, Additive):
-            return self.rows.design @ fit.conditioned.coef
+            return self.rows.design @ fit.centred_estimates.coef
         return fit.mean(fit.sample.observations)
 
     @cached_property
@@ -157,13 +157,15 @@ class WorkingResiduals:
     def unseparated(self) -> Self:
         """The problem of a fit without any separated rows, and without terms that only they had."""
         fit = self.settled().fit
-        if fit.converged or fit.conditioned.unbounded is None:
+        if fit.converged or fit.centred_estimates.unbounded is None:
             return self
         jacobians = [each.jacobian for each in fit.linearised(fit.sample.observations)]
-        is_separated = np.any([rests_on(x, fit.conditioned.unbounded) for x in jacobians], axis=0)
+        is_separated = np.any(
+            [rests_on(x, fit.centred_estimates.unbounded) for x in jacobians], axis=0
+        )
         sample = fit.sample
         kept = sample.observations.positions[~is_separated]
-        root = least_squares(fit.centred(self.observed).take(np.flatnonzero(~is_separated))).root
+        root = least_squares(fit.centre(self.observed).take(np.flatnonzero(~is_separated))).root
         formula = fit.blueprint.formula
         columns = fit.blueprint.layout.columns
         terms = [term for term in formula.terms if root.kept[columns[term.label]].any()]
@@ -181,7 +183,7 @@ class WorkingResiduals:
         own = self.unseparated()
         fit = own.fit
         if supplies(fit, Regression):
-            solution = fit.solution.conditioned
+            solution = fit.solution.centred
             rss = solution.rss
             size = float(solution.norms @ np.abs(solution.coef))
         else:

@@ -223,7 +223,7 @@ class LinearModel(Model):
             cause = "The fit is perfect" if df else "There are as many coefficients as rows"
             remarks += (f"{cause}, which leaves no noise to test against.",)
             warn(remarks[-1])
-        constant = constant_direction(rows, solution.conditioned.root, centring)
+        constant = constant_direction(rows, solution.centred.root, centring)
         return LinearFit(
             self,
             estimates,
@@ -238,7 +238,7 @@ class LinearModel(Model):
         """The estimates for the centred columns, of the response as it is."""
         layout = self.sample.blueprint.layout
         centring = solution.centring
-        centred = solution.conditioned
+        centred = solution.centred
         coef = centred.coef + centring.level(len(layout.names)) if centring.steps else solution.coef
         df = self.sample.nobs - solution.root.rank
         return Estimates(
@@ -277,8 +277,8 @@ class LinearFit(LinearPredictorFit):
     def to_state(self) -> State:
         """The saved keys. `centred_estimates` are those of the centred response."""
         own = None
-        if self.solution.centred is not None:
-            own = ESTIMATES.write(replace(self.conditioned, coef=self.solution.conditioned.coef))
+        if self.solution.of_centred is not None:
+            own = ESTIMATES.write(replace(self.centred_estimates, coef=self.solution.centred.coef))
         return super().to_state() | {"centred_estimates": own}
 
     @classmethod
@@ -301,7 +301,7 @@ class LinearFit(LinearPredictorFit):
         return self.solution.converged
 
     def working(self, rows: Rows) -> Rows:
-        """Rows with the residual as their response, and the `conditioned` solution's columns."""
+        """Rows with the residual as their response, and the `centred` solution's columns."""
         return self.solution.residuals(rows)
 
     @property
@@ -317,7 +317,7 @@ class LinearFit(LinearPredictorFit):
     @cached_property
     def ess(self) -> float:
         """The sum of squares that the model explains, around the mean if it spans a constant."""
-        effects = explained = self.solution.conditioned.effects
+        effects = explained = self.solution.centred.effects
         if (ones := self.constant) is not None:
             explained = effects - ones * (ones @ effects / (ones @ ones))
         squares = float(explained @ explained)
@@ -390,7 +390,7 @@ class LinearFit(LinearPredictorFit):
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         rows = self.working(observations.rows).unrepeated
         resid = rows.response
-        hat = leverage(rows, self.solution.conditioned.root.inverse)
+        hat = leverage(rows, self.solution.centred.root.inverse)
         scaled = resid if rows.weights is None else resid * np.sqrt(rows.weights)
         rss, df = KNOWN_SQUARES if self.has_known_noise else (self.rss, self.df_resid)
         measures = influence(scaled, hat, rss, df, self.rank)

@@ -340,15 +340,15 @@ class MultinomialFit(Fit):
 
     def mean(self, observations: Observations) -> Array:
         """A column of probabilities for each class."""
-        design = self.centred(observations.rows).design
-        found = class_probabilities(design, self.conditioned.coef).T
-        if (direction := self.conditioned.null_direction) is not None:
+        design = self.centre(observations.rows).design
+        found = class_probabilities(design, self.centred_estimates.coef).T
+        if (direction := self.centred_estimates.null_direction) is not None:
             found[rests_on(design, direction)] = np.nan
         return found
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The log-odds of each class against all the others, with its Jacobian."""
-        design = self.centred(observations.rows).design
+        design = self.centre(observations.rows).design
         found = self.mean(observations).T
         linearisations = []
         for place, own in enumerate(found):

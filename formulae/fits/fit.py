@@ -358,12 +358,12 @@ class Fit:
         return numerical_slope(self, observations, derivatives)
 
     @property
-    def conditioned(self) -> Estimates:
-        """The estimates that go with `linearised` and `centred`; as a rule, the fit's own."""
+    def centred_estimates(self) -> Estimates:
+        """The estimates that go with `linearised` and `centre`; as a rule, the fit's own."""
         return self.estimates.centred  # type: ignore[no-any-return]
 
-    def centred(self, rows: Rows) -> Rows:
-        """Rows with the columns that the solver used, where centring them saved digits."""
+    def centre(self, rows: Rows) -> Rows:
+        """Rows with the columns that the solver used. `core/centring.py` has an example."""
         return self.estimates.centring.columns(rows)  # type: ignore[no-any-return]
 
     def residuals(self, observations: Observations) -> Array:

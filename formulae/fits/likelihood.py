@@ -236,7 +236,7 @@ class LikelihoodFit(LinearPredictorFit):
         rows = self.estimates.centring.source(self.sample.rows)
 
         def rise(value: float) -> float:
-            start = self.conditioned.coef + trace * (value - coef[place])
+            start = self.centred_estimates.coef + trace * (value - coef[place])
             found = maximise(rows, self.model, others, start)
             return found.deviance - self.deviance if found.converged else math.nan
 

@@ -25,7 +25,7 @@ class LinearPredictorFit(Fit):
 
     def linear_predictor(self, observations: Observations) -> Array:
         """Each row's prediction on the scale of the link; NaN where it cannot be estimated."""
-        return self.conditioned.linear_predictor(self.centred(observations.rows))
+        return self.centred_estimates.linear_predictor(self.centre(observations.rows))
 
     def mean(self, observations: Observations) -> Array:
         """Each row's prediction."""
@@ -34,14 +34,14 @@ class LinearPredictorFit(Fit):
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The linear predictor, whose Jacobian is the design."""
-        design = self.centred(observations.rows).design
+        design = self.centre(observations.rows).design
         return [Linearisation(self.linear_predictor(observations), design)]
 
     def linearised_slope(self, observations: Observations, derivatives: Derivatives) -> list[Slope]:
         """The linear predictor's derivative, whose Jacobian is that of the design."""
-        design = self.centred(observations.rows).design
+        design = self.centre(observations.rows).design
         jacobian, columns = self.blueprint.layout.derivative(design, derivatives.values)
-        estimates = self.conditioned
+        estimates = self.centred_estimates
         values = jacobian @ estimates.coef[columns]
         if (direction := estimates.null_direction) is not None:
             values[rests_on(jacobian, direction[columns] * derivatives.spread)] = np.nan

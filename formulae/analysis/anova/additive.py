@@ -161,7 +161,7 @@ def _check_nested(small: Smoothable, large: Smoothable) -> float:
     def stacked(big: Rows, little: Rows) -> Rows:
         zeros = [np.zeros(rows.design.n_columns) for rows in (big, little)]
         gap = big.linear_predictor(zeros[0]) - little.linear_predictor(zeros[1])
-        return Rows(large.centred(big).design.beside(small.centred(little).design), gap)
+        return Rows(large.centre(big).design.beside(small.centre(little).design), gap)
 
     def weighed(both: Rows, working: Rows) -> Rows:
         return replace(both, weights=working.weights)
@@ -171,7 +171,7 @@ def _check_nested(small: Smoothable, large: Smoothable) -> float:
     split = len(large.estimates.coef)
     matrix = both.root.matrix
     span = np.linalg.qr(matrix[:, :split][:, both.root.kept[:split]])[0]
-    vectors = np.column_stack((matrix[:, split:] @ small.conditioned.root, both.effects))
+    vectors = np.column_stack((matrix[:, split:] @ small.centred_estimates.root, both.effects))
     squares = np.sum((vectors - span @ (span.T @ vectors)) ** 2, axis=0)
     outside = float(squares[:-1].sum())
     allowed = _NEARLY if set(small.blueprint.columns) <= set(large.blueprint.columns) else _EXACT

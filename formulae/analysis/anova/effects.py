@@ -55,8 +55,8 @@ class Effects:
     @cached_property
     def _centred_vectors(self) -> Array:
         """Columns for the effects of the centred response, and for a root of their covariance."""
-        solution = self.fit.solution.conditioned
-        estimates = self.fit.conditioned
+        solution = self.fit.solution.centred
+        estimates = self.fit.centred_estimates
         matrix = solution.root.matrix
         is_linear = supplies(self.fit, LeastSquares)
         effects = solution.effects if is_linear else matrix @ estimates.coef
@@ -64,15 +64,15 @@ class Effects:
 
     @cached_property
     def _vectors(self) -> Array:
-        if self.fit.solution.centred is None:
+        if self.fit.solution.of_centred is None:
             return self._centred_vectors
         return np.column_stack((self.fit.solution.effects, self._centred_vectors[:, 1:]))
 
     @cached_property
     def _unsupported(self) -> Array:
         """A unit column among the effects that rests on one row or cluster; else a zero one."""
-        matrix = self.fit.solution.conditioned.root.matrix
-        if (unsupported := self.fit.conditioned.unsupported) is None:
+        matrix = self.fit.solution.centred.root.matrix
+        if (unsupported := self.fit.centred_estimates.unsupported) is None:
             return np.zeros((len(matrix), 1))
         direction: Array = matrix @ unsupported[:, None]
         return direction / np.linalg.norm(direction)
@@ -86,18 +86,18 @@ class Effects:
         )
 
         def stacked(big: Rows, little: Rows) -> Rows:
-            return replace(big, design=big.design.beside(small.centred(little).design))
+            return replace(big, design=big.design.beside(small.centre(little).design))
 
         both = least_squares(rows.pair(small.sample.rows, stacked)).root.matrix
         outer, inner = np.hsplit(both, [len(own.coef)])
-        inner = inner @ small.solution.conditioned.root.inverse
-        return (outer @ own.conditioned.root.inverse).T @ inner
+        inner = inner @ small.solution.centred.root.inverse
+        return (outer @ own.centred.root.inverse).T @ inner
 
     def _type_one(self, vectors: Array, centred: Array) -> dict[str, Array]:
         solution = self.fit.solution
         columns = self.fit.blueprint.layout.columns
         groups = [np.arange(int(self.fit.blueprint.formula.intercept)), *columns.values()]
-        steps = hypotheses.sequential(solution.conditioned.root.matrix, groups, centred)[1:-1]
+        steps = hypotheses.sequential(solution.centred.root.matrix, groups, centred)[1:-1]
         found = dict(zip(columns, steps, strict=True))
         everything = np.arange(len(solution.coef))
         later = {x: everything[own.max(initial=-1) + 1 :] for x, own in columns.items()}
@@ -114,7 +114,7 @@ class Effects:
                 found[label] = hypotheses.adjusted(self.fit.solution.root, own, later, vectors)
             else:
                 found[label] = hypotheses.adjusted(
-                    self.fit.solution.conditioned.root, own, later, centred
+                    self.fit.solution.centred.root, own, later, centred
                 )
         return found
 
@@ -129,7 +129,7 @@ class Effects:
 
     def _moves(self, own: IntArray, later: IntArray) -> bool:
         """Whether centring changes the test of some columns in a model without `later` ones."""
-        if self.fit.solution.centred is None:
+        if self.fit.solution.of_centred is None:
             return False
         with_own = np.ones(len(self.fit.solution.coef), bool)
         with_own[later] = False

@@ -104,7 +104,7 @@ def not_nested(small: Fitted, large: Fitted) -> DataError:
 def design_root(fit: HasEstimates) -> CholeskyFactor:
     """A root of the centred design's weighted cross-products, from the fit if it has one."""
     if supplies(fit, Regression):
-        return fit.solution.conditioned.root
+        return fit.solution.centred.root
     if supplies(fit, Restrictable):
         return fit.design_root
     return least_squares(fit.sample.rows, fit.estimates.centring).root

@@ -22,7 +22,7 @@ def variance_by_term(fit: LeastSquares, kind: int) -> Report:
     """The F test of each term of one fit."""
     solution = fit.solution
     effects = Effects(fit)
-    vectors = solution.effects[:, None], solution.conditioned.effects[:, None]
+    vectors = solution.effects[:, None], solution.centred.effects[:, None]
     tests = effects.in_hypotheses(kind, *vectors)
     df = np.array([len(found) for found in tests.values()], int)
     squares = np.array([found[:, 0] @ found[:, 0] for found in tests.values()])

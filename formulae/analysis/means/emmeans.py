@@ -162,7 +162,7 @@ def _averaged(
     found = (linear_margins if is_linear else prediction_margins)(fit, axes, apart, along)
     index = _index(axes, found.cells, apart, {outcome: classes} if outcome and classes else {})
     spread = 1.0 if along is None else along.spread
-    cells = Cells(index, len(within), found.estimate, found.jacobian, fit.conditioned, spread)
+    cells = Cells(index, len(within), found.estimate, found.jacobian, fit.centred_estimates, spread)
     notes = _grid_notes(blueprint, axes, apart, weights, along.name if along else None)
     if classes:
         cells = cells.classes_last() if compares_classes else replace(cells, n_by=cells.n_by + 1)

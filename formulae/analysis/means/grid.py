@@ -65,7 +65,7 @@ def linear_margins(
 ) -> Margins:
     """Average a linear predictor, or its slope `along` a column, over the axes not kept `apart`."""
     blueprint = fit.blueprint
-    coef = fit.conditioned.coef
+    coef = fit.centred_estimates.coef
     cells = _cells(axes, apart, MAX_VALUES // len(coef))
     matrix = np.zeros((len(cells.weights), len(coef)))
     offset = np.zeros(len(matrix))
@@ -86,7 +86,7 @@ def _linear_parts(
 ) -> tuple[Design, IntArray, Any]:
     """The design, the coefficients that it has columns for, and the offset; or their slopes."""
     if along is None:
-        rows = fit.centred(points.rows)
+        rows = fit.centre(points.rows)
         return rows.design, np.arange(rows.design.n_columns), rows.offset
     (slope,) = link_slopes(fit, points, along)
     return slope.jacobian, slope.columns, _offset_slope(fit.blueprint, points, along)
@@ -101,7 +101,7 @@ def prediction_margins(
     fit: Differentiable, axes: dict[str, GridAxis], apart: Sequence[str], along: Predictor | None
 ) -> Margins:
     """Average any prediction likewise. It is no sum of terms, so this takes the whole grid."""
-    width = len(fit.conditioned.coef)
+    width = len(fit.centred_estimates.coef)
     limit = MAX_VALUES // (width * len(fit.classes or [None]))
     cells = _cells(axes, apart, limit)
     grid = _expand(axes, axes, apart, limit)

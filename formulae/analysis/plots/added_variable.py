@@ -59,7 +59,7 @@ def plot_added_variable(
     params = fit.params
     working = fit.working(observations.rows)
     resid = working.response
-    inverse = fit.solution.conditioned.root.inverse
+    inverse = fit.solution.centred.root.inverse
     worst = extreme_rows(resid, observations.index, extremes)
     panels = []
     response = response_name(fit)

@@ -140,7 +140,7 @@ class GLMSubmodels(Submodels):
         start = self.coefficients.get(subset)
         if start is None and width:
             return irls(source, self.fit.family, tolerance=_TOLERANCE)
-        refits = Refits(source, self.fit.family, self.fit.solution.conditioned)
+        refits = Refits(source, self.fit.family, self.fit.solution.centred)
         return refits.of_columns(np.arange(width), np.zeros(0) if start is None else start)
 
     def _beside(self, subset: Subset, centre: Optimum, other: Subset) -> Optimum:

@@ -65,7 +65,7 @@ class Spans:
 
     def centring(self, solution: Solution, scope: TermScope) -> Centring:
         """The centring of a solution on all these columns, if it changes no submodel's fit."""
-        if solution.centred is None:
+        if solution.of_centred is None:
             return UNCENTRED
         smallest = (frozenset[int](), *(scope.closed(frozenset({x})) for x in scope.everything))
         masks = (np.isin(np.arange(len(solution.coef)), self.columns(x)) for x in smallest)
@@ -74,7 +74,7 @@ class Spans:
     def regression(self, solution: Solution, scope: TermScope) -> ReducedRegression:
         """The regression of a solution on all these columns, centred where it may be."""
         centring = self.centring(solution, scope)
-        chosen = solution if centring is UNCENTRED else solution.conditioned
+        chosen = solution if centring is UNCENTRED else solution.centred
         return ReducedRegression.of([chosen], bool(len(self.base)), centring)
 
 

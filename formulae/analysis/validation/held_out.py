@@ -118,7 +118,7 @@ def _from_leverages(fit: Predictive) -> Array | None:
         return None
     rows = fit.sample.observations.rows
     working = fit.working(rows)
-    hat = leverage(working.unrepeated, fit.solution.conditioned.root.inverse)
+    hat = leverage(working.unrepeated, fit.solution.centred.root.inverse)
     return rows.response - working.response / np.where(hat < _SAFE_LEVERAGE, 1 - hat, np.nan)
 
 

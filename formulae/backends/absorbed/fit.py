@@ -109,7 +109,7 @@ class AbsorbedFit(LinearPredictorFit):
         return values
 
     @property
-    def conditioned(self) -> Estimates:
+    def centred_estimates(self) -> Estimates:
         """The coefficients and then the effects."""
         own = self.estimates
         return JointEstimates(

@@ -270,7 +270,7 @@ class GAMFit(FamilyFit):
     @property
     def unscaled_root(self) -> Array:
         """A root of the Bayesian covariance at a dispersion of 1, for the centred columns."""
-        return model_based(self).conditioned.root
+        return model_based(self).centred_estimates.root
 
     def _unknown(self, observations: Observations) -> Array:
         """NaN on rows that are in none of the levels of some smooth's `by`, and else zero."""

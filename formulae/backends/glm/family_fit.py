@@ -89,7 +89,7 @@ class FamilyFit(LinearPredictorFit):
     @property
     def working(self) -> Callable[[Rows], Rows]:
         """Gives rows the centred columns, the working residual as response, and working weights."""
-        return partial(_working, self.family, self.estimates.centring, self.conditioned.coef)
+        return partial(_working, self.family, self.estimates.centring, self.centred_estimates.coef)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -102,7 +102,7 @@ class FamilyFit(LinearPredictorFit):
         """The deviance and the Pearson residuals."""
         rows = given.unrepeated
         family = self.family
-        eta = self.centred(rows).linear_predictor(self.conditioned.coef)
+        eta = self.centre(rows).linear_predictor(self.centred_estimates.coef)
         deviance, weights, resid = family.working(rows.response, eta)
         signs = np.sign(resid * family.link.slope(eta))
         squares = np.maximum(deviance, 0), weights * resid * resid

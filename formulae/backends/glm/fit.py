@@ -98,7 +98,7 @@ class GLMFit(FamilyFit):
     @property
     def design_root(self) -> CholeskyFactor:
         """The root of the information, for the centred columns."""
-        return self.solution.conditioned.root
+        return self.solution.centred.root
 
     @property
     def objective(self) -> float:

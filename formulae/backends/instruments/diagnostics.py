@@ -60,11 +60,11 @@ def overidentification(stages: Stages) -> WaldTest:
     if not count or not stages.rss:
         return WaldTest(math.nan, count, math.inf)
     solution, rows = stages.first[0]
-    exogenous = solution.conditioned.root.matrix[:, : len(stages.exogenous)]
+    exogenous = solution.centred.root.matrix[:, : len(stages.exogenous)]
     exogenous = exogenous[:, solution.root.kept[: len(stages.exogenous)]]
     spanned = np.column_stack((exogenous, *(each.effects for each, _ in stages.first)))
     beyond = np.linalg.qr(spanned, "complete")[0][:, -count:]
-    spare = Design.of(rows.design @ (solution.conditioned.root.inverse @ beyond))
+    spare = Design.of(rows.design @ (solution.centred.root.inverse @ beyond))
     working = replace(stages.second[1], design=spare)
     sums = spare.transpose_times(working.weigh(working.response))
     scale = math.sqrt(stages.rss / stages.sample.nobs)
@@ -106,7 +106,7 @@ def anderson_rubin(stages: Stages, alpha: float) -> list[tuple[float, float]]:
             "instruments at once. Use fewer instruments."
         )
     critical = count * scipy.stats.f.isf(alpha, count, test.df_resid)
-    lengths = np.linalg.norm(stages.first[0][0].conditioned.root.inverse, axis=1)
+    lengths = np.linalg.norm(stages.first[0][0].centred.root.inverse, axis=1)
     selector = np.eye(len(lengths))[stages.tested] / lengths[stages.tested, None]
 
     def margin(estimates: Estimates) -> Array:

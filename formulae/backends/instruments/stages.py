@@ -202,7 +202,7 @@ class Stages:
 
     def estimates(self, solution: Solution, working: Rows) -> Estimates:
         """The estimates of what `regress` gave, under the model's covariance."""
-        classical = self.classical(solution.conditioned, solution.rss)
+        classical = self.classical(solution.centred, solution.rss)
         scores = self.scores(working, solution.root.rank)
         return self.covariance.robust(classical, self.sample, scores)[0]
 

@@ -151,12 +151,12 @@ class MixedFit(LinearPredictorFit):
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The fixed part of the linear predictor, whose Jacobian is the design."""
-        rows = self.centred(observations.rows)
-        return [Linearisation(self.conditioned.linear_predictor(rows), rows.design)]
+        rows = self.centre(observations.rows)
+        return [Linearisation(self.centred_estimates.linear_predictor(rows), rows.design)]
 
     def mean_with_errors(self, observations: Observations) -> Inference:
         """The linear predictor, with the error of both the coefficients and the effects."""
-        estimates = self.conditioned
+        estimates = self.centred_estimates
         ((values, design),) = self.linearised(observations)
         fixed = estimates.delta(values, design)
         parts = list(self._parts(observations))
@@ -249,7 +249,7 @@ class MixedFit(LinearPredictorFit):
         """The variance over the rows of the fixed part, and the mean one of the random part."""
 
         def sums(observations: Observations) -> Array:
-            design = self.centred(observations.rows).design
+            design = self.centre(observations.rows).design
             fixed = design @ coef - centre
             random = sum(
                 np.vdot(effects.covariance, part.columns @ part.columns.T)
@@ -257,8 +257,8 @@ class MixedFit(LinearPredictorFit):
             )
             return np.array([fixed.sum(), fixed @ fixed, random])
 
-        some = self.centred(self.sample.rows.preview(1)).design
-        coef = self.conditioned.coef[: some.n_columns]
+        some = self.centre(self.sample.rows.preview(1)).design
+        coef = self.centred_estimates.coef[: some.n_columns]
         centre = (some @ coef)[0]
         total, squares, random = self.sample.total(sums)
         return np.array([(squares - total**2 / self.nobs) / (self.nobs - 1), random / self.nobs])

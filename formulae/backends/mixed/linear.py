@@ -132,7 +132,7 @@ class LinearMixedModel(Model):
         else:
             structure = structure_of(terms, sample.blueprint, sample.observations)
             crossproducts, against = _sums(structure, solution, sample.observations)
-        root = solution.conditioned.root
+        root = solution.centred.root
         gram = np.diag(np.append(np.ones(root.rank), solution.rss)) / weight
         constant = sample.nobs * math.log(weight) - logs
         if self.reml:
@@ -231,7 +231,7 @@ class LinearMixedModel(Model):
         else:
             variations = at.variations(search.observed_spread(at), at.falls)
         centring = self.least_squares.centring
-        solution = self.least_squares.conditioned
+        solution = self.least_squares.centred
         layout = self.sample.blueprint.layout
         weight = self.sample.rows.total(lambda rows: rows.total_weight)
         estimates = SatterthwaiteEstimates(
@@ -252,7 +252,7 @@ class LinearMixedModel(Model):
 def _sums(structure: Structure, solution: Solution, part: Observations) -> tuple[Array, Array]:
     """`Z'WZ`, and the products of Z with the orthonormal columns and with their residual."""
     rows = solution.centring.apply(part.rows)
-    fixed = solution.conditioned
+    fixed = solution.centred
     against = fixed.root.inverse.T @ structure.against(rows.design, rows.weights)
     response = structure.transpose_times(rows.weigh(rows.response - rows.design @ fixed.coef))
     return structure.crossproducts(rows.weights), np.vstack((against, response))

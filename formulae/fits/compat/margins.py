@@ -69,7 +69,7 @@ def get_margeff(
 def _average(fit: Any, rows: Rows, weights: Array, *, is_log: bool) -> Array:
     """For each class, a weighted sum of the means or their logarithms, and then its gradient."""
     predictions = fit.linearised(replace(fit.sample.observations, rows=rows))
-    sums = np.zeros((len(predictions), 1 + len(fit.conditioned.coef)))
+    sums = np.zeros((len(predictions), 1 + len(fit.centred_estimates.coef)))
     for own, (values, jacobian) in zip(sums, predictions, strict=True):
         mean = fit.link.mean(values)
         slope = fit.link.slope(values) / (mean if is_log else 1)
@@ -80,7 +80,7 @@ def _average(fit: Any, rows: Rows, weights: Array, *, is_log: bool) -> Array:
 
 def _results(fit: Any, changes: dict[str, Array], title: str) -> Results:
     stacked = np.vstack(list(changes.values()))
-    found = fit.conditioned.delta(stacked[:, 0], stacked[:, 1:])
+    found = fit.centred_estimates.delta(stacked[:, 0], stacked[:, 1:])
     index: pd.Index[Any] = pd.Index(list(changes))
     shape: tuple[int, ...] = (len(changes),)
     if len(stacked) > len(changes):

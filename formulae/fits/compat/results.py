@@ -70,7 +70,7 @@ def get_influence(fit: Any) -> Results:
     rows = fit.working(observations.rows).unrepeated
     root = fit.solution.root.inverse
     step = rows.weigh(rows.response) / room
-    dfbeta = rows.design @ fit.solution.conditioned.root.inverse @ root.T * step[:, None]
+    dfbeta = rows.design @ fit.solution.centred.root.inverse @ root.T * step[:, None]
     dfbeta[:, ~fit.estimates.kept] = np.nan
     dfbetas = dfbeta / np.sqrt(fit.scale * np.vecdot(root, root))
     if supplies(fit, LeastSquares):

@@ -32,5 +32,5 @@ _UNCENTRED = Record(
     column_norms="norms",
 )
 LEAST_SQUARES = _UNCENTRED.extended(
-    centring=("centring", _CENTRING), centred=("centred", _UNCENTRED)
+    centring=("centring", _CENTRING), centred=("of_centred", _UNCENTRED)
 )

@@ -35,7 +35,7 @@ class Refits:
     @property
     def _centred(self) -> "Refits":
         source = self.solution.centring.source(self.source)
-        return replace(self, source=source, solution=self.solution.conditioned)
+        return replace(self, source=source, solution=self.solution.centred)
 
     def _for(self, columns: IntArray) -> "Refits":
         """The refits on centred columns, unless centring changes the model of these."""

@@ -35,7 +35,7 @@ class Solution:
     For all b, the weighted sum of squared residuals is `rss + |effects - root.matrix @ b|²`.
     Aliased columns have a `coef` of zero. `rss` is exactly zero when it is only rounding noise.
     `norms` are the weighted lengths of the columns. A solution that has not `converged` failed its
-    own check. `centred` is the solution on the rows that `centring` gives, in the same basis Q.
+    own check. `of_centred` is the solution after any `centring`, in the same basis Q.
     """
 
     coef: Array
@@ -45,24 +45,24 @@ class Solution:
     norms: Array
     converged: bool = True
     centring: Centring = UNCENTRED
-    centred: "Solution | None" = None
+    of_centred: "Solution | None" = None
 
     @property
-    def conditioned(self) -> "Solution":
+    def centred(self) -> "Solution":
         """The solution on the rows that `centring` gives, which may be the rows as they are."""
-        return self.centred or self
+        return self.of_centred or self
 
     def residuals(self, rows: Rows) -> Rows:
-        """Rows with the `conditioned` solution's columns, and the residual as their response."""
+        """Rows with the `centred` solution's columns, and the residual as their response."""
         rows = self.centring.apply(rows)
-        fitted = rows.design @ self.conditioned.coef
+        fitted = rows.design @ self.centred.coef
         return replace(rows, response=np.subtract(rows.response, fitted, out=fitted), offset=None)
 
     def dependencies(self) -> Array:
         """For each aliased column, the combination of it and the kept ones that is zero."""
         aliased = np.flatnonzero(~self.root.kept)
-        if self.centred is not None:
-            found = self.centring.to_original(self.centred.dependencies())
+        if self.of_centred is not None:
+            found = self.centring.to_original(self.of_centred.dependencies())
             return np.asarray(np.linalg.solve(found[aliased].T, found.T).T, float)
         return self.root.null_vectors(aliased)
 
@@ -77,7 +77,7 @@ class Solution:
         dependencies = self.dependencies()
         shares = 1e-8 if coarseness is None else 1e-8 + ALIASED * coarseness
         noise = (shares * self.norms) @ np.abs(dependencies)
-        if self.centred is None:  # ill-conditioned columns blur the dependencies themselves
+        if self.of_centred is None:  # ill-conditioned columns blur the dependencies themselves
             root = self.root
             noise += 1e-14 * self.norms @ np.abs(root.inverse) @ np.abs(root.matrix[:, ~root.kept])
         noise /= math.sqrt(total_weight)
@@ -100,7 +100,7 @@ class Solution:
         root = self.root
         level = centring.level(len(self.coef))
         effects = self.effects + root.matrix @ level
-        own = replace(self, effects=effects, centring=centring, centred=self)
+        own = replace(self, effects=effects, centring=centring, of_centred=self)
         matrix = centring.original_columns(root.matrix)
         root = CholeskyFactor(matrix, own.to_original(root.inverse), root.kept)
         return replace(own, coef=own.to_original(self.coef + level), root=root, norms=norms(matrix))
@@ -134,7 +134,7 @@ def least_squares(source: RowSource, centring: Centring = UNCENTRED) -> Solution
 def centred_least_squares(source: RowSource) -> Solution:
     """Least squares that loses no digits to the origin of a predictor or of the response.
 
-    Products of rows with the result's own `coef` and `root` may cancel badly. Use the `conditioned`
+    Products of rows with the result's own `coef` and `root` may cancel badly. Use the `centred`
     solution for those, on the rows that its `centring` gives.
     """
     sample = source.preview(256)

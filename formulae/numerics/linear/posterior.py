@@ -37,7 +37,7 @@ class Posterior:
 def posterior(data: Solution, n_rows: int, mean: Array, sd: Array, sigma: float) -> Posterior:
     """The posterior at a known sigma. An infinite `sd` is a flat prior of density 1."""
     centring = data.centring
-    data = data.conditioned
+    data = data.centred
     matrix = data.root.matrix
     size = len(mean)
     proper = np.isfinite(sd)
