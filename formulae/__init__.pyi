@@ -24,6 +24,8 @@ from .backends.bayes import bayes_ols as bayes_ols
 from .backends.clustering.elbow import elbow as elbow
 from .backends.clustering.hclust import hclust as hclust
 from .backends.clustering.kmeans import kmeans as kmeans
+from .backends.correlated.gee import gee as gee
+from .backends.correlated.gls import gls as gls
 from .backends.glm.model import glm as glm
 from .backends.glm.model import logit as logit
 from .backends.glm.model import poisson as poisson
@@ -42,6 +44,7 @@ from .backends.linear import wls as wls
 from .backends.local.kernel_ridge import kernel_ridge as kernel_ridge
 from .backends.local.kernel_smooth import kernel_smooth as kernel_smooth
 from .backends.local.loess import loess as loess
+from .backends.mixed.glm import mixedglm as mixedglm
 from .backends.mixed.linear import mixedlm as mixedlm
 from .backends.multinomial import mnlogit as mnlogit
 from .backends.nonlinear.model import nls as nls

@@ -10,12 +10,15 @@ from formulae.backends.absorbed.linear import AbsorbedLinearFit
 from formulae.backends.additive.fit import GAMFit
 from formulae.backends.additive.model import GAMModel
 from formulae.backends.bayes import BayesFit, BayesModel
+from formulae.backends.correlated.gee import GEEFit, GEEModel
+from formulae.backends.correlated.gls import GLSFit, GLSModel
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.negative_binomial import NegativeBinomialFit, NegativeBinomialModel
 from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
 from formulae.backends.instruments.model import IVModel
 from formulae.backends.linear import LinearFit, LinearModel
+from formulae.backends.mixed.glm import MixedGLMFit, MixedGLMModel
 from formulae.backends.mixed.linear import LinearMixedModel
 from formulae.backends.mixed.linear_fit import LinearMixedFit
 from formulae.backends.multinomial import MultinomialFit, MultinomialModel
@@ -41,6 +44,9 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     "iv": (IVModel, IVFit),
     "negativebinomial": (NegativeBinomialModel, NegativeBinomialFit),
     "mixedlm": (LinearMixedModel, LinearMixedFit),
+    "mixedglm": (MixedGLMModel, MixedGLMFit),
+    "gee": (GEEModel, GEEFit),
+    "gls": (GLSModel, GLSFit),
     "mnlogit": (MultinomialModel, MultinomialFit),
     "bayes_ols": (BayesModel, BayesFit),
     "nls": (NonlinearModel, NonlinearFit),

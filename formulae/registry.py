@@ -9,6 +9,8 @@ from formulae.backends.additive.model import gam
 from formulae.backends.bayes import bayes_ols
 from formulae.backends.clustering.hclust import hclust
 from formulae.backends.clustering.kmeans import kmeans
+from formulae.backends.correlated.gee import gee
+from formulae.backends.correlated.gls import gls
 from formulae.backends.glm.model import glm, logit, poisson, probit
 from formulae.backends.glm.negative_binomial import negativebinomial
 from formulae.backends.instruments.model import iv
@@ -22,6 +24,7 @@ from formulae.backends.linear import ols, wls
 from formulae.backends.local.kernel_ridge import kernel_ridge
 from formulae.backends.local.kernel_smooth import kernel_smooth
 from formulae.backends.local.loess import loess
+from formulae.backends.mixed.glm import mixedglm
 from formulae.backends.mixed.linear import mixedlm
 from formulae.backends.multinomial import mnlogit
 from formulae.backends.nonlinear.model import nls
@@ -52,6 +55,9 @@ BACKENDS: dict[str, Callable[..., Model]] = {
     "logit": logit,
     "poisson": poisson,
     "probit": probit,
+    "mixedglm": mixedglm,
+    "gee": gee,
+    "gls": gls,
     "gam": gam,
     "kernel_ridge": kernel_ridge,
     "kernel_smooth": kernel_smooth,

@@ -127,6 +127,11 @@ TABLE = {
     "poisson": Row({}, "count ~ x + z + g"),
     "negativebinomial": Row({}, "count ~ x + z + g"),
     "mnlogit": Row({}, "kind ~ x + z + g"),
+    "mixedglm": Row({"robust": "fm.gee"}, "count ~ x + z + g + (1 | kind)", {"family": "poisson"}),
+    "gee": Row(
+        {"robust": "bias_reduced", "drop1": "likelihood"}, options={"groups": "round(50 * w)"}
+    ),
+    "gls": Row({"robust": "fm.gee"}, options={"groups": "round(10 * w)", "reml": False}),
     "logistic": Row({}),
     "gam": Row({}, "y ~ s(x, k=5) + z + g"),
     "nls": Row(

@@ -244,7 +244,7 @@ def repeated(data, counts):
 
 
 # Copies of the rows outweigh a prior, and support a wigglier curve or a finer partition.
-@over(but=("bayes_ols", "gam", *SMOOTHERS, *TREES, *DISTANCES))
+@over(but=("mixedglm", "gls", "bayes_ols", "gam", *SMOOTHERS, *TREES, *DISTANCES))
 def test_many_copies_of_the_rows_give_the_same_estimates(name, seed):
     data = sample(seed)
     untuned = CASES[name].untuned
@@ -261,7 +261,8 @@ def test_predictions_for_many_rows_are_those_for_few(name, seed):
     agree(name, found, usual(name, seed))
 
 
-@over(but=("hclust",))  # whose answer is for its own rows
+# A series has one row at a time.
+@over(but=("hclust", "gls"))  # whose answer is for its own rows
 def test_frequency_weights_are_repeated_rows(name, seed):
     data = sample(seed)
     counts = np.random.default_rng(seed).integers(0, 4, len(data))

@@ -43,13 +43,13 @@ class Units:
     @classmethod
     def of(cls, fit: Fitted, groups: Any) -> Self:
         """The given groups, or else the fit's clusters, trials, subjects or rows."""
-        if groups is None and not fit.covariance.is_serial:
-            groups = fit.covariance.groups
+        if groups is None and not fit.dependence.is_serial:
+            groups = fit.dependence.groups
         if groups is not None:
             drawn = outermost(groupings(fit.sample, groups))
             by = f", by {drawn.name}" if drawn.name else ""
             return cls(fit.sample, drawn.codes, f"{drawn.count:,} groups of rows{by}")
-        if fit.covariance.is_serial:
+        if fit.dependence.is_serial:
             raise ValueError(
                 "Drawing single rows would break the dependence that HAC errors allow for. "
                 "Draw stretches of time with groups=."
@@ -175,7 +175,10 @@ class Refitter:
 
     def _refit(self, counts: IntArray) -> Any:
         options = self.fit.options
-        covariance = self.fit.covariance
+        covariance = self.fit.dependence
+        if covariance.groups is not None and "groups" not in options:  # they are the model's own
+            sample, groups = self.units.clustered_resample(counts, covariance.groups)
+            return replace(self._model, sample=sample, groups=groups).fit(**options)  # type: ignore[type-var]
         if self.statistic is None:
             options = {name: value for name, value in options.items() if name not in OPTIONS}
         elif covariance.groups is not None and not covariance.is_serial:

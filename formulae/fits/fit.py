@@ -172,6 +172,11 @@ class Fit:
         return Covariance.among(self.options)
 
     @property
+    def dependence(self) -> Covariance:
+        """How the rows depend on each other, for resampling: as a rule, as `covariance` says."""
+        return self.covariance
+
+    @property
     def caveats(self) -> list[str]:
         """What every table and plot that is made from the fit must say."""
         return caveats(self)

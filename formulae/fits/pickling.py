@@ -15,7 +15,9 @@ def pickled_state(fit: Any) -> dict[str, Any]:
         _ = fit.max_leverage
     state = {name: value for name, value in vars(fit).items() if name != "covariance"}
     if groups is not None and sample.frame is not None:
-        keeping = sample.changed(spare_columns=tuple(group_columns(sample, groups)))
+        keeping = sample.changed(
+            spare_columns=(*sample.spare_columns, *group_columns(sample, groups))
+        )
         state["model"] = copy.copy(fit.model)
         vars(state["model"])["sample"] = keeping
     elif sample.pickle_loses_rows and not is_by_name(groups):

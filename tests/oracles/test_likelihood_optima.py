@@ -382,6 +382,38 @@ def check_theta(rng, backend):
     assert_no_higher(losses[-1] - 1e-4, losses.min())
 
 
+def check_gls(rng):
+    """Series with gaps, against a grid of dense likelihoods."""
+    t = np.sort(rng.choice(40, 20, replace=False))
+    lags = np.abs(t[:, None] - t)
+    y = rng.multivariate_normal(np.zeros(20), rng.uniform(-0.9, 0.9) ** lags)
+    fit = fm.gls("y ~ 1", {"y": y, "t": t}, time="t", reml=False).fit()
+
+    def loss(rho):
+        inverse = np.linalg.inv(rho**lags)
+        resid = y - inverse.sum(axis=0) @ y / inverse.sum()
+        kernel = 20 * (np.log(2 * np.pi * resid @ inverse @ resid / 20) + 1)
+        return (kernel - np.linalg.slogdet(inverse)[1]) / 2
+
+    assert_no_higher(-fit.llf, min(map(loss, np.linspace(-0.99, 0.99, 100))))
+
+
+def check_mixedglm(rng):
+    """Counts with a random intercept, whose integrals are sums over a fine grid."""
+    y = rng.poisson(np.exp(rng.normal(1, rng.uniform(0, 1), (8, 1))), (8, 3))
+    data = {"y": y.ravel(), "g": np.arange(24) // 3}
+    fit = fm.mixedglm("y ~ 1 + (1 | g)", data, family="poisson").fit()
+    u = np.linspace(-7, 7, 281)
+    masses = np.exp(-(u**2) / 2) / np.exp(-(u**2) / 2).sum()
+
+    def loss(params):
+        eta = params[0] + params[1] * u
+        logs = y.sum(axis=1)[:, None] * eta - 3 * np.exp(eta)
+        return special.gammaln(y + 1).sum() - special.logsumexp(logs, 1, masses).sum()
+
+    assert_no_higher(-fit.llf - 2e-4, least(loss, [[1, 0.2], [1, 1]]).fun)
+
+
 def oracle(backend, cases, check, *arguments):
     label = "-".join([backend, check.__name__.removeprefix("check_"), *arguments])
     return pytest.param(backend, cases, lambda rng: check(rng, *arguments), id=label)
@@ -396,6 +428,8 @@ ORACLES = [
     oracle("poisson", 3, check_glm, "poisson", "log", "poisson"),
     *(oracle("negativebinomial", 6, check_negative_binomial, x) for x in NegativeBinomial.links),
     oracle("mnlogit", 6, check_mnlogit),
+    oracle("gls", 6, check_gls),
+    oracle("mixedglm", 4, check_mixedglm),
     oracle("nls", 8, check_nls),
     oracle("ols", 2, check_least_squares, "ols"),
     oracle("wls", 2, check_least_squares, "wls"),
@@ -405,6 +439,7 @@ ORACLES = [
 ]
 # These minimise a penalised loss, whose conditions their own tests check, or have no likelihood.
 WITHOUT_A_LIKELIHOOD = {
+    "gee",
     *("ridge", "lasso", "elastic_net", "kernel_ridge", "kernel_smooth", "loess"),
     "iv",
     *("tree", "bagging", "forest", "boosting", "svm", "knn", "neural_net", "kmeans", "hclust"),

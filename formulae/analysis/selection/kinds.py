@@ -9,6 +9,7 @@ from formulae.analysis.selection.submodels import MixedSubmodels, Submodels
 from formulae.core.protocols import (
     Additive,
     Fitted,
+    HasLikelihood,
     LeastSquares,
     Mixed,
     Nonlinear,
@@ -32,7 +33,8 @@ def submodels_for(function: str, fit: object) -> Callable[..., Submodels]:
             "smoothness and their tests are only approximate. Put every term in and use fm.drop1, "
             "or fm.cross_validate."
         )
-    if supplies(fit, Mixed):
+    models_dependence = supplies(fit, HasLikelihood) and fit.dependence is not fit.covariance
+    if supplies(fit, Mixed) or models_dependence:
         return MixedSubmodels
     if not supplies(fit, Restrictable):
         problem = f"{function} takes least-squares and likelihood fits, not `{fit.model.backend}`."

@@ -97,9 +97,9 @@ class Candidate:
             return cls(name, model, {})
         if given.search is not None:
             scope = _scope_of(name, model.sample, given.search)
-            return cls(name, model.on(scope), given.options, given, given.search, given.covariance)
+            return cls(name, model.on(scope), given.options, given, given.search, given.dependence)
         options = {k: v for k, v in given.options.items() if k not in OPTIONS}
-        return cls(name, model, options, given, None, given.covariance)
+        return cls(name, model, options, given, None, given.dependence)
 
     @property
     def sample(self) -> Sample:

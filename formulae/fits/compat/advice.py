@@ -50,9 +50,10 @@ _LACKING = "That model is not implemented."
 _OF_THE_PACKAGE = {
     "quantreg QuantReg rq": f"{_LACKING} Quantile regression is in statsmodels.",
     "MixedLM lmer lme": 'Write fm.mixedlm("y ~ x + (1 | g)", data).',
-    "glmer gee GEE": f"{_LACKING} For errors that allow for groups, write "
-    'fm.ols(formula, data).fit(cov_type="cluster", groups="g").',
-    "rlm RLM gls GLS glsar phreg coxph ordinal_gee nominal_gee conditional_logit": _LACKING,
+    "glmer glmmTMB": 'Write fm.mixedglm("y ~ x + (1 | g)", data, family="binomial").',
+    "rlm RLM phreg coxph ordinal_gee nominal_gee conditional_logit": _LACKING,
+    "GEE geeglm": 'Write fm.gee("y ~ x", data, groups="g").',
+    "GLS GLSAR glsar": 'For autoregressive errors, write fm.gls("y ~ x", data, time="t").',
     "OLS lm LinearRegression": 'Write fm.ols("y ~ x", data).',
     "WLS": 'Write fm.wls("y ~ x", data, weights="w").',
     "GLM": 'Write fm.glm("y ~ x", data, family=...).',

@@ -19,9 +19,17 @@ NEEDS = {
     "kmeans": {"k": 2},
     "nls": {"start": {"a": 1.0}},
     "neural_net": {"epochs": 5},
+    "gee": {"groups": "carb"},
+    "gls": {"time": "qsec + wt"},
     **{name: {"trees": 10} for name in ("forest", "bagging", "boosting")},
 }
-FORMULAS = {"nls": "mpg ~ a * wt", "kmeans": "~ wt", "hclust": "~ wt", "mnlogit": "gear ~ wt"}
+FORMULAS = {
+    "mixedglm": "am ~ wt + (1 | cyl)",
+    "nls": "mpg ~ a * wt",
+    "kmeans": "~ wt",
+    "hclust": "~ wt",
+    "mnlogit": "gear ~ wt",
+}
 
 
 @pytest.mark.filterwarnings("ignore::formulae.ModelWarning")

@@ -1,0 +1,1 @@
+"""`gee` and `gls`: correlated responses, without random effects."""

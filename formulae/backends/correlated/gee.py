@@ -1,0 +1,309 @@
+"""`gee`: a generalised linear model of the population's mean, for correlated responses."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from formulae.analysis import coefficients
+from formulae.arguments import check_choice
+from formulae.backends.correlated.series import SERIES_SETTINGS, Series, SeriesModel
+from formulae.backends.glm.fit import GLMFit
+from formulae.backends.glm.model import GLMModel
+from formulae.backends.glm.response import check_response_kind, family_settings
+from formulae.core.centring import uncentred
+from formulae.core.convergence import (
+    PERFECT_REMARK,
+    failure_remark,
+    iteration_limit,
+    separation_remark,
+    settled,
+)
+from formulae.core.covariance import Covariance, Scores
+from formulae.core.estimates import Estimates
+from formulae.core.responses import two_classes
+from formulae.design.inputs import in_memory
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.preparation import prepare
+from formulae.errors import DataError, muted, warn
+from formulae.fits.linear_predictor import LinearPredictorFit
+from formulae.fits.saving.schema import Record
+from formulae.numerics.arrays import Array
+from formulae.numerics.correlated.gee import Root, bias_reduced, solve_equations
+from formulae.numerics.correlated.structures import STRUCTURES, Independence
+from formulae.numerics.data.design import Design
+from formulae.numerics.glm.families import Family, family_named
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS
+from formulae.report import Block, Text, format_number, frame_table, progress_bar
+
+_CovType: TypeAlias = Literal["robust", "bias_reduced", "naive"]
+
+_FEW_GROUPS = 40
+_MAX_TIMES = 50
+_ERRORS = {
+    "robust": "Standard errors are robust: they hold even if the working correlation is wrong.",
+    "bias_reduced": "Standard errors are Mancl and DeRouen's bias-reduced sandwich, with t tests.",
+    "naive": "Standard errors are the model's own: they trust the working correlation.",
+}
+
+
+def gee(
+    formula: str,
+    data: Any,
+    *,
+    groups: Any,
+    family: str = "gaussian",
+    link: str | None = None,
+    corr: str = "independence",
+    time: Any = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "GEEModel":
+    """Generalised estimating equations, for rows in any order. R's `geepack::geeglm`.
+
+    Parameters
+    ----------
+    formula, data, family, link, weights, freq_weights, missing, hierarchy, functions, progress
+        As for `glm`.
+    groups : str, array or Series
+        Each row's group. Different groups are independent.
+    corr : {"independence", "exchangeable", "ar1", "unstructured"}
+        The working correlation within a group.
+    time : str, array or Series, optional
+        Each row's time, which "ar1" and "unstructured" need.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> cars = fm.datasets.load("mtcars")
+    >>> model = fm.gee("mpg ~ wt", cars, groups="cyl", corr="exchangeable")
+    >>> model.fit(cov_type="bias_reduced").params.round(1).tolist()
+    [31.8, -3.6]
+    """
+    link = family_named(family, link).link.name
+    sample = prepare(
+        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+    )
+    return GEEModel("gee", sample, groups, time, progress, family, link, corr)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GEEModel(SeriesModel):
+    """Estimating equations that have not been solved yet."""
+
+    family_name: str
+    link_name: str
+    corr: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_response_kind(self, self.family)
+        check_choice("corr", self.corr, STRUCTURES)
+        if self.groups is None:
+            raise ValueError("gee needs groups=. For independent rows, use fm.glm.")
+        if self._is_timed and self.time is None:
+            raise ValueError(f'corr="{self.corr}" needs the time of each row: give time=.')
+
+    @property
+    def _is_timed(self) -> bool:
+        return self.corr in ("ar1", "unstructured")
+
+    @property
+    def family(self) -> Family:
+        """The family, with its link."""
+        return family_named(self.family_name, self.link_name)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        return family_settings(self.family) | {"corr": self.corr} | super().settings
+
+    def fit(self, cov_type: _CovType = "robust", *, maxiter: int = MAX_ITERATIONS) -> "GEEFit":
+        """Solve the equations.
+
+        Parameters
+        ----------
+        cov_type : {"robust", "bias_reduced", "naive"}
+            The sandwich; Mancl and DeRouen's, for few groups; or the working model's covariance.
+        maxiter : int
+            The limit on the number of iterations.
+        """
+        check_choice("cov_type", cov_type, get_args(_CovType))
+        most, chosen = iteration_limit(maxiter)
+        series = (self if self._is_timed else replace(self, time=None)).series()
+        with muted():
+            start = GLMModel("gee", self.sample, self.family_name, self.link_name).quiet().fit()
+        structure = self._structure(series, start)
+        rows = start.centre(self.sample.observations.rows).take(series.order)
+        most = most if start.converged and start.dispersion > 0 else 1
+        cautions = []
+        with progress_bar("Fitting", enabled=self.progress) as tick:
+            given = rows, self.family, start.centred_estimates.coef, start.design_root, most, tick
+            try:
+                found = solve_equations(structure, *given)
+            except np.linalg.LinAlgError:
+                structure = Independence(series.groups, series.steps)
+                found = solve_equations(structure, *given)
+                cautions.append(
+                    f'The correlations that corr="{self.corr}" estimates are impossible ones, so '
+                    'this is the fit with corr="independence". Its robust errors hold all the same.'
+                )
+
+        converged = found.converged and start.converged
+        centred = self._estimates(cov_type, start, series, structure, found)
+        centred, _ = settled(centred, converged or bool(start.separated), None)
+        estimates = uncentred(centred, start.estimates.centring, self.sample.rows)
+        estimates, notes = Covariance("cluster", self.groups).supported(estimates, self.sample)
+        if start.separated:
+            advice = "Merge or drop the levels or terms at fault. No correlation was estimated."
+            extent = "the prediction is perfect in some rows"
+            cautions.append(separation_remark(start.separated, estimates, extent, advice))
+        elif not converged:
+            cautions.append(failure_remark(found.iterations, "Raise maxiter=, or simplify corr=."))
+        elif not start.dispersion > 0:
+            cautions.append(PERFECT_REMARK)
+        if cov_type == "robust" and (count := len(structure.sizes)) < _FEW_GROUPS:
+            cautions.append(
+                f"With only {count} groups the robust standard errors tend to be too small. Use "
+                'fit(cov_type="bias_reduced").'
+            )
+        for caution in cautions:
+            warn(caution)
+        times = (
+            np.unique(series.times) if self.corr == "unstructured" else np.array([0, series.step])
+        )
+        is_estimated = len(found.alpha) or self.corr == "independence"
+        return GEEFit(
+            self,
+            estimates,
+            found.alpha if is_estimated else np.full(math.comb(len(times), 2), np.nan),
+            times,
+            (len(structure.sizes), int(structure.sizes.max())),
+            found.dispersion,
+            found.iterations,
+            converged,
+            start.separated,
+            options=chosen | ({} if cov_type == "robust" else {"cov_type": cov_type}),
+            remarks=(_ERRORS[cov_type], *notes, *cautions),
+        )
+
+    def _structure(self, series: Series, start: GLMFit) -> Independence:
+        """The working correlation, or none if the residuals cannot show one."""
+        plain = Independence(series.groups, series.steps)
+        if self.corr != "independence" and plain.sizes.max() == 1:
+            raise DataError('No group has two rows to correlate. Use corr="independence".')
+        if not (start.converged and start.dispersion > 0):
+            return plain
+        if self.corr != "unstructured":
+            return STRUCTURES[self.corr](series.groups, series.steps)
+        if (count := len(np.unique(series.times))) > _MAX_TIMES:
+            raise DataError(
+                f'corr="unstructured" takes at most {_MAX_TIMES} distinct times, and time= has '
+                f'{count:,}. Use corr="ar1".'
+            )
+        return STRUCTURES[self.corr](series.groups, series.times)
+
+    def _estimates(
+        self, cov_type: str, start: GLMFit, series: Series, structure: Independence, found: Root
+    ) -> Estimates:
+        """The estimates for the centred columns, with the covariance that was asked for."""
+        scale = math.sqrt(found.dispersion) if start.dispersion > 0 else 0.0
+        bread = found.bread
+        naive = replace(
+            start.centred_estimates, coef=found.coef, root=bread.inverse, scale=scale, df=math.inf
+        )
+        if cov_type == "naive":
+            return naive
+        whitened = np.zeros((self.sample.nobs, bread.rank + 1))
+        whitened[series.order] = found.whitened
+        design = Design.of(np.asfortranarray(whitened[:, :-1] @ bread.matrix))
+        scores = Scores(
+            lambda rows: replace(rows, design=design, response=whitened[:, -1], weights=None)
+        )
+        robust, _ = Covariance("cluster", self.groups).robust(naive, self.sample, scores)
+        robust = replace(robust, scale=float(scale > 0))
+        if cov_type == "robust":
+            return robust
+        df = max(len(structure.sizes) - bread.rank, 1)
+        return replace(robust, root=bias_reduced(structure, found), df=df)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GEEFit(LinearPredictorFit):
+    """Solved estimating equations.
+
+    `alpha` holds the correlations between each pair of `times`. `sizes` are the number of groups,
+    and the rows of the largest.
+    """
+
+    model: GEEModel
+    alpha: Array
+    times: Array
+    sizes: tuple[int, int]
+    dispersion: float = field()
+    iterations: int
+    converged: bool = field()
+    separated: tuple[str, ...] = field()
+
+    public = ("family", "correlation", "dispersion", "converged", "iterations", "separated")
+    saved_settings = SERIES_SETTINGS.extended("corr", family="family_name", link="link_name")
+    saved = Record(
+        None, "alpha", "times", "sizes", "dispersion", "iterations", "converged", "separated"
+    )
+
+    @property
+    def family(self) -> Family:
+        """The family, with its link."""
+        return self.model.family
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The labels of a binomial response, the event last."""
+        return two_classes(self.model.response) if self.family.distribution == "binomial" else None
+
+    @property
+    def noise_variance(self) -> float | None:
+        """The dispersion of a Gaussian fit."""
+        return self.dispersion if self.family.name == "gaussian" else None
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """Clustered by the model's groups, which resampling therefore keeps whole."""
+        return Covariance("cluster", self.model.groups)
+
+    @property
+    def correlation(self) -> float | pd.DataFrame:
+        """The working correlation: one number, or for "unstructured" a matrix by time."""
+        if self.model.corr != "unstructured":
+            return float(self.alpha.sum())
+        matrix = scipy.spatial.distance.squareform(self.alpha, checks=False)
+        labels = [f"{time:.15g}" for time in self.times]
+        return pd.DataFrame(matrix + np.eye(len(matrix)), labels, labels)
+
+    def figures(self) -> dict[str, Any]:
+        own = {"n_groups": self.sizes[0], "dispersion": self.dispersion}
+        return own | super().figures() | {"converged": self.converged}
+
+    def summary_blocks(self) -> list[Block]:
+        correlation = self.correlation
+        line = f"Working correlation: {self.model.corr}"
+        if len(self.alpha) and isinstance(correlation, float):
+            line += f", {format_number(correlation)}"
+            line += f" at a gap of {self.times[1]:g}" * (self.model.corr == "ar1")
+        groups = "Number of groups: {:,},  largest: {:,} rows".format(*self.sizes)
+        lines = [f"Dispersion: {format_number(self.dispersion)}", groups, line]
+        matrix = [] if isinstance(correlation, float) else [frame_table(correlation)]
+        return [coefficients.table(self.estimates), Text(lines), *matrix]

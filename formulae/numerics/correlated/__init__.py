@@ -1,0 +1,1 @@
+"""Regression with errors that are correlated within groups."""

@@ -1,0 +1,145 @@
+"""`gee` and `gls`, against geepack, nlme and dense algebra."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import formulae as fm
+from formulae.errors import muted
+
+R = json.loads(Path(__file__).with_name("correlated.json").read_text())
+WHOLE = pd.DataFrame(R["data"]).sample(frac=1, random_state=0)
+GAPS = WHOLE[WHOLE.kept]
+MODELS = {
+    "gee": lambda formula, data: fm.gee(formula, data, groups="g", time="t", corr="ar1"),
+    "gls": lambda formula, data: fm.gls(formula, data, groups="g", time="t"),
+}
+each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+
+
+@pytest.mark.parametrize("r", R["gee"], ids=lambda r: f"{r['family']}-{r['corr']}")
+def test_gee_is_geepacks(r):
+    data = GAPS if r["rows"] == "gaps" else WHOLE
+    options = {"family": r["family"], "corr": r["corr"], "weights": "w" if r["weighted"] else None}
+    model = fm.gee(f"{r['response']} ~ x", data, groups="g", time="t", **options)
+    fit = model.fit()
+    assert_allclose([fit.params, fit.bse], [r["params"], r["bse"]], rtol=1e-6)
+    assert_allclose(fit.alpha, r["alpha"], rtol=1e-6)
+    if not r["weighted"]:  # geepack's naive errors change with the weights' scale
+        assert_allclose(model.fit("naive").bse, r["naive"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("r", R["gls"], ids=lambda r: f"{r['ar']}-{r['reml']}")
+def test_gls_is_nlmes(r):
+    options = {"ar": r["ar"], "reml": r["reml"], "weights": "w" if r["weighted"] else None}
+    fit = fm.gls("y ~ x", GAPS, groups="g", time="t", **options).fit()
+    assert_allclose([fit.llf, fit.aic], [r["llf"], r["aic"]], rtol=1e-9)
+    assert_allclose([*fit.params, *fit.bse], [*r["params"], *r["bse"]], rtol=1e-4)
+    assert_allclose([*fit.ar, fit.sigma], [*r["phi"], r["sigma"]], atol=1e-4)
+
+
+def test_the_bias_reduced_sandwich_is_that_of_dense_algebra():
+    data = WHOLE.query("kept or t in (2, 3, 4)")
+    fit = fm.gee("y ~ x", data, groups="g", time="t", corr="unstructured").fit("bias_reduced")
+    parts = []
+    for _, rows in data.groupby("g"):
+        inverse = np.linalg.inv(fit.correlation.to_numpy()[np.ix_(rows.t - 1, rows.t - 1)])
+        parts.append((np.c_[np.ones(len(rows)), rows.x], inverse, fit.resid[rows.index]))
+    bread = np.linalg.inv(sum(x.T @ v @ x for x, v, _ in parts))
+    shifts = [
+        bread @ x.T @ v @ np.linalg.solve(np.eye(len(x)) - x @ bread @ x.T @ v, resid)
+        for x, v, resid in parts
+    ]
+    assert_allclose(fit.cov_params(), np.transpose(shifts) @ shifts)
+
+
+@each_model
+def test_units_origins_and_dates_do_not_matter(model):
+    plain = model("y ~ x * C(w)", GAPS).fit()
+    months = pd.to_datetime({"year": 2020, "month": GAPS.t, "day": 1})
+    for times in (GAPS.t * 0.1 + 2000, months, pd.Categorical(GAPS.t, ordered=True)):
+        moved = GAPS.assign(t=times, x=GAPS.x * 1e3 + 1e10, y=GAPS.y * 1e-6)
+        fit = model("y ~ x * C(w)", moved).fit()
+        assert_allclose(fit.tvalues["x"], plain.tvalues["x"], rtol=1e-5)
+        assert_allclose(fit.fittedvalues * 1e6, plain.fittedvalues, atol=1e-5)
+
+
+def test_irregular_times_decay_continuously():
+    data = GAPS.assign(t=GAPS.t + np.random.default_rng(0).uniform(0, 0.9, len(GAPS)))
+    fit = MODELS["gls"]("y ~ x", data).fit()
+    gaps = np.abs(np.subtract.outer(*[data.t.to_numpy()] * 2)) / fit.time_step
+    inverse = np.linalg.inv(fit.ar[1] ** gaps * np.equal.outer(*[data.g.to_numpy()] * 2))
+    x = np.c_[np.ones(len(data)), data.x]
+    assert_allclose(fit.params, np.linalg.solve(x.T @ inverse @ x, x.T @ inverse @ data.y))
+
+
+@each_model
+def test_saving_and_pickling(model, tmp_path):
+    fit = model("y ~ x + I(2 * x)", GAPS).fit()
+    fit.save(tmp_path / "fit.json")
+    assert str(fm.load(tmp_path / "fit.json")) == str(fit)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).update("~ x").bse, fit.bse[:2], rtol=1e-6)
+
+
+@each_model
+def test_resampling_keeps_groups_whole(model):
+    fit = model("y ~ x", GAPS).fit()
+    with muted():  # so few draws and groups are warned of
+        drawn = fm.bootstrap(fit, 20, method="percentile")
+        held_out = fm.cross_validate(fit, folds=3)
+    assert np.isfinite(drawn.frame).all(axis=None)
+    assert "45 groups" in str(drawn)
+    assert "held out whole" in str(held_out)
+
+
+def test_what_one_group_determines_has_no_robust_error():
+    with pytest.warns(UserWarning, match="single cluster"):
+        fit = fm.gee("y ~ x + I(g == 3)", GAPS, groups="g", corr="exchangeable").fit()
+    assert fit.bse.isna().tolist() == [False, False, True]
+
+
+def test_impossible_correlations_give_way_to_independence():
+    with pytest.warns(UserWarning, match="impossible"):
+        fit = fm.gee("y ~ x", GAPS, groups="g", time="t", corr="unstructured").fit()
+    assert_allclose(fit.bse, fm.gee("y ~ x", GAPS, groups="g").fit().bse)
+
+
+def test_separation_is_named():
+    data = GAPS.assign(s=(GAPS.b == 1) & (GAPS.w == 1))
+    with pytest.warns(UserWarning, match="separation by `s`"):
+        fit = fm.gee("b ~ x + s", data, groups="g", family="binomial", corr="exchangeable").fit()
+    assert fit.bse.isna().tolist() == [False, False, True]
+
+
+def test_few_groups_warn_and_the_advice_works():
+    model = fm.gee("y ~ x", GAPS.query("g < 12"), groups="g")
+    with pytest.warns(UserWarning, match="only 11 groups"):
+        plain = model.fit()
+    assert (model.fit(cov_type="bias_reduced").bse > plain.bse).all()
+
+
+def test_errors_that_are_not_stationary_get_no_tests():
+    data = pd.DataFrame({"t": range(60), "y": np.arange(60.0) ** 2})
+    with pytest.warns(UserWarning, match="stationary"):
+        assert fm.gls("y ~ 1", data, time="t").fit().bse.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("backend", "options", "message", "mended"),
+    [
+        ("gee", {"groups": "g", "corr": "ar1"}, "give time=", {"time": "t"}),
+        ("gee", {"groups": "g + w"}, "one grouping", {"groups": "g:w"}),
+        ("gee", {"groups": "g:t", "corr": "exchangeable"}, "two rows", {"corr": "independence"}),
+        ("gls", {"time": "t"}, "same time=", {"groups": "g"}),
+        ("gls", {"groups": "g", "time": "sqrt(t)", "ar": 2}, "regular grid", {"ar": 1}),
+    ],
+)
+def test_advice(backend, options, message, mended):
+    with pytest.raises(ValueError, match=message):
+        fm.fit("y ~ x", GAPS, backend, **options)
+    assert fm.fit("y ~ x", GAPS, backend, **options | mended).bse.notna().all()
