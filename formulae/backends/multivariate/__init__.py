@@ -1,0 +1,1 @@
+"""Methods that need only means and cross-products: discriminants and components."""

@@ -1,0 +1,1 @@
+"""Regressions that resist outliers: quantiles, and M- and MM-estimators."""

@@ -1,0 +1,221 @@
+"""The exact minimum of the check loss, which is a plane through as many rows as it has columns.
+
+An interior-point method comes close, and simplex steps move to the vertex and prove it optimal.
+Of many rows, only those near a first guess are solved for, and the rest are summed into one row
+above the plane and one below (Portnoy and Koenker's preprocessing). Every `z` is transposed.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.linear.triangular import norms
+from formulae.numerics.robust.basis import ROUNDING, inverse_root, residuals, weighted_gram
+
+_FEW_VALUES = 5_000  # below which the simplex method alone is quicker
+_MANY_ROWS = 5_000
+_MAX_NEWTON_STEPS = 60
+_PIVOTS_PER_COLUMN = 200
+_GAP = 1e-5  # of the loss
+_TILT = 1e-6  # of one row's pull
+_SLACK = 1e-10
+
+
+class Quantile(NamedTuple):
+    """A solution. Where many are optimal, `coef` is the lowest and `other` the highest."""
+
+    q: float
+    coef: Array
+    other: Array
+    resid: Array
+    converged: bool
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether no other coefficients have the same loss."""
+        return bool(np.abs(self.coef - self.other).max() <= 1e-9 * np.abs(self.coef).max())
+
+
+def check_loss(resid: Array, q: float) -> float:
+    """The sum of q times the positive residuals, and 1 - q times the size of the negative ones."""
+    return float(np.abs(resid).sum() / 2 + (q - 0.5) * resid.sum())
+
+
+class QuantileProblem:
+    """The regression of y on orthonormal columns, at any quantile."""
+
+    def __init__(self, z: Array, y: Array) -> None:
+        self.z = z
+        self.y = y
+        self.lengths = np.maximum(norms(z), np.finfo(float).tiny ** 0.5)
+        # A slight pull downwards, and a slighter one aside, leave a single optimum whatever the
+        # order of the rows.
+        aside = np.cos(np.arange(1, len(z) + 1) ** 2) * self.lengths.mean()
+        self.tilt = _TILT * (z.mean(axis=1) + 0.01 * aside)
+
+    def solve(self, q: float, near: Quantile | None = None) -> Quantile:
+        """The solution at a quantile, from that at a neighbouring one if it is known."""
+        width, n = self.z.shape
+        size = int(math.sqrt(width) * n ** (2 / 3))
+        if n < _MANY_ROWS or 3 * size > n:
+            return _exact(self.z, self.y, q, self.tilt, near and near.coef)
+        if near is None:
+            rng = np.random.default_rng(0)
+            # Rows of rare levels have high leverage, and the sample must not lack them.
+            chosen = np.flatnonzero(
+                rng.random(n) < size / 2 * (1 / n + self.lengths**2 / width) / 2
+            )
+            guess = _interior_point(self.z.take(chosen, axis=1), self.y[chosen], q, 100 * _GAP)
+            resid = self.y - guess @ self.z
+        else:
+            guess = near.coef
+            resid = near.resid
+        distance = resid / self.lengths
+        spaced = np.sort(distance[:: 1 + n // 50_000])
+        middle = np.mean(spaced < 0) + (q - near.q if near else 0)
+        while 2 * size < n:
+            ends = (middle + np.array([-0.5, 0.5]) * size / n) * len(spaced)
+            low, high = np.r_[-np.inf, spaced, np.inf][ends.clip(0, len(spaced) + 1).astype(int)]
+            sides = (distance > high).astype(np.int8) - (distance < low)
+            if (found := self._within(q, sides, guess, size)) is not None:
+                return found
+            size *= 2
+        return _exact(self.z, self.y, q, self.tilt, guess)
+
+    def _within(self, q: float, sides: IntArray, guess: Array, size: int) -> Quantile | None:
+        """The solution, if few rows are on another side of it than was thought. 0 is either."""
+        for _ in range(4):
+            free = np.flatnonzero(sides == 0)
+            groups = np.array([sides < 0, sides > 0], float)
+            z = np.hstack((self.z.take(free, axis=1), self.z @ groups.T))
+            if (lacking := inverse_root(z[:, :-2] @ z[:, :-2].T)[1]).size:
+                wrong = norms(lacking.T @ self.z) > 1e-6 * self.lengths
+            else:
+                found = _exact(z, np.append(self.y[free], groups @ self.y), q, self.tilt, guess)
+                resid = residuals(self.z, self.y, found.coef)
+                wrong = resid * sides < 0
+                if not found.is_unique:
+                    wrong |= residuals(self.z, self.y, found.other) * sides < 0
+                if found.converged and not wrong.any():
+                    return found._replace(resid=resid)
+            if np.count_nonzero(wrong) > size:
+                break
+            sides[wrong] = 0
+        return None
+
+    def density(self, found: Quantile) -> tuple[Array, bool]:
+        """Each row's density at its quantile, and whether the fits behind it converged.
+
+        It is Hendricks and Koenker's difference quotient, at Hall and Sheather's bandwidth.
+        """
+        q = found.q
+        x = scipy.special.ndtri(q)
+        shape = 1.5 * math.exp(-(x**2)) / (2 * math.pi) / (2 * x**2 + 1)
+        width = (scipy.special.ndtri(0.975) ** 2 * shape / len(self.y)) ** (1 / 3)
+        while width >= min(q, 1 - q):
+            width /= 2
+        below = self.solve(q - width, found)
+        above = self.solve(q + width, found)
+        spacing = (above.coef - below.coef) @ self.z
+        rounding = 1e-11 * self.lengths * np.linalg.norm(found.coef)
+        is_apart = spacing > rounding + 1e-8 * np.abs(spacing).mean()
+        return 2 * width / np.where(is_apart, spacing, np.inf), below.converged and above.converged
+
+
+def _exact(z: Array, y: Array, q: float, tilt: Array, guess: Array | None) -> Quantile:
+    if z.size > _FEW_VALUES:
+        guess = _interior_point(z, y, q, _GAP, guess)
+    distance = np.abs(y - (z @ y if guess is None else guess) @ z)
+    nearness = 1 / (distance + (1e-6 * _typical(distance) or 1))
+    basis = scipy.linalg.lapack.dgeqp3(z * nearness)[1][: len(z)] - 1
+    coef, converged = _simplex(z, y, q, -tilt, basis)
+    other, _ = _simplex(z, y, q, tilt, basis)
+    return Quantile(q, coef, other, residuals(z, y, coef), converged)
+
+
+def _typical(resid: Array) -> float:
+    """The size of a residual, which neither a few huge ones nor many zeros decide."""
+    sizes = np.sort(np.abs(resid[:: 1 + len(resid) // 1_000]))
+    return float(sizes[: 1 + len(sizes) * 9 // 10].mean() + 1e-6 * sizes.mean())
+
+
+def _simplex(z: Array, y: Array, q: float, tilt: Array, basis: IntArray) -> tuple[Array, bool]:
+    """Exchange rows of the `basis`, in place, until no edge lowers the loss less `tilt @ coef`.
+
+    A row that lies on the plane takes its side from an infinitesimal change in y, so ties cannot
+    make the steps cycle.
+    """
+    jitter = np.sin(np.arange(1.0, len(y) + 1) ** 2)
+    for _ in range(_PIVOTS_PER_COLUMN * len(z)):
+        inverse = np.linalg.inv(z[:, basis])
+        coef = y[basis] @ inverse
+        resid = residuals(z, y, coef)
+        resid[basis] = 1  # so that any zero is a tie
+        shaken = None if resid.all() else jitter - jitter[basis] @ inverse @ z
+        is_above = (resid if shaken is None else np.where(resid == 0, shaken, resid)) > 0
+        pull = q - 1.0 + is_above
+        pull[basis] = 0
+        dual = inverse @ (z @ pull + tilt) + q - 0.5
+        descents = np.abs(dual) - 0.5 - _SLACK
+        leaving = (descents / norms(inverse.T)).argmax()  # the steepest edge
+        if descents[leaving] <= 0:
+            return coef, True
+        change = np.sign(dual[leaving]) * inverse[leaving] @ z
+        change[basis] = 0
+        met = np.flatnonzero(np.where(is_above, change, -change) > _SLACK)
+        if not len(met):
+            break
+        rates = change[met]
+        steps = resid[met] / rates
+        order = steps.argsort() if shaken is None else np.lexsort((shaken[met] / rates, steps))
+        stop = np.abs(rates[order]).cumsum().searchsorted(descents[leaving])
+        basis[leaving] = met[order[min(stop, len(met) - 1)]]
+    return coef, False
+
+
+def _interior_point(z: Array, y: Array, q: float, gap: float, guess: Array | None = None) -> Array:
+    """Mehrotra's predictor-corrector on the dual: most `y'a` with `Z'a = (1 - q) Z'1`, 0 ≤ a ≤ 1.
+
+    `b` is 1 - a, and the residuals are `over - under`, both positive.
+    """
+    coef = np.linalg.lstsq(z @ z.T, z @ y)[0] if guess is None else guess
+    resid = y - coef @ z
+    if not (typical := _typical(resid)):
+        return coef
+    a = np.full(len(y), 1 - q)
+    b = 1 - a
+    over = np.maximum(resid, 0) + typical
+    under = over - resid
+    enough = gap * typical * len(y) * min(q, 1 - q) + ROUNDING * over.sum()
+    for _ in range(_MAX_NEWTON_STEPS):
+        if (total := a @ under + b @ over) < enough:
+            break
+        lower = under / a
+        upper = over / b
+        weights = 1 / (lower + upper)
+        root = inverse_root(weighted_gram(z, weights))[0]
+        aim_under = -under
+        aim_over = -over
+        for is_predictor in (True, False):
+            target = aim_under - aim_over
+            step = root @ (z @ (weights * target) @ root)
+            da = weights * (target - step @ z)
+            d_under = aim_under - lower * da
+            d_over = aim_over + upper * da
+            primal = 0.9995 / max(1, -(da / a).min(), (da / b).max())
+            dual = 0.9995 / max(1, -(d_under / under).min(), -(d_over / over).min())
+            if is_predictor:
+                left = (a + primal * da) @ (under + dual * d_under)
+                left += (b - primal * da) @ (over + dual * d_over)
+                barrier = (left / total) ** 3 * total / (2 * len(y))
+                aim_under += (barrier - da * d_under) / a
+                aim_over += (barrier + da * d_over) / b
+        a += primal * da
+        b -= primal * da
+        under += dual * d_under
+        over += dual * d_over
+        coef = coef + dual * step
+    return coef
