@@ -47,7 +47,15 @@ from .backends.local.loess import loess as loess
 from .backends.mixed.glm import mixedglm as mixedglm
 from .backends.mixed.linear import mixedlm as mixedlm
 from .backends.multinomial import mnlogit as mnlogit
+from .backends.multivariate.classifiers import lda as lda
+from .backends.multivariate.classifiers import naive_bayes as naive_bayes
+from .backends.multivariate.classifiers import qda as qda
+from .backends.multivariate.pca import pca as pca
+from .backends.multivariate.regression import pcr as pcr
+from .backends.multivariate.regression import pls as pls
 from .backends.nonlinear.model import nls as nls
+from .backends.robust.quantreg import quantreg as quantreg
+from .backends.robust.rlm import rlm as rlm
 from .backends.shrinkage.constructors import elastic_net as elastic_net
 from .backends.shrinkage.constructors import lasso as lasso
 from .backends.shrinkage.constructors import ridge as ridge

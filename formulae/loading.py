@@ -22,8 +22,14 @@ from formulae.backends.mixed.glm import MixedGLMFit, MixedGLMModel
 from formulae.backends.mixed.linear import LinearMixedModel
 from formulae.backends.mixed.linear_fit import LinearMixedFit
 from formulae.backends.multinomial import MultinomialFit, MultinomialModel
+from formulae.backends.multivariate.classifier_fit import ClassifierFit, LDAFit, NaiveBayesFit
+from formulae.backends.multivariate.classifiers import DiscriminantModel, NaiveBayesModel
+from formulae.backends.multivariate.pca import PCAFit, PCAModel
+from formulae.backends.multivariate.regression import ReducedFit, ReducedModel
 from formulae.backends.nonlinear.fit import NonlinearFit
 from formulae.backends.nonlinear.model import NonlinearModel
+from formulae.backends.robust.quantreg import QuantileFit, QuantileModel
+from formulae.backends.robust.rlm import RobustFit, RobustModel
 from formulae.backends.shrinkage.fit import ShrinkageFit
 from formulae.backends.shrinkage.model import ShrinkageModel
 from formulae.design.options import Functions
@@ -49,6 +55,13 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     "gls": (GLSModel, GLSFit),
     "mnlogit": (MultinomialModel, MultinomialFit),
     "bayes_ols": (BayesModel, BayesFit),
+    "quantreg": (QuantileModel, QuantileFit),
+    "rlm": (RobustModel, RobustFit),
+    "lda": (DiscriminantModel, LDAFit),
+    "qda": (DiscriminantModel, ClassifierFit),
+    "naive_bayes": (NaiveBayesModel, NaiveBayesFit),
+    "pca": (PCAModel, PCAFit),
+    **dict.fromkeys(("pcr", "pls"), (ReducedModel, ReducedFit)),
     "nls": (NonlinearModel, NonlinearFit),
     "gam": (GAMModel, GAMFit),
 }

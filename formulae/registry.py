@@ -27,7 +27,12 @@ from formulae.backends.local.loess import loess
 from formulae.backends.mixed.glm import mixedglm
 from formulae.backends.mixed.linear import mixedlm
 from formulae.backends.multinomial import mnlogit
+from formulae.backends.multivariate.classifiers import lda, naive_bayes, qda
+from formulae.backends.multivariate.pca import pca
+from formulae.backends.multivariate.regression import pcr, pls
 from formulae.backends.nonlinear.model import nls
+from formulae.backends.robust.quantreg import quantreg
+from formulae.backends.robust.rlm import rlm
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
 from formulae.core.covariance import OPTIONS
 from formulae.design.preparation import response_of
@@ -71,6 +76,14 @@ BACKENDS: dict[str, Callable[..., Model]] = {
     "svm": svm,
     "knn": knn,
     "neural_net": neural_net,
+    "quantreg": quantreg,
+    "rlm": rlm,
+    "lda": lda,
+    "qda": qda,
+    "naive_bayes": naive_bayes,
+    "pca": pca,
+    "pcr": pcr,
+    "pls": pls,
     "kmeans": kmeans,
     "hclust": hclust,
 }

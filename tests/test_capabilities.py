@@ -106,6 +106,8 @@ CLUSTERING = LEARNER | dict.fromkeys(
     ("score", "drop1", "surface", "plot", "margins", "averages"), "no response"
 )
 CLUSTERING |= {"intervals": "no distribution|only the fitted rows"}
+BY_BAYES_RULE = LEARNER | {"saving": None}
+COMPONENTS = CLUSTERING | {"saving": None, "intervals": "interval"}
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,14 @@ TABLE = {
     "svm": Row(LEARNER, options={"cost": 1}),
     "knn": Row(LEARNER),
     "neural_net": Row(LEARNER, options={"hidden": 4, "epochs": 20}),
+    "quantreg": Row({"drop1": "likelihood"}),
+    "rlm": Row({"drop1": "likelihood"}),
+    "lda": Row(BY_BAYES_RULE, "kind ~ x + z + g"),
+    "qda": Row(BY_BAYES_RULE, "event ~ x + z + g"),
+    "naive_bayes": Row(BY_BAYES_RULE, "kind ~ x + z + g"),
+    "pca": Row(COMPONENTS, "~ x + z"),
+    "pcr": Row(SHRUNK, options={"components": 2}),
+    "pls": Row(SHRUNK, options={"components": 2}),
     "kmeans": Row(CLUSTERING, "~ x + z", {"k": 3}),
     "hclust": Row(CLUSTERING, "~ x + z"),
 }

@@ -78,6 +78,14 @@ CASES = {
     "svm": Case(options={"cost": 1}),
     "knn": Case(),
     "neural_net": Case(options=NETWORK, is_random=True),
+    "quantreg": Case(),
+    "rlm": Case(),
+    "lda": Case(f"kind ~ {MIXED}"),
+    "qda": Case(f"event ~ {MIXED}"),
+    "naive_bayes": Case(f"event ~ {MIXED}"),
+    "pca": Case(f"~ {MIXED}"),
+    "pcr": Case(untuned={"components": 2}),
+    "pls": Case(untuned={"components": 2}),
     "kmeans": Case(f"~ {MIXED}", {"k": 4, "starts": 6}),
     "hclust": Case(f"~ {MIXED}"),
 }
@@ -353,6 +361,7 @@ def test_cross_validates(name):
 
 
 ON_DASK = (
+    *("lda", "qda", "naive_bayes", "pca", "pcr", "pls"),
     *("ols", "wls", "bayes_ols", "ridge", "lasso", "elastic_net", "gam"),
     *("glm", "logit", "probit", "poisson", "negativebinomial", "mnlogit"),
 )

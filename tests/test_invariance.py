@@ -27,6 +27,8 @@ pytestmark = pytest.mark.parametrize("seed", range(SCALE))
 
 SHRINKAGE = ("ridge", "lasso", "elastic_net")
 SMOOTHERS = ("loess", "kernel_smooth", "kernel_ridge")
+UNBIASED = ("lda", "qda", "naive_bayes", "pca")
+BY_COLUMN = ("naive_bayes", "pca", "pcr", "pls")
 TREES = ("tree", "bagging", "forest", "boosting")
 DISTANCES = ("svm", "knn", "neural_net", "kmeans", "hclust")
 
@@ -124,7 +126,7 @@ def test_units_inside_interactions(name, seed):
 
 # A new origin adds multiples of its parents to a product's column. The span is the same, but what
 # penalises each column, splits on it or measures distances along it is another model.
-@over(has_terms, but=(*SHRINKAGE, "bayes_ols", *SMOOTHERS, *TREES, *DISTANCES))
+@over(has_terms, but=(*SHRINKAGE, *BY_COLUMN, "bayes_ols", *SMOOTHERS, *TREES, *DISTANCES))
 def test_origin_inside_interactions(name, seed):
     # Coefficients at zero lose the digits of both origins together, so these are nearer.
     compare_with_interactions(name, seed, partial(shifted, x=1.7e7, z=100))
@@ -244,7 +246,8 @@ def repeated(data, counts):
 
 
 # Copies of the rows outweigh a prior, and support a wigglier curve or a finer partition.
-@over(but=("mixedglm", "gls", "bayes_ols", "gam", *SMOOTHERS, *TREES, *DISTANCES))
+# They also change the n - 1 of an unbiased variance.
+@over(but=(*UNBIASED, "mixedglm", "gls", "bayes_ols", "gam", *SMOOTHERS, *TREES, *DISTANCES))
 def test_many_copies_of_the_rows_give_the_same_estimates(name, seed):
     data = sample(seed)
     untuned = CASES[name].untuned

@@ -48,10 +48,11 @@ _OF_MODELS = {
 }
 _LACKING = "That model is not implemented."
 _OF_THE_PACKAGE = {
-    "quantreg QuantReg rq": f"{_LACKING} Quantile regression is in statsmodels.",
+    "QuantReg rq": 'Write fm.quantreg("y ~ x", data, q=0.5).',
+    "RLM": 'Write fm.rlm("y ~ x", data).',
     "MixedLM lmer lme": 'Write fm.mixedlm("y ~ x + (1 | g)", data).',
     "glmer glmmTMB": 'Write fm.mixedglm("y ~ x + (1 | g)", data, family="binomial").',
-    "rlm RLM phreg coxph ordinal_gee nominal_gee conditional_logit": _LACKING,
+    "phreg coxph ordinal_gee nominal_gee conditional_logit": _LACKING,
     "GEE geeglm": 'Write fm.gee("y ~ x", data, groups="g").',
     "GLS GLSAR glsar": 'For autoregressive errors, write fm.gls("y ~ x", data, time="t").',
     "OLS lm LinearRegression": 'Write fm.ols("y ~ x", data).',

@@ -8,7 +8,7 @@ from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import CholeskyFactor
 
-_CENTRING = Record(Centring, "centres", "steps", "coarseness", "response", "constant")
+CENTRING = Record(Centring, "centres", "steps", "coarseness", "response", "constant")
 _ESTIMATES = Record(
     Estimates,
     *("names", "equations", "scale", "df", "kept", "clusters"),
@@ -18,9 +18,7 @@ _ESTIMATES = Record(
     terms=("terms", Pairs()),
     satterthwaite=("satterthwaite", Record(Satterthwaite, "bread", "own", "left", "right")),
 )
-ESTIMATES = _ESTIMATES.extended(
-    centring=("centring", _CENTRING), centred=("of_centred", _ESTIMATES)
-)
+ESTIMATES = _ESTIMATES.extended(centring=("centring", CENTRING), centred=("of_centred", _ESTIMATES))
 STEPS = Record(Steps, "title", "moves", "columns")
 CHOLESKY = Record(CholeskyFactor, "inverse", "kept", factor="matrix")
 
@@ -32,5 +30,5 @@ _UNCENTRED = Record(
     column_norms="norms",
 )
 LEAST_SQUARES = _UNCENTRED.extended(
-    centring=("centring", _CENTRING), centred=("of_centred", _UNCENTRED)
+    centring=("centring", CENTRING), centred=("of_centred", _UNCENTRED)
 )
