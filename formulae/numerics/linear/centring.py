@@ -151,7 +151,7 @@ def centring_of(design: Design, columns: IntArray | None = None) -> Centring:
     uses = [far[id(x)][1] for subterm in design.subterms for x in subterm.numbers if id(x) in far]
     # The solver's own shift serves main effects beside an intercept, so only per-row results gain.
     is_additive = len(uses) == len(far) and design.intercept is not None
-    if math.prod(uses) < (FAR**2 if is_additive else FAR):
+    if max(uses) < FAR**2 if is_additive else math.prod(uses) < FAR:
         return UNCENTRED
 
     centres = {}
