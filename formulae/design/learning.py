@@ -17,7 +17,7 @@ from formulae.design.expressions.program import (
     weights_of,
 )
 from formulae.design.expressions.scope import Scope
-from formulae.design.frames.frame import Frame
+from formulae.design.frames.frame import SUBSET, Frame
 from formulae.design.frames.values import any_of, as_factor, as_numbers, extent, is_factor, take
 from formulae.design.frequencies import (
     FREQUENCIES,
@@ -151,6 +151,8 @@ def choose_rows(
     sources = program.required if keep_missing and missing == "drop" else program.sources
     counts = frequencies_in(frame)
     absent = None if counts is None else any_of(counts == 0)
+    unchosen = np.asarray(frame[SUBSET].value) == 0 if SUBSET in frame.read else None
+    absent = any_of(absent, unchosen)
     run.kept = present(absent)
     if not run.count(run.kept):
         return run.kept, Dropped()
@@ -160,6 +162,8 @@ def choose_rows(
         masks = {x: gaps for x, mask in masks.items() if (gaps := mask & ~absent).any()}
     cause = {x: count_rows(frame, masks[x]) if x in masks else 0 for x in sources}
     uncounted = None if counts is None else frame[FREQUENCIES].missing
+    if uncounted is not None and unchosen is not None:
+        uncounted = any_of(uncounted & ~unchosen)
     if uncounted is not None:  # such a row counts as one
         masks["freq_weights"] = uncounted
         cause["freq_weights"] = int(uncounted.sum())
@@ -171,7 +175,7 @@ def choose_rows(
         )
     kept = present(any_of(absent, *masks.values()))
     n_complete = count_rows(frame, kept)
-    n_missing = count_rows(frame, None) - n_complete + cause.get("freq_weights", 0)
+    n_missing = count_rows(frame, present(absent)) - n_complete + cause.get("freq_weights", 0)
     dropped = Dropped(n_missing, tuple(cause.items()))
     if program.weights is not None and run.count(kept):
         run.kept = kept

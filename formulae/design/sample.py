@@ -55,7 +55,6 @@ class Sample:
     @classmethod
     def learn(cls, recipe: Recipe, frame: Frame, rows: IntArray | None = None) -> Self:
         """Learn from a frame, or from some of its rows, without a warning."""
-        rows = frame.chosen if rows is None else rows
         blueprint, observations, dropped = learn(recipe, frame, rows)
         recipe = replace(recipe, scope=blueprint.scope)
         sample = cls(

@@ -76,6 +76,7 @@ def test_the_default_lag_of_hac():
     [
         (lambda: fm.ols("y ~ x", DATA).fit("CR2", groups="firm + year"), "one way"),
         (lambda: fm.poisson("firm ~ x", DATA).fit(**CR2), "least squares"),
+        (lambda: fm.poisson("firm ~ x | year", DATA).fit(**CR2), "least squares"),
         (lambda: fm.ols("y ~ x", DATA).fit("DK"), "column of times"),
         (lambda: fm.ols("y ~ x", DATA).fit("DK", groups="firm + year"), "one column"),
         (lambda: fm.ols("y ~ x", DATA.astype({"year": str})).fit(**DK), "comes first"),

@@ -71,3 +71,18 @@ def test_predictions_folds_and_resamples_keep_their_lags(tmp_path):
 def test_refusals(term, message):
     with pytest.raises(ValueError, match=message):
         fm.ols(f"y ~ {term}", DATA)
+
+
+@pytest.mark.parametrize("formula", [LAGGED, "y ~ x"])
+def test_a_subset_drops_its_own_missing_rows_and_keeps_earlier_lags(formula):
+    fit = fm.ols(formula, DATA, subset="t > 2003", weights="t != 2008").fit()
+    rows = joined().query("t > 2003")
+    by_hand = formula.replace("lag(x, time=t, by=g)", "x0")
+    expected = fm.ols(by_hand, rows, weights="t != 2008").fit()
+    close(fit.params, expected.params)
+    assert fit.sample.dropped.missing == expected.sample.dropped.missing > 0
+
+
+def test_made_up_rows_have_no_lags():
+    with pytest.raises(fm.DataError, match="as a column first"):
+        fm.ols(LAGGED, DATA).fit().plot_effect("z")

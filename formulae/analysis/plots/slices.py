@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from formulae.analysis.counterfactual import check_follows
 from formulae.analysis.plots.outcomes import bin_means, bins_along, family_of
 from formulae.analysis.prediction import Interval, predict
 from formulae.analysis.predictors import Predictor, rows_at
@@ -105,6 +106,8 @@ class Slice:
 
     def predict(self, x: Array, by: Array | float, interval: Interval, alpha: float) -> Any:
         """The predictions at some places."""
+        blueprint = self.fit.blueprint
+        check_follows(blueprint, blueprint.program.predictors)
         rows = self.rows(x, by)
         weights = self.typical_weight if interval == "prediction" else None
         kind: Any = "response" if self.link is None else "link"

@@ -40,6 +40,8 @@ def fit_absorbed_glm(
     model: Any, covariance: Covariance, max_iterations: int, tick: Callable[[], None]
 ) -> "AbsorbedGLMFit":
     """Fit a generalised linear model whose formula has absorbed factors."""
+    if covariance.cov_type == "CR2":
+        raise ValueError('CR2 is for least squares. Use cov_type="cluster".')
     family = model.family
     response_totals(model.sample, family)  # which refuses values outside the family's range
     sample, descent, n_separated = _maximise(model.sample, family, max_iterations, tick)

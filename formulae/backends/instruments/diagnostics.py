@@ -8,11 +8,12 @@ import numpy as np
 import scipy
 
 from formulae.backends.instruments.stages import Stages
+from formulae.core.covariance import CovType
 from formulae.core.estimates import Estimates, WaldTest
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
 
-_UNADJUSTED = {"HC1": "HC0", "HC2": "HC0", "HC3": "HC0", "CR2": "cluster"}
+_UNADJUSTED: dict[CovType, CovType] = {"HC1": "HC0", "HC2": "HC0", "HC3": "HC0", "CR2": "cluster"}
 
 
 def _all_zero(estimates: Estimates, places: IntArray) -> WaldTest:
@@ -112,7 +113,7 @@ def anderson_rubin(stages: Stages, alpha: float) -> list[tuple[float, float]]:
     def margin(estimates: Estimates) -> Array:
         root = estimates.root_of(selector)
         coef = selector @ estimates.coef
-        return np.asarray(critical * root @ root.T - np.outer(coef, coef)) / stages.rss
+        return np.asarray((critical * root @ root.T - np.outer(coef, coef)) / stages.rss)
 
     below, middle, above = map(margin, trials)
     roots = _real_eigenvalues(middle, (above - below) / 2, (above + below) / 2 - middle)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ class IVFit(LinearPredictorFit):
     rss: float
     tests: tuple[tuple[Any, ...], ...]
 
-    public = ("rss", "sigma", "first_stages", "instrument_tests")
+    public: ClassVar[tuple[str, ...]] = ("rss", "sigma", "first_stages", "instrument_tests")
     lacks = dict.fromkeys(("fvalue", "f_pvalue"), "For a joint test, use f_test() or fm.anova.")
     saved_settings = Record(None)
     saved = Record(None, "rss", "tss", "tests")
@@ -115,7 +115,7 @@ class IVFit(LinearPredictorFit):
         shown = {heading: columns[name] for name, heading in headings.items()}
         return anova_table(labels, shown, title="Tests of the instruments:")
 
-    def conf_int(
+    def conf_int(  # type: ignore[override]
         self, alpha: float = 0.05, method: Literal["wald", "anderson-rubin"] = "wald"
     ) -> pd.DataFrame:
         """Confidence intervals for the coefficients.
@@ -170,11 +170,13 @@ class IVFit(LinearPredictorFit):
         return {name: getattr(self, name) for name in names} | super().figures()
 
     def summary_blocks(self) -> list[Block]:
-        lines = [
+        return [coefficients.table(self.estimates), self._test_table(), Text(self._fit_lines())]
+
+    def _fit_lines(self) -> list[str]:
+        return [
             noise_line(self.sigma, self.df_resid),
             f"R-squared:  {self.rsquared:.4g},\tAdjusted R-squared:  {self.rsquared_adj:.4g}",
         ]
-        return [coefficients.table(self.estimates), self._test_table(), Text(lines)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,5 +203,7 @@ class AbsorbedIVFit(IVFit, AbsorbedFit):
         return super().figures() | {"rsquared_within": self.rsquared_within}
 
     def summary_blocks(self) -> list[Block]:
-        within = Text([f"Within R-squared:  {self.rsquared_within:.4g}"])
-        return [self.absorbed_text(), *super().summary_blocks(), within]
+        return [self.absorbed_text(), *super().summary_blocks()]
+
+    def _fit_lines(self) -> list[str]:
+        return [*super()._fit_lines(), f"Within R-squared:  {self.rsquared_within:.4g}"]

@@ -9,14 +9,14 @@ import numpy as np
 from formulae.backends.absorbed.fit import Absorbed
 from formulae.backends.instruments import diagnostics
 from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
-from formulae.backends.instruments.stages import Stages
+from formulae.backends.instruments.stages import Stages, endogenous_columns
 from formulae.core.convergence import PERFECT_REMARK
 from formulae.core.covariance import Covariance, CovType
 from formulae.design.absorbed import without_uninformative_levels
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.errors import FormulaError, warn
+from formulae.errors import DataError, FormulaError, warn
 from formulae.fits.model import Model
 from formulae.messages import listing
 
@@ -85,6 +85,8 @@ class IVModel(Model):
                 "`iv` needs instruments: write y ~ x | d ~ z to instrument d by z. Without any, "
                 "use fm.ols."
             )
+        if not len(endogenous_columns(self.sample.blueprint)):
+            raise DataError("There is nothing to instrument: the factor has only one level.")
         pieces = self.sample.blueprint.layout.pieces
         for piece in (x for x in pieces if x.full and not x.numbers and not formula.has_constant):
             if piece.term in formula.instrumented:
