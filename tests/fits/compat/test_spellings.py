@@ -29,6 +29,7 @@ FORMULAS = {
     "kmeans": "~ wt",
     "hclust": "~ wt",
     "mnlogit": "gear ~ wt",
+    "iv": "mpg ~ 1 | wt ~ disp",
 }
 
 
