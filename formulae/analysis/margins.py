@@ -237,6 +237,10 @@ def _effect_notes(
         )
     if held := [x for x in columns_read(fit.blueprint.program.offsets) if x in names]:
         notes.append(f"The offset is held as it is, though it reads {listing(held)}.")
+    formula = fit.blueprint.formula
+    implied = {term.label for term in formula.implied if formula.absorbed_parts}
+    if partial := [x for x in names if x in implied]:
+        notes.append(f"Any main effect of {listing(partial)} that is absorbed is left out.")
     if "se" in frame:
         is_zero = (frame[["estimate", "se"]] == 0).all(axis=1).groupby(level=0).all()
         if flat := [name for name in slopes if is_zero[name]]:

@@ -39,6 +39,7 @@ _FIGURES = {
     "imputations": "Imputations",
     "rsquared": "R²",
     "rsquared_adj": "Adjusted R²",
+    "rsquared_within": "Within R²",
     "prsquared": "Pseudo R²",
     "sigma": "Residual SE",
     "rmse": "RMSE",
@@ -56,6 +57,7 @@ _USUAL = (
     "imputations",
     "rsquared",
     "rsquared_adj",
+    "rsquared_within",
     "prsquared",
     "sigma",
     "penalty",
@@ -158,7 +160,7 @@ def regression_table(
     titles = headings(names, len(fits))
     every = [frame for source in sources for frame in source.frames.values()]
     shown = shown_rows(every, [source.fit.blueprint for source in sources], labels, keep, drop)
-    figures, figure_labels = _figures(sources, statistics, rows or {})
+    figures, figure_labels = _figures(sources, statistics, rows or {}, labels)
 
     columns = []
     frames = {}
@@ -211,6 +213,7 @@ def _figures(
     sources: Sequence[Source],
     statistics: Sequence[str] | None,
     rows: Mapping[str, Sequence[object]],
+    names: Labels,
 ) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """Each fit's values for the rows beneath the coefficients, and those rows' labels."""
     fits = [source.fit for source in sources]
@@ -225,7 +228,7 @@ def _figures(
         fit.smooths["edf"].to_dict() if supplies(fit, Additive) else {} for fit in fits
     ]
     smooths = {f"edf of {x}": [own.get(x) for own in edfs] for each in edfs for x in each}
-    own_rows: dict[str, Sequence[object]] = {**smooths, **rows}
+    own_rows: dict[str, Sequence[object]] = {**smooths, **_absorbed_rows(fits, names), **rows}
     if len(set(kinds := list(map(_kind, fits)))) > 1:
         own_rows = {"Model": kinds, **own_rows}
     for label, values in own_rows.items():
@@ -242,6 +245,18 @@ def _figures(
         for place, glance in enumerate(glances)
     ]
     return figures, labels
+
+
+def _absorbed_rows(fits: Sequence[Fitted], labels: Labels) -> dict[str, list[str]]:
+    """For each factor that any fit absorbs, which of them do."""
+    titles = [[part.title for part in fit.blueprint.formula.absorbed_parts] for fit in fits]
+    return {
+        f"Absorbed: {(labels or {}).get(title, title)}": [
+            "Yes" if title in x else "No" for x in titles
+        ]
+        for own in titles
+        for title in own
+    }
 
 
 def _rounded(name: str, value: Any) -> Any:

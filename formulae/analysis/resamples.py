@@ -81,9 +81,28 @@ class Units:
         sample = self.sample
         if self.codes is None and sample.has_frequencies:
             return sample.with_frequencies(counts)
-        rows = self._taken(counts)[0]
+        rows, copy = self._taken(counts)
         nobs = int(frequencies_of(sample.observations.rows)[rows].sum())
-        return replace(sample, kept=sample.observations.positions[rows], nobs=nobs)
+        drawn = replace(sample, kept=sample.observations.positions[rows], nobs=nobs)
+        if self.codes is None or not sample.blueprint.formula.absorbed_parts:
+            return drawn
+        return self._with_copied_levels(drawn, rows, copy)
+
+    def _with_copied_levels(self, drawn: Sample, rows: IntArray, copy: IntArray) -> Sample:
+        """A resample in which each copy of a group has absorbed levels of its own."""
+        assert self.codes is not None
+        seen = self.sample.observations
+        taken = seen.take(rows)
+        values = dict(taken.values)
+        variables = dict(drawn.blueprint.part_variables)
+        for label in {str(x.groups_label) for x in drawn.blueprint.formula.absorbed_parts}:
+            if is_nested(seen.values[label], self.codes):
+                levels = variables[label].levels or ()
+                copies = [(x, f"copy {k}") for k in range(1, copy.max() + 1) for x in levels]
+                variables[label] = replace(variables[label], levels=(*levels, *copies))
+                values[label] = (values[label] + len(levels) * copy).astype(np.int32)
+        vars(drawn)["observations"] = replace(taken, values=values)
+        return drawn.with_blueprint(replace(drawn.blueprint, part_variables=variables))
 
     def clustered_resample(self, counts: IntArray, groups: Any) -> tuple[Sample, list[str]]:
         """A resample and its `groups=`, in which a cluster that is drawn twice is two clusters."""

@@ -232,6 +232,9 @@ class Blueprint:
         values |= {x: np.zeros_like(variables.pop(x).blank(run.count(kept))) for x in self.unused}
         values |= {x: self.encode(v, run, kept, unseen) for x, v in variables.items()}
         unknown = [values[x] == UNSEEN for x, v in variables.items() if v.levels is not None]
+        absorbed = (values[str(x.groups_label)] for x in self.formula.absorbed_parts)
+        if unseen == "average" and any((codes == UNSEEN).any() for codes in absorbed):
+            raise DataError('A new level of an absorbed factor has no effect. Pass unseen="nan".')
         if unseen == "nan" and np.any(unknown):
             known = np.flatnonzero(~np.any(unknown, axis=0))
             values = {label: value[known] for label, value in values.items()}

@@ -70,11 +70,12 @@ class Sample:
         return without_absorbed_margins(sample)
 
     def with_blueprint(self, blueprint: Blueprint) -> Self:
-        """The same rows under a blueprint that has the same variables, in other terms."""
+        """The same rows under a blueprint that reads the same values in another way."""
         old = self.observations
         new = blueprint.assemble(old.frame, old.kept, dict(old.values), None, None).rows
         sample = self.changed(blueprint=blueprint)
-        vars(sample)["observations"] = replace(old, rows=replace(old.rows, design=new.design))
+        rows = replace(old.rows, design=new.design, absorbed=new.absorbed)
+        vars(sample)["observations"] = replace(old, rows=rows)
         return sample
 
     def keeping(self, choose: Callable[[Rows], BoolArray]) -> Self:

@@ -9,12 +9,15 @@ import numpy as np
 
 from formulae.core.protocols import Fitted, HasEstimates, Regression, Restrictable, supplies
 from formulae.errors import DataError
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.absorbed.within import partial_out
+from formulae.numerics.data.absorbed import add_effects
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear.centring import centring_of
 from formulae.numerics.linear.least_squares import centred_least_squares, least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, norms
 
 _SAME_SPAN = 1e-7  # the share of a vector that may lie outside a span that holds it
+_OUTSIDE = 1e-5  # the same for each entry of a vector that varies by about 1
 
 
 def check_comparable(fits: Sequence[Fitted]) -> None:
@@ -72,6 +75,9 @@ def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
     One generic vector of the small model's span, and any difference in offsets, must lie in the
     large model's span.
     """
+    if small.blueprint.formula.absorbed_parts or large.blueprint.formula.absorbed_parts:
+        _check_nested_within(small, large)
+        return
     centring = centring_of(small.sample.rows.preview(256).design)
     if centring.steps:
         root = least_squares(small.sample.rows, centring).root
@@ -91,6 +97,32 @@ def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
         allowed = _SAME_SPAN * np.linalg.norm(solution.effects) + rounding * (join is generic)
         if np.sqrt(solution.rss) > allowed:
             raise not_nested(small, large)
+
+
+def _check_nested_within(small: Fitted, large: Fitted) -> None:
+    """The same with absorbed factors, whose effects are part of the generic vector."""
+    few = small.sample.rows.preview(256)
+    rng = np.random.default_rng(0)
+    coef = rng.uniform(1, 2, few.design.n_columns)
+    spreads = few.design.dense().std(axis=0)
+    coef /= np.where(spreads > 0, spreads, 1)
+    effects = rng.uniform(1, 2, sum(factor.width for factor in few.absorbed))
+
+    def generic(big: Rows, little: Rows) -> Rows:
+        response = add_effects(little.linear_predictor(coef), little.absorbed, effects)
+        return replace(big, response=response)
+
+    source = large.sample.rows.pair(small.sample.rows, generic)
+    is_absorbing = bool(large.blueprint.formula.absorbed_parts)
+    solution = partial_out(source).solution if is_absorbing else centred_least_squares(source)
+    if solution.rss > _OUTSIDE**2 * source.total(lambda rows: rows.total_weight):
+        raise not_nested(small, large)
+
+
+def within_root(source: RowSource) -> CholeskyFactor:
+    """A root of the cross-products of what any absorbed factors leave of a design."""
+    is_absorbing = bool(source.preview(1).absorbed)
+    return (partial_out(source).solution if is_absorbing else least_squares(source)).root
 
 
 def not_nested(small: Fitted, large: Fitted) -> DataError:

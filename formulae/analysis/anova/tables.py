@@ -3,6 +3,12 @@
 from itertools import pairwise
 from typing import Any, Literal
 
+from formulae.analysis.anova.absorbed import (
+    absorbed_by_model,
+    absorbed_by_term,
+    are_least_squares,
+    is_absorbing_least_squares,
+)
 from formulae.analysis.anova.additive import additive_by_model, additive_by_term
 from formulae.analysis.anova.curves import curves_by_model
 from formulae.analysis.anova.deviance import deviance_by_model, deviance_by_term
@@ -99,6 +105,8 @@ def _testable(given: Fitted) -> HasEstimates:
 def _by_term(fit: HasEstimates, kind: int, progress: bool) -> Report:
     if supplies(fit, LeastSquares):
         return variance_by_term(fit, kind)
+    if is_absorbing_least_squares(fit):
+        return absorbed_by_term(fit, kind)  # type: ignore[arg-type]
     if supplies(fit, Restrictable):
         return deviance_by_term(fit, kind, progress)
     if supplies(fit, Mixed):
@@ -118,6 +126,8 @@ def _by_model(fits: list[Any]) -> Report:
         return mixed_by_model(fits)
     if each_supplies(LeastSquares):
         return variance_by_model(fits)
+    if are_least_squares(fits):
+        return absorbed_by_model(fits)
     if each_supplies(Restrictable):
         return deviance_by_model(fits)
     if each_supplies(Nonlinear, LeastSquares):

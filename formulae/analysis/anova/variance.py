@@ -12,6 +12,7 @@ from formulae.analysis.anova.nesting import check_nested, needs_wald
 from formulae.analysis.anova.terms import TITLES, term_notes
 from formulae.core.protocols import LeastSquares
 from formulae.design.terms.layout import INTERCEPT
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import f_p_value
 from formulae.report import Block, Notes, Report
 
@@ -29,6 +30,13 @@ def variance_by_term(fit: LeastSquares, kind: int) -> Report:
     statistic = squares / df / (fit.sigma**2 or np.nan)
     if fit.covariance.is_robust:
         statistic = np.array(list(effects.by_term(kind).values()))
+    return variance_table(fit, kind, list(tests), df, squares, statistic)
+
+
+def variance_table(
+    fit: LeastSquares, kind: int, tests: list[str], df: IntArray, squares: Array, statistic: Array
+) -> Report:
+    """The table of some terms' sums of squares and F statistics."""
     with np.errstate(invalid="ignore"):
         columns = {
             "df": np.append(df, fit.df_resid),

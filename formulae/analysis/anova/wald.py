@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.anova.layout import WALD
-from formulae.analysis.anova.nesting import design_root
+from formulae.analysis.anova.nesting import design_root, within_root
 from formulae.analysis.anova.terms import TITLES, term_notes, type_three, type_two_rivals
 from formulae.analysis.model_based import model_based
 from formulae.core.estimates import Estimates, WaldTest
@@ -22,7 +22,6 @@ from formulae.core.protocols import HasEstimates, require_convergence
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.hypotheses import sequential
-from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import norms
 from formulae.report import Block, Notes, Report
 
@@ -96,7 +95,7 @@ def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
         rows = rows.pair(fit.estimates.centring.source(fit.sample.rows), _preceded)
     widths = np.cumsum([len(fit.blueprint.layout.names) for fit in fits])
     groups = np.split(np.arange(widths[-1]), widths[:-1])
-    steps = added_contrasts(least_squares(rows).root.matrix, groups, groups[-1])
+    steps = added_contrasts(within_root(rows).matrix, groups, groups[-1])
     root = (model_based(largest) if len(fits) > 2 else largest).estimates.centred.root
     return [
         _test(largest.estimates.centred, steps[k], np.vstack([steps[k][:0], *steps[k + 1 :]]), root)

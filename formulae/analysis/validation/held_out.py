@@ -101,6 +101,8 @@ def _lacking(whole: Blueprint, trained: Blueprint) -> list[str]:
     """The levels that all the rows have and the training rows do not."""
     pairs = [(whole.response, trained.response)]
     pairs += [(own, trained.variables.get(label)) for label, own in whole.variables.items()]
+    absorbed = (str(part.groups_label) for part in whole.formula.absorbed_parts)
+    pairs += [(whole.part_variables[x], trained.part_variables.get(x)) for x in absorbed]
     return [
         f"{own.label} = {level}"
         for own, other in pairs

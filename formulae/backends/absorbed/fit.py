@@ -25,8 +25,8 @@ from formulae.report import Notes, Report, Text, frame_table
 
 _SHOWN_LEVELS = 10
 _NO_LEVERAGES = (
-    "That needs each row's leverage or a search among columns, and absorbed factors have no "
-    "columns. Write them as terms, such as C(firm), with no bar."
+    "That needs a column for everything in the model, and absorbed factors have none. "
+    "Write them as terms, such as C(firm), with no bar."
 )
 
 
@@ -63,7 +63,9 @@ class AbsorbedFit(LinearPredictorFit):
     absorbed: Absorbed
 
     public: ClassVar[tuple[str, ...]] = ("fixed_effects",)
-    lacks = dict.fromkeys(("plot_added_variable", "diagnose", "outlier_test"), _NO_LEVERAGES)
+    lacks = dict.fromkeys(
+        ("plot_added_variable", "diagnose", "outlier_test", "step", "add1", "drop1"), _NO_LEVERAGES
+    )
     max_leverage = math.inf
 
     @property

@@ -157,7 +157,8 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
     @property
     def dispersion(self) -> float:
         """Pearson's estimate of the dispersion, or 1 where the family fixes it."""
-        return self.pearson_chi2 / (self.df_resid or math.nan) if self.family.has_dispersion else 1
+        estimate = self.pearson_chi2 / (self.df_resid or math.nan)
+        return estimate if self.family.has_dispersion else 1.0
 
     @cached_property
     def null_deviance(self) -> float:

@@ -238,6 +238,15 @@ def as_factor(value: Value, name: str, *, merge: bool = True) -> Factor:
     if value.dtype.kind == "i" and len(value) < _FEW_ROWS:
         distinct = np.array(sorted(set(value.tolist())), int)
         codes: IntArray = distinct.searchsorted(np.asarray(value))
+    elif value.dtype.kind == "i" and value.min() >= 0 and (top := int(value.max())) < len(value):
+        is_used = np.zeros(top + 1, bool)  # a table is quicker than hashing, and leaves them sorted
+        is_used[value] = True
+        return Factor(
+            (is_used.cumsum() - 1).take(value),
+            np.flatnonzero(is_used).tolist(),
+            declared=True,
+            all_used=True,
+        )
     else:
         codes, distinct = pd.factorize(as_periods(value))
     if is_short_float(value):

@@ -39,6 +39,8 @@ def get_margeff(
     check_choice("method", method, _TITLES)
     if dummy and method.endswith("ex"):
         raise ValueError('A dummy has no logarithm. With dummy=True, use method="dydx" or "eydx".')
+    if fit.blueprint.formula.absorbed_parts:
+        raise TypeError("get_margeff has no place for absorbed effects. Use marginal_effects().")
     rows = fit.sample.observations.rows
     names = fit.blueprint.layout.names
     x = rows.design.dense()

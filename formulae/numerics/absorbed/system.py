@@ -8,8 +8,9 @@ slow, but the system is then sparse enough to factorise, and its factor is the p
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
+from operator import iadd, matmul
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,10 +64,10 @@ class NormalEquations:
         scaled = sums * self._scales
         if self.tables:
             widest = scaled[:, self.place_of(self.order[0])]
-            right = scaled[:, self._others].T - self._cross.T @ widest.T
+            right = scaled[:, self._others].T - self._from_widest(widest.T)
             found = self._solve_reduced(right, tolerance * lengths)
             scaled[:, self._others] = found.T
-            widest -= (self._cross @ found).T
+            widest -= self._to_widest(found).T
         return scaled * self._scales
 
     @cached_property
@@ -150,12 +151,37 @@ class NormalEquations:
     @cached_property
     def _work(self) -> float:
         """The multiplications that it takes to form that."""
-        return float(np.square(np.diff(self._cross.indptr), dtype=float).sum())
+        entries = sum(np.diff(table.indptr) for table in self._links.values())
+        return float(np.square(entries, dtype=float).sum())
+
+    @cached_property
+    def _links(self) -> dict[int, Sparse]:
+        """The widest factor's table with each other factor."""
+        return {factor: self.tables[self.order[0], factor] for factor in self.order[1:]}
+
+    @cached_property
+    def _is_thin(self) -> bool:
+        """Whether the reduced system is cheap to form."""
+        return self._work <= max(_CHEAP, 5 * sum(table.nnz for table in self._links.values()))
+
+    def _to_widest(self, vectors: Array) -> Array:
+        """`_cross @ vectors`, without making it."""
+        ends = np.cumsum([table.shape[1] for table in self._links.values()])
+        parts = np.split(vectors * self._scales[self._others, None], ends[:-1])
+        found: Array = reduce(iadd, map(matmul, self._links.values(), parts))
+        found *= self._scales[self.place_of(self.order[0]), None]
+        return found
+
+    def _from_widest(self, vectors: Array) -> Array:
+        """`_cross.T @ vectors`, likewise."""
+        scaled = np.multiply(vectors, self._scales[self.place_of(self.order[0]), None], order="C")
+        parts = [table.T @ scaled for table in self._links.values()]
+        return np.vstack(parts) * self._scales[self._others, None]
 
     def _times(self, vectors: Array) -> Any:
-        if "_reduced" in vars(self) or self._work <= 5 * self._cross.nnz:
+        if "_reduced" in vars(self) or self._is_thin:
             return self._reduced @ vectors
-        return self._inner @ vectors - self._cross.T @ (self._cross @ vectors)
+        return self._inner @ vectors - self._from_widest(self._to_widest(vectors))
 
     def _preconditioners(self) -> Iterator[Callable[[Array], Array]]:
         """Approximate inverses of the reduced system, from the cheapest to the surest."""
@@ -165,8 +191,9 @@ class NormalEquations:
             inverse = vectors / np.where(values > _NULL, values, np.inf) @ vectors.T
             yield inverse.__matmul__
         elif "_factor" not in vars(self):
-            cross = self._cross
-            pivots = self._inner.diagonal() - np.bincount(cross.indices, cross.data**2, size)
+            if not self._is_thin:
+                yield np.copy
+            pivots = self._reduced.diagonal()
             yield (1 / np.where(pivots > _NULL, pivots, np.inf)[:, None]).__mul__
         yield self._factor.solve
 
@@ -247,9 +274,14 @@ def pair_table(first: AbsorbedFactor, second: AbsorbedFactor, weights: Array | N
     n_cells = shape[0] * shape[1]
 
     def table(values: Array | None) -> Sparse:
-        if 4 * n_cells <= max(len(first.codes), 4_000):  # counting is quicker than sorting
-            cells = np.multiply(first.codes, shape[1], dtype=np.intp) + second.codes
-            return scipy.sparse.csr_array(1.0 * np.bincount(cells, values, n_cells).reshape(shape))
+        if n_cells <= max(2 * len(first.codes), 4_000):  # counting is quicker than sorting
+            cells = np.multiply(first.codes, shape[1], dtype=np.intp)
+            cells += second.codes
+            sums = np.bincount(cells, values, n_cells)
+            is_used = sums != 0
+            columns = np.tile(np.arange(shape[1], dtype=np.int32), shape[0]).compress(is_used)
+            ends = np.append(0, is_used.reshape(shape).sum(axis=1).cumsum()).astype(np.int32)
+            return scipy.sparse.csr_array((1.0 * sums.compress(is_used), columns, ends), shape)
         values = np.ones(len(first.codes)) if values is None else values
         return scipy.sparse.csr_array((values, (first.codes, second.codes)), shape)
 

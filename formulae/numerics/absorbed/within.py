@@ -60,10 +60,14 @@ class _Sweep:
         sums = np.empty((len(values), sum(factor.width for factor in factors)))
         squares = np.empty(len(values))
         for j, column in enumerate(values):
-            weighted = rows.weigh(column)
-            squares[j] = weighted @ column
-            for factor, numbers, place in blocks(factors):
-                sums[j, place] = factor.sums(weighted, numbers)
+            squares[j] = rows.weigh(column) @ column
+        if rows.weights is not None:
+            values *= rows.weights
+        for factor, numbers, place in blocks(factors):
+            wide = replace(
+                factor, codes=factor.codes.astype(np.intp)
+            )  # as bincount would, each time
+            sums[:, place] = [wide.sums(column, numbers) for column in values]
         return sums, squares
 
 

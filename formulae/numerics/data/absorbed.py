@@ -12,6 +12,8 @@ import numpy as np
 from formulae.numerics.arrays import Array, IntArray, Selection
 from formulae.numerics.data.design import Coding, Design, Subterm
 
+_BLOCK_ROWS = 65_536
+
 
 @dataclass(frozen=True, eq=False)
 class AbsorbedFactor:
@@ -57,9 +59,11 @@ def blocks(
 
 def add_effects(values: Array, factors: Sequence[AbsorbedFactor], effects: Array) -> Array:
     """Add `D @ effects` to some values, in place."""
-    for factor, numbers, place in blocks(factors):
-        found = effects[place].take(factor.codes)
-        values += found if numbers is None else found * numbers
+    for start in range(0, len(values), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        for factor, numbers, place in blocks(factors):
+            found = effects[place].take(factor.codes[rows])
+            values[rows] += found if numbers is None else found * numbers[rows]
     return values
 
 

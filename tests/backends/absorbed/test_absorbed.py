@@ -1,0 +1,224 @@
+"""Absorbing factors gives the fit with their dummies."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from support import close
+
+import formulae as fm
+from formulae.numerics.absorbed import system
+
+pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+
+
+def panel(seed=0, n=400):
+    rng = np.random.default_rng(seed)
+    sizes = {"a": 20, "b": 5, "c": 3, "t": 9}
+    data = pd.DataFrame({name: rng.integers(size, size=n) for name, size in sizes.items()})
+    x, z = rng.normal(size=(2, n))
+    mean = np.exp(0.4 * x + data.a / 20)
+    return data.assign(
+        x=x,
+        z=z,
+        g=rng.choice(list("uvw"), n),
+        w=rng.integers(1, 4, n),
+        y=rng.gamma(5, mean),
+        k=rng.poisson(mean),
+        e=rng.binomial(1, mean / (1.5 + mean)),
+    )
+
+
+DATA = panel()
+FACTORS = {
+    "a": "C(a)",
+    "a + b + c": "C(a) + C(b) + C(c)",
+    "a + b^c + c": "C(a) + C(b) * C(c)",
+    "a[t] + t": "C(a) * t + C(t)",
+    "a + b[t + z]": "C(a) + C(b) * (t + z)",
+}
+MODELS = {
+    "ols": ("ols", "y", {}),
+    "weights": ("wls", "y", {"weights": "w"}),
+    "frequencies": ("ols", "y", {"freq_weights": "w"}),
+    "poisson": ("poisson", "k", {"weights": "w"}),
+    "probit": ("probit", "e", {}),
+    "gamma": ("glm", "y", {"family": "gamma", "link": "log"}),
+}
+
+
+def both(model="ols", factors="a + b + c", terms="x + g", data=DATA, **fitting):
+    backend, response, options = MODELS[model]
+    formulas = f"{terms} | {factors}", f"{FACTORS[factors]} + {terms}"
+    return [fm.fit(f"{response} ~ {x}", data, backend, **options, **fitting) for x in formulas]
+
+
+@pytest.mark.parametrize("factors", FACTORS)
+@pytest.mark.parametrize("model", MODELS)
+def test_the_fit_is_that_with_dummies(model, factors):
+    fit, dummies = both(model, factors, "x + g + offset(z / 10)")
+    assert fit.df_resid == dummies.df_resid
+    close(fit.params, dummies.params[fit.params.index], rtol=1e-7)
+    close(fit.bse, dummies.bse[fit.params.index], rtol=1e-7)
+    close(fit.aic, dummies.aic)
+    close(fit.predict(DATA), dummies.fittedvalues, rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["weights", "poisson"])
+def test_effects_and_intervals_allow_for_the_noise_of_the_absorbed_effects(model):
+    for found in (
+        lambda fit: fit.marginal_effects(["x", "g", "t"], by="c").frame,
+        lambda fit: fit.average_predictions(at={"x": [0, 1]}).frame,
+        lambda fit: fit.predict(DATA[:4], interval="confidence").iloc[:, :4],
+    ):
+        close(*map(found, both(model, "a + b[t + z]")), rtol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["ols", "poisson"])
+@pytest.mark.parametrize("kind", [1, 2, 3])
+def test_anova_of_terms(model, kind):
+    fit, dummies = (fm.anova(x, type=kind).frame for x in both(model, terms="x * g"))
+    columns = ["df", "p_value", fit.columns[1]]
+    close(*(x.loc[["x", "g", "x:g"], columns] for x in (fit, dummies)), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("backend", "y"), [("ols", "y"), ("poisson", "k")])
+def test_anova_tests_the_factors_themselves(backend, y):
+    def table(*rights, **options):
+        return fm.anova(*(fm.fit(f"{y} ~ {x}", DATA, backend, **options) for x in rights)).frame
+
+    close(table("x", "x | a", "x + z | a + b"), table("x", "x + C(a)", "x + z + C(a) + C(b)"), 1e-6)
+    with pytest.raises(fm.DataError, match="not nested"):
+        table("x | b", "x | a")
+    with pytest.raises(ValueError, match="same factors"):
+        table("x | a", "x | a + b", cov_type="HC1")
+    robust = table("x | a", "x + z | a", cov_type="HC1")
+    close(robust.p_value.iloc[1], fm.fit(f"{y} ~ x + z | a", DATA, backend, cov_type="HC1").pvalues.z)
+
+
+def test_nested_effects_are_left_out_of_the_cluster_correction():
+    fit, dummies = both(cov_type="cluster", groups="a")
+    close(fit.bse.x**2 * (fit.df_resid + 19), dummies.bse.x**2 * fit.df_resid)
+
+
+def chain(n_firms=600):
+    rng = np.random.default_rng(0)
+    worker = np.arange(2 * n_firms).repeat(3)
+    firm = worker // 2 + (np.arange(len(worker)) % 6 == 5) * (worker != n_firms - 1)
+    x = rng.normal(size=len(worker)) + firm / 10
+    return pd.DataFrame({"worker": worker, "firm": firm, "x": x, "y": rng.normal(x + firm)})[:-1]
+
+
+def test_a_thin_graph_in_two_parts():
+    # Each firm has one link to the next, which is fitted exactly and so tells nothing.
+    data = chain()
+    fit = fm.ols("y ~ x | worker + firm", data).fit()
+    spells = fm.ols("y ~ x | worker^firm", data).fit()
+    close([fit.params.x, fit.bse.x, fit.df_resid], [spells.params.x, spells.bse.x, spells.df_resid])
+    found = fit.predict({"x": [0, 0], "worker": [0, 0], "firm": [299, 300]})
+    assert found.isna().tolist() == [False, True]
+    assert (fit.fixed_effects().frame.loc["firm", "estimate"][[0, 300]] == 0).all()
+
+
+def test_a_solve_that_does_not_settle_is_an_error(monkeypatch):
+    monkeypatch.setattr(system, "_MAX_ITERATIONS", 1)
+    with pytest.raises(fm.DataError, match="did not settle"):
+        fm.ols("y ~ x | worker + firm", chain()).fit()
+
+
+def test_fixed_effects_are_the_coefficients_of_dummies():
+    found = fm.ols("y ~ x | a + b", DATA).fit().fixed_effects().frame.estimate
+    params = fm.ols("y ~ 0 + C(a) + C(b) + x", DATA).fit().params
+    close(found.drop(("b", 0)), params.drop("x"))
+
+
+def test_origins_and_units_do_not_matter():
+    moved = DATA.assign(t=DATA.t + 1e9, x=DATA.x * 1e-6 + 1, y=DATA.y + 1e6)
+    fit, far = (fm.ols("y ~ x + g | a[t] + b", data).fit() for data in (DATA, moved))
+    close(far.tvalues, fit.tvalues, rtol=1e-7)
+
+
+def test_columns_that_are_absorbed_alone_or_together():
+    data = DATA.assign(level=np.sqrt(DATA.a) + DATA.b / 3, twin=DATA.x + np.log1p(DATA.a))
+    with pytest.warns(fm.ModelWarning, match="no estimate for, level"):
+        fit = fm.ols("y ~ level + x + twin | a + b", data).fit()
+    close(fit.params, [np.nan, fm.ols("y ~ x | a + b", data).fit().params.x, np.nan])
+    close(fit.predict(data), fit.fittedvalues)
+    assert fit.predict(data.assign(twin=data.twin + 1)).isna().all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("hierarchy", ["add", "raise"])
+def test_absorbed_main_effects_count_as_present(hierarchy):
+    data = DATA.assign(treat=DATA.a < 9, post=1 * (DATA.t > 4))
+    fit = fm.ols("y ~ treat:post | a + t", data, hierarchy=hierarchy).fit()
+    close(fit.params, fm.ols("y ~ I(treat * post) | a + t", data).fit().params)
+    with pytest.raises(fm.FormulaError, match="needs post,"):
+        fm.ols("y ~ treat:post | a", data, hierarchy="raise")
+
+
+def test_singletons_are_dropped_until_none_is_left():
+    data = pd.concat([DATA, DATA[:2].assign(a=[50, 0], b=9)], ignore_index=True)
+    fit = fm.ols("y ~ x | a + b", data).fit("HC1")
+    close(fit.bse, fm.ols("y ~ x | a + b", DATA).fit("HC1").bse)
+    assert "2 observations dropped" in str(fit.summary())
+    assert fit.predict(data[-2:]).isna().all()
+
+
+def test_poisson_separation_by_a_column_and_the_effects_together():
+    is_zero = (DATA.k == 0) & (DATA.z > 0.5)
+    data = DATA.assign(s=is_zero + DATA.a / 7)
+    with pytest.warns(fm.ModelWarning, match="separation by `s`"):
+        fit = fm.poisson("k ~ x + s | a + b", data).fit()
+    rest = fm.poisson("k ~ x | a + b", data[~is_zero]).fit()
+    close([*fit.params, fit.bse.x, fit.nobs], [rest.params.x, np.nan, rest.bse.x, rest.nobs])
+
+
+def test_a_logit_with_short_groups_warns():
+    with pytest.warns(fm.ModelWarning, match=r"conditional_logit with strata\(a, b\)"):
+        fm.logit("e ~ x | a^b", DATA).fit()
+    with pytest.raises(fm.DataError, match=r"Complete separation|No rows"):
+        fm.logit("I(x > 0) ~ x | a", DATA).fit()
+
+
+def test_dask_gives_the_same_fit():
+    data = pd.concat([DATA, DATA[:1].assign(a=50)], ignore_index=True).eval("treat = a % 2")
+    fit, lazy = (
+        fm.wls("y ~ x:treat | a + b[t]", x, weights="w").fit("cluster", groups="a")
+        for x in (data, dd.from_pandas(data, 3))
+    )
+    close(lazy.tidy(), fit.tidy())
+    close(lazy.glance(), fit.glance())
+    close(lazy.resid.compute(), fit.resid, atol=1e-9)
+    close(pickle.loads(pickle.dumps(lazy)).predict(data), fit.predict(data))
+
+
+@pytest.mark.parametrize("model", ["weights", "poisson"])
+def test_saving(model, tmp_path):
+    fit = both(model, "a + b^c + c", cov_type="cluster", groups="a")[0]
+    fit.save(tmp_path / "fit.json")
+    loaded = fm.load(tmp_path / "fit.json")
+    assert str(loaded) == str(fit)
+    close(loaded.predict(DATA), fit.fittedvalues)
+    close(loaded.fixed_effects().frame, fit.fixed_effects().frame)
+
+
+def test_a_group_that_is_drawn_twice_is_two_groups():
+    fit = fm.ols("y ~ x | a + b", DATA).fit("cluster", groups="a")
+    found = fm.bootstrap(
+        fit, 5, statistic=lambda x: [x.df_model, x.bse.x > 0], method="percentile"
+    ).draws
+    assert (found == [fit.df_model, 1]).all(axis=None)
+
+
+def test_cross_validation():
+    close(*(fm.cross_validate(fit).frame.select_dtypes("number") for fit in both()))
+
+
+def test_a_table_has_a_row_for_each_factor():
+    fits = (fm.ols(f"y ~ {right}", DATA).fit() for right in ("x", "x | a", "1 | a + b[t]"))
+    lines = [x.split() for x in str(fm.regression_table(*fits, labels={"a": "Firm"})).splitlines()]
+    assert ["Absorbed:", "Firm", "No", "Yes", "Yes"] in lines
+    assert ["Absorbed:", "b[t]", "No", "No", "Yes"] in lines
