@@ -1,7 +1,9 @@
 """How work is spread over the cores, and kept to one where more would slow it down."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     AbstractContextManager,
     ContextDecorator,
@@ -92,6 +94,14 @@ def threads_for(n_values: int) -> Iterator[None]:
 def jobs_for(n_rows: int) -> int:
     """scikit-learn's `n_jobs` for so many rows."""
     return 1 if n_rows < _MANY_ROWS else -1
+
+
+def on_each(work: Callable[[Item], Result], items: Iterable[Item], n_rows: int) -> list[Result]:
+    """The results of a few brief array operations, from threads if the arrays are long."""
+    if n_rows < _MANY_VALUES:
+        return list(map(work, items))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(work, items))
 
 
 def in_parallel(

@@ -139,7 +139,7 @@ def design_root(fit: HasEstimates) -> CholeskyFactor:
         return fit.solution.centred.root
     if supplies(fit, Restrictable):
         return fit.design_root
-    return least_squares(fit.sample.rows, fit.estimates.centring).root
+    return within_root(fit.estimates.centring.source(fit.sample.rows))
 
 
 def needs_wald(fits: Sequence[Fitted]) -> bool:

@@ -90,6 +90,11 @@ def term_tests(
 def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
     """The test of each of some nested fits against the one before, under the last's covariance."""
     largest = fits[-1]
+    if len({frozenset(x.title for x in fit.blueprint.formula.absorbed_parts) for fit in fits}) > 1:
+        raise ValueError(
+            "Wald tests, such as robust ones, need fits that absorb the same factors. To test a "
+            "factor, write it as a term, such as C(year), or fit without cov_type=."
+        )
     rows = largest.estimates.centring.source(largest.sample.rows)
     for fit in reversed(fits[:-1]):
         rows = rows.pair(fit.estimates.centring.source(fit.sample.rows), _preceded)

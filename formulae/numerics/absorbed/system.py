@@ -20,6 +20,7 @@ from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import AbsorbedFactor, blocks, product
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.threads import on_each
 
 Sparse: TypeAlias = Any
 
@@ -265,7 +266,8 @@ def _cross_products(rows: Rows) -> tuple[Any, ...]:
     factors = rows.absorbed
     diagonal = [own.sums(rows.weights, numbers, numbers) for own, numbers, _ in blocks(factors)]
     pairs = combinations([factors[place] for place in _widest_first(factors)], 2)
-    return np.concatenate(diagonal), *(pair_table(*pair, rows.weights) for pair in pairs)
+    tables = on_each(lambda pair: pair_table(*pair, rows.weights), pairs, rows.n_rows)
+    return np.concatenate(diagonal), *tables
 
 
 def pair_table(first: AbsorbedFactor, second: AbsorbedFactor, weights: Array | None) -> Sparse:

@@ -19,6 +19,7 @@ from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution, least_squares
 from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor
+from formulae.numerics.threads import on_each
 
 _CANCELLED = 1e-2  # a column of which a smaller share is left is partialled out again
 _COARSENESS = 1e6  # the solver's error, as a multiple of rounding error
@@ -42,8 +43,8 @@ class _Sweep:
         values -= self.centres[:, None]
         factors = self.slopes.apply(rows).absorbed
         for effects in self.rounds:
-            for column, own in zip(values, effects, strict=True):
-                add_effects(column, factors, -own)
+            pairs = zip(values, -effects, strict=True)
+            on_each(lambda pair: add_effects(pair[0], factors, pair[1]), pairs, rows.n_rows)
         if self.is_absorbed is not None:
             values[self.is_absorbed] = 0
         return values
@@ -64,10 +65,8 @@ class _Sweep:
         if rows.weights is not None:
             values *= rows.weights
         for factor, numbers, place in blocks(factors):
-            wide = replace(
-                factor, codes=factor.codes.astype(np.intp)
-            )  # as bincount would, each time
-            sums[:, place] = [wide.sums(column, numbers) for column in values]
+            wide = replace(factor, codes=factor.codes.astype(np.intp))  # once, for all the columns
+            sums[:, place] = on_each(partial(wide.sums, numbers), values, rows.n_rows)
         return sums, squares
 
 

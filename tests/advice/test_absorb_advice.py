@@ -1,0 +1,52 @@
+"""What fits with absorbed factors refuse, and the calls that their messages suggest."""
+
+import pytest
+
+import formulae as fm
+
+pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+CARS = fm.datasets.load("mtcars").assign(row=range(32))
+NEW = {"wt": [3], "cyl": [5]}
+
+
+def fit(right="wt + C(am) | cyl", cov_type="nonrobust"):
+    return fm.ols(f"mpg ~ {right}", CARS).fit(cov_type)
+
+
+@pytest.mark.parametrize(
+    ("refused", "advice", "followed"),
+    [
+        (lambda: fit("wt | row"), "fewer levels", lambda: fit("wt | cyl")),
+        (
+            lambda: fm.emmeans(fit(), "am"),
+            "average_predictions",
+            lambda: fit().average_predictions(at={"am": [0, 1]}),
+        ),
+        (lambda: fm.drop1(fit()), "as terms", lambda: fm.drop1(fit("wt + C(cyl)"))),
+        (lambda: fm.diagnose(fit()), "as terms", lambda: fm.diagnose(fit("wt + C(cyl)"))),
+        (
+            lambda: fit("wt | cyl").predict(NEW, unseen="average"),
+            'unseen="nan"',
+            lambda: fit("wt | cyl").predict(NEW, unseen="nan"),
+        ),
+        (
+            lambda: fm.logit("am ~ wt | cyl", CARS, firth=True),
+            "as terms",
+            lambda: fm.logit("am ~ wt + C(cyl)", CARS, firth=True).fit(),
+        ),
+        (
+            lambda: fm.poisson("carb ~ wt | cyl", CARS).fit(maxiter=1),
+            "Raise maxiter",
+            lambda: fm.poisson("carb ~ wt | cyl", CARS).fit(maxiter=20),
+        ),
+        (
+            lambda: fm.anova(fit("wt | cyl", "HC1"), fit("wt | cyl + am", "HC1")),
+            "write it as a term",
+            lambda: fm.anova(fit("wt | cyl", "HC1"), fit("wt + C(am) | cyl", "HC1")),
+        ),
+    ],
+)
+def test_advice_works(refused, advice, followed):
+    with pytest.raises((ValueError, TypeError), match=advice):
+        refused()
+    assert "nan" not in str(getattr(followed(), "params", "")).lower()
