@@ -41,10 +41,7 @@ class Absorbed:
     @classmethod
     def of(cls, within: Within, effects: Array) -> "Absorbed":
         """Some effects of the factors that were partialled out."""
-        equations = within.equations
-        ends = zip(equations.starts, equations.n_levels, strict=False)
-        counts = (np.count_nonzero(equations.diagonal[start:][:size]) for start, size in ends)
-        return cls(effects, within.rank, tuple(map(int, counts)))
+        return cls(effects, within.rank, within.equations.n_used)
 
 
 ABSORBED_KEYS: dict[str, Any] = {

@@ -21,7 +21,12 @@ from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import counted, listing
-from formulae.numerics.absorbed.irls import AbsorbedIterate, SeparatedRows, absorbed_irls, limits_of
+from formulae.numerics.absorbed.irls import (
+    AbsorbedIterate,
+    SeparationError,
+    absorbed_irls,
+    limits_of,
+)
 from formulae.numerics.absorbed.within import partial_out
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
@@ -91,17 +96,18 @@ def _maximise(
     n_separated = 0
     while True:
         sample = without_uninformative_levels(sample, limits_of(family))
-        check = SeparatedRows()
-        descent = absorbed_irls(sample.observations.rows, family, max_iterations, check, tick)
-        if check.found is None:
+        try:
+            descent = absorbed_irls(sample.observations.rows, family, max_iterations, tick)
             break
-        if check.found.all():
+        except SeparationError as error:
+            separated = error.separated
+        if separated.all():
             raise DataError(
                 "Complete separation: the terms and the absorbed factors predict every row "
                 "perfectly, so no estimate is finite. Use fewer of them."
             )
         before = sample.nobs
-        sample = sample.keeping(lambda _, found=check.found: ~found)  # type: ignore[misc]
+        sample = sample.keeping(lambda _, found=separated: ~found)  # type: ignore[misc]
         n_separated += before - sample.nobs
     if not descent.converged:
         raise DataError(

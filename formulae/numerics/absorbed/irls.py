@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from formulae.errors import DataError
+from formulae.numerics.absorbed.identification import Identification
 from formulae.numerics.absorbed.within import Within, partial_out
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.absorbed import add_effects
@@ -18,6 +19,7 @@ from formulae.numerics.likelihood.newton import Descent, Step, descend
 
 _LEAST_DRIFT = 1e-2  # of a linear predictor that is on its way to infinity
 _STILL = 1e-5  # the share of that by which the other rows may move
+_SATURATED = 1e-9  # a working weight
 
 
 def limits_of(family: Family) -> tuple[float, ...]:
@@ -63,6 +65,7 @@ class AbsorbedIterate:
     @cached_property
     def step(self) -> Step:
         """The scoring step."""
+        _check_saturation(self)
         change = _fitted_coefficients(self.within)
         moves = _product(self.rows, change)
         size = math.sqrt(self.working.weigh(moves) @ moves)
@@ -82,43 +85,61 @@ class AbsorbedIterate:
         return np.column_stack([roots * _product(self.rows, change) for change in changes.T])
 
 
-@dataclass
-class SeparatedRows:
-    """Finds the rows that are predicted perfectly only at infinity.
+class SeparationError(DataError):
+    """The likelihood has no maximum until the `separated` rows, predicted perfectly, are gone."""
 
-    A step proves that they are if it takes them towards their responses and moves no other row.
-    """
+    def __init__(self, separated: BoolArray) -> None:
+        super().__init__("Some rows are predicted perfectly, so an estimate is infinite.")
+        self.separated = separated
 
-    found: BoolArray | None = field(default=None)
 
-    def __call__(self, point: AbsorbedIterate) -> bool:
-        """Whether the step from a point is such a proof."""
-        if not _LEAST_DRIFT < point.step.weight_change < math.inf:
-            return False
+def _check_drift(point: AbsorbedIterate) -> bool:
+    """A step proves separation if it takes some rows towards their responses and moves no other."""
+    if _LEAST_DRIFT < point.step.weight_change < math.inf:
         rows = point.rows
-        moves = _product(rows, point.step.change) * (point.working.weigh(np.ones(rows.n_rows)) > 0)
+        moves = _product(rows, point.step.change) * (rows.weigh(np.ones(rows.n_rows)) > 0)
         sides = sum((rows.response == x) * (1 if x else -1) for x in limits_of(point.family))
         outward = moves * sides
         drift = outward.max()
         if drift > _LEAST_DRIFT and (np.abs(moves) - outward).max() < _STILL * drift:
-            self.found = outward > 100 * _STILL * drift
-        return self.found is not None
+            raise SeparationError(outward > 100 * _STILL * drift)
+    return False
+
+
+def _check_saturation(point: AbsorbedIterate) -> None:
+    """Rows that drift quickly lose their weight before the others settle, and before such a step.
+
+    They are separated if they are at their limits, and the other rows do not hold them there.
+    """
+    rows = point.rows
+    if not (limits := limits_of(point.family)):
+        return
+    least = rows.weigh(np.full(rows.n_rows, _SATURATED * min(1, mean_response(rows))))
+    is_saturated = np.asarray(point.working.weights) < least
+    is_saturated[is_saturated] = np.isin(rows.response[is_saturated], limits)
+    if not is_saturated.any():
+        return
+    if is_saturated.all():
+        raise SeparationError(is_saturated)
+    others = rows.take(np.flatnonzero(~is_saturated))
+    direction = partial_out(others).null_direction
+    p = rows.design.n_columns
+    effects = Identification.of(others, point.coef[p:], direction).null_direction
+    doubt = _product(rows, np.append(np.zeros(p) if direction is None else direction, effects))
+    if (is_free := is_saturated & (np.abs(doubt) > 1)).any():
+        raise SeparationError(is_free)
 
 
 def absorbed_irls(
-    rows: Rows,
-    family: Family,
-    max_iterations: int,
-    is_separated: SeparatedRows | None = None,
-    tick: Callable[[], None] | None = None,
+    rows: Rows, family: Family, max_iterations: int, tick: Callable[[], None] | None = None
 ) -> Descent[AbsorbedIterate]:
-    """Minimise the deviance."""
+    """Minimise the deviance. Raises `SeparationError` if it has no minimum."""
     return descend(
         partial(AbsorbedIterate, rows, family),
         _first_iterate(rows, family),
         is_newton=family.is_canonical,
         max_iterations=max_iterations,
-        is_separated=is_separated,
+        is_separated=_check_drift,
         tick=tick,
     )
 

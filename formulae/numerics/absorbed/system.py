@@ -95,6 +95,12 @@ class NormalEquations:
         )
         return sum(counts) - sum(shared)
 
+    @property
+    def n_used(self) -> tuple[int, ...]:
+        """For each factor, the number of levels that have rows."""
+        ends = zip(self.starts, self.n_levels, strict=False)
+        return tuple(int(np.count_nonzero(self.diagonal[start:][:size])) for start, size in ends)
+
     def count(self, factor: int) -> int:
         """The rank of one factor alone."""
         return int(np.count_nonzero(self.diagonal[self.place_of(factor)]))

@@ -149,16 +149,18 @@ class Within:
         return np.sqrt(np.vecdot(own, self.equations.solve(own, lengths, 1e3 * TOLERANCE)))
 
     def nested_rank(self, clusterings: Sequence[RowSource]) -> int:
-        """The rank, less one, of the factors nested in the `groups` of any of some rows."""
+        """The rank, less one, of the factors nested in the `groups` of any of some rows.
+
+        As in fixest, that is the rank of their intercepts, and any slopes are still charged for.
+        """
         nested = [
             place
             for place in range(len(self.equations.order))
             if any(is_constant(x.total(partial(_level_groups, place))) for x in clusterings)
         ]
         if len(nested) < 2:
-            return self.equations.count(nested[0]) - 1 if nested else 0
-        source = self.source.map(self.sweep.slopes.apply).map(partial(_only, nested))
-        return NormalEquations.of(source).rank - 1
+            return self.equations.n_used[nested[0]] - 1 if nested else 0
+        return NormalEquations.of(self.source.map(partial(_intercepts, nested))).rank - 1
 
 
 def partial_out(source: RowSource) -> Within:
@@ -208,5 +210,5 @@ def _level_groups(place: int, rows: Rows) -> list[Array | None]:
     return level_values(rows.absorbed[place], rows.groups)
 
 
-def _only(places: list[int], rows: Rows) -> Rows:
-    return replace(rows, absorbed=tuple(rows.absorbed[place] for place in places))
+def _intercepts(places: list[int], rows: Rows) -> Rows:
+    return replace(rows, absorbed=tuple(replace(rows.absorbed[x], slopes=()) for x in places))

@@ -95,7 +95,8 @@ def test_anova_tests_the_factors_themselves(backend, y):
     with pytest.raises(ValueError, match="same factors"):
         table("x | a", "x | a + b", cov_type="HC1")
     robust = table("x | a", "x + z | a", cov_type="HC1")
-    close(robust.p_value.iloc[1], fm.fit(f"{y} ~ x + z | a", DATA, backend, cov_type="HC1").pvalues.z)
+    larger = fm.fit(f"{y} ~ x + z | a", DATA, backend, cov_type="HC1")
+    close(robust.p_value.iloc[1], larger.pvalues.z)
 
 
 def test_nested_effects_are_left_out_of_the_cluster_correction():
@@ -174,6 +175,18 @@ def test_poisson_separation_by_a_column_and_the_effects_together():
         fit = fm.poisson("k ~ x + s | a + b", data).fit()
     rest = fm.poisson("k ~ x | a + b", data[~is_zero]).fit()
     close([*fit.params, fit.bse.x, fit.nobs], [rest.params.x, np.nan, rest.bse.x, rest.nobs])
+
+
+@pytest.mark.parametrize(("backend", "seed"), [("probit", 17), ("logit", 28), ("probit", 62)])
+def test_rows_that_separate_at_different_rates(backend, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"a": rng.integers(12, size=60), "b": rng.integers(7, size=60)})
+    data = data.assign(x=rng.normal(size=60), u=1 * (rng.random(60) < 0.1))
+    data["e"] = rng.poisson(np.exp(data.x - 1 + 2 * rng.normal(size=12)[data.a])) > 0
+    fit, dummies = (
+        fm.fit(x, data, backend) for x in ("e ~ x + u | a + b", "e ~ C(a) + C(b) + x + u")
+    )
+    close(fit.bse, dummies.bse[-2:], rtol=1e-5)
 
 
 def test_a_logit_with_short_groups_warns():
