@@ -149,6 +149,6 @@ def test_what_the_factors_absorb_is_named():
         fit = fm.iv("y ~ size + x | firm + year | d ~ z1 + trend", data).fit()
     d, x = fm.iv("y ~ x | firm + year | d ~ z1", data).fit().bse
     close(fit.bse, [d, None, x])
-    assert any("trend" in note for note in fit.notes)
+    assert fit.instrument_tests().frame["df"].iloc[0] == 1
     with pytest.raises(ValueError, match="absorbed"):
         fm.iv("y ~ x | firm | size ~ z1", data).fit()

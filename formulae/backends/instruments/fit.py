@@ -25,6 +25,8 @@ from formulae.formula.terms import sum_text
 from formulae.messages import listing
 from formulae.report import Block, Notes, Report, Table, Text, anova_table
 
+_SHARES = {"rsquared": "R-squared", "rsquared_adj": "adjusted", "rsquared_within": "within"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IVFit(LinearPredictorFit):
@@ -94,10 +96,8 @@ class IVFit(LinearPredictorFit):
         >>> fit.instrument_tests().frame["statistic"].round(2).to_dict()
         {'First stage (wt)': 73.3, 'Wu-Hausman': 0.03, 'Sargan': 2.17}
         """
-        return Report([self._test_table(), Notes(self.caveats)], self._test_frame)
-
-    def _test_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(*self._test_columns())
+        frame = pd.DataFrame(*self._test_columns())
+        return Report([self._test_table(), Notes(self.caveats)], frame.copy)
 
     def _test_columns(self) -> tuple[dict[str, Any], list[str]]:
         labels = [f"First stage ({name})" for name in self._instrumented]
@@ -170,13 +170,11 @@ class IVFit(LinearPredictorFit):
         return {name: getattr(self, name) for name in names} | super().figures()
 
     def summary_blocks(self) -> list[Block]:
-        return [coefficients.table(self.estimates), self._test_table(), Text(self._fit_lines())]
-
-    def _fit_lines(self) -> list[str]:
-        return [
-            noise_line(self.sigma, self.df_resid),
-            f"R-squared:  {self.rsquared:.4g},\tAdjusted R-squared:  {self.rsquared_adj:.4g}",
-        ]
+        shares = (
+            f"{_SHARES[x]}:  {value:.4g}" for x, value in self.figures().items() if x in _SHARES
+        )
+        lines = [noise_line(self.sigma, self.df_resid), ",\t".join(shares)]
+        return [coefficients.table(self.estimates), self._test_table(), Text(lines)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -204,6 +202,3 @@ class AbsorbedIVFit(IVFit, AbsorbedFit):
 
     def summary_blocks(self) -> list[Block]:
         return [self.absorbed_text(), *super().summary_blocks()]
-
-    def _fit_lines(self) -> list[str]:
-        return [*super()._fit_lines(), f"Within R-squared:  {self.rsquared_within:.4g}"]

@@ -56,16 +56,8 @@ def iv(
     >>> fit.params.round(2).to_dict()
     {'Intercept': 19.92, 'wt': -5.08, 'qsec': 0.93}
     """
-    sample = prepare(
-        formula,
-        in_memory(data),
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights=freq_weights,
-        takes_parts=IVModel.takes_parts,
-    )
+    arguments = formula, in_memory(data), weights, missing, hierarchy, functions
+    sample = prepare(*arguments, freq_weights=freq_weights, takes_parts=IVModel.takes_parts)
     return IVModel("iv", sample)
 
 
@@ -117,8 +109,6 @@ class IVModel(Model):
             warnings.append(PERFECT_REMARK)
         for warning in warnings:
             warn(warning)
-        if unused := listing(stages.unused):
-            remarks += (f"Not used as instruments, since the others span them: {unused}.",)
         tests = *first, diagnostics.wu_hausman(stages), diagnostics.overidentification(stages)
         fields: dict[str, Any] = {
             "rss": stages.rss,

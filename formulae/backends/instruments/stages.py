@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -57,7 +56,6 @@ class Stages:
     covariance: Covariance
     rows: Rows
     excluded: Design
-    excluded_names: list[str]
     centring: Centring = UNCENTRED
     within: Within | None = None
 
@@ -69,16 +67,15 @@ class Stages:
         layout = sample.blueprint.part_layout(instruments_of(sample.blueprint))
         own = np.concatenate(list(layout.columns.values()))
         excluded = layout.design(seen.values, rows.n_rows).select(own)
-        names = [layout.names[j] for j in own]
         if not rows.absorbed:
             centring = choose_centring(rows)
-            return cls(sample, covariance, centring.columns(rows), excluded, names, centring)
+            return cls(sample, covariance, centring.columns(rows), excluded, centring)
         within = partial_out(replace(rows, design=rows.design.beside(excluded)))
         assert isinstance(within.rows, Rows)
         both = _coarse(within.rows.design, within.coarseness)
         terms, others = np.split(np.arange(both.n_columns), [rows.design.n_columns])
         rows = replace(within.rows, design=both.select(terms))
-        return cls(sample, covariance, rows, both.select(others), names, within=within)
+        return cls(sample, covariance, rows, both.select(others), within=within)
 
     @cached_property
     def endogenous(self) -> IntArray:
@@ -126,12 +123,6 @@ class Stages:
         """The places among the `instruments` of the excluded ones that are not aliased."""
         start = len(self.exogenous)
         return start + np.flatnonzero(self.first[0][0].root.kept[start:])
-
-    @property
-    def unused(self) -> list[str]:
-        """The names of the excluded instruments that are aliased."""
-        kept = self.first[0][0].root.kept[len(self.exogenous) :]
-        return list(compress(self.excluded_names, ~kept))
 
     def derived(self, columns: Array) -> Design:
         """A design with a column for each endogenous one, which has the first stage's rounding."""
