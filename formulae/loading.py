@@ -5,13 +5,13 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from formulae.backends.absorbed.glm import AbsorbedGLMFit
 from formulae.backends.absorbed.linear import AbsorbedLinearFit
 from formulae.backends.additive.fit import GAMFit
 from formulae.backends.additive.model import GAMModel
 from formulae.backends.bayes import BayesFit, BayesModel
 from formulae.backends.correlated.gee import GEEFit, GEEModel
 from formulae.backends.correlated.gls import GLSFit, GLSModel
+from formulae.backends.glm.absorbed import AbsorbedGLMFit
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.negative_binomial import NegativeBinomialFit, NegativeBinomialModel

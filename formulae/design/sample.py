@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from formulae.design.absorbed import without_absorbed_margins
+from formulae.design.absorbed_margins import without_absorbed_margins
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.lags import Lag
 from formulae.design.frames.distribution import quantiles_of_sorted
@@ -67,7 +67,15 @@ class Sample:
             (_SUBSET_NOTE,) if SUBSET in frame.read else (),
         )
         vars(sample)["observations"] = observations
-        return without_absorbed_margins(sample)
+        return sample._settled()
+
+    def _settled(self) -> Self:
+        """The sample, once its rows have shown which lower-order terms its factors absorb."""
+        formula = self.blueprint.formula
+        if not (formula.added and formula.absorbed_parts):
+            return self
+        hierarchy = self.recipe.hierarchy
+        return self.with_blueprint(without_absorbed_margins(self.blueprint, hierarchy, self.total))
 
     def with_blueprint(self, blueprint: Blueprint) -> Self:
         """The same rows under a blueprint that reads the same values in another way."""

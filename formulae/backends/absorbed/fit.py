@@ -21,7 +21,7 @@ from formulae.numerics.absorbed.within import Within, partial_out
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import add_effects, dummies
 from formulae.numerics.data.rows import Rows, RowSource
-from formulae.report import Notes, Report, Text, frame_table
+from formulae.report import Block, Notes, Report, Text, frame_table
 
 _SHOWN_LEVELS = 10
 _NO_LEVERAGES = (
@@ -178,7 +178,10 @@ class AbsorbedFit(LinearPredictorFit):
         if len(shown) < len(frame):
             notes.append(f"At most {_SHOWN_LEVELS} levels of each are shown; `frame` has them all.")
         rows = shown.set_axis([f"{factor} = {level}" for factor, level in shown.index])
-        blocks = [frame_table(rows, title="Absorbed effects:"), Notes([*notes, *self.caveats])]
+        blocks: list[Block] = [
+            frame_table(rows, title="Absorbed effects:"),
+            Notes([*notes, *self.caveats]),
+        ]
         return Report(blocks, lambda: frame)
 
     def _normalisation(self, n_effects: int) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from formulae.arguments import check_choice
-from formulae.backends.absorbed.glm import AbsorbedGLMFit, fit_absorbed_glm
+from formulae.backends.glm.absorbed import fit_absorbed_glm
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.response import (
     Totals,
@@ -295,7 +295,7 @@ class GLMModel(Model):
         groups: Any = None,
         maxlags: int | None = None,
         maxiter: int = MAX_ITERATIONS,
-    ) -> GLMFit | AbsorbedGLMFit:
+    ) -> Any:
         """Fit by maximum likelihood.
 
         Parameters

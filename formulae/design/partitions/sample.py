@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from formulae.design.absorbed import without_absorbed_margins
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import NEEDS_MEMORY, Frame
@@ -121,7 +120,7 @@ class PartitionedSample(Sample):
             shares=np.repeat([summary.count for summary in used] / sizes, sizes),
             known=found.known,
         )
-        return without_absorbed_margins(sample)
+        return sample._settled()
 
     def with_blueprint(self, blueprint: Blueprint) -> Self:
         """The same rows under a blueprint that has the same variables, in other terms."""

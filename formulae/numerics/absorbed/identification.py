@@ -34,8 +34,8 @@ class Identification:
         factors = source.preview(1).absorbed
         places = [place for _, _, place in blocks(factors)]
         generic = np.random.default_rng(0).uniform(1, 2, len(effects)) * _MAGNIFICATION
-        for place, extremes in zip(places, source.total(_extremes), strict=True):
-            generic[place] /= np.ptp(extremes) or 1
+        for block, extremes in zip(places, source.total(_extremes), strict=True):
+            generic[block] /= np.ptp(extremes) or 1
         within = partial_out(source.map(partial(_generic_response, generic, direction)))
         null_direction = generic - within.effects_of(np.ones(1))
 

@@ -44,7 +44,7 @@ class Orthogonalisation:
                     found = cls((*found.steps, _Step(place, column, earlier, multiples)))
                 left = source.map(found.apply).total(partial(_products, place, column, column))[0]
                 is_lost = left <= ALIASED**2 * original
-                found = cls((*found.steps, _Step(place, column, column, 1.0 * is_lost)))
+                found = cls((*found.steps, _Step(place, column, column, is_lost.astype(float))))
         return found
 
     def apply(self, rows: Rows) -> Rows:

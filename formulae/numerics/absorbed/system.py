@@ -183,7 +183,7 @@ class NormalEquations:
         """`_cross.T @ vectors`, likewise."""
         scaled = np.multiply(vectors, self._scales[self.place_of(self.order[0]), None], order="C")
         parts = [table.T @ scaled for table in self._links.values()]
-        return np.vstack(parts) * self._scales[self._others, None]
+        return np.asarray(np.vstack(parts) * self._scales[self._others, None])
 
     def _times(self, vectors: Array) -> Any:
         if "_reduced" in vars(self) or self._is_thin:

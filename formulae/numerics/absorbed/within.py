@@ -98,12 +98,13 @@ class Within:
     @property
     def is_absorbed(self) -> BoolArray:
         """Which columns of the design the factors span."""
-        return self.lengths[:-1] == 0
+        return np.asarray(self.lengths[:-1] == 0)
 
     @property
     def apply(self) -> "partial[Rows]":
         """Partials the factors out of any rows that have the source's columns."""
-        held = (self.source, self.rows) if isinstance(self.source, Rows) else None
+        source = self.source
+        held = (source, self.rows.preview(source.n_rows)) if isinstance(source, Rows) else None
         return partial(_applied, self.sweep, held)
 
     @cached_property
@@ -125,7 +126,7 @@ class Within:
 
     def effects_of(self, combination: Array) -> Array:
         """The effects in the regression on D of a combination of the columns and the response."""
-        effects: Array = sum(combination @ each for each in self.sweep.rounds)
+        effects: Array = combination @ np.sum(self.sweep.rounds, axis=0)
         effects[..., : self.equations.n_levels[0]] += (combination @ self.sweep.centres)[..., None]
         return self.sweep.slopes.to_original(effects, self.equations.starts)
 
@@ -146,7 +147,8 @@ class Within:
         own = self.sweep.slopes.gradients(gradients, self.equations.starts)
         diagonal = self.equations.diagonal
         lengths = np.sqrt((own**2 / np.where(diagonal > 0, diagonal, np.inf)).sum(axis=1))
-        return np.sqrt(np.vecdot(own, self.equations.solve(own, lengths, 1e3 * TOLERANCE)))
+        variances: Array = np.vecdot(own, self.equations.solve(own, lengths, 1e3 * TOLERANCE))
+        return np.sqrt(variances)
 
     def nested_rank(self, clusterings: Sequence[RowSource]) -> int:
         """The rank, less one, of the factors nested in the `groups` of any of some rows.

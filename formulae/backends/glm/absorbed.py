@@ -54,7 +54,7 @@ def fit_absorbed_glm(
     point = descent.point
     within = point.within
     coef, effects = np.split(point.coef + point.step.change, [point.rows.design.n_columns])
-    df = totals.nobs - within.rank - within.solution.root.rank
+    df: float = totals.nobs - within.rank - within.solution.root.rank
     dispersion = point.working.pearson / (df or math.nan) if family.has_dispersion else 1.0
     df = df if family.has_dispersion else math.inf
     classical = within_estimates(sample, within, coef, math.sqrt(dispersion), df)
