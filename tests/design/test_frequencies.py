@@ -145,9 +145,9 @@ def test_every_covariance(name):
             close(short.tidy(), long.tidy(), 1e-5)
 
 
-def test_a_row_that_occurs_twice_is_not_a_single_row():
+def test_a_row_that_occurs_twice_shows_no_more_noise_than_a_single_row():
     data = DATA.assign(g=["lone", "twice", *DATA["g"][2:]], n=[1, 2, *DATA["n"][2:]])
-    with pytest.warns(fm.ModelWarning, match=r"for g\[T.lone\]: "):
+    with pytest.warns(fm.ModelWarning, match=r"for g\[T.lone\] and g\[T.twice\]: "):
         short, long = both("ols", data, cov_type="HC3")
     close(short.bse, long.bse)
 
