@@ -128,6 +128,7 @@ TABLE = {
     "probit": Row({}, "event ~ x + z + g"),
     "poisson": Row({}, "count ~ x + z + g"),
     "negativebinomial": Row({}, "count ~ x + z + g"),
+    "mixedlm": Row({"robust": "random effects"}, "y ~ x + z + g + (1 | I(w // 0.2))"),
     "mnlogit": Row({}, "kind ~ x + z + g"),
     "mixedglm": Row({"robust": "fm.gee"}, "count ~ x + z + g + (1 | kind)", {"family": "poisson"}),
     "gee": Row(

@@ -55,6 +55,7 @@ CASES = {
         f"y ~ a + b * scale(x) + exp(c * scale(`{Z}`))", {"start": {"a": 0, "b": 1, "c": 0.5}}
     ),
     "bayes_ols": Case(),
+    "mixedlm": Case(f"y ~ {NUMBERS} + (1 | g)", rtol=1e-5),
     "glm": Case(options={"family": "gamma", "link": "log"}),
     "logit": Case(f"event ~ {MIXED}"),
     "probit": Case(f"event ~ {MIXED}"),
@@ -364,6 +365,7 @@ ON_DASK = (
     *("lda", "qda", "naive_bayes", "pca", "pcr", "pls"),
     *("ols", "wls", "bayes_ols", "ridge", "lasso", "elastic_net", "gam"),
     *("glm", "logit", "probit", "poisson", "negativebinomial", "mnlogit"),
+    "mixedlm",
 )
 
 

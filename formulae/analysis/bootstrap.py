@@ -6,12 +6,15 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.mixed_resamples import GroupRefitter, SimulatingRefitter
 from formulae.analysis.resamples import Refitter, Units
 from formulae.arguments import check_choice, check_share, whole_number
 from formulae.core.protocols import (
     Fitted,
     HasCoefficients,
     HasEstimates,
+    Mixed,
+    Simulates,
     require,
     require_convergence,
     supplies,
@@ -40,6 +43,7 @@ def bootstrap(
     alpha: float = 0.05,
     statistic: Callable[[Any], Any] | None = None,
     groups: Any = None,
+    parametric: bool = False,
     seed: int | None = 0,
     progress: bool = True,
 ) -> "Bootstrap":
@@ -63,6 +67,8 @@ def bootstrap(
         Takes a fit and returns a number, an array, a dict or a Series. By default, its `params`.
     groups : str, array or Series, optional
         Draw whole groups of rows. By default, those of a fit with clustered errors.
+    parametric : bool
+        For a mixed model, simulate responses from the fit, and give percentile intervals.
     seed : int or None
         For the resamples.
     progress : bool
@@ -89,8 +95,14 @@ def bootstrap(
             f"`{fit.model.backend}` has no coefficients. Say what to measure with statistic=."
         )
     require_convergence("bootstrap", fit)
-    units = Units.of(fit, groups)
-    refitter = Refitter(fit, units, statistic)
+    if parametric:
+        if groups is not None:
+            raise ValueError("parametric=True draws no groups. Leave out groups=.")
+        model = require("A parametric bootstrap", fit, Simulates, "a mixed model")
+        return _simulated(model, draws, alpha, statistic, seed, progress)
+    is_mixed = supplies(fit, Mixed)
+    units = Units.of(fit, fit.group_names if groups is None and supplies(fit, Mixed) else groups)
+    refitter = (GroupRefitter if is_mixed else Refitter)(fit, units, statistic)
     rng = np.random.default_rng(seed)
     estimate = refitter.estimate
     sizes = units.sizes
@@ -126,6 +138,19 @@ def bootstrap(
     return Bootstrap(
         estimate, table, resampling.acceleration(left_out), method, alpha, notes, cautions
     )
+
+
+def _simulated(
+    fit: Simulates, draws: int, alpha: float, statistic: Any, seed: int | None, progress: bool
+) -> "Bootstrap":
+    refitter = SimulatingRefitter(fit, Units(fit.sample, None, ""), statistic)
+    seeds = np.random.default_rng(seed).integers(2**62, size=(draws, 1))
+    with progress_bar("Bootstrapping", draws, enabled=progress) as tick:
+        table = pd.DataFrame(refitter.values(seeds, tick), columns=refitter.estimate.index)
+    notes = [f"From {draws:,} responses simulated from the fit.", *fit.caveats]
+    cautions = _cautions(refitter.estimate, table, refitter.failures)
+    level = np.zeros(table.shape[1])
+    return Bootstrap(refitter.estimate, table, level, "percentile", alpha, notes, cautions)
 
 
 class Bootstrap(EstimateTable):

@@ -15,7 +15,7 @@ from formulae.analysis.changes import Effect, effect_columns, effects_of
 from formulae.analysis.population import Population
 from formulae.analysis.settings import Settings
 from formulae.arguments import check_choice, check_share
-from formulae.core.protocols import Differentiable, Predictive, supplies
+from formulae.core.protocols import Differentiable, Mixed, Predictive, supplies
 from formulae.design.expressions.program import columns_read
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
@@ -130,7 +130,7 @@ def marginal_effects(
     frame = pd.DataFrame(columns, index)
     notes += _effect_notes(fit, names, slopes, frame)
     title, x_label = _TITLES[compare]
-    table = (frame, title, [*notes, *fit.caveats], x_label.format(_predicted(fit)))
+    table = (frame, title, [*notes, *_caveats(fit)], x_label.format(_predicted(fit)))
     return Effects(fit, *table, n_leading=2, alpha=alpha, log=compare == "ratio")
 
 
@@ -174,7 +174,7 @@ def average_predictions(
         index = pd.MultiIndex.from_tuples(rows.labels, names=rows.names)
         index = index if index.nlevels > 1 else index.get_level_values(0)
     frame = pd.DataFrame(_columns(fit, found[quantity], alpha), index)
-    table = (frame, "Average predictions:", [*notes, *fit.caveats], f"Mean of {_predicted(fit)}")
+    table = (frame, "Average predictions:", [*notes, *_caveats(fit)], f"Mean of {_predicted(fit)}")
     return Effects(fit, *table, n_leading=int(not rows.names), alpha=alpha, reference=False)
 
 
@@ -246,3 +246,8 @@ def _effect_notes(
         if flat := [name for name in slopes if is_zero[name]]:
             notes.append(f"Predictions are flat in {listing(flat)}. For any steps, see change=.")
     return notes
+
+
+def _caveats(fit: Predictive) -> list[str]:
+    fixed = "Every random effect is set to zero. For the groups' own predictions, see predict()."
+    return [fixed] * supplies(fit, Mixed) + fit.caveats

@@ -309,4 +309,6 @@ def _notes(
     }
     if len(scored) > 1:
         notes.append("Likelihoods and AIC compare only models of the same response and rows.")
+    if len(fits) > 1 and any(fit.is_restricted for fit in fits):
+        notes.append("A REML fit's AIC compares only with those of the same fixed terms.")
     return notes

@@ -81,7 +81,7 @@ class Units:
         sample = self.sample
         if self.codes is None and sample.has_frequencies:
             return sample.with_frequencies(counts)
-        rows, copy = self._taken(counts)
+        rows, copy = self.taken(counts)
         nobs = int(frequencies_of(sample.observations.rows)[rows].sum())
         drawn = replace(sample, kept=sample.observations.positions[rows], nobs=nobs)
         if self.codes is None or not sample.blueprint.formula.absorbed_parts:
@@ -107,7 +107,7 @@ class Units:
     def clustered_resample(self, counts: IntArray, groups: Any) -> tuple[Sample, list[str]]:
         """A resample and its `groups=`, in which a cluster that is drawn twice is two clusters."""
         assert self.codes is not None
-        rows, copy = self._taken(counts)
+        rows, copy = self.taken(counts)
         drawn = self.resample(counts)
         frame = RepeatedFrame.taken(drawn.held_frame, drawn.observations.positions)
         names = list[str]()
@@ -122,7 +122,7 @@ class Units:
         vars(sample)["observations"] = replace(drawn.observations, frame=frame, kept=None)
         return sample, names
 
-    def _taken(self, counts: IntArray) -> tuple[IntArray, IntArray]:
+    def taken(self, counts: IntArray) -> tuple[IntArray, IntArray]:
         """The rows of a resample, and which copy of its row each is. A group keeps its order."""
         counts = (counts if self.codes is None else counts[self.codes]).astype(np.intp)
         rows = np.arange(len(counts)).repeat(counts)

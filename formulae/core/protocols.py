@@ -27,6 +27,7 @@ from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import Table
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 Supplied = TypeVar("Supplied")
@@ -107,6 +108,8 @@ class Fitted(Protocol):
     def classes(self) -> tuple[Any, ...] | None: ...
     @property
     def converged(self) -> bool: ...
+    @property
+    def is_restricted(self) -> bool: ...
     @property
     def separated(self) -> tuple[str, ...]: ...
     @property
@@ -246,8 +249,6 @@ class HasLikelihood(HasEstimates, Protocol):
     @property
     def is_discrete(self) -> bool: ...
     @property
-    def is_restricted(self) -> bool: ...
-    @property
     def unrestricted(self) -> Self: ...
     @property
     def aic(self) -> float: ...
@@ -365,6 +366,24 @@ class Mixed(HasLinearEstimates, HasLikelihood, Protocol):
 
     @property
     def distribution(self) -> str: ...
+    @property
+    def group_names(self) -> list[str]: ...
+
+
+class Multilevel(Mixed, Protocol):
+    """A mixed fit whose `row_figures` have `scaled` residuals. It gets checks at each level."""
+
+    @abstractmethod
+    def standardised_effects(self) -> "dict[str, pd.Series[float]]":
+        """For each random effect, its groups' modes over their standard deviations."""
+
+
+class Simulates(Predictive, Protocol):
+    """A fit that can draw a new response. It gets the parametric bootstrap."""
+
+    @abstractmethod
+    def simulated_response(self, rng: "np.random.Generator") -> Array:
+        """A response for the fitted rows, drawn from the fitted model."""
 
 
 class Nonlinear(Differentiable, HasSumsOfSquares, Protocol):

@@ -123,6 +123,14 @@ class Blueprint:
         return narrowed
 
     @property
+    def fixed_predictors(self) -> list[Expression]:
+        """What a prediction reads if every random effect is zero."""
+        program = self.program
+        fixed = {x for part in self.formula.parts if part.kind != "random" for x in part.labels}
+        parts = (expression for label, expression in program.parts.items() if label in fixed)
+        return [*program.variables.values(), *program.offsets, *parts]
+
+    @property
     def _predictors(self) -> list[Expression]:
         """What a prediction reads."""
         program = self.program

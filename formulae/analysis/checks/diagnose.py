@@ -2,24 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from formulae.analysis.checks import residuals
 from formulae.analysis.checks.collinearity import inflation
+from formulae.analysis.checks.findings import Finding
+from formulae.analysis.checks.levels import level_findings
 from formulae.analysis.checks.outliers import most_extreme
 from formulae.analysis.checks.sorting import beyond_sorting
 from formulae.analysis.working import WorkingRegression, WorkingResiduals
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference
 from formulae.core.folds import has_independent_trials
-from formulae.core.protocols import Differentiable, Regression, supplies
+from formulae.core.protocols import (
+    Differentiable,
+    Multilevel,
+    Regression,
+    require_convergence,
+    supplies,
+)
 from formulae.design.expressions.program import columns_read
 from formulae.design.subjects import as_frequencies
 from formulae.errors import DataError, muted
@@ -34,16 +41,6 @@ _MAX_COOKS_D = 0.5
 _SLIGHT = 0.005  # a pattern that explains less than this share of what it is sought in
 
 
-class Finding(NamedTuple):
-    """What one check found. `status` is "ok", "slight", "handled", "problem" or "skipped"."""
-
-    status: str
-    statistic: float = math.nan
-    p_value: float = math.nan
-    finding: str = ""
-    advice: str = ""
-
-
 @FILTERS_RESTORED
 def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     """Run the checks that apply to a fit, and say what to try.
@@ -55,7 +52,7 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     Parameters
     ----------
     fit : Fit
-        By least squares, or a GLM or a GAM.
+        By least squares, a GLM, a GAM or a linear mixed model.
     alpha : float
         The level of each test.
 
@@ -72,6 +69,9 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     'The residuals curve with the fitted values (RESET).'
     """
     check_share("alpha", alpha)
+    if supplies(fit, Multilevel):
+        require_convergence("diagnose", fit)
+        return _report(fit, level_findings(fit, alpha), fit.caveats)
     working = WorkingResiduals.of(fit, "diagnose")
     findings = {}
     if not fit.converged:
@@ -84,7 +84,10 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
         working = _on_trials(grouped).noisy()
         checks = _Checks(grouped, working, alpha).applicable()
         findings |= {name: _attempt(check) for name, check in checks.items()}
+    return _report(fit, findings, working.notes)
 
+
+def _report(fit: Differentiable, findings: dict[str, Finding], notes: Sequence[str]) -> Report:
     columns = [
         Column("Result", [x.status for x in findings.values()], "left"),
         Column("Statistic", [_cell(x.statistic, format_number) for x in findings.values()]),
@@ -92,7 +95,7 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     ]
     said = [f"{x.finding} {x.advice}".strip() for x in findings.values() if x.finding]
     said = said or ["These checks found nothing amiss. fit.plot() may show what they miss."]
-    said += [note for note in working.notes if not any(note in each for each in said)]
+    said += [note for note in notes if not any(note in each for each in said)]
     blocks: list[Block] = [
         Table(list(findings), columns, f"Checks of {fit.model}"),
         Notes(said),

@@ -61,7 +61,7 @@ class GridAxis:
 
 def resolve(blueprint: Blueprint, name: str) -> str:
     """The axis that a user means by a column's name, or by a factor as the formula spells it."""
-    columns = columns_read(blueprint.program.predictors)
+    columns = columns_read(blueprint.fixed_predictors)
     variables = blueprint.program.variables
     if not isinstance(name, str):
         raise TypeError(f"Name a predictor by a string, not {name!r}.")
@@ -86,7 +86,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
     values = sample.observations.values
     expressions = blueprint.program.variables
     factors = {x: v.levels for x, v in blueprint.variables.items() if v.levels is not None}
-    predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.program.predictors)}
+    predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.fixed_predictors)}
     axes = {name: _column_axis(predictor) for name, predictor in predictors.items()}
     computed = {
         label: GridAxis(list(levels), None, values[label])
@@ -94,7 +94,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
         if label in named or label in at or _stands_alone(expressions[label], levels, axes, at)
         if not _column_of(expressions[label])
     }
-    others = [x for x in blueprint.program.predictors if x.node.text not in computed]
+    others = [x for x in blueprint.fixed_predictors if x.node.text not in computed]
     for name in axes.keys() - {*columns_read(others), *at}:
         if name in named:
             own = listing(repr(x) for x in computed if name in columns_read([expressions[x]]))

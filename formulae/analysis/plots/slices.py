@@ -205,7 +205,7 @@ class Slice:
 
 def inputs_of(fit: Any) -> list[str]:
     """The columns that a prediction needs."""
-    return columns_read(fit.blueprint.program.predictors)
+    return columns_read(fit.blueprint.fixed_predictors)
 
 
 def _chosen_column(x: str | None, by: str | None, fit: Any) -> str:

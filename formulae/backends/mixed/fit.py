@@ -14,6 +14,7 @@ from formulae.analysis.prediction import Interval
 from formulae.arguments import check_choice, check_share
 from formulae.backends.mixed import tables
 from formulae.backends.mixed.terms import RandomEffects, RandomTerm
+from formulae.core.covariance import Covariance
 from formulae.core.estimates import Inference
 from formulae.core.protocols import Linearisation, require_convergence
 from formulae.design.observations import Observations
@@ -277,6 +278,26 @@ class MixedFit(LinearPredictorFit):
     def rsquared_conditional(self) -> float:
         """The share of the variance that the fixed and random terms explain together."""
         return float(self.variances.sum() / (self.variances.sum() + self.residual_variance))
+
+    @property
+    def group_names(self) -> list[str]:
+        """The grouping factors, as `groups=` would name them."""
+        return [effects.term.group for effects in self.random]
+
+    @property
+    def dependence(self) -> Covariance:
+        """Rows depend on each other within groups, which resamples and folds so keep whole."""
+        return Covariance("cluster", self.group_names)
+
+    def simulated_predictor(self, rng: np.random.Generator) -> Array:
+        """The linear predictor of the fitted rows, with effects drawn afresh for every group."""
+        observations = self.sample.observations
+        values = super().linear_predictor(observations)
+        for effects, part in self._parts(observations):
+            variances, vectors = np.linalg.eigh(effects.covariance)
+            root = vectors * np.sqrt(np.abs(variances))
+            values += part.times(root @ rng.standard_normal(effects.modes.shape))
+        return values
 
     @property
     def variance_parameters(self) -> frozenset[tuple[str, ...]]:

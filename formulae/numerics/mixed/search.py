@@ -174,7 +174,8 @@ def unidentified(at: Likelihood) -> BoolArray:
     """The parameters that the restricted likelihood cannot tell from the others or the noise."""
     is_variance = at.sums.parameters.is_variance
     whole = at.traces + at.sums.reml * at.fixed_traces
-    if (absorbed := is_variance & (at.fixed_traces > (1 - 1e-8) * whole)).any():
+    absorbed: BoolArray = is_variance & (at.fixed_traces > (1 - 1e-8) * whole)
+    if absorbed.any():
         return absorbed
     scales = np.sqrt(np.abs(at.average_information.diagonal()) + 1e-6 * at.sums.df)
     if np.linalg.eigvalsh(at.average_information / np.outer(scales, scales))[0] > 1e-8:

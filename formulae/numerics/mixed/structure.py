@@ -223,7 +223,7 @@ class Structure:
         for left, right, places in self._products:
             product = left * right if weights is None else left * right * weights
             if self._is_nested:
-                product = np.bincount(widest.codes, product, widest.n_levels)
+                product = np.asarray(np.bincount(widest.codes, product, widest.n_levels), float)
             np.add.at(values, places, product)
         return values
 
@@ -274,12 +274,12 @@ class Structure:
                 for subterm in design.subterms:
                     values = subterm.times(weighted)
                     if subterm.coding is None:
-                        sums = np.bincount(factor.codes, values, factor.n_levels)
+                        sums = np.asarray(np.bincount(factor.codes, values, factor.n_levels), float)
                     else:
                         cells, coding = subterm.factor
                         keys = np.multiply(cells, factor.n_levels, dtype=np.intp) + factor.codes
                         table = np.bincount(keys, values, coding.n_cells * factor.n_levels)
-                        sums = coding.fold(table.reshape(coding.n_cells, -1))
+                        sums = coding.fold(np.asarray(table, float).reshape(coding.n_cells, -1))
                     own[subterm.columns, effect] = sums
         return out
 
