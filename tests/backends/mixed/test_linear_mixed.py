@@ -1,0 +1,155 @@
+"""Linear mixed models against lme4, lmerTest, emmeans and dense algebra."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+from mixed_designs import COUNT, design
+from numpy.testing import assert_allclose
+
+import formulae as fm
+from formulae.errors import muted
+
+HERE = Path(__file__).parent
+R = json.loads((HERE / "linear.json").read_text())
+SCALE = int(os.environ.get("FORMULAE_TEST_SCALE", "1"))
+SIMPLE = "uptake ~ x + Type + (1 | Plant)"
+
+
+@pytest.fixture(scope="module")
+def plants():
+    data = fm.datasets.load("CO2").astype({"Plant": str, "Type": str})
+    data = data.drop(np.array([2, 3, 4, 11, 30, 31, 47, 60, 61, 62, 80]) - 1)
+    return data.assign(level=data.conc.clip(upper=350).astype("category"), x=np.log(data.conc) - 6)
+
+
+@pytest.mark.parametrize("ddf", ["satterthwaite", "kenward-roger"])
+def test_unbalanced_tests_are_those_of_lmertest_and_emmeans(plants, ddf, tmp_path):
+    fit = fm.mixedlm("uptake ~ level * Type + (x | Plant)", plants).fit(ddf)
+    fit.save(tmp_path / "fit.json")
+    for each in (fit, fm.load(tmp_path / "fit.json")):
+        assert_allclose(each.tidy()[["estimate", "se", "df"]], R[ddf]["table"], rtol=5e-4)
+    assert_allclose(fm.anova(fit, type=3).frame[["df_resid", "statistic"]], R[ddf]["anova"], 5e-4)
+    pairs = fm.emmeans(fit, "level", by="Type").pairs().frame
+    assert_allclose(pairs[["se", "df", "p_value"]], R[ddf]["pairs"], rtol=2e-3, atol=1e-8)
+    assert_allclose(fit.random_effects().frame[["estimate", "se"]], R["effects"], atol=1e-4)
+
+
+def test_profile_intervals_are_those_of_lme4(plants):
+    fit = fm.mixedlm(SIMPLE, plants).fit()
+    spreads = fit.variance_components(intervals=True).frame[["lower", "upper"]]
+    assert_allclose(np.vstack([spreads, fit.conf_int(method="profile")]), R["profile"], rtol=2e-4)
+
+
+def test_the_likelihood_is_never_below_that_of_lme4():
+    expected = json.loads((HERE / "designs.json").read_text())
+    for seed in range(min(COUNT, 40 * SCALE)):
+        formula, data, reml = design(seed)
+        fit = fm.mixedlm(formula, data, reml=reml, weights="w").fit()
+        assert fit.converged
+        assert fit.llf > expected[seed] - 1e-6, seed
+
+
+@pytest.mark.parametrize("other", ["h", "g:h"])
+def test_errors_of_predictions_are_those_of_the_mixed_model_equations(other):
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(6, size=(2, 200))
+    codes = h if other == "h" else 6 * g + h
+    x = rng.normal(size=200)
+    y = x + rng.normal(size=6)[g] + rng.normal(size=36)[codes] + rng.normal(size=200)
+    data = pd.DataFrame({"y": y, "x": x, "g": g, "h": h})
+    fit = fm.mixedlm(f"y ~ x + (1 | g) + (1 | {other})", data).fit()
+    variances = fit.variance_components().frame.set_index("group")["variance"]
+    design = np.column_stack([np.ones(200), x, np.eye(6)[g], np.eye(37)[codes]])
+    penalty = np.repeat([0, 1 / variances["g"], 1 / variances[other]], [2, 6, 37])
+    covariance = np.linalg.inv(design.T @ design / fit.sigma**2 + np.diag(penalty))
+    new = np.array([design[0], np.r_[design[0, :8], np.eye(37)[36]]])
+    found = fit.predict({"x": [x[0]] * 2, "g": [g[0]] * 2, "h": [h[0], 99]}, "confidence")
+    assert_allclose(found["fit"], new @ covariance @ design.T @ y / fit.sigma**2)
+    assert_allclose(found["se"] ** 2, np.diag(new @ covariance @ new.T))
+
+
+def test_the_population_needs_no_groups(plants):
+    fit = fm.mixedlm(SIMPLE, plants).fit()
+    new = {"x": [0], "Type": ["Mississippi"]}
+    found = fit.predict(new, "confidence", random=False)
+    assert_allclose(found[["fit", "se"]], fit.tidy()[["estimate", "se"]][:1])
+    unseen = fit.predict(new | {"Plant": ["other"]}, "prediction")
+    pd.testing.assert_frame_equal(fit.predict(new, "prediction", random=False), unseen)
+
+
+def test_a_variance_is_tested_on_the_boundary_and_fixed_terms_by_maximum_likelihood(plants):
+    fit = fm.mixedlm(SIMPLE, plants).fit()
+    plain = fm.ols("uptake ~ x + Type", plants).fit()
+    ratio = 2 * (fm.mixedlm(SIMPLE, plants, reml=False).fit().llf - plain.llf)
+    found = fm.anova(fit, plain).frame.iloc[-1]
+    assert_allclose(found["statistic"], ratio)
+    assert_allclose(found["p_value"], scipy.stats.chi2.sf(ratio, 1) / 2)
+    smaller = fit.update("~ . - Type")
+    assert "maximum likelihood" in str(fm.compare(fit, smaller))
+    dropped = fm.drop1(fit).frame.loc["Type", "statistic"]
+    assert_allclose(dropped, fm.anova(smaller, fit).frame["statistic"].iloc[-1])
+    with pytest.raises(fm.DataError, match="not nested"):
+        fm.anova(fit, fm.mixedlm("uptake ~ x + Type + (1 | conc)", plants).fit())
+
+
+def test_a_group_that_is_drawn_twice_is_two_groups(plants):
+    fit = fm.mixedlm(SIMPLE, plants).fit()
+    with muted():
+        found = fm.bootstrap(fit, 5, statistic=lambda x: len(x.random_effects().frame))
+    assert found.draws["statistic"].tolist() == [12] * 5
+
+
+def test_simulated_responses_vary_as_the_standard_errors_say(plants):
+    fit = fm.mixedlm(SIMPLE, plants).fit()
+    assert_allclose(fm.bootstrap(fit, 150, parametric=True).frame["se"], fit.bse, rtol=0.2)
+
+
+def test_an_outlying_group_is_found_at_its_own_level():
+    rng = np.random.default_rng(0)
+    g = np.arange(400) // 10
+    y = rng.normal(size=40)[g] + 9 * (g == 7) + rng.normal(size=400)
+    found = fm.diagnose(fm.mixedlm("y ~ 1 + (1 | g)", {"y": y, "g": g}).fit()).frame
+    assert "Group 7" in found.loc["outliers among Intercept effects of g", "finding"]
+    assert found.loc["outliers among residuals", "status"] == "ok"
+
+
+def test_a_correlation_of_one_is_found_and_named():
+    rng = np.random.default_rng(0)
+    g = np.arange(60) // 6
+    x = np.tile([-1.0, -1, 0, 0, 1, 1], 10)
+    y = rng.normal(size=10)[g] * (2 - x) + np.tile([1, -1], 30)
+    fit = fm.mixedlm("y ~ x + (x | g)", {"y": y, "x": x, "g": g}).fit()
+    assert_allclose(fit.variance_components().frame["corr_Intercept"][1], -1, rtol=1e-12)
+    assert "estimated as -1" in fit.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("refused", "message", "advised"),
+    [
+        ("uptake ~ x", "needs a random term", "uptake ~ x + (1 | Plant)"),
+        ("uptake ~ Plant + (1 | Plant)", "also a fixed term", "uptake ~ 1 + (1 | Plant)"),
+        ("uptake ~ (Type | Plant)", "does not vary within", "uptake ~ (1 | Plant)"),
+        ("uptake ~ (1 | Type / Plant) + (1 | Plant)", "alike", "uptake ~ (1 | Type / Plant)"),
+        ("uptake ~ (C(conc) | Plant)", "Drop some of its slopes", "uptake ~ (x | Plant)"),
+        ("uptake ~ (x + I(2 * x) | Plant)", "no variance of its own", "uptake ~ (x | Plant)"),
+        ("uptake ~ (Plant:level | Type)", r"write \(1 \| Type:f", "uptake ~ (1 | Type:level)"),
+        ("conc ~ 1 + (1 | x)", "no noise", "conc ~ 1 + (1 | level)"),
+    ],
+)
+def test_what_cannot_be_estimated_is_refused_with_advice_that_works(
+    plants, refused, message, advised
+):
+    with pytest.raises(ValueError, match=message):
+        fm.mixedlm(refused, plants).fit()
+    assert fm.mixedlm(advised, plants).fit().converged
+
+
+def test_a_search_that_is_cut_short_gives_no_tests(plants):
+    with pytest.warns(UserWarning, match="did not converge"):
+        fit = fm.mixedlm("uptake ~ x + (x | Plant)", plants).fit(maxiter=1)
+    assert fit.bse.isna().all()
