@@ -32,7 +32,7 @@ def case(name, random, rows, data, package, target):
         f"{{fit <- {package}::lmer({formula}, data); capture.output(summary(fit)); "
         "list(coef = lme4::fixef(fit), llf = as.numeric(logLik(fit)))}"
     )
-    peers = [RPeer(package, code)]
+    peers = [RPeer(package, code, slow=rows > 1000, tolerance=1e-4)]
     return Case(name, data=data, rows=rows, ours=partial(ours, formula), peers=peers, target=target)
 
 

@@ -55,7 +55,7 @@ CASES = {
         f"y ~ a + b * scale(x) + exp(c * scale(`{Z}`))", {"start": {"a": 0, "b": 1, "c": 0.5}}
     ),
     "bayes_ols": Case(),
-    "mixedlm": Case(f"y ~ {NUMBERS} + (1 | g)", rtol=1e-5),
+    "mixedlm": Case(f"y ~ {NUMBERS} + (1 | g)", {"reml": False}, rtol=1e-5),
     "glm": Case(options={"family": "gamma", "link": "log"}),
     "logit": Case(f"event ~ {MIXED}"),
     "probit": Case(f"event ~ {MIXED}"),

@@ -280,6 +280,25 @@ def check_negative_binomial(rng, link):
         assert_no_higher(found, best.fun)
 
 
+def check_mixedlm(rng):
+    g, h = rng.integers(5, size=(2, 40))
+    x = rng.normal(size=40)
+    y = x + rng.normal(0, rng.uniform(0, 2), 5)[g] + rng.normal(size=40)
+    design = np.column_stack([np.ones(40), x])
+
+    def objective(point):
+        shared = point[2] ** 2 * (g[:, None] == g) + point[3] ** 2 * (h[:, None] == h)
+        covariance = shared + np.exp(point[4]) * np.eye(40)
+        resid = y - design @ point[:2]
+        squares = resid @ np.linalg.solve(covariance, resid)
+        return (np.linalg.slogdet(2 * np.pi * covariance)[1] + squares) / 2
+
+    data = {"y": y, "x": x, "g": g, "h": h}
+    fit = fm.mixedlm("y ~ x + (1 | g) + (1 | h)", data, reml=False).fit()
+    least = min(optimize.minimize(objective, rng.normal(size=5)).fun for _ in range(2))
+    assert abs(fit.llf + least) < 1e-6, "likelihood"
+
+
 def check_mnlogit(rng):
     case = draw_design(rng, offsets=False)
     n, p = case.x.shape
@@ -428,6 +447,7 @@ ORACLES = [
     oracle("poisson", 3, check_glm, "poisson", "log", "poisson"),
     *(oracle("negativebinomial", 6, check_negative_binomial, x) for x in NegativeBinomial.links),
     oracle("mnlogit", 6, check_mnlogit),
+    oracle("mixedlm", 3, check_mixedlm),
     oracle("gls", 6, check_gls),
     oracle("mixedglm", 4, check_mixedglm),
     oracle("nls", 8, check_nls),

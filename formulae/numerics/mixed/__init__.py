@@ -1,1 +1,1 @@
-"""Random effects: their sparse structure, its factorisation, and the likelihoods of mixed models."""
+"""Random effects: their sparse structure, its factorisation, and the likelihoods."""

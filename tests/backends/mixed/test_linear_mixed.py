@@ -2,13 +2,13 @@
 
 import json
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy
-from mixed_designs import COUNT, design
 from numpy.testing import assert_allclose
 
 import formulae as fm
@@ -16,6 +16,7 @@ from formulae.errors import muted
 
 HERE = Path(__file__).parent
 R = json.loads((HERE / "linear.json").read_text())
+DESIGNS = runpy.run_path(str(HERE / "designs.py"))
 SCALE = int(os.environ.get("FORMULAE_TEST_SCALE", "1"))
 SIMPLE = "uptake ~ x + Type + (1 | Plant)"
 
@@ -47,8 +48,8 @@ def test_profile_intervals_are_those_of_lme4(plants):
 
 def test_the_likelihood_is_never_below_that_of_lme4():
     expected = json.loads((HERE / "designs.json").read_text())
-    for seed in range(min(COUNT, 40 * SCALE)):
-        formula, data, reml = design(seed)
+    for seed in range(min(DESIGNS["COUNT"], 40 * SCALE)):
+        formula, data, reml = DESIGNS["design"](seed)
         fit = fm.mixedlm(formula, data, reml=reml, weights="w").fit()
         assert fit.converged
         assert fit.llf > expected[seed] - 1e-6, seed
