@@ -13,7 +13,7 @@ fingerprint <- function(column) {
   )
 }
 
-names <- c("mtcars", "iris", "airquality", "warpbreaks", "Puromycin", "USArrests",
+names <- c("mtcars", "iris", "airquality", "warpbreaks", "Puromycin", "USArrests", "CO2",
            "Auto", "Carseats", "Default", "Hitters", "Wage")
 expected <- sapply(names, function(name) lapply(get(name), fingerprint), simplify = FALSE)
 writeLines(jsonlite::toJSON(expected, auto_unbox = TRUE, digits = NA))

@@ -247,7 +247,19 @@ def repeated(data, counts):
 
 # Copies of the rows outweigh a prior, and support a wigglier curve or a finer partition.
 # They also change the n - 1 of an unbiased variance.
-@over(but=(*UNBIASED, "mixedglm", "gls", "bayes_ols", "gam", *SMOOTHERS, *TREES, *DISTANCES))
+@over(
+    but=(
+        *UNBIASED,
+        "mixedlm",
+        "mixedglm",
+        "gls",
+        "bayes_ols",
+        "gam",
+        *SMOOTHERS,
+        *TREES,
+        *DISTANCES,
+    )
+)
 def test_many_copies_of_the_rows_give_the_same_estimates(name, seed):
     data = sample(seed)
     untuned = CASES[name].untuned

@@ -51,7 +51,7 @@ class Factorisation:
             self._half = self._scaled(_symmetric(structure.dense(values)))
             matrix = self._scaled(self._half.T)
             matrix[np.diag_indices_from(matrix)] += 1
-            self._cholesky, failed = scipy.linalg.lapack.dpotrf(matrix.T, 1, overwrite_a=1)
+            self._cholesky, failed = scipy.linalg.lapack.dpotrf(matrix, 1, overwrite_a=1)
             self.logdet += np.nan if failed else 2 * np.log(self._cholesky.diagonal()).sum()
 
     def _eliminate(self, stage: Stage, pairs: Pairs | None, values: Array) -> None:
@@ -90,7 +90,7 @@ class Factorisation:
 
     def _scaled(self, matrix: Array, *, transpose: bool = True) -> Array:
         """`L' @ matrix`, or `L @ matrix`, over the crossed effects."""
-        out = np.empty(matrix.shape)
+        out = np.empty_like(matrix)
         for f, own in self._crossed:
             root = self._roots[f].T if transpose else self._roots[f]
             if len(root) == 1:
@@ -150,14 +150,14 @@ class Factorisation:
         gradients = {}
         if structure.crossed:
             inverse = _symmetric(scipy.linalg.lapack.dpotri(self._cholesky, lower=1)[0])
-            half = self._scaled(inverse.T, transpose=False)
-            structure.dense(values)[:] = self._scaled(half.T, transpose=False)
+            half = self._scaled(inverse, transpose=False)
+            structure.dense(values)[:] = self._scaled(half.T, transpose=False).T
             for f, own in self._crossed:
                 variances, vectors = self._spectra[f]
                 # (A - ACA) L = AL (I + L'AL)⁻¹, which needs no product of whole matrices.
                 shape = len(inverse), len(vectors), -1
                 left = self._half[:, own].reshape(shape)
-                product = np.einsum("ral,rbl->ab", left, inverse.T[:, own].reshape(shape))
+                product = np.einsum("ral,rbl->ab", left, inverse[:, own].reshape(shape))
                 gradients[f] = product / np.sqrt(np.fmax(variances, _ZERO)) @ vectors.T
         steps = zip(structure.stages, structure.pairs, self._eliminated, strict=True)
         for stage, pairs, (blocks, edges, inverse) in reversed(list(steps)):

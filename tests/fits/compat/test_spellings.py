@@ -24,6 +24,7 @@ NEEDS = {
     **{name: {"trees": 10} for name in ("forest", "bagging", "boosting")},
 }
 FORMULAS = {
+    "mixedlm": "mpg ~ wt + (1 | cyl)",
     "mixedglm": "am ~ wt + (1 | cyl)",
     "nls": "mpg ~ a * wt",
     "kmeans": "~ wt",
