@@ -72,7 +72,7 @@ class SatterthwaiteEstimates(Estimates):
         floors = np.full(len(self.coef), 1e-9)
         leading = triangularise(scaled / norms(scaled.T)[:, None], floors)[1]
         is_solvable = leading.sum() == len(matrix)
-        return np.linalg.solve(matrix[:, leading], matrix) if is_solvable else matrix
+        return np.asarray(np.linalg.solve(matrix[:, leading], matrix)) if is_solvable else matrix
 
     def _kenward_roger(self, test: WaldTest, axes: Array) -> WaldTest:
         """The scaled F and its degrees of freedom, in the notation of Kenward and Roger (1997)."""

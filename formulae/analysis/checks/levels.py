@@ -1,6 +1,7 @@
 """The checks of a linear mixed model at each of its levels: the rows, and each factor's groups."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy
@@ -17,7 +18,7 @@ _MAX_SHAPIRO = 5_000
 def level_findings(fit: Multilevel, alpha: float) -> dict[str, Finding]:
     """The shape and the extremes of the residuals and of each effect, and the rows' variance."""
     observations = fit.sample.observations
-    residuals = fit.row_figures(observations)["scaled"]
+    residuals: Any = fit.row_figures(observations)["scaled"]
     found = {"constant variance": _variance(residuals, fit.mean(observations))}
     found |= _shape("residuals", residuals / residuals.std(), observations.index, "Row")
     for name, modes in fit.standardised_effects().items():
@@ -63,6 +64,6 @@ def _shape(name: str, values: Array, labels: object, unit: str) -> Iterator[tupl
         Finding("slight" if is_slight else "problem", statistic, p_value, *said),
     )
     worst = int(np.abs(values).argmax())
-    p_value = min(1.0, count * float(t_p_value(values[worst], np.inf)))
+    bound = min(1.0, count * float(t_p_value(values[worst], np.inf)))
     said = f"{unit} {np.asarray(labels)[worst]} is an outlier among the {name}.", "Check its data."
-    yield f"outliers among {name}", Finding("problem", values[worst], p_value, *said)
+    yield f"outliers among {name}", Finding("problem", values[worst], bound, *said)

@@ -13,7 +13,7 @@ from formulae.analysis.counterfactual import check_follows
 from formulae.analysis.plots.outcomes import bin_means, bins_along, family_of
 from formulae.analysis.prediction import Interval, predict
 from formulae.analysis.predictors import Predictor, rows_at
-from formulae.core.protocols import HasLinearPredictor, Predictive, supplies
+from formulae.core.protocols import HasLinearPredictor, Mixed, Predictive, supplies
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame
 from formulae.errors import DataError, ExtrapolationWarning, NoIntervalError, muted
@@ -111,10 +111,11 @@ class Slice:
         rows = self.rows(x, by)
         weights = self.typical_weight if interval == "prediction" else None
         kind: Any = "response" if self.link is None else "link"
+        fit = self.fit
+        if supplies(fit, Mixed):
+            fit = fit.without_groups(varying=interval == "prediction")
         with muted(ExtrapolationWarning):
-            return predict(
-                self.fit, rows, interval, alpha, kind=kind, weights=weights, unseen="nan"
-            )
+            return predict(fit, rows, interval, alpha, kind=kind, weights=weights, unseen="nan")
 
     def curves(self, interval: Interval, alpha: float) -> list[pd.DataFrame]:
         """Each group's predictions on the grid, with an interval if the back end has that kind."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,7 @@ class MixedFit(LinearPredictorFit):
     _: KW_ONLY
     knows_groups: bool = True
 
-    public = (
+    public: ClassVar[tuple[str, ...]] = (
         *("variance_components", "random_effects", "fe_params", "llf", "converged", "iterations"),
         *("icc", "rsquared_marginal", "rsquared_conditional"),
     )
@@ -121,11 +121,16 @@ class MixedFit(LinearPredictorFit):
         [23.9, 21.0]
         """
         check_choice("random", random, (True, False))
-        fit = self if random else self._without_groups(varying=interval == "prediction")
+        if random and new is not None and "(groups)" in self.blueprint.columns:
+            raise ValueError(
+                "groups= was given as values, so new rows have no groups. Pass random=False, or "
+                "fit with the name of a column."
+            )
+        fit = self if random else self.without_groups(varying=interval == "prediction")
         options = {"kind": kind, "threshold": threshold, "weights": weights, "unseen": unseen}
-        return super(MixedFit, fit).predict(new, interval, alpha, **options)  # type: ignore[arg-type]
+        return super(MixedFit, fit).predict(new, interval, alpha, **options)
 
-    def _without_groups(self, *, varying: bool) -> Self:
+    def without_groups(self, *, varying: bool) -> Self:
         """The fit that reads no groups; nor, unless they are still `varying`, their slopes."""
         blueprint = self.blueprint
         unused = blueprint.formula.random_groups

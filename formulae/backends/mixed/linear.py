@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
+import pandas as pd
 
 from formulae.arguments import check_choice, whole_number
 from formulae.backends.mixed.linear_fit import LinearMixedFit
@@ -28,6 +29,7 @@ from formulae.design.preparation import prepare
 from formulae.errors import DataError, warn
 from formulae.fits.model import Model
 from formulae.formula.parser import parse_expression
+from formulae.formula.syntax import quote
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import weight_totals
@@ -83,6 +85,9 @@ def mixedlm(
     """
     check_choice("reml", reml, (True, False))
     if groups is not None:
+        if isinstance(groups, pd.Series) and isinstance(data, pd.DataFrame):
+            is_column = isinstance(groups.name, str) and groups.equals(data.get(groups.name))
+            groups = quote(str(groups.name)) if is_column else groups
         if not (isinstance(groups, str) and library_of(data) == "dask"):
             data, groups = with_option(Frame.of(data), groups, "groups")
         effects = parse_expression((re_formula or "1").strip().removeprefix("~")).text
@@ -188,6 +193,7 @@ class LinearMixedModel(Model):
         random = fitted_effects(
             terms, at.factorisation, at.covariances, at.modes, against, variance
         )
+        centring = self.least_squares.centring
         remarks = boundary_remarks(random)
         if not converged:
             remarks = (failure_remark(iterations, "Raise maxiter=, or simplify the random terms."),)
@@ -195,7 +201,7 @@ class LinearMixedModel(Model):
         chosen = {"ddf": (ddf, "satterthwaite"), "maxiter": (most, search.MAX_ITERATIONS)}
         return LinearMixedFit(
             self,
-            uncentred(centred, self.least_squares.centring, self.sample.rows),
+            cast(SatterthwaiteEstimates, uncentred(centred, centring, self.sample.rows)),
             random,
             -at.deviance / 2,
             converged,

@@ -150,7 +150,7 @@ class LinearMixedFit(MixedFit):
         forms: list[Array | None] = []
         for f, effects in enumerate(self.random):
             for row in effects.term.basis:
-                matrices = [np.zeros(each.shape) for each in best.covariances]
+                matrices: list[Array] = [np.zeros(each.shape) for each in best.covariances]
                 matrices[f] = np.outer(row, row)
                 forms.append(best.sums.parameters.gradient(matrices))
         found = (sd_interval(best, form, t_critical(alpha, np.inf)) for form in (*forms, None))

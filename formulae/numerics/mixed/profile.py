@@ -1,6 +1,7 @@
 """Profile-likelihood intervals for a linear mixed model's coefficients and standard deviations."""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy
@@ -16,7 +17,7 @@ _FLOOR = 1e-5  # of the first step, below which a standard deviation counts as z
 def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> tuple[float, float]:
     """The interval of `contrast @ coef`, from the optimum by maximum likelihood."""
     sums = best.sums
-    matrix = scipy.linalg.block_diag(scipy.linalg.null_space(contrast[None]), 1.0)
+    matrix = scipy.linalg.block_diag(scipy.linalg.null_space(contrast[None]), [[1.0]])
 
     def rise(value: float) -> float:
         matrix[:-1, -1] = -value * contrast / (contrast @ contrast)
@@ -74,9 +75,9 @@ def sd_interval(best: Likelihood, form: Array | None, critical: float) -> tuple[
         return np.append(chained(form / length, point) / (2 * sd(point)), 0)
 
     def rise(value: float) -> float:
-        held = {"type": "eq", "fun": lambda x: sd(x) - value, "jac": slope}
+        held: Any = {"type": "eq", "fun": lambda x: sd(x) - value, "jac": slope}
         bounds = [(None, None)] * len(units) + [(-30, 30)]
-        options = {"ftol": 1e-10 / levels, "maxiter": 300}
+        options: Any = {"ftol": 1e-10 / levels, "maxiter": 300}
         found = scipy.optimize.minimize(
             objective,
             start,
@@ -92,9 +93,9 @@ def sd_interval(best: Likelihood, form: Array | None, critical: float) -> tuple[
     noise = levels / sums.nobs
     # A root of zero is a stationary point, so the search starts a little inside the boundary.
     inside = [x + 0.01 * noise * np.eye(len(x)) for x in best.covariances]
-    units = np.sqrt([inside[f][a, a] + noise for f, a, _ in parameters.entries])
-    start = np.append(entries([np.linalg.cholesky(each) for each in inside]) / units, 0)
-    estimate = 1.0 if form is None else math.sqrt(max(form @ best.values / length, 0))
+    units: Array = np.sqrt([inside[f][a, a] + noise for f, a, _ in parameters.entries])
+    start = np.append(entries([np.asarray(np.linalg.cholesky(each)) for each in inside]) / units, 0)
+    estimate = 1.0 if form is None else math.sqrt(max(float(form @ best.values) / length, 0))
     step = math.sqrt((estimate**2 + noise) / (2 * (sums.df if form is None else levels)))
     floor = _FLOOR * step
     ends = profile_interval(rise, max(estimate, floor), step, critical, (floor, math.inf))

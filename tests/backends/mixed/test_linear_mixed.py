@@ -40,6 +40,14 @@ def test_unbalanced_tests_are_those_of_lmertest_and_emmeans(plants, ddf, tmp_pat
     assert_allclose(fit.random_effects().frame[["estimate", "se"]], R["effects"], atol=1e-4)
 
 
+def test_marginal_means_do_not_average_over_the_groups(plants):
+    data = plants[~plants.Plant.isin(["Qn1", "Qn2"])]
+    fit = fm.mixedlm("uptake ~ Type + Treatment + (x | Plant)", data).fit()
+    means = fm.emmeans(fit, "Type")
+    assert_allclose(means.frame["estimate"].iloc[0], fit.params @ [1, 0, 0.5])
+    assert "Averaged with equal weights over Treatment." in str(means)
+
+
 def test_profile_intervals_are_those_of_lme4(plants):
     fit = fm.mixedlm(SIMPLE, plants).fit()
     spreads = fit.variance_components(intervals=True).frame[["lower", "upper"]]
