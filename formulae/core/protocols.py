@@ -387,6 +387,15 @@ class Simulates(Predictive, Protocol):
         """A response for the fitted rows, drawn from the fitted model."""
 
 
+class Integrated(HasLikelihood, Protocol):
+    """A fit whose likelihood is an integral. It is compared only with ones that are as exact."""
+
+    @property
+    @abstractmethod
+    def points(self) -> int:
+        """The number of points of quadrature, which `fit` takes too; 1 is Laplace's method."""
+
+
 class Nonlinear(Differentiable, HasSumsOfSquares, Protocol):
     """A curve, which has no column span. It gets F tests against the fits that lie within it."""
 

@@ -451,6 +451,7 @@ class Fit:
         given += ["weights= or sd"] * ("`(weights)`" in (self.blueprint.weights or ""))
         given += ["freq_weights"] * (self.blueprint.freq_weights == "`(freq_weights)`")
         given += [name for name in OFFSETS if f"({name})" in self.blueprint.columns]
+        given += [x for x in ("groups", "time") if self.model.settings.get(x) == "<given>"]
         if self.sample.is_subset:
             raise ValueError(
                 "subset= chose among this fit's rows, so it does not carry over to other data. "

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from formulae.core.protocols import Fitted, HasEstimates, Regression, Restrictable, supplies
+from formulae.core.protocols import (
+    Fitted,
+    HasEstimates,
+    Integrated,
+    Regression,
+    Restrictable,
+    supplies,
+)
 from formulae.errors import DataError
 from formulae.numerics.absorbed.within import partial_out
 from formulae.numerics.data.absorbed import add_effects
@@ -37,7 +44,10 @@ def check_comparable(fits: Sequence[Fitted]) -> None:
 
 
 def comparable_likelihoods(fits: Sequence[Any]) -> tuple[list[Any], list[str]]:
-    """Fits whose likelihoods compare, with a note if that took refits by maximum likelihood."""
+    """Fits whose likelihoods compare, with a note if that took refits."""
+    if len({fit.points == 1 for fit in fits if supplies(fit, Integrated)}) > 1:
+        note = "Refitted by Laplace's method, so that the likelihoods are approximated alike."
+        return list(map(_by_laplace, fits)), [note]
     if not any(fit.is_restricted for fit in fits) or (
         all(fit.is_restricted for fit in fits) and all(map(_has_same_design, fits, fits[1:]))
     ):
@@ -46,6 +56,12 @@ def comparable_likelihoods(fits: Sequence[Any]) -> tuple[list[Any], list[str]]:
         "Refitted by maximum likelihood, since REML compares only fits with the same fixed terms."
     )
     return [fit.unrestricted for fit in fits], [note]
+
+
+def _by_laplace(fit: Any) -> Any:
+    if not (supplies(fit, Integrated) and fit.points > 1):
+        return fit
+    return fit.model.fit(**fit.options | {"points": 1})
 
 
 def _has_same_design(a: Fitted, b: Fitted) -> bool:

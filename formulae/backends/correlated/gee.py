@@ -11,7 +11,7 @@ import scipy
 
 from formulae.analysis import coefficients
 from formulae.arguments import check_choice
-from formulae.backends.correlated.series import SERIES_SETTINGS, Series, SeriesModel
+from formulae.backends.correlated.series import SERIES_SETTINGS, Series, SeriesModel, with_columns
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import check_response_kind, family_settings
@@ -26,7 +26,6 @@ from formulae.core.convergence import (
 from formulae.core.covariance import Covariance, Scores
 from formulae.core.estimates import Estimates
 from formulae.core.responses import two_classes
-from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, muted, warn
@@ -94,8 +93,9 @@ def gee(
     [31.8, -3.6]
     """
     link = family_named(family, link).link.name
+    data, groups, time = with_columns(data, groups, time)
     sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
     )
     return GEEModel("gee", sample, groups, time, progress, family, link, corr)
 

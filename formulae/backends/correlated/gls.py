@@ -10,12 +10,11 @@ import pandas as pd
 
 from formulae.analysis import coefficients, goodness_of_fit
 from formulae.arguments import check_choice, whole_number
-from formulae.backends.correlated.series import SERIES_SETTINGS, SeriesModel
+from formulae.backends.correlated.series import SERIES_SETTINGS, SeriesModel, with_columns
 from formulae.core.centring import uncentred
 from formulae.core.convergence import settled
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
-from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, muted, warn
@@ -72,7 +71,8 @@ def gls(
     >>> fm.gls("Temp ~ Wind", air, time="day").fit().ar.round(2).tolist()
     [0.82]
     """
-    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions)
+    data, groups, time = with_columns(data, groups, time)
+    sample = prepare(formula, data, weights, missing, hierarchy, functions)
     return GLSModel("gls", sample, groups, time, progress, whole_number("ar", ar), reml)
 
 

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from formulae.design.blueprint import with_option
+from formulae.design.frames.frame import Frame
 from formulae.design.frames.times import is_dates
 from formulae.design.frames.values import Factor, as_numbers
-from formulae.design.groups import GIVEN_GROUPS, group_columns, groupings, is_by_name
+from formulae.design.groups import group_columns, groupings, is_by_name
+from formulae.design.inputs import in_memory
 from formulae.design.sample import groups_of
 from formulae.errors import DataError
 from formulae.fits.model import Model
@@ -19,17 +22,17 @@ _MAX_DIVISOR = 12  # the shortest gap may be so many steps long
 _MAX_STEPS = 1_000  # and a typical gap so many
 
 
-class _ByName:
-    """Saves an option only if it names columns: values would be a column of the data."""
-
-    def write(self, value: Any) -> Any:
-        return value if is_by_name(value) else GIVEN_GROUPS
-
-    def read(self, state: Any) -> Any:
-        return state
+SERIES_SETTINGS = Record(None, "groups", "time", "progress")
 
 
-SERIES_SETTINGS = Record(None, "progress", groups=("groups", _ByName()), time=("time", _ByName()))
+def with_columns(data: Any, groups: Any, time: Any) -> tuple[Frame, Any, Any]:
+    """The data, and the options by name: values become columns, to follow their rows in refits."""
+    frame = in_memory(data)
+    if not is_by_name(groups):
+        frame, groups = with_option(frame, groups, "groups")
+    if not is_by_name(time):
+        frame, time = with_option(frame, time, "time")
+    return frame, groups, time
 
 
 class Series(NamedTuple):
@@ -71,8 +74,8 @@ class SeriesModel(Model):
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
         options = {"groups": self.groups, "time": self.time}
-        given = {name: str(_ByName().write(x)) for name, x in options.items() if x is not None}
-        shown = {x: text.replace(GIVEN_GROUPS, "<given>") for x, text in given.items()}
+        given = {name: str(x) for name, x in options.items() if x is not None}
+        shown = {name: text.replace(f"`({name})`", "<given>") for name, text in given.items()}
         return shown | super().settings
 
     def series(self) -> Series:

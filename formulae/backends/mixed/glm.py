@@ -41,6 +41,7 @@ from formulae.numerics.mixed.structure import Structure
 from formulae.report import Block, Text, format_number, progress_bar
 
 _LATENT_VARIANCES = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
+_CONDITIONAL = "Coefficients, marginal means and effects are those of a group with effects of zero."
 _MAX_ITERATIONS = 500
 _SEPARATED = 1e4  # a variance, for one row's worth of data, that only separation gives
 
@@ -172,7 +173,7 @@ class MixedGLMModel(Model):
         random = fitted_effects(
             terms, point.factorisation, covariances, point.mode.effects, against
         )
-        notes += boundary_remarks(random)
+        notes += (*boundary_remarks(random), _CONDITIONAL)
         spread = float(point.params[-1]) if marginal.density.constant else 0.0
         if self.family_name == "negativebinomial" and not spread:
             notes += ("Theta is infinite: within groups, the counts vary no more than Poisson's.",)

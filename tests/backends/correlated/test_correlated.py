@@ -97,6 +97,15 @@ def test_resampling_keeps_groups_whole(model):
     assert "held out whole" in str(held_out)
 
 
+def test_groups_and_times_given_as_values_follow_their_rows():
+    named = MODELS["gls"]("y ~ x", WHOLE).fit()
+    given = fm.gls("y ~ x", WHOLE[["y", "x"]], groups=WHOLE.g, time=WHOLE.t.to_numpy()).fit()
+    with muted():  # so few draws are warned of
+        assert_allclose(*(fm.bootstrap(x, 5, method="percentile").frame for x in (named, given)))
+    with pytest.raises(ValueError, match="given as values"):
+        given.update(data=WHOLE)
+
+
 def test_what_one_group_determines_has_no_robust_error():
     with pytest.warns(UserWarning, match="single cluster"):
         fit = fm.gee("y ~ x + I(g == 3)", GAPS, groups="g", corr="exchangeable").fit()

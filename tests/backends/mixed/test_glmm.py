@@ -99,6 +99,13 @@ def test_a_search_that_is_cut_short_has_no_errors():
         assert fm.mixedglm("b ~ x + (x | g)", DATA).fit(maxiter=2).bse.isna().all()
 
 
+def test_likelihoods_are_compared_under_one_approximation():
+    small, large = (fm.mixedglm(f"b ~ x + ({x} | g)", DATA) for x in ("1", "x"))
+    table = fm.anova(small.fit(), large.fit())
+    assert "Refitted by Laplace" in str(table)
+    assert_allclose(table.frame["llf"], [small.fit(points=1).llf, large.fit().llf])
+
+
 def test_saving(tmp_path):
     fit = fm.mixedglm("n ~ x + I(2 * x) + (1 | g)", DATA, family="negativebinomial").fit()
     fit.save(tmp_path / "fit.json")
