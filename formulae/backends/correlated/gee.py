@@ -146,6 +146,7 @@ class GEEModel(SeriesModel):
         series = (self if self._is_timed else replace(self, time=None)).series()
         with muted():
             start = GLMModel("gee", self.sample, self.family_name, self.link_name).quiet().fit()
+        assert isinstance(start, GLMFit)  # nothing is absorbed
         structure = self._structure(series, start)
         rows = start.centre(self.sample.observations.rows).take(series.order)
         most = most if start.converged and start.dispersion > 0 else 1

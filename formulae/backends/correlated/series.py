@@ -81,7 +81,7 @@ class SeriesModel(Model):
     def series(self) -> Series:
         """Sort the rows that have any weight. Without `time`, they keep their order."""
         rows = self.sample.observations.rows
-        groups = np.zeros(rows.n_rows, np.intp)
+        groups: IntArray = np.zeros(rows.n_rows, np.intp)
         if self.groups is not None:
             way, *others = groupings(self.sample, self.groups)
             if others:
@@ -111,7 +111,7 @@ class SeriesModel(Model):
         """Each row's place in its group. In a single series, a dropped row leaves a gap."""
         if self.groups is None:
             return self.sample.observations.positions.astype(float)
-        return pd.Series(groups).groupby(groups).cumcount().to_numpy(float)
+        return np.asarray(pd.Series(groups).groupby(groups).cumcount(), float)
 
     def _times(self) -> Array:
         observations = self.sample.observations

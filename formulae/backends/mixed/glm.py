@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -161,7 +161,7 @@ class MixedGLMModel(Model):
 
         width = marginal.rows.design.n_columns
         whitened = start.design_root.matrix @ found.directions[:width]
-        root = start.design_root.inverse @ np.linalg.qr(whitened.T, mode="r").T
+        root = start.design_root.inverse @ np.transpose(np.linalg.qr(whitened.T, mode="r"))
         centred = replace(
             start.centred_estimates, coef=point.params[:width], root=root, scale=1.0, df=math.inf
         )
@@ -214,9 +214,8 @@ class MixedGLMModel(Model):
         """The fit without random effects, from which the search starts."""
         name = self.family_name.replace("negativebinomial", "poisson")
         with muted():
-            start: GLMFit = (
-                _FixedPart(self.backend, self.sample, name, self.link_name).quiet().fit()
-            )
+            start = _FixedPart(self.backend, self.sample, name, self.link_name).quiet().fit()
+        assert isinstance(start, GLMFit)  # nothing is absorbed
         if start.totals.is_fractional:
             raise DataError(
                 f"`{self.response.label}` gives counts that are not whole numbers, which have no "
@@ -284,7 +283,7 @@ class MixedGLMFit(MixedFit):
     mean_response: float
     separated: tuple[str, ...] = field()
 
-    public = ("family", "points", "dispersion", "theta", "separated")
+    public: ClassVar[tuple[str, ...]] = ("family", "points", "dispersion", "theta", "separated")
     saved_settings = FAMILY_SETTINGS
     saved = MixedFit.saved.extended("points", "spread", "mean_response", "separated")
 
@@ -376,8 +375,8 @@ class MixedGLMFit(MixedFit):
         return self.model.search(self.model.fixed_part(), terms, self.points, most)[:2]
 
     def figures(self) -> dict[str, Any]:
-        own = {"negativebinomial": {"theta": self.theta}, "gamma": {"dispersion": self.dispersion}}
-        return super().figures() | own.get(self.model.family_name, {})
+        name = {"negativebinomial": "theta", "gamma": "dispersion"}.get(self.model.family_name)
+        return super().figures() | ({name: getattr(self, name)} if name else {})
 
     def summary_blocks(self) -> list[Block]:
         first, *others = super().summary_blocks()

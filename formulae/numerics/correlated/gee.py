@@ -53,7 +53,7 @@ def solve_equations(
         alpha = structure.estimate(columns[:, -1] / np.sqrt(dispersion or 1))
         whitened = structure.whiten(alpha, columns)
         products = whitened.T @ whitened
-        triangle = np.linalg.cholesky(products[:-1, :-1]).T
+        triangle = np.asarray(np.linalg.cholesky(products[:-1, :-1]).T, float)
         inverse = invert(triangle)
         step = products[-1, :-1] @ inverse
         bread = CholeskyFactor(triangle @ basis.matrix, basis.inverse @ inverse, basis.kept)
@@ -74,4 +74,4 @@ def bias_reduced(structure: Independence, found: Root) -> Array:
     shares, axes = np.linalg.eigh(products[..., :-1])
     room = np.where(shares < 1 - 1e-9, 1 - shares, np.inf)  # what one group determines has none
     scores = axes @ (axes.mT @ products[..., -1:] / room[..., None])
-    return np.asarray(found.bread.inverse @ np.linalg.qr(scores[..., 0], mode="r").T)
+    return np.asarray(found.bread.inverse @ np.transpose(np.linalg.qr(scores[..., 0], mode="r")))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -45,7 +45,7 @@ class AutoregressiveErrors:
         else:
             whitened = self.structure.whiten(partials, self.columns)
             log_determinant = np.log1p(-np.square(partials**self.structure.gaps)).sum()
-        triangle = np.linalg.qr(whitened, mode="r")
+        triangle = np.asarray(np.linalg.qr(whitened, mode="r"))
         logs = 2 * np.log(np.abs(triangle.diagonal()))
         if self.df < len(self.columns):
             log_determinant += logs[:-1].sum()
@@ -55,7 +55,7 @@ class AutoregressiveErrors:
     def maximise(self, order: int, tick: Callable[[], None]) -> tuple[Array, bool]:
         """The `z` of the greatest likelihood, and whether the search settled there."""
 
-        def deviance(z: Array) -> float:
+        def deviance(z: Any) -> float:
             tick()
             return self.at(np.atleast_1d(z)).deviance
 
@@ -69,7 +69,7 @@ class AutoregressiveErrors:
             return np.array([found.x]), bool(found.success)
         joint = scipy.optimize.minimize(
             lambda z: (deviance(z) - found.fun) / self.df,
-            np.pad([np.clip(found.x, -2, 2)], (0, order - 1)),
+            np.append(np.clip(found.x, -2, 2), np.zeros(order - 1)),
             jac="3-point",
             bounds=[(-LIMIT, LIMIT)] * order,
             options={"ftol": 1e-15, "gtol": 1e-8},

@@ -31,7 +31,7 @@ class Independence:
     @cached_property
     def starts(self) -> IntArray:
         """The first row of each group."""
-        return self.sizes.cumsum() - self.sizes
+        return np.asarray(self.sizes.cumsum() - self.sizes)
 
     def sums(self, values: Array) -> Array:
         """The sums of the rows of each group."""

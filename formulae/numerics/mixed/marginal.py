@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -138,7 +138,8 @@ class Marginal:
         pull = self.structure.transpose_times(near.mode.terms.weight * (fixed - near.fixed))
         pull += near.factorisation.multiply(moved[None])[0]
         effects = near.mode.effects + moved - near.factorisation.solve(pull)
-        return self._each([np.linalg.pinv(x, 1e-12, True) for x in covariances], effects)
+        inverses: list[Any] = [np.linalg.pinv(x, rtol=1e-12, hermitian=True) for x in covariances]
+        return self._each(inverses, effects)
 
     def _mode(
         self, fixed: Array, spread: float, covariances: list[Array], start: Array
@@ -184,7 +185,7 @@ class Marginal:
         others = scaled / 2 + pull - solver.multiply(shift[None])[0]
         parts = roots, structure.split(scaled), structure.split(others), solver.logdet_gradients
         by_root = [(s @ t.T + t @ s.T - d) @ root for root, s, t, d in zip(*parts, strict=True)]
-        llf = pull @ step - mode.objective - solver.logdet / 2
+        llf = float(pull @ step) - mode.objective - solver.logdet / 2
         by_spread = self._by_spread(mode.eta, spread).llf.sum()
         by_row = score + tilt - weight * carried
         return _Integral(llf, by_row, by_root, by_spread, carried, variances)
@@ -198,7 +199,7 @@ class Marginal:
         _, score, weight, slope = mode.terms
 
         def sums(values: Array) -> Array:
-            return np.bincount(codes, values, n_levels)
+            return np.bincount(codes, values, n_levels).astype(float)
 
         information = sums(weight * z * z)
         curvature = 1 + sd**2 * information
