@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -283,7 +283,7 @@ class MixedGLMFit(MixedFit):
     mean_response: float
     separated: tuple[str, ...] = field()
 
-    public: ClassVar[tuple[str, ...]] = ("family", "points", "dispersion", "theta", "separated")
+    public = ("family", "points", "dispersion", "theta", "separated")
     saved_settings = FAMILY_SETTINGS
     saved = MixedFit.saved.extended("points", "spread", "mean_response", "separated")
 

@@ -67,7 +67,7 @@ class AutoregressiveErrors:
         found = scipy.optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-8})
         if order == 1:
             return np.array([found.x]), bool(found.success)
-        joint = scipy.optimize.minimize(
+        joint = scipy.optimize.minimize(  # type: ignore[call-overload]
             lambda z: (deviance(z) - found.fun) / self.df,
             np.append(np.clip(found.x, -2, 2), np.zeros(order - 1)),
             jac="3-point",
