@@ -93,6 +93,8 @@ CASES = {
 # A back end that takes either kind of response keeps the contract for both.
 VARIANTS = {
     "lasso:classes": Case(f"event ~ {MIXED}", {"family": "binomial", "penalty": 0.02}, rtol=1e-4),
+    "ols:absorbed": Case(f"y ~ {NUMBERS} | g"),
+    "poisson:absorbed": Case(f"count ~ {NUMBERS} | g"),
     "tree:classes": Case(f"kind ~ {MIXED}"),
     "forest:classes": Case(f"event ~ {MIXED}", {"trees": 10}, is_random=True),
     "boosting:classes": Case(f"event ~ {MIXED}", {"trees": 5}),

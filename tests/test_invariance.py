@@ -34,8 +34,8 @@ DISTANCES = ("svm", "knn", "neural_net", "kmeans", "hclust")
 
 
 def over(wanted=lambda case: True, but=()):
-    """Every case that is wanted, except those of some back ends."""
-    names = [name for name, case in CASES.items() if wanted(case) and backend(name) not in but]
+    """Every case that is wanted, except some cases or back ends."""
+    names = [x for x, case in CASES.items() if wanted(case) and {x, backend(x)}.isdisjoint(but)]
     return pytest.mark.parametrize("name", names)
 
 
@@ -205,7 +205,7 @@ def test_storage_type_and_kind_of_frame(name, seed, kind):
 
 
 # The contract sees to it that the other back ends refuse Dask.
-@over(but=set(REGISTERED) - set(ON_DASK))
+@over(but={*REGISTERED, "poisson:absorbed"} - set(ON_DASK))
 def test_partitions(name, seed):
     data = sample(seed).sort_values("g", ignore_index=True)  # so that a partition lacks levels
     with dask.config.set(scheduler="synchronous"):
@@ -285,7 +285,7 @@ def test_frequency_weights_are_repeated_rows(name, seed):
     agree(name, found, outcome(name, repeated(data, counts), data))
 
 
-@over(but=set(REGISTERED) - set(ON_DASK))
+@over(but={*REGISTERED, "poisson:absorbed"} - set(ON_DASK))
 def test_frequency_weights_in_partitions(name, seed):
     data = sample(seed).sort_values("g", ignore_index=True)
     data["n"] = np.random.default_rng(seed).integers(1, 4, len(data))

@@ -101,10 +101,10 @@ def _lacking(whole: Blueprint, trained: Blueprint) -> list[str]:
     """The levels that all the rows have and the training rows do not."""
     pairs = [(whole.response, trained.response)]
     pairs += [(own, trained.variables.get(label)) for label, own in whole.variables.items()]
-    absorbed = (str(part.groups_label) for part in whole.formula.absorbed_parts)
+    absorbed = [str(part.groups_label) for part in whole.formula.absorbed_parts]
     pairs += [(whole.part_variables[x], trained.part_variables.get(x)) for x in absorbed]
     return [
-        f"{own.label} = {level}"
+        f"{own.label[1:-1] if own.label in absorbed else own.label} = {level}"
         for own, other in pairs
         if own and other and len(own.levels or ()) > len(other.levels or ())
         for level in pd.Index(own.levels or ()).difference(pd.Index(other.levels or ()), sort=False)

@@ -24,7 +24,11 @@ from formulae.numerics.data.rows import Rows, RowSource
 from formulae.report import Block, Notes, Report, Text, frame_table
 
 _SHOWN_LEVELS = 10
-_NO_LEVERAGES = (
+_NEED_COLUMNS = (
+    *("plot_added_variable", "diagnose", "outlier_test", "durbin_watson", "breusch_pagan"),
+    *("step", "add1", "drop1"),
+)
+_NO_COLUMNS = (
     "That needs a column for everything in the model, and absorbed factors have none. "
     "Write them as terms, such as C(firm), with no bar."
 )
@@ -60,9 +64,7 @@ class AbsorbedFit(LinearPredictorFit):
     absorbed: Absorbed
 
     public: ClassVar[tuple[str, ...]] = ("fixed_effects",)
-    lacks = dict.fromkeys(
-        ("plot_added_variable", "diagnose", "outlier_test", "step", "add1", "drop1"), _NO_LEVERAGES
-    )
+    lacks = dict.fromkeys(_NEED_COLUMNS, _NO_COLUMNS)
     max_leverage = math.inf
 
     @property

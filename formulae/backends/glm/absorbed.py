@@ -14,7 +14,7 @@ from formulae.backends.absorbed.estimates import with_covariance, within_estimat
 from formulae.backends.absorbed.fit import ABSORBED_KEYS, Absorbed, AbsorbedFit
 from formulae.backends.glm.family_fit import FAMILY_KEYS, FAMILY_SETTINGS, FamilyFit
 from formulae.backends.glm.response import response_totals
-from formulae.core.convergence import fraction_remark
+from formulae.core.convergence import PERFECT_REMARK, fraction_remark
 from formulae.core.covariance import Covariance
 from formulae.design.absorbed import without_uninformative_levels
 from formulae.design.observations import Observations
@@ -48,6 +48,11 @@ def fit_absorbed_glm(
     if covariance.cov_type == "CR2":
         raise ValueError('CR2 is for least squares. Use cov_type="cluster".')
     family = model.family
+    if not isinstance(model.sample.rows, Rows):
+        raise DataError(
+            "On Dask only least squares absorbs factors. Write them as terms, such as C(firm), or "
+            "bring the rows into memory with data.compute()."
+        )
     response_totals(model.sample, family)  # which refuses values outside the family's range
     sample, descent, n_separated = _maximise(model.sample, family, max_iterations, tick)
     totals = response_totals(sample, family)
@@ -55,14 +60,15 @@ def fit_absorbed_glm(
     within = point.within
     coef, effects = np.split(point.coef + point.step.change, [point.rows.design.n_columns])
     df: float = totals.nobs - within.rank - within.solution.root.rank
-    dispersion = point.working.pearson / (df or math.nan) if family.has_dispersion else 1.0
+    pearson = point.working.pearson if point.working.pearson > point.step.noise**2 else 0.0
+    dispersion = pearson / (df or math.nan) if family.has_dispersion else 1.0
     df = df if family.has_dispersion else math.inf
     classical = within_estimates(sample, within, coef, math.sqrt(dispersion), df)
     working = partial(_working_within, point)
     estimates, notes = with_covariance(classical, covariance, sample, within, working, totals.nobs)
     absorbed = Absorbed.of(within, effects)
 
-    cautions = []
+    cautions = [] if dispersion > 0 else [PERFECT_REMARK]
     separated: tuple[str, ...] = ()
     if n_separated:
         lost = partial_out(model.sample.rows).solution.root.kept & ~estimates.kept
@@ -82,7 +88,7 @@ def fit_absorbed_glm(
         separated=separated,
         absorbed=absorbed,
         deviance=max(point.objective, 0.0),
-        pearson_chi2=point.working.pearson,
+        pearson_chi2=pearson,
         iterations=descent.iterations,
         options=covariance.options,
         remarks=(*notes, *cautions),
