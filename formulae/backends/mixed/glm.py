@@ -41,7 +41,7 @@ from formulae.numerics.mixed.structure import Structure
 from formulae.report import Block, Text, format_number, progress_bar
 
 _LATENT_VARIANCES = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
-_CONDITIONAL = "Coefficients, marginal means and effects are those of a group with effects of zero."
+_CONDITIONAL = "Coefficients and means are those of a typical group, not averages over groups."
 _MAX_ITERATIONS = 500
 _SEPARATED = 1e4  # a variance, for one row's worth of data, that only separation gives
 
@@ -341,6 +341,25 @@ class MixedGLMFit(MixedFit):
         density = DENSITIES[self.model.family_name][self.link.name]
         eta = self.linear_predictor(observations)
         return rows.weigh(density.terms(rows.response, eta, self.spread).weight)
+
+    def simulated_response(self, rng: np.random.Generator) -> Array:
+        """A response for the fitted rows, with new effects and new noise."""
+        rows = self.sample.observations.rows
+        mean = self.link.mean(self.simulated_predictor(rng))
+        weights = rows.weigh(np.ones(rows.n_rows))
+        is_binomial = self.model.family_name == "binomial"
+        trials = weights.round() if rows.trials is None else rows.trials
+        if (weights != (trials if is_binomial else 1)).any():
+            raise ValueError(
+                "Weights that count no trials give no distribution to simulate from. Leave out "
+                "parametric=True."
+            )
+        if is_binomial:
+            return rng.binomial(trials.round().astype(int), mean) / np.fmax(trials, 1)
+        shape = self.theta or 1 / self.dispersion
+        if self.family.name != "poisson":
+            mean = rng.gamma(shape, mean / shape)
+        return mean if self.family.name == "gamma" else rng.poisson(mean).astype(float)
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import formulae as fm
 from formulae.backends.mixed.terms import random_terms
+from formulae.errors import muted
 
 R = json.loads(Path(__file__).with_name("glmm.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -104,6 +105,16 @@ def test_likelihoods_are_compared_under_one_approximation():
     table = fm.anova(small.fit(), large.fit())
     assert "Refitted by Laplace" in str(table)
     assert_allclose(table.frame["llf"], [small.fit(points=1).llf, large.fit().llf])
+
+
+@pytest.mark.parametrize("family", RESPONSES)
+def test_simulated_responses_give_back_the_fit(family):
+    response = "cbind(k, 6 - k)" if family == "binomial" else RESPONSES[family]
+    fit = fm.mixedglm(f"{response} ~ x + (1 | g)", DATA, family=family).fit(points=1)
+    with muted():  # so few draws are warned of
+        found = fm.bootstrap(fit, 25, parametric=True).frame
+    assert (found["bias"].abs() < 0.7 * fit.bse).all()
+    assert_allclose(found["se"], fit.bse, rtol=0.4)
 
 
 def test_saving(tmp_path):
