@@ -10,6 +10,7 @@ from benchmarks.harness import Case, RPeer
 
 def grouped(rng, rows, per_g, per_h=None):
     """Rows in groups `g` with slopes. `h` is crossed with them, or else `g` is in `h` in `k`."""
+    rows = max(rows, 240)
     count = max(rows // per_g, 8)
     g = rng.integers(count, size=rows)
     h = g // 10 if per_h is None else rng.integers(max(rows // per_h, 4), size=rows)

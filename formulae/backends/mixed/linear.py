@@ -41,8 +41,6 @@ from formulae.report import progress_bar
 
 Ddf: TypeAlias = Literal["satterthwaite", "kenward-roger"]
 
-_PERFECT = 1e-11  # the share of the squares below which what the effects leave is rounding
-
 
 def mixedlm(
     formula: str,
@@ -183,7 +181,7 @@ class LinearMixedModel(Model):
         _check_identified(terms, start)
         with progress_bar("Fitting") as tick:
             at, converged, iterations = search.best_minimum(start, most, tick)
-        if at.rss < _PERFECT * sums.gram[-1, -1]:
+        if at.is_perfect:
             raise _no_noise()
 
         variance = at.rss / sums.df
@@ -272,8 +270,8 @@ def _sums_of_part(
 
 def _no_noise() -> DataError:
     return DataError(
-        "The terms fit the response perfectly, which leaves no noise to measure the variances "
-        "against. If it is constant within groups, fit one row for each with fm.ols."
+        "The terms fit the response to four digits or more, which leaves no noise to measure the "
+        "variances against. If it is constant within groups, fit one row for each with fm.ols."
     )
 
 

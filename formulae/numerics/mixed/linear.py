@@ -18,6 +18,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.mixed.factorisation import Factorisation
 from formulae.numerics.mixed.structure import Structure
 
+_PERFECT = 2e-9  # the share of the squares below which too few digits of the noise are left
 _STEP = 2e-6  # of a forward difference, as a share of a variance
 
 
@@ -110,6 +111,11 @@ class Likelihood:
         self.logdet = self.factorisation.logdet + sums.constant
         self.logdet += 2 * sums.reml * float(np.log(factor.diagonal()[:-1]).sum())
         self.deviance = self.logdet + sums.df * (1 + math.log(2 * math.pi * self.rss / sums.df))
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the effects leave too little noise to measure."""
+        return bool(self.rss < _PERFECT * self.sums.gram[-1, -1])
 
     @property
     def modes(self) -> Array:

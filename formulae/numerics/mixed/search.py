@@ -105,6 +105,8 @@ def minimise(
     is_exact = False
     previous = math.inf
     for iteration in range(most):
+        if at.is_perfect:
+            return Optimum(at, False, iteration)
         chart = Chart(at)
         step, fall = chart.newton(at.average_information)
         # What the rows' sum of squares loses to cancellation bounds the deviance's accuracy.

@@ -158,6 +158,15 @@ def test_what_cannot_be_estimated_is_refused_with_advice_that_works(
     assert fm.mixedlm(advised, plants).fit().converged
 
 
+@pytest.mark.parametrize("ratio", [1e5, 1e7])
+def test_noise_that_is_lost_in_rounding_is_refused(ratio):
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(20, size=(2, 400))
+    y = ratio * rng.normal(size=20)[h] + rng.normal(size=400)
+    with pytest.raises(fm.DataError, match="no noise"):
+        fm.mixedlm("y ~ 1 + (1 | g) + (1 | h)", {"y": y, "g": g, "h": h}).fit()
+
+
 def test_a_search_that_is_cut_short_gives_no_tests(plants):
     with pytest.warns(UserWarning, match="did not converge"):
         fit = fm.mixedlm("uptake ~ x + (x | Plant)", plants).fit(maxiter=1)
