@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ class ClassifierFit(Fit):
     roots: Array
     centring: Centring
 
-    public = ("prior", "means", "save")
+    public: ClassVar[tuple[str, ...]] = ("prior", "means", "save")
     lacks = without_coefficients(
         "It models the predictors within each class, and has no coefficients to test.",
         effects="See marginal_effects(), or fm.mnlogit.",
@@ -128,12 +128,12 @@ class LDAFit(ClassifierFit):
 
     def _scores(self, observations: Observations) -> Array:
         coef = self._discriminants[0]
-        return self.centre(observations.rows).design @ coef - self.shares @ self.centres @ coef  # type: ignore[no-any-return]
+        return self.centre(observations.rows).design @ coef - self.shares @ self.centres @ coef
 
     def log_densities(self, observations: Observations) -> Array:
         """A row for each class, which is linear in the discriminants."""
         places = (self.centres - self.shares @ self.centres) @ self._discriminants[0]
-        return places @ self._scores(observations).T - norms(places.T)[:, None] ** 2 / 2  # type: ignore[no-any-return]
+        return places @ self._scores(observations).T - norms(places.T)[:, None] ** 2 / 2
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The fitted probabilities, and each row's place on the discriminants."""

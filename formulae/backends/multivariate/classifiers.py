@@ -1,5 +1,6 @@
 """Classifiers by Bayes' rule, from a normal distribution for each class."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -190,7 +191,7 @@ class ClassifierModel(ScatterModel):
                 f"Within {where}, these are constant or a combination of earlier columns: "
                 f"{self.named(lost)}. Drop them, or use {instead}."
             )
-        return factor.inverse * df**0.5
+        return factor.inverse * math.sqrt(df)
 
     @property
     def class_names(self) -> list[str]:

@@ -145,7 +145,7 @@ class PCAFit(Fit):
     @property
     def explained(self) -> "pd.Series[float]":
         """Each component's share of the variance."""
-        return (self.variances / self.spectrum.sum()).rename("share")
+        return self.variances.rename("share") / float(self.spectrum.sum())
 
     @property
     def loadings(self) -> pd.DataFrame:
@@ -157,7 +157,7 @@ class PCAFit(Fit):
         """The components of each used row."""
         return self.sample.per_row(self.row_figures)
 
-    def predict(self, new: Any = None, *, unseen: Unseen = "raise") -> Any:  # type: ignore[override]
+    def predict(self, new: Any = None, *, unseen: Unseen = "raise") -> Any:
         """The scores of new rows; NaN if an input is missing. `unseen` is as for any fit."""
         if new is None:
             return self.scores
@@ -179,7 +179,7 @@ class PCAFit(Fit):
 
     def _scores(self, rows: Rows) -> Array:
         weights = self.axes / self.units[:, None]
-        return rows.design.select(self.model.columns) @ weights - self.column_means @ weights  # type: ignore[no-any-return]
+        return rows.design.select(self.model.columns) @ weights - self.column_means @ weights
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The scores."""

@@ -12,6 +12,7 @@ from formulae.analysis import coefficients
 from formulae.arguments import check_share
 from formulae.backends.robust.shared import RobustDesign
 from formulae.core.covariance import Covariance, CovType
+from formulae.core.protocols import supplies
 from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -131,7 +132,7 @@ class QuantileModel(Model):
         bread, flat = design.bread(density)
         root = bread if covariance.is_robust else bread @ bread.T
         scale = math.sqrt(q * (1 - q)) if converged else math.nan
-        psi = q - (found.resid < 0)
+        psi = np.where(found.resid < 0, q - 1, q)
         estimates, remarks = design.estimates(found.coef, root, flat, psi, scale, covariance)
         if not converged:
             remarks += (f"At q = {q:g} the search did not converge. Drop nearly collinear terms.",)
@@ -167,7 +168,7 @@ class QuantileFit(LinearPredictorFit):
 
     model: QuantileModel
     loss: float
-    prsquared: float = field()  # type: ignore[assignment]
+    prsquared: float = field()
     converged: bool = field()
 
     public = ("q", "loss", "prsquared", "converged")
@@ -224,7 +225,7 @@ class QuantilesFit(Fit):
         """What a function reads of each fit, under its quantile."""
         return pd.concat({q: read(fit) for q, fit in self.fits.items()}, axis=axis, names=["q"])
 
-    def tidy(self, *options: Any, **named: Any) -> Any:  # type: ignore[override]
+    def tidy(self, *options: Any, **named: Any) -> Any:
         """The table of coefficients, by quantile and name. It takes what one fit's `tidy` does."""
         return self.gathered(lambda fit: fit.tidy(*options, **named))
 
@@ -232,7 +233,7 @@ class QuantilesFit(Fit):
         """The confidence limits, by quantile and name."""
         return self.gathered(lambda fit: fit.conf_int(alpha))
 
-    def predict(self, *options: Any, **named: Any) -> Any:  # type: ignore[override]
+    def predict(self, *options: Any, **named: Any) -> Any:
         """The predictions under each quantile. It takes what one fit's `predict` does."""
         return self.gathered(lambda fit: fit.predict(*options, **named), axis=1)
 
@@ -254,9 +255,10 @@ class QuantilesFit(Fit):
 
     def why_no(self, name: str, protocol: object = None) -> str:
         """The advice to choose a quantile, for whatever one fit has."""
-        if protocol is None and name not in dir(next(iter(self.fits.values()))):
-            return super().why_no(name)
-        return f"It has several quantiles. Choose one: fit[{next(iter(self.fits))}]."
+        q, one = next(iter(self.fits.items()))
+        if name in dir(one) or (callable(protocol) and supplies(one, protocol)):
+            return f"It has several quantiles. Choose one: fit[{q}]."
+        return one.why_no(name, protocol)
 
     def to_state(self) -> State:
         """Refuse to save several fits as one."""

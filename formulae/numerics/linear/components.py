@@ -115,7 +115,7 @@ def validated_errors(folds: tuple[Moments, ...], most: int, *, scale: bool, part
         contrasts = np.zeros((len(slopes) + 1, slopes.shape[1] + 1))
         contrasts[:-1, 1:] = -slopes
         contrasts[-1] = 1
-        own = np.vecdot(contrasts, held.products @ contrasts, axis=0)
+        own = (contrasts * (held.products @ contrasts)).sum(axis=0)
         own += held.count * ((held.mean - rest.mean) @ contrasts) ** 2
         squares += own[np.minimum(np.arange(most + 1), len(own) - 1)]
     return np.maximum(squares, 0) / sum(fold.total_weight for fold in folds)

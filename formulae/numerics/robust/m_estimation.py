@@ -51,7 +51,7 @@ def bisquare_weight(u: Array, limit: float = _BISQUARE) -> Array:
 
 def bisquare_slope(u: Array) -> Array:
     """The derivative of Tukey's psi."""
-    squares = np.minimum((u / _BISQUARE) ** 2, 1)
+    squares: Array = np.minimum((u / _BISQUARE) ** 2, 1)
     return (1 - squares) * (1 - 5 * squares)
 
 
@@ -121,7 +121,7 @@ def _s_weight(u: Array) -> Array:
 
 def _rho(squares: Array) -> Array:
     """Tukey's loss, from 0 to 1, of squared residuals in units of its limit."""
-    rest = np.maximum(1 - squares, 0)
+    rest: Array = np.maximum(1 - squares, 0)
     return 1 - rest * rest * rest
 
 

@@ -150,7 +150,7 @@ def _simplex(z: Array, y: Array, q: float, tilt: Array, basis: IntArray) -> tupl
     """
     jitter = np.sin(np.arange(1.0, len(y) + 1) ** 2)
     for _ in range(_PIVOTS_PER_COLUMN * len(z)):
-        inverse = np.linalg.inv(z[:, basis])
+        inverse = np.asarray(np.linalg.inv(z[:, basis]), float)
         coef = y[basis] @ inverse
         resid = residuals(z, y, coef)
         resid[basis] = 1  # so that any zero is a tie
@@ -181,7 +181,7 @@ def _interior_point(z: Array, y: Array, q: float, gap: float, guess: Array | Non
 
     `b` is 1 - a, and the residuals are `over - under`, both positive.
     """
-    coef = np.linalg.lstsq(z @ z.T, z @ y)[0] if guess is None else guess
+    coef = np.asarray(np.linalg.lstsq(z @ z.T, z @ y)[0], float) if guess is None else guess
     resid = y - coef @ z
     if not (typical := _typical(resid)):
         return coef
