@@ -14,6 +14,6 @@ fingerprint <- function(column) {
 }
 
 names <- c("mtcars", "iris", "airquality", "warpbreaks", "Puromycin", "USArrests", "CO2",
-           "Auto", "Carseats", "Default", "Hitters", "Wage")
+           "Auto", "Carseats", "Default", "Hitters", "Smarket", "Wage")
 expected <- sapply(names, function(name) lapply(get(name), fingerprint), simplify = FALSE)
 writeLines(jsonlite::toJSON(expected, auto_unbox = TRUE, digits = NA))
