@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from formulae.backends.multivariate.shared import matrix_table
 from formulae.design.observations import Observations
 from formulae.fits.fit import Fit
 from formulae.fits.reasons import without_coefficients
@@ -16,7 +17,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.triangular import norms
-from formulae.report import Block, frame_table
+from formulae.report import Block
 
 UNSEEN_SHARE = 0.001  # as in e1071, so that one level cannot rule a class out
 
@@ -56,10 +57,13 @@ class ClassifierFit(Fit):
     @property
     def means(self) -> pd.DataFrame:
         """The mean of each column in each class."""
-        means = self.centres
-        if self.centring.steps:
-            means = self.centring.original_columns(np.insert(means, 0, 1, axis=1))[:, 1:]
-        return pd.DataFrame(means, list(self.classes), self.model.names, copy=True)
+        return pd.DataFrame(self._means, list(self.classes), self.model.names, copy=True)
+
+    @property
+    def _means(self) -> Array:
+        if not self.centring.steps:
+            return self.centres
+        return self.centring.original_columns(np.insert(self.centres, 0, 1, axis=1))[:, 1:]
 
     def centre(self, rows: Rows) -> Rows:
         """Rows with the model's columns, as they were centred."""
@@ -92,8 +96,11 @@ class ClassifierFit(Fit):
 
     def summary_blocks(self) -> list[Block]:
         """The prior probabilities and the means."""
-        prior = frame_table(self.prior.to_frame(), title="Prior probabilities:")
-        return [prior, frame_table(self.means.T, title="Means:")] if self.centres.size else [prior]
+        prior = matrix_table("Prior probabilities:", [""], self.classes, self.shares[None])
+        return [prior, *self._by_class("Means:", self.model.names, self._means)]
+
+    def _by_class(self, title: str, labels: Any, values: Array) -> list[Block]:
+        return [matrix_table(title, labels, self.classes, values.T)] if values.size else []
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,27 +111,34 @@ class LDAFit(ClassifierFit):
 
     @cached_property
     def _discriminants(self) -> tuple[Array, Array]:
-        """Directions of unit variance within the classes, and their variances between them."""
+        """Directions of unit variance within the classes, and their shares of that between."""
         between = (self.centres - self.shares @ self.centres) @ self.roots[0]
         _, lengths, axes = np.linalg.svd(np.sqrt(self.shares)[:, None] * between, False)
         count = min(len(self.shares) - 1, len(axes))
         axes = axes[:count].T
-        return self.roots[0] @ axes * np.where(between[-1] @ axes < 0, -1, 1), lengths[:count] ** 2
+        signs = np.where(between[-1] @ axes < 0, -1, 1)
+        return self.roots[0] @ axes * signs, lengths[:count] ** 2 / (lengths @ lengths or np.nan)
 
     @property
     def explained(self) -> "pd.Series[float]":
         """Each discriminant's share of the variance between the classes."""
-        variances = self._discriminants[1]
-        names = [f"LD{k + 1}" for k in range(len(variances))]
-        return pd.Series(variances / (variances.sum() or np.nan), names, name="share")
+        return pd.Series(self._discriminants[1], self._names, name="share", copy=True)
 
     @property
     def scaling(self) -> pd.DataFrame:
         """The coefficients of the discriminants, on each of which the last class is positive."""
+        return pd.DataFrame(self._scaling, self.model.names, self._names, copy=True)
+
+    @property
+    def _scaling(self) -> Array:
         coef = self._discriminants[0]
-        if self.centring.steps:
-            coef = self.centring.to_original(np.insert(coef, 0, 0, axis=0))[1:]
-        return pd.DataFrame(coef, self.model.names, self.explained.index, copy=True)
+        if not self.centring.steps:
+            return coef
+        return self.centring.to_original(np.insert(coef, 0, 0, axis=0))[1:]
+
+    @property
+    def _names(self) -> list[str]:
+        return [f"LD{k + 1}" for k in range(len(self._discriminants[1]))]
 
     def _scores(self, observations: Observations) -> Array:
         coef = self._discriminants[0]
@@ -137,15 +151,15 @@ class LDAFit(ClassifierFit):
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The fitted probabilities, and each row's place on the discriminants."""
-        scores = zip(self.explained.index, self._scores(observations).T, strict=True)
+        scores = zip(self._names, self._scores(observations).T, strict=True)
         return super().row_figures(observations) | dict(scores)
 
     def summary_blocks(self) -> list[Block]:
         """The prior probabilities, the means and the discriminants."""
         return [
             *super().summary_blocks(),
-            frame_table(self.scaling, title="Coefficients of linear discriminants:"),
-            frame_table(self.explained.to_frame(), title="Proportion of trace:"),
+            matrix_table("Linear discriminants:", self.model.names, self._names, self._scaling),
+            matrix_table("Proportion of trace:", [""], self._names, self._discriminants[1][None]),
         ]
 
 
@@ -161,9 +175,12 @@ class NaiveBayesFit(ClassifierFit):
     @property
     def sds(self) -> pd.DataFrame:
         """The standard deviation of each numeric column in each class."""
+        return pd.DataFrame(self._sds, list(self.classes), self.model.names)
+
+    @property
+    def _sds(self) -> Array:
         inverse = self.roots.sum(axis=2)
-        sds = 1 / np.where(inverse > 0, inverse, np.inf)
-        return pd.DataFrame(sds, list(self.classes), self.model.names)
+        return 1 / np.where(inverse > 0, inverse, np.inf)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -185,7 +202,8 @@ class NaiveBayesFit(ClassifierFit):
 
     def summary_blocks(self) -> list[Block]:
         """The prior probabilities, and the distribution of each predictor in each class."""
-        tables = {f"Shares of {label}:": table for label, table in self.tables.items()}
-        tables = {"Standard deviations:": self.sds} | tables
-        own = [frame_table(table.T, title=title) for title, table in tables.items() if table.size]
-        return [*super().summary_blocks(), *own]
+        blocks = super().summary_blocks()
+        blocks += self._by_class("Standard deviations:", self.model.names, self._sds)
+        for label, table in self.tables.items():
+            blocks += self._by_class(f"Shares of {label}:", table.columns, table.to_numpy())
+        return blocks

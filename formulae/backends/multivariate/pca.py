@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.arguments import check_choice, whole_number
-from formulae.backends.multivariate.shared import ScatterModel
+from formulae.backends.multivariate.shared import ScatterModel, matrix_table
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing, Unseen
 from formulae.design.preparation import over_new_rows, prepare
@@ -18,7 +18,7 @@ from formulae.fits.saving.schema import Record
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.components import Scatter, grouped_moments, principal_axes
-from formulae.report import Block, frame_table
+from formulae.report import Block
 from formulae.report.plots.canvas import footnote
 from formulae.report.plots.components import draw_biplot, draw_by_components
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN = 6  # components whose loadings the summary has
+_IMPORTANCE = ["sd", "share", "cumulative"]
 _DRAWN = 2_500
 
 
@@ -190,17 +191,22 @@ class PCAFit(Fit):
         count = self.axes.shape[1]
         return {"components": count, "explained": self.explained[:count].sum()}
 
+    @property
+    def _importance(self) -> Array:
+        shares = self.spectrum / self.spectrum.sum()
+        return np.column_stack((np.sqrt(self.spectrum), shares, shares.cumsum()))
+
     def summary_frame(self) -> pd.DataFrame:
         """The importance of each component."""
-        shares = self.spectrum / self.spectrum.sum()
-        columns = {"sd": np.sqrt(self.spectrum), "share": shares, "cumulative": shares.cumsum()}
-        return pd.DataFrame(columns, _names(len(shares)))
+        return pd.DataFrame(self._importance, _names(len(self.spectrum)), _IMPORTANCE)
 
     def summary_blocks(self) -> list[Block]:
         """The importance of the components, and the loadings of the first few."""
+        names = _names(len(self.spectrum))
+        shown = self.axes[:, :_SHOWN].round(4)
         return [
-            frame_table(self.summary_frame(), title="Importance of components:"),
-            frame_table(self.loadings.iloc[:, :_SHOWN].round(4), title="Loadings:"),
+            matrix_table("Importance of components:", names, _IMPORTANCE, self._importance),
+            matrix_table("Loadings:", self.model.names, names[: shown.shape[1]], shown),
         ]
 
 

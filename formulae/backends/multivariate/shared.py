@@ -1,6 +1,8 @@
 """A model of the design's columns, apart from any intercept, by their means and cross-products."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +10,9 @@ from formulae.errors import DataError, warn
 from formulae.fits.model import Model
 from formulae.fits.requirements import require_plain_terms
 from formulae.messages import listing
-from formulae.numerics.arrays import BoolArray, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.linear.components import Scatter
+from formulae.report import Column, Table, format_numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,3 +50,12 @@ class ScatterModel(Model):
         remark = f"Constant, and so left out: {self.named(~varies)}."
         warn(remark)
         return (remark,)
+
+
+def matrix_table(
+    title: str, labels: Iterable[Any], headings: Iterable[Any], values: Array
+) -> Table:
+    """A matrix as a table. Making a frame of it would take longer than a small fit."""
+    pairs = zip(headings, values.T, strict=True)
+    columns = [Column(str(heading), format_numbers(column, 4)) for heading, column in pairs]
+    return Table(list(map(str, labels)), columns, title)

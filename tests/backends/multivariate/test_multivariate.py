@@ -109,3 +109,20 @@ def test_the_advice_of_a_refusal_works(backend, formula, advice, mended):
 def test_a_bad_prior_is_refused(prior):
     with pytest.raises(ValueError, match="add up to 1"):
         fm.lda("Species ~ .", IRIS, prior=prior)
+
+
+@pytest.mark.parametrize(
+    ("backend", "counts"),
+    [("lda", [35, 35, 76, 106]), ("qda", [30, 20, 81, 121]), ("naive_bayes", [28, 20, 83, 121])],
+)
+def test_the_classification_lab_of_islr(backend, counts):
+    market = fm.datasets.load("Smarket")
+    test = market[market["Year"] == 2005]
+    fit = fm.fit("Direction ~ Lag1 + Lag2", market.drop(test.index), backend)
+    assert test.groupby([fit.predict(test, kind="class"), "Direction"]).size().tolist() == counts
+
+
+def test_the_lab_of_islr_on_dimension_reduction():
+    path = fm.pcr("Salary ~ .", fm.datasets.load("Hitters").dropna()).fit().path
+    close(path["explained"][1:6], [0.3831, 0.6016, 0.7084, 0.7903, 0.8429], 0, 5e-5)
+    close(path["rsquared"][1:6], [0.4063, 0.4158, 0.4217, 0.4322, 0.4490], 0, 5e-5)
