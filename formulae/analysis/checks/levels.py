@@ -1,7 +1,6 @@
 """The checks of a linear mixed model at each of its levels: the rows, and each factor's groups."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy
@@ -18,9 +17,9 @@ _MAX_SHAPIRO = 5_000
 def level_findings(fit: Multilevel, alpha: float) -> dict[str, Finding]:
     """The shape and the extremes of the residuals and of each effect, and the rows' variance."""
     observations = fit.sample.observations
-    residuals: Any = fit.row_figures(observations)["scaled"]
+    residuals = fit.row_figures(observations)["scaled"]
     found = {"constant variance": _variance(residuals, fit.mean(observations))}
-    found |= _shape("residuals", residuals / residuals.std(), observations.index, "Row")
+    found |= _shape("residuals", np.asarray(residuals / residuals.std()), observations.index, "Row")
     for name, modes in fit.standardised_effects().items():
         found |= _shape(name, modes.to_numpy(), modes.index, "Group")
     return {name: _judged(finding, alpha) for name, finding in found.items()}

@@ -84,7 +84,8 @@ def mixedlm(
     check_choice("reml", reml, (True, False))
     if groups is not None:
         if isinstance(groups, pd.Series) and isinstance(data, pd.DataFrame):
-            is_column = isinstance(groups.name, str) and groups.equals(data.get(groups.name))
+            is_column = isinstance(groups.name, str) and groups.name in data
+            is_column = is_column and groups.equals(data[str(groups.name)])
             groups = quote(str(groups.name)) if is_column else groups
         if not (isinstance(groups, str) and library_of(data) == "dask"):
             data, groups = with_option(Frame.of(data), groups, "groups")

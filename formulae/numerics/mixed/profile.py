@@ -17,7 +17,7 @@ _FLOOR = 1e-5  # of the first step, below which a standard deviation counts as z
 def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> tuple[float, float]:
     """The interval of `contrast @ coef`, from the optimum by maximum likelihood."""
     sums = best.sums
-    matrix = scipy.linalg.block_diag(scipy.linalg.null_space(contrast[None]), [[1.0]])
+    matrix = scipy.linalg.block_diag(scipy.linalg.null_space(contrast[None]), np.ones((1, 1)))
 
     def rise(value: float) -> float:
         matrix[:-1, -1] = -value * contrast / (contrast @ contrast)
