@@ -21,7 +21,7 @@ def level_findings(fit: Multilevel, alpha: float) -> dict[str, Finding]:
     found = {"constant variance": _variance(residuals, fit.mean(observations))}
     found |= _shape("residuals", np.asarray(residuals / residuals.std()), observations.index, "Row")
     for name, modes in fit.standardised_effects().items():
-        found |= _shape(name, modes.to_numpy(), modes.index, "Group")
+        found |= _shape(name, np.asarray(modes, float), modes.index, "Group")
     return {name: _judged(finding, alpha) for name, finding in found.items()}
 
 
