@@ -54,6 +54,12 @@ from .backends.multivariate.pca import pca as pca
 from .backends.multivariate.regression import pcr as pcr
 from .backends.multivariate.regression import pls as pls
 from .backends.nonlinear.model import nls as nls
+from .backends.responses.beta import betareg as betareg
+from .backends.responses.censored import survreg as survreg
+from .backends.responses.censored import tobit as tobit
+from .backends.responses.ordinal import ordinal as ordinal
+from .backends.responses.zeros import hurdle as hurdle
+from .backends.responses.zeros import zeroinflated as zeroinflated
 from .backends.robust.quantreg import quantreg as quantreg
 from .backends.robust.rlm import rlm as rlm
 from .backends.shrinkage.constructors import elastic_net as elastic_net

@@ -31,6 +31,10 @@ from formulae.backends.multivariate.classifiers import lda, naive_bayes, qda
 from formulae.backends.multivariate.pca import pca
 from formulae.backends.multivariate.regression import pcr, pls
 from formulae.backends.nonlinear.model import nls
+from formulae.backends.responses.beta import betareg
+from formulae.backends.responses.censored import survreg, tobit
+from formulae.backends.responses.ordinal import ordinal
+from formulae.backends.responses.zeros import hurdle, zeroinflated
 from formulae.backends.robust.quantreg import quantreg
 from formulae.backends.robust.rlm import rlm
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
@@ -53,6 +57,12 @@ BACKENDS: dict[str, Callable[..., Model]] = {
     "negativebinomial": negativebinomial,
     "mnlogit": mnlogit,
     "mixedlm": mixedlm,
+    "betareg": betareg,
+    "survreg": survreg,
+    "tobit": tobit,
+    "ordinal": ordinal,
+    "hurdle": hurdle,
+    "zeroinflated": zeroinflated,
     "ridge": ridge,
     "lasso": lasso,
     "elastic_net": elastic_net,
@@ -184,7 +194,10 @@ def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str,
         return "gam", "the formula has a smooth term", {"family": "binomial"} if classes else {}
     if not classes:
         return "ols", "the response is numeric", {}
-    return "mnlogit" if classes > 2 else "logit", f"the response has {classes} classes", {}
+    reason = f"the response has {classes} classes"
+    if classes > 2 and alone.response_kind == "ordered classes":
+        reason += "; to use their order, see fm.ordinal"
+    return "mnlogit" if classes > 2 else "logit", reason, {}
 
 
 def _summands(right: Node) -> list[Node]:

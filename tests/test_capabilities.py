@@ -135,6 +135,12 @@ TABLE = {
         {"robust": "bias_reduced", "drop1": "likelihood"}, options={"groups": "round(50 * w)"}
     ),
     "gls": Row({"robust": "fm.gee"}, options={"groups": "round(10 * w)", "reml": False}),
+    "tobit": Row({}, options={"left": 4.5}),
+    "survreg": Row({}, "Surv(y, w > 0.8) ~ x + z + g"),
+    "ordinal": Row({}, "round(y) ~ x + z + g"),
+    "zeroinflated": Row({}, "I(count * (w > 0.9)) ~ x + z", {"zero": "~ x + g"}),
+    "hurdle": Row({}, "count ~ x + z + g", {"zero": "~ x", "family": "negativebinomial"}),
+    "betareg": Row({}, "I(y / 10) ~ x + z + g", {"precision": "~ g"}),
     "logistic": Row({}),
     "gam": Row({}, "y ~ s(x, k=5) + z + g"),
     "nls": Row(

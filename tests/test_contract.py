@@ -44,6 +44,10 @@ class Case:
     def response(self):
         return self.formula.partition("~")[0].strip()
 
+    @property
+    def response_column(self):
+        return self.response.removeprefix("Surv(").partition(",")[0]
+
 
 SHRUNK = Case(untuned={"penalty": 0.05})
 NETWORK = {"hidden": 4, "epochs": 20}
@@ -65,6 +69,12 @@ CASES = {
     "mixedglm": Case(f"count ~ (1 | kind) + {MIXED}", {"family": "poisson"}, rtol=1e-4),
     "gee": Case(options={"groups": "round(500 * w)"}),
     "gls": Case(options={"time": "w + count / 7", "reml": False}, rtol=1e-5),
+    "tobit": Case(f"y ~ {MIXED}", {"left": None}),
+    "survreg": Case(f"Surv(y, w > 0.8) ~ {MIXED}"),
+    "ordinal": Case(f"grade ~ {MIXED}"),
+    "zeroinflated": Case(f"visits ~ {MIXED}", {"zero": "~ x"}),
+    "hurdle": Case(f"visits ~ {MIXED}", {"family": "negativebinomial"}),
+    "betareg": Case(f"share ~ {MIXED}", {"precision": "~ x"}),
     "ridge": SHRUNK,
     "lasso": SHRUNK,
     "elastic_net": SHRUNK,
@@ -129,6 +139,9 @@ def rows(n=90):
         "count": rng.poisson(np.exp(1 + signal / 2) * rng.gamma(2, 0.5, n)),
         "kind": np.array(LEVELS)[np.digitize(signal + rng.logistic(size=n), [-0.5, 1])],
     }
+    columns["grade"] = pd.Categorical(np.digitize(signal + rng.logistic(size=n), [-1, 0, 1]))
+    columns["visits"] = (columns["count"] + 1) * (x + rng.logistic(size=n) > -1)
+    columns["share"] = rng.beta(5 * np.exp(signal / 2), 5)
     return pd.DataFrame(columns, index=[f"_${row}$" for row in range(n)])
 
 
@@ -191,7 +204,7 @@ def test_describes_itself(name):
 @with_response
 def test_predicts_each_row_by_itself(name):
     fit, data = usual(name), rows()
-    new = data.drop(columns=ALL[name].response)
+    new = data.drop(columns=ALL[name].response_column)
     agree(name, fit.predict(new), fit.fittedvalues)
     agree(name, fit.predict(new.iloc[[7, 3, 3]]), fit.fittedvalues.iloc[[7, 3, 3]])
     assert len(fit.predict(new.head(0))) == 0
@@ -220,7 +233,7 @@ def test_row_order_does_not_matter(name):
 def test_rows_with_missing_values_are_dropped_and_counted(name):
     data = rows()
     gaps = data.head(3).assign(x=np.nan, w=1.0).set_axis(["p", "q", "r"])
-    if response := ALL[name].response:
+    if response := ALL[name].response_column:
         gaps = gaps.assign(x=[np.nan, np.nan, 50.0])
         gaps[response] = gaps[response].where(gaps["x"].isna())
     holed = pd.concat([data[:40], gaps, data[40:]]).assign(unused=np.nan)
@@ -357,7 +370,7 @@ def test_plots_effects(name):
     assert_drawn(usual(name).plot_effect(Z))
 
 
-@with_response
+@over(lambda case: case.response, but=("survreg",))
 def test_cross_validates(name):
     table = fm.cross_validate(usual(name).model, folds=2).frame
     assert np.isfinite(table["accuracy" if "accuracy" in table else "rmse"]).all()
@@ -368,6 +381,7 @@ ON_DASK = (
     *("ols", "wls", "bayes_ols", "ridge", "lasso", "elastic_net", "gam"),
     *("glm", "logit", "probit", "poisson", "negativebinomial", "mnlogit"),
     "mixedlm",
+    *("tobit", "survreg", "ordinal", "zeroinflated", "hurdle", "betareg"),
 )
 
 

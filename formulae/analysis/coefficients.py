@@ -161,7 +161,9 @@ def tidy(fit: HasEstimates, alpha: float = 0.05, *, exponentiate: bool = False) 
 def ratio_name(fit: Fitted) -> str:
     """What the exponential of one of a fit's coefficients is."""
     link = fit.link.name
-    if link == "log" and fit.family is not None and fit.family.is_discrete:
+    if link == "cloglog" and fit.family is None and fit.classes:  # of thresholds less the terms
+        return "Inverse hazard ratio"
+    if link == "log" and fit.family and fit.family.is_discrete and fit.family.var_power == 1:
         return "Risk ratio" if fit.classes else "Rate ratio"
     scale = ResponseScale.of(fit.blueprint.formula.response)
     if link == "identity" and scale is not None and scale.steps[0].function in ("log", "log1p"):
@@ -230,7 +232,8 @@ def index_of(estimates: Estimates) -> "pd.Index[Any]":
     """The coefficients' names, under their equations if there are several."""
     if not estimates.equations:
         return _index(tuple(estimates.names)).view()
-    return by_equation(estimates.equations, estimates.names)
+    index = by_equation(estimates.equations, estimates.names)
+    return index if estimates.columns is None else index.set_names("equation", level=0)
 
 
 def by_equation(equations: Sequence[Any], names: Sequence[str]) -> pd.MultiIndex:

@@ -32,7 +32,7 @@ def counterfactual(
     program = blueprint.program
     codes = dict(codes or {})
     if base is None:
-        changed = program.variables
+        changed = {label: program.encoded[label] for label in blueprint.equation_variables}
         count = max(map(len, (*codes.values(), *(x.value for x in columns.values()))), default=1)
         frame = made_up_frame(columns, count)
     else:
@@ -56,7 +56,9 @@ def with_values(
     """Observations in which some variables have other values."""
     values = {**base.values, **values}
     changed = blueprint.assemble(base.frame, base.kept, values, None, None).rows
-    rows = replace(base.rows, design=changed.design, absorbed=changed.absorbed)
+    rows = replace(
+        base.rows, design=changed.design, absorbed=changed.absorbed, equations=changed.equations
+    )
     return replace(base, values=values, rows=rows, extrapolated=np.zeros(rows.n_rows, bool))
 
 

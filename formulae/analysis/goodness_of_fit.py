@@ -101,7 +101,8 @@ def llr_pvalue(fit: HasNullModel) -> float:
 
 
 def _overall_wald(fit: HasNullModel) -> WaldTest:
-    return fit.estimates.centred.wald(fit.estimates.selector(*fit.terms))
+    centred = fit.estimates.centred
+    return centred.wald(centred.selector(*centred.terms))
 
 
 def prsquared(fit: HasNullModel) -> float:

@@ -42,7 +42,7 @@ class Judged:
             )
         found = blueprint.replay(frame, unseen)
         predict = partial(level_mean, fit, fit.mean)
-        mean = by_unseen_factors(blueprint.layout, blueprint.variables, found, predict)
+        mean = by_unseen_factors(blueprint.layouts, blueprint.equation_variables, found, predict)
         rows = observed_rows(blueprint, found, is_share=fit.classes is not None)
         judged = cls._complete(fit, *weighted(blueprint, found, rows), mean)
         if lost := len(frame) - judged.rows.n_rows:

@@ -45,7 +45,7 @@ def predict(
     interval: Interval = None,
     alpha: float = 0.05,
     *,
-    kind: Literal["response", "link", "class"] = "response",
+    kind: str = "response",
     threshold: float | None = None,
     weights: Any = None,
     unseen: Unseen = "raise",
@@ -63,6 +63,7 @@ def predict(
         The significance level: the intervals have a confidence of `1 - alpha`.
     kind : {"response", "link", "class"}
         "link" gives the linear predictor, and "class" the label of the most probable class.
+        `zeroinflated` and `hurdle` also take "count", "zero" and "prob_zero".
     threshold : float, optional
         With two classes, the probability above which the event is predicted; by default 0.5.
     weights : str, number, array or Series, optional
@@ -90,7 +91,7 @@ def predict(
     >>> fm.logit("am ~ wt", cars).fit().predict({"wt": [2, 4]}, kind="class").tolist()
     [1, 0]
     """
-    check_choice("kind", kind, ("response", "link", "class"))
+    check_choice("kind", kind, ("response", "link", "class", *fit.kinds))
     check_choice("interval", interval, (None, "confidence", "prediction"))
     check_share("alpha", alpha)
     if threshold is not None and kind != "class":
@@ -102,6 +103,8 @@ def predict(
     if weights is not None and (new is None or interval != "prediction"):
         raise ValueError('weights= goes with new rows and interval="prediction".')
 
+    limit = math.inf if new is None or interval is None else fit.max_leverage
+    fit = fit.predicting(kind) if kind in fit.kinds else fit
     compute: Callable[[Observations], Any] = partial(_mean, fit)
     if kind == "class":
         compute = partial(_labels, _classifier(fit), threshold)
@@ -109,7 +112,6 @@ def predict(
         compute = partial(level_mean, fit, _with_linear_predictor(fit).linear_predictor)
     if interval is not None:
         link = LINKS["identity"] if kind == "link" else fit.link
-        limit = math.inf if new is None else fit.max_leverage
         compute = partial(_intervals, fit, link, interval, alpha, limit)
     if new is None:
         return fit.sample.per_row(compute)

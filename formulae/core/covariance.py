@@ -343,6 +343,7 @@ class _Robust:
         """Rows and a root of the inverse of their cross-products, which tell what rests on what."""
         if self.scores.design_inverse is None:
             return source.map(self.scores.of), self.bread
+        source = source.map(lambda rows: replace(rows, response=np.ones(rows.n_rows)))
         return self.scores.centring.source(source), self.scores.design_inverse
 
     @property

@@ -93,6 +93,9 @@ class Estimates:
         The places of each term's coefficients, in all the equations.
     equations
         Each coefficient's equation, if there are several: a multinomial logit has one a class.
+    columns
+        The column of the design that each coefficient multiplies, or -1. By default they multiply
+        all the columns in order, in each equation, and any ancillary parameters follow.
     null_direction
         What the design leaves undetermined. Whatever depends on it has no estimate.
     unbounded
@@ -126,6 +129,7 @@ class Estimates:
     satterthwaite: Satterthwaite | None = field(default=None, kw_only=True)
     centring: Centring = UNCENTRED
     of_centred: "Estimates | None" = None
+    columns: IntArray | None = field(default=None, kw_only=True)
 
     @property
     def centred(self) -> "Estimates":
@@ -166,6 +170,18 @@ class Estimates:
         if not self.equations:
             return self.names
         return [f"{x}:{name}" for x, name in zip(self.equations, self.names, strict=True)]
+
+    def transformed(self, matrix: Array, order: Any = slice(None)) -> "Estimates":
+        """The estimates of `matrix @ coef`, which are labelled as those in some `order`."""
+        linear = ("coef", "root", "null_direction", "unbounded", "unsupported")
+        changes = {x: matrix @ own for x in linear if (own := getattr(self, x)) is not None}
+        for name in ("kept", "confounded", "columns"):
+            if (own := getattr(self, name)) is not None:
+                changes[name] = own[order]
+        for name in ("names", "equations"):
+            if own := getattr(self, name):
+                changes[name] = tuple(np.array(own, object)[order])
+        return replace(self, of_centred=self.centred, **changes)
 
     def selector(self, *terms: str) -> Array:
         """The contrasts that pick out some terms' coefficients, less the aliased ones."""
@@ -228,6 +244,8 @@ class Estimates:
 
     def _drops_terms(self, matrix: Array) -> bool:
         """Whether contrasts of zero just remove columns, to leave a model that centring keeps."""
+        if self.columns is not None:  # the centred estimates are laid out otherwise
+            return False
         dropped = np.asarray(matrix.any(axis=0))
         columns = self.by_equation(self.centring.n_columns)
         is_whole = self.kept.all() and np.count_nonzero(dropped) == len(matrix)

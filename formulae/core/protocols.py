@@ -135,6 +135,9 @@ class Predictive(Fitted, Protocol):
     def is_smooth(self) -> bool: ...
     @property
     def is_validated(self) -> bool: ...
+    @property
+    def kinds(self) -> tuple[str, ...]: ...
+    def predicting(self, kind: str) -> Self: ...
     def residuals(self, observations: Observations) -> Array: ...
     def judged_mean(self) -> Array: ...
 
@@ -316,6 +319,22 @@ class HasProfile(HasEstimates, Protocol):
     @abstractmethod
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
+
+
+class CountModel(Predictive, Protocol):
+    """A fit of counts. It gets a rootogram, and a check for excess zeros."""
+
+    @abstractmethod
+    def count_probability(self, observations: Observations, count: int) -> Array:
+        """Each row's probability of a count."""
+
+
+class CumulativeLink(Fitted, Protocol):
+    """A fit of ordered classes. `diagnose` runs its test."""
+
+    @abstractmethod
+    def proportional_odds(self) -> Any:
+        """The tests that each term, and then all, have the same slopes at every threshold."""
 
 
 class Regression(HasLinearEstimates, HasLikelihood, Protocol):

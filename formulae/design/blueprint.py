@@ -112,6 +112,24 @@ class Blueprint:
         terms = (*part.formula.terms, *part.formula.implied)
         return Layout.of(part.formula, {x: variables[x] for t in terms for x in sorted(t.key)})
 
+    @cached_property
+    def equation_layouts(self) -> dict[str, Layout]:
+        """The columns of each further equation, by its name."""
+        return {x.name: self.part_layout(x) for x in self.formula.parts if x.kind == "equation"}
+
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        """The columns of the formula's own equation, and of any further ones."""
+        return self.layout, *self.equation_layouts.values()
+
+    @cached_property
+    def equation_variables(self) -> dict[str, Variable]:
+        """The variables of the formula's terms, and of those of any further equations."""
+        labels = (x for part in self.formula.parts if part.kind == "equation" for x in part.labels)
+        return self.variables | {
+            x: self.part_variables[x] for x in labels if x not in self.variables
+        }
+
     def needing(self, terms: Iterable[Term]) -> "Blueprint":
         """The blueprint of a fit whose predictions depend on only some of the terms.
 
@@ -173,6 +191,8 @@ class Blueprint:
         rows = self.rows_of(design, response, weights, offset)
         if parts := self.formula.absorbed_parts:
             rows = replace(rows, absorbed=tuple(self._absorbed(x, values, count) for x in parts))
+        if layouts := self.equation_layouts.values():
+            rows = replace(rows, equations=tuple(own.design(values, count) for own in layouts))
         return Observations(frame, kept, values, rows)
 
     def _absorbed(self, part: Part, values: dict[str, Encoded], count: int) -> AbsorbedFactor:

@@ -37,6 +37,8 @@ def observed_rows(blueprint: Blueprint, found: Observations, *, is_share: bool) 
     whole = np.zeros((len(gaps), *encoded.shape[1:]))
     whole[~gaps] = encoded
     rows = blueprint.rows_of(found.rows.design, whole, None, found.rows.offset)
+    if blueprint.response_kind == "survival":
+        return replace(rows, response=np.where(gaps, np.nan, whole[:, -2]))
     y = rows.response
     outside = (y < 0) if response.levels else ((y < 0) | (y > 1)) & is_share
     if outside.any():

@@ -101,7 +101,9 @@ def over_new_rows(
         observations = blueprint.replay(frame, unseen, weights, weighted=weighted)
         if unseen != "average":
             return observations.labelled(compute(observations), pad=True)
-        found = by_unseen_factors(blueprint.layout, blueprint.variables, observations, compute)
+        found = by_unseen_factors(
+            blueprint.layouts, blueprint.equation_variables, observations, compute
+        )
         return observations.labelled(found, pad=True)
 
     if library_of(data) != "dask":

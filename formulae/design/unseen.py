@@ -5,7 +5,7 @@ unseen. In a group, each such factor has a single cell, whose coding is the mean
 codings, so interactions follow and the cost does not grow with the combinations of levels.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -23,7 +23,7 @@ from formulae.numerics.data.design import Coding
 
 
 def by_unseen_factors(
-    layout: Layout,
+    layouts: Sequence[Layout],
     variables: Mapping[str, Variable],
     found: Observations,
     compute: Callable[[Observations], Any],
@@ -39,9 +39,13 @@ def by_unseen_factors(
         part = found.take(rows)
         labels = tuple(compress(unseen, (marked[rows[0]] for marked in unseen.values())))
         values = {**part.values, **dict.fromkeys(labels, np.zeros(len(rows), np.int32))}
-        pieces = tuple(_averaged(piece, labels) for piece in layout.pieces)
-        design = replace(layout, pieces=pieces).design(values, len(rows))
-        averaged = replace(part.rows, design=design)
+        design, *further = (
+            replace(own, pieces=tuple(_averaged(x, labels) for x in own.pieces)).design(
+                values, len(rows)
+            )
+            for own in layouts
+        )
+        averaged = replace(part.rows, design=design, equations=tuple(further))
         results.append(compute(replace(part, values=values, rows=averaged, averaged=labels)))
     return _joined(results, np.argsort(np.concatenate(list(groups))))
 

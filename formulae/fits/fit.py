@@ -311,6 +311,7 @@ class Fit:
 
     family = default(None)  # the exponential family, if it has one
     classes = default(None)  # the labels of the response's classes, the event last
+    kinds = default(())  # what else it predicts, by the fit that `predicting(kind)` gives
     converged = default(True)
     separated = default(())  # the terms that separate the response
     noise_variance = default(None)  # of Gaussian noise at a weight of one, for prediction intervals

@@ -3,40 +3,53 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
-from formulae.core.centring import choose_centring
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.equations import Equation, by_equation, equations_of, estimates_at, spans
 from formulae.core.estimates import Estimates
 from formulae.errors import DataError, warn
+from formulae.fits.fit import Fit
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
-from formulae.fits.saving.schema import Record, State
-from formulae.fits.saving.shared import CHOLESKY
+from formulae.fits.offered import default
+from formulae.fits.saving.schema import Each, Record, State
+from formulae.fits.saving.shared import CENTRING, CHOLESKY
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.glm.refits import basis_of_columns, basis_under
 from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.profile import profile_interval
-from formulae.numerics.likelihood.general import maximise, score_rows, starting_values
+from formulae.numerics.likelihood.general import (
+    Likelihood,
+    LinearPredictor,
+    Maximum,
+    RowLikelihood,
+    highest_maximum,
+    maximise,
+)
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
-from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import progress_bar
+
+_EQUATION = Record(Equation, "place", centring=("centring", CENTRING), cholesky=("root", CHOLESKY))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LikelihoodModel(Model):
-    """A model of a number whose distribution depends on one linear predictor, `eta`.
+    """A model of a response whose distribution depends on a linear predictor, `eta`.
 
     A subclass gives `start` and `log_likelihood`. Its fits have the table of coefficients, robust
     errors, profile intervals, `anova`, `step`, marginal effects and means, plots and saving.
-    Weights multiply the rows' log-likelihoods.
+    Weights multiply the rows' log-likelihoods. Each further equation that was given to `prepare`
+    adds a predictor, which comes after `eta` and before the ancillary parameters.
 
     Attributes
     ----------
@@ -47,30 +60,34 @@ class LikelihoodModel(Model):
         The link whose inverse turns `eta` into the prediction.
     is_discrete : bool
         Whether the likelihood is a probability, and not a density.
+    equation : str
+        The name of the formula's own equation, if there are others.
 
     See Also
     --------
     prepare, register_backend
     """
 
-    ancillary: ClassVar[tuple[str, ...]] = ()
-    link: ClassVar[str] = "identity"
+    ancillary = default(())
+    link = default("identity")
     is_discrete: ClassVar[bool] = False
+    equation: ClassVar[str] = "mean"
 
     takes_frequencies = True
+    takes_parts = ("equation",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_numeric_response()
+        self.check_response()
         self.require_columns()
 
     @abstractmethod
     def start(self, y: Array) -> Sequence[Any]:
-        """Rough guesses at `eta`, for all rows or for each, then at each ancillary parameter."""
+        """Rough guesses at `eta`, for all rows or for each, then at each other predictor."""
 
     @abstractmethod
-    def log_likelihood(self, y: Array, eta: Array, *ancillary: float) -> tuple[Any, Any, Any]:
-        """Each row's log-likelihood, and its score and Hessian in `eta` and then the ancillary.
+    def log_likelihood(self, y: Array, eta: Array, /, *others: Any) -> RowLikelihood:
+        """Each row's log-likelihood, and its score and Hessian in `eta` and then the others.
 
         The score is a list with an entry for each of those, and the Hessian a list of such lists.
         """
@@ -82,8 +99,8 @@ class LikelihoodModel(Model):
         groups: Any = None,
         maxlags: int | None = None,
         maxiter: int = MAX_ITERATIONS,
-    ) -> "LikelihoodFit":
-        """Fit by maximum likelihood, with the observed information.
+    ) -> Any:
+        """Fit by maximum likelihood.
 
         Parameters
         ----------
@@ -96,90 +113,151 @@ class LikelihoodModel(Model):
         """
         covariance = Covariance(cov_type, groups, maxlags)
         most, chosen = iteration_limit(maxiter)
-        centring = choose_centring(self.sample.rows)
-        rows = centring.source(self.sample.rows)
-        layout = self.sample.blueprint.layout
-        design = least_squares(rows)
-        start = starting_values(rows, self)
+        notes = self.check_rows()
+        equations, aliasing = equations_of(self.sample)
+        main = equations[0]
+        rows = main.centring.source(self.sample.rows)
+        likelihood = self.likelihood(equations)
+        basis = self.basis([own.root.inverse for own in equations])
+        starts = partial(self.starts, equations)
         with progress_bar("Fitting") as tick:
-            basis = self.with_ancillary(design.root.inverse)
-            found = maximise(rows, self, basis, start, max_iterations=most, tick=tick)
+            found = highest_maximum(rows, likelihood, basis, starts, max_iterations=most, tick=tick)
         if math.isnan(found.deviance):
             raise DataError(
                 f"The log-likelihood of `{self.backend}` is not finite at the start. Check that "
                 f"every value of `{self.response.label}` lies within the distribution's support."
             )
 
-        padding = (0, len(self.ancillary))
-        weight = rows.total(lambda part: part.total_weight)
-        aliasing = design.null_direction(weight, centring.coarseness)
-        classical = Estimates(
-            (*layout.names, *self.ancillary),
-            found.coef,
-            found.root,
-            1.0,
-            math.inf,
-            np.pad(design.root.kept, padding, constant_values=True),
-            None if aliasing is None else np.pad(aliasing, padding),
-            terms=layout.columns,
-        )
+        found = self.concluded(found, rows, likelihood, basis)
+        classical = estimates_at(self.sample, equations, aliasing, self.ancillary, found)
         classical, separated = settled(classical, found.converged, found.separation)
         scores = Scores(
-            partial(score_rows, self, found.coef),
-            design_inverse=design.root.inverse,
-            centring=centring,
+            partial(likelihood.score_rows, found.coef),
+            design_inverse=main.root.inverse,
+            centring=main.centring,
         )
         estimates, remarks = covariance.apply(classical, self.sample, scores)
+        estimates = self.shown(by_equation(estimates, self.sample, equations, self.equation))
+        remarks = (*notes, *remarks)
         if separated:
-            extent = "the likelihood of some rows tends to 1"
-            advice = "Merge or drop the levels or terms at fault."
-            remarks += (separation_remark(separated, estimates, extent, advice),)
+            remarks += (self.separation_remark(separated, estimates),)
         elif not found.converged:
             remarks += (failure_remark(found.iterations, "Raise maxiter=, or simplify the model."),)
         if not found.converged:
             warn(remarks[-1])
-        return LikelihoodFit(
+        return self.fit_class(
             self,
             estimates,
-            design.root,
+            main.root,
             found.deviance,
             found.iterations,
             found.converged,
             separated,
+            equations[1:],
             options=covariance.options | chosen,
             remarks=remarks,
         )
 
-    def from_state(self, state: State, **shared: Any) -> "LikelihoodFit":
+    def from_state(self, state: State, **shared: Any) -> Any:
         """The fit that was saved."""
-        return LikelihoodFit.from_state(self, state, **shared)
+        return self.fit_class.from_state(self, state, **shared)
 
-    def with_ancillary(self, basis: Array) -> Array:
-        """A basis of coefficients, extended by the ancillary parameters."""
-        extended = np.zeros(np.add(basis.shape, len(self.ancillary)))
-        extended[: len(basis), : basis.shape[1]] = basis
-        extended[len(basis) :, basis.shape[1] :] = np.eye(len(self.ancillary))
-        return extended
+    def basis(self, bases: Sequence[Array]) -> Array:
+        """The orthonormal bases of the equations' coefficients, and of the ancillary parameters."""
+        weight = self.sample.rows.total(lambda rows: rows.total_weight)
+        ancillary = np.eye(len(self.ancillary)) / math.sqrt(weight)
+        return scipy.linalg.block_diag(*bases, ancillary)
+
+    # What a back end may override
+
+    @property
+    def fit_class(self) -> "type[MaximumLikelihoodFit]":
+        """The class of its fits."""
+        return LikelihoodFit
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        return dict(self.sample.recipe.equations) | super().settings
+
+    def check_response(self) -> None:
+        """Refuse a response of the wrong kind, without a look at its rows."""
+        self.require_numeric_response()
+
+    def check_rows(self) -> tuple[str, ...]:
+        """Refuse values that the model cannot fit, and return any notes on them."""
+        return ()
+
+    def likelihood(self, equations: Sequence[Equation]) -> Likelihood:
+        """The likelihood, with a predictor for each equation and each ancillary parameter."""
+        places = spans(equations)
+        predictors = [
+            LinearPredictor(x, own.design) for x, own in zip(places, equations, strict=True)
+        ]
+        shared = range(places[-1].stop, places[-1].stop + len(self.ancillary))
+        predictors += [LinearPredictor(slice(place, place + 1)) for place in shared]
+        is_unitless = self.is_discrete and self.link not in ("identity", "sqrt", "inverse")
+        return Likelihood(self.log_likelihood, tuple(predictors), is_unitless)
+
+    def starts(self, equations: Sequence[Equation], source: RowSource) -> list[Array]:
+        """The parameters to search from: here, the regressions of the guesses of `start`."""
+
+        def guess(place: int, rows: Rows) -> Any:
+            return self.start(rows.response)[place]
+
+        coefs = [own.regression(source, partial(guess, own.place)).coef for own in equations]
+        ancillary = self.start(source.preview(10_000).response)[len(equations) :]
+        return [np.concatenate([*coefs, ancillary])]
+
+    def concluded(
+        self, found: Maximum, source: RowSource, likelihood: Likelihood, basis: Array
+    ) -> Maximum:
+        """The end of the search as it is reported. The covariance is the observed information's."""
+        return found
+
+    def shown(self, estimates: Estimates) -> Estimates:
+        """The estimates that users see, given those of the likelihood's own parameters."""
+        return estimates
+
+    def separation_remark(self, terms: tuple[str, ...], estimates: Estimates) -> str:
+        """The warning that some terms have no finite estimate."""
+        extent = "the likelihood of some rows rises without end"
+        advice = "Merge or drop the levels or terms at fault."
+        return separation_remark(terms, estimates, extent, advice)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodFit(LinearPredictorFit):
-    """The fit of a `LikelihoodModel`. Its `deviance` is -2 times the log-likelihood."""
+class MaximumLikelihoodFit(Fit):
+    """A fit of a `LikelihoodModel`, less its predictions. Its `deviance` is `-2 llf`.
+
+    `further` are its equations but the first. Tests of terms leave those in the model.
+    """
 
     model: LikelihoodModel
+    estimates: Estimates
     design_root: CholeskyFactor
     deviance: float
     iterations: int
     converged: bool = field()
     separated: tuple[str, ...] = field()
+    further: tuple[Equation, ...] = ()
 
+    has_baselines = True
     deviance_explained = math.nan  # there is no saturated model to measure it from
-    public = ("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated")
+    public: ClassVar[tuple[str, ...]] = (
+        *("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated"),
+    )
     saved = Record(
         None,
         *("deviance", "null_deviance", "iterations", "converged", "separated"),
         cholesky=("design_root", CHOLESKY),
+        equations=("further", Each(_EQUATION)),
     )
+
+    @property
+    def equations(self) -> tuple[Equation, ...]:
+        """The formula's own equation, and any others."""
+        return (Equation(0, self.estimates.centring, self.design_root), *self.further)
 
     @property
     def link(self) -> Link:
@@ -188,8 +266,9 @@ class LikelihoodFit(LinearPredictorFit):
 
     @property
     def distribution(self) -> str:
-        """The back end and the link, which nested fits must share."""
-        return f"{self.model.backend}, link: {self.model.link}"
+        """The back end, the link and any further equations, which nested fits must share."""
+        further = (f", {name}: {' '.join(x.split())}" for name, x in self.sample.recipe.equations)
+        return f"{self.model.backend}, link: {self.model.link}{''.join(further)}"
 
     @property
     def is_discrete(self) -> bool:
@@ -206,10 +285,22 @@ class LikelihoodFit(LinearPredictorFit):
         """The log-likelihood."""
         return -self.deviance / 2
 
+    @property
+    def n_parameters(self) -> int:
+        """What AIC and BIC charge for: all the likelihood's parameters, shown or not."""
+        return int(np.count_nonzero(self.centred_estimates.kept))
+
+    @property
+    def _intercepts(self) -> list[bool]:
+        formula = self.blueprint.formula
+        return [formula.intercept, *(part.formula.intercept for part in formula.parts)]
+
     @cached_property
     def null_deviance(self) -> float:
-        """The deviance with only the intercept and the offset, where the formula has them."""
-        return self.deviance_of(np.arange(int(self.blueprint.formula.intercept)))[0]
+        """The deviance with only the intercepts and the offset, where the formula has them."""
+        pairs = zip(self.equations, self._intercepts, strict=True)
+        bases = [basis_of_columns(x.root, x.centring, np.arange(int(has))) for x, has in pairs]
+        return self._within(*bases)[0]
 
     @property
     def llnull(self) -> float:
@@ -218,8 +309,8 @@ class LikelihoodFit(LinearPredictorFit):
 
     @property
     def df_model(self) -> int:
-        """The number of coefficients estimated, besides the constant and the ancillary ones."""
-        return self.design_root.rank - self.blueprint.formula.intercept
+        """The number of coefficients estimated, besides the constants and the ancillary ones."""
+        return sum(own.root.rank for own in self.equations) - sum(self._intercepts)
 
     def deviance_of(self, columns: IntArray) -> tuple[float, int]:
         """The deviance and the number of parameters with only some of the design's columns."""
@@ -231,24 +322,40 @@ class LikelihoodFit(LinearPredictorFit):
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one parameter."""
-        coef = self.estimates.coef
-        trace, others = self.estimates.profile_directions(place)
-        rows = self.estimates.centring.source(self.sample.rows)
+        estimates = self.estimates
+        trace, others = estimates.profile_directions(place)
+        rows = estimates.centring.source(self.sample.rows)
+        # Directions of unit information are not orthonormal, so steps in them have no usual size.
+        likelihood = replace(self.model.likelihood(self.equations), is_unitless=False)
 
         def rise(value: float) -> float:
-            start = self.centred_estimates.coef + trace * (value - coef[place])
-            found = maximise(rows, self.model, others, start)
+            start = self.centred_estimates.coef + trace * (value - estimates.coef[place])
+            found = maximise(rows, likelihood, others, start)
             return found.deviance - self.deviance if found.converged else math.nan
 
         critical = t_critical(alpha, math.inf)
-        return profile_interval(rise, coef[place], self.estimates.se[place], critical)
+        return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
 
-    def _within(self, basis: Array) -> tuple[float, int]:
-        """The refit within the span of `X @ basis`, from the projection of the model's start."""
+    def _within(self, *bases: Array) -> tuple[float, int]:
+        """The refit whose leading equations are within the spans of `X @ basis`."""
+        equations = self.equations
+        bases += tuple(own.root.inverse for own in equations[len(bases) :])
+        pairs = zip(bases, (own.root.matrix for own in equations), strict=True)
+        projections = [basis @ (matrix @ basis).T @ matrix for basis, matrix in pairs]
+        projection = scipy.linalg.block_diag(*projections, np.eye(len(self.model.ancillary)))
+        is_constant = all(basis.shape[1] <= 1 for basis in bases)
+
+        def starts(source: RowSource) -> list[Array]:
+            every = self.model.starts(equations, source)
+            return [projection @ start for start in (every[:1] if is_constant else every)]
+
         rows = self.estimates.centring.source(self.sample.rows)
-        matrix = self.design_root.matrix
-        start = starting_values(rows, self.model)
-        start[: len(basis)] = basis @ ((matrix @ start[: len(basis)]) @ (matrix @ basis))
-        free = self.model.with_ancillary(basis)
-        found = maximise(rows, self.model, free, start)
-        return found.deviance if found.converged or found.separation else math.nan, free.shape[1]
+        free = self.model.basis(bases)
+        found = highest_maximum(rows, self.model.likelihood(equations), free, starts)
+        rank = free.shape[1] - (self.n_parameters - self.rank)
+        return found.deviance if found.converged or found.separation else math.nan, rank
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodFit(MaximumLikelihoodFit, LinearPredictorFit):
+    """Such a fit whose prediction is the link's inverse of `eta`."""

@@ -157,7 +157,7 @@ def _layout(fit: Restrictable) -> TableFormat:
 
 def _notes(fit: Restrictable, *, by_term: bool) -> list[str]:
     notes = [WALD_NOTE] if fit.covariance.is_robust else []
-    if fit.theta is not None:
+    if fit.theta is not None and fit.family is not None:
         own = "Each model has its own theta, and Resid. Dev is -2 times its log-likelihood."
         notes.append(f"Theta is held at {fit.theta:.4g}." if by_term else own)
     if fit.is_penalised:

@@ -152,5 +152,7 @@ def _test(estimates: Estimates, tested: Array, absent: Array, root: Array) -> Wa
 
 def _in_each_equation(estimates: Estimates, contrasts: Array) -> Array:
     """Contrasts of the design's columns as contrasts of the coefficients, ancillary ones last."""
+    if estimates.columns is not None:
+        return contrasts[:, estimates.columns] * (estimates.columns >= 0)
     repeated = np.kron(np.eye(len(set(estimates.equations)) or 1), contrasts)
     return np.pad(repeated, ((0, 0), (0, len(estimates.coef) - repeated.shape[1])))

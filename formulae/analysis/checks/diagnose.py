@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,16 @@ from formulae.analysis.checks.collinearity import inflation
 from formulae.analysis.checks.findings import Finding
 from formulae.analysis.checks.levels import level_findings
 from formulae.analysis.checks.outliers import most_extreme
+from formulae.analysis.checks.responses import equal_slopes, excess_zeros
 from formulae.analysis.checks.sorting import beyond_sorting
 from formulae.analysis.working import WorkingRegression, WorkingResiduals
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference
 from formulae.core.folds import has_independent_trials
 from formulae.core.protocols import (
+    Additive,
+    CountModel,
+    CumulativeLink,
     Differentiable,
     Multilevel,
     Regression,
@@ -72,6 +76,11 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     if supplies(fit, Multilevel):
         require_convergence("diagnose", fit)
         return _report(fit, level_findings(fit, alpha), fit.caveats)
+    own = _response_checks(fit, alpha)
+    if own and not (supplies(fit, Regression) or supplies(fit, Additive)):
+        if fit.converged:
+            return _report(fit, {name: _attempt(check) for name, check in own.items()}, fit.caveats)
+        return _report(fit, {"convergence": Finding("problem", finding=fit.remarks[-1])}, [])
     working = WorkingResiduals.of(fit, "diagnose")
     findings = {}
     if not fit.converged:
@@ -82,9 +91,18 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     if fit.converged or working.is_partly_separated:
         grouped = working.unseparated()
         working = _on_trials(grouped).noisy()
-        checks = _Checks(grouped, working, alpha).applicable()
+        checks = _Checks(grouped, working, alpha).applicable() | own
         findings |= {name: _attempt(check) for name, check in checks.items()}
     return _report(fit, findings, working.notes)
+
+
+def _response_checks(fit: object, alpha: float) -> dict[str, Callable[[], Finding]]:
+    """The checks that go with a kind of response."""
+    if supplies(fit, CountModel):
+        return {"zeros": partial(excess_zeros, fit, alpha)}
+    if supplies(fit, CumulativeLink):
+        return {"proportional odds": partial(equal_slopes, fit, alpha)}
+    return {}
 
 
 def _report(fit: Differentiable, findings: dict[str, Finding], notes: Sequence[str]) -> Report:

@@ -62,7 +62,7 @@ class GridAxis:
 def resolve(blueprint: Blueprint, name: str) -> str:
     """The axis that a user means by a column's name, or by a factor as the formula spells it."""
     columns = columns_read(blueprint.fixed_predictors)
-    variables = blueprint.program.variables
+    variables = {x: blueprint.program.encoded[x] for x in blueprint.equation_variables}
     if not isinstance(name, str):
         raise TypeError(f"Name a predictor by a string, not {name!r}.")
     if name in columns:
@@ -74,7 +74,7 @@ def resolve(blueprint: Blueprint, name: str) -> str:
     if label in variables:
         if column := _column_of(variables[label]):
             return column
-        if blueprint.variables[label].levels is not None:
+        if blueprint.equation_variables[label].levels is not None:
             return label
     hint = suggestion(name, columns) or f"The predictors are {listing(columns) or 'none'}."
     raise ValueError(f"`{name}` is not a predictor of the model. {hint}")
@@ -84,8 +84,8 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
     """Every axis, the outer before those nested in them. `named` are those that stay apart."""
     blueprint = sample.blueprint
     values = sample.observations.values
-    expressions = blueprint.program.variables
-    factors = {x: v.levels for x, v in blueprint.variables.items() if v.levels is not None}
+    expressions = blueprint.program.encoded
+    factors = {x: v.levels for x, v in blueprint.equation_variables.items() if v.levels is not None}
     predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.fixed_predictors)}
     axes = {name: _column_axis(predictor) for name, predictor in predictors.items()}
     computed = {
@@ -104,7 +104,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
     axes |= computed
     for label, levels in factors.items():
         name = _column_of(expressions[label]) or label
-        contrast = blueprint.variables[label].contrast
+        contrast = blueprint.equation_variables[label].contrast
         has_baseline = contrast.kind == "Treatment" and contrast.baseline is not None
         if has_baseline and name in axes and axes[name].levels == list(levels):
             axes[name] = replace(axes[name], baseline=contrast.left_out(levels, label))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from formulae.analysis.checks.responses import count_frequencies
 from formulae.analysis.classification import confusion_matrix
 from formulae.analysis.judged import Judged, probabilities
 from formulae.analysis.plots.calibration import calibration_panel
@@ -22,7 +23,7 @@ from formulae.analysis.plots.outcomes import (
 )
 from formulae.analysis.prediction import fitted_and_resid
 from formulae.arguments import check_choice, whole_number
-from formulae.core.protocols import Classifier, HasEstimates, Predictive, supplies
+from formulae.core.protocols import Classifier, CountModel, HasEstimates, Predictive, supplies
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
 from formulae.numerics.local.lowess import lowess
@@ -34,6 +35,7 @@ from formulae.report.plots.residuals import (
     Cloud,
     Confusion,
 )
+from formulae.report.plots.rootogram import Rootogram
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,6 +58,7 @@ def plot(
         A fit with leverages shows R's "residuals", "qq", "scale" and "leverage", and also has
         "cooks". Other regressions show "observed" in place of "leverage". Other classifiers
         show "calibration", "separation" and "confusion", which every classifier has.
+        A model of counts also has "rootogram".
     extremes : int
         How many rows to name in each panel.
     ax : matplotlib Axes, optional
@@ -134,6 +137,8 @@ class Checks:
             panels += [self.leverage, self.cooks]
         if classes_of(self.fit):
             panels += [self.calibration, self.separation, self.confusion]
+        if supplies(self.fit, CountModel):
+            panels.append(self.rootogram)
         return {panel.__name__: panel for panel in panels}
 
     def _column(self, name: str) -> Array:
@@ -258,6 +263,11 @@ class Checks:
             (probability[known], *(each[known] for each in observed(self.fit, event)))
             for event, probability in enumerate(found.T)
         ]
+
+    def rootogram(self) -> Rootogram:
+        """Whether each count occurs as often as the fit says."""
+        assert supplies(self.fit, CountModel)
+        return Rootogram(response_name(self.fit), *count_frequencies(self.fit))
 
     def calibration(self) -> Calibration:
         """Whether events happen as often as the fit says."""

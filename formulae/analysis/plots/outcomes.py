@@ -32,7 +32,8 @@ def observed(fit: Fitted, event: int = 1) -> tuple[Array, Array]:
     """The response and its weights; for classes, each row's share of the class at `event`."""
     rows = fit.sample.observations.rows
     count = len(classes_of(fit))
-    y = rows.response
+    is_survival = fit.blueprint.response_kind == "survival"
+    y = rows.response[:, -2] if is_survival else rows.response
     weights = rows.weigh(np.ones(rows.n_rows))
     if count > 2:
         return (y == event).astype(float), weights

@@ -22,8 +22,10 @@ from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
 from formulae.numerics.inference.influence import glm_influence
 from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.likelihood import counts
 from formulae.numerics.linear.centring import Centring
 
+_COUNT_FAMILIES = ("poisson", "negativebinomial")
 _TOTALS = Record(
     Totals, "nobs", "weight", "constant", "log_combinations", fractional="is_fractional"
 )
@@ -97,6 +99,16 @@ class FamilyFit(LinearPredictorFit):
         if self.df_model == 0:
             return float(self.deviance)
         return null_deviance(self.rows, self.family, intercept=self.blueprint.formula.intercept)
+
+    @property
+    def count_probability(self) -> Callable[[Observations, int], Array] | None:
+        """Gives each row's probability of a count, if the family is one of counts."""
+        return self._count_probability if self.family.name in _COUNT_FAMILIES else None
+
+    def _count_probability(self, observations: Observations, count: int) -> Array:
+        mean = self.mean(observations)
+        theta = [math.log(self.family.theta)] if isinstance(self.family, NegativeBinomial) else []
+        return np.exp(counts.count(count, np.log(mean), *theta)[0])  # type: ignore[no-any-return]
 
     def _residuals(self, given: Rows) -> tuple[Array, Array]:
         """The deviance and the Pearson residuals."""

@@ -40,7 +40,7 @@ class GLMFit(FamilyFit):
     is_penalised: bool = field()
 
     public: ClassVar[tuple[str, ...]] = ("pearson_chi2",)
-    saved_settings = FAMILY_SETTINGS.extended("firth")
+    saved_settings = FAMILY_SETTINGS.extended("firth", "var_power")
     saved = GLM_KEYS
 
     @property
@@ -116,7 +116,8 @@ class GLMFit(FamilyFit):
     @property
     def distribution(self) -> str:
         """The family and the link, which nested fits must share."""
-        return f"{self.family.name}, link: {self.link.name}"
+        power = "" if self.family.var_power == 1 else f"({self.family.var_power:.15g})"
+        return f"{self.family.name}{power}, link: {self.link.name}"
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""

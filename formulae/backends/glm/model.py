@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,14 @@ from formulae.errors import warn
 from formulae.fits.model import Model
 from formulae.numerics.data.rows import RowSource
 from formulae.numerics.glm.boundary import is_on_boundary, separation_at
-from formulae.numerics.glm.families import Family, Poisson, family_named
+from formulae.numerics.glm.families import (
+    FAMILIES,
+    Family,
+    Poisson,
+    Tweedie,
+    family_named,
+    link_for,
+)
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.working import working_rows
@@ -55,6 +62,7 @@ def glm(
     *,
     family: str = "gaussian",
     link: str | None = None,
+    var_power: float | None = None,
     firth: bool = False,
     weights: Any = None,
     freq_weights: Any = None,
@@ -71,11 +79,14 @@ def glm(
         As for `ols`. A binomial response is 0 and 1, a boolean, two labels of which the second is
         the event, a share with the trials as `weights`, or ``cbind(successes, failures)``.
     family : str
-        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial" or
-        "quasipoisson".
+        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
+        "quasipoisson" or "tweedie".
     link : str, optional
         "identity", "log", "inverse", "sqrt", "1/mu^2", "logit", "probit", "cloglog" or "cauchit".
         By default, the family's canonical link.
+    var_power : float, optional
+        The Tweedie family's variance is in proportion to the mean to this power, between 1 and 2.
+        By default it is 1.5, and the link is the log.
     firth : bool
         Penalise a binomial or Poisson likelihood as Firth does, which gives finite estimates
         under separation.
@@ -96,7 +107,7 @@ def glm(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 3.832, 'wt': -0.269}
     """
-    link = family_named(family, link).link.name
+    link = _family(family, link, var_power).link.name
     sample = prepare(
         formula,
         data,
@@ -107,7 +118,7 @@ def glm(
         freq_weights=freq_weights,
         takes_parts=_PARTS,
     )
-    return GLMModel("glm", sample, family, link, firth, progress)
+    return GLMModel("glm", sample, family, link, firth, progress, var_power=var_power)
 
 
 def logit(
@@ -248,6 +259,7 @@ class GLMModel(Model):
     link_name: str
     firth: bool = False
     progress: bool = True
+    var_power: float | None = field(default=None, kw_only=True)
 
     takes_frequencies = True
     takes_parts = _PARTS
@@ -269,7 +281,7 @@ class GLMModel(Model):
     @property
     def family(self) -> Family:
         """The family, with its link."""
-        return family_named(self.family_name, self.link_name)
+        return _family(self.family_name, self.link_name, self.var_power)
 
     @property
     def rows(self) -> RowSource:
@@ -406,6 +418,15 @@ class GLMModel(Model):
             null_direction,
             terms=layout.columns,
         )
+
+
+def _family(name: str, link: str | None, var_power: float | None) -> Family:
+    check_choice("family", name, [*FAMILIES, Tweedie.distribution])
+    if name == Tweedie.distribution:
+        return Tweedie(link_for(Tweedie, link), power=1.5 if var_power is None else var_power)
+    if var_power is not None:
+        raise ValueError('var_power= goes with family="tweedie".')
+    return family_named(name, link)
 
 
 def _takes_firth(family: Family) -> bool:

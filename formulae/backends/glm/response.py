@@ -39,7 +39,8 @@ class Totals:
 def family_settings(family: Family) -> dict[str, str]:
     """The family as a call line shows it, with its link unless that is the default."""
     link = {} if family.link.name == family.links[0] else {"link": family.link.name}
-    return {"family": family.name} | link
+    power = {} if family.var_power == 1 else {"var_power": f"{family.var_power:.15g}"}
+    return {"family": family.name} | link | power
 
 
 def check_response_kind(model: Model, family: Family) -> None:

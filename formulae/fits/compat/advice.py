@@ -49,6 +49,9 @@ _OF_MODELS = {
 _LACKING = "That model is not implemented."
 _OF_THE_PACKAGE = {
     "QuantReg rq": 'Write fm.quantreg("y ~ x", data, q=0.5).',
+    "OrderedModel polr clm": 'Write fm.ordinal("y ~ x", data).',
+    "ZeroInflatedPoisson zeroinfl": 'Write fm.zeroinflated("y ~ x", data, zero="~ z").',
+    "BetaModel": 'Write fm.betareg("y ~ x", data).',
     "RLM": 'Write fm.rlm("y ~ x", data).',
     "MixedLM lmer lme": 'Write fm.mixedlm("y ~ x + (1 | g)", data).',
     "glmer glmmTMB": 'Write fm.mixedglm("y ~ x + (1 | g)", data, family="binomial").',

@@ -73,7 +73,11 @@ def _name_family(options: dict[str, Any], own: frozenset[str]) -> None:
         options["link"] = link_name(options["link"])
     if "family" not in own or isinstance(options.get("family"), str | None):
         return
-    options["family"], link = family_names(options["family"])
+    family = options["family"]
+    options["family"], link = family_names(family)
+    if options["family"] == "tweedie" and "var_power" in own:
+        power = getattr(family, "var_power", None)
+        options.setdefault("var_power", 1 if power is None else power)  # statsmodels' default
     if link is None:
         return
     if "link" not in own:

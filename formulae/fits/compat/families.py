@@ -55,7 +55,7 @@ def family_names(family: Any) -> tuple[str, str | None]:
             "A negative binomial with a fixed alpha is not supported. To estimate theta, which is "
             "1 / alpha, write fm.negativebinomial(formula, data)."
         )
-    if kind not in ("Gaussian", "Binomial", "Poisson", "Gamma", "InverseGaussian"):
+    if kind not in ("Gaussian", "Binomial", "Poisson", "Gamma", "InverseGaussian", "Tweedie"):
         raise ValueError(f'The family {kind} is not implemented. Try family="gamma" or "poisson".')
     return kind.lower().replace("inverse", "inverse_"), link_name(family.link)
 

@@ -11,7 +11,7 @@ from formulae.numerics.linear.triangular import CholeskyFactor
 CENTRING = Record(Centring, "centres", "steps", "coarseness", "response", "constant")
 _ESTIMATES = Record(
     Estimates,
-    *("names", "equations", "scale", "df", "kept", "clusters"),
+    *("names", "equations", "columns", "scale", "df", "kept", "clusters"),
     *("null_direction", "unbounded", "unsupported", "confounded"),
     coefficients="coef",
     covariance_root="root",

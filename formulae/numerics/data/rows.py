@@ -55,6 +55,7 @@ class Rows:
     start: int = 0
     frequencies: Array | None = field(default=None, kw_only=True)
     trials: Array | None = field(default=None, kw_only=True)
+    equations: tuple[Design, ...] = field(default=(), kw_only=True)  # the designs of further ones
     absorbed: tuple[AbsorbedFactor, ...] = field(default=(), kw_only=True)
 
     @property
@@ -106,6 +107,7 @@ class Rows:
             None if self.groups is None else self.groups[rows],
             frequencies=None if self.frequencies is None else self.frequencies[rows],
             trials=None if self.trials is None else self.trials[rows],
+            equations=tuple(design.take(rows) for design in self.equations),
             absorbed=tuple([factor.take(rows) for factor in self.absorbed]),
         )
 

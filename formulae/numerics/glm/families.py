@@ -72,6 +72,11 @@ class Family(ABC):
         """Whether the likelihood is far enough from concave to have several peaks on small data."""
         return (self.distribution, self.link.name) in _MULTIMODAL
 
+    @property
+    def var_power(self) -> float:
+        """Of a response with zeros: the power of its units by which the variance grows."""
+        return 1.0
+
     @abstractmethod
     def variance(self, mu: Array) -> Array:
         """The variance at unit weight and dispersion."""
@@ -286,6 +291,56 @@ class NegativeBinomial(Family):
         ways = -special.betaln(theta, y + 1) - np.log(y + theta)
         powers = -special.xlog1py(y, theta / np.maximum(y, 1e-100)) - theta * np.log1p(y / theta)
         return float(weights @ (ways + powers))
+
+
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """A variance of `mu**power`, between 1 and 2: a Poisson number of gamma amounts.
+
+    It is fitted by quasi-likelihood, and counts as discrete since zero has a probability.
+    """
+
+    quasi: bool = True
+    power: float = 1.5
+
+    distribution = "tweedie"
+    links = Poisson.links
+    support = "numbers of 0 or more"
+    is_discrete = True
+
+    def __post_init__(self) -> None:
+        if not 1 < self.power < 2:
+            raise ValueError(
+                f"var_power must lie strictly between 1 and 2, not {self.power}. The powers 1, 2 "
+                'and 3 are the families "quasipoisson", "gamma" and "inverse_gaussian".'
+            )
+
+    @property
+    def name(self) -> str:
+        return self.distribution
+
+    @property
+    def var_power(self) -> float:
+        return self.power
+
+    @property
+    def is_canonical(self) -> bool:
+        return False
+
+    def variance(self, mu: Array) -> Array:
+        return mu**self.power
+
+    def deviance(self, y: Array, mu: Array) -> Array:
+        # In this form nothing cancels as the power approaches 1 or 2.
+        a = 1 - self.power
+        b = 2 - self.power
+        ratio = y / mu
+        logs = np.log(ratio + (y == 0))
+        unit: Array = ratio * np.expm1(a * logs) / a - (np.expm1(b * logs) - (y == 0)) / b
+        return 2 * mu**b * unit
+
+    def likelihood_constant(self, rows: Rows) -> float:
+        return 0.0
 
 
 FAMILIES: dict[str, type[Family]] = {

@@ -157,7 +157,7 @@ class GLMProblem:
             return 0.0
         weights = self.preview.weights
         weight = 1 if weights is None else _lower_quartile(weights)
-        return 0.1 * math.sqrt(self.typical_count * weight)
+        return 0.1 * math.sqrt(self.typical_count ** (2 - self.family.var_power) * weight)
 
     @cached_property
     def typical_count(self) -> float:

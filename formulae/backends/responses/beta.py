@@ -1,0 +1,134 @@
+"""Beta regression, for shares strictly between 0 and 1 (Ferrari and Cribari-Neto, 2004)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy
+
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.preparation import prepare
+from formulae.errors import DataError
+from formulae.fits.likelihood import LikelihoodModel
+from formulae.messages import counted
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.glm.links import LINKS
+from formulae.numerics.likelihood.general import Likelihood, Maximum, RowLikelihood, covariance_root
+
+_SHIFT = 8  # from here on, the asymptotic series below are exact to about twelve digits
+
+
+def betareg(
+    formula: str,
+    data: Any,
+    *,
+    precision: str = "~ 1",
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+) -> "BetaModel":
+    """Beta regression. R's `betareg`, with its expected information.
+
+    The coefficients are those of the logit of the mean, then of the log of the precision, phi. The
+    variance is `mean * (1 - mean) / (1 + phi)`.
+
+    Parameters
+    ----------
+    formula, data, weights, freq_weights, missing, hierarchy, functions
+        As for `glm`. The response lies strictly between 0 and 1.
+    precision : str
+        The terms of the precision's equation.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.betareg("I(mpg / 50) ~ wt", fm.datasets.load("mtcars")).fit()
+    >>> fit.params["mean"].round(1).to_dict()
+    {'Intercept': 1.1, 'wt': -0.5}
+    """
+    parts: dict[str, Any] = {"takes_parts": ["equation"], "equations": {"precision": precision}}
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights, **parts
+    )
+    return BetaModel("betareg", sample)
+
+
+class BetaModel(LikelihoodModel):
+    """A beta regression that has not been fitted yet."""
+
+    link = "logit"
+
+    def check_rows(self) -> tuple[str, ...]:
+        def survey(rows: Rows) -> tuple[list[float], int]:
+            outside = rows.response[(rows.response <= 0) | (rows.response >= 1)]
+            return outside[:1].tolist(), len(outside)
+
+        examples, count = self.sample.rows.total(survey)
+        if count:
+            raise DataError(
+                f"betareg takes shares strictly between 0 and 1, but `{self.response.label}` has "
+                f"{examples[0]:.15g} ({counted(count, 'value')} outside). "
+                "Divide percentages by 100. "
+                'For shares that reach 0 or 1, use fm.glm with family="quasibinomial", or fm.tobit '
+                "with left=0 and right=1."
+            )
+        return ()
+
+    def start(self, y: Array) -> Sequence[Any]:
+        mean = y.mean()
+        precision = mean * (1 - mean) / (y.var() or 1)
+        return LINKS["logit"].predictor((9 * y + mean) / 10), np.log(precision)
+
+    def log_likelihood(
+        self, y: Array, eta: Array, /, *log_precision: Any, is_expected: bool = False
+    ) -> RowLikelihood:
+        phi = np.exp(log_precision[0])
+        mean = 1 / (1 + np.exp(-eta))
+        rest = 1 / (1 + np.exp(eta))
+        a = mean * phi
+        b = rest * phi
+        is_constant = len(phi) and (phi == phi[0]).all()
+        log_gamma, digamma, trigamma = _log_gamma(phi[:1] if is_constant else phi)
+        log_gamma_a, digamma_a, trigamma_a = _log_gamma(a)
+        log_gamma_b, digamma_b, trigamma_b = _log_gamma(b)
+        log_y = np.log(y)
+        log_rest = np.log1p(-y)
+        values = log_gamma - log_gamma_a - log_gamma_b + (a - 1) * log_y + (b - 1) * log_rest
+        of_a = log_y - digamma_a + digamma
+        of_b = log_rest - digamma_b + digamma
+        rate = a * rest  # of a, and of -b, as eta grows
+        score = [rate * (of_a - of_b), a * of_a + b * of_b]
+        of_eta, of_phi = (0.0, 0.0) if is_expected else score
+        mixed = of_eta - rate * (a * trigamma_a - b * trigamma_b)
+        hessian = [
+            [of_eta * (rest - mean) - rate**2 * (trigamma_a + trigamma_b), mixed],
+            [mixed, of_phi + phi**2 * trigamma - a**2 * trigamma_a - b**2 * trigamma_b],
+        ]
+        return values, score, hessian
+
+    def concluded(
+        self, found: Maximum, source: RowSource, likelihood: Likelihood, basis: Array
+    ) -> Maximum:
+        """The covariance is that of the expected information."""
+        expected = replace(likelihood, function=partial(self.log_likelihood, is_expected=True))
+        return replace(found, root=covariance_root(source, expected, basis, found.coef))
+
+
+def _log_gamma(x: Array) -> tuple[Array, Array, Array]:
+    """The log of the gamma function, and two derivatives. SciPy's second is far the slower."""
+    inverse = 1 / (x + _SHIFT)
+    bernoulli = [-691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6, 1]
+    trigamma = inverse * np.polyval(bernoulli, inverse**2) + inverse**2 / 2
+    for step in range(_SHIFT):
+        trigamma += 1 / (x + step) ** 2
+    return scipy.special.gammaln(x), scipy.special.digamma(x), trigamma

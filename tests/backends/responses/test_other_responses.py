@@ -1,0 +1,232 @@
+"""The models of censored, ordered, zero-heavy and bounded responses, against R and brute force."""
+
+import json
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy
+from support import close
+
+import formulae as fm
+from formulae.analysis.checks.responses import excess_zeros
+
+R = json.loads(Path(__file__).with_name("responses_expected.json").read_text())
+DATA = pd.DataFrame(R["data"])
+COUNTS = "count ~ x + g + offset(o)"
+NEGATIVE_BINOMIAL = {"zero": "~ z", "family": "negativebinomial"}
+CASES = {
+    **{
+        dist: (fm.survreg, "Surv(time, died) ~ x + g", {"dist": dist})
+        for dist in ("weibull", "exponential", "lognormal", "loglogistic")
+    },
+    **{
+        link: (fm.ordinal, "grade ~ x + g + offset(o)", {"link": link})
+        for link in ("logit", "probit", "cloglog")
+    },
+    "zip": (fm.zeroinflated, COUNTS, {"zero": "~ z"}),
+    "zinb": (fm.zeroinflated, COUNTS, NEGATIVE_BINOMIAL),
+    "hurdle": (fm.hurdle, COUNTS, {"zero": "~ z"}),
+    "hurdle_nb": (fm.hurdle, COUNTS, NEGATIVE_BINOMIAL),
+    "tobit": (fm.tobit, "y ~ x + g", {"left": -0.5, "right": 1}),
+    "beta": (fm.betareg, "share ~ x + g", {"precision": "~ z"}),
+}
+each_kind = pytest.mark.parametrize("name", ["weibull", "logit", "zinb", "hurdle_nb", "beta"])
+
+
+def model(name, data=DATA, **more):
+    make, formula, options = CASES[name]
+    return make(formula, data, **options | more)
+
+
+@cache
+def fitted(name):
+    return model(name, weights="w").fit()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_equals_r(name):
+    fit = fitted(name)
+    r = R["fits"][name]
+    close(fit.llf, r["llf"], rtol=1e-9)
+    close(fit.params, r["params"], rtol=1e-5, atol=1e-6)
+    close(fit.bse, r["bse"], rtol=1e-4)
+    for kind in r.keys() & {"response", "count", "prob_zero"}:
+        close(fit.predict(DATA.head(3), kind=kind), r[kind], rtol=1e-5)
+    if "quantile" in r:
+        found = fit.predict_quantile(0.3, DATA.head(3))
+        close([found["estimate"], found["se"]], [r["quantile"], r["quantile_se"]], rtol=1e-6)
+        curve = fit.survival([0, *found.loc[0, ["estimate", "lower", "upper"]]], DATA.head(1)).frame
+        close(curve["estimate"][:2], [1, 0.7])
+        assert curve["lower"].iloc[1] < 0.7 < curve["upper"].iloc[1]
+
+
+@each_kind
+def test_tests_of_terms_are_those_of_refits(name):
+    fit = fitted(name)
+    smaller = fit.update("~ . - g")
+    drop = 2 * (fit.llf - smaller.llf)
+    for kind in (1, 2, 3):
+        close(fm.anova(fit, type=kind).frame.loc["g", ["df", "deviance"]], [2, drop], rtol=1e-6)
+    close(fm.anova(smaller, fit).frame["p_value"][1:], [scipy.stats.chi2.sf(drop, 2)], rtol=1e-6)
+    robust = fit.model.fit(cov_type="HC0")
+    own = robust.estimates.terms["g"]
+    coef = robust.params.to_numpy()[own]
+    wald = coef @ np.linalg.solve(robust.cov_params().iloc[own, own], coef)
+    for kind in (2, 3):
+        close(fm.anova(robust, type=kind).frame.loc["g", "statistic"], wald, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["logit", "zinb"])
+def test_a_profile_is_a_refit_with_an_offset(name):
+    fit = fitted(name)
+    end = fit.conf_int(method="profile")["upper"].iloc[fit.estimates.terms["x"][0]]
+    held = fit.update(f"~ . - x + offset({end:.15f} * x)")
+    close(2 * (fit.llf - held.llf), scipy.stats.chi2.ppf(0.95, 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("cloglog", "response"),
+        ("zinb", "response"),
+        ("hurdle_nb", "response"),
+        ("zinb", "prob_zero"),
+    ],
+)
+def test_errors_of_predictions_are_those_of_differences(name, kind):
+    fit = fitted(name)
+    new = DATA.head(3)
+    own = fit.estimates.centred
+
+    def at(coef):
+        moved = replace(fit.estimates, of_centred=replace(own, coef=coef))
+        return np.ravel(replace(fit, estimates=moved).predict(new, kind=kind))
+
+    slopes = [(at(own.coef + 1e-4 * x) - at(own.coef - 1e-4 * x)) / 2e-4 for x in own.root.T]
+    found = fit.predict(new, "confidence", kind=kind)["se"]
+    close(np.ravel(found), np.linalg.norm(slopes, axis=0), rtol=1e-6)
+
+
+@each_kind
+def test_many_rows_equal_their_frequencies(name):
+    few = model(name, freq_weights="100 * w").fit()
+    many = model(name, DATA.loc[DATA.index.repeat(100 * DATA["w"])]).fit()
+    close([many.params, many.bse], [few.params, few.bse], rtol=1e-6)
+    close(many.llnull, few.llnull)
+
+
+def test_a_second_equation_has_its_own_origin_aliasing_and_levels():
+    usual = fm.hurdle("count ~ x", DATA, zero="~ z * g").fit()
+    far = fm.hurdle("count ~ x", DATA.assign(z=DATA["z"] + 1e6), zero="~ z * g").fit()
+    close(far.tvalues["zero"][-2:], usual.tvalues["zero"][-2:], rtol=1e-6)
+    logit = fm.logit("I(count > 0) ~ z * g", DATA).fit()
+    close(usual.params["zero"], logit.params, rtol=1e-6)
+    new = DATA.head(2).assign(g="new")
+    close(usual.predict(new, kind="zero", unseen="average"), logit.predict(new, unseen="average"))
+    twice = fm.hurdle("count ~ x", DATA.assign(v=2 * DATA["z"]), zero="~ z + v").fit()
+    assert twice.estimates.aliased == ["zero:v"]
+    assert twice.predict({"x": [0, 0], "z": [1, 1], "v": [2, 1]}).isna().tolist() == [False, True]
+
+
+def test_separation_that_fits_no_row_perfectly():
+    data = DATA.assign(high=DATA["grade"] > 1)
+    with pytest.warns(fm.ModelWarning, match="separation by `high`"):
+        fit = fm.ordinal("grade ~ x + high", data).fit()
+    assert fit.bse.isna().tolist() == [False, True, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("weibull", {"died": 0}),
+        ("tobit", {"y": -1}),
+        ("hurdle", {"count": 0}),
+        ("zip", {"count": 0}),
+    ],
+)
+def test_a_level_without_information_is_named(name, change):
+    data = DATA.assign(**{x: DATA[x].mask(DATA["g"] == "c", y) for x, y in change.items()})
+    with pytest.warns(fm.ModelWarning, match="separation by `g`"):
+        fit = model(name, data).fit()
+    assert np.flatnonzero(fit.bse.isna()).tolist() == [3]
+    close(fit.bse[:3], model(name, data[data["g"] != "c"]).fit().bse[:3], rtol=1e-4)
+
+
+def test_a_zero_part_vanishes_and_theta_is_infinite():
+    data = DATA.assign(count=np.random.default_rng(0).binomial(4, 0.5, len(DATA)))
+    with pytest.warns(fm.ModelWarning, match="zero part vanishes"):
+        fit = fm.zeroinflated("count ~ x", data, zero="~ 1").fit()
+    close(fit.tidy().loc["count"], fm.poisson("count ~ x", data).fit().tidy(), 1e-4, 1e-7)
+    wide, plain = (
+        fm.hurdle("count ~ x", data, family=x).fit() for x in ("negativebinomial", "poisson")
+    )
+    assert wide.theta == np.inf
+    close(wide.tidy(), plain.tidy(), 1e-4, 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_other_start_finds_a_higher_peak(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=120)
+    y = rng.poisson(np.exp(0.5 + x)) * (rng.random(120) > 0.3)
+
+    def loss(b):
+        excess = scipy.special.expit(b[2] + b[3] * x)
+        counts = scipy.stats.poisson.pmf(y, np.exp(b[0] + b[1] * x))
+        return -np.log(excess * (y == 0) + (1 - excess) * counts + 1e-300).sum()
+
+    bounds = [(-3, 3)] * 2 + [(-8, 8)] * 2
+    best = min(scipy.optimize.minimize(loss, b, bounds=bounds).fun for b in rng.normal(size=(3, 4)))
+    assert fm.zeroinflated("y ~ x", {"x": x, "y": y}).fit().llf >= -best - 1e-6
+
+
+def test_proportional_odds_by_brute_force():
+    fit = fm.ordinal("grade ~ x", DATA).fit()
+    x = DATA["x"].to_numpy()[:, None]
+
+    def llf(b):
+        cumulative = scipy.special.expit(b[:3] - x * b[3:])
+        return np.log(np.diff(cumulative, prepend=0, append=1)[DATA.index, DATA["grade"]]).sum()
+
+    at = np.r_[fit.params[1:], [fit.params["x"]] * 3]
+    steps = 1e-4 * np.eye(6)
+
+    def score(b):
+        return np.array([llf(b + h) - llf(b - h) for h in steps]) / 2e-4
+
+    information = np.array([score(at - h) - score(at + h) for h in steps]) / 2e-4
+    expected = [score(at) @ np.linalg.solve(information, score(at)), 2]
+    close(fit.proportional_odds().frame[["statistic", "df"]], [expected] * 2, rtol=1e-4)
+    close(fm.diagnose(fit).frame.loc["proportional odds", "statistic"], expected[0], rtol=1e-4)
+
+
+def test_excess_zeros_are_seen():
+    plain = fm.poisson(COUNTS, DATA).fit()
+    assert fm.diagnose(plain).frame.loc["zeros", "status"] == "problem"
+    assert fm.diagnose(fitted("zinb")).frame.loc["zeros", "status"] == "ok"
+    expected = scipy.stats.poisson.pmf(np.arange(5)[:, None], plain.fittedvalues).sum(axis=1)
+    close(plain.plot("rootogram").lines[0].get_ydata()[:5] ** 2, expected)
+
+
+def test_the_check_of_zeros_keeps_its_level():
+    rng = np.random.default_rng(1)
+    draws = (DATA.assign(y=rng.poisson(np.exp(1 + DATA["x"] / 2))) for _ in range(100))
+    found = [excess_zeros(fm.poisson("y ~ x", each).fit(), 0.05).status for each in draws]
+    assert found.count("ok") >= 95
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9, 1e9])
+def test_tweedie_equals_statsmodels(unit, tmp_path):
+    sm = pytest.importorskip("statsmodels.api")
+    family = sm.families.Tweedie(var_power=1.7)
+    theirs = sm.GLM.from_formula("amount ~ x + g", DATA, family=family).fit(tol=1e-13)
+    ours = fm.glm("amount ~ x + g", DATA.assign(amount=unit * DATA["amount"]), family=family).fit()
+    names = ours.params.index[1:]
+    close([ours.params[1:], ours.bse[1:]], [theirs.params[names], theirs.bse[names]], rtol=1e-5)
+    close(ours.deviance / unit**0.3, theirs.deviance)
+    ours.save(tmp_path / "fit.json")
+    assert str(fm.load(tmp_path / "fit.json")) == str(ours)
