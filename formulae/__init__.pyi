@@ -65,6 +65,9 @@ from .backends.robust.rlm import rlm as rlm
 from .backends.shrinkage.constructors import elastic_net as elastic_net
 from .backends.shrinkage.constructors import lasso as lasso
 from .backends.shrinkage.constructors import ridge as ridge
+from .backends.survival.conditional import conditional_logit as conditional_logit
+from .backends.survival.cox import coxph as coxph
+from .backends.survival.kaplan_meier import kaplan_meier as kaplan_meier
 from .core import protocols as protocols
 from .core.estimates import Estimates as Estimates
 from .design.expressions.registration import register_transform as register_transform

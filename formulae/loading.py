@@ -32,6 +32,9 @@ from formulae.backends.robust.quantreg import QuantileFit, QuantileModel
 from formulae.backends.robust.rlm import RobustFit, RobustModel
 from formulae.backends.shrinkage.fit import ShrinkageFit
 from formulae.backends.shrinkage.model import ShrinkageModel
+from formulae.backends.survival.conditional import ConditionalLogitFit, ConditionalLogitModel
+from formulae.backends.survival.cox import CoxFit, CoxModel
+from formulae.backends.survival.kaplan_meier import KaplanMeierFit, KaplanMeierModel
 from formulae.design.options import Functions
 from formulae.errors import DataError, FormulaError
 from formulae.fits.model import Model
@@ -63,6 +66,9 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     "pca": (PCAModel, PCAFit),
     **dict.fromkeys(("pcr", "pls"), (ReducedModel, ReducedFit)),
     "nls": (NonlinearModel, NonlinearFit),
+    "conditional_logit": (ConditionalLogitModel, ConditionalLogitFit),
+    "coxph": (CoxModel, CoxFit),
+    "kaplan_meier": (KaplanMeierModel, KaplanMeierFit),
     "gam": (GAMModel, GAMFit),
 }
 _ABSORBING = {LinearFit: AbsorbedLinearFit, GLMFit: AbsorbedGLMFit, IVFit: AbsorbedIVFit}

@@ -38,6 +38,9 @@ from formulae.backends.responses.zeros import hurdle, zeroinflated
 from formulae.backends.robust.quantreg import quantreg
 from formulae.backends.robust.rlm import rlm
 from formulae.backends.shrinkage.constructors import elastic_net, lasso, ridge
+from formulae.backends.survival.conditional import conditional_logit
+from formulae.backends.survival.cox import coxph
+from formulae.backends.survival.kaplan_meier import kaplan_meier
 from formulae.core.covariance import OPTIONS
 from formulae.design.preparation import response_of
 from formulae.errors import FormulaError
@@ -79,6 +82,9 @@ BACKENDS: dict[str, Callable[..., Model]] = {
     "loess": loess,
     "bayes_ols": bayes_ols,
     "nls": nls,
+    "conditional_logit": conditional_logit,
+    "coxph": coxph,
+    "kaplan_meier": kaplan_meier,
     "tree": tree,
     "bagging": bagging,
     "forest": forest,
@@ -189,6 +195,10 @@ def _choose(formula: str, data: Any, options: dict[str, Any]) -> tuple[str, str,
             return backend, f"{option}= was given", {}
     alone = response_of(formula, data, options.get("functions"))
     assert alone.response is not None
+    if alone.response_kind == "survival":
+        return "kaplan_meier" if right.text == "1" else "coxph", "the times are censored", {}
+    if any(called_name(node) == "strata" for node in _summands(right)):
+        return "conditional_logit", "the formula has strata", {}
     classes = 2 if alone.response_kind == "counts" else len(alone.response.levels or ())
     if is_smooth:
         return "gam", "the formula has a smooth term", {"family": "binomial"} if classes else {}

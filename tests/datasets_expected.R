@@ -2,6 +2,8 @@
 #   Rscript tests/datasets_expected.R > tests/datasets_expected.json
 library(ISLR2)
 Auto$name <- NULL
+veteran <- transform(survival::veteran, trt = factor(trt, labels = c("standard", "test")),
+                     prior = factor(prior, labels = c("no", "yes")))
 
 # Weighting by row number makes the sum depend on the order of the rows.
 fingerprint <- function(column) {
@@ -14,6 +16,6 @@ fingerprint <- function(column) {
 }
 
 names <- c("mtcars", "iris", "airquality", "warpbreaks", "Puromycin", "USArrests", "CO2",
-           "Auto", "Carseats", "Default", "Hitters", "Smarket", "Wage")
+           "Auto", "Carseats", "Default", "Hitters", "Smarket", "Wage", "veteran")
 expected <- sapply(names, function(name) lapply(get(name), fingerprint), simplify = FALSE)
 writeLines(jsonlite::toJSON(expected, auto_unbox = TRUE, digits = NA))

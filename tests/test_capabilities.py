@@ -164,6 +164,14 @@ TABLE = {
     "svm": Row(LEARNER, options={"cost": 1}),
     "knn": Row(LEARNER),
     "neural_net": Row(LEARNER, options={"hidden": 4, "epochs": 20}),
+    "coxph": Row({"surface": "plot_effect"}, "Surv(y, w < 1.7) ~ x + z + g"),
+    "conditional_logit": Row(
+        dict.fromkeys(("score", "surface"), "relative") | {"robust": "cluster"},
+        "event ~ x + z + g + strata(I(w > 1.2))",
+    ),
+    "kaplan_meier": Row(
+        COMPONENTS | {"robust": "Greenwood", "intervals": "survival"}, "Surv(y, w < 1.7) ~ g"
+    ),
     "quantreg": Row({"drop1": "likelihood"}),
     "rlm": Row({"drop1": "likelihood"}),
     "lda": Row(BY_BAYES_RULE, "kind ~ x + z + g"),

@@ -39,10 +39,11 @@ class Case:
     untuned: dict = field(default_factory=dict)
     is_random: bool = False
     rtol: float = 1e-6
+    predicts: bool = True
 
     @property
     def response(self):
-        return self.formula.partition("~")[0].strip()
+        return self.formula.partition("~")[0].strip() if self.predicts else ""
 
     @property
     def response_column(self):
@@ -89,6 +90,11 @@ CASES = {
     "svm": Case(options={"cost": 1}),
     "knn": Case(),
     "neural_net": Case(options=NETWORK, is_random=True),
+    "coxph": Case(f"Surv(y, w < 1.7) ~ {MIXED}", {"ties": "breslow"}),
+    "conditional_logit": Case(f"event ~ strata(I(w > 1.2)) + {MIXED}"),
+    "kaplan_meier": Case(
+        f"Surv(y, w < 1.7) ~ g + I(x > median(x)) + I(`{Z}` > median(`{Z}`))", predicts=False
+    ),
     "quantreg": Case(),
     "rlm": Case(),
     "lda": Case(f"kind ~ {MIXED}"),
@@ -159,10 +165,11 @@ def usual(name):
 
 
 def answer(fit, data):
-    """What a fit says of some rows; for a tree of merges, when each of them joins it."""
+    """What a fit says of some rows; if it predicts nothing, their height in its tree or curve."""
     if hasattr(fit, "predict"):
         return fit.predict(data)
-    return fit.augment()["height"][data.index]
+    figures = fit.augment()
+    return figures["survival" if "survival" in figures else "height"][data.index]
 
 
 def agree(name, found, expected):
@@ -370,10 +377,10 @@ def test_plots_effects(name):
     assert_drawn(usual(name).plot_effect(Z))
 
 
-@over(lambda case: case.response, but=("survreg",))
+@over(lambda case: case.response, but=("conditional_logit",))  # which predicts no probability
 def test_cross_validates(name):
     table = fm.cross_validate(usual(name).model, folds=2).frame
-    assert np.isfinite(table["accuracy" if "accuracy" in table else "rmse"]).all()
+    assert np.isfinite(table["accuracy"] if "accuracy" in table else table.iloc[:, 0]).all()
 
 
 ON_DASK = (

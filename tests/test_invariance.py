@@ -251,6 +251,8 @@ def repeated(data, counts):
     but=(
         *UNBIASED,
         "mixedlm",
+        "conditional_logit",
+        "kaplan_meier",
         "mixedglm",
         "gls",
         "bayes_ols",
@@ -277,7 +279,7 @@ def test_predictions_for_many_rows_are_those_for_few(name, seed):
 
 
 # A series has one row at a time.
-@over(but=("hclust", "gls"))  # whose answer is for its own rows
+@over(but=("hclust", "kaplan_meier", "gls"))  # whose answer is for its own rows
 def test_frequency_weights_are_repeated_rows(name, seed):
     data = sample(seed)
     counts = np.random.default_rng(seed).integers(0, 4, len(data))

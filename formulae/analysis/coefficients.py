@@ -160,6 +160,8 @@ def tidy(fit: HasEstimates, alpha: float = 0.05, *, exponentiate: bool = False) 
 
 def ratio_name(fit: Fitted) -> str:
     """What the exponential of one of a fit's coefficients is."""
+    if fit.ratio_name:
+        return fit.ratio_name
     link = fit.link.name
     if link == "cloglog" and fit.family is None and fit.classes:  # of thresholds less the terms
         return "Inverse hazard ratio"
@@ -207,7 +209,7 @@ def odds_ratios(fit: HasNullModel, alpha: float = 0.05, method: Method = "wald")
     Intercept         0.5   0.19   1.33     0.17
     vs                2.0   0.48   8.40     0.34
     """
-    if (link := fit.link.name) != "logit":
+    if (link := fit.link.name) != "logit" and fit.ratio_name != _RATIOS["logit"]:
         instead = "tidy(exponentiate=True) for ratios" if link == "log" else "marginal_effects()"
         raise ValueError(
             f"Only the logit link gives odds ratios, and this fit has the {link} link. "

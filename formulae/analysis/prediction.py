@@ -127,7 +127,8 @@ def augment_new(fit: Predictive, new: Any, unseen: Unseen) -> Any:
 def _new_figures(fit: Predictive, limit: float, observations: Observations) -> dict[str, Any]:
     mean = level_mean(fit, fit.mean, observations)
     columns = {"fitted": mean} if mean.ndim == 1 else {}
-    if not absent_response(fit.blueprint, observations.frame):
+    has_resid = not fit.conditioning and fit.blueprint.response_kind != "survival"
+    if has_resid and not absent_response(fit.blueprint, observations.frame):
         rows = observed_rows(fit.blueprint, observations, is_share=fit.classes is not None)
         columns = fitted_and_resid(rows, mean)
     if mean.ndim == 2:

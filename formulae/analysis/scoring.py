@@ -9,6 +9,7 @@ import pandas as pd
 from formulae.analysis.judged import Judged
 from formulae.analysis.plots.calibration import calibration_slope, judged_notes
 from formulae.analysis.plots.outcomes import class_name
+from formulae.analysis.validation import censored
 from formulae.analysis.validation.scores import class_scores, number_scores
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference
@@ -50,7 +51,7 @@ def score(
         Its `frame` has the `estimate` of `rmse`, `mae` and `rsquared`. For classes it has those of
         `log_loss`, `accuracy`, `auc`, `brier`, `sensitivity`, `specificity` and, of two,
         `calibration_slope`, with `lower` and `upper` limits: DeLong's for AUC, and Wilson's for
-        the shares.
+        the shares. For censored times it has the `concordance`.
 
     Examples
     --------
@@ -65,6 +66,8 @@ def score(
     check_share("alpha", alpha)
     if threshold is not None and fit.classes is None:
         raise ValueError("threshold= needs a model of classes, and this one is a regression.")
+    if fit.blueprint.response_kind == "survival":
+        return censored.score(fit, data, unseen)
     judged = Judged.of(fit, data, unseen)
     notes = judged_notes(judged, is_own=data is None)
     if fit.classes is None:

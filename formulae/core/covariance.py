@@ -64,6 +64,10 @@ class Scores:
     nested_rank
         Given the rows in each of their clusterings, the degrees of freedom of the absorbed factors
         that are nested in any. Clustered errors are not charged for those.
+    regressors
+        Turns the sample's rows into those of `design_inverse`, which may end in a constant.
+    corrects_clusters
+        Whether a covariance from G clusters is multiplied by G / (G - 1).
     """
 
     working: Callable[[Rows], Rows]
@@ -75,6 +79,8 @@ class Scores:
     df_resid: float | None = None
     centring: Centring = UNCENTRED
     nested_rank: Callable[[list[RowSource]], int] = lambda _: 0
+    regressors: Callable[[Rows], Rows] = lambda rows: rows
+    corrects_clusters: bool = True
 
     def of(self, rows: Rows) -> Rows:
         """The working rows, which occur as often as the rows that they are made from."""
@@ -258,7 +264,7 @@ class _Robust:
             if is_repaired:
                 unsupported += along(np.vecdot(self.bread @ meat, self.bread) < 0)
                 repair = " Negative eigenvalues of the covariance were set to zero."
-        factor = count / (count - 1)
+        factor = count / (count - 1) if self.scores.corrects_clusters else 1.0
         df_resid = self.df_resid
         if lags is None:  # as in fixest, effects that are nested in the periods still count
             df_resid += self.scores.nested_rank([way.rows for way in ways])
@@ -344,7 +350,8 @@ class _Robust:
         if self.scores.design_inverse is None:
             return source.map(self.scores.of), self.bread
         source = source.map(lambda rows: replace(rows, response=np.ones(rows.n_rows)))
-        return self.scores.centring.source(source), self.scores.design_inverse
+        centred = self.scores.centring.source(source)
+        return centred.map(self.scores.regressors), self.scores.design_inverse
 
     @property
     def _is_exact(self) -> bool:
@@ -373,7 +380,7 @@ class _Robust:
             weight = source.total(lambda rows: rows.total_weight)
             own = leverage.in_coefficients(direction, inverse, weight)
             generic = np.random.default_rng(0).uniform(1, 2, self.scores.n_equations)
-            coef[: generic.size * own.size] = np.kron(generic, own)
+            coef[: generic.size * own.size] = np.kron(generic, own)[: len(coef)]
         return coef
 
 

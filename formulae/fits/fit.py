@@ -322,6 +322,9 @@ class Fit:
         0.0
     )  # the part of a binomial likelihood that counts the orders of trials
     is_restricted = default(False)  # whether `llf` is REML's, and so depends on the fixed columns
+    predicts_risk = default(False)  # whether, of censored times, more means an earlier event
+    ratio_name = default("")  # what an exponentiated coefficient is, if the link does not tell
+    conditioning = default("")  # what a partial likelihood is conditional on
     is_posterior = default(False)  # whether the intervals are credible ones
     is_penalised = default(False)  # whether the objective is more than the deviance
     is_smooth = default(True)  # whether a tiny step shows the slope of `mean`, as a tree's does not

@@ -182,7 +182,8 @@ def refusal(text: str, kind: PartKind, node: Node) -> FormulaError:
             fix = f"For fixed effects, write {meant} in its place; {_CLUSTERS}. {_OR}"
         case "strata", Call(arguments=factors):
             meant = " * ".join(map(_as_factors, factors)) or "C(g)"
-            problem = "Stratified likelihoods are not supported by this model."
+            problem = "Stratified likelihoods are not supported by this model, "
+            problem += "but by fm.coxph and fm.conditional_logit."
             fix = f"For an intercept a level, write {meant} in its place."
         case "equation", _:
             problem = "This model has only one equation."

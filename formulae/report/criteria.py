@@ -47,6 +47,8 @@ _HEADINGS |= {
     "difference": "Diff.",
     "difference_se": "SE diff.",
     "train_rmse": "Train",
+    "concordance": "Concordance",
+    "train_concordance": "Train",
     "train_log_loss": "Train",
 }
 

@@ -322,6 +322,34 @@ def check_mnlogit(rng):
     assert_no_higher(found, best.fun)
 
 
+def check_coxph(rng):
+    x, z, time = rng.normal(size=(3, 30))
+    event = rng.random(30) < 0.8
+    fit = fm.coxph("Surv(exp(t), e) ~ x + z", {"t": time, "e": event, "x": x, "z": z}).fit()
+
+    def loss(coef):
+        eta = coef @ [x, z]
+        return sum(special.logsumexp(eta[time >= time[i]]) - eta[i] for i in np.flatnonzero(event))
+
+    assert_no_higher(loss(fit.params.to_numpy()), least(loss, [np.zeros(2)]).fun)
+
+
+def check_conditional_logit(rng):
+    """Sets of four, against a sum over every choice of their cases."""
+    x = rng.normal(size=(15, 4))
+    y = rng.random((15, 4)) < 0.5
+    data = {"y": y.ravel(), "x": x.ravel(), "g": np.arange(60) // 4}
+    fit = fm.conditional_logit("y ~ x + strata(g)", data).fit()
+    choices = np.arange(16)[:, None] >> np.arange(4) & 1
+    is_possible = y.sum(axis=1)[:, None] == choices.sum(axis=1)
+
+    def loss(coef):
+        totals = special.logsumexp(coef[0] * x @ choices.T, axis=1, b=is_possible)
+        return totals.sum() - coef[0] * x[y].sum()
+
+    assert_no_higher(loss(fit.params.to_numpy()), least(loss, [np.zeros(1)]).fun)
+
+
 CURVES = {
     "a * exp(-b * x) + c": lambda x, a, b, c: a * np.exp(-b * x) + c,
     "a * x / (b + x) + c": lambda x, a, b, c: a * x / (b + x) + c,
@@ -448,6 +476,8 @@ ORACLES = [
     *(oracle("negativebinomial", 6, check_negative_binomial, x) for x in NegativeBinomial.links),
     oracle("mnlogit", 6, check_mnlogit),
     oracle("mixedlm", 3, check_mixedlm),
+    oracle("coxph", 4, check_coxph),
+    oracle("conditional_logit", 4, check_conditional_logit),
     oracle("gls", 6, check_gls),
     oracle("mixedglm", 4, check_mixedglm),
     oracle("nls", 8, check_nls),
@@ -459,6 +489,7 @@ ORACLES = [
 ]
 # These minimise a penalised loss, whose conditions their own tests check, or have no likelihood.
 WITHOUT_A_LIKELIHOOD = {
+    "kaplan_meier",
     "gee",
     *("ridge", "lasso", "elastic_net", "kernel_ridge", "kernel_smooth", "loess"),
     "iv",

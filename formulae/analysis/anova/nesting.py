@@ -22,6 +22,7 @@ from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear.centring import centring_of
 from formulae.numerics.linear.least_squares import centred_least_squares, least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, norms
+from formulae.numerics.survival.search import with_constant
 
 _SAME_SPAN = 1e-7  # the share of a vector that may lie outside a span that holds it
 _OUTSIDE = 1e-5  # the same for each entry of a vector that varies by about 1
@@ -35,6 +36,11 @@ def check_comparable(fits: Sequence[Fitted]) -> None:
             raise DataError(
                 f"{names} were fitted on different rows ({a.nobs} and {b.nobs} of them). Fit both "
                 "on the same data, less the rows that either drops for missing values."
+            )
+        if a.conditioning != b.conditioning:
+            raise DataError(
+                f"{names} have likelihoods that are conditional on different things. Give them "
+                "the same back end, strata and ties, or compare them with fm.cross_validate."
             )
         differences = a.sample.rows.pair(b.sample.rows, _differences)
         if differences.total(lambda rows: np.count_nonzero(rows.response)):
@@ -85,6 +91,10 @@ def _differences(a: Rows, b: Rows) -> Rows:
     return replace(a, response=differences, weights=a.weigh(ones) - b.weigh(ones))
 
 
+def _without_response(rows: Rows) -> Rows:
+    return replace(rows, response=np.zeros(rows.n_rows))
+
+
 def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
     """Refuse unless the large model can match the small one, whose design has this root.
 
@@ -96,7 +106,7 @@ def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
         return
     centring = centring_of(small.sample.rows.preview(256).design)
     if centring.steps:
-        root = least_squares(small.sample.rows, centring).root
+        root = least_squares(small.sample.rows.map(_without_response), centring).root
     coef = root.inverse @ np.random.default_rng(0).uniform(1, 2, root.rank)
 
     def generic(big: Rows, little: Rows) -> Rows:
@@ -107,7 +117,8 @@ def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
 
     has_offsets = small.blueprint.formula.offsets or large.blueprint.formula.offsets
     for join in (generic, offsets) if has_offsets else (generic,):
-        solution = centred_least_squares(large.sample.rows.pair(small.sample.rows, join))
+        rows = large.sample.rows.pair(small.sample.rows, join)
+        solution = centred_least_squares(rows.map(with_constant) if large.conditioning else rows)
         lengths = centring.before(norms(root.matrix))
         rounding = 1e-15 * float(lengths @ np.abs(coef))
         allowed = _SAME_SPAN * np.linalg.norm(solution.effects) + rounding * (join is generic)

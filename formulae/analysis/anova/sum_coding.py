@@ -37,6 +37,8 @@ def type_three_constraints(blueprint: Blueprint) -> dict[str, Array]:
                 owners[atom] = piece.term.label or INTERCEPT
     if blueprint.formula.absorbs_constant:
         atoms.pop((frozenset(), frozenset()), None)
+    if blueprint.formula.absorbs_constant:
+        atoms.pop((frozenset(), frozenset()), None)
     if orphans := atoms.keys() - owners.keys():
         missing = ":".join(sorted(frozenset.union(*min(orphans, key=str))))
         raise DataError(

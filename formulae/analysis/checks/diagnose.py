@@ -27,6 +27,7 @@ from formulae.core.protocols import (
     CumulativeLink,
     Differentiable,
     Multilevel,
+    ProportionalHazardsFit,
     Regression,
     require_convergence,
     supplies,
@@ -56,7 +57,7 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     Parameters
     ----------
     fit : Fit
-        By least squares, a GLM, a GAM or a linear mixed model.
+        By least squares, a GLM, a GAM, a linear mixed model or a Cox model.
     alpha : float
         The level of each test.
 
@@ -98,11 +99,29 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
 
 def _response_checks(fit: object, alpha: float) -> dict[str, Callable[[], Finding]]:
     """The checks that go with a kind of response."""
+    if supplies(fit, ProportionalHazardsFit):
+        return {"proportional hazards": partial(_drift, fit, alpha)}
     if supplies(fit, CountModel):
         return {"zeros": partial(excess_zeros, fit, alpha)}
     if supplies(fit, CumulativeLink):
         return {"proportional odds": partial(equal_slopes, fit, alpha)}
     return {}
+
+
+def _drift(fit: ProportionalHazardsFit, alpha: float) -> Finding:
+    tests = fit.proportional_hazards().frame
+    statistic, _, p_value = tests.iloc[-1]
+    found = Finding("skipped" if math.isnan(p_value) else "ok", statistic, p_value)
+    if p_value < alpha:
+        by_term = tests["p_value"].iloc[:-1]
+        drifting = by_term.index[by_term <= max(alpha, by_term.min())]
+        found = found._replace(
+            status="slight" if statistic < _SLIGHT * fit.figures()["n_events"] else "problem",
+            finding=f"The hazard ratio drifts in time for {listing(f'`{x}`' for x in drifting)}.",
+            advice="See proportional_hazards().plot(). Put such a factor in strata(), or split the "
+            "follow-up with Surv(start, stop, event) and give each period its own coefficient.",
+        )
+    return found
 
 
 def _report(fit: Differentiable, findings: dict[str, Finding], notes: Sequence[str]) -> Report:

@@ -178,6 +178,8 @@ def _panels(
     fit = path.fit
     classes = classes_of(path.fit)
     events = event_codes(classes, event)
+    if fit.conditioning:  # it predicts ratios, and no row shows one
+        points = None
     if points == "adjusted" and classes and path.link is None:
         raise ValueError('points="adjusted" needs a numeric response. Use points="observed".')
     if path.link is not None and classes and events != [1]:
@@ -206,6 +208,7 @@ def _panels(
             with np.errstate(all="ignore"):
                 shown = [replace(own, y=path.link.predictor(own.y)) for own in shown]
         response = response_name(fit) if scale is None else scale.column
+        response = fit.ratio_name if fit.conditioning else response
         response = f"P({class_name(fit, classes[code])})" if classes else response
         response = response if path.link is None else f"{path.link.name}({response})"
         marks = (

@@ -142,7 +142,8 @@ class Submodels:
                 *pair, folds=self.folds.count, seed=self.folds.seed, progress=False
             )
         self.tick()
-        return float(table.frame.to_numpy()[0, 0])
+        figure = float(table.frame.to_numpy()[0, 0])
+        return 1 - figure if "concordance" in table.frame else figure
 
     def refit(self, subset: Subset) -> Any:
         """A submodel as an ordinary fit. Its warnings are of no use until it is chosen."""

@@ -1,11 +1,14 @@
 """The table that every `survival(times, ...)` returns."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from formulae.arguments import check_share
+from formulae.core.estimates import Inference
 from formulae.design.frames.values import DataColumn, as_numbers
 from formulae.numerics.arrays import Array
 from formulae.report.estimates import EstimateTable
@@ -76,7 +79,26 @@ class SurvivalTable(EstimateTable):
 def curve_names(curves: "pd.Index[Any]") -> list[str]:
     """A text for each curve, such as "sex = 1"."""
     prefixes = ["" if name is None else f"{name} = " for name in curves.names]
-    rows = curves.to_frame(index=False, allow_duplicates=True).to_numpy(object)
+    rows = curves if curves.nlevels > 1 else zip(curves, strict=True)
     return [
         ", ".join(f"{x}{level}" for x, level in zip(prefixes, row, strict=True)) for row in rows
+    ]
+
+
+def from_logarithm(logs: Array, se: Array, alpha: float) -> dict[str, Array]:
+    """The columns of a table, from the logarithms of the probabilities and their errors."""
+    check_share("alpha", alpha)
+    limits = Inference(logs, se, math.inf).interval(alpha)
+    estimate = np.exp(logs)
+    bounded = {name: np.exp(np.minimum(limit, 0)) for name, limit in limits.items()}
+    return {"estimate": estimate, "se": estimate * se, **bounded}
+
+
+def follow_up_notes(times: Array, ends: Any) -> list[str]:
+    """A note, if any of the times lies beyond one of the curves' `ends`."""
+    if times.max() <= (end := np.min(ends, initial=np.inf)):
+        return []
+    return [
+        f"Follow-up ends as early as {end:g}. Beyond its end a curve keeps its last value, which "
+        "overstates survival."
     ]

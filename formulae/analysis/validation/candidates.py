@@ -88,7 +88,8 @@ class Candidate:
         blueprint = model.sample.blueprint
         if (response := blueprint.formula.response) is None:
             raise TypeError(f"`{name}` has no response, so it has no errors to cross-validate.")
-        if any(node.text in blueprint.scope.learned for node in response.walk()):
+        is_survival = blueprint.response_kind == "survival"  # its coding is the same in every fold
+        if not is_survival and any(x.text in blueprint.scope.learned for x in response.walk()):
             raise DataError(
                 f"The response `{response.text}` is learned from the rows, so each fold would "
                 "predict another quantity. Compute it as a column first."
@@ -127,6 +128,8 @@ class Candidate:
         fit = self.given or self.fitted(self.sample)
         if not supplies(fit, Predictive):
             raise TypeError(f"`{self.name}` does not predict, so it cannot be cross-validated.")
+        if fit.conditioning and (reason := fit.why_no("cross_validate")):
+            raise TypeError(f"`{self.name}` cannot be cross-validated. {reason}")
         return fit
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import Candidate, named, on_common_rows
+from formulae.analysis.validation.censored import risks, score_risks, shared_strata
 from formulae.analysis.validation.held_out import Incidents, held_out_predictions, predictions
 from formulae.analysis.validation.scores import Score, score_classes, score_numbers, standard_error
 from formulae.analysis.validation.splits import plan
@@ -65,7 +66,7 @@ class CrossValidation(Report):
         """
         frame = self.frame
         error = self.frame.columns[0]
-        name = "RMSE" if error == "rmse" else "Log loss"
+        name = {"rmse": "RMSE", "concordance": "Concordance"}.get(error, "Log loss")
         columns = (frame[column].to_numpy() for column in (f"train_{error}", error, "se"))
         return plot_errors(list(frame.index), *columns, name=name, ax=ax)
 
@@ -115,6 +116,7 @@ def cross_validate(
         `accuracy`, `auc`, `brier`, `sensitivity` and `specificity`. Then come the error's
         `difference` from the best model's, the paired `difference_se`, and the error on the
         training rows, `train_rmse` or `train_log_loss`. Its `predictions` are the held-out ones.
+        Censored times are scored by the `concordance` within folds, of which more is better.
 
     Examples
     --------
@@ -150,7 +152,10 @@ def cross_validate(
                     "factor, leave that factor out of the models."
                 )
             copies = split.counts[scored] if splits.leaves_one_out and truth.is_counted else 1
-            scores.append([replace(truth.score(x, scored, split), copies=copies) for x in found])
+            own = (
+                truth.score(*pair, scored, split) for pair in zip(candidates, found, strict=True)
+            )
+            scores.append([replace(each, copies=copies) for each in own])
             held_out.append(_predictions(candidates, truth, split, found))
             always[split.rows[~scored]] = False
     if unscored := int(truth.frequencies[~always].sum()):
@@ -182,6 +187,7 @@ class _Truth:
     frequencies: IntArray
     classes: tuple[Any, ...] | None
     is_weighted: bool
+    strata: IntArray | None = None  # for censored times
 
     @classmethod
     def of(cls, candidates: Sequence[Candidate]) -> "_Truth":
@@ -190,6 +196,9 @@ class _Truth:
         ones = np.ones(rows.n_rows)
         is_weighted = all(np.array_equal(rows.weigh(ones), other.weigh(ones)) for other in others)
         rows = rows if is_weighted else replace(rows, weights=rows.trials)
+        if candidates[0].sample.blueprint.response_kind == "survival":
+            strata = shared_strata([each.whole for each in candidates])
+            return cls(rows.response, rows.weigh(ones), frequencies, None, is_weighted, strata)
         kinds = [each.whole.classes or () for each in candidates]
         if all(kinds):
             observed = np.column_stack(class_weights(rows, len(kinds[0])))
@@ -203,10 +212,15 @@ class _Truth:
         """Whether any row stands for several subjects."""
         return bool(self.frequencies.max() > 1)
 
-    def score(self, predicted: Array, scored: BoolArray, split: Split) -> Score:
+    def score(
+        self, candidate: Candidate, predicted: Array, scored: BoolArray, split: Split
+    ) -> Score:
         """The score of the predictions for those parts of a split that are `scored`."""
         rows, folds, counts = (each[scored] for each in split)
         weights = self.weights[rows] * counts
+        if self.strata is not None:
+            risk = risks(candidate.whole, predicted[scored])
+            return score_risks(self.observed[rows], weights, risk, self.strata[rows], folds)
         if self.classes:
             return score_classes(self.observed[rows] * weights[:, None], predicted[scored], folds)
         return score_numbers(self.observed[rows], weights, predicted[scored], folds)
@@ -218,7 +232,9 @@ class _Truth:
         rows = np.arange(len(scored))
         with muted(ExtrapolationWarning):
             predicted = predictions(candidate.whole, candidate, rows, self.classes)
-        score = self.score(predicted, scored, Split(rows, rows, self.frequencies))
+        score = self.score(
+            candidate, predicted, scored, Split(rows, np.zeros_like(rows), self.frequencies)
+        )
         return next(iter(score.figures.values()))
 
 
@@ -230,7 +246,11 @@ def _predictions(
     observed = sample.observations.rows.response[split.rows]
     if truth.classes and candidates[0].model.response.levels:
         observed = pd.Index(truth.classes).to_numpy()[observed.astype(np.intp)]
-    columns: list[tuple[str, Any]] = [("fold", split.folds + 1), ("observed", observed)]
+    columns: list[tuple[str, Any]] = [("fold", split.folds + 1)]
+    if truth.strata is None:
+        columns.append(("observed", observed))
+    else:
+        columns += [("observed", observed[:, -2]), ("event", observed[:, -1])]
     columns += [("count", split.counts)] if truth.is_counted else []
     for candidate, own in zip(candidates, found, strict=True):
         if truth.classes and len(truth.classes) > 2:
@@ -260,9 +280,10 @@ def _table(names: list[str], scores: list[list[Score]], training: list[float]) -
     means = [pd.DataFrame([score.figures for score in own]).mean() for own in by_model]
     frame = pd.DataFrame(means, index=names)
     error = frame.columns[0]
-    best = by_model[int(frame[error].to_numpy().argmin())]
+    losses = -frame[error] if error == "concordance" else frame[error]
+    best = by_model[int(losses.to_numpy().argmin())]
     frame.insert(1, "se", [standard_error(own) for own in by_model])
-    frame["difference"] = frame[error] - frame[error].min()
+    frame["difference"] = losses - losses.min()
     frame["difference_se"] = [standard_error(own, best) for own in by_model]
     frame[f"train_{error}"] = training
     return frame

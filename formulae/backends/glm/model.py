@@ -11,6 +11,7 @@ import numpy as np
 from formulae.arguments import check_choice
 from formulae.backends.glm.absorbed import fit_absorbed_glm
 from formulae.backends.glm.fit import GLMFit
+from formulae.backends.glm.matched import matched_remarks
 from formulae.backends.glm.response import (
     Totals,
     check_response_kind,
@@ -359,6 +360,8 @@ class GLMModel(Model):
         cautions = []
         if totals.is_fractional and not covariance.options:
             cautions.append(fraction_remark(self.response.label, family.name))
+        if family.link.name == "logit" and not self.firth:
+            cautions += matched_remarks(self.sample.blueprint, max(totals.weight, totals.nobs))
         if separation is not None:
             extent = f"the prediction is perfect in {separation.nobs} of {totals.nobs} rows"
             extent = extent if separation.nobs < totals.nobs else ""

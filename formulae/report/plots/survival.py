@@ -1,6 +1,7 @@
 """Survival curves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -73,3 +74,22 @@ def draw_at_risk(
         write(canvas.literal(canvas.clipped(name)), left, place + 1, colour, "right", -12)
         for time, count in zip(times, row, strict=True):
             write(f"{count:,.0f}", time, place + 1, colour, "center")
+
+
+@dataclass(frozen=True, eq=False)
+class DriftPanel:
+    """A coefficient's `points` and their `trend` on a scale of time, beside its constant value."""
+
+    name: str
+    points: tuple[NDArray[np.float64], NDArray[np.float64]]
+    trend: tuple[NDArray[np.float64], NDArray[np.float64]]
+    constant: float
+    ticks: Mapping[str, float]
+
+    def draw(self, ax: "Axes") -> None:
+        """Draw it."""
+        canvas.scatter(ax, *self.points)
+        canvas.reference_line(ax, y=self.constant)
+        ax.plot(*self.trend, color=canvas.VERMILION)
+        ax.set_xticks(list(self.ticks.values()), list(self.ticks))
+        canvas.label(ax, "Time", f"Coefficient of {self.name}")

@@ -1,0 +1,68 @@
+"""Cox's model and Kaplan-Meier curves, from a frame to a printed summary."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import formulae as fm
+from benchmarks.harness import Answer, Case, RPeer
+
+NAMES = [f"x{j}" for j in range(14)]
+TERMS = " + ".join(NAMES)
+
+
+def draw(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    """Draw censored times, exact and in whole days, with late entry and 1,000 sites."""
+    columns = rng.normal(size=(len(NAMES), rows))
+    failure = rng.exponential(500 * np.exp(-0.15 * columns.sum(axis=0)))
+    time = np.minimum(failure, rng.uniform(0, 2000, rows))
+    return pd.DataFrame(dict(zip(NAMES, columns, strict=True))).assign(
+        time=time,
+        day=np.ceil(time),
+        entry=np.floor(time * rng.uniform(0, 0.9, rows)),
+        event=(failure == time).astype(int),
+        site=rng.integers(1000, size=rows),
+        arm=rng.integers(2, size=rows),
+    )
+
+
+def cox(formula: str, frame: pd.DataFrame) -> Answer:
+    """The summary, with its concordance."""
+    fit = fm.coxph(formula, frame).fit()
+    str(fit.summary())
+    return {"params": fit.params, "bse": fit.bse}
+
+
+def curves(frame: pd.DataFrame) -> Answer:
+    """The medians, with their intervals."""
+    fit = fm.kaplan_meier("Surv(day, event) ~ arm", frame).fit()
+    str(fit.summary())
+    return {"median": fit.median}
+
+
+def cox_case(name: str, formula: str, rows: int = 900_000, target: float = 2) -> Case:
+    """One formula, beside R."""
+    peer = RPeer(
+        "R survival",
+        f"fit <- coxph({formula}, data); capture.output(print(summary(fit)));"
+        " list(params = coef(fit), bse = sqrt(diag(vcov(fit))))",
+        setup="library(survival)",
+    )
+    return Case(name, data=draw, rows=rows, ours=partial(cox, formula), peers=[peer], target=target)
+
+
+SURVFIT = RPeer(
+    "R survival",
+    "fit <- survfit(Surv(day, event) ~ arm, data); capture.output(print(fit));"
+    " list(median = c(quantile(fit, 0.5)$quantile))",
+    setup="library(survival)",
+)
+CASES = [
+    cox_case("cox_tied", f"Surv(day, event) ~ {TERMS}", target=4),
+    cox_case("cox_untied", f"Surv(time, event) ~ {TERMS}"),
+    cox_case("cox_strata", f"Surv(day, event) ~ {TERMS} + strata(site)"),
+    cox_case("cox_late_entry", f"Surv(entry, day, event) ~ {TERMS}"),
+    cox_case("cox_small", "Surv(day, event) ~ x0 + x1 + x2", rows=228),
+    Case("kaplan_meier", data=draw, rows=1_000_000, ours=curves, peers=[SURVFIT], target=2),
+]

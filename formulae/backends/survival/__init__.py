@@ -1,0 +1,1 @@
+"""Kaplan-Meier curves, and the models that are fitted by a partial likelihood."""

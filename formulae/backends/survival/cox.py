@@ -1,0 +1,241 @@
+"""Cox's proportional hazards model."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis.survival import proportional, relative
+from formulae.analysis.survival.proportional import ProportionalHazards, SchoenfeldResiduals
+from formulae.arguments import check_choice
+from formulae.backends.survival.partial import PARTS, PartialFit, PartialModel, withheld
+from formulae.core.covariance import Covariance, CovType
+from formulae.core.protocols import require_convergence
+from formulae.design.inputs import in_memory
+from formulae.design.observations import Observations
+from formulae.design.options import Functions, Hierarchy, Missing
+from formulae.design.preparation import prepare
+from formulae.design.survival import count_events, event_note
+from formulae.fits.saving.schema import Record
+from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS
+from formulae.numerics.survival.cox import Baseline, CoxLikelihood
+from formulae.numerics.survival.curves import failed_before
+from formulae.numerics.survival.risk_sets import RiskSets
+
+Ties: TypeAlias = Literal["efron", "breslow"]
+
+_WEIGHTS_NOTE = (
+    "These standard errors take the weights for counts. For sampling or propensity weights, "
+    'use fit(cov_type="HC0").'
+)
+
+
+def coxph(
+    formula: str,
+    data: Any,
+    *,
+    ties: Ties = "efron",
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: Missing = "drop",
+    hierarchy: Hierarchy = "add",
+    functions: Functions = None,
+    progress: bool = True,
+) -> "CoxModel":
+    """A hazard that is any function of time, times the exponential of the terms. R's `coxph`.
+
+    Parameters
+    ----------
+    formula : str
+        Its response is ``Surv(time, event)`` or ``Surv(start, stop, event)``, and ``strata(g)``
+        gives each level a baseline hazard of its own.
+    ties : {"efron", "breslow"}
+        How events at the same time are treated. Efron's method is the more accurate.
+    data, weights, freq_weights, missing, hierarchy, functions, progress
+        As for `glm`.
+
+    Returns
+    -------
+    Model
+        Call its `fit` method.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> fit = fm.coxph("Surv(time, status) ~ trt + karno", fm.datasets.load("veteran")).fit()
+    >>> fit.params.round(3).to_dict(), round(fit.concordance, 3)
+    ({'trt[T.test]': 0.177, 'karno': -0.034}, 0.712)
+    """
+    given = weights, missing, hierarchy, functions
+    sample = prepare(formula, in_memory(data), *given, freq_weights=freq_weights, takes_parts=PARTS)
+    return CoxModel("coxph", sample, progress, ties)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoxModel(PartialModel):
+    """A Cox model that has not been fitted yet."""
+
+    ties: Ties = "efron"
+
+    takes_survival = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("ties", self.ties, get_args(Ties))
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The options that the call line shows, as text."""
+        return ({} if self.ties == "efron" else {"ties": f'"{self.ties}"'}) | super().settings
+
+    def risk_sets(self, observations: Observations) -> RiskSets:
+        """The rows at risk at each event time of each stratum."""
+        return RiskSets.of(observations.rows.response, self.strata(observations))
+
+    def likelihood(self, sets: RiskSets, rows: Rows, columns: Array) -> CoxLikelihood:
+        """The partial likelihood."""
+        weights = rows.weigh(np.ones(rows.n_rows))
+        return CoxLikelihood(sets, columns, weights, rows.offset, self.ties == "efron")
+
+    def fit(
+        self,
+        cov_type: CovType = "nonrobust",
+        *,
+        groups: Any = None,
+        maxiter: int = MAX_ITERATIONS,
+    ) -> "CoxFit":
+        """Maximise the partial likelihood.
+
+        Parameters
+        ----------
+        cov_type : {"nonrobust", "HC0", "HC1", "cluster"}
+            "HC0" is R's `robust = TRUE`. If a subject has several rows, cluster by subject.
+        groups, maxiter
+            As for a GLM.
+
+        Returns
+        -------
+        Fit
+        """
+        check_choice("cov_type", cov_type, ("nonrobust", "HC0", "HC1", "cluster"))
+        count_events(self.sample)
+        fields = self.fitted_fields(Covariance(cov_type, groups), maxiter)
+        notes = [event_note(self.sample.blueprint)]
+        weights = self.sample.observations.rows.weights
+        if cov_type == "nonrobust" and weights is not None and (weights % 1).any():
+            notes.append(_WEIGHTS_NOTE)
+        fields["remarks"] = (*notes, *fields["remarks"])
+        return CoxFit(**fields)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CoxFit(PartialFit):
+    """A Cox fit. It predicts the hazard relative to that of a row at the sample's means."""
+
+    model: CoxModel
+
+    ratio_name = "Hazard ratio"
+    public = ("survival", "average_survival", "proportional_hazards", "schoenfeld_resid")
+    lacks = {  # noqa: RUF012
+        "odds_ratios": "Its ratios are of hazards: see tidy(exponentiate=True).",
+        "plot_surface": "See plot_effect(), or survival(times, new).plot().",
+    }
+    saved_settings = Record(None, "progress", "ties")
+    saved = PartialFit.saved.extended(
+        baseline=("baseline", Record(Baseline, *Baseline.__dataclass_fields__))
+    )
+
+    odds_ratios = withheld("odds_ratios")
+    survival = relative.survival
+    average_survival = relative.average_survival
+
+    @property
+    def conditioning(self) -> str:
+        """What the likelihood is conditional on, and how it treats ties."""
+        return f"{super().conditioning}, ties: {self.model.ties}"
+
+    @property
+    def bic(self) -> float:  # type: ignore[override]
+        """The Bayesian information criterion, which as in R counts events and not rows."""
+        return self.deviance + math.log(self.n_events) * self.rank
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """The cumulative hazard of each stratum."""
+        problem, point = self.at_estimates()
+        design = problem.design
+        ends = np.full(len(design.centres), -np.inf)
+        np.maximum.at(
+            ends, point.likelihood.sets.strata, self.sample.observations.rows.response[:, -2]
+        )
+        with np.errstate(all="ignore"):
+            return Baseline.of(point, design.matrix, design.centres - design.means, ends)
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        """The relative hazard, and the martingale and deviance residuals."""
+        found = super().row_figures(observations)
+        resid = found["resid"]
+        events = observations.rows.response[:, -1]
+        squares = -2 * (resid + np.log(np.where(events > 0, events - resid, 1)))
+        return found | {"deviance_resid": np.sign(resid) * np.sqrt(np.maximum(squares, 0))}
+
+    @property
+    def schoenfeld_resid(self) -> pd.DataFrame:
+        """For each event in order of time, its columns less their means among those at risk."""
+        problem, point = self.at_estimates()
+        observations = self.sample.observations
+        events = np.flatnonzero(problem.likelihood.sets.events)
+        times = observations.rows.response[events, -2]
+        labels = observations.index[events].to_flat_index()
+        index = pd.MultiIndex.from_arrays([times, labels], names=["time", labels.name])
+        values = point.schoenfeld() @ self.estimates.centring.original_columns(
+            problem.design.matrix
+        )
+        return pd.DataFrame(values, index, self.params.index).iloc[np.argsort(times, kind="stable")]
+
+    def proportional_hazards(self) -> ProportionalHazards:
+        """Test whether each term's effect drifts with time. R's `cox.zph`.
+
+        These are score tests of adding the term times the Kaplan-Meier estimate of failure
+        (Grambsch and Therneau, 1994), under the model's own covariance.
+
+        Returns
+        -------
+        Report
+            Its `frame` has the `statistic`, `df` and `p_value` of each term, and then of all of
+            them. Its `plot()` shows each coefficient against time.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.coxph("Surv(time, status) ~ trt + karno", fm.datasets.load("veteran")).fit()
+        >>> fit.proportional_hazards().frame["p_value"].round(3).to_dict()
+        {'trt': 0.579, 'karno': 0.001, 'GLOBAL': 0.001}
+        """
+        require_convergence("proportional_hazards", self)
+        problem, point = self.at_estimates()
+        sets = problem.likelihood.sets
+        scales = failed_before(self.sample.observations.rows.response, sets.times)
+        matrix = self.estimates.centring.original_columns(problem.design.matrix)
+        basis = problem.design.matrix @ self.design_root.inverse
+        frame = proportional.score_tests(self.estimates, point, scales, matrix, basis)
+
+        def residuals() -> SchoenfeldResiduals:
+            own = sets.last[sets.events]
+            values = point.schoenfeld() @ basis
+            inverse = np.linalg.inv(basis.T @ point.derivatives()[1] @ basis)
+            to_coef = self.estimates.centring.to_original(self.design_root.inverse)
+            weight = point.likelihood.deaths.sum()
+            scaled = self.estimates.coef + weight * values @ inverse @ to_coef.T
+            return SchoenfeldResiduals(sets.times[own], scales[own], scaled)
+
+        return ProportionalHazards(self, frame, residuals)
+
+    def plot(self, coefficients: Any = None, ax: Any = None) -> Any:  # type: ignore[override]
+        """Draw each coefficient against time, as `proportional_hazards().plot()` does."""
+        return self.proportional_hazards().plot(coefficients, ax)

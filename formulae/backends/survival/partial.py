@@ -1,0 +1,367 @@
+"""What Cox's model and the conditional logit share: comparisons within risk sets."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from formulae.analysis import coefficients
+from formulae.core.centring import choose_centring
+from formulae.core.convergence import failure_remark, iteration_limit, settled
+from formulae.core.covariance import Covariance, Scores
+from formulae.core.estimates import Estimates
+from formulae.design.observations import Observations
+from formulae.design.survival import strata_of, stratum_labels
+from formulae.errors import DataError, warn
+from formulae.fits.fit import Fit
+from formulae.fits.linear_predictor import LinearPredictorFit
+from formulae.fits.model import Model
+from formulae.fits.saving.schema import Record
+from formulae.fits.saving.shared import CHOLESKY
+from formulae.messages import listing
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.glm.links import LINKS
+from formulae.numerics.glm.refits import basis_of_columns, basis_under
+from formulae.numerics.inference.distributions import chi2_p_value, t_critical
+from formulae.numerics.inference.profile import profile_interval
+from formulae.numerics.linear.centring import Centring
+from formulae.numerics.linear.least_squares import Solution
+from formulae.numerics.linear.triangular import CholeskyFactor
+from formulae.numerics.survival.concordance import concordant_pairs
+from formulae.numerics.survival.risk_sets import RiskSets
+from formulae.numerics.survival.search import (
+    Iterate,
+    PartialLikelihood,
+    Whitened,
+    maximise,
+    regressors,
+    without_constant,
+)
+from formulae.report import Block, Text, format_number, format_p_value, frame_table, progress_bar
+
+PARTS = ("strata", "constant")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model's rows as the search takes them. The offset is less its mean, `offset_centre`."""
+
+    centring: Centring
+    design: Whitened
+    likelihood: PartialLikelihood
+    offset_centre: float
+    unit: float
+
+    def start(self, basis: Array, held: Array | None = None) -> Iterate:
+        """The origin of a search along some coefficients of the whitened columns."""
+        held = np.zeros(len(basis)) if held is None else held
+        return Iterate(self.likelihood, basis, held, self.unit, np.zeros(basis.shape[1]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialModel(Model):
+    """A model whose likelihood compares each event with the rows that might have had it."""
+
+    progress: bool = True
+
+    takes_parts = PARTS
+    link: ClassVar[str] = "log"
+
+    @abstractmethod
+    def risk_sets(self, observations: Observations) -> RiskSets:
+        """The sets within which the rows are compared."""
+
+    @abstractmethod
+    def likelihood(self, sets: RiskSets, rows: Rows, columns: Array) -> PartialLikelihood:
+        """The likelihood of some rows, with other columns."""
+
+    def strata(self, observations: Observations) -> IntArray:
+        """Each row's stratum."""
+        return strata_of(self.sample.blueprint, observations)
+
+    def problem(self) -> Problem:
+        """The rows, made ready. It is as large as the design, so no fit keeps it."""
+        observations = self.sample.observations
+        sets = self.risk_sets(observations)
+        centring = without_constant(choose_centring(regressors(observations.rows)))
+        rows = centring.columns(observations.rows)
+        design = Whitened.of(rows, sets.strata, centring.coarseness)
+        centre = 0.0
+        if rows.offset is not None:
+            centre = float(np.average(rows.offset, weights=rows.weights))
+            rows = replace(rows, offset=rows.offset - centre)
+        likelihood = self.likelihood(sets, rows, design.columns)
+        unit = math.sqrt(rows.total_weight / rows.n_rows)
+        return Problem(centring, design, likelihood, centre, unit)
+
+    def fitted_fields(self, covariance: Covariance, maxiter: int) -> dict[str, Any]:
+        """The fields of a `PartialFit`. Warns of what deserves it."""
+        most, chosen = iteration_limit(maxiter)
+        problem = self.problem()
+        design = problem.design
+        sets = problem.likelihood.sets
+        rows = self.sample.observations.rows
+        null = problem.start(np.eye(len(design.matrix)))
+        if not math.isfinite(null.objective):
+            raise DataError("The offset is too large: its exponential overflows. Check its units.")
+        event_share = float(np.average(sets.events, weights=rows.weights))
+        root, basis = design.identified(null.totals[2], event_share)
+        first = problem.start(basis)
+        vars(first)["totals"] = null.totals
+        with progress_bar("Fitting", enabled=self.progress) as tick:
+            found = maximise(first, design, root.inverse, max_iterations=most, tick=tick)
+
+        layout = self.sample.blueprint.layout
+        coef = root.inverse @ found.coef
+        aliasing = Solution(coef, root, found.coef, 0, design.plain.norms[1:]).null_direction(
+            rows.total_weight, problem.centring.coarseness
+        )
+        classical = Estimates(
+            layout.names,
+            coef,
+            root.inverse @ found.root,
+            1.0,
+            math.inf,
+            root.kept,
+            aliasing,
+            terms=layout.columns,
+        )
+        classical, separated = settled(classical, found.converged, found.separation)
+        with np.errstate(all="ignore"):
+            point = problem.likelihood.at(basis @ found.coef)
+            scores = point.scores() @ design.matrix if covariance.is_robust else None
+        estimates, remarks = self._with_covariance(classical, covariance, problem, scores)
+        if separated:
+            remarks += (_monotone_remark(separated, estimates),)
+        elif not found.converged:
+            remarks += (failure_remark(found.iterations, "Raise maxiter=, or simplify the model."),)
+        if not found.converged:
+            warn(remarks[-1])
+        concordant, n_pairs = concordant_pairs(sets, point.eta, rows.weights)
+        return {
+            "model": self,
+            "estimates": estimates,
+            "design_root": root,
+            "means": design.means,
+            "offset_centre": problem.offset_centre,
+            "deviance": found.deviance,
+            "null_deviance": null.objective,
+            "score_statistic": first.step.size**2,
+            "concordance": concordant / (n_pairs or math.nan),
+            "n_events": int(np.count_nonzero(sets.events)),
+            "iterations": found.iterations,
+            "converged": found.converged,
+            "separated": separated,
+            "options": covariance.options | chosen,
+            "remarks": remarks,
+        }
+
+    def _with_covariance(
+        self, classical: Estimates, covariance: Covariance, problem: Problem, by_row: Array | None
+    ) -> tuple[Estimates, tuple[str, ...]]:
+        def working(rows: Rows) -> Rows:
+            assert by_row is not None
+            design = Design.of(by_row[rows.start : rows.start + rows.n_rows])
+            return replace(rows, design=design, response=np.ones(rows.n_rows), offset=None)
+
+        # The constant comes last here, so that a baseline level that rests on one cluster is seen.
+        inverse = np.roll(problem.design.plain.root.inverse, -1, axis=0)
+        scores = Scores(
+            working,
+            design_inverse=inverse,
+            centring=problem.centring,
+            regressors=partial(regressors, last=True),
+            corrects_clusters=False,
+        )
+        return covariance.apply(classical, self.sample, scores)
+
+
+def _monotone_remark(terms: tuple[str, ...], estimates: Estimates) -> str:
+    return (
+        f"The likelihood rises without end in {listing(f'`{term}`' for term in terms)}, as when a "
+        "group has no events, or all its events come first. There is no finite estimate, and so no "
+        f"standard error or p-value, for {listing(estimates.named(estimates.unbounded))}. The "
+        "likelihood-ratio tests of fm.anova still hold. Merge or drop the levels or terms at fault."
+    )
+
+
+def withheld(name: str) -> Any:
+    """In place of a member that would be wrong, nothing. The fit's `lacks` gives the reason."""
+
+    def refuse(_: Fit) -> None:
+        raise AttributeError(name)
+
+    return property(refuse)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialFit(LinearPredictorFit):
+    """A fit by partial likelihood, whose `deviance` is -2 times its logarithm.
+
+    It predicts a ratio, against a row whose columns are at their `means`.
+    """
+
+    model: PartialModel
+    design_root: CholeskyFactor
+    means: Array
+    offset_centre: float
+    deviance: float
+    null_deviance: float
+    score_statistic: float
+    concordance: float
+    n_events: int
+    iterations: int
+    converged: bool = field()
+    separated: tuple[str, ...] = field()
+
+    link = LINKS["log"]
+    is_discrete = True
+    predicts_risk = True
+    deviance_explained = math.nan  # there is no saturated model to measure it from
+    linearised_slope = Fit.linearised_slope  # `centre` does not keep the design's subterms
+    public: ClassVar[tuple[str, ...]] = (
+        *("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated"),
+        *("concordance", "n_events", "global_tests"),
+    )
+    saved = Record(
+        None,
+        *("means", "offset_centre", "deviance", "null_deviance", "score_statistic", "concordance"),
+        *("n_events", "iterations", "converged", "separated"),
+        cholesky=("design_root", CHOLESKY),
+    )
+
+    plot_surface = withheld("plot_surface")
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in self.lacks]
+
+    @property
+    def objective(self) -> float:
+        """What the fit minimised."""
+        return self.deviance
+
+    @property
+    def llf(self) -> float:
+        """The partial log-likelihood."""
+        return -self.deviance / 2
+
+    @property
+    def llnull(self) -> float:
+        """The same with every coefficient at zero."""
+        return -self.null_deviance / 2
+
+    @property
+    def conditioning(self) -> str:
+        """What the likelihood is conditional on. Only fits that share it can be compared."""
+        labels = sorted(stratum_labels(self.blueprint))
+        return f"{self.model.backend}{f', strata: {listing(labels)}' if labels else ''}"
+
+    @property
+    def distribution(self) -> str:
+        """What nested fits must share."""
+        return self.conditioning
+
+    def centre(self, rows: Rows) -> Rows:
+        """Rows less the means of the sample's columns and offset."""
+        design = Design.of(super().centre(rows).design.dense() - self.means)
+        offset = None if rows.offset is None else rows.offset - self.offset_centre
+        return replace(rows, design=design, offset=offset)
+
+    def at_estimates(self) -> tuple[Problem, Any]:
+        """The model's problem, and its likelihood at the fit's coefficients."""
+        problem = self.model.problem()
+        return problem, problem.likelihood.at(problem.design.matrix @ self.centred_estimates.coef)
+
+    def residuals(self, observations: Observations) -> Array:
+        """Martingale residuals: each fitted row's event, 0 or 1, less what was expected."""
+        problem, point = self.at_estimates()
+        weights = self.sample.observations.rows.weigh(np.ones(1))
+        found: Array = problem.likelihood.sets.events - point.expected() / weights
+        return self.on_observations(found, observations)
+
+    def on_observations(self, values: Array, observations: Observations) -> Array:
+        """Of a value for each row of the sample, those of one of its parts."""
+        start = observations.rows.start
+        return values[start : start + observations.rows.n_rows]
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        """The predicted ratio, and the martingale residual."""
+        return {"fitted": self.mean(observations), "resid": self.residuals(observations)}
+
+    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
+        """The deviance and the number of coefficients with only some of the design's columns."""
+        basis = basis_of_columns(self.design_root, self.estimates.centring, columns)
+        return _least_deviance(self.model.problem(), basis), basis.shape[1]
+
+    def deviance_under(self, constraints: Array) -> tuple[float, int]:
+        """The same, for coefficients that have a zero product with some constraints."""
+        basis = basis_under(self.design_root, self.estimates.centring, constraints)
+        return _least_deviance(self.model.problem(), basis), basis.shape[1]
+
+    def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
+        """The profile-likelihood interval of one coefficient."""
+        problem = self.model.problem()
+        estimates = self.estimates
+        own = estimates.centring.to_original(self.design_root.inverse)[place]
+        trace = self.design_root.inverse @ own / (own @ own)
+        others = basis_under(self.design_root, estimates.centring, np.eye(len(trace))[[place]])
+
+        def rise(value: float) -> float:
+            held = self.centred_estimates.coef + trace * (value - estimates.coef[place])
+            return _least_deviance(problem, others, held) - self.deviance
+
+        critical = t_critical(alpha, math.inf)
+        return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
+
+    @cached_property
+    def global_tests(self) -> pd.DataFrame:
+        """The likelihood-ratio, Wald and score tests that every coefficient is zero."""
+        wald = self.estimates.wald(self.estimates.selector(*self.terms))
+        ratio = self.llr if self.converged or self.separated else math.nan
+        statistics = np.array([ratio, wald.statistic * wald.df, self.score_statistic])
+        p_values = [chi2_p_value(each, self.rank) if self.rank else math.nan for each in statistics]
+        columns = {"statistic": statistics, "df": self.rank, "p_value": p_values}
+        return pd.DataFrame(columns, ["Likelihood ratio", "Wald", "Score"])
+
+    def figures(self) -> dict[str, Any]:
+        """The usual figures, with the number of events and the concordance."""
+        return {"n_events": self.n_events, "concordance": self.concordance, **super().figures()}
+
+    def summary_blocks(self) -> list[Block]:
+        """The coefficients, their ratios, the concordance and the three global tests."""
+        counts = Text([f"n = {self.nobs}, number of events = {self.n_events}"])
+        likelihood = f"Log-likelihood: {format_number(self.llf, 5)}"
+        if not self.rank:
+            return [counts, Text([likelihood])]
+        found = self.estimates.coefficients
+        with np.errstate(over="ignore"):
+            ends = np.exp([found.estimate, *found.interval(0.05).values()]).T
+        ratios = pd.DataFrame(
+            ends, list(self.estimates.names), [self.ratio_name, "Lower 95%", "Upper 95%"]
+        )
+        lines = [
+            f"Concordance: {self.concordance:.3f}",
+            f"{likelihood},  AIC: {format_number(self.aic, 5)}",
+        ]
+        lines += [
+            f"{name} test: {format_number(statistic, 4)} on {df} DF,  p-value: {format_p_value(p)}"
+            for name, statistic, df, p in self.global_tests.itertuples()
+            if not math.isnan(statistic)
+        ]
+        if self.covariance.is_robust:
+            lines.append("Of these tests only Wald's is robust.")
+        return [counts, coefficients.table(self.estimates), frame_table(ratios), Text(lines)]
+
+
+def _least_deviance(problem: Problem, basis: Array, held: Array | None = None) -> float:
+    """The least deviance along a basis of the design's coefficients; NaN if it is not found."""
+    matrix = problem.design.matrix
+    first = problem.start(matrix @ basis, None if held is None else matrix @ held)
+    found = maximise(first, problem.design, basis)
+    return found.deviance if found.converged or found.separation else math.nan

@@ -1,0 +1,32 @@
+# Writes expected.json. Run it from this folder.
+library(survival)
+d <- read.csv("../../../datasets/veteran.csv")
+d$w <- 0.5 + d$age %% 4 / 2
+d$start <- floor(d$time * (d$age %% 3) / 4)
+d$id <- seq_len(nrow(d)) %/% 3
+times <- c(20, 60, 110)
+exact <- coxph.control(eps = 1e-12, toler.chol = 1e-13)
+cox <- function(formula, ties) {
+  fit <- coxph(formula, d, weights = w, ties = ties, robust = FALSE, model = TRUE, control = exact)
+  robust <- coxph(formula, d, weights = w, ties = ties, cluster = id, control = exact)
+  curve <- summary(survfit(fit, d[5, ]), times)
+  list(params = coef(fit), bse = sqrt(diag(vcov(fit))), clustered = sqrt(diag(vcov(robust))),
+       tests = c(2 * diff(fit$loglik), fit$wald.test, fit$score), bic = BIC(fit),
+       concordance = fit$concordance[["concordance"]], resid = resid(fit),
+       deviance = resid(fit, "deviance"), schoenfeld = sort(resid(fit, "schoenfeld")[, 1]),
+       proportional = cox.zph(fit)$table[, "chisq"], survival = c(curve$surv, curve$std.err, curve$lower))
+}
+curves <- survfit(Surv(start, time, status) ~ trt, d)
+at <- summary(curves, times)
+plain <- survfit(Surv(time, status) ~ trt, d)
+matched <- clogit(I(time > 80) ~ karno + age + strata(celltype), d, control = exact)
+jsonlite::write_json(list(
+  efron = cox(Surv(time, status) ~ karno + trt + offset(age / 100), "efron"),
+  breslow = cox(Surv(time, status) ~ karno + trt + strata(celltype), "breslow"),
+  late = cox(Surv(start, time, status) ~ karno + trt + strata(prior), "efron"),
+  curves = c(at$surv, at$std.err, at$upper),
+  quantile = unlist(quantile(plain, 0.25)),
+  means = c(summary(plain, rmean = 365)$table[, c("rmean", "se(rmean)")]),
+  logrank = survdiff(Surv(time, status) ~ celltype + strata(trt), d)$chisq,
+  matched = c(coef(matched), sqrt(diag(vcov(matched))), matched$loglik)
+), "expected.json", digits = 11)

@@ -1,0 +1,181 @@
+"""Kaplan-Meier, Cox and the conditional logit, against R's survival package and brute force."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import formulae as fm
+
+R = json.loads(Path(__file__).with_name("expected.json").read_text())
+DATA = fm.datasets.load("veteran").assign(
+    w=lambda d: 0.5 + d.age % 4 / 2,
+    start=lambda d: d.time * (d.age % 3) // 4,
+    id=lambda d: (d.index + 1) // 3,
+)
+TIMES = [20, 60, 110]
+COX = {
+    "efron": ("Surv(time, status) ~ karno + trt + offset(age / 100)", "efron"),
+    "breslow": ("Surv(time, status) ~ karno + trt + strata(celltype)", "breslow"),
+    "late": ("Surv(start, time, status) ~ karno + trt + strata(prior)", "efron"),
+}
+
+
+def cox(terms, data=DATA, **options):
+    return fm.coxph(f"Surv(time, status) ~ {terms}", data, **options).fit()
+
+
+@pytest.mark.parametrize("case", COX)
+def test_cox_is_that_of_r(case):
+    formula, ties = COX[case]
+    model = fm.coxph(formula, DATA, ties=ties, weights="w")
+    fit = model.fit()
+    found = {
+        "params": fit.params,
+        "bse": fit.bse,
+        "clustered": model.fit("cluster", groups="id").bse,
+        "tests": fit.global_tests["statistic"],
+        "bic": fit.bic,
+        "concordance": fit.concordance,
+        "resid": fit.resid,
+        "deviance": fit.augment()["deviance_resid"],
+        "schoenfeld": np.sort(fit.schoenfeld_resid["karno"]),
+        "proportional": fit.proportional_hazards().frame["statistic"],
+        "survival": fit.survival(TIMES, DATA[4:5]).frame[["estimate", "se", "lower"]].T.stack(),
+    }
+    for name, values in found.items():
+        assert_allclose(np.ravel(values), R[case][name], rtol=2e-6, atol=1e-8, err_msg=name)
+
+
+def test_curves_are_those_of_r():
+    late = fm.kaplan_meier("Surv(start, time, status) ~ trt", DATA).fit().survival(TIMES).frame
+    assert_allclose(np.ravel(late[["estimate", "se", "upper"]].T), R["curves"])
+    for (arm, time), count in late["at_risk"].items():
+        assert count == ((DATA.trt == arm) & (DATA.start < time) & (DATA.time >= time)).sum()
+    fit = fm.kaplan_meier("Surv(time, status) ~ trt", DATA).fit()
+    assert_allclose(np.ravel(fit.quantile(0.25).frame.T), R["quantile"])
+    assert_allclose(np.ravel(fit.restricted_mean(365).frame[["estimate", "se"]].T), R["means"])
+    within = fm.kaplan_meier("Surv(time, status) ~ celltype + strata(trt)", DATA).fit()
+    assert_allclose(within.logrank().statistic, R["logrank"])
+
+
+def test_conditional_logit_is_exact_for_many_cases():
+    fit = fm.conditional_logit("I(time > 80) ~ karno + age + strata(celltype)", DATA).fit()
+    assert_allclose([*fit.params, *fit.bse, fit.llnull, fit.llf], R["matched"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_concordance_counts_every_pair(seed):
+    rng = np.random.default_rng(seed)
+    start, length, x, g, w = rng.integers(1, [[6], [9], [5], [2 + 9 * seed], [4]], (5, 90))
+    event = rng.random(90) < 0.7
+    stop = start + length
+    data = {"start": start, "stop": stop, "event": event, "x": x, "g": g, "w": w}
+    fit = fm.coxph("Surv(start, stop, event) ~ x + strata(g)", data, weights="w").fit()
+    outlives = (stop > stop[:, None]) | ((stop == stop[:, None]) & ~event)
+    pairs = outlives * (start < stop[:, None]) * (g == g[:, None]) * np.outer(w * event, w)
+    order = np.sign((x[:, None] - x) * fit.params["x"])
+    assert_allclose(fit.concordance, np.average((order + 1) / 2, weights=pairs))
+
+
+def test_an_averaged_curve_is_the_mean_of_the_rows_curves():
+    fit = cox("karno + trt + strata(celltype)")
+    each = fit.survival(60, DATA.assign(trt="test")).frame
+    assert_allclose(
+        fit.average_survival(60, at={"trt": "test"}).frame.estimate, each.estimate.mean()
+    )
+    assert_allclose(fit.average_survival(60, at={"trt": "test"}, data=DATA[:1]).frame, each[:1])
+
+
+def test_durations_rounding_frequencies_and_origins_change_nothing():
+    expected = cox("karno * trt").tidy().iloc[[0, 2]]
+    noise = 1 + 1e-13 * np.random.default_rng(0).random(len(DATA))
+    for changed in (
+        {"time": pd.to_timedelta(DATA.time, "D")},
+        {"time": DATA.time * 1e-9 * noise},
+        {"status": DATA.status + 1},
+        {"karno": DATA.karno + 1e9},
+    ):
+        assert_allclose(
+            cox("karno * trt", DATA.assign(**changed)).tidy().iloc[[0, 2]], expected, 1e-6
+        )
+    counted = DATA.assign(n=1 + DATA.age % 3)
+    repeated = counted.loc[counted.index.repeat(counted.n)]
+    curves = [
+        fm.kaplan_meier("Surv(time, status) ~ trt", rows, freq_weights=n).fit()
+        for rows, n in ((counted, "n"), (repeated, None))
+    ]
+    assert_allclose(*(each.survival(TIMES).frame for each in curves))
+    assert_allclose(*(each.logrank().statistic for each in curves))
+    assert_allclose(cox("karno", counted, freq_weights="n").tidy(), cox("karno", repeated).tidy())
+
+
+@pytest.mark.parametrize("term", ["I((status == 0) & (age > 55))", "I(time < 30)", "I(-time)"])
+def test_an_infinite_coefficient_is_named(term):
+    with pytest.warns(fm.ModelWarning, match="rises without end"):
+        fit = cox(f"karno + {term}")
+    assert fit.terms[1] in fit.separated
+    assert np.isnan(fit.bse.iloc[1])
+
+
+def test_a_term_that_is_constant_within_strata_is_aliased():
+    fit = cox("trt + karno + strata(trt)")
+    alone = cox("karno + strata(trt)")
+    assert_allclose(fit.params, [np.nan, *alone.params])
+    assert_allclose(fit.survival(60, DATA[::40]).frame, alone.survival(60, DATA[::40]).frame, 1e-6)
+
+
+def test_shared_analyses_agree_with_refits():
+    small, large = cox("karno"), cox("karno + celltype")
+    ratio = 2 * (large.llf - small.llf)
+    assert_allclose(fm.anova(large, type=2).frame.loc["celltype", "deviance"], ratio)
+    assert_allclose(fm.anova(small, large).frame["statistic"].iloc[1], ratio)
+    assert fm.step(cox("karno + celltype + age")).terms == large.terms
+    assert_allclose(large.score(DATA).frame["estimate"], large.concordance)
+    table = fm.cross_validate(cox("age"), large).frame
+    assert table["difference"].iloc[1] == 0 < table["difference"].iloc[0]
+    upper = small.conf_int(method="profile")["upper"].iloc[0]
+    assert_allclose(2 * (small.llf - cox(f"offset({upper} * karno)").llf), 3.841459, 1e-5)
+    assert fm.diagnose(large).frame["status"].tolist() == ["problem"]
+    with pytest.raises(fm.DataError, match="strata"):
+        fm.compare(small, cox("karno + strata(celltype)"))
+
+
+@pytest.mark.parametrize("backend", ["coxph", "kaplan_meier"])
+def test_a_saved_fit_has_the_same_curves(backend, tmp_path):
+    fit = fm.fit("Surv(time, status) ~ trt + strata(prior)", DATA, backend)
+    fit.save(tmp_path / "fit.json")
+    loaded = fm.load(tmp_path / "fit.json")
+    assert str(loaded) == str(fit)
+    pd.testing.assert_frame_equal(loaded.survival(TIMES).frame, fit.survival(TIMES).frame)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message", "right"),
+    [
+        ("Surv(time - 5, status) ~ age", "negative, -1, in row 17", "Surv(time, status) ~ age"),
+        ("Surv(time, start, status) ~ age", "in row 0", "Surv(start, time, status) ~ age"),
+        ("Surv(time, age % 3) ~ karno", "age % 3 == 1", "Surv(time, age % 3 == 1) ~ karno"),
+        ("Surv(time, prior) ~ age", "prior == 'yes'", "Surv(time, prior == 'yes') ~ age"),
+        ("time ~ age", r"Surv\(time, event\)", "Surv(time, event=status) ~ age"),
+        (
+            "Surv(time, status) ~ age + strata(trt) + strata(prior)",
+            r"strata\(trt, prior\)",
+            "Surv(time, status) ~ age + strata(trt, prior)",
+        ),
+    ],
+)
+def test_advice_works(wrong, message, right):
+    with pytest.raises((fm.DataError, fm.FormulaError), match=message):
+        fm.coxph(wrong, DATA).fit()
+    assert fm.coxph(right, DATA).fit().converged
+
+
+def test_a_logit_of_matched_pairs_warns_of_its_bias():
+    pairs = {"y": [1, 0] * 20, "x": [1, 0] * 15 + [0, 1] * 5, "pair": np.arange(40) // 2}
+    with pytest.warns(fm.ModelWarning, match=r"conditional_logit, with strata\(C\(pair\)\)"):
+        assert_allclose(np.exp(fm.logit("y ~ x + C(pair)", pairs).fit().params["x"]), 9)
+    assert_allclose(np.exp(fm.fit("y ~ x + strata(C(pair))", pairs).params), 3)
