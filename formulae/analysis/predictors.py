@@ -166,13 +166,13 @@ def _codes(variable: Variable, column: DataColumn) -> IntArray:
 
 def declared_factor(blueprint: Blueprint, name: str) -> Variable | None:
     """The model's factor that is this very column, bare or in `C()`."""
-    for label, expression in blueprint.program.variables.items():
-        inner = expression
+    for label, variable in blueprint.equation_variables.items():
+        inner = blueprint.program.encoded[label]
         while called_name(inner.node) in FACTORS and inner.arguments:
             inner = inner.arguments[0]
         is_column = isinstance(inner, Read) and inner.function == name
-        if is_column and blueprint.variables[label].levels is not None:
-            return blueprint.variables[label]
+        if is_column and variable.levels is not None:
+            return variable
     return None
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -155,9 +155,9 @@ class TobitModel(_LocationScaleModel):
     def check_rows(self) -> tuple[str, ...]:
         def count(rows: Rows) -> Array:
             ends = rows.response <= self.left, rows.response >= self.right
-            return np.array([rows.repeat(end).sum() for end in ends], int)
+            return np.array([rows.repeat(end.astype(float)).sum() for end in ends])
 
-        low, high = self.sample.rows.total(count)
+        low, high = map(int, self.sample.rows.total(count))
         if not (exact := self.sample.nobs - low - high):
             raise DataError(
                 f"Every value of `{self.response.label}` is at or beyond a limit, which leaves the "
@@ -202,7 +202,7 @@ class SurvregModel(_LocationScaleModel):
             )
 
     def check_rows(self) -> tuple[str, ...]:
-        zeros = self.sample.rows.total(lambda rows: np.count_nonzero(rows.response[:, 0] == 0))
+        zeros = self.sample.rows.total(lambda rows: int(np.sum(rows.response[:, 0] == 0)))
         if zeros:
             raise DataError(
                 f"survreg models the logarithm of time, which is 0 in {counted(zeros, 'row')}. "
@@ -227,7 +227,7 @@ class SurvregModel(_LocationScaleModel):
 class CensoredFit(LikelihoodFit):
     """The fit of a location and a `scale`."""
 
-    public = ("scale",)
+    public: ClassVar[tuple[str, ...]] = ("scale",)
 
     @property
     def scale(self) -> float:

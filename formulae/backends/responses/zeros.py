@@ -151,7 +151,7 @@ class _ZeroModel(LikelihoodModel):
     def check_rows(self) -> tuple[str, ...]:
         def survey(rows: Rows) -> tuple[list[float], int]:
             y = rows.response
-            return y[(y < 0) | (y != np.rint(y))][:1].tolist(), np.count_nonzero(y)
+            return y[(y < 0) | (y != np.rint(y))][:1].tolist(), int(np.count_nonzero(y))
 
         label = self.response.label
         outside, positive = self.sample.rows.total(survey)

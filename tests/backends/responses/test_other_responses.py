@@ -132,6 +132,11 @@ def test_a_second_equation_has_its_own_origin_aliasing_and_levels():
     assert twice.predict({"x": [0, 0], "z": [1, 1], "v": [2, 1]}).isna().tolist() == [False, True]
 
 
+def test_means_over_a_factor_of_the_second_equation():
+    fit = fm.hurdle("count ~ 1", DATA, zero="~ C(w)").fit()
+    close(fm.emmeans(fit, "w").frame["estimate"], fit.predict({"w": [1, 2, 3]}))
+
+
 def test_separation_that_fits_no_row_perfectly():
     data = DATA.assign(high=DATA["grade"] > 1)
     with pytest.warns(fm.ModelWarning, match="separation by `high`"):
