@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 
 import formulae as fm
-from benchmarks.harness import Answer, Case, RPeer
+from benchmarks.harness import Answer, Case, Peer, RPeer
 
 NAMES = [f"x{j}" for j in range(9)]
 TERMS = " + ".join(NAMES)
@@ -37,6 +38,14 @@ def ours(backend: str, formula: str, options: dict[str, Any], frame: pd.DataFram
     return {"slopes": fit.params.to_numpy()[[fit.estimates.terms[x][0] for x in NAMES]]}
 
 
+def their_tweedie(frame: pd.DataFrame) -> Answer:
+    """Fit and print with statsmodels."""
+    family = sm.families.Tweedie(var_power=1.5)
+    fit = sm.GLM.from_formula(f"amount ~ {TERMS}", frame, family=family).fit()
+    str(fit.summary())
+    return {"slopes": fit.params[NAMES]}
+
+
 def case(
     name: str, rows: int, response: str, package: str, call: str, target: float = 2, **options: Any
 ) -> Case:
@@ -47,15 +56,15 @@ def case(
         list(slopes = coef(fit)[grep("^(count_)?x", names(coef(fit)))])
     """
     peer = RPeer(package, code, f"library({package}); sink(nullfile())", tolerance=TOLERANCE)
-    backend = "glm" if name == "tweedie" else name
-    run = partial(ours, backend, f"{response} ~ {TERMS}", options)
+    run = partial(ours, name, f"{response} ~ {TERMS}", options)
     return Case(f"{name}_{rows}", draw, rows, run, [peer], target)
 
 
 def cases(rows: int) -> list[Case]:
     """Make the cases of one size."""
     is_large = rows > 1000
-    tweedie = "glm(amount ~ {}, tweedie(1.5, 0), data)"
+    tweedie = partial(ours, "glm", f"amount ~ {TERMS}", {"family": "tweedie"})
+    peer = Peer("statsmodels", their_tweedie, tolerance=TOLERANCE)
     weibull = "survreg(Surv(time, died) ~ {}, data)"
     clm = "clm(factor(grade) ~ {}, data = data)"
     return [
@@ -63,7 +72,7 @@ def cases(rows: int) -> list[Case]:
         case("zeroinflated", rows, "count", "pscl", "zeroinfl(count ~ {} | x0, data)", zero="~ x0"),
         case("hurdle", rows, "count", "pscl", "hurdle(count ~ {} | x0, data)", zero="~ x0"),
         case("betareg", rows, "share", "betareg", "betareg(share ~ {}, data)"),
-        case("tweedie", rows, "amount", "statmod", tweedie, family="tweedie"),
+        Case(f"tweedie_{rows}", draw, rows, tweedie, [peer], 2),
         case("tobit", rows, "floored", "AER", "tobit(floored ~ {}, data = data)"),
         case("survreg", rows * (1 + is_large), "Surv(time, died)", "survival", weibull),
     ]

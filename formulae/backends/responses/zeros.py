@@ -27,7 +27,7 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.likelihood import counts
-from formulae.numerics.likelihood.general import Likelihood, Maximum, RowLikelihood
+from formulae.numerics.likelihood.general import Likelihood, Maximum, RowLikelihood, covariance_root
 from formulae.numerics.likelihood.noise import Logistic
 from formulae.report import Block, Text, format_number
 
@@ -177,7 +177,10 @@ class _ZeroModel(LikelihoodModel):
         separation = found.separation
         if self.ancillary and separation and found.coef[-1] > 0 and separation.unbounded[-1]:
             found.coef[-1] = _INFINITE
-            found.root[-1] = separation.direction[-1] = 0
+            separation.direction[-1] = 0
+            found = replace(
+                found, root=covariance_root(source, likelihood, basis[:, :-1], found.coef)
+            )
             if not separation.unbounded[:-1].any():
                 return replace(found, converged=True, separation=None)
         return found

@@ -171,6 +171,7 @@ def test_a_zero_part_vanishes_and_theta_is_infinite():
     )
     assert wide.theta == np.inf
     close(wide.tidy(), plain.tidy(), 1e-4, 1e-7)
+    close(*(fit.conf_int(method="profile") for fit in (wide, plain)), rtol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))
