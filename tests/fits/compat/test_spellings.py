@@ -14,6 +14,7 @@ from formulae.registry import BACKENDS
 
 CARS = fm.datasets.load("mtcars")
 STRONG = CARS.hp > 70
+FORMULAS |= {"betareg": "I(mpg / 50) ~ wt", "survreg": "Surv(mpg, am) ~ wt"}
 NEEDS = {
     "wls": {"sd": "qsec"},
     "kmeans": {"k": 2},
