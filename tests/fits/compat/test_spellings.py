@@ -14,7 +14,6 @@ from formulae.registry import BACKENDS
 
 CARS = fm.datasets.load("mtcars")
 STRONG = CARS.hp > 70
-FORMULAS |= {"betareg": "I(mpg / 50) ~ wt", "survreg": "Surv(mpg, am) ~ wt"}
 NEEDS = {
     "wls": {"sd": "qsec"},
     "kmeans": {"k": 2},
@@ -31,6 +30,8 @@ FORMULAS = {
     "kmeans": "~ wt",
     "hclust": "~ wt",
     "mnlogit": "gear ~ wt",
+    "betareg": "I(mpg / 50) ~ wt",
+    "survreg": "Surv(mpg, am) ~ wt",
     "iv": "mpg ~ 1 | wt ~ disp",
 }
 
