@@ -178,12 +178,11 @@ def refusal(text: str, kind: PartKind, node: Node) -> FormulaError:
         case "random", Chain(operands=[effects, groups, *_]):
             slopes = " + ".join(x.text for _, x in summands(effects) if not isinstance(x, Literal))
             meant = f"({slopes}) * ({_as_factors(groups)})" if slopes else _as_factors(groups)
-            problem = "Random effects need fm.mixedlm or fm.mixedglm."
+            problem = "This model has no random effects, which need fm.mixedlm or fm.mixedglm."
             fix = f"For fixed effects, write {meant} in its place; {_CLUSTERS}. {_OR}"
         case "strata", Call(arguments=factors):
             meant = " * ".join(map(_as_factors, factors)) or "C(g)"
-            problem = "Stratified likelihoods are not supported by this model, "
-            problem += "but by fm.coxph and fm.conditional_logit."
+            problem = "This model has no strata, which need fm.coxph or fm.conditional_logit."
             fix = f"For an intercept a level, write {meant} in its place."
         case "equation", _:
             problem = "This model has only one equation."

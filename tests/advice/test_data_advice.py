@@ -20,9 +20,9 @@ X, Z = DATA.x, DATA.z
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.HierarchyWarning")
 
 
-def message(formula, data=DATA, **options):
+def message(formula, data=DATA, make=fm.ols, **options):
     with pytest.raises((fm.FormulaError, fm.DataError)) as caught:
-        fm.ols(formula, data, **options)
+        make(formula, data, **options)
     return str(caught.value)
 
 
@@ -64,7 +64,7 @@ def spans(formula, *columns):
     ],
 )
 def test_what_to_write_instead(template, wrong, columns):
-    advice = message(f"y ~ {template.format(wrong)}").splitlines()[-1]
+    advice = message(f"y ~ {template.format(wrong)}", make=fm.ridge).splitlines()[-1]
     instead = re.search(r"write (.+?)(?: in its place|, or |, with |; |\.$)", advice)[1]
     assert "Did you mean" not in advice
     spans(f"y ~ {template.format(instead)}", *columns)

@@ -55,7 +55,7 @@ def test_the_dot_leaves_out_the_response_and_the_weights():
         ("a > 1", r"I\(a > 1\)"),
         ("a^0.5", "whole degree"),
         ("a - b", "removes nothing"),
-        ("a + (1 | b)", "Random effects"),
+        ("a + (1 | b)", "no random effects"),
         ("a:offset(b)", "offset"),
         ("a + y", "is the response"),
     ],
