@@ -115,7 +115,7 @@ class QuantileModel(Model):
         covariance = Covariance(cov_type, groups, maxlags)
         model = self if q is None else replace(self, q=_quantiles(q))
         design = RobustDesign(self, 1)
-        problem = QuantileProblem(design.basis.z, design.basis.y)
+        problem = QuantileProblem(design.z, design.y)
         if not isinstance(model.q, tuple):
             return self._at(model.q, design, problem, covariance)
         fits = {each: self._at(each, design, problem, covariance) for each in model.q}

@@ -103,8 +103,8 @@ class RobustModel(Model):
         covariance = Covariance(cov_type, groups, maxlags)
         most = whole_number("maxiter", maxiter)
         design = RobustDesign(self, 0.5)
-        z = design.basis.z
-        y = design.basis.y
+        z = design.z
+        y = design.y
         if self.method == "huber":
             found = m_estimation.huber(z, y, most)
         else:

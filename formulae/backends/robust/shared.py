@@ -14,7 +14,9 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.inference.leverage import in_coefficients
 from formulae.numerics.linear.least_squares import least_squares
-from formulae.numerics.robust.basis import Orthonormal, inverse_root, weighted_gram
+from formulae.numerics.robust.basis import inverse_root, orthonormal, weighted_gram
+
+_RESOLVED = 1e-9  # the least spread of the response, as a share of the size of the fitted values
 
 
 class RobustDesign:
@@ -40,11 +42,11 @@ class RobustDesign:
             raise DataError("Every column of the model is zero, so there is nothing to estimate.")
         if self.df_resid <= 0:
             raise DataError(f"`{model.backend}` needs more rows than coefficients. Drop terms.")
-        self.basis = Orthonormal.of(rows, self.plain.root.inverse, self.multipliers)
+        self.z, self.y, self.level = orthonormal(rows, self.plain.root.inverse, self.multipliers)
 
     def bread(self, slopes: Array) -> tuple[Array, Array]:
         """A root of the inverse of the loss's Hessian, and the directions in which it is flat."""
-        return inverse_root(weighted_gram(self.basis.z, slopes))
+        return inverse_root(weighted_gram(self.z, slopes))
 
     def estimates(
         self, coef: Array, root: Array, flat: Array, psi: Array, scale: float, asked: Covariance
@@ -53,27 +55,28 @@ class RobustDesign:
 
         `root` is the bread if a robust covariance is asked for, and else that of the covariance.
         """
-        layout = self.sample.blueprint.layout
-        inverse = self.basis.inverse
+        self._require_digits(coef)
+        inverse = self.plain.root.inverse
         weight = self.rows.total_weight
         unknown = None
         if flat.size:
             generic = flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1])
             unknown = in_coefficients(generic, inverse, weight)
         classical = Estimates(
-            layout.names,
-            self.basis.level + inverse @ coef,
+            self.sample.blueprint.layout.names,
+            self.level + inverse @ coef,
             inverse @ root,
             scale,
             self.df_resid,
             self.plain.root.kept,
             self.plain.null_direction(weight, self.centring.coarseness),
             unknown,
-            terms=layout.columns,
+            terms=self.sample.blueprint.layout.columns,
         )
+        given = self.centring.source(self.sample.rows)
         scores = Scores(
             lambda rows: replace(rows, response=psi, weights=self.multipliers, offset=None),
-            design_inverse=self.design_inverse if asked.is_robust else None,
+            design_inverse=least_squares(given).root.inverse if asked.is_robust else None,
             centring=self.centring,
         )
         estimates, remarks = asked.apply(classical, self.sample, scores)
@@ -89,7 +92,15 @@ class RobustDesign:
             warn(remarks[-1])
         return estimates, remarks
 
-    @property
-    def design_inverse(self) -> Array:
-        """A root of the inverse of `X'WX`, at the weights as they were given."""
-        return least_squares(self.centring.source(self.sample.rows)).root.inverse
+    def _require_digits(self, coef: Array) -> None:
+        """Refuse a fit through outliers so far out that their rounding swamps the other rows."""
+        some = slice(None, None, 1 + len(self.y) // 1_000)
+        sizes = np.abs(self.y[some])
+        sizes = sizes[sizes > 1e-14 * abs(self.level.sum())]
+        limit = _RESOLVED * np.sqrt(coef @ coef / len(self.y))
+        is_swamped = sizes.size and np.median(sizes) < limit
+        if is_swamped and np.median(np.abs(coef @ self.z[:, some])) < 1e3 * limit:
+            raise DataError(
+                "The fit passes through responses over 1e9 times as far out as the rest, whose "
+                "digits would be lost. Drop those rows, or transform the response."
+            )

@@ -1,7 +1,6 @@
 """A regression in an orthonormal basis of its columns, where no solver need mind their units."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,36 +14,27 @@ ROUNDING = 1e-12  # a residual below this share of its terms is zero
 _SINGULAR = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
-class Orthonormal:
-    """The columns `z`, transposed, and the response `y` less a level that the intercept absorbs.
+def orthonormal(rows: Rows, inverse: Array, multipliers: Array | None) -> tuple[Array, ...]:
+    """Columns `z`, transposed, the response `y`, and the `level` that was taken from it.
 
-    Coordinates b stand for the coefficients `level + inverse @ b`.
+    The rows have no offset, and are scaled by any multipliers. `inverse` is a root of the inverse
+    of `X'WX`, and coordinates b stand for the coefficients `level + inverse @ b`.
     """
-
-    z: Array
-    y: Array
-    inverse: Array
-    level: Array
-
-    @classmethod
-    def of(cls, rows: Rows, inverse: Array, multipliers: Array | None) -> "Orthonormal":
-        """Rows without an offset, times any multipliers, given a root of the inverse of `X'WX`."""
-        design = rows.design
-        shift = rough_means(rows)[:-1]
-        level = np.zeros(design.n_columns)
-        shifted = inverse.copy()
-        if (ones := design.intercept) is not None:
-            shifted[ones] += shift @ inverse
-            level[ones] = np.median(rows.preview(256).response)
-        z = np.empty((inverse.shape[1], rows.n_rows))
-        for where, block in design.blocks(shift):
-            np.matmul(shifted.T, block, out=z[:, where])
-        y = rows.response - level.sum()
-        if multipliers is not None:
-            z *= multipliers
-            y *= multipliers
-        return cls(z, y, inverse, level)
+    design = rows.design
+    shift = rough_means(rows)[:-1]
+    level = np.zeros(design.n_columns)
+    shifted = inverse.copy()
+    if (ones := design.intercept) is not None:
+        shifted[ones] += shift @ inverse
+        level[ones] = np.median(rows.preview(256).response)
+    z = np.empty((inverse.shape[1], rows.n_rows))
+    for where, block in design.blocks(shift):
+        np.matmul(shifted.T, block, out=z[:, where])
+    y = rows.response - level.sum()
+    if multipliers is not None:
+        z *= multipliers
+        y *= multipliers
+    return z, y, level
 
 
 def weighted_gram(z: Array, weights: Array) -> Array:

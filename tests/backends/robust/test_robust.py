@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
+from statsmodels.regression.quantile_regression import hall_sheather
 from support import close
 
 import formulae as fm
@@ -133,3 +134,36 @@ def test_an_exact_fit_of_most_rows_has_no_errors(method):
 def test_a_search_that_is_cut_short_gives_no_tests():
     with pytest.warns(fm.ModelWarning, match="maxiter"):
         assert fm.rlm("mpg ~ wt", CARS).fit("HC1", maxiter=1).pvalues.isna().all()
+
+
+@pytest.mark.parametrize("backend", ["quantreg", "rlm"])
+def test_a_fit_through_an_outlier_keeps_its_digits_or_is_refused(backend):
+    data = simulated(4, 102).assign(g=["a"] * 101 + ["b"])
+
+    def slope(outlier, formula="y ~ x + g"):
+        data.loc[101, "y"] = outlier
+        with muted():
+            return fm.fit(formula, data, backend).params["x"]
+
+    close(slope(1e9), slope(100), 1e-5)
+    close(slope(1e13, "y ~ x"), slope(100, "y ~ x"), 1e-5)
+    for outlier in (1e11, 1e13, -1e20):
+        with pytest.raises(fm.DataError, match="Drop those rows"):
+            slope(outlier)
+
+
+@pytest.mark.parametrize(("cov_type", "lags"), [("cluster", None), ("HAC", 3), ("DK", 3)])
+def test_the_sandwiches_of_a_quantile_by_dense_algebra(cov_type, lags):
+    data = simulated(4, 301).assign(t=np.arange(301) % 20, w=1 + np.arange(301) % 3)
+    width = hall_sheather(301, 0.3)
+    model = fm.quantreg("y ~ x", data, weights="w")
+    below, fit, above = (model.fit(q) for q in (0.3 - width, 0.3, 0.3 + width))
+    x = np.column_stack((data["w"], data["w"] * data["x"]))
+    spacing = x @ (above.params - below.params)
+    bread = np.linalg.inv(x.T * (2 * width / spacing).clip(0) @ x)
+    scores = x * (0.3 - (fit.resid.to_numpy() < -1e-9))[:, None] @ bread
+    times = np.arange(301) if cov_type == "HAC" else data["t"].to_numpy()
+    kernel = (1 - np.abs(times - times[:, None]) / (1 + (lags or 0))).clip(0)
+    groups, factor = (None, 1) if cov_type == "HAC" else ("t", 20 / 19)
+    found = model.fit(0.3, cov_type, groups=groups, maxlags=lags)
+    close(found.cov_params(), factor * scores.T @ kernel @ scores, 1e-6)
