@@ -195,9 +195,8 @@ class NaiveBayesFit(ClassifierFit):
         """A row for each class, which adds up those of the columns and the factors."""
         logs = super().log_densities(observations)
         for label, shares in zip(self.model.factors, self.level_shares, strict=True):
-            logs += np.log(np.where(shares > 0, shares, UNSEEN_SHARE))[
-                :, observations.values[label]
-            ]
+            codes = observations.values[label]
+            logs += np.log(np.where(shares > 0, shares, UNSEEN_SHARE))[:, codes]
         return logs
 
     def summary_blocks(self) -> list[Block]:

@@ -25,7 +25,7 @@ from formulae.design.preparation import prepare
 from formulae.errors import DataError, warn
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.rows import RowSource
 from formulae.numerics.linear.centring import UNCENTRED
 from formulae.numerics.linear.components import Scatter, grouped_moments
 from formulae.numerics.linear.triangular import CholeskyFactor, cholesky
@@ -178,7 +178,8 @@ class ClassifierModel(ScatterModel):
 
     def scatters(self, rows: RowSource) -> tuple[list[Scatter], Scatter, Array]:
         """The scatter of each class and of all the rows, and the classes' prior probabilities."""
-        found = grouped_moments(rows.map(_by_class), self.columns, len(checked_classes(self)))
+        rows = rows.map(lambda own: replace(own, groups=own.response.astype(np.intp)))
+        found = grouped_moments(rows, self.columns, len(checked_classes(self)))
         counts = np.array([each.total_weight for each in found])
         prior = np.array([share for _, share in self.prior]) if self.prior else counts
         return list(map(Scatter.of, found)), Scatter.of(reduce(add, found)), prior / prior.sum()
@@ -197,10 +198,6 @@ class ClassifierModel(ScatterModel):
     def class_names(self) -> list[str]:
         """Each class, for a message."""
         return [f"`{self.response.label}` = {label!r}" for label in checked_classes(self)]
-
-
-def _by_class(rows: Rows) -> Rows:
-    return replace(rows, groups=rows.response.astype(np.intp))
 
 
 def _factor(products: Array) -> CholeskyFactor:

@@ -155,9 +155,8 @@ class ReducedModel(ComponentModel):
         if self.components is None:
             if self.sample.nobs < 3:
                 raise DataError("Cross-validation needs at least 3 rows. Give components=.")
-            rows, n_folds = folded_rows(
-                self.sample, family_named("gaussian"), self.folds, self.seed
-            )
+            gaussian = family_named("gaussian")
+            rows, n_folds = folded_rows(self.sample, gaussian, self.folds, self.seed)
         folds = grouped_moments(rows, self.columns, n_folds)
         whole = Scatter.of(reduce(add, folds))
         remarks = self.remarks_on(whole)
@@ -173,7 +172,7 @@ class ReducedModel(ComponentModel):
             if errors[0] <= errors[count]:
                 remarks += ("No number of components predicts better than the mean.",)
         elif (count := min(self.components, len(shares))) < self.components:
-            remarks += (f"Components beyond the first {count} add nothing: this is least squares.",)
+            remarks += (f"Components beyond the first {count} are too small to resolve.",)
         chosen = slopes[:, count - 1]
         coef = np.append(whole.mean[-1] - whole.mean[:-1] @ chosen, chosen)
         rsquareds = whole.products[-1, :-1] @ slopes / total

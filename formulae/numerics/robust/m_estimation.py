@@ -67,7 +67,8 @@ def mm(z: Array, y: Array, order: IntArray, seed: int, most: int) -> MEstimate:
     def s_estimate(z: Array, y: Array, start: Array) -> MEstimate:
         # The scale is at its minimum, so it has twice the digits of the coefficients.
         measure = partial(_m_scale, width=width)
-        return _reweighted(z, y, start, _s_weight, measure, most, math.sqrt(_TOLERANCE) / 3)
+        weight = partial(bisquare_weight, limit=_BREAKDOWN)
+        return _reweighted(z, y, start, weight, measure, most, math.sqrt(_TOLERANCE) / 3)
 
     some = order[: max(_SEARCH_ROWS, 10 * width)]
     starts = _best_starts(z[:, some], y[some], z @ y, seed)
@@ -115,10 +116,6 @@ def _mad(resid: Array) -> float:
     return float(sizes[half] + sizes[: (len(sizes) + 1) // 2].max()) / 2 / _NORMAL_MAD
 
 
-def _s_weight(u: Array) -> Array:
-    return bisquare_weight(u, _BREAKDOWN)
-
-
 def _rho(squares: Array) -> Array:
     """Tukey's loss, from 0 to 1, of squared residuals in units of its limit."""
     rest: Array = np.maximum(1 - squares, 0)
@@ -163,7 +160,7 @@ def _best_starts(z: Array, y: Array, plain: Array, seed: int) -> Array:
             resid = y - coef @ z
             scale = np.sort(np.abs(resid))[:, (n + width) // 2, None] / _NORMAL_MAD
             scale += ROUNDING * np.abs(resid).max() or 1
-            weights = _s_weight(resid / scale)
+            weights = bisquare_weight(resid / scale, _BREAKDOWN)
         for _ in range(3):
             scale *= np.sqrt(_rho((resid / (_BREAKDOWN * scale)) ** 2).sum(1)[:, None] / target)
             scale += ROUNDING * np.abs(resid).max() or 1

@@ -34,9 +34,8 @@ def draw_biplot(
     canvas.scatter(ax, scores[:, 0], scores[:, 1], canvas.GREY)
     tips = loadings.to_numpy()[:, :2]
     longest = np.argsort(-np.hypot(*tips.T))[:_MAX_ARROWS]
-    tips = (
-        tips[longest] * 0.8 * (np.abs(scores[:, :2]).max(axis=0) / np.abs(tips).max(axis=0)).min()
-    )
+    room = np.abs(scores[:, :2]).max(axis=0) / np.abs(tips).max(axis=0)
+    tips = tips[longest] * 0.8 * room.min()
     for tip in tips:
         ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->", "color": canvas.VERMILION})
     ax.update_datalim(tips)

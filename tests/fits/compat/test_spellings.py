@@ -29,6 +29,7 @@ FORMULAS = {
     "nls": "mpg ~ a * wt",
     "kmeans": "~ wt",
     "hclust": "~ wt",
+    "pca": "~ wt + hp",
     "mnlogit": "gear ~ wt",
     "betareg": "I(mpg / 50) ~ wt",
     "survreg": "Surv(mpg, am) ~ wt",
