@@ -86,3 +86,15 @@ def test_a_subset_drops_its_own_missing_rows_and_keeps_earlier_lags(formula):
 def test_made_up_rows_have_no_lags():
     with pytest.raises(fm.DataError, match="as a column first"):
         fm.ols(LAGGED, DATA).fit().plot_effect("z")
+
+
+def test_without_times_lag_is_the_callers_own_function():
+    cars = fm.datasets.load("mtcars")
+    with pytest.raises(fm.FormulaError, match=r"Write lag\(x, time=t\)"):
+        fm.ols("mpg ~ lag(wt)", cars)
+
+    def lag(x):
+        return x.shift()
+
+    own, plain = fm.ols("mpg ~ lag(wt)", cars).fit(), fm.ols("mpg ~ wt.shift()", cars).fit()
+    assert own.params.tolist() == plain.params.tolist()

@@ -40,6 +40,8 @@ _ALIKE = 0.8  # below this, as from `logit` to `log`, it is another word and not
 
 def for_unknown_function(name: str, own: Iterable[str]) -> str:
     """What to write in place of a function that is neither built in nor among the user's `own`."""
+    if name in ("lag", "diff"):
+        return f"The built-in one needs times. Write {name}(x, time=t), and in a panel add by=g."
     bare = name.removeprefix("np.")
     if bare in _BY_NAME:
         return _BY_NAME[bare]

@@ -21,6 +21,7 @@ from formulae.design.expressions.evaluation import (
     Transform,
 )
 from formulae.design.expressions.foreign import Lookup, Method, UserFunction, Window
+from formulae.design.expressions.lags import Lag
 from formulae.design.expressions.methods import (
     call_method,
     call_window,
@@ -195,6 +196,8 @@ class Binder:
         function = node.function
         if isinstance(function, Name):
             entry = known.FUNCTIONS.get(function.name)
+            if entry and entry[0] is Lag and "time" not in node.keywords and not node.arguments[2:]:
+                entry = None  # without times, only a function of the user's own can be meant
             if function.name in self.scope.functions:
                 entry = UserFunction, self.scope.function(function)
             if entry is None and not self._path(function)[1]:

@@ -33,10 +33,7 @@ class Lag(Window):
 def lag(x: Any, k: int = 1, time: Any = None, by: Any = None) -> Any:
     """The value of x in the row of the same unit whose time is k less; missing if there is none."""
     if not isinstance(time, pd.Series):
-        raise ValueError(
-            "it needs the column of times. Write lag(x, time=t) or diff(x, time=t), and in a "
-            "panel add by=g"
-        )
+        raise ValueError("time= takes a column, without quotes")
     if not isinstance(k, int | float) or k != int(k):
         raise ValueError("k must be a whole number")
     if not isinstance(by, pd.Series | None):
