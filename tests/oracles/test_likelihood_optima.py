@@ -493,6 +493,7 @@ WITHOUT_A_LIKELIHOOD = {
     "gee",
     *("ridge", "lasso", "elastic_net", "kernel_ridge", "kernel_smooth", "loess"),
     "iv",
+    *("quantreg", "rlm", "lda", "qda", "naive_bayes", "pca", "pcr", "pls"),
     *("tree", "bagging", "forest", "boosting", "svm", "knn", "neural_net", "kmeans", "hclust"),
 }
 
