@@ -12,9 +12,8 @@ from itertools import product
 
 import numpy as np
 
-from formulae.analysis.counterfactual import check_follows, counterfactual
 from formulae.analysis.population import Population
-from formulae.analysis.predictors import Predictor
+from formulae.analysis.predictors import Predictor, check_follows, counterfactual
 from formulae.analysis.slopes import link_slopes, mean_slopes, moved, places_in
 from formulae.core.estimates import rests_on
 from formulae.core.protocols import Differentiable, Linearisation, Predictive, supplies

@@ -13,7 +13,7 @@ from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.roc import area_under, class_curves, mean_auc, roc_curve
 from formulae.report.plots.canvas import footnote
-from formulae.report.plots.roc import draw_roc
+from formulae.report.plots.residuals import draw_roc
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,7 +14,7 @@ from formulae.core.protocols import Fitted, HasLikelihood, HasSumsOfSquares, req
 from formulae.errors import warn
 from formulae.messages import listing
 from formulae.report import Notes, Report
-from formulae.report.criteria import criteria_table
+from formulae.report.estimates import criteria_table
 
 _SHARES = ("rsquared", "rsquared_adj", "prsquared")
 

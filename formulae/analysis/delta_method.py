@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.constraints import tokens
+from formulae.analysis.hypotheses import tokens
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference
 from formulae.core.protocols import HasEstimates
@@ -19,7 +19,7 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.differences import derivative
 from formulae.numerics.nonlinear.curves import SLOPES, Curve, Operation
-from formulae.report.plots.estimates import PlottedEstimates
+from formulae.report.plots.coefficients import PlottedEstimates
 
 Functions = str | Sequence[str] | Mapping[str, str] | Callable[["pd.Series[float]"], Any]
 

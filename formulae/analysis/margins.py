@@ -11,15 +11,14 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.averages import Quantity
-from formulae.analysis.changes import Effect, effect_columns, effects_of
 from formulae.analysis.population import Population
-from formulae.analysis.settings import Settings
+from formulae.analysis.settings import Effect, Settings, effect_columns, effects_of
 from formulae.arguments import check_choice, check_share
 from formulae.core.protocols import Differentiable, Mixed, Predictive, supplies
 from formulae.design.expressions.program import columns_read
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
-from formulae.report.plots.estimates import PlottedEstimates
+from formulae.report.plots.coefficients import PlottedEstimates
 
 Names: TypeAlias = str | Sequence[str] | None
 At: TypeAlias = Mapping[str, Any] | Literal["mean"] | None

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.classification import predicted_classes
-from formulae.analysis.extrapolation import extrapolated
 from formulae.analysis.judged import probabilities
-from formulae.analysis.unseen import level_mean, linearised, mean_with_errors
+from formulae.analysis.unseen import extrapolated, level_mean, linearised, mean_with_errors
 from formulae.arguments import check_choice, check_share
 from formulae.core.estimates import Inference
 from formulae.core.protocols import (

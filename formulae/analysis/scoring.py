@@ -20,7 +20,7 @@ from formulae.messages import counted, listing
 from formulae.numerics.inference.proportions import wilson_interval
 from formulae.numerics.inference.roc import auc_standard_error
 from formulae.report import Notes, Report
-from formulae.report.criteria import criteria_table
+from formulae.report.estimates import criteria_table
 
 
 def score(

@@ -8,8 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulae.analysis.counterfactual import check_follows, counterfactual, readers, with_values
-from formulae.analysis.predictors import Predictor
+from formulae.analysis.predictors import (
+    Predictor,
+    check_follows,
+    counterfactual,
+    readers,
+    with_values,
+)
 from formulae.core.protocols import Differentiable, Predictive, Slope
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.derivatives import Derivatives, exact_derivative

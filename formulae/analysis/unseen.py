@@ -1,12 +1,18 @@
-"""Predictions for rows whose unseen levels stand at the average of the levels.
+"""New rows unlike any that were fitted: those with unseen levels, and hidden extrapolation.
 
-A fit that is linear in its design reads the averaged design, and so averages on the scale of its
-link. Any other predicts at each combination of the levels, and its predictions are averaged.
+An unseen level stands at the average of the levels. A fit that is linear in its design reads the
+averaged design, and so averages on the scale of its link. Any other predicts at each combination of
+the levels, and its predictions are averaged.
+
+Hidden extrapolation is a new row whose leverage is beyond that of every fitted row. Such a row lies
+outside the smallest ellipsoid, in the shape of the fit's information, that holds all the fitted
+rows, although each of its values may be within its own column's range.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,18 +22,22 @@ from formulae.core.protocols import (
     Fitted,
     HasLinearPredictor,
     HasStandardErrors,
+    LeastSquares,
     Linearisation,
+    Regression,
     Restrictable,
     supplies,
 )
 from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
 from formulae.messages import listing
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows
 
 MAX_COMBINATIONS = 100_000
 _BATCH_ROWS = 100_000
+_ROUNDING = 1e-6
 
 
 def reads_design(fit: Fitted) -> bool:
@@ -105,3 +115,43 @@ def linearised(fit: Differentiable, found: Observations) -> list[Linearisation]:
         jacobian = Design.of(own[:, 1:]).times(1 / link.slope(values))
         linearisations.append(Linearisation(values, jacobian))
     return linearisations
+
+
+def max_leverage(fit: Fitted) -> float:
+    """The greatest leverage of a fitted row at a weight of one; infinite if it cannot be known."""
+    if not (fit.sample.has_rows and supplies(fit, Differentiable) and reads_design(fit)):
+        return math.inf
+    return max(fit.sample.rows.total(partial(_greatest, fit)))
+
+
+def extrapolated(
+    fit: Fitted, limit: float, found: Observations, se: Array | None = None
+) -> BoolArray:
+    """Which rows lie outside a column's range, or have a leverage above a `limit`.
+
+    The `se` of their linear predictor, if it is at hand, may save a pass over them.
+    """
+    if found.extrapolated is None:  # the fitted rows
+        return np.zeros(found.rows.n_rows, bool)
+    if not (math.isfinite(limit) and supplies(fit, Differentiable)):
+        return found.extrapolated
+    is_classical = supplies(fit, LeastSquares) and not fit.covariance.is_robust
+    if se is not None and is_classical and fit.centred_estimates.scale > 0:
+        leverage = (se / fit.centred_estimates.scale) ** 2
+    else:
+        leverage = _leverage(fit, found.rows)
+    return found.extrapolated | (leverage > limit * (1 + _ROUNDING))
+
+
+def _greatest(fit: Differentiable, rows: Rows) -> list[float]:
+    return [float(_leverage(fit, rows).max(initial=0))]
+
+
+def _leverage(fit: Differentiable, rows: Rows) -> Array:
+    if supplies(fit, Regression):
+        root = fit.solution.centred.root.inverse
+    elif supplies(fit, Restrictable):
+        root = fit.design_root.inverse
+    else:
+        root = fit.centred_estimates.root[: rows.design.n_columns]
+    return fit.centre(rows).design.squared_norms(root)

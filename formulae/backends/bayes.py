@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulae.analysis.coefficients import index_of, labelled
 from formulae.analysis.goodness_of_fit import NO_F_TEST, gaussian_llf, noise_line
-from formulae.analysis.plots.posterior import plot_posterior
+from formulae.analysis.plots.coefficient_plot import plot_posterior
 from formulae.arguments import check_positive
 from formulae.core.centring import choose_centring, uncentred
 from formulae.core.estimates import Estimates

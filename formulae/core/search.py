@@ -10,7 +10,7 @@ import pandas as pd
 from formulae.design.sample import Sample
 from formulae.formula.terms import Formula
 from formulae.report import Report, Table
-from formulae.report.criteria import criteria_table
+from formulae.report.estimates import criteria_table
 
 Fitter: TypeAlias = Callable[[Sample], Any]
 

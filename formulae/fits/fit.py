@@ -13,7 +13,6 @@ from formulae.analysis import (
     classification,
     coefficients,
     delta_method,
-    extrapolation,
     goodness_of_fit,
     hypotheses,
     margins,
@@ -26,10 +25,10 @@ from formulae.analysis.plots import (
     coefficient_plot,
     diagnostics,
     effects,
-    event_study,
 )
 from formulae.analysis.plots.surface import plot_surface
 from formulae.analysis.slopes import numerical_slope
+from formulae.analysis.unseen import max_leverage
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
 from formulae.core.protocols import (
@@ -56,15 +55,14 @@ from formulae.design.groups import is_by_name
 from formulae.design.observations import Observations
 from formulae.design.options import Unseen
 from formulae.design.sample import Sample
+from formulae.fits.compat.calls import OFFSETS, taking_offsets
 from formulae.fits.compat.members import foreign_member
-from formulae.fits.compat.rows import OFFSETS, taking_offsets
 from formulae.fits.model import Model
 from formulae.fits.notes import caveats, summary_notes
 from formulae.fits.offered import Offered, attribute, cached, default, method
-from formulae.fits.pickling import pickled_state
 from formulae.fits.saving.files import write_file
 from formulae.fits.saving.schema import Record, State
-from formulae.fits.saving.state import fit_to_state
+from formulae.fits.saving.state import fit_to_state, pickled_state
 from formulae.formula.algebra import update_formula
 from formulae.keywords import advise_methods
 from formulae.numerics.arrays import Array
@@ -291,7 +289,7 @@ class Fit:
     f_test = method(hypotheses.f_test, HasEstimates)
     delta_method = method(delta_method.delta_method, HasEstimates)
     plot_coefficients = method(coefficient_plot.plot_coefficients, HasCoefficients)
-    plot_event_study = method(event_study.plot_event_study, HasEstimates)
+    plot_event_study = method(coefficient_plot.plot_event_study, HasEstimates)
     plot_added_variable = method(added_variable.plot_added_variable, Regression)
 
     tss = default(cached(goodness_of_fit.tss, HasSumsOfSquares))
@@ -356,7 +354,7 @@ class Fit:
     @cached_property
     def max_leverage(self) -> float:
         """The leverage beyond which a new row is extrapolated."""
-        return extrapolation.max_leverage(self)
+        return max_leverage(self)
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The predictions with their Jacobian, for each class of three or more. Here numerical."""

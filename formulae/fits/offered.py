@@ -1,4 +1,4 @@
-"""The members that a fit has only if its back end supplies what they need."""
+"""The members that a fit has only if its back end supplies what they need, and else why not."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -9,6 +9,10 @@ from formulae.keywords import advising
 
 Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
+_COEFFICIENTS = (
+    *("params", "bse", "tvalues", "pvalues", "conf_int", "cov_params", "tidy"),
+    *("t_test", "f_test", "plot_coefficients"),
+)
 
 
 class Offered(Generic[Value]):
@@ -50,3 +54,17 @@ def cached(function: Callable[[Any], Value], protocol: Any) -> Offered[Value]:
 def default(value: object) -> Any:
     """A member that a back end may replace, by a field or by a property."""
     return value
+
+
+def without_coefficients(cause: str, effects: str, terms: str) -> dict[str, str]:
+    """The reasons that follow from one `cause`, with advice on `effects` and on judging `terms`."""
+    no_tests = f"{cause} So no test of a term has a known distribution. {terms}"
+    no_errors = f"{cause} So there is no covariance to give an effect its error. {effects}"
+    return {
+        **dict.fromkeys(_COEFFICIENTS, f"{cause} {effects}"),
+        **dict.fromkeys(("anova", "drop1", "add1", "fvalue", "f_pvalue"), no_tests),
+        **dict.fromkeys(("emmeans", "emtrends"), no_errors),
+        "step": f"{cause} So there is no count of parameters for AIC to charge. {terms}",
+        "vif": f"{cause} So there is no variance to inflate. For the collinearity of the "
+        "predictors, take fm.vif of a linear model with the same terms.",
+    }

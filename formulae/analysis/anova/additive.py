@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulae.analysis.anova.layout import DEVIANCE, NestedFits
 from formulae.analysis.anova.nesting import needs_wald, not_nested
-from formulae.analysis.anova.sum_coding import covariate_notes
+from formulae.analysis.anova.terms import covariate_notes
 from formulae.analysis.anova.wald import TermTest, term_tests, wald_by_model
 from formulae.core.protocols import (
     Additive,

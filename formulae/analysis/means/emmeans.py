@@ -7,13 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.counterfactual import readers
 from formulae.analysis.means.axes import GridAxis, axes_of, resolve, with_counts
-from formulae.analysis.means.cells import Cells
+from formulae.analysis.means.contrasts import Cells
 from formulae.analysis.means.grid import Grid, linear_margins, prediction_margins, with_outer
 from formulae.analysis.means.scales import scale_of
 from formulae.analysis.means.tables import MarginalMeans
-from formulae.analysis.predictors import Predictor
+from formulae.analysis.predictors import Predictor, readers
 from formulae.arguments import check_choice, check_share
 from formulae.core.protocols import (
     Differentiable,

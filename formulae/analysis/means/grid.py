@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.counterfactual import counterfactual
 from formulae.analysis.means.axes import GridAxis, read_by
-from formulae.analysis.predictors import Predictor
+from formulae.analysis.predictors import Predictor, counterfactual
 from formulae.analysis.slopes import derivative, link_slopes
 from formulae.core.protocols import Differentiable
 from formulae.design.blueprint import Blueprint

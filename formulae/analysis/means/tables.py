@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from formulae.analysis.means.cells import Cells
 from formulae.analysis.means.contrasts import (
+    Cells,
     Contrasts,
     cell_labels,
     interaction_weights,
@@ -25,7 +25,7 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.multiplicity import Adjustment, adjusted, letter_groups
 from formulae.numerics.inference.multivariate_t import MAX_STATISTICS, max_t
-from formulae.report.plots.estimates import PlottedEstimates
+from formulae.report.plots.coefficients import PlottedEstimates
 
 MAX_PAIRS = 5_000_000
 

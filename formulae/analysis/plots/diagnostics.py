@@ -28,7 +28,6 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
 from formulae.numerics.local.lowess import lowess
 from formulae.report.plots.canvas import Panel, draw, footnote
-from formulae.report.plots.learners import mark_out_of_sample
 from formulae.report.plots.residuals import (
     Calibration,
     ClassHistograms,
@@ -36,6 +35,7 @@ from formulae.report.plots.residuals import (
     Confusion,
 )
 from formulae.report.plots.rootogram import Rootogram
+from formulae.report.plots.selection import mark_out_of_sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

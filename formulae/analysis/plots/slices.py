@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from formulae.analysis.counterfactual import check_follows
 from formulae.analysis.plots.outcomes import bin_means, bins_along, family_of
 from formulae.analysis.prediction import Interval, predict
-from formulae.analysis.predictors import Predictor, rows_at
+from formulae.analysis.predictors import Predictor, check_follows, rows_at
 from formulae.core.protocols import HasLinearPredictor, Mixed, Predictive, supplies
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from formulae.analysis.counterfactual import counterfactual
 from formulae.analysis.goodness_of_fit import deviance_explained
 from formulae.analysis.plots.outcomes import classes_of, family_of, response_name
-from formulae.analysis.predictors import Predictor
+from formulae.analysis.predictors import Predictor, counterfactual
 from formulae.core.protocols import (
     Fitted,
     HasCoefficients,

@@ -9,8 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from formulae.analysis.selection.scope import Subset
-from formulae.analysis.selection.spans import Spans
+from formulae.analysis.selection.scope import Spans, Subset
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.core.protocols import Regression
 from formulae.numerics.arrays import Array, IntArray

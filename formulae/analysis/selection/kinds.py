@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from formulae.analysis.selection.additive import AdditiveSubmodels
 from formulae.analysis.selection.generalised import GLMSubmodels, IRLSFit
 from formulae.analysis.selection.linear import LinearSubmodels
-from formulae.analysis.selection.submodels import MixedSubmodels, Submodels
+from formulae.analysis.selection.submodels import AdditiveSubmodels, MixedSubmodels, Submodels
 from formulae.core.protocols import (
     Additive,
     Fitted,

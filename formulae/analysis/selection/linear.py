@@ -8,8 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.analysis.goodness_of_fit import gaussian_llf
-from formulae.analysis.selection.scope import Subset
-from formulae.analysis.selection.spans import Spans
+from formulae.analysis.selection.scope import Spans, Subset
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.core.protocols import LeastSquares
 from formulae.numerics.arrays import Array

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from formulae.analysis.anova.additive import dropping_test
 from formulae.analysis.anova.tables import anova
 from formulae.analysis.anova.wald import TermTest
 from formulae.analysis.selection.scope import Subset, TermScope
 from formulae.analysis.validation.cross_validation import cross_validate
-from formulae.core.protocols import HasLikelihood
+from formulae.core.protocols import Additive, HasLikelihood
 from formulae.errors import muted
 from formulae.numerics.data.folds import RandomFolds
 from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
@@ -184,3 +185,26 @@ class MixedSubmodels(Submodels):
         fit = self.refit(subset).unrestricted
         llf = fit.llf if fit.converged else math.nan
         return Measure(fit.n_parameters, fit.df_resid, -2 * llf, llf)
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveSubmodels(Submodels):
+    """Submodels that lack one term of the fit."""
+
+    fit: Additive
+
+    @property
+    def special_tests(self) -> str:
+        return (
+            "the whole fit's covariance, as in its summary; a smooth of several curves has none. "
+            "Each model's smoothness is chosen afresh"
+        )
+
+    def test(self, subset: Subset, other: Subset, measure: Measure) -> TermTest:
+        found = dropping_test(self.refit(other), self.fit)
+        return found or TermTest(measure.df_resid - self.fit.df_resid, math.nan, math.nan)
+
+    def refit(self, subset: Subset) -> Any:
+        if subset not in self.tested:
+            self.tested[subset] = super().refit(subset)
+        return self.tested[subset]

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.selection.scope import Subset, TermNames, TermScope
-from formulae.analysis.selection.sequences import Method, SizeSearch
-from formulae.analysis.selection.validated_sizes import nearest_size, validated_sizes
+from formulae.analysis.selection.sequences import Method, SizeSearch, nearest_size, validated_sizes
 from formulae.arguments import check_choice, whole_number
 from formulae.core.protocols import Fitted, LeastSquares, require, supplies
 from formulae.core.search import Fitter, Search
@@ -18,7 +17,7 @@ from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.report import Column, Notes, Report, Table
-from formulae.report.criteria import criteria_table
+from formulae.report.estimates import criteria_table
 from formulae.report.plots.canvas import draw, footnote
 from formulae.report.plots.selection import CriterionCurve
 

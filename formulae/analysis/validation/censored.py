@@ -19,7 +19,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.survival.concordance import concordant_pairs
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.report import Notes, Report
-from formulae.report.criteria import criteria_table
+from formulae.report.estimates import criteria_table
 
 
 def risks(fit: Predictive, predicted: Array) -> Array:

@@ -23,7 +23,7 @@ from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.folds import Split
 from formulae.numerics.threads import FILTERS_RESTORED, blas_threads_for
 from formulae.report import Notes, Report, progress_bar
-from formulae.report.criteria import criteria_table
+from formulae.report.estimates import criteria_table
 from formulae.report.plots.selection import plot_errors
 
 if TYPE_CHECKING:

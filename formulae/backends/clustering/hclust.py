@@ -17,8 +17,8 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError
 from formulae.fits.fit import Fit
+from formulae.fits.model import require_at_most
 from formulae.fits.offered import default
-from formulae.fits.requirements import require_at_most
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.canvas import footnote

@@ -19,8 +19,8 @@ from formulae.design.options import Functions, Hierarchy, Missing, Unseen
 from formulae.design.preparation import over_new_rows, prepare
 from formulae.errors import DataError, NoIntervalError
 from formulae.fits.fit import Fit
+from formulae.fits.model import settle_counts
 from formulae.fits.offered import default
-from formulae.fits.requirements import settle_counts
 from formulae.messages import counted, listing
 from formulae.numerics import kmeans as partitions
 from formulae.numerics.arrays import Array, IntArray

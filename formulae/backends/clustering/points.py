@@ -9,9 +9,8 @@ from formulae.arguments import check_choice
 from formulae.design.inputs import Inputs, mean_and_sd
 from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
-from formulae.fits.model import Model
-from formulae.fits.reasons import without_coefficients
-from formulae.fits.requirements import require_plain_terms
+from formulae.fits.model import Model, require_plain_terms
+from formulae.fits.offered import without_coefficients
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
 

@@ -16,7 +16,7 @@ from formulae.design.inputs import Input, Inputs, in_memory, indicators
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn
-from formulae.fits.requirements import settle_counts
+from formulae.fits.model import settle_counts
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import threads_for
 from formulae.report.progress import counted_off

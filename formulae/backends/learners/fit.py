@@ -19,13 +19,13 @@ from formulae.backends.learners.task import Learner, Trial
 from formulae.design.observations import Observations
 from formulae.design.preparation import over_new_rows
 from formulae.fits.fit import Fit
-from formulae.fits.reasons import without_coefficients
+from formulae.fits.offered import without_coefficients
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Block, Text, frame_table
 from formulae.report.plots.canvas import footnote
-from formulae.report.plots.learners import tuning_plot
+from formulae.report.plots.selection import tuning_plot
 from formulae.report.progress import counted_off
 
 if TYPE_CHECKING:

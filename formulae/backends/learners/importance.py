@@ -14,7 +14,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel
 from formulae.report import Notes, Report, frame_table, progress_bar
 from formulae.report.plots.canvas import footnote
-from formulae.report.plots.learners import importance_plot
+from formulae.report.plots.selection import importance_plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

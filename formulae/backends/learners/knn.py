@@ -14,7 +14,7 @@ from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError
-from formulae.fits.requirements import settle_counts
+from formulae.fits.model import settle_counts
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import jobs_for, threads_for
 from formulae.report import progress_bar

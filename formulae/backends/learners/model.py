@@ -16,8 +16,7 @@ from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
 from formulae.design.inputs import Inputs, mean_and_sd, seeded_order
 from formulae.design.observations import Observations
 from formulae.errors import DataError
-from formulae.fits.model import Model
-from formulae.fits.requirements import require_plain_terms, settle_counts
+from formulae.fits.model import Model, require_plain_terms, settle_counts
 from formulae.numerics.arrays import IntArray
 
 MIN_ROWS = 5

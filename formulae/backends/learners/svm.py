@@ -18,7 +18,7 @@ from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import over_new_rows, prepare
 from formulae.errors import DataError
-from formulae.fits.requirements import require_at_most, settle_counts
+from formulae.fits.model import require_at_most, settle_counts
 from formulae.numerics.arrays import IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report.progress import counted_off

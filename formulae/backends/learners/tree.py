@@ -17,7 +17,7 @@ from formulae.backends.learners.task import Task, Tuning
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.fits.requirements import settle_counts
+from formulae.fits.model import settle_counts
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Block, Notes, Report

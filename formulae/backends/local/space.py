@@ -14,7 +14,7 @@ from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.errors import DataError, FormulaError
 from formulae.fits.model import Model
-from formulae.fits.reasons import without_coefficients
+from formulae.fits.offered import without_coefficients
 from formulae.messages import counted
 from formulae.numerics.arrays import Array
 from formulae.numerics.local.polynomials import Smoother

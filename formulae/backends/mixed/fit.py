@@ -20,7 +20,7 @@ from formulae.core.protocols import Linearisation, require_convergence
 from formulae.design.observations import Observations
 from formulae.design.options import Unseen
 from formulae.design.terms.variables import UNSEEN
-from formulae.fits.compat.rows import taking_offsets
+from formulae.fits.compat.calls import taking_offsets
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Each, Record
 from formulae.numerics.arrays import Array

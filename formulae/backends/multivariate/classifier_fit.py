@@ -10,7 +10,7 @@ import pandas as pd
 from formulae.backends.multivariate.shared import matrix_table
 from formulae.design.observations import Observations
 from formulae.fits.fit import Fit
-from formulae.fits.reasons import without_coefficients
+from formulae.fits.offered import without_coefficients
 from formulae.fits.saving.schema import Record
 from formulae.fits.saving.shared import CENTRING
 from formulae.numerics.arrays import Array

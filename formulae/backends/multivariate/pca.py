@@ -13,7 +13,7 @@ from formulae.design.options import Functions, Hierarchy, Missing, Unseen
 from formulae.design.preparation import over_new_rows, prepare
 from formulae.errors import DataError
 from formulae.fits.fit import Fit
-from formulae.fits.reasons import without_coefficients
+from formulae.fits.offered import without_coefficients
 from formulae.fits.saving.schema import Record
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows

@@ -17,8 +17,8 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, FormulaError
 from formulae.fits.fit import Fit
-from formulae.fits.reasons import without_coefficients
-from formulae.fits.requirements import settle_counts
+from formulae.fits.model import settle_counts
+from formulae.fits.offered import without_coefficients
 from formulae.fits.saving.schema import Record
 from formulae.formula.syntax import quote
 from formulae.messages import counted

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from formulae.errors import DataError, warn
-from formulae.fits.model import Model
-from formulae.fits.requirements import require_plain_terms
+from formulae.fits.model import Model, require_plain_terms
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.linear.components import Scatter

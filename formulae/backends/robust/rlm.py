@@ -17,8 +17,7 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.linear_predictor import LinearPredictorFit
-from formulae.fits.model import Model
-from formulae.fits.requirements import settle_counts
+from formulae.fits.model import Model, settle_counts
 from formulae.fits.saving.schema import Record
 from formulae.numerics.linear.triangular import norms
 from formulae.numerics.robust import m_estimation

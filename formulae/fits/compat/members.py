@@ -15,8 +15,7 @@ from formulae.core.estimates import WaldTest
 from formulae.core.protocols import require, supplies
 from formulae.fits.compat.advice import for_member
 from formulae.fits.compat.calls import check_use_t, uses_t
-from formulae.fits.compat.margins import get_margeff
-from formulae.fits.compat.results import get_influence, get_prediction
+from formulae.fits.compat.results import get_influence, get_margeff, get_prediction
 from formulae.keywords import advising
 from formulae.report.hypothesis import HypothesisTest
 

@@ -16,8 +16,7 @@ from formulae.design.groups import GIVEN_GROUPS
 from formulae.design.options import Functions
 from formulae.fits.saving.samples import TERM_LISTS, read_as_written, sample_from_state
 from formulae.fits.saving.schema import Pairs, State
-from formulae.fits.saving.transforms import transform_from_state
-from formulae.fits.saving.values import READERS
+from formulae.fits.saving.values import READERS, transform_from_state
 from formulae.formula.hierarchy import complete
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.inference.distributions import chi2_p_value

@@ -18,7 +18,7 @@ from formulae.design.options import Functions
 from formulae.design.sample import Sample
 from formulae.design.terms.variables import Variable
 from formulae.fits.saving.schema import Each, Record, State
-from formulae.fits.saving.transforms import VARIABLE
+from formulae.fits.saving.values import VARIABLE
 from formulae.formula.hierarchy import margins
 from formulae.formula.syntax import quote
 from formulae.formula.terms import Formula

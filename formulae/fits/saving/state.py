@@ -1,10 +1,11 @@
-"""A whole fit as plain data: what every fit has, around the state of its back end."""
+"""What is kept of a whole fit: plain data around its back end's state, or a pickle."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from formulae.design.groups import GIVEN_GROUPS, is_by_name
+from formulae.design.groups import GIVEN_GROUPS, group_columns, is_by_name
 from formulae.fits.saving.samples import sample_to_state
 from formulae.fits.saving.schema import Record, State
 from formulae.fits.saving.shared import ESTIMATES, STEPS
@@ -38,3 +39,22 @@ def shared_fields(saved: Mapping[str, Any]) -> dict[str, Any]:
     if saved["estimates"] is not None:
         shared["estimates"] = ESTIMATES.read(saved["estimates"])
     return shared
+
+
+def pickled_state(fit: Any) -> dict[str, Any]:
+    """A fit's attributes, with the columns of its clusters, and with no rows of a Dask frame."""
+    groups = fit.covariance.groups
+    sample = fit.sample
+    if sample.pickle_loses_rows:
+        str(fit.summary())  # what it needs of the rows is cached
+        _ = fit.max_leverage
+    state = {name: value for name, value in vars(fit).items() if name != "covariance"}
+    if groups is not None and sample.frame is not None:
+        keeping = sample.changed(
+            spare_columns=(*sample.spare_columns, *group_columns(sample, groups))
+        )
+        state["model"] = copy.copy(fit.model)
+        vars(state["model"])["sample"] = keeping
+    elif sample.pickle_loses_rows and not is_by_name(groups):
+        state["options"] = fit.options | {"groups": GIVEN_GROUPS}
+    return state

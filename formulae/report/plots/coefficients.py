@@ -1,17 +1,22 @@
-"""Estimates and their intervals, a row for each coefficient."""
+"""Estimates and their uncertainty: by label or by period, and as densities."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from formulae.report.estimates import EstimateTable
 from formulae.report.plots import canvas
+from formulae.report.plots.canvas import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_NAMED = 60
+_FLAT_HEIGHT = 0.04  # of the posterior's peak: a flat prior has no height of its own
 
 
 def draw_coefficients(
@@ -116,3 +121,98 @@ def draw_event_study(
         ax.locator_params("x", integer=True)
     canvas.legend(ax, handles, names, outside=True)
     return canvas.label(ax, x_label, y_label)
+
+
+def draw_estimates(
+    frame: pd.DataFrame,
+    labels: Sequence[str],
+    x_label: str,
+    ax: "Axes | None",
+    *,
+    reference: bool = True,
+    log: bool = False,
+) -> "Axes":
+    """A frame's `estimate` and any `lower` and `upper`, with a `reference` line at no effect."""
+    if frame.empty:
+        raise ValueError("The table has no rows to plot.")
+    frames = {"": frame.reindex(columns=["estimate", "lower", "upper"])}
+    ax = draw_coefficients(frames, labels, x_label, ax, reference=reference, log=log)
+    ax.set_ylabel("")
+    return ax
+
+
+class PlottedEstimates(EstimateTable):
+    """A table of estimates, whose intervals have a confidence of `1 - alpha`, and its plot."""
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        title: str,
+        notes: Sequence[str],
+        x_label: str,
+        *,
+        alpha: float = 0.05,
+        reference: bool = True,
+        log: bool = False,
+    ) -> None:
+        super().__init__(frame, title, notes)
+        self.notes = list(notes)
+        self.alpha = alpha
+        self._x_label = x_label
+        self._look = {"reference": reference, "log": log}
+
+    @property
+    def labels(self) -> list[str]:
+        """A text for each row."""
+        return [", ".join(map(str, row)) for row in self.frame.index.to_frame().to_numpy(object)]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the estimates and their intervals.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        matplotlib Axes
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.logit("vs ~ wt + am", fm.datasets.load("mtcars")).fit()
+        >>> [tick.get_text() for tick in fit.marginal_effects().plot().get_yticklabels()]
+        ['wt', 'am: 1 - 0']
+        """
+        interval = f", with {100 * (1 - self.alpha):g}% interval" * ("lower" in self.frame)
+        drawn = draw_estimates(self.frame, self.labels, self._x_label + interval, ax, **self._look)
+        return canvas.footnote(drawn, self.notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Densities:
+    """One panel. A flat `prior` is None, and `credible` marks the `x` within the interval."""
+
+    name: str
+    x: Floats
+    prior: Floats | None
+    posterior: Floats
+    credible: list[bool]
+    mle: float
+
+    def draw(self, ax: "Axes") -> None:
+        """The two curves, the interval, and a line at the least-squares estimate."""
+        flat = np.full(len(self.x), _FLAT_HEIGHT * self.posterior.max())
+        prior = flat if self.prior is None else self.prior
+        handles = ax.plot(self.x, prior, "--", color=canvas.VERMILION)
+        handles += ax.plot(self.x, self.posterior, color=canvas.BLUE, linewidth=2)
+        names = ["Flat prior" if self.prior is None else "Prior", "Posterior"]
+        ax.fill_between(
+            self.x, 0, self.posterior, self.credible, color=canvas.BLUE, alpha=canvas.BAND_OPACITY
+        )
+        if math.isfinite(self.mle):
+            handles.append(ax.axvline(self.mle, color=canvas.GREY, linestyle=":"))
+            names.append("MLE")
+        ax.set_ylim(bottom=0)
+        canvas.legend(ax, handles, names)
+        canvas.label(ax, self.name, "Density")
