@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from formulae import registry
+from formulae.analysis.judged import probabilities
 from formulae.analysis.naming import plain_column
 from formulae.arguments import check_choice
 from formulae.core.response_scale import ResponseScale
@@ -230,9 +231,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Any:
         """The probability of each of `classes_`, for each row."""
         check_is_fitted(self, "fit_")
-        found = self._predicted(X).to_numpy(float)
-        found = np.column_stack((1 - found, found)) if found.ndim == 1 else found
-        return found[:, self._level_codes()]
+        return probabilities(self._predicted(X).to_numpy(float))[:, self._level_codes()]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, and otherwise R². Without `y`, the response is in `X`.

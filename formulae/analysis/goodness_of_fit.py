@@ -128,11 +128,8 @@ def summary_blocks(fit: HasEstimates) -> list[Block]:
     if supplies(fit, HasNullModel):
         return [Text([f"AIC: {format_number(fit.aic, 5)}", *likelihood_lines(fit)])]
     if supplies(fit, HasLikelihood):
-        return [
-            Text(
-                [f"Log-likelihood: {format_number(fit.llf, 5)},  AIC: {format_number(fit.aic, 5)}"]
-            )
-        ]
+        line = f"Log-likelihood: {format_number(fit.llf, 5)},  AIC: {format_number(fit.aic, 5)}"
+        return [Text([line])]
     return []
 
 

@@ -106,9 +106,16 @@ def predict(
     fit = fit.predicting(kind) if kind in fit.kinds else fit
     compute: Callable[[Observations], Any] = partial(_mean, fit)
     if kind == "class":
-        compute = partial(_labels, _classifier(fit), threshold)
+        if not supplies(fit, Classifier):
+            raise ValueError('kind="class" needs a model of classes, and this one is a regression.')
+        compute = partial(_labels, fit, threshold)
     elif kind == "link":
-        compute = partial(level_mean, fit, _with_linear_predictor(fit).linear_predictor)
+        if not supplies(fit, HasLinearPredictor):
+            raise ValueError(
+                f'kind="link" needs one linear predictor, which `{fit.model.backend}` does not '
+                "have."
+            )
+        compute = partial(level_mean, fit, fit.linear_predictor)
     if interval is not None:
         link = LINKS["identity"] if kind == "link" else fit.link
         compute = partial(_intervals, fit, link, interval, alpha, limit)
@@ -193,20 +200,6 @@ def by_class_label(fit: Predictive, values: Array) -> Any:
 def _labels(fit: Classifier, threshold: float | None, observations: Observations) -> Any:
     codes = predicted_classes(probabilities(level_mean(fit, fit.mean, observations)), threshold)
     return pd.Categorical.from_codes(codes, pd.Index(fit.classes))
-
-
-def _classifier(fit: Predictive) -> Classifier:
-    if not supplies(fit, Classifier):
-        raise ValueError('kind="class" needs a model of classes, and this one is a regression.')
-    return fit
-
-
-def _with_linear_predictor(fit: Predictive) -> HasLinearPredictor:
-    if not supplies(fit, HasLinearPredictor):
-        raise ValueError(
-            f'kind="link" needs one linear predictor, which `{fit.model.backend}` does not have.'
-        )
-    return fit
 
 
 def _with_errors(fit: Predictive, interval: str, observations: Observations) -> list[Inference]:

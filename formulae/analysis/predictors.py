@@ -165,22 +165,19 @@ def _codes(variable: Variable, column: DataColumn) -> IntArray:
     return codes
 
 
+def bare_column(expression: Expression) -> str | None:
+    """The column that a variable is, bare or in `C()`."""
+    while called_name(expression.node) in FACTORS and expression.arguments:
+        expression = expression.arguments[0]
+    return expression.function if isinstance(expression, Read) else None
+
+
 def declared_factor(blueprint: Blueprint, name: str) -> Variable | None:
     """The model's factor that is this very column, bare or in `C()`."""
     for label, variable in blueprint.equation_variables.items():
-        inner = blueprint.program.encoded[label]
-        while called_name(inner.node) in FACTORS and inner.arguments:
-            inner = inner.arguments[0]
-        is_column = isinstance(inner, Read) and inner.function == name
-        if is_column and variable.levels is not None:
+        if bare_column(blueprint.program.encoded[label]) == name and variable.levels is not None:
             return variable
     return None
-
-
-def rows_at(places: Mapping[Predictor, Array | float], count: int) -> Frame:
-    """`count` rows to predict from, with each column at one place or at a place for each row."""
-    columns = {own.name: own.at(np.full(count, place, float)) for own, place in places.items()}
-    return made_up_frame(columns, count)
 
 
 def counterfactual(

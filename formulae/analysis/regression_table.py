@@ -51,18 +51,7 @@ _FIGURES = {
     "bic": "BIC",
 }
 _LIKELIHOODS = ("aic", "bic", "llf")
-_USUAL = (
-    "nobs",
-    "clusters",
-    "imputations",
-    "rsquared",
-    "rsquared_adj",
-    "rsquared_within",
-    "prsquared",
-    "sigma",
-    "penalty",
-    "aic",
-)
+_ON_REQUEST = ("rmse", "fvalue", "deviance", "llf", "bic")
 
 
 def regression_table(
@@ -220,7 +209,7 @@ def _figures(
     glances = list(map(_glance, fits))
     known = list(dict.fromkeys(k for own in glances for k in own if not _is_nan(own[k])))
     if statistics is None:
-        statistics = [name for name in _USUAL if name in known]
+        statistics = [name for name in _FIGURES if name in known and name not in _ON_REQUEST]
     statistics = [statistics] if isinstance(statistics, str) else statistics
     for name in statistics:
         check_choice("statistics", name, dict.fromkeys([*known, *_FIGURES]))

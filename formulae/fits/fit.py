@@ -316,9 +316,8 @@ class Fit:
     dispersion = default(1.0)
     boundary_distributions = default(())  # what `distribution` becomes when a variance is zero
     theta = default(None)  # of a negative binomial
-    log_combinations = default(
-        0.0
-    )  # the part of a binomial likelihood that counts the orders of trials
+    # the part of a binomial likelihood that counts the orders of trials
+    log_combinations = default(0.0)
     is_restricted = default(False)  # whether `llf` is REML's, and so depends on the fixed columns
     predicts_risk = default(False)  # whether, of censored times, more means an earlier event
     ratio_name = default("")  # what an exponentiated coefficient is, if the link does not tell
@@ -327,9 +326,8 @@ class Fit:
     is_penalised = default(False)  # whether the objective is more than the deviance
     is_smooth = default(True)  # whether a tiny step shows the slope of `mean`, as a tree's does not
     is_validated = default(False)  # whether `judged_mean` is out of sample
-    has_baselines = default(
-        False
-    )  # whether factors are coded by contrasts, which the summary then names
+    # whether factors are coded by contrasts, which the summary then names
+    has_baselines = default(False)
 
     @property
     def link(self) -> Link:

@@ -139,7 +139,7 @@ class PooledFit(Fit):
 
 def _differences(first: Any, other: Any) -> Iterator[str]:
     """Why the coefficients of two fits do not mean the same."""
-    for what, own, theirs in zip(_KINDS, _kind(first), _kind(other), strict=True):
+    for (what, own), theirs in zip(_kind(first).items(), _kind(other).values(), strict=True):
         if own != theirs:
             yield f"their {what} differ, {own} and {theirs}. Fit the same model to each."
     labels = list(first.estimates.labels)
@@ -162,29 +162,17 @@ def _differences(first: Any, other: Any) -> Iterator[str]:
             )
 
 
-_KINDS = (
-    "back ends",
-    "responses",
-    "classes",
-    "families",
-    "links",
-    "offsets",
-    "weights",
-    "covariances",
-)
-
-
-def _kind(fit: Any) -> tuple[object, ...]:
-    return (
-        fit.model.backend,
-        fit.model.response.label,
-        fit.classes,
-        fit.family and fit.family.name,
-        fit.link.name,
-        sorted(node.text for node in fit.blueprint.formula.offsets),
-        (fit.blueprint.weights, fit.blueprint.freq_weights),
-        fit.covariance.cov_type,
-    )
+def _kind(fit: Any) -> dict[str, object]:
+    return {
+        "back ends": fit.model.backend,
+        "responses": fit.model.response.label,
+        "classes": fit.classes,
+        "families": fit.family and fit.family.name,
+        "links": fit.link.name,
+        "offsets": sorted(node.text for node in fit.blueprint.formula.offsets),
+        "weights": (fit.blueprint.weights, fit.blueprint.freq_weights),
+        "covariances": fit.covariance.cov_type,
+    }
 
 
 def _same(one: Any, other: Any) -> bool:

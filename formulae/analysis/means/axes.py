@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.predictors import Predictor
+from formulae.analysis.predictors import Predictor, bare_column
 from formulae.design.blueprint import Blueprint
-from formulae.design.expressions.evaluation import Expression, Read
+from formulae.design.expressions.evaluation import Expression
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.values import DataColumn
 from formulae.design.sample import Sample
@@ -72,7 +72,7 @@ def resolve(blueprint: Blueprint, name: str) -> str:
     except FormulaError:
         label = name
     if label in variables:
-        if column := _column_of(variables[label]):
+        if column := bare_column(variables[label]):
             return column
         if blueprint.equation_variables[label].levels is not None:
             return label
@@ -92,7 +92,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
         label: GridAxis(list(levels), None, values[label])
         for label, levels in factors.items()
         if label in named or label in at or _stands_alone(expressions[label], levels, axes, at)
-        if not _column_of(expressions[label])
+        if not bare_column(expressions[label])
     }
     others = [x for x in blueprint.fixed_predictors if x.node.text not in computed]
     for name in axes.keys() - {*columns_read(others), *at}:
@@ -103,7 +103,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
         axes[name] = GridAxis([None], predictors[name].column.take(slice(1)))
     axes |= computed
     for label, levels in factors.items():
-        name = _column_of(expressions[label]) or label
+        name = bare_column(expressions[label]) or label
         contrast = blueprint.equation_variables[label].contrast
         has_baseline = contrast.kind == "Treatment" and contrast.baseline is not None
         if has_baseline and name in axes and axes[name].levels == list(levels):
@@ -130,13 +130,6 @@ def read_by(expression: Expression, axes: Mapping[str, GridAxis]) -> list[str]:
     """The axes that a variable or an offset depends on."""
     label = expression.node.text
     return [label] if label in axes and axes[label].column is None else columns_read([expression])
-
-
-def _column_of(expression: Expression) -> str | None:
-    """The column that a variable is, bare or in `C()`."""
-    while called_name(expression.node) in FACTORS and expression.arguments:
-        expression = expression.arguments[0]
-    return expression.function if isinstance(expression, Read) else None
 
 
 def _stands_alone(

@@ -120,9 +120,8 @@ def prediction_margins(
             rate = fit.link.curvature(eta) * slopes[j].values
         means = np.bincount(groups, grid.weights * values)[places]
         estimates.append(np.where(is_whole, means, np.nan))
-        jacobians[j, :, : jacobian.n_columns] += _sums(jacobian, grid.weights * rate, groups)[
-            places
-        ]
+        sums = _sums(jacobian, grid.weights * rate, groups)
+        jacobians[j, :, : jacobian.n_columns] += sums[places]
     return Margins(cells, np.concatenate(estimates), jacobians.reshape(-1, width))
 
 

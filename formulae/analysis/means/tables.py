@@ -288,9 +288,8 @@ class MarginalMeans(_Table):
                 least = df[row, known].min() if np.ndim(df) else df
                 joint = max_t(statistics[row, known], root, least, self.alpha)
                 p_value[row, known], critical[row] = joint
-        columns = (ratios or MeanScale()).columns(found, critical[filled] * found.se) | _df_column(
-            found
-        )
+        scale = ratios or MeanScale()
+        columns = scale.columns(found, critical[filled] * found.se) | _df_column(found)
         columns |= {"statistic": found.statistic, "p_value": p_value[filled]}
         notes = [*self._notes, *self._scale.comparison_notes(ratios), *notes]
         notes.append(_confidence(self.alpha, found.df))

@@ -150,10 +150,9 @@ class Checks:
         fitted = self._column("fitted")
         if self.family is None or self.family.link.name == "identity":
             return fitted, "Fitted values"
+        link = self.family.link
         with np.errstate(all="ignore"):
-            return self.family.link.predictor(
-                fitted
-            ), f"Fitted values, {self.family.link.name} scale"
+            return link.predictor(fitted), f"Fitted values, {link.name} scale"
 
     @cached_property
     def _pearson(self) -> Array:
@@ -188,10 +187,8 @@ class Checks:
     def residuals(self) -> Cloud:
         """Residuals against fitted values: a bend shows a missing term."""
         x, along = self._along
-        plain = self.family is None
-        y, name = (
-            (self._column("resid"), "Residuals") if plain else (self._pearson, "Pearson residuals")
-        )
+        y = self._column("resid") if self.family is None else self._pearson
+        name = "Residuals" if self.family is None else "Pearson residuals"
         smooth = self._smooth(x, y)
         return Cloud("Residuals vs fitted", along, name, x, y, self._names(y), smooth, (0, 0))
 

@@ -188,11 +188,10 @@ def _panels(
     undo = (lambda values: values) if scale is None else scale.undo
     frames = path.curves(interval, alpha)
     outside = [path.outside(group) for group in range(len(frames))]
-    as_shares = bool(classes) and (fit.nobs > _MAX_OUTCOMES_SHOWN or path.x.levels is not None)
+    is_crowded = fit.nobs > _MAX_OUTCOMES_SHOWN or path.x.levels is not None
     is_stretched = path.link is not None or "y" in path.log  # so that a 0 has no place
-    as_shares = (
-        as_shares or len(classes) > 2 or (bool(classes) and is_stretched)
-    ) and points != "adjusted"
+    as_shares = bool(classes) and (is_crowded or is_stretched or len(classes) > 2)
+    as_shares = as_shares and points != "adjusted"
     panels = []
     for code in events:
         curves = []
@@ -211,13 +210,8 @@ def _panels(
         response = fit.ratio_name if fit.conditioning else response
         response = f"P({class_name(fit, classes[code])})" if classes else response
         response = response if path.link is None else f"{path.link.name}({response})"
-        marks = (
-            "shares"
-            if as_shares
-            else "offset"
-            if points == "observed" and path.moves_offset
-            else points
-        )
+        is_moved = points == "observed" and path.moves_offset
+        marks = "shares" if as_shares else "offset" if is_moved else points
         caption = _caption(path, curves[0], interval, alpha, points and marks, shown)
         by = path.by.name if path.by is not None and (shown or path.has_own_curves) else None
         panels.append(

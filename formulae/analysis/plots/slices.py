@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from formulae.analysis.plots.outcomes import bin_means, bins_along, family_of
 from formulae.analysis.prediction import Interval, predict
-from formulae.analysis.predictors import Predictor, check_follows, rows_at
+from formulae.analysis.predictors import Predictor, check_follows, made_up_frame
 from formulae.core.protocols import HasLinearPredictor, Mixed, Predictive, supplies
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame
@@ -101,7 +101,10 @@ class Slice:
     def rows(self, x: Array, by: Array | float) -> Frame:
         """Made-up rows at some places."""
         places: dict[Predictor, Array | float] = {**self.held, self.x: x}
-        return rows_at(places if self.by is None else {**places, self.by: by}, len(x))
+        if self.by is not None:
+            places[self.by] = by
+        columns = {own.name: own.at(np.full(len(x), at, float)) for own, at in places.items()}
+        return made_up_frame(columns, len(x))
 
     def predict(self, x: Array, by: Array | float, interval: Interval, alpha: float) -> Any:
         """The predictions at some places."""

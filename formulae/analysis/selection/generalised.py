@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from formulae.analysis.selection.scope import Spans, Subset
+from formulae.analysis.selection.scope import Subset
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.core.protocols import Regression
 from formulae.numerics.arrays import Array, IntArray
@@ -47,11 +47,6 @@ class GLMSubmodels(Submodels):
 
     fit: IRLSFit
     coefficients: dict[Subset, Array] = field(default_factory=dict)
-
-    @cached_property
-    def spans(self) -> Spans:
-        """The columns of each term."""
-        return Spans.of(self.scope.sample)
 
     def neighbours(
         self, subset: Subset, others: Sequence[Subset], score: Score | None = None

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.analysis.goodness_of_fit import gaussian_llf
-from formulae.analysis.selection.scope import Spans, Subset
+from formulae.analysis.selection.scope import Subset
 from formulae.analysis.selection.submodels import Measure, Score, Submodels
 from formulae.core.protocols import LeastSquares
 from formulae.numerics.arrays import Array
@@ -33,11 +33,6 @@ class LinearSubmodels(Submodels):
     def null_variance(self) -> float:
         fit = self.fit
         return float(max(fit.tss, self.regression.noise) / (fit.df_model + fit.df_resid))
-
-    @cached_property
-    def spans(self) -> Spans:
-        """The columns of each term."""
-        return Spans.of(self.scope.sample)
 
     @cached_property
     def regression(self) -> ReducedRegression:

@@ -10,6 +10,7 @@ copes with the aliasing.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -108,6 +109,16 @@ class TermScope:
     def labels(self, subset: Iterable[int]) -> tuple[str, ...]:
         """The labels of some terms, in the formula's order."""
         return tuple(self.terms[place].label for place in sorted(subset))
+
+    def moves(self, subsets: Iterable[Subset]) -> list[str]:
+        """Each subset's terms as a change from those of the one before, such as `+ x - z`."""
+        return [
+            " ".join(
+                [f"+ {label}" for label in self.labels(new - old)]
+                + [f"- {label}" for label in self.labels(old - new)]
+            )
+            for old, new in pairwise(subsets)
+        ]
 
     def formula(self, subset: Subset) -> str:
         """The formula of a submodel."""

@@ -211,11 +211,7 @@ def _warn_if_overfitted(submodels: Submodels, path: list[Stop], criterion: Crite
 
 
 def _steps(submodels: Submodels, path: list[Stop], rule: Rule, direction: Direction) -> Steps:
-    labels = submodels.scope.labels
-    moves = [
-        " ".join([*(f"+ {x}" for x in labels(new - old)), *(f"- {x}" for x in labels(old - new))])
-        for old, new in pairwise(stop.subset for stop in path)
-    ]
+    moves = submodels.scope.moves(stop.subset for stop in path)
     measures = [submodels.measure(stop.subset) for stop in path]
     sizes = [measure.n_parameters for measure in measures]
     columns = {

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from formulae.analysis.anova.additive import dropping_test
 from formulae.analysis.anova.tables import anova
 from formulae.analysis.anova.wald import TermTest
-from formulae.analysis.selection.scope import Subset, TermScope
+from formulae.analysis.selection.scope import Spans, Subset, TermScope
 from formulae.analysis.validation.cross_validation import cross_validate
 from formulae.core.protocols import Additive, HasLikelihood
 from formulae.errors import muted
@@ -49,6 +50,11 @@ class Submodels:
     tested: dict[Subset, Any] = field(default_factory=dict)
 
     misfit = "deviance"
+
+    @cached_property
+    def spans(self) -> Spans:
+        """The columns of each term."""
+        return Spans.of(self.scope.sample)
 
     @property
     def has_dispersion(self) -> bool:

@@ -52,7 +52,8 @@ class BestSubsets(Report):
             notes.append("The CV error is an RMSE, with the search repeated without each fold.")
             criteria.append("cv")
         figures = criteria_table(frame.drop(columns="terms"), _TITLES[search.method])
-        changes = Column("terms", _changes(list(frame["terms"])), "left")
+        moves = search.submodels.scope.moves([frozenset(), *self._subsets.values()])
+        changes = Column("terms", moves, "left")
         table = Table(figures.labels, [*figures.columns, changes], figures.title, "", "size")
         best = listing(f"{self._size(x)} by {self._name(x)}" for x in criteria)
         notes.append(
@@ -248,17 +249,6 @@ def _figures(search: SizeSearch, subsets: Mapping[int, Subset]) -> pd.DataFrame:
         penalties = [submodels.search_penalty(subset - search.kept, df) for subset, df in pairs]
         columns |= {f"extended_{x}": columns[x] + penalties for x in ("aic", "bic")}
     return pd.DataFrame(columns, pd.Index(list(subsets), name="size"))
-
-
-def _changes(models: list[tuple[str, ...]]) -> list[str]:
-    """Each model's terms as a change from those of the one before."""
-    return [
-        " ".join(
-            [f"+ {term}" for term in after if term not in before]
-            + [f"- {term}" for term in before if term not in after]
-        )
-        for before, after in zip([(), *models], models, strict=False)
-    ]
 
 
 def _best_again(criterion: Any, options: dict[str, Any], sample: Sample, fitter: Fitter) -> Any:

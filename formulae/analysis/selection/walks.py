@@ -84,9 +84,8 @@ class GreedySearch:
 
     def walk(self, moves: Moves) -> Iterator[Stop]:
         """The path from the start."""
-        stop: Stop | None = Stop(
-            moves.start, self.cost(moves.start, moves.submodels.measure(moves.start))
-        )
+        start = moves.start
+        stop: Stop | None = Stop(start, self.cost(start, moves.submodels.measure(start)))
         while stop is not None:
             yield Stop(stop.subset, self.shown(stop.value))
             stop = self._next(moves, stop)
@@ -95,9 +94,8 @@ class GreedySearch:
         for kind in (moves.single, moves.joint):
             if found := kind(stop.subset, self.score):
                 best = _cheapest(found, self.cost)
-                if _is_less(best.value, stop.value) or moves.is_idle(
-                    stop.subset, found[best.subset]
-                ):
+                is_better = _is_less(best.value, stop.value)
+                if is_better or moves.is_idle(stop.subset, found[best.subset]):
                     return best
         return None
 

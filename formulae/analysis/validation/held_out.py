@@ -47,11 +47,8 @@ def held_out_predictions(
     found = np.full((len(held), len(classes)) if classes else len(held), np.nan)
     folds: IntArray = np.flatnonzero(np.bincount(split.folds))
     is_fixed = candidate.model.is_plain_regression and candidate.search is None
-    if (
-        splits.leaves_one_out
-        and is_fixed
-        and (exact := _from_leverages(candidate.whole)) is not None
-    ):
+    exact = _from_leverages(candidate.whole) if splits.leaves_one_out and is_fixed else None
+    if exact is not None:
         found = exact
         folds = split.folds[np.isnan(exact)]
     for fold in folds.tolist():

@@ -95,9 +95,8 @@ def get_influence(fit: Any) -> Results:
         internal = figures["std_resid"]
         external = figures["student_resid"]
         with np.errstate(divide="ignore", invalid="ignore"):
-            shrinkage = np.where(
-                internal == 0, 1.0, internal / external
-            )  # of sigma, without the row
+            # Of sigma, without the row.
+            shrinkage = np.where(internal == 0, 1.0, internal / external)
             dfbetas /= shrinkage[:, None]
         dffits = {"dffits_internal": internal * np.sqrt(hat / room), "dffits": figures["dffits"]}
         own = {

@@ -70,8 +70,7 @@ def read_file(path: str | os.PathLike[str]) -> tuple[int, Any]:
             f"{path} is in version {version} of the format, and this formulae reads up to "
             f"{VERSION}. Upgrade formulae."
         )
-    if version not in range(1, VERSION + 1) or document.get("sha256") != digest(
-        document.get("fit")
-    ):
+    contents = document.get("fit")
+    if version not in range(1, VERSION + 1) or document.get("sha256") != digest(contents):
         raise DataError(f"{path} is damaged: it has changed since it was saved.")
-    return document["version"], document.get("fit")
+    return document["version"], contents

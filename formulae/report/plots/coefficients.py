@@ -123,24 +123,6 @@ def draw_event_study(
     return canvas.label(ax, x_label, y_label)
 
 
-def draw_estimates(
-    frame: pd.DataFrame,
-    labels: Sequence[str],
-    x_label: str,
-    ax: "Axes | None",
-    *,
-    reference: bool = True,
-    log: bool = False,
-) -> "Axes":
-    """A frame's `estimate` and any `lower` and `upper`, with a `reference` line at no effect."""
-    if frame.empty:
-        raise ValueError("The table has no rows to plot.")
-    frames = {"": frame.reindex(columns=["estimate", "lower", "upper"])}
-    ax = draw_coefficients(frames, labels, x_label, ax, reference=reference, log=log)
-    ax.set_ylabel("")
-    return ax
-
-
 class PlottedEstimates(EstimateTable):
     """A table of estimates, whose intervals have a confidence of `1 - alpha`, and its plot."""
 
@@ -184,8 +166,12 @@ class PlottedEstimates(EstimateTable):
         >>> [tick.get_text() for tick in fit.marginal_effects().plot().get_yticklabels()]
         ['wt', 'am: 1 - 0']
         """
+        if self.frame.empty:
+            raise ValueError("The table has no rows to plot.")
+        frames = {"": self.frame.reindex(columns=["estimate", "lower", "upper"])}
         interval = f", with {100 * (1 - self.alpha):g}% interval" * ("lower" in self.frame)
-        drawn = draw_estimates(self.frame, self.labels, self._x_label + interval, ax, **self._look)
+        drawn = draw_coefficients(frames, self.labels, self._x_label + interval, ax, **self._look)
+        drawn.set_ylabel("")
         return canvas.footnote(drawn, self.notes)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from formulae.report.plots import canvas
 from formulae.report.plots.canvas import Floats
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_COUNTS_WRITTEN = 12
-_Rates = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +153,7 @@ class Confusion:
         canvas.label(ax, "Predicted", "Observed", "Confusion matrix")
 
 
-def draw_roc(curves: Mapping[str, tuple[_Rates, _Rates]], ax: "Axes | None" = None) -> "Axes":
+def draw_roc(curves: Mapping[str, tuple[Floats, Floats]], ax: "Axes | None" = None) -> "Axes":
     """Named curves of false and true positive rates, beside any that the axes hold already."""
     ax = canvas.axes(ax, (4.8, 4.6))
     earlier = [line for line in ax.lines if line.get_gid() == "roc"]

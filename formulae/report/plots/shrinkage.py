@@ -4,21 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from formulae.report.plots import canvas
+from formulae.report.plots.canvas import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_Values = NDArray[np.float64]
 
 _MAX_NAMED = 7
 _MAX_DRAWN = 500
 
 
 def draw_path(
-    ax: "Axes | None", penalties: _Values, coefs: _Values, names: Sequence[str], chosen: float
+    ax: "Axes | None", penalties: Floats, coefs: Floats, names: Sequence[str], chosen: float
 ) -> "Axes":
     """A line for each column of `coefs`, with those largest at the `chosen` penalty named."""
     ax = canvas.axes(ax)
@@ -43,9 +42,9 @@ def draw_path(
 
 def draw_error(
     ax: "Axes | None",
-    penalties: _Values,
-    error: _Values,
-    se: _Values,
+    penalties: Floats,
+    error: Floats,
+    se: Floats,
     marks: Mapping[str, float],
     measure: str,
 ) -> "Axes":
@@ -69,7 +68,7 @@ def _leave_room(ax: "Axes") -> None:
     ax.set_xlim(right=edge)
 
 
-def _penalty_axis(ax: "Axes", penalties: _Values) -> None:
+def _penalty_axis(ax: "Axes", penalties: Floats) -> None:
     if penalties[-1] > 0:
         ax.set_xscale("log")
     else:

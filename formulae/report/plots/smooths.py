@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from formulae.report.plots.canvas import BAND_OPACITY, BLUE, ink, label, reference_line
+from formulae.report.plots.canvas import BAND_OPACITY, BLUE, Floats, ink, label, reference_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +17,10 @@ class CurvePanel:
 
     x_name: str
     name: str
-    x: _Values
-    effect: _Values
-    band: tuple[_Values, _Values]
-    rug: _Values
+    x: Floats
+    effect: Floats
+    band: tuple[Floats, Floats]
+    rug: Floats
 
     def draw(self, ax: "Axes") -> None:
         """Draw it."""
@@ -42,10 +39,10 @@ class SurfacePanel:
 
     axis_names: tuple[str, str]
     name: str
-    x: _Values
-    y: _Values
-    effect: _Values
-    points: tuple[_Values, _Values]
+    x: Floats
+    y: Floats
+    effect: Floats
+    points: tuple[Floats, Floats]
 
     def draw(self, ax: "Axes") -> None:
         """Draw it."""
