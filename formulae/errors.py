@@ -44,6 +44,10 @@ class ExtrapolationWarning(ModelWarning):
     """A prediction lies far outside the data that the model was fitted on."""
 
 
+class FewGroupsWarning(ModelWarning):
+    """Robust errors rest on few groups. The estimates are sound."""
+
+
 def caller() -> tuple[FrameType | None, int]:
     """The innermost frame outside formulae, and how many frames above our caller it lies."""
     frame = inspect.currentframe()

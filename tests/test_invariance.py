@@ -246,7 +246,8 @@ def repeated(data, counts):
 
 
 # Copies of the rows outweigh a prior, and support a wigglier curve or a finer partition.
-# They also change the n - 1 of an unbiased variance.
+# They also change the n - 1 of an unbiased variance. Within a group they shrink its random
+# effect less, and a series cannot have two rows at one time.
 @over(
     but=(
         *UNBIASED,

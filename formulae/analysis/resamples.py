@@ -23,7 +23,7 @@ from formulae.design.frequencies import RepeatedFrame
 from formulae.design.groups import groupings
 from formulae.design.sample import Sample
 from formulae.design.subjects import as_frequencies
-from formulae.errors import DataError, muted
+from formulae.errors import DataError, FewGroupsWarning, muted
 from formulae.numerics import resampling
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.folds import has_few_subjects
@@ -111,10 +111,9 @@ class Units:
         drawn = self.resample(counts)
         frame = RepeatedFrame.taken(drawn.held_frame, drawn.observations.positions)
         names = list[str]()
-        for way in groupings(self.sample, groups):
-            codes = way.codes[rows]
-            if is_nested(way.codes, self.codes):
-                codes = codes + way.count * copy
+        ways = [self.codes] if groups is None else [x.codes for x in groupings(self.sample, groups)]
+        for way in ways:
+            codes = way[rows] + (way.max() + 1) * copy * is_nested(way, self.codes)
             names.append(f"(clusters {len(names) + 1})")
             frame.read[names[-1]] = DataColumn(codes)
         sample = replace(drawn, frame=frame, kept=None)
@@ -195,7 +194,9 @@ class Refitter:
     def _refit(self, counts: IntArray) -> Any:
         options = self.fit.options
         covariance = self.fit.dependence
-        if covariance.groups is not None and "groups" not in options:  # they are the model's own
+        is_series = covariance.is_serial and not self.fit.covariance.is_serial
+        if is_series or (covariance.groups is not None and "groups" not in options):
+            # The groups are the model's own. Each stretch of a single series becomes one.
             sample, groups = self.units.clustered_resample(counts, covariance.groups)
             return replace(self._model, sample=sample, groups=groups).fit(**options)  # type: ignore[type-var]
         if self.statistic is None:
@@ -209,7 +210,7 @@ class Refitter:
         return self._model.on(sample).fit(**options)
 
     def _alone(self, counts: IntArray) -> Array | float:
-        with muted() as caught:
+        with muted() as caught, muted(FewGroupsWarning):
             try:
                 refit = self._refit(counts)
                 found = self._measured(refit)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from formulae.core.estimates import Estimates
 from formulae.core.responses import two_classes
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.errors import DataError, muted, warn
+from formulae.errors import DataError, FewGroupsWarning, muted, warn
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Record
 from formulae.numerics.arrays import Array
@@ -39,10 +39,9 @@ from formulae.numerics.glm.families import Family, family_named
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.report import Block, Text, format_number, frame_table, progress_bar
 
-_CovType: TypeAlias = Literal["robust", "bias_reduced", "naive"]
-
 _FEW_GROUPS = 40
 _MAX_TIMES = 50
+_TIMED = ("ar1", "unstructured")
 _ERRORS = {
     "robust": "Standard errors are robust: they hold even if the working correlation is wrong.",
     "bias_reduced": "Standard errors are Mancl and DeRouen's bias-reduced sandwich, with t tests.",
@@ -114,12 +113,8 @@ class GEEModel(SeriesModel):
         check_choice("corr", self.corr, STRUCTURES)
         if self.groups is None:
             raise ValueError("gee needs groups=. For independent rows, use fm.glm.")
-        if self._is_timed and self.time is None:
+        if self.corr in _TIMED and self.time is None:
             raise ValueError(f'corr="{self.corr}" needs the time of each row: give time=.')
-
-    @property
-    def _is_timed(self) -> bool:
-        return self.corr in ("ar1", "unstructured")
 
     @property
     def family(self) -> Family:
@@ -131,7 +126,7 @@ class GEEModel(SeriesModel):
         """The options that the call line shows, as text."""
         return family_settings(self.family) | {"corr": self.corr} | super().settings
 
-    def fit(self, cov_type: _CovType = "robust", *, maxiter: int = MAX_ITERATIONS) -> "GEEFit":
+    def fit(self, cov_type: str = "robust", *, maxiter: int = MAX_ITERATIONS) -> "GEEFit":
         """Solve the equations.
 
         Parameters
@@ -141,9 +136,9 @@ class GEEModel(SeriesModel):
         maxiter : int
             The limit on the number of iterations.
         """
-        check_choice("cov_type", cov_type, get_args(_CovType))
+        check_choice("cov_type", cov_type, _ERRORS)
         most, chosen = iteration_limit(maxiter)
-        series = (self if self._is_timed else replace(self, time=None)).series()
+        series = (self if self.corr in _TIMED else replace(self, time=None)).series()
         with muted():
             start = GLMModel("gee", self.sample, self.family_name, self.link_name).quiet().fit()
         assert isinstance(start, GLMFit)  # nothing is absorbed
@@ -176,16 +171,15 @@ class GEEModel(SeriesModel):
             cautions.append(failure_remark(found.iterations, "Raise maxiter=, or simplify corr=."))
         elif not start.dispersion > 0:
             cautions.append(PERFECT_REMARK)
+        for caution in cautions:
+            warn(caution)
         if cov_type == "robust" and (count := len(structure.sizes)) < _FEW_GROUPS:
             cautions.append(
                 f"With only {count} groups the robust standard errors tend to be too small. Use "
                 'fit(cov_type="bias_reduced").'
             )
-        for caution in cautions:
-            warn(caution)
-        times = (
-            np.unique(series.times) if self.corr == "unstructured" else np.array([0, series.step])
-        )
+            warn(cautions[-1], FewGroupsWarning)
+        times = np.unique(series.times if self.corr == "unstructured" else [0, series.step])
         is_estimated = len(found.alpha) or self.corr == "independence"
         return GEEFit(
             self,
@@ -208,14 +202,13 @@ class GEEModel(SeriesModel):
             raise DataError('No group has two rows to correlate. Use corr="independence".')
         if not (start.converged and start.dispersion > 0):
             return plain
-        if self.corr != "unstructured":
-            return STRUCTURES[self.corr](series.groups, series.steps)
-        if (count := len(np.unique(series.times))) > _MAX_TIMES:
+        times = series.times if self.corr == "unstructured" else series.steps
+        if self.corr == "unstructured" and (count := len(np.unique(times))) > _MAX_TIMES:
             raise DataError(
                 f'corr="unstructured" takes at most {_MAX_TIMES} distinct times, and time= has '
                 f'{count:,}. Use corr="ar1".'
             )
-        return STRUCTURES[self.corr](series.groups, series.times)
+        return STRUCTURES[self.corr](series.groups, times)
 
     def _estimates(
         self, cov_type: str, start: GLMFit, series: Series, structure: Independence, found: Root

@@ -140,11 +140,12 @@ class GLSModel(SeriesModel):
             warn(remarks[-1])
         if self.time is None:
             remarks += ("Without time=, the rows were taken in order, one step apart.",)
+        if not structure.is_regular:
+            remarks += ("The times lie on no regular grid, so the correlation cannot be negative.",)
         sigma = scale * math.sqrt(df / errors.df)
         phi = predictors(structure.correlation(z))[-1]
-        return GLSFit(
-            self, estimates, phi, series.step, sigma, deviance, converged, remarks=remarks
-        )
+        llf = -deviance / 2
+        return GLSFit(self, estimates, phi, series.step, sigma, llf, converged, remarks=remarks)
 
     def _check(self, structure: Autoregressive, df: int, rss: float) -> None:
         """Refuse data that cannot show the correlations."""
@@ -166,19 +167,19 @@ class GLSModel(SeriesModel):
 class GLSFit(LinearPredictorFit):
     """A fit with autoregressive errors, whose coefficients `phi` are for lags of one `time_step`.
 
-    `sigma` is the errors' standard deviation, and `criterion` is -2 times what was maximised.
+    `sigma` is the errors' standard deviation, and under `reml` the `llf` is the restricted one.
     """
 
     model: GLSModel
     phi: Array
     time_step: float
     sigma: float
-    criterion: float
+    llf: float
     converged: bool = field()
 
     public = ("ar", "sigma", "llf", "converged")
     saved_settings = SERIES_SETTINGS.extended("ar", "reml")
-    saved = Record(None, "phi", "time_step", "sigma", "criterion", "converged")
+    saved = Record(None, "phi", "time_step", "sigma", "llf", "converged")
 
     @property
     def dependence(self) -> Covariance:
@@ -192,11 +193,6 @@ class GLSFit(LinearPredictorFit):
         return pd.Series(self.phi, pd.RangeIndex(1, len(self.phi) + 1, name="lag"))
 
     @property
-    def llf(self) -> float:
-        """The log-likelihood, which under `reml` is the restricted one."""
-        return -self.criterion / 2
-
-    @property
     def is_restricted(self) -> bool:
         """Whether `llf` is the restricted likelihood, which depends on the columns."""
         return self.model.reml
@@ -204,12 +200,10 @@ class GLSFit(LinearPredictorFit):
     @cached_property
     def unrestricted(self) -> Self:
         """The fit by maximum likelihood."""
+        if not self.is_restricted:
+            return self
         with muted():
-            return (
-                self.succeeded_by(replace(self.model, reml=False).fit())
-                if self.is_restricted
-                else self
-            )
+            return self.succeeded_by(replace(self.model, reml=False).fit())
 
     @property
     def n_parameters(self) -> float:

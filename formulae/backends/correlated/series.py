@@ -20,8 +20,6 @@ from formulae.numerics.arrays import Array, IntArray
 
 _MAX_DIVISOR = 12  # the shortest gap may be so many steps long
 _MAX_STEPS = 1_000  # and a typical gap so many
-
-
 SERIES_SETTINGS = Record(None, "groups", "time", "progress")
 
 
@@ -60,11 +58,8 @@ class SeriesModel(Model):
         super().__post_init__()
         self.require_columns()
         if self.sample.has_rows:
-            time = (
-                f"I({self.sample.available.spelt(self.time)})"
-                if isinstance(self.time, str)
-                else None
-            )
+            is_named = isinstance(self.time, str)
+            time = f"I({self.sample.available.spelt(self.time)})" if is_named else None
             spare = tuple(
                 name for x in (self.groups, time) for name in group_columns(self.sample, x)
             )
@@ -125,7 +120,7 @@ class SeriesModel(Model):
         if is_dates(value):
             dates = value.dt
             value = dates.tz_localize(None) if (value == dates.normalize()).all() else value
-            if dates.is_month_start.all() or dates.is_month_end.all():
+            if dates.day.nunique() == 1 or dates.is_month_end.all():
                 months = 12 * dates.year + dates.month  # which differ in their numbers of days
                 value = months.to_numpy() if months.nunique() == value.nunique() else value
         times: Array = as_numbers(value, "time=")
@@ -137,8 +132,9 @@ class SeriesModel(Model):
 def _in_steps(times: Array, gaps: Array) -> tuple[Array, float]:
     """Times as whole multiples of the longest step that allows it, or else in median gaps."""
     typical = float(np.median(gaps))
-    for step in gaps.min() / np.arange(1, _MAX_DIVISOR + 1):
+    for guess in gaps.min() / np.arange(1, _MAX_DIVISOR + 1):
+        step = gaps.sum() / np.rint(gaps / guess).sum()  # in which the times' rounding averages out
         steps = times / step
-        if typical < _MAX_STEPS * step and np.allclose(steps, np.rint(steps), 1e-7, 1e-4):
+        if typical < _MAX_STEPS * step and np.allclose(steps, np.rint(steps), 1e-7, 3e-3):
             return np.rint(steps), float(step)
     return times / typical, typical

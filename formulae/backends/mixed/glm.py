@@ -399,8 +399,6 @@ class MixedGLMFit(MixedFit):
 
     def summary_blocks(self) -> list[Block]:
         first, *others = super().summary_blocks()
-        figures = self.figures()
-        spreads = [
-            f"{x}: {format_number(figures[x])}" for x in ("theta", "dispersion") if x in figures
-        ]
+        own = [(x, value) for x, value in self.figures().items() if x in ("theta", "dispersion")]
+        spreads = [f"{name}: {format_number(value)}" for name, value in own]
         return [first, Text([", ".join([f"Family: {self.distribution}", *spreads])]), *others]

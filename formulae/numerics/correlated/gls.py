@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy
@@ -12,13 +12,6 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.correlated.structures import Autoregressive
 
 LIMIT = 9.0  # on the unbounded scale of a partial autocorrelation, where it is all but ±1
-
-
-class Profile(NamedTuple):
-    """The fit at some autocorrelations: -2 log-likelihood, and the triangle of whitened `[X y]`."""
-
-    deviance: float
-    triangle: Array
 
 
 def predictors(partials: Array) -> list[Array]:
@@ -37,8 +30,8 @@ class AutoregressiveErrors:
     columns: Array
     df: int
 
-    def at(self, z: Array) -> Profile:
-        """The fit at partial autocorrelations that are given on the unbounded scale."""
+    def at(self, z: Array) -> tuple[float, Array]:
+        """-2 log-likelihood and the triangle of whitened `[X y]`, at partial correlations `z`."""
         partials = self.structure.correlation(z)
         if len(z) > 1:
             whitened, log_determinant = self._on_grid(partials)
@@ -50,14 +43,14 @@ class AutoregressiveErrors:
         if self.df < len(self.columns):
             log_determinant += logs[:-1].sum()
         kernel = self.df * (math.log(2 * math.pi / self.df) + logs[-1] + 1)
-        return Profile(float(kernel + log_determinant), triangle)
+        return float(kernel + log_determinant), triangle
 
     def maximise(self, order: int, tick: Callable[[], None]) -> tuple[Array, bool]:
         """The `z` of the greatest likelihood, and whether the search settled there."""
 
         def deviance(z: Any) -> float:
             tick()
-            return self.at(np.atleast_1d(z)).deviance
+            return self.at(np.atleast_1d(z))[0]
 
         # With gaps there may be a peak of each sign, so a coarse grid comes first.
         grid = np.array([0, 0.3, 0.7, 1.2, 2, 3, 4.5, 6.5, LIMIT])

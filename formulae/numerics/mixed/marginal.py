@@ -24,6 +24,7 @@ from formulae.numerics.mixed.structure import Structure
 
 _MAX_STEPS = 100
 _SETTLED = 1e-8  # on the scale of the link
+_NEAR = 2.0  # a longer move of a mode is a wild guess, whose weights may swamp all digits
 _NUDGE = 1e-5  # of the spread, for central differences of the density
 
 
@@ -138,6 +139,8 @@ class Marginal:
         pull = self.structure.transpose_times(near.mode.terms.weight * (fixed - near.fixed))
         pull += near.factorisation.multiply(moved[None])[0]
         effects = near.mode.effects + moved - near.factorisation.solve(pull)
+        if np.abs(effects - near.mode.effects).max() > _NEAR:
+            return np.zeros(self.structure.size)
         inverses: list[Any] = [np.linalg.pinv(x, rtol=1e-12, hermitian=True) for x in covariances]
         return self._each(inverses, effects)
 

@@ -62,7 +62,9 @@ def test_the_bias_reduced_sandwich_is_that_of_dense_algebra():
 def test_units_origins_and_dates_do_not_matter(model):
     plain = model("y ~ x * C(w)", GAPS).fit()
     months = pd.to_datetime({"year": 2020, "month": GAPS.t, "day": 1})
-    for times in (GAPS.t * 0.1 + 2000, months, pd.Categorical(GAPS.t, ordered=True)):
+    rounded = (GAPS.t / 12 + 2000).astype("float32")
+    ordered = pd.Categorical(GAPS.t, ordered=True)
+    for times in (GAPS.t * 0.1 + 2000, rounded, months, months + pd.Timedelta(days=14), ordered):
         moved = GAPS.assign(t=times, x=GAPS.x * 1e3 + 1e10, y=GAPS.y * 1e-6)
         fit = model("y ~ x * C(w)", moved).fit()
         assert_allclose(fit.tvalues["x"], plain.tvalues["x"], rtol=1e-5)
@@ -130,6 +132,26 @@ def test_few_groups_warn_and_the_advice_works():
     with pytest.warns(UserWarning, match="only 11 groups"):
         plain = model.fit()
     assert (model.fit(cov_type="bias_reduced").bse > plain.bse).all()
+    with muted():  # so few draws are warned of
+        assert "went badly" not in str(fm.bootstrap(plain, 5, method="percentile"))
+
+
+@pytest.mark.parametrize("time", ["day", None])
+def test_one_series_is_bootstrapped_by_stretches(time):
+    air = fm.datasets.load("airquality").reset_index(names="day")
+    fit = fm.gls("log(Ozone) ~ Temp", air, time=time).fit()
+    with pytest.raises(ValueError, match="stretches of time with groups="):
+        fm.bootstrap(fit)
+    with muted():  # so few draws are warned of
+        drawn = fm.bootstrap(fit, 20, groups=air.day // 10, method="percentile")
+    assert_allclose(drawn.frame["se"], fit.bse, rtol=0.6)
+
+
+def test_naive_errors_of_trials_are_the_quasi_glms():
+    data = WHOLE.assign(misses=WHOLE.w * 2)
+    fit = fm.gee("cbind(n, misses) ~ x", data, groups="g", family="binomial").fit("naive")
+    quasi = fm.glm("cbind(n, misses) ~ x", data, family="quasibinomial").fit()
+    assert_allclose(fit.bse, quasi.bse * np.sqrt(quasi.df_resid / quasi.nobs), rtol=1e-6)
 
 
 def test_errors_that_are_not_stationary_get_no_tests():

@@ -151,3 +151,12 @@ def test_advice(formula, options, message, backend, mended):
 def test_what_cannot_be_estimated_is_refused(formula, family, message):
     with pytest.raises(fm.DataError, match=message):
         fm.mixedglm(formula, DATA, family=family).fit()
+
+
+def test_large_counts_near_a_boundary_reach_the_maximum():
+    for seed in (5, 6):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame({"g": rng.integers(60, size=480), "x": rng.normal(size=480)})
+        data["n"] = rng.poisson(np.exp(5 + 0.3 * data.x))
+        fit = fm.mixedglm("n ~ x + (x | g)", data, family="poisson").fit()
+        assert -1e-6 < fit.llf - fm.poisson("n ~ x", data).fit().llf < 6
