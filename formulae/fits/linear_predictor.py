@@ -1,11 +1,13 @@
 """The fits whose mean is a link's inverse of one linear predictor."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from formulae.core.estimates import Estimates, rests_on
 from formulae.core.protocols import Linearisation, Slope
+from formulae.core.responses import two_classes
 from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.observations import Observations
 from formulae.fits.fit import Fit
@@ -22,6 +24,12 @@ class LinearPredictorFit(Fit):
     estimates: Estimates
 
     has_baselines = True
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The labels of a binomial response, the event last."""
+        is_binomial = self.family is not None and self.family.distribution == "binomial"
+        return two_classes(self.model.response) if is_binomial else None
 
     def linear_predictor(self, observations: Observations) -> Array:
         """Each row's prediction on the scale of the link; NaN where it cannot be estimated."""

@@ -25,7 +25,6 @@ from formulae.core.convergence import (
 )
 from formulae.core.covariance import Covariance, Scores
 from formulae.core.estimates import Estimates
-from formulae.core.responses import two_classes
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, FewGroupsWarning, muted, warn
@@ -262,11 +261,6 @@ class GEEFit(LinearPredictorFit):
     def family(self) -> Family:
         """The family, with its link."""
         return self.model.family
-
-    @property
-    def classes(self) -> tuple[Any, ...] | None:
-        """The labels of a binomial response, the event last."""
-        return two_classes(self.model.response) if self.family.distribution == "binomial" else None
 
     @property
     def noise_variance(self) -> float | None:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from formulae.backends.glm.response import Totals
-from formulae.core.responses import two_classes
 from formulae.design.observations import Observations
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Record, State
@@ -53,11 +52,6 @@ class FamilyFit(LinearPredictorFit):
         if (theta := state.get("theta")) is not None:
             family = with_theta(family.link, theta)
         return super().from_state(model, state, family=family, **shared)
-
-    @property
-    def classes(self) -> tuple[Any, ...] | None:
-        """The labels of a binomial response, the event last."""
-        return two_classes(self.model.response) if self.family.distribution == "binomial" else None
 
     @property
     def nobs(self) -> int:

@@ -23,7 +23,6 @@ from formulae.backends.mixed.terms import (
 from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, separation_remark, settled
 from formulae.core.covariance import Covariance
-from formulae.core.responses import two_classes
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
@@ -308,11 +307,6 @@ class MixedGLMFit(MixedFit):
     def distribution(self) -> str:
         """The family and the link, which nested fits must share."""
         return f"{self.model.family_name}, link: {self.link.name}"
-
-    @property
-    def classes(self) -> tuple[Any, ...] | None:
-        """The labels of a binomial response, the event last."""
-        return two_classes(self.model.response) if self.family.name == "binomial" else None
 
     @property
     def n_parameters(self) -> float:
