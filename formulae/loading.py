@@ -38,11 +38,10 @@ from formulae.backends.survival.kaplan_meier import KaplanMeierFit, KaplanMeierM
 from formulae.design.options import Functions
 from formulae.errors import DataError, FormulaError
 from formulae.fits.model import Model
-from formulae.fits.saving.files import read_file
+from formulae.fits.saving.files import read_file, shared_fields
 from formulae.fits.saving.migration import from_version_1, keep_likelihood_ratio
 from formulae.fits.saving.samples import sample_from_state
 from formulae.fits.saving.schema import State
-from formulae.fits.saving.state import shared_fields
 from formulae.fits.saving.values import decode
 from formulae.registry import BACKENDS, take_options
 

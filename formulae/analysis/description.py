@@ -25,7 +25,7 @@ from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.inference import groups as between
 from formulae.report import Notes, Report
-from formulae.report.characteristics import OVERALL, Characteristic, characteristics_table
+from formulae.report.side_by_side import OVERALL, Characteristic, characteristics_table
 
 _FIGURES = ["n", "missing", "mean", "sd", "median", "q1", "q3", "count", "share"]
 _MAX_GROUPS = 20

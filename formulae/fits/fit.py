@@ -60,9 +60,8 @@ from formulae.fits.compat.members import foreign_member
 from formulae.fits.model import Model
 from formulae.fits.notes import caveats, summary_notes
 from formulae.fits.offered import Offered, attribute, cached, default, method
-from formulae.fits.saving.files import write_file
+from formulae.fits.saving.files import fit_to_state, pickled_state, write_file
 from formulae.fits.saving.schema import Record, State
-from formulae.fits.saving.state import fit_to_state, pickled_state
 from formulae.formula.algebra import update_formula
 from formulae.keywords import advise_methods
 from formulae.numerics.arrays import Array
