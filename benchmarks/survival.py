@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import formulae as fm
-from benchmarks.harness import Answer, Case, RPeer
+from benchmarks.harness import Answer, Case, Peer, RPeer
 
 NAMES = [f"x{j}" for j in range(14)]
 TERMS = " + ".join(NAMES)
@@ -41,15 +41,32 @@ def curves(frame: pd.DataFrame) -> Answer:
     return {"median": fit.median}
 
 
+def their_cox(formula: str, frame: pd.DataFrame) -> Answer:
+    """The same by PyPI's survival."""
+    from survival import r
+
+    fit = r.coxph(formula, frame)
+    str(r.model_summary(fit))
+    return {"params": r.coef(fit), "bse": np.sqrt(np.diag(r.vcov(fit)))}
+
+
+def their_curves(frame: pd.DataFrame) -> Answer:
+    """The medians by PyPI's survival."""
+    from survival import r
+
+    return {"median": np.ravel(r.median(r.survfit("Surv(day, event) ~ arm", frame)).quantile)}
+
+
 def cox_case(name: str, formula: str, rows: int = 900_000, target: float = 2) -> Case:
-    """One formula, beside R."""
+    """One formula, beside both peers."""
     peer = RPeer(
         "R survival",
         f"fit <- coxph({formula}, data); capture.output(print(summary(fit)));"
         " list(params = coef(fit), bse = sqrt(diag(vcov(fit))))",
         setup="library(survival)",
     )
-    return Case(name, data=draw, rows=rows, ours=partial(cox, formula), peers=[peer], target=target)
+    peers = [Peer("PyPI survival", partial(their_cox, formula)), peer]
+    return Case(name, data=draw, rows=rows, ours=partial(cox, formula), peers=peers, target=target)
 
 
 SURVFIT = RPeer(
@@ -58,11 +75,12 @@ SURVFIT = RPeer(
     " list(median = c(quantile(fit, 0.5)$quantile))",
     setup="library(survival)",
 )
+CURVE_PEERS = [Peer("PyPI survival", their_curves), SURVFIT]
 CASES = [
     cox_case("cox_tied", f"Surv(day, event) ~ {TERMS}", target=4),
     cox_case("cox_untied", f"Surv(time, event) ~ {TERMS}"),
     cox_case("cox_strata", f"Surv(day, event) ~ {TERMS} + strata(site)"),
     cox_case("cox_late_entry", f"Surv(entry, day, event) ~ {TERMS}"),
     cox_case("cox_small", "Surv(day, event) ~ x0 + x1 + x2", rows=228),
-    Case("kaplan_meier", data=draw, rows=1_000_000, ours=curves, peers=[SURVFIT], target=2),
+    Case("kaplan_meier", data=draw, rows=1_000_000, ours=curves, peers=CURVE_PEERS, target=2),
 ]

@@ -1,8 +1,8 @@
 """A fit under its model's own covariance, which describes the design and not the residuals."""
 
-from typing import TypeVar
+from typing import TypeVar, get_args
 
-from formulae.core.covariance import OPTIONS
+from formulae.core.covariance import OPTIONS, CovType
 from formulae.core.protocols import Fitted
 from formulae.errors import muted
 
@@ -10,10 +10,12 @@ _Fit = TypeVar("_Fit", bound=Fitted)
 
 
 def model_based(fit: _Fit) -> _Fit:
-    """The fit as it would be without `cov_type=`. A robust one is fitted again."""
+    """The fit without any robust `cov_type=`. A robust one is fitted again."""
     if not fit.covariance.is_robust:
         return fit
     options = {name: value for name, value in fit.options.items() if name not in OPTIONS}
+    if fit.options.get("cov_type") in get_args(CovType):
+        options["cov_type"] = "nonrobust"  # which a weighted Cox model does not take by default
     with muted():
         refit: _Fit = fit.model.quiet().fit(**options)
     return refit

@@ -478,7 +478,7 @@ class Fit:
         offered = [
             name
             for name, member in vars(Fit).items()
-            if isinstance(member, Offered) and supplies(self, member.protocol)
+            if isinstance(member, Offered) and member.is_on(self)
         ]
         classes = [] if self.classes is None else ["classes"]
         saving = ["save"] if supplies(self, HasCoefficients) else []

@@ -28,8 +28,12 @@ class Offered(Generic[Value]):
         if isinstance(self.member, cached_property):
             self.member.__set_name__(owner, name)
 
+    def is_on(self, fit: Any) -> bool:
+        """Whether a fit follows the protocol, and does not list this among what it `lacks`."""
+        return self.name not in fit.lacks and supplies(fit, self.protocol)
+
     def __get__(self, fit: Any, owner: type | None = None) -> Value:
-        if fit is not None and not supplies(fit, self.protocol):
+        if fit is not None and not self.is_on(fit):
             raise AttributeError(self.name)  # `Fit.__getattr__` gives the reason
         return self.member.__get__(fit, owner)  # type: ignore[no-any-return]
 

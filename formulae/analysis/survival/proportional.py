@@ -1,8 +1,7 @@
 """The test of proportional hazards, and its plot."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.local.lowess import lowess
 from formulae.numerics.survival.cox import CoxPoint
+from formulae.numerics.survival.curves import failed_before
 from formulae.report import Notes, Report, anova_table
 from formulae.report.plots import canvas
 from formulae.report.plots.survival import DriftPanel
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _CANCELLED = 1e-10  # a smaller share of the information than this is rounding
 
 
-def score_tests(
+def _score_tests(
     estimates: Estimates, point: CoxPoint, scales: Array, matrix: Array, basis: Array
 ) -> pd.DataFrame:
     """The score tests of adding each term, and then all, times each risk set's one of `scales`.
@@ -50,22 +50,25 @@ def score_tests(
     return pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "p_value"])
 
 
-class SchoenfeldResiduals(NamedTuple):
-    """Each event's time, that time on the test's scale, and its estimate of every coefficient."""
-
-    times: Array
-    scales: Array
-    values: Array
-
-
 class ProportionalHazards(Report):
-    """The tests of proportional hazards."""
+    """The tests at a fit's `point`. `matrix` makes its design, and `inverse` whitens that."""
 
-    def __init__(
-        self, fit: HasEstimates, frame: pd.DataFrame, residuals: Callable[[], SchoenfeldResiduals]
-    ) -> None:
+    def __init__(self, fit: HasEstimates, point: CoxPoint, matrix: Array, inverse: Array) -> None:
+        estimates = fit.estimates
+        sets = point.likelihood.sets
+        scales = failed_before(fit.sample.observations.rows.response, sets.times)
+        basis = matrix @ inverse
+        original = estimates.centring.original_columns(matrix)
+        frame = _score_tests(estimates, point, scales, original, basis)
+        information = basis.T @ point.derivatives()[1] @ basis / point.likelihood.deaths.sum()
+        scaling = basis @ np.linalg.solve(information, estimates.centring.to_original(inverse).T)
+        own = sets.last[sets.events]
         self._fit = fit
-        self._residuals = residuals
+        self._residuals = (
+            sets.times[own],
+            scales[own],
+            estimates.coef + point.schoenfeld() @ scaling,
+        )
         columns = {"Chisq": frame["statistic"], "Df": frame["df"], "Pr(>Chisq)": frame["p_value"]}
         table = anova_table(list(frame.index), columns, title="Tests of proportional hazards:")
         notes = ["These tests do not use the robust covariance."] * fit.covariance.is_robust
@@ -91,7 +94,7 @@ class ProportionalHazards(Report):
         names = estimates.names if coefficients is None else np.atleast_1d(coefficients).tolist()
         if unknown := [name for name in names if name not in places]:
             raise DataError(f"The fit has no `{unknown[0]}`. It has {listing(places, 12)}.")
-        times, scales, values = self._residuals()
+        times, scales, values = self._residuals
         marks = np.unique(np.quantile(times, [0.05, 0.25, 0.5, 0.75, 0.95], method="nearest"))
         ticks = {f"{mark:.4g}": scales[times == mark][0] for mark in marks}
         panels = [

@@ -16,7 +16,7 @@ from formulae.design.survival import strata_of
 from formulae.errors import DataError
 from formulae.messages import counted
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.survival.concordance import concordant_pairs
+from formulae.numerics.survival.concordance import concordance, concordant_pairs
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.report import Notes, Report
 from formulae.report.estimates import criteria_table
@@ -41,14 +41,14 @@ def score_risks(
     pairs = [
         concordant_pairs(RiskSets.of(response[x], strata[x]), risk[x], weights[x]) for x in parts
     ]
-    concordant, totals = np.array(pairs).T
+    concordant, totals = np.array([(own.sum(), every.sum()) for own, every in pairs]).T
     if not totals.any():
         raise DataError(
             "Concordance needs an event and a row that outlives it, in one fold and stratum. Use "
             "more rows, or fewer folds."
         )
-    share = float(concordant.sum() / totals.sum())
-    return Score({"concordance": share}, (concordant - share * totals) / totals.sum())
+    share, influence = concordance(concordant, totals)
+    return Score({"concordance": share}, influence)
 
 
 def score(fit: Predictive, data: Any, unseen: str) -> Report:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.arguments import check_choice
-from formulae.backends.survival.partial import PARTS, PartialFit, PartialModel, withheld
+from formulae.backends.survival.partial import PARTS, PartialFit, PartialModel
 from formulae.core.covariance import Covariance, CovType
 from formulae.design.groups import groupings
 from formulae.design.inputs import in_memory
@@ -148,13 +148,11 @@ class ConditionalLogitModel(PartialModel):
         n_idle = np.count_nonzero(shares % 1 == 0)
         if n_idle == len(shares):
             raise DataError("No set has both a case and a control, so there is nothing to compare.")
-        fields = self.fitted_fields(covariance, maxiter)
         idle = f", of which {n_idle:,} had only cases or only controls, and so add nothing"
         notes = [f"The rows are in {counted(len(shares), 'matched set')}{idle if n_idle else ''}."]
         if levels := self.response.levels:
             notes.append(f"A case is {self.response.label} = {levels[1]}.")
-        fields["remarks"] = (*notes, *fields["remarks"])
-        return ConditionalLogitFit(**fields)
+        return ConditionalLogitFit(**self.fitted_fields(covariance, maxiter, notes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,7 +163,6 @@ class ConditionalLogitFit(PartialFit):
     lacks = dict.fromkeys(("score", "plot_surface", "cross_validate"), _NO_PROBABILITY)
     saved_settings = Record(None, "progress")
 
-    score = withheld("score")
     plot = PartialFit.plot_coefficients  # type: ignore[assignment]
 
     @property

@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.survival import proportional, relative
-from formulae.analysis.survival.proportional import ProportionalHazards, SchoenfeldResiduals
+from formulae.analysis.survival import relative
+from formulae.analysis.survival.proportional import ProportionalHazards
 from formulae.arguments import check_choice
-from formulae.backends.survival.partial import PARTS, PartialFit, PartialModel, withheld
+from formulae.backends.survival.partial import PARTS, PartialFit, PartialModel
 from formulae.core.covariance import Covariance, CovType
 from formulae.core.protocols import require_convergence
 from formulae.design.inputs import in_memory
@@ -24,15 +24,9 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.survival.cox import Baseline, CoxLikelihood
-from formulae.numerics.survival.curves import failed_before
 from formulae.numerics.survival.risk_sets import RiskSets
 
 Ties: TypeAlias = Literal["efron", "breslow"]
-
-_WEIGHTS_NOTE = (
-    "These standard errors take the weights for counts. For sampling or propensity weights, "
-    'use fit(cov_type="HC0").'
-)
 
 
 def coxph(
@@ -104,7 +98,7 @@ class CoxModel(PartialModel):
 
     def fit(
         self,
-        cov_type: CovType = "nonrobust",
+        cov_type: CovType | Literal["auto"] = "auto",
         *,
         groups: Any = None,
         maxiter: int = MAX_ITERATIONS,
@@ -113,8 +107,9 @@ class CoxModel(PartialModel):
 
         Parameters
         ----------
-        cov_type : {"nonrobust", "HC0", "HC1", "cluster"}
-            "HC0" is R's `robust = TRUE`. If a subject has several rows, cluster by subject.
+        cov_type : {"auto", "nonrobust", "HC0", "HC1", "cluster"}
+            "HC0" is R's `robust = TRUE`, and as in R the default if any weight is not whole. If a
+            subject has several rows, cluster by subject.
         groups, maxiter
             As for a GLM.
 
@@ -122,14 +117,15 @@ class CoxModel(PartialModel):
         -------
         Fit
         """
-        check_choice("cov_type", cov_type, ("nonrobust", "HC0", "HC1", "cluster"))
+        check_choice("cov_type", cov_type, ("auto", "nonrobust", "HC0", "HC1", "cluster"))
         count_events(self.sample)
-        fields = self.fitted_fields(Covariance(cov_type, groups), maxiter)
+        is_fractional = (self.sample.observations.rows.weigh(np.ones(1)) % 1).any()
+        if cov_type == "auto":
+            cov_type = "HC0" if is_fractional else "nonrobust"
         notes = [event_note(self.sample.blueprint)]
-        weights = self.sample.observations.rows.weights
-        if cov_type == "nonrobust" and weights is not None and (weights % 1).any():
-            notes.append(_WEIGHTS_NOTE)
-        fields["remarks"] = (*notes, *fields["remarks"])
+        fields = self.fitted_fields(Covariance(cov_type, groups), maxiter, notes)
+        if is_fractional:
+            fields["options"]["cov_type"] = cov_type  # or a refit would forget "nonrobust"
         return CoxFit(**fields)
 
 
@@ -150,7 +146,6 @@ class CoxFit(PartialFit):
         baseline=("baseline", Record(Baseline, *Baseline.__dataclass_fields__))
     )
 
-    odds_ratios = withheld("odds_ratios")
     survival = relative.survival
     average_survival = relative.average_survival
 
@@ -174,7 +169,7 @@ class CoxFit(PartialFit):
             ends, point.likelihood.sets.strata, self.sample.observations.rows.response[:, -2]
         )
         with np.errstate(all="ignore"):
-            return Baseline.of(point, design.matrix, design.centres - design.means, ends)
+            return point.baseline(design.matrix, design.centres - design.means, ends)
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The relative hazard, and the martingale and deviance residuals."""
@@ -219,22 +214,7 @@ class CoxFit(PartialFit):
         """
         require_convergence("proportional_hazards", self)
         problem, point = self.at_estimates()
-        sets = problem.likelihood.sets
-        scales = failed_before(self.sample.observations.rows.response, sets.times)
-        matrix = self.estimates.centring.original_columns(problem.design.matrix)
-        basis = problem.design.matrix @ self.design_root.inverse
-        frame = proportional.score_tests(self.estimates, point, scales, matrix, basis)
-
-        def residuals() -> SchoenfeldResiduals:
-            own = sets.last[sets.events]
-            values = point.schoenfeld() @ basis
-            inverse = np.linalg.inv(basis.T @ point.derivatives()[1] @ basis)
-            to_coef = self.estimates.centring.to_original(self.design_root.inverse)
-            weight = point.likelihood.deaths.sum()
-            scaled = self.estimates.coef + weight * values @ inverse @ to_coef.T
-            return SchoenfeldResiduals(sets.times[own], scales[own], scaled)
-
-        return ProportionalHazards(self, frame, residuals)
+        return ProportionalHazards(self, point, problem.design.matrix, self.design_root.inverse)
 
     def plot(self, coefficients: Any = None, ax: Any = None) -> Any:  # type: ignore[override]
         """Draw each coefficient against time, as `proportional_hazards().plot()` does."""

@@ -11,9 +11,10 @@ import pandas as pd
 
 from formulae.analysis import coefficients
 from formulae.core.centring import choose_centring
-from formulae.core.convergence import failure_remark, iteration_limit, settled
+from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, Scores
 from formulae.core.estimates import Estimates
+from formulae.design.groups import groupings
 from formulae.design.observations import Observations
 from formulae.design.survival import strata_of, stratum_labels
 from formulae.errors import DataError, warn
@@ -33,7 +34,7 @@ from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.linear.triangular import CholeskyFactor
-from formulae.numerics.survival.concordance import concordant_pairs
+from formulae.numerics.survival.concordance import concordance, concordant_pairs
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.numerics.survival.search import (
     Iterate,
@@ -46,6 +47,9 @@ from formulae.numerics.survival.search import (
 from formulae.report import Block, Text, format_number, format_p_value, frame_table, progress_bar
 
 PARTS = ("strata", "constant")
+
+_MONOTONE = "the likelihood rises without end, as when a group has no events, or has them all first"
+_ADVICE = "The likelihood-ratio tests of fm.anova still hold. Merge or drop the levels at fault."
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +104,9 @@ class PartialModel(Model):
         unit = math.sqrt(rows.total_weight / rows.n_rows)
         return Problem(centring, design, likelihood, centre, unit)
 
-    def fitted_fields(self, covariance: Covariance, maxiter: int) -> dict[str, Any]:
+    def fitted_fields(
+        self, covariance: Covariance, maxiter: int, notes: list[str]
+    ) -> dict[str, Any]:
         """The fields of a `PartialFit`. Warns of what deserves it."""
         most, chosen = iteration_limit(maxiter)
         problem = self.problem()
@@ -138,12 +144,14 @@ class PartialModel(Model):
             scores = point.scores() @ design.matrix if covariance.is_robust else None
         estimates, remarks = self._with_covariance(classical, covariance, problem, scores)
         if separated:
-            remarks += (_monotone_remark(separated, estimates),)
+            remarks += (separation_remark(separated, estimates, _MONOTONE, _ADVICE),)
         elif not found.converged:
             remarks += (failure_remark(found.iterations, "Raise maxiter=, or simplify the model."),)
         if not found.converged:
             warn(remarks[-1])
-        concordant, n_pairs = concordant_pairs(sets, point.eta, rows.weights)
+        share, influence = concordance(*concordant_pairs(sets, point.eta, rows.weights))
+        ways = () if covariance.groups is None else groupings(self.sample, covariance.groups)
+        by_unit = [np.bincount(way.codes, influence) for way in ways] or [influence]
         return {
             "model": self,
             "estimates": estimates,
@@ -153,13 +161,14 @@ class PartialModel(Model):
             "deviance": found.deviance,
             "null_deviance": null.objective,
             "score_statistic": first.step.size**2,
-            "concordance": concordant / (n_pairs or math.nan),
+            "concordance": share,
+            "concordance_se": 2 * float(max(map(np.linalg.norm, by_unit))),  # a pair has two rows
             "n_events": int(np.count_nonzero(sets.events)),
             "iterations": found.iterations,
             "converged": found.converged,
             "separated": separated,
             "options": covariance.options | chosen,
-            "remarks": remarks,
+            "remarks": (*notes, *remarks),
         }
 
     def _with_covariance(
@@ -182,24 +191,6 @@ class PartialModel(Model):
         return covariance.apply(classical, self.sample, scores)
 
 
-def _monotone_remark(terms: tuple[str, ...], estimates: Estimates) -> str:
-    return (
-        f"The likelihood rises without end in {listing(f'`{term}`' for term in terms)}, as when a "
-        "group has no events, or all its events come first. There is no finite estimate, and so no "
-        f"standard error or p-value, for {listing(estimates.named(estimates.unbounded))}. The "
-        "likelihood-ratio tests of fm.anova still hold. Merge or drop the levels or terms at fault."
-    )
-
-
-def withheld(name: str) -> Any:
-    """In place of a member that would be wrong, nothing. The fit's `lacks` gives the reason."""
-
-    def refuse(_: Fit) -> None:
-        raise AttributeError(name)
-
-    return property(refuse)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class PartialFit(LinearPredictorFit):
     """A fit by partial likelihood, whose `deviance` is -2 times its logarithm.
@@ -215,6 +206,7 @@ class PartialFit(LinearPredictorFit):
     null_deviance: float
     score_statistic: float
     concordance: float
+    concordance_se: float
     n_events: int
     iterations: int
     converged: bool = field()
@@ -227,19 +219,14 @@ class PartialFit(LinearPredictorFit):
     linearised_slope = Fit.linearised_slope  # `centre` does not keep the design's subterms
     public: ClassVar[tuple[str, ...]] = (
         *("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated"),
-        *("concordance", "n_events", "global_tests"),
+        *("concordance", "concordance_se", "n_events", "global_tests"),
     )
     saved = Record(
         None,
         *("means", "offset_centre", "deviance", "null_deviance", "score_statistic", "concordance"),
-        *("n_events", "iterations", "converged", "separated"),
+        *("concordance_se", "n_events", "iterations", "converged", "separated"),
         cholesky=("design_root", CHOLESKY),
     )
-
-    plot_surface = withheld("plot_surface")
-
-    def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if name not in self.lacks]
 
     @property
     def objective(self) -> float:
@@ -283,12 +270,7 @@ class PartialFit(LinearPredictorFit):
         problem, point = self.at_estimates()
         weights = self.sample.observations.rows.weigh(np.ones(1))
         found: Array = problem.likelihood.sets.events - point.expected() / weights
-        return self.on_observations(found, observations)
-
-    def on_observations(self, values: Array, observations: Observations) -> Array:
-        """Of a value for each row of the sample, those of one of its parts."""
-        start = observations.rows.start
-        return values[start : start + observations.rows.n_rows]
+        return found[observations.rows.start :][: observations.rows.n_rows]
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The predicted ratio, and the martingale residual."""
@@ -346,7 +328,7 @@ class PartialFit(LinearPredictorFit):
             ends, list(self.estimates.names), [self.ratio_name, "Lower 95%", "Upper 95%"]
         )
         lines = [
-            f"Concordance: {self.concordance:.3f}",
+            f"Concordance: {self.concordance:.3f} (se = {self.concordance_se:.3f})",
             f"{likelihood},  AIC: {format_number(self.aic, 5)}",
         ]
         lines += [

@@ -14,15 +14,17 @@ from formulae.numerics.survival.risk_sets import RiskSets
 _TIED = 1e-13  # as a share of the largest risk
 
 
-def concordant_pairs(sets: RiskSets, risk: Array, weights: Array | None) -> tuple[float, float]:
-    """The weight of the concordant pairs, with half of those tied in risk; and of all the pairs.
+def concordant_pairs(sets: RiskSets, risk: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The weight of each row's concordant pairs, with half of those tied in risk; and of them all.
 
     A pair is an event and a row of its set that outlives it, as one that is censored then does.
     """
     rivals: Any = np.ones(len(risk), np.int8) if weights is None else weights
-    deaths = sets.event_totals(rivals)
-    n_pairs = float(deaths @ (sets.totals(rivals) - deaths))
     events = rivals * sets.events
+    deaths = sets.event_totals(rivals)
+    others = np.append(sets.totals(rivals) - 2 * deaths, 0)
+    pairs = events * others[sets.last] + rivals * sets.while_at_risk(deaths)
+    rows = np.arange(len(risk))
     outlived = sets.end - sets.events
     strata = sets.strata
     if sets.before is not None:  # a late row is taken back out of the sets before its first
@@ -30,8 +32,9 @@ def concordant_pairs(sets: RiskSets, risk: Array, weights: Array | None) -> tupl
         rivals = np.append(rivals, -rivals[late])
         events = np.append(events, np.zeros_like(events[late]))
         outlived = np.append(outlived, sets.begin[late])
-        risk = np.append(risk, risk[late])
-        strata = np.append(strata, strata[late])
+        rows = np.append(rows, late)
+        risk = risk[rows]
+        strata = strata[rows]
 
     order = np.argsort(risk)
     starts = sets.first[strata]
@@ -41,7 +44,7 @@ def concordant_pairs(sets: RiskSets, risk: Array, weights: Array | None) -> tupl
         starts = places.astype(np.min_scalar_type(len(places)))[strata]
         order = order[np.argsort(starts[order], kind="stable")]
     is_new = np.abs(np.diff(risk[order])) > _TIED * np.abs(risk).max()
-    tied = 0.0
+    tied = np.zeros(len(order))
     if not is_new.all():
         groups = np.append(0, (is_new | (np.diff(starts[order]) != 0)).cumsum())
         keys = groups * (sets.count + 1) + outlived[order]
@@ -49,45 +52,66 @@ def concordant_pairs(sets: RiskSets, risk: Array, weights: Array | None) -> tupl
         order = order[within]
         tied = _tied_pairs(groups, keys[within], rivals[order], events[order])
     keys = outlived.astype(np.min_scalar_type(sets.count))[order]
-    return _inversions(keys, rivals[order], events[order]) + tied / 2, n_pairs
+    counts = _inversions(keys, rivals[order], events[order]) + tied / 2
+    return np.bincount(rows[order], counts).astype(float, copy=False), pairs
 
 
-def _tied_pairs(groups: IntArray, keys: IntArray, rivals: Array, events: Array) -> float:
-    """The sum of `events[i] * rivals[j]` within groups where `keys[j] > keys[i]`; both ascend."""
-    running = np.cumsum(rivals, dtype=float)
-
-    def at_end_of_run(values: IntArray) -> Array:
-        ends = np.append(np.flatnonzero(np.diff(values)), len(values) - 1)
-        return np.asarray(running[ends].repeat(np.diff(ends, prepend=-1)))
-
-    return float(events @ (at_end_of_run(groups) - at_end_of_run(keys)))
+def concordance(concordant: Array, pairs: Array) -> tuple[float, Array]:
+    """The share of concordant pairs, and the influence on it of each unit that has some."""
+    total = pairs.sum() or np.nan
+    share = float(concordant.sum() / total)
+    return share, (concordant - share * pairs) / total
 
 
-def _inversions(keys: IntArray, rivals: Array, events: Array) -> float:
-    """The sum of `events[i] * rivals[j]` over `j < i` with `keys[j] > keys[i]`.
+def _tied_pairs(groups: IntArray, keys: IntArray, rivals: Array, events: Array) -> Array:
+    """Each row's sum of `events[i] * rivals[j]` in its group, where ascending `keys` have i < j."""
+    is_new = np.diff(keys, prepend=-1) > 0
+    starts = np.flatnonzero(is_new)
+    owners = groups[starts]
+    outliving, failed = (np.add.reduceat(x, starts, dtype=float) for x in (rivals, events))
+    later = np.bincount(owners, outliving).cumsum()[owners] - outliving.cumsum()
+    earlier = _before(failed) - _before(np.bincount(owners, failed))[owners]
+    runs = is_new.cumsum() - 1
+    return np.asarray(events * later[runs] + rivals * earlier[runs])
+
+
+def _before(values: Any) -> Array:
+    """The sum before each value."""
+    return np.asarray(values.cumsum() - values)
+
+
+def _inversions(keys: IntArray, rivals: Array, events: Array) -> Array:
+    """Each row's sum of `events[i] * rivals[j]` over its pairs with `j < i`, `keys[j] > keys[i]`.
 
     Each pass moves the rows whose next digit is 0 to the front, which keeps those with the same
-    leading digits together and in order. It counts the ones before each zero, and takes back those
-    that have other leading digits.
+    leading digits together and in order. It counts the ones before each zero and the zeros after
+    each one. Those that have other leading digits are an `excess` that depends on the key alone.
     """
     digits = int(keys.max()).bit_length()
     by_key = [np.array([np.bincount(keys, each, 1 << digits) for each in (rivals, events)])]
     for _ in range(digits - 1):
         by_key.append(by_key[-1][:, ::2] + by_key[-1][:, 1::2])
     prefixes = np.zeros(1, np.intp)
-    positions = np.arange(len(keys))
-    total = 0.0
+    excess = np.zeros((2, 1))
+    rows = places = np.arange(len(keys), dtype=np.min_scalar_type(len(keys)))
+    counts = np.zeros(len(keys))
+    running = np.zeros(len(keys) + 1)
     for digit in reversed(range(digits)):
         is_one = (keys & (1 << digit)) != 0
         zeros = np.flatnonzero(~is_one)
-        order = np.concatenate((zeros, np.flatnonzero(is_one)))
-        keys = keys.take(order)
-        rivals = rivals.take(order)
-        events = events.take(order)
-        running = np.zeros(len(keys) - len(zeros) + 1)
-        np.cumsum(rivals[len(zeros) :], dtype=float, out=running[1:])
-        total += events[: len(zeros)].astype(float) @ running.take(zeros - positions[: len(zeros)])
-        ones = by_key[digit][0].take(2 * prefixes + 1)
-        total -= by_key[digit][1].take(2 * prefixes) @ (ones.cumsum() - ones)
+        ones = np.flatnonzero(is_one)
+        order = np.concatenate((zeros, ones))
+        keys, rivals, events, rows, counts = (
+            each.take(order) for each in (keys, rivals, events, rows, counts)
+        )
+        split = len(zeros)
+        np.cumsum(rivals[split:], dtype=float, out=running[1 : len(ones) + 1])
+        counts[:split] += events[:split] * running.take(zeros - places[:split])
+        np.cumsum(events[:split], dtype=float, out=running[1 : split + 1])
+        counts[split:] -= rivals[split:] * running.take(ones - places[: len(ones)])
+        excess = np.tile(excess, 2)
+        excess[0, : len(prefixes)] += _before(by_key[digit][0].take(2 * prefixes + 1))
+        excess[1, len(prefixes) :] -= by_key[digit][1].take(2 * prefixes).cumsum()
         prefixes = np.concatenate((2 * prefixes, 2 * prefixes + 1))
-    return float(total)
+    excess = excess.repeat(np.bincount(keys, minlength=len(prefixes))[prefixes], axis=1)
+    return np.bincount(rows, counts - events * excess[0] - rivals * excess[1]).astype(float)

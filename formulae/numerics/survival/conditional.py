@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.survival.cox import cross_product
+from formulae.numerics.robust.basis import weighted_gram
 from formulae.numerics.survival.risk_sets import RiskSets, sums_by
 
 _MAX_BISECTIONS = 200
@@ -42,15 +42,11 @@ class ConditionalLikelihood:
         return self.by_stratum(self.sets.events.astype(float))
 
     @cached_property
-    def controls(self) -> Array:
-        """The number of other rows in each stratum."""
-        return np.bincount(self.sets.strata) - self.cases
-
-    @cached_property
     def n_frequencies(self) -> int:
         """An odd number beyond any distance from its mean at which the count of cases can lie."""
-        reach = 9 * np.sqrt(np.minimum(self.cases, self.controls)) + 30  # by Bernstein's inequality
-        return int(np.minimum(np.maximum(self.cases, self.controls) + 1, reach).max()) | 1
+        controls = np.bincount(self.sets.strata) - self.cases
+        reach = 9 * np.sqrt(np.minimum(self.cases, controls)) + 30  # by Bernstein's inequality
+        return int(np.minimum(np.maximum(self.cases, controls) + 1, reach).max()) | 1
 
     def shortfall(self, values: Array) -> float:
         """How far any case's value lies below the greatest among its controls."""
@@ -127,7 +123,7 @@ class ConditionalPoint:
             gaps = sums_by(strata, len(terms), each - own.sets.events, own.columns)
             between += ((gaps.T * terms) @ gaps).real
         gaps = sums_by(strata, len(own.cases), expected - own.sets.events, own.columns)
-        return expected, cross_product(own.columns, variances) + between - gaps.T @ gaps
+        return expected, weighted_gram(own.columns.T, variances) + between - gaps.T @ gaps
 
     def expected(self) -> Array:
         """Each row's probability of being a case, given the number in its stratum."""

@@ -13,19 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.robust.basis import weighted_gram
 from formulae.numerics.survival.risk_sets import RiskSets, slack, sums_by
 
-_BLOCK_ROWS = 2_048
 _CANCELLED = 1e-11  # a set's risk below this share of what was subtracted from it is rounding
-
-
-def cross_product(columns: Array, weights: Array) -> Array:
-    """`columns' diag(weights) columns`, by blocks that stay in the cache."""
-    total = np.zeros((columns.shape[1],) * 2)
-    for start in range(0, len(columns), _BLOCK_ROWS):
-        block = columns[start : start + _BLOCK_ROWS]
-        total += (block.T * weights[start : start + _BLOCK_ROWS]) @ block
-    return total
 
 
 class _Ties(NamedTuple):
@@ -172,19 +163,15 @@ class CoxPoint:
         logs = own.deaths @ np.log(totals) + self._over_ties(np.log(self._remaining)).sum()
         return 2 * float(logs - own.event_weights @ self.eta)
 
-    @property
-    def hazards(self) -> Array:
-        """The rise of the baseline cumulative hazard at each set."""
-        return self._moments[0, 1] / self._totals[0]
+    def baseline(self, matrix: Array, centres: Array, ends: Array) -> "Baseline":
+        """The baseline hazard, for the design that a `matrix` makes of the columns."""
+        sets = self.likelihood.sets
+        rises = [self._moments[0, j] / self._totals[0] ** j for j in (1, 2)]
+        sums = map(sets.accumulate, [*rises, self._hazard_slopes() @ matrix])
+        return Baseline(sets.times, sets.first, sets.sizes, ends, centres, *sums)
 
-    @property
-    def hazard_variances(self) -> Array:
-        """The variance of each rise, if the coefficients were known."""
-        return self._moments[0, 2] / self._totals[0] ** 2
-
-    @property
-    def hazard_slopes(self) -> Array:
-        """Minus the gradient of each rise in the coefficients."""
+    def _hazard_slopes(self) -> Array:
+        """Minus the gradient, in the coefficients, of the baseline's rise at each set."""
         return self._combined((0, 2), (1, 2)) / self._totals[0][:, None]
 
     def _combined(self, of_set: tuple[int, int], of_ties: tuple[int, int]) -> Array:
@@ -220,9 +207,9 @@ class CoxPoint:
             observed = observed * np.append(scales, 0)[own.sets.last]
         means, tied_means = self._means
         mixed = (means[tied].T * (self._moments[1, 2] * scales[tied])) @ tied_means
-        between = cross_product(means, self._moments[0, 2] * scales) - mixed - mixed.T
-        between += cross_product(tied_means, self._moments[2, 2] * scales[tied])
-        return (observed - expected) @ own.columns, cross_product(own.columns, expected) - between
+        between = weighted_gram(means.T, self._moments[0, 2] * scales) - mixed - mixed.T
+        between += weighted_gram(tied_means.T, self._moments[2, 2] * scales[tied])
+        return (observed - expected) @ own.columns, weighted_gram(own.columns.T, expected) - between
 
     def schoenfeld(self) -> Array:
         """For each row with an event, its columns less their mean in its set."""
@@ -237,7 +224,7 @@ class CoxPoint:
         means, tied_means = self._means
         spared = self._moments[1, 2][:, None] * means[tied]
         spared -= self._moments[2, 2][:, None] * tied_means
-        found = self._exposure(self.hazard_slopes, spared / self._totals[0][tied, None])
+        found = self._exposure(self._hazard_slopes(), spared / self._totals[0][tied, None])
         found *= np.exp(self.eta)[:, None]
         found -= own.columns * (self.expected() / own.weights)[:, None]
         found[own.sets.events] += self.schoenfeld()
@@ -260,13 +247,6 @@ class Baseline:
     hazards: Array
     variances: Array
     slopes: Array
-
-    @classmethod
-    def of(cls, point: CoxPoint, matrix: Array, centres: Array, ends: Array) -> "Baseline":
-        """The baseline at a point, for the design that a `matrix` makes of its columns."""
-        sets = point.likelihood.sets
-        rises = point.hazards, point.hazard_variances, point.hazard_slopes @ matrix
-        return cls(sets.times, sets.first, sets.sizes, ends, centres, *map(sets.accumulate, rises))
 
     def at(self, time: float) -> tuple[Array, Array, Array]:
         """The hazard, variance and slopes of every stratum at one time."""

@@ -76,13 +76,7 @@ def kaplan_meier(response: Array, groups: IntArray | None, weights: Array) -> li
 def logrank(sets: RiskSets, groups: IntArray, weights: Array) -> tuple[Array, Array, float, int]:
     """Each group's observed and expected events, and the chi-squared with its rank."""
     count = int(groups.max()) + 1
-
-    def binned(bins: IntArray) -> Array:
-        sums = np.bincount(bins * count + groups, weights, (sets.count + 1) * count)
-        return sums.reshape(-1, count)[:-1].astype(float, copy=False)
-
-    changes = binned(sets.last) if sets.before is None else binned(sets.last) - binned(sets.before)
-    at_risk = sets.accumulate(changes, backwards=True)
+    at_risk = np.array([sets.totals(weights * (groups == own)) for own in range(count)]).T
     totals = at_risk @ np.ones(count)
     deaths = sets.event_totals(weights)
     observed = np.bincount(groups, weights * sets.events, count).astype(float)

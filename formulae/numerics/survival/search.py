@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Protocol, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import scipy
@@ -18,34 +18,15 @@ from formulae.numerics.likelihood.separation import Separation, SeparationCheck
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution, least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, norms, triangularise
-from formulae.numerics.survival.risk_sets import RiskSets, sums_by
+from formulae.numerics.survival.conditional import ConditionalLikelihood
+from formulae.numerics.survival.cox import CoxLikelihood
+from formulae.numerics.survival.risk_sets import sums_by
+
+PartialLikelihood: TypeAlias = CoxLikelihood | ConditionalLikelihood
 
 _NO_INFORMATION = 1e-12  # as a share of what a column that varied within every set would have
 _FLAT = 1e-4  # as a share of the information at zero
 _NEGLIGIBLE = 1e-6
-
-
-class Point(Protocol):
-    """A partial likelihood at some coefficients. `CoxPoint` documents the members."""
-
-    @property
-    def eta(self) -> Array: ...
-    @property
-    def deviance(self) -> float: ...
-    def expected(self) -> Array: ...
-    def derivatives(self) -> tuple[Array, Array]: ...
-    def scores(self) -> Array: ...
-
-
-class PartialLikelihood(Protocol):
-    """What the search needs of a likelihood. `CoxLikelihood` documents the members."""
-
-    @property
-    def sets(self) -> RiskSets: ...
-    @property
-    def columns(self) -> Array: ...
-    def at(self, coef: Array) -> Point: ...
-    def shortfall(self, values: Array) -> float: ...
 
 
 def with_constant(rows: Rows, *, last: bool = False) -> Rows:
@@ -61,7 +42,7 @@ def regressors(rows: Rows, *, last: bool = False) -> Rows:
 
 
 def without_constant(centring: Centring) -> Centring:
-    """The centring of rows `with_constant`, for the rows themselves. A constant changes nothing."""
+    """The centring of some `regressors`, for the rows themselves. A constant changes nothing."""
     if centring.coarseness is None:
         return centring
     steps = tuple((x[x > 0] - 1, own[x > 0] - 1, by[x > 0]) for x, own, by in centring.steps)
@@ -133,21 +114,13 @@ class Iterate:
     coef: Array
 
     @cached_property
-    def parameters(self) -> Array:
-        """The coefficients of the likelihood's columns."""
-        return self.held + self.basis @ self.coef
-
-    @cached_property
     def totals(self) -> tuple[float, Array, Array]:
         """The deviance, the score and the information, of the likelihood's columns."""
-        point = self.likelihood.at(self.parameters)
+        point = self.likelihood.at(self.held + self.basis @ self.coef)
         with np.errstate(all="ignore"):
             score, information = point.derivatives()
-            return (
-                point.deviance if np.isfinite(information).all() else math.nan,
-                score,
-                information,
-            )
+            deviance = point.deviance if np.isfinite(information).all() else math.nan
+        return deviance, score, information
 
     @property
     def objective(self) -> float:

@@ -13,6 +13,8 @@ cox <- function(formula, ties) {
   list(params = coef(fit), bse = sqrt(diag(vcov(fit))), clustered = sqrt(diag(vcov(robust))),
        tests = c(2 * diff(fit$loglik), fit$wald.test, fit$score), bic = BIC(fit),
        concordance = fit$concordance[["concordance"]], resid = resid(fit),
+       concordance_se = c(fit$concordance[["std"]], robust$concordance[["std"]]),
+       usual = sqrt(diag(vcov(coxph(formula, d, weights = w, ties = ties, control = exact)))),
        deviance = resid(fit, "deviance"), schoenfeld = sort(resid(fit, "schoenfeld")[, 1]),
        proportional = cox.zph(fit)$table[, "chisq"], survival = c(curve$surv, curve$std.err, curve$lower))
 }

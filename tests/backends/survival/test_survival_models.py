@@ -32,11 +32,14 @@ def cox(terms, data=DATA, **options):
 def test_cox_is_that_of_r(case):
     formula, ties = COX[case]
     model = fm.coxph(formula, DATA, ties=ties, weights="w")
-    fit = model.fit()
+    fit = model.fit("nonrobust").update()
+    clustered = model.fit("cluster", groups="id")
     found = {
         "params": fit.params,
         "bse": fit.bse,
-        "clustered": model.fit("cluster", groups="id").bse,
+        "clustered": clustered.bse,
+        "usual": model.fit().bse,
+        "concordance_se": [fit.concordance_se, clustered.concordance_se],
         "tests": fit.global_tests["statistic"],
         "bic": fit.bic,
         "concordance": fit.concordance,
@@ -79,6 +82,8 @@ def test_concordance_counts_every_pair(seed):
     pairs = outlives * (start < stop[:, None]) * (g == g[:, None]) * np.outer(w * event, w)
     order = np.sign((x[:, None] - x) * fit.params["x"])
     assert_allclose(fit.concordance, np.average((order + 1) / 2, weights=pairs))
+    gaps = pairs * ((order + 1) / 2 - fit.concordance) / pairs.sum()
+    assert_allclose(fit.concordance_se, np.linalg.norm(gaps.sum(axis=0) + gaps.sum(axis=1)))
 
 
 def test_an_averaged_curve_is_the_mean_of_the_rows_curves():
