@@ -350,6 +350,104 @@ def check_conditional_logit(rng):
     assert_no_higher(loss(fit.params.to_numpy()), least(loss, [np.zeros(1)]).fun)
 
 
+def assert_highest(fit, case, logs, *others):
+    """`logs` gives the rows' log-likelihoods from eta and other parameters, started at `others`."""
+    assert fit.converged or fit.separated, "did not converge"
+    width = case.x.shape[1]
+    best = least(
+        lambda point: -case.weights @ logs(case.predictor(point[:width]), *point[width:]),
+        [np.append(np.zeros(width), start) for start in others],
+    )
+    found = -fit.llf / case.data.w.mean()
+    assert_no_higher(found, best.fun)
+    assert fit.separated or found > best.fun - 1e-3, "another likelihood"
+
+
+def check_tobit(rng):
+    case = draw_design(rng)
+    y = rng.normal(case.codes / 2).clip(-0.5, 2)
+
+    def logs(eta, log_scale):
+        z = (y - eta) / np.exp(log_scale)
+        tails = [special.log_ndtr(z), special.log_ndtr(-z)]
+        return np.select([y == -0.5, y == 2], tails, -(z**2 + np.log(2 * np.pi)) / 2 - log_scale)
+
+    assert_highest(case.fit("tobit", y, left=-0.5, right=2), case, logs, [0])
+
+
+def check_survreg(rng, dist):
+    case = draw_design(rng)
+    y = rng.weibull(rng.uniform(0.5, 4), len(case.x)) * np.exp(case.codes / 2)
+    event = rng.random(len(y)) < 0.7
+    link = {"weibull": "cloglog", "lognormal": "probit", "loglogistic": "logit"}[dist]
+
+    def logs(eta, log_scale):
+        z = (np.log(y) - eta) / np.exp(log_scale)
+        density = LOG_DENSITIES[link](z) - np.log(2 * np.pi) / 2 * (link == "probit")
+        return np.where(event, density - log_scale - np.log(y), LOG_TAILS[link](z)[1])
+
+    formula = case.formula.replace("y", "Surv(y, event)")
+    fit = fm.survreg(formula, case.data.assign(y=y, event=event), dist=dist, weights="w").fit()
+    assert_highest(fit, case, logs, [1])
+
+
+def check_ordinal(rng, link):
+    case = draw_design(rng)
+    y = np.digitize(rng.logistic(case.codes / 2), [0, 1])
+    y[rng.choice(len(y), 3, replace=False)] = [0, 1, 2]
+
+    def logs(eta, log_gap):
+        ends = np.array([-np.inf, 0, np.exp(log_gap), np.inf])
+        return np.log(LINKS[link][1](ends[y + 1] - eta) - LINKS[link][1](ends[y] - eta))
+
+    assert_highest(case.fit("ordinal", y, link=link), case, logs, [-1], [1])
+
+
+def check_tweedie(rng):
+    case = draw_design(rng)
+    y = rng.gamma(rng.poisson(1 + case.codes), 10 ** rng.uniform(-2, 2))
+    power = rng.uniform(1.1, 1.9)
+    fit = case.fit("glm", y, family="tweedie", var_power=power)
+
+    def loss(eta):
+        return case.weights @ (
+            np.exp((1 - power) * eta) * (np.exp(eta) / (2 - power) + y / (power - 1))
+        )
+
+    assert fit.converged or fit.separated, "did not converge"
+    best = least(lambda coef: loss(case.predictor(coef)), starts_near(rng, case, "log", y)[:1])
+    assert_no_higher(loss(linear_predictor(fit, case)), best.fun)
+
+
+def check_betareg(rng):
+    case = draw_design(rng)
+    y = rng.beta(1 + case.codes, rng.choice([0.5, 3, 100]))
+
+    def logs(eta, log_phi):
+        a, b = np.exp(log_phi) * special.expit([eta, -eta])
+        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b)
+
+    assert_highest(case.fit("betareg", y), case, logs, [1])
+
+
+def check_zeros(rng, backend, family):
+    case = draw_design(rng)
+    y = rng.poisson(rng.gamma(2, 1 + case.codes)) * (rng.random(len(case.x)) < 0.7)
+    y[0] = 0
+
+    def logs(eta, zeta, log_theta):
+        theta = np.exp(min(log_theta, 15))
+        count, zero = (-row_losses("negativebinomial", "log", x, eta, theta) for x in (y, 0))
+        if family == "poisson":
+            count, zero = (x * eta - np.exp(eta) - special.gammaln(x + 1) for x in (y, 0))
+        yes, no = LOG_TAILS["logit"](zeta)
+        if backend == "hurdle":
+            return np.where(y > 0, yes + count - np.log(-np.expm1(zero)), no)
+        return np.where(y > 0, no + count, np.logaddexp(yes, no + zero))
+
+    assert_highest(case.fit(backend, y, zero="~ 1", family=family), case, logs, [0, 0], [-2, 2])
+
+
 CURVES = {
     "a * exp(-b * x) + c": lambda x, a, b, c: a * np.exp(-b * x) + c,
     "a * x / (b + x) + c": lambda x, a, b, c: a * x / (b + x) + c,
@@ -480,6 +578,16 @@ ORACLES = [
     oracle("conditional_logit", 4, check_conditional_logit),
     oracle("gls", 6, check_gls),
     oracle("mixedglm", 4, check_mixedglm),
+    oracle("glm", 3, check_tweedie),
+    oracle("tobit", 3, check_tobit),
+    *(oracle("survreg", 2, check_survreg, x) for x in ("weibull", "lognormal", "loglogistic")),
+    *(oracle("ordinal", 2, check_ordinal, link) for link in ("logit", "probit", "cloglog")),
+    oracle("betareg", 3, check_betareg),
+    *(
+        oracle(backend, 2, check_zeros, backend, family)
+        for backend in ("zeroinflated", "hurdle")
+        for family in ("poisson", "negativebinomial")
+    ),
     oracle("nls", 8, check_nls),
     oracle("ols", 2, check_least_squares, "ols"),
     oracle("wls", 2, check_least_squares, "wls"),

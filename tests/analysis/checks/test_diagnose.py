@@ -20,8 +20,10 @@ def status(fit):
 
 def test_a_right_model_passes(data):
     assert set(status(fm.ols("I(x + e) ~ x + z", data).fit())) == {"ok"}
-    # By chance this draw has 55 zeros for 38 expected. That check has a test of its level.
-    assert set(status(fm.poisson("even ~ x + z", data).fit()).drop("zeros")) == {"ok"}
+    draws = np.random.default_rng(0).poisson(np.exp(1 + data.x / 3), (10, len(data)))
+    found = pd.DataFrame([status(fm.poisson("y ~ x + z", data.assign(y=y)).fit()) for y in draws])
+    assert "zeros" in found
+    assert (found != "ok").sum().max() <= 1  # two alarms in ten have a chance of 0.004
 
 
 @pytest.mark.parametrize(

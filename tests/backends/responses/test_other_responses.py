@@ -236,3 +236,10 @@ def test_tweedie_equals_statsmodels(unit, tmp_path):
     close(ours.deviance / unit**0.3, theirs.deviance)
     ours.save(tmp_path / "fit.json")
     assert str(fm.load(tmp_path / "fit.json")) == str(ours)
+
+
+def test_fit_names_ordinal_for_ordered_classes():
+    data = DATA.assign(ranked=pd.Categorical(DATA["grade"], ordered=True))
+    assert "see fm.ordinal" in " ".join(fm.fit("ranked ~ x", data).notes)
+    assert "ordinal" not in " ".join(fm.fit("g ~ x", data).notes)
+    close(fm.ordinal("ranked ~ x", data).fit().llf, fm.ordinal("grade ~ x", data).fit().llf)

@@ -33,6 +33,9 @@ FORMULAS = {
     "mnlogit": "gear ~ wt",
     "betareg": "I(mpg / 50) ~ wt",
     "survreg": "Surv(mpg, am) ~ wt",
+    "coxph": "Surv(mpg, am) ~ wt",
+    "kaplan_meier": "Surv(mpg, am) ~ vs",
+    "conditional_logit": "am ~ wt + strata(cyl)",
     "iv": "mpg ~ 1 | wt ~ disp",
 }
 
