@@ -70,13 +70,18 @@ class Settings:
             _means(population, averaged),
         )
 
+    @property
+    def combinations(self) -> list[dict[Predictor, float]]:
+        """Each combination of the places, with the means."""
+        every = product(*(places.values() for places in self.at.values()))
+        return [self.means | dict(zip(self.at, x, strict=True)) for x in every]
+
     def averages(
         self, quantities: Sequence[Quantity]
     ) -> tuple[dict[Quantity, Array], RowLabels, list[str]]:
         """Each quantity's averages and their gradients, the labels of those rows, and notes."""
-        combinations = product(*(places.values() for places in self.at.values()))
-        settings = [self.means | dict(zip(self.at, x, strict=True)) for x in combinations]
-        found = averages(self.fit, self.population, quantities, settings, list(self.by.values()))
+        by = list(self.by.values())
+        found = averages(self.fit, self.population, quantities, self.combinations, by)
         set_names = [column.name for column in self.at]
         names = [f"{x} (observed)" if x in set_names else x for x in self.by] + set_names
         axes: list[Any] = list(self.at.values())
@@ -85,10 +90,11 @@ class Settings:
             axes.append(self.fit.classes)
         labels = [(*group, *rest) for group in found.groups for rest in product(*axes)]
         values = found.values.reshape(len(quantities), len(labels), -1)
-        notes = self._notes(quantities, found.n_rows, found.n_left_out)
+        notes = self.notes(quantities, found.n_rows, found.n_left_out)
         return dict(zip(quantities, values, strict=True)), RowLabels(names, labels), notes
 
-    def _notes(self, quantities: Sequence[Quantity], n_rows: int, n_left_out: int) -> list[str]:
+    def notes(self, quantities: Sequence[Quantity], n_rows: int, n_left_out: int) -> list[str]:
+        """What was averaged over, and any places outside the fitted range."""
         notes = []
         if self.population.data is not None:
             notes.append(f"Complete rows of the data that were averaged over: {n_rows:,}.")

@@ -1,6 +1,5 @@
 """The survival curves of a fit that has a baseline hazard and predicts ratios to it."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol
@@ -8,6 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.population import Population
+from formulae.analysis.predictors import Predictor
+from formulae.analysis.settings import Settings
 from formulae.analysis.survival.table import (
     SurvivalTable,
     checked_times,
@@ -16,7 +18,6 @@ from formulae.analysis.survival.table import (
 )
 from formulae.core.protocols import Differentiable
 from formulae.design.frames.frame import Frame
-from formulae.design.frames.values import DataColumn
 from formulae.design.observations import Observations
 from formulae.design.survival import strata_of, stratum_index
 from formulae.errors import DataError
@@ -100,7 +101,8 @@ def average_survival(
     at : dict, optional
         Columns, each with one value or several. Each combination gets a curve.
     data : frame or dict of columns, optional
-        The rows to average over, which are taken as fixed. By default the fit's, with its weights.
+        The rows to average over, which are taken as fixed, under the model's weights. By default
+        the fit's.
 
     Returns
     -------
@@ -116,23 +118,21 @@ def average_survival(
     [0.42, 0.36]
     """
     times = _times(fit, times)
-    frame, weights = _population(fit, data)
-    settings = {name: pd.Series(values).tolist() for name, values in (at or {}).items()}
-    response = {x.node.text for x in fit.blueprint.program.response.walk()}  # type: ignore[union-attr]
-    if unknown := [x for x in settings if x not in fit.blueprint.columns or x in response]:
-        raise DataError(f"at= names `{unknown[0]}`, which is none of the model's predictors.")
+    population = Population(fit.sample, data)
+    if data is None and fit.sample.has_rows and fit.sample.observations.rows.response.shape[1] == 3:
+        raise DataError("A subject may have several periods. Give data=, with a row for each one.")
+    settings = Settings.of(fit, population, at)
+    blocks: list[Observations] = population.total(lambda block: [block])
+    weights = np.concatenate([x.rows.weigh(np.ones(x.rows.n_rows)) for x in blocks])
     index = pd.Index(["all"])
-    if settings:
-        index = pd.MultiIndex.from_product(list(settings.values()), names=list(settings))
+    if settings.at:
+        labels = [list(places) for places in settings.at.values()]
+        index = pd.MultiIndex.from_product(labels, names=[x.name for x in settings.at])
     found = []
-    notes = [f"Averaged over {len(frame):,} rows."]
-    for values in itertools.product(*settings.values()):
-        pairs = zip(settings, values, strict=True)
-        read = {x: DataColumn.of(pd.Series([value] * len(frame)), x) for x, value in pairs}
-        observations = fit.blueprint.replay(replace(frame, read=frame.read | read))
-        if observations.kept is not None:
-            raise DataError("Some rows of data= lack a predictor. Drop them, or fill the gaps.")
-        own = _rows(fit, observations)
+    notes = settings.notes([], len(weights), 0)
+    for places in settings.combinations:
+        parts = (_rows(fit, _set(fit, block.frame, places)) for block in blocks)
+        own = list(map(np.concatenate, zip(*parts, strict=True)))
         found.append([_averaged(fit, time, weights / weights.sum(), *own) for time in times])
         notes += follow_up_notes(times, fit.baseline.ends[own[0]])
     means, se = np.moveaxis(np.array(found), -1, 0)
@@ -141,18 +141,9 @@ def average_survival(
     return SurvivalTable(index, times, columns, alpha, [*notes, *fit.caveats])
 
 
-def _population(fit: HasBaseline, data: Any) -> tuple[Frame, Array]:
-    """The rows to average over, and their weights."""
-    if data is not None:
-        frame = Frame.of(data, hold=False)
-        return frame, np.ones(len(frame))
-    rows = fit.sample.observations.rows
-    if rows.response.shape[1] == 3:
-        raise DataError(
-            "With start and stop times a subject may have several rows. Give data=, with one row "
-            "for each subject."
-        )
-    return fit.sample.held_out(np.arange(rows.n_rows)), rows.weigh(np.ones(rows.n_rows))
+def _set(fit: HasBaseline, frame: Frame, places: Mapping[Predictor, float]) -> Observations:
+    read = {x.name: x.at(np.full(len(frame), place)) for x, place in places.items()}
+    return fit.blueprint.replay(replace(frame, read=frame.read | read))
 
 
 def _averaged(
@@ -176,7 +167,7 @@ def _times(fit: HasBaseline, times: Any) -> Array:
 
 def _rows(fit: HasBaseline, observations: Observations) -> tuple[IntArray, Array, Any]:
     rows = fit.centre(observations.rows)
-    offset = 0.0 if rows.offset is None else rows.offset
+    offset = np.zeros(rows.n_rows) if rows.offset is None else rows.offset
     return strata_of(fit.blueprint, observations), rows.design.dense(), offset
 
 

@@ -169,7 +169,8 @@ class CoxFit(PartialFit):
             ends, point.likelihood.sets.strata, self.sample.observations.rows.response[:, -2]
         )
         with np.errstate(all="ignore"):
-            return point.baseline(design.matrix, design.centres - design.means, ends)
+            found: Baseline = point.baseline(design.matrix, design.centres - design.means, ends)
+        return found
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The relative hazard, and the martingale and deviance residuals."""

@@ -67,6 +67,13 @@ class Problem:
         held = np.zeros(len(basis)) if held is None else held
         return Iterate(self.likelihood, basis, held, self.unit, np.zeros(basis.shape[1]))
 
+    def least_deviance(self, basis: Array, held: Array | None = None) -> float:
+        """The least deviance along a basis of the design's coefficients; NaN if it is not found."""
+        matrix = self.design.matrix
+        first = self.start(matrix @ basis, None if held is None else matrix @ held)
+        found = maximise(first, self.design, basis)
+        return found.deviance if found.converged or found.separation else math.nan
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PartialModel(Model):
@@ -151,7 +158,7 @@ class PartialModel(Model):
             warn(remarks[-1])
         share, influence = concordance(*concordant_pairs(sets, point.eta, rows.weights))
         ways = () if covariance.groups is None else groupings(self.sample, covariance.groups)
-        by_unit = [np.bincount(way.codes, influence) for way in ways] or [influence]
+        by_unit: list[Any] = [np.bincount(way.codes, influence) for way in ways] or [influence]
         return {
             "model": self,
             "estimates": estimates,
@@ -279,24 +286,22 @@ class PartialFit(LinearPredictorFit):
     def deviance_of(self, columns: IntArray) -> tuple[float, int]:
         """The deviance and the number of coefficients with only some of the design's columns."""
         basis = basis_of_columns(self.design_root, self.estimates.centring, columns)
-        return _least_deviance(self.model.problem(), basis), basis.shape[1]
+        return self.model.problem().least_deviance(basis), basis.shape[1]
 
     def deviance_under(self, constraints: Array) -> tuple[float, int]:
         """The same, for coefficients that have a zero product with some constraints."""
         basis = basis_under(self.design_root, self.estimates.centring, constraints)
-        return _least_deviance(self.model.problem(), basis), basis.shape[1]
+        return self.model.problem().least_deviance(basis), basis.shape[1]
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
         problem = self.model.problem()
         estimates = self.estimates
-        own = estimates.centring.to_original(self.design_root.inverse)[place]
-        trace = self.design_root.inverse @ own / (own @ own)
-        others = basis_under(self.design_root, estimates.centring, np.eye(len(trace))[[place]])
+        trace, others = estimates.profile_directions(place)
 
         def rise(value: float) -> float:
             held = self.centred_estimates.coef + trace * (value - estimates.coef[place])
-            return _least_deviance(problem, others, held) - self.deviance
+            return problem.least_deviance(others, held) - self.deviance
 
         critical = t_critical(alpha, math.inf)
         return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
@@ -339,11 +344,3 @@ class PartialFit(LinearPredictorFit):
         if self.covariance.is_robust:
             lines.append("Of these tests only Wald's is robust.")
         return [counts, coefficients.table(self.estimates), frame_table(ratios), Text(lines)]
-
-
-def _least_deviance(problem: Problem, basis: Array, held: Array | None = None) -> float:
-    """The least deviance along a basis of the design's coefficients; NaN if it is not found."""
-    matrix = problem.design.matrix
-    first = problem.start(matrix @ basis, None if held is None else matrix @ held)
-    found = maximise(first, problem.design, basis)
-    return found.deviance if found.converged or found.separation else math.nan

@@ -184,3 +184,12 @@ def test_a_logit_of_matched_pairs_warns_of_its_bias():
     with pytest.warns(fm.ModelWarning, match=r"conditional_logit, with strata\(C\(pair\)\)"):
         assert_allclose(np.exp(fm.logit("y ~ x + C(pair)", pairs).fit().params["x"]), 9)
     assert_allclose(np.exp(fm.fit("y ~ x + strata(C(pair))", pairs).params), 3)
+
+
+def test_averaged_curves_follow_weights_and_set_strata():
+    fit = cox("karno + age + strata(celltype)", weights="w")
+    at = {"celltype": "large", "age": "mean"}
+    rows = DATA.assign(celltype="large", age=np.average(DATA.age, weights=DATA.w))
+    expected = np.average(fit.survival(60, rows).frame.estimate, weights=DATA.w)
+    for data in (None, DATA):
+        assert_allclose(fit.average_survival(60, at=at, data=data).frame.estimate, expected)
