@@ -64,7 +64,7 @@ def prepare(
         hierarchy,
         scope,
         keep_missing=keep_missing,
-        takes_parts=tuple(takes_parts),
+        takes_parts=(*takes_parts, "equation") if equations else tuple(takes_parts),
         equations=tuple((equations or {}).items()),
     )
     return sample_of(recipe, data, weights, freq_weights).announce()

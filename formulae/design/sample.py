@@ -107,6 +107,12 @@ class Sample:
         warned = [message for message, _ in cautions(self.blueprint)]
         return [*self.remarks, *warned, *spelling_notes(self.blueprint), *self.dropped.notes]
 
+    @property
+    def equation_notes(self) -> list[str]:
+        """What a table of the formula's terms says of any further equations."""
+        text = "The {} equation, {}, is in every model here, and its terms are not tested."
+        return [text.format(*own) for own in self.recipe.equations if own[1].strip("~ ") != "1"]
+
     def noting(self, remark: str) -> Self:
         """This sample with one more note."""
         return self.changed(remarks=(*self.remarks, remark))

@@ -142,7 +142,7 @@ class LikelihoodModel(Model):
         if separated:
             remarks += (self.separation_remark(separated, estimates),)
         elif not found.converged:
-            remarks += (failure_remark(found.iterations, "Raise maxiter=, or simplify the model."),)
+            remarks += (failure_remark(found.iterations, self.failure_advice(found.coef)),)
         if not found.converged:
             warn(remarks[-1])
         return self.fit_class(
@@ -218,6 +218,10 @@ class LikelihoodModel(Model):
     def shown(self, estimates: Estimates) -> Estimates:
         """The estimates that users see, given those of the likelihood's own parameters."""
         return estimates
+
+    def failure_advice(self, coef: Array) -> str:
+        """What to do about a search that stopped at some parameters short of a maximum."""
+        return "Raise maxiter=, or simplify the model."
 
     def separation_remark(self, terms: tuple[str, ...], estimates: Estimates) -> str:
         """The warning that some terms have no finite estimate."""

@@ -159,6 +159,6 @@ def _table(
     blocks = (
         Text([f"Single term {change}"]),
         anova_table(labels, shown, title=title),
-        Notes([*notes, *fit.caveats]),
+        Notes([*notes, *fit.sample.equation_notes, *fit.caveats]),
     )
     return Report(blocks, lambda: pd.DataFrame(columns, index=labels))

@@ -223,6 +223,7 @@ def _steps(submodels: Submodels, path: list[Stop], rule: Rule, direction: Direct
         columns[rule.column.removeprefix("extended_")] = list(map(rule.score, measures))
     columns[rule.column] = [stop.value for stop in path]
     title = f"Stepwise selection ({direction}) by {rule.name}:"
+    title = "\n".join([*submodels.fit.sample.equation_notes, title])
     return Steps(title, ("<start>", *moves), tuple((name, tuple(x)) for name, x in columns.items()))
 
 

@@ -56,10 +56,9 @@ def betareg(
     >>> fit.params["mean"].round(1).to_dict()
     {'Intercept': 1.1, 'wt': -0.5}
     """
-    parts: dict[str, Any] = {"takes_parts": ["equation"], "equations": {"precision": precision}}
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights, **parts
-    )
+    options = weights, missing, hierarchy, functions
+    equations = {"precision": precision}
+    sample = prepare(formula, data, *options, freq_weights=freq_weights, equations=equations)
     return BetaModel("betareg", sample)
 
 

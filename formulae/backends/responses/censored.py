@@ -148,9 +148,8 @@ class TobitModel(_LocationScaleModel):
     @property
     def settings(self) -> dict[str, str]:
         limits = {"left": self.left, "right": self.right}
-        return {
-            name: f"{x:.15g}" for name, x in limits.items() if math.isfinite(x)
-        } | super().settings
+        finite = {name: f"{x:.15g}" for name, x in limits.items() if math.isfinite(x)}
+        return finite | super().settings
 
     def check_rows(self) -> tuple[str, ...]:
         def count(rows: Rows) -> Array:
@@ -197,9 +196,7 @@ class SurvregModel(_LocationScaleModel):
 
     def check_response(self) -> None:
         if self.response.width != 2:
-            raise DataError(
-                "survreg takes Surv(time, event). For start and stop times, use fm.coxph."
-            )
+            raise DataError("survreg takes Surv(time, event). For start times, use fm.coxph.")
 
     def check_rows(self) -> tuple[str, ...]:
         zeros = self.sample.rows.total(lambda rows: int(np.sum(rows.response[:, 0] == 0)))

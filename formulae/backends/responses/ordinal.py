@@ -4,7 +4,7 @@ The likelihood keeps the intercept and holds the first threshold at zero, so tha
 any other. Users see the slopes, and then every threshold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
@@ -117,9 +117,7 @@ class OrdinalModel(LikelihoodModel):
         label = self.response.label
         formula = self.sample.blueprint.formula
         if not formula.intercept:
-            raise FormulaError(
-                "The thresholds of ordinal are its intercepts. Leave out the 0 or -1."
-            )
+            raise FormulaError("ordinal's thresholds are its intercepts. Leave out the 0 or -1.")
         if self.sample.blueprint.response_kind == "number":
             text = f"C({label}) ~ {parse_formula(formula.text)[1].text}"
             object.__setattr__(self, "sample", self.sample.with_formula(text, same_rows=True))
@@ -150,12 +148,9 @@ class OrdinalModel(LikelihoodModel):
         return [np.append(coef, thresholds)]
 
     def likelihood(self, equations: Sequence[Equation]) -> Likelihood:
-        own = super().likelihood(equations)
-        eta = own.predictors[0]
-        places = slice(eta.places.stop, None)
-        count = len(self.classes)
-        ends = (LinearPredictor(places, partial(_threshold, count, side)) for side in (0, 1))
-        return replace(own, predictors=(eta, *ends), contrasts=_CONTRASTS)
+        return _with_thresholds(
+            super().likelihood(equations), partial(_threshold, len(self.classes))
+        )
 
     def log_likelihood(self, y: Array, eta: Array, /, *thresholds: Any) -> RowLikelihood:
         noise = NOISES[self.link]
@@ -176,6 +171,13 @@ class OrdinalModel(LikelihoodModel):
         )
 
 
+def _with_thresholds(likelihood: Likelihood, design: Callable[[int, Rows], Design]) -> Likelihood:
+    """The likelihood of eta and of each row's two thresholds, given the design of either side."""
+    eta = likelihood.predictors[0]
+    ends = (LinearPredictor(slice(eta.places.stop, None), partial(design, x)) for x in (0, 1))
+    return replace(likelihood, predictors=(eta, *ends), contrasts=_CONTRASTS)
+
+
 def _threshold(n_classes: int, side: int, rows: Rows) -> Design:
     """The indicators of each row's upper (0) or lower (1) threshold, among all but the first."""
     columns = np.arange(n_classes - 2)
@@ -184,7 +186,7 @@ def _threshold(n_classes: int, side: int, rows: Rows) -> Design:
     return Design((subterm,), rows.n_rows, len(columns))
 
 
-def _varying_threshold(n_classes: int, side: int, slopes: Array, rows: Rows) -> Design:
+def _varying_threshold(n_classes: int, slopes: Array, side: int, rows: Rows) -> Design:
     """The same, and then their products with some combinations of the design's columns."""
     indicators = _threshold(n_classes, side, rows)
     products = map(indicators.times, (rows.design @ slopes).T)
@@ -256,11 +258,8 @@ class OrdinalFit(MaximumLikelihoodFit):
         if not (count and self.df_model):
             raise DataError("A test of proportional odds needs three classes or more, and a term.")
         root = self.design_root
-        own = self.model.likelihood(self.equations)
-        eta = own.predictors[0]
-        places = slice(eta.places.stop, None)
-        designs = (partial(_varying_threshold, count + 2, x, root.inverse[:, 1:]) for x in (0, 1))
-        wider = replace(own, predictors=(eta, *(LinearPredictor(places, x) for x in designs)))
+        design = partial(_varying_threshold, count + 2, root.inverse[:, 1:])
+        wider = _with_thresholds(self.model.likelihood(self.equations), design)
         added = count * self.df_model
         basis = scipy.linalg.block_diag(self.model.basis([root.inverse]), np.eye(added))
         measure = partial(totals, wider, basis, np.pad(self.centred_estimates.coef, (0, added)))

@@ -1,10 +1,11 @@
 """`zeroinflated` and `hurdle`: counts whose zeros have an equation of their own."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from formulae.report import Block, Text, format_number
 
 _FAMILIES = ("poisson", "negativebinomial")
 _INFINITE = 100.0  # stands for an infinite log of theta
+_VANISHING = -10.0  # a log of theta that is on its way to minus infinity
 _MAX_TILTED = 3  # the columns of the zero equation along which further searches start
 
 
@@ -73,8 +75,7 @@ def zeroinflated(
     >>> round(float(fit.predict(kind="prob_zero")[0]), 3)
     0.5
     """
-    options = weights, missing, hierarchy, functions
-    sample = _prepared(formula, data, options, freq_weights, zero)
+    sample = _prepared(formula, data, (weights, missing, hierarchy, functions), freq_weights, zero)
     return ZeroInflatedModel("zeroinflated", sample, family)
 
 
@@ -124,8 +125,7 @@ def _prepared(formula: str, data: Any, options: Any, freq_weights: Any, zero: st
         terms = ((sign, x) for sign, x in summands(right) if called_name(x) != "offset")
         text = " ".join(f"{sign} {bracketed(x, PRECEDENCE['+'])}" for sign, x in terms)
         zero = f"~ {text.removeprefix('+ ') or 1}"
-    parts: dict[str, Any] = {"takes_parts": ["equation"], "equations": {"zero": zero}}
-    return prepare(formula, data, *options, freq_weights=freq_weights, **parts)
+    return prepare(formula, data, *options, freq_weights=freq_weights, equations={"zero": zero})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,6 +135,15 @@ class _ZeroModel(LikelihoodModel):
     link = "log"
     is_discrete = True
     equation = "count"
+    outcome: ClassVar[str]  # whose log-odds the zero equation gives
+
+    @abstractmethod
+    def log_share(self, eta: Array, zeta: Array, *log_theta: float) -> tuple[Any, list[Any]]:
+        """The log of the mean over the count equation's, and its slope in each predictor."""
+
+    @property
+    def fit_class(self) -> "type[ZeroFit]":
+        return ZeroFit
 
     @property
     def ancillary(self) -> tuple[str, ...]:
@@ -178,9 +187,8 @@ class _ZeroModel(LikelihoodModel):
         if self.ancillary and separation and found.coef[-1] > 0 and separation.unbounded[-1]:
             found.coef[-1] = _INFINITE
             separation.direction[-1] = 0
-            found = replace(
-                found, root=covariance_root(source, likelihood, basis[:, :-1], found.coef)
-            )
+            root = covariance_root(source, likelihood, basis[:, :-1], found.coef)
+            found = replace(found, root=root)
             if not separation.unbounded[:-1].any():
                 return replace(found, converged=True, separation=None)
         return found
@@ -194,9 +202,11 @@ class _ZeroModel(LikelihoodModel):
 class ZeroInflatedModel(_ZeroModel):
     """A zero-inflated model that has not been fitted yet."""
 
-    @property
-    def fit_class(self) -> "type[ZeroFit]":
-        return ZeroInflatedFit
+    outcome = "an excess zero"
+
+    def log_share(self, eta: Array, zeta: Array, *log_theta: float) -> tuple[Any, list[Any]]:
+        excess = Logistic(zeta)
+        return excess.log_sf, [0, -np.exp(excess.log_cdf)]
 
     def log_likelihood(self, y: Array, eta: Array, /, *others: Any) -> RowLikelihood:
         return counts.zero_inflated(y, eta, *others)
@@ -205,39 +215,44 @@ class ZeroInflatedModel(_ZeroModel):
         """Zeros put down to excess; to the counts; and to excess at either end of a column."""
         count, zero = equations
         (first,) = super().starts(equations, source)
-        first[spans(equations)[1]] = zero.regression(
-            source, lambda x: 3.0 * (x.response == 0) - 2
-        ).coef
+        excess = zero.regression(source, lambda rows: 3.0 * (rows.response == 0) - 2)
+        first[spans(equations)[1]] = excess.coef
         low = count.regression(source, lambda rows: np.log(rows.response + 0.5)).coef
         rare = zero.regression(source, lambda _: -2.5)
         unit = math.sqrt(source.total(lambda rows: rows.total_weight))
-        tilts = [
-            sign * unit * x for x in rare.root.inverse.T[1 : 1 + _MAX_TILTED] for sign in (2, -2)
-        ]
+        directions = rare.root.inverse.T[1 : 1 + _MAX_TILTED]
+        tilts = [sign * unit * x for x in directions for sign in (2, -2)]
         ancillary = np.zeros(len(self.ancillary))
         return [first, *(np.concatenate([low, rare.coef + x, ancillary]) for x in tilts or [0])]
 
     def separation_remark(self, terms: tuple[str, ...], estimates: Estimates) -> str:
-        if estimates.named(estimates.unbounded) != [
-            label
-            for label, kept in zip(estimates.labels, estimates.kept, strict=True)
-            if kept and label.startswith("zero:")
-        ]:
+        unbounded = estimates.named(estimates.unbounded)
+        if unbounded != [x for x in estimates.named(estimates.kept) if x.startswith("zero:")]:
             return super().separation_remark(terms, estimates)
         plain = "fm.negativebinomial" if self.ancillary else "fm.poisson"
         return (
             "The zero part vanishes: in all rows, or all but some that are zero for certain, the "
             "probability of an excess zero tends to 0. There is no finite estimate for "
-            f"{listing(estimates.named(estimates.unbounded))}. Use {plain}, or fm.hurdle."
+            f"{listing(unbounded)}. Use {plain}, or fm.hurdle."
         )
 
 
 class HurdleModel(_ZeroModel):
     """A hurdle model that has not been fitted yet."""
 
-    @property
-    def fit_class(self) -> "type[ZeroFit]":
-        return HurdleFit
+    outcome = "a positive count"
+
+    def log_share(self, eta: Array, zeta: Array, *log_theta: float) -> tuple[Any, list[Any]]:
+        positive = Logistic(zeta)
+        log_zero, score, _ = counts.count(0, eta, *log_theta)
+        of_eta, *of_theta = (x / np.expm1(-log_zero) for x in score)
+        slopes = [of_eta, np.exp(positive.log_sf), *of_theta]
+        return positive.log_cdf - np.log(-np.expm1(log_zero)), slopes
+
+    def failure_advice(self, coef: Array) -> str:
+        if self.ancillary and coef[-1] < _VANISHING:
+            return "Theta tends to 0, where the likelihood has no peak. Use fm.negativebinomial."
+        return super().failure_advice(coef)
 
     def log_likelihood(self, y: Array, eta: Array, /, *others: Any) -> RowLikelihood:
         return counts.hurdle(y, eta, *others)
@@ -245,14 +260,11 @@ class HurdleModel(_ZeroModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ZeroFit(MaximumLikelihoodFit):
-    """A fit with a zero equation, whose `mean` is of the given `kind`.
+    """A fit with a zero equation, whose `mean` is of the given `kind`."""
 
-    A subclass gives the `title` of that equation, and `_log_share`.
-    """
-
+    model: _ZeroModel
     kind: str = "response"
 
-    title = ""
     kinds = ("count", "zero", "prob_zero")
     public = ("theta",)
 
@@ -277,7 +289,7 @@ class ZeroFit(MaximumLikelihoodFit):
     @property
     def distribution(self) -> str:
         """What nested fits must share."""
-        return f"{super().distribution}, family: {self.model.settings['family']}"
+        return f"{super().distribution}, family: {self.model.family}"
 
     @property
     def boundary_distributions(self) -> tuple[str, ...]:
@@ -302,10 +314,6 @@ class ZeroFit(MaximumLikelihoodFit):
         y = np.full(rows.n_rows, count)
         return np.exp(self.model.log_likelihood(y, *predictors, *self._log_theta)[0])  # type: ignore[no-any-return]
 
-    def _log_share(self, eta: Array, zeta: Array) -> tuple[Any, list[Any]]:
-        """The log of the mean over the count equation's, and its slope in each predictor."""
-        raise NotImplementedError
-
     def mean(self, observations: Observations) -> Array:
         """Each row's prediction."""
         return self.link.mean(self.linearised(observations)[0].values)
@@ -317,7 +325,7 @@ class ZeroFit(MaximumLikelihoodFit):
         slopes: list[Any]
         with np.errstate(all="ignore"):
             if self.kind == "response":
-                share, slopes = self._log_share(eta, zeta)
+                share, slopes = self.model.log_share(eta, zeta, *self._log_theta)
                 values = eta + share
                 slopes[0] += 1
             elif self.kind == "prob_zero":
@@ -336,7 +344,7 @@ class ZeroFit(MaximumLikelihoodFit):
         count, zero = coefficients.tables(self.estimates)
         blocks: list[Block] = [
             replace(count, title="Count equation (log of the mean):"),
-            replace(zero, title=f"Zero equation (log-odds of {self.title}):"),
+            replace(zero, title=f"Zero equation (log-odds of {self.model.outcome}):"),
         ]
         if self.theta == math.inf:
             blocks.append(Text(["Theta is infinite: the counts vary no more than Poisson's do."]))
@@ -344,26 +352,3 @@ class ZeroFit(MaximumLikelihoodFit):
             se = format_number(self.theta * self.centred_estimates.se[-1], 4)
             blocks.append(Text([f"Theta: {format_number(self.theta, 4)},  standard error: {se}"]))
         return [*blocks, *goodness_of_fit.summary_blocks(self)]
-
-
-class ZeroInflatedFit(ZeroFit):
-    """A zero-inflated fit."""
-
-    title = "an excess zero"
-
-    def _log_share(self, eta: Array, zeta: Array) -> tuple[Any, list[Any]]:
-        excess = Logistic(zeta)
-        return excess.log_sf, [0, -np.exp(excess.log_cdf)]
-
-
-class HurdleFit(ZeroFit):
-    """A hurdle fit."""
-
-    title = "a positive count"
-
-    def _log_share(self, eta: Array, zeta: Array) -> tuple[Any, list[Any]]:
-        positive = Logistic(zeta)
-        log_zero, score, _ = counts.count(0, eta, *self._log_theta)
-        of_eta, *of_theta = (x / np.expm1(-log_zero) for x in score)
-        slopes = [of_eta, np.exp(positive.log_sf), *of_theta]
-        return positive.log_cdf - np.log(-np.expm1(log_zero)), slopes

@@ -243,3 +243,33 @@ def test_fit_names_ordinal_for_ordered_classes():
     assert "see fm.ordinal" in " ".join(fm.fit("ranked ~ x", data).notes)
     assert "ordinal" not in " ".join(fm.fit("g ~ x", data).notes)
     close(fm.ordinal("ranked ~ x", data).fit().llf, fm.ordinal("grade ~ x", data).fit().llf)
+
+
+@pytest.mark.parametrize("table", [fm.anova, fm.drop1, lambda fit: fm.step(fit).summary()])
+def test_tables_of_terms_name_the_equation_that_they_leave(table):
+    note = "The zero equation, ~ z, is in every model"
+    assert note in " ".join(str(table(fitted("hurdle"))).split())
+    assert "every model" not in str(table(model("hurdle", zero="~ 1").fit()))
+
+
+def test_a_theta_that_tends_to_zero_is_named():
+    data = {"y": np.repeat([0, 1, 2, 3, 40], [50, 60, 8, 3, 2])}
+    with pytest.warns(fm.ModelWarning, match="Theta tends to 0.*fm.negativebinomial"):
+        fm.hurdle("y ~ 1", data, family="negativebinomial").fit()
+    assert fm.negativebinomial("y ~ 1", data).fit().converged
+
+
+def test_robust_errors_allow_for_theta():
+    fit = fm.hurdle("count ~ 1", DATA, family="negativebinomial").fit("HC0")
+    y = DATA["count"][DATA["count"] > 0].to_numpy()
+
+    def logs(b):
+        counts = scipy.stats.nbinom(np.exp(b[1]), scipy.special.expit(b[1] - b[0]))
+        return counts.logpmf(y) - counts.logsf(0)
+
+    def slopes(function, b):
+        return np.array([function(b + h) - function(b - h) for h in 1e-3 * np.eye(2)]) / 2e-3
+
+    at = np.array([fit.params.iloc[0], np.log(fit.theta)])
+    hessian = slopes(lambda b: slopes(logs, b).sum(axis=1), at)
+    close(fit.bse.iloc[0], np.linalg.norm(np.linalg.solve(hessian, slopes(logs, at))[0]), rtol=1e-4)
