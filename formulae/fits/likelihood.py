@@ -231,22 +231,16 @@ class LikelihoodModel(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MaximumLikelihoodFit(Fit):
-    """A fit of a `LikelihoodModel`, less its predictions. Its `deviance` is `-2 llf`.
+class DevianceFit(Fit):
+    """A fit whose `deviance` is `-2 llf`, and that can be refitted within part of its design."""
 
-    `further` are its equations but the first. Tests of terms leave those in the model.
-    """
-
-    model: LikelihoodModel
     estimates: Estimates
     design_root: CholeskyFactor
     deviance: float
     iterations: int
     converged: bool = field()
     separated: tuple[str, ...] = field()
-    further: tuple[Equation, ...] = ()
 
-    has_baselines = True
     deviance_explained = math.nan  # there is no saturated model to measure it from
     public: ClassVar[tuple[str, ...]] = (
         *("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated"),
@@ -255,8 +249,48 @@ class MaximumLikelihoodFit(Fit):
         None,
         *("deviance", "null_deviance", "iterations", "converged", "separated"),
         cholesky=("design_root", CHOLESKY),
-        equations=("further", Each(_EQUATION)),
     )
+
+    @abstractmethod
+    def _within(self, basis: Array, /) -> tuple[float, int]:
+        """The least deviance within the span of `X @ basis`, and the number of parameters."""
+
+    @property
+    def objective(self) -> float:
+        """What the fit minimised."""
+        return self.deviance
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood."""
+        return -self.deviance / 2
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood of the null model."""
+        return -float(self.null_deviance) / 2
+
+    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
+        """The deviance and the number of parameters with only some of the design's columns."""
+        return self._within(basis_of_columns(self.design_root, self.estimates.centring, columns))
+
+    def deviance_under(self, constraints: Array) -> tuple[float, int]:
+        """The same, for coefficients that have a zero product with some constraints."""
+        return self._within(basis_under(self.design_root, self.estimates.centring, constraints))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaximumLikelihoodFit(DevianceFit):
+    """A fit of a `LikelihoodModel`, less its predictions.
+
+    `further` are its equations but the first. Tests of terms leave those in the model.
+    """
+
+    model: LikelihoodModel
+    further: tuple[Equation, ...] = ()
+
+    has_baselines = True
+    saved = DevianceFit.saved.extended(equations=("further", Each(_EQUATION)))
 
     @property
     def equations(self) -> tuple[Equation, ...]:
@@ -280,16 +314,6 @@ class MaximumLikelihoodFit(Fit):
         return self.model.is_discrete
 
     @property
-    def objective(self) -> float:
-        """What the fit minimised."""
-        return self.deviance
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood."""
-        return -self.deviance / 2
-
-    @property
     def n_parameters(self) -> int:
         """What AIC and BIC charge for: all the likelihood's parameters, shown or not."""
         return int(np.count_nonzero(self.centred_estimates.kept))
@@ -307,22 +331,9 @@ class MaximumLikelihoodFit(Fit):
         return self._within(*bases)[0]
 
     @property
-    def llnull(self) -> float:
-        """The log-likelihood of the null model."""
-        return -self.null_deviance / 2
-
-    @property
     def df_model(self) -> int:
         """The number of coefficients estimated, besides the constants and the ancillary ones."""
         return sum(own.root.rank for own in self.equations) - sum(self._intercepts)
-
-    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
-        """The deviance and the number of parameters with only some of the design's columns."""
-        return self._within(basis_of_columns(self.design_root, self.estimates.centring, columns))
-
-    def deviance_under(self, constraints: Array) -> tuple[float, int]:
-        """The same, for coefficients that have a zero product with some constraints."""
-        return self._within(basis_under(self.design_root, self.estimates.centring, constraints))
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one parameter."""

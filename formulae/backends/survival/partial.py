@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -19,21 +19,18 @@ from formulae.design.observations import Observations
 from formulae.design.survival import strata_of, stratum_labels
 from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
+from formulae.fits.likelihood import DevianceFit
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
-from formulae.fits.saving.schema import Record
-from formulae.fits.saving.shared import CHOLESKY
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import LINKS
-from formulae.numerics.glm.refits import basis_of_columns, basis_under
 from formulae.numerics.inference.distributions import chi2_p_value, t_critical
 from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
-from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.numerics.survival.concordance import concordance, concordant_pairs
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.numerics.survival.search import (
@@ -199,56 +196,26 @@ class PartialModel(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PartialFit(LinearPredictorFit):
-    """A fit by partial likelihood, whose `deviance` is -2 times its logarithm.
-
-    It predicts a ratio, against a row whose columns are at their `means`.
-    """
+class PartialFit(DevianceFit, LinearPredictorFit):
+    """A fit by partial likelihood. It predicts a ratio to a row at the columns' `means`."""
 
     model: PartialModel
-    design_root: CholeskyFactor
     means: Array
     offset_centre: float
-    deviance: float
     null_deviance: float
     score_statistic: float
     concordance: float
     concordance_se: float
     n_events: int
-    iterations: int
-    converged: bool = field()
-    separated: tuple[str, ...] = field()
 
     link = LINKS["log"]
     is_discrete = True
     predicts_risk = True
-    deviance_explained = math.nan  # there is no saturated model to measure it from
     linearised_slope = Fit.linearised_slope  # `centre` does not keep the design's subterms
-    public: ClassVar[tuple[str, ...]] = (
-        *("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated"),
-        *("concordance", "concordance_se", "n_events", "global_tests"),
+    public: ClassVar[tuple[str, ...]] = "concordance", "concordance_se", "n_events", "global_tests"
+    saved = DevianceFit.saved.extended(
+        *("means", "offset_centre", "score_statistic", "concordance", "concordance_se", "n_events")
     )
-    saved = Record(
-        None,
-        *("means", "offset_centre", "deviance", "null_deviance", "score_statistic", "concordance"),
-        *("concordance_se", "n_events", "iterations", "converged", "separated"),
-        cholesky=("design_root", CHOLESKY),
-    )
-
-    @property
-    def objective(self) -> float:
-        """What the fit minimised."""
-        return self.deviance
-
-    @property
-    def llf(self) -> float:
-        """The partial log-likelihood."""
-        return -self.deviance / 2
-
-    @property
-    def llnull(self) -> float:
-        """The same with every coefficient at zero."""
-        return -self.null_deviance / 2
 
     @property
     def conditioning(self) -> str:
@@ -283,14 +250,7 @@ class PartialFit(LinearPredictorFit):
         """The predicted ratio, and the martingale residual."""
         return {"fitted": self.mean(observations), "resid": self.residuals(observations)}
 
-    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
-        """The deviance and the number of coefficients with only some of the design's columns."""
-        basis = basis_of_columns(self.design_root, self.estimates.centring, columns)
-        return self.model.problem().least_deviance(basis), basis.shape[1]
-
-    def deviance_under(self, constraints: Array) -> tuple[float, int]:
-        """The same, for coefficients that have a zero product with some constraints."""
-        basis = basis_under(self.design_root, self.estimates.centring, constraints)
+    def _within(self, basis: Array, /) -> tuple[float, int]:
         return self.model.problem().least_deviance(basis), basis.shape[1]
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
