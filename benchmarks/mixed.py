@@ -2,10 +2,13 @@
 
 from functools import partial
 
+import gpboost
+import mixedlm
+import numpy as np
 import pandas as pd
 
 import formulae as fm
-from benchmarks.harness import Case, RPeer
+from benchmarks.harness import Case, Peer, RPeer
 
 
 def grouped(rng, rows, per_g, per_h=None):
@@ -26,20 +29,42 @@ def ours(formula, frame):
     return {"coef": fit.params, "llf": fit.llf}
 
 
-def case(name, random, rows, data, package, target):
-    formula = f"y ~ x + z + {random}"
+def by_mixedlm(formula, frame):
+    fit = mixedlm.lmer(formula, frame)
+    str(fit.summary())
+    return {"coef": fit.beta, "llf": float(fit.logLik())}
+
+
+def by_gpboost(groups, slope, frame):
+    """GPBoost has neither REML nor correlated effects, so only its coefficients compare."""
+    slopes = {"group_rand_coef_data": frame[["x"]], "ind_effect_group_rand_coef": [1]}
+    model = gpboost.GPModel(group_data=frame[list(groups)], **(slopes if slope else {}))
+    model.fit(frame["y"], np.column_stack([np.ones(len(frame)), frame["x"], frame["z"]]))
+    return {"coef": np.asarray(model.get_coef(std_err=True))[0]}
+
+
+def case(name, groups, rows, data, target, *, slope=False):
+    formula = "y ~ x + z + " + " + ".join(f"({'x' if slope else 1} | {g})" for g in groups)
+    is_large = rows > 1000
+    package = "lme4" if is_large else "lmerTest"
     code = (
         f"{{fit <- {package}::lmer({formula}, data); capture.output(summary(fit)); "
         "list(coef = lme4::fixef(fit), llf = as.numeric(logLik(fit)))}"
     )
-    peers = [RPeer(package, code, slow=rows > 1000, tolerance=1e-4)]
-    return Case(name, data=data, rows=rows, ours=partial(ours, formula), peers=peers, target=target)
+    peers = [
+        RPeer(package, code, slow=is_large, tolerance=1e-4),
+        Peer("mixedlm (no df)", partial(by_mixedlm, formula), slow=not slope, tolerance=1e-3),
+    ]
+    if is_large:
+        run = partial(by_gpboost, groups, slope)
+        peers.append(Peer("GPBoost (ML, uncorrelated)", run, tolerance=1e-2))
+    against = None if is_large else package
+    return Case(name, data, rows, partial(ours, formula), peers, target, against)
 
 
-# Python's peers are faster than lme4 on large data, so the targets against it are the higher.
 CASES = [
-    case("small", "(x | g)", 240, partial(grouped, per_g=10), "lmerTest", 3),
-    case("slopes", "(x | g)", 600_000, partial(grouped, per_g=24), "lme4", 100),
-    case("crossed", "(1 | g) + (1 | h)", 200_000, partial(grouped, per_g=25, per_h=133), "lme4", 9),
-    case("nested", "(1 | g) + (1 | h) + (1 | k)", 500_000, partial(grouped, per_g=10), "lme4", 10),
+    case("small", "g", 240, partial(grouped, per_g=10), 3, slope=True),
+    case("slopes", "g", 600_000, partial(grouped, per_g=24), 5, slope=True),
+    case("crossed", "gh", 200_000, partial(grouped, per_g=25, per_h=133), 2),
+    case("nested", "ghk", 500_000, partial(grouped, per_g=10), 2),
 ]

@@ -16,6 +16,7 @@ from benchmarks.harness.measure import PeerResult, Result
 
 COLUMNS = ["Case", "Rows", "formulae", "Peers", "Ratio", "Target", "Memory above the input"]
 PYTHON_PACKAGES = ["formulae", "numpy", "pandas", "scipy", "scikit-learn", "statsmodels", "glum"]
+PYTHON_PACKAGES += ["gpboost", "mixedlm"]
 R_PACKAGES = ["base", "fixest", "glmnet", "leaps", "mgcv", "ranger"]
 
 

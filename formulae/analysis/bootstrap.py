@@ -6,14 +6,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.mixed_resamples import GroupRefitter, SimulatingRefitter
-from formulae.analysis.resamples import Refitter, Units
+from formulae.analysis.resamples import Refitter, SimulatingRefitter, Units
 from formulae.arguments import check_choice, check_share, whole_number
 from formulae.core.protocols import (
     Fitted,
     HasCoefficients,
     HasEstimates,
-    Mixed,
     Simulates,
     require,
     require_convergence,
@@ -100,9 +98,8 @@ def bootstrap(
             raise ValueError("parametric=True draws no groups. Leave out groups=.")
         model = require("A parametric bootstrap", fit, Simulates, "a mixed model")
         return _simulated(model, draws, alpha, statistic, seed, progress)
-    is_mixed = supplies(fit, Mixed)
-    units = Units.of(fit, fit.group_names if groups is None and supplies(fit, Mixed) else groups)
-    refitter = (GroupRefitter if is_mixed else Refitter)(fit, units, statistic)
+    units = Units.of(fit, groups)
+    refitter = Refitter(fit, units, statistic)
     rng = np.random.default_rng(seed)
     estimate = refitter.estimate
     sizes = units.sizes

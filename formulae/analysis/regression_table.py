@@ -19,7 +19,7 @@ from formulae.analysis.naming import (
 )
 from formulae.analysis.table_sources import Source
 from formulae.arguments import check_choice, check_share, whole_number
-from formulae.core.protocols import Additive, Fitted, HasEstimates, supplies
+from formulae.core.protocols import Additive, Fitted, HasEstimates, Mixed, supplies
 from formulae.messages import listing
 from formulae.report import Notes, Report
 from formulae.report.side_by_side import Entry, ModelColumn, side_by_side, star_legend
@@ -77,8 +77,8 @@ def regression_table(
     ----------
     *fits
         Any fits with coefficients. A multinomial fit takes a column for each class, and a
-        smooth one row, for its effective degrees of freedom. The result of `fit.marginal_effects()`
-        takes a column too.
+        smooth one row, for its effective degrees of freedom, as does each random effect, for its
+        standard deviation. The result of `fit.marginal_effects()` takes a column too.
     names : sequence of str, optional
         The column headings; by default (1), (2) and so on.
     labels : dict, optional
@@ -213,11 +213,9 @@ def _figures(
     statistics = [statistics] if isinstance(statistics, str) else statistics
     for name in statistics:
         check_choice("statistics", name, dict.fromkeys([*known, *_FIGURES]))
-    edfs: list[Any] = [
-        fit.smooths["edf"].to_dict() if supplies(fit, Additive) else {} for fit in fits
-    ]
-    smooths = {f"edf of {x}": [own.get(x) for own in edfs] for each in edfs for x in each}
-    own_rows: dict[str, Sequence[object]] = {**smooths, **_absorbed_rows(fits, names), **rows}
+    parts = [_part_figures(fit, names or {}) for fit in fits]
+    part_rows = {x: [own.get(x) for own in parts] for each in parts for x in each}
+    own_rows: dict[str, Sequence[object]] = {**part_rows, **_absorbed_rows(fits, names), **rows}
     if len(set(kinds := list(map(_kind, fits)))) > 1:
         own_rows = {"Model": kinds, **own_rows}
     for label, values in own_rows.items():
@@ -234,6 +232,20 @@ def _figures(
         for place, glance in enumerate(glances)
     ]
     return figures, labels
+
+
+def _part_figures(fit: Fitted, labels: Mapping[str, str]) -> dict[str, float]:
+    """The size of each smooth, or the standard deviations and correlations of random effects."""
+    if supplies(fit, Additive):
+        return {f"edf of {x}": edf for x, edf in fit.smooths["edf"].items()}
+    found = {}
+    for row in fit.variance_components().frame.to_dict("records") if supplies(fit, Mixed) else ():
+        effect = " by ".join(labels.get(row[key], row[key]) for key in ("term", "group"))
+        found |= {f"SD of {effect}": row["sd"]} if row["term"] else {}
+        for key, value in row.items():
+            if (other := key.removeprefix("corr_")) != key and not math.isnan(value):
+                found[f"Corr. of {labels.get(other, other)} and {effect}"] = value
+    return found
 
 
 def _absorbed_rows(fits: Sequence[Fitted], labels: Labels) -> dict[str, list[str]]:

@@ -17,7 +17,7 @@ from formulae.core.folds import (
     outermost,
     trials_as_weights,
 )
-from formulae.core.protocols import Fitted, HasEstimates, Regression, Unfitted, supplies
+from formulae.core.protocols import Fitted, HasEstimates, Mixed, Regression, Unfitted, supplies
 from formulae.design.frames.values import DataColumn
 from formulae.design.frequencies import RepeatedFrame
 from formulae.design.groups import groupings
@@ -84,23 +84,28 @@ class Units:
         rows, copy = self.taken(counts)
         nobs = int(frequencies_of(sample.observations.rows)[rows].sum())
         drawn = replace(sample, kept=sample.observations.positions[rows], nobs=nobs)
-        if self.codes is None or not sample.blueprint.formula.absorbed_parts:
+        formula = sample.blueprint.formula
+        if self.codes is None or not (formula.absorbed_parts or formula.random_groups):
             return drawn
         return self._with_copied_levels(drawn, rows, copy)
 
     def _with_copied_levels(self, drawn: Sample, rows: IntArray, copy: IntArray) -> Sample:
-        """A resample in which each copy of a group has absorbed levels of its own."""
+        """A resample in which each copy of a group has absorbed or random levels of its own."""
         assert self.codes is not None
         seen = self.sample.observations
         taken = seen.take(rows)
         values = dict(taken.values)
         variables = dict(drawn.blueprint.part_variables)
-        for label in {str(x.groups_label) for x in drawn.blueprint.formula.absorbed_parts}:
-            if is_nested(seen.values[label], self.codes):
-                levels = variables[label].levels or ()
-                copies = [(x, f"copy {k}") for k in range(1, copy.max() + 1) for x in levels]
-                variables[label] = replace(variables[label], levels=(*levels, *copies))
-                values[label] = (values[label] + len(levels) * copy).astype(np.int32)
+        formula = drawn.blueprint.formula
+        for label in filter(None, {part.groups_label for part in formula.parts}):
+            levels = variables[label].levels or ()
+            keys = values[label] + len(levels) * copy * is_nested(seen.values[label], self.codes)
+            # A random term has only the levels that were drawn, which are what it counts.
+            kept = np.union1d(keys, np.arange(0 if label in formula.random_groups else len(levels)))
+            pairs = (divmod(key, len(levels)) for key in kept.tolist())
+            names = tuple(f"{levels[j]} (copy {k})" if k else levels[j] for k, j in pairs)
+            variables[label] = replace(variables[label], levels=names)
+            values[label] = kept.searchsorted(keys).astype(np.int32)
         vars(drawn)["observations"] = replace(taken, values=values)
         return drawn.with_blueprint(replace(drawn.blueprint, part_variables=variables))
 
@@ -193,6 +198,8 @@ class Refitter:
 
     def _refit(self, counts: IntArray) -> Any:
         options = self.fit.options
+        if supplies(self.fit, Mixed):
+            return self._model.on(self.units.resample(counts)).fit(**options)
         covariance = self.fit.dependence
         is_series = covariance.is_serial and not self.fit.covariance.is_serial
         if is_series or (covariance.groups is not None and "groups" not in options):
@@ -232,3 +239,16 @@ class Refitter:
         solution = refit.solution
         shares = np.abs(solution.root.inverse @ solution.root.matrix[:, lost])
         return (shares * solution.norms[:, None] > 1e-8 * solution.norms[lost]).any(axis=1)
+
+
+class SimulatingRefitter(Refitter):
+    """Fits responses that are simulated from the fit. In place of counts it takes their seeds."""
+
+    fit: Any
+
+    def _refit(self, counts: IntArray) -> Any:
+        sample = replace(self.fit.sample)
+        found = self.fit.sample.observations
+        response = self.fit.simulated_response(np.random.default_rng(counts))
+        vars(sample)["observations"] = replace(found, rows=replace(found.rows, response=response))
+        return self._model.on(sample).fit(**self.fit.options)

@@ -384,15 +384,13 @@ class Additive(HasLinearEstimates, HasNullModel, Protocol):
 class Mixed(HasLinearEstimates, HasLikelihood, Protocol):
     """A fit with random effects. It gets likelihood-ratio tests by refitting, and `step`."""
 
-    @property
     @abstractmethod
-    def variance_parameters(self) -> frozenset[tuple[str, ...]]:
-        """Each variance as its group and effect, and each covariance as its group and two."""
+    def random_blocks(self) -> list[tuple[IntArray, Array]]:
+        """Each block of correlated effects, as the rows' levels and an array for each effect."""
 
     @property
     def distribution(self) -> str: ...
-    @property
-    def group_names(self) -> list[str]: ...
+    def variance_components(self) -> Any: ...
     def without_groups(self, *, varying: bool) -> Self: ...
 
 

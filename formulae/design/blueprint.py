@@ -20,6 +20,7 @@ from formulae.design.expressions.program import (
 )
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.frame import Frame
+from formulae.design.frames.matching import as_text
 from formulae.design.frames.text import unseen_levels
 from formulae.design.frames.times import is_dates
 from formulae.design.frames.values import DataColumn, as_factor, as_numbers, extent, take
@@ -256,7 +257,7 @@ class Blueprint:
         variables = self.variables | {x: self.part_variables[x] for x in program.parts}
         # A new group of a random term is no fault: it stays, with the code UNSEEN.
         groups = (x for x in self.formula.random_groups if x not in self.unused)
-        values = {x: self.encode(variables.pop(x), run, kept, "nan") for x in groups}
+        values = {x: self.encode(variables.pop(x), run, kept, "new") for x in groups}
         values |= {x: np.zeros_like(variables.pop(x).blank(run.count(kept))) for x in self.unused}
         values |= {x: self.encode(v, run, kept, unseen) for x, v in variables.items()}
         unknown = [values[x] == UNSEEN for x, v in variables.items() if v.levels is not None]
@@ -307,10 +308,18 @@ class Blueprint:
             run.check_defined(encoded, rows, label)
         elif variable.levels is None:
             run.check_finite(encoded, rows, label)
-        elif unseen == "raise" and encoded.min() < 0:
+        elif unseen in ("raise", "new") and encoded.min() < 0:
             factor = as_factor(value, label)
             unknown = [factor.levels[code] for code in np.unique(factor.codes[encoded < 0])]
-            raise unseen_levels(label, unknown, variable.levels)
+            if unseen == "raise":
+                raise unseen_levels(label, unknown, variable.levels)
+            known = {as_text(level): level for level in variable.levels}
+            for level in unknown:
+                if (twin := known.get(as_text(level))) is not None:
+                    raise DataError(
+                        f"`{label[1:-1]}` has the group {level!r}, which the fit knows as "
+                        f"{twin!r}. Convert the column to the type that it had in the fit."
+                    )
         return variable.padded(encoded, gaps)
 
     def new_weights(self, frame: Frame, kept: IntArray | None, given: Any) -> Array | None:

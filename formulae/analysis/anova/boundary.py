@@ -5,8 +5,9 @@ parameters tested, one of them such a variance, the statistic is an equal mixtur
 `df - 1` and on `df` degrees of freedom. A back end joins by naming its `boundary_distributions`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -42,20 +43,31 @@ def boundary_by_model(fits: Sequence[Restrictable]) -> Report:
             "A test on the boundary is a likelihood-ratio test, and has no robust form. Fit "
             "without cov_type=."
         )
+    boundaries = {
+        step: f"Model {step} ({small.distribution}) is on the boundary of model {step + 1} "
+        f"({large.distribution})"
+        for step, (small, large) in enumerate(pairwise(fits), 1)
+        if is_on_boundary(small, large)
+    }
+    return likelihood_ratios(fits, boundaries)
+
+
+def likelihood_ratios(
+    fits: Sequence[Any], boundaries: Mapping[int, str], notes: Sequence[str] = ()
+) -> Report:
+    """The tests of nested fits. `boundaries` says why, for each step that leaves a boundary."""
     llf = np.array([fit.llf for fit in fits])
     sizes = np.array([fit.n_parameters for fit in fits])
     df = np.diff(sizes, prepend=np.nan)
     statistic = reduction(-2 * np.append(np.nan, llf[:-1]), -2 * llf, df)
     statistic[statistic < _ROUNDING * np.abs(llf)] = 0
-    p_value = chi2_p_value(statistic, df)
-    notes = []
-    for step, (small, large) in enumerate(pairwise(fits), 1):
-        if is_on_boundary(small, large):
-            p_value[step] = mixture_p_value(statistic, df)[step]
-            notes.append(
-                f"Model {step} ({small.distribution}) is on the boundary of model {step + 1} "
-                f"({large.distribution}), so the p-value is the mean of those of chi-squared on "
-                f"{df[step] - 1:g} and {df[step]:g} degrees of freedom."
-            )
+    p_value = chi2_p_value(statistic, np.where(df > 0, df, np.nan))
+    notes = list(notes)
+    for step, reason in boundaries.items():
+        p_value[step] = mixture_p_value(statistic, df)[step]
+        notes.append(
+            f"{reason}, so the p-value is the mean of those of chi-squared on {df[step] - 1:g} and "
+            f"{df[step]:g} degrees of freedom."
+        )
     columns = {"n_parameters": sizes, "llf": llf, "df": df, "statistic": statistic}
     return LIKELIHOOD_RATIO.comparison(fits, columns | {"p_value": p_value}, notes)

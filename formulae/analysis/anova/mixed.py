@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.anova.boundary import LIKELIHOOD_RATIO, mixture_p_value
-from formulae.analysis.anova.layout import VARIANCE, reduction
+from formulae.analysis.anova.boundary import likelihood_ratios
+from formulae.analysis.anova.layout import VARIANCE
 from formulae.analysis.anova.nesting import (
     check_nested,
     comparable_likelihoods,
@@ -18,12 +18,13 @@ from formulae.analysis.anova.nesting import (
 )
 from formulae.analysis.anova.terms import TITLES, term_notes
 from formulae.analysis.anova.wald import term_tests, wald_by_term
+from formulae.core.folds import is_nested
 from formulae.core.protocols import LeastSquares, Mixed, Restrictable, require_convergence, supplies
-from formulae.numerics.inference.distributions import chi2_p_value
+from formulae.numerics.arrays import Array, IntArray
 from formulae.report import Block, Notes, Report
 
 _BY_TERM = VARIANCE.renamed(df="NumDF", df_resid="DenDF", statistic="F value")
-_ROUNDING = 1e-10  # as a share of the log-likelihood
+_OUTSIDE = 1e-5  # the share of some columns that rounding may put outside a span that holds them
 
 
 def mixed_by_term(fit: Mixed, kind: int) -> Report:
@@ -47,36 +48,33 @@ def mixed_by_term(fit: Mixed, kind: int) -> Report:
 
 def mixed_by_model(given: Sequence[Any]) -> Report:
     """The test of each of some fits against the one before. The smallest may lack random terms."""
-    given = sorted(given, key=lambda fit: (len(_variances(fit)), fit.rank))
-    for small, large in pairwise(given):
-        if _distribution(small) != _distribution(large) or not _variances(small) <= _variances(
-            large
-        ):
+    given = sorted(given, key=lambda fit: fit.n_parameters)
+    blocks = [fit.random_blocks() if supplies(fit, Mixed) else [] for fit in given]
+    for (small, inner), (large, outer) in pairwise(zip(given, blocks, strict=True)):
+        is_within = all(any(_lies_in(*x, *y) for y in outer) for x in inner)
+        if _distribution(small) != _distribution(large) or not is_within:
             raise not_nested(small, large)
         check_nested(small, large, design_root(small))
     fits, notes = comparable_likelihoods(given)
     for fit in fits:
         require_convergence("anova", fit)
-    llf = np.array([fit.llf for fit in fits])
-    sizes = np.array([fit.n_parameters for fit in fits])
-    df = np.diff(sizes, prepend=np.nan)
-    statistic = reduction(-2 * np.append(np.nan, llf[:-1]), -2 * llf, df)
-    statistic[statistic < _ROUNDING * np.abs(llf)] = 0
-    p_value = chi2_p_value(statistic, np.where(df > 0, df, np.nan))
-    for step, (small, large) in enumerate(pairwise(fits), 1):
-        if added := sum(len(each) == 2 for each in _variances(large) - _variances(small)):
-            p_value[step] = mixture_p_value(statistic, df)[step]
-            notes.append(
-                f"Model {step} has a variance of model {step + 1} at zero, on the boundary, so the "
-                f"p-value is the mean of those of chi-squared on {df[step] - 1:g} and {df[step]:g} "
-                f"degrees of freedom.{' With several such, that is conservative.' * (added > 1)}"
-            )
-    columns = {"n_parameters": sizes, "llf": llf, "df": df, "statistic": statistic}
-    return LIKELIHOOD_RATIO.comparison(fits, columns | {"p_value": p_value}, notes)
+    added = np.diff([sum(len(columns) for _, columns in own) for own in blocks])
+    boundaries = {
+        step: f"Model {step} has a variance of model {step + 1} at zero, on the boundary"
+        for step, count in enumerate(added, 1)
+        if count > 0
+    }
+    if added.max() > 1:
+        notes.append("A test of several variances at once is conservative.")
+    return likelihood_ratios(fits, boundaries, notes)
 
 
-def _variances(fit: object) -> frozenset[tuple[str, ...]]:
-    return fit.variance_parameters if supplies(fit, Mixed) else frozenset()
+def _lies_in(codes: IntArray, columns: Array, other_codes: IntArray, others: Array) -> bool:
+    """Whether a block of effects has another's groups, and combinations of its columns."""
+    if not (is_nested(codes, other_codes) and is_nested(other_codes, codes)):
+        return False
+    outside = columns.T - others.T @ np.linalg.lstsq(others.T, columns.T)[0]
+    return bool(np.linalg.norm(outside) <= _OUTSIDE * np.linalg.norm(columns))
 
 
 def _distribution(fit: Any) -> str | None:

@@ -23,11 +23,12 @@ from formulae.design.terms.variables import UNSEEN
 from formulae.fits.compat.calls import taking_offsets
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Each, Record
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.mixed.factorisation import Factorisation
 from formulae.numerics.mixed.structure import Grouped, Structure, with_new_rows
-from formulae.report import Block, Report, Text, format_number
+from formulae.report import Block, Notes, Report, Text, format_number
 
+MAX_GATHERED = 5_000_000  # rows, above which evenly spaced ones stand for all
 _TERM = Record(RandomTerm, "label", "n_levels", "names", "blocks", "basis")
 _EFFECTS = Record(
     RandomEffects, "covariance", "modes", "conditional", "shifts", term=("term", _TERM)
@@ -55,7 +56,7 @@ class MixedFit(LinearPredictorFit):
     )
     lacks = dict.fromkeys(
         ("rsquared", "rsquared_adj"), "See rsquared_marginal and rsquared_conditional."
-    )
+    ) | {"cov_re": "See variance_components().", "bse_fe": "See bse."}
     saved = Record(
         None, "llf", "converged", "iterations", "variances", random=("random", Each(_EFFECTS))
     )
@@ -78,10 +79,7 @@ class MixedFit(LinearPredictorFit):
 
     def variance_intervals(self, alpha: float) -> Array:
         """The profile interval of each standard deviation in `variance_components`."""
-        raise ValueError(
-            f"`{self.model.backend}` has no profile intervals for its variances. Use fm.bootstrap "
-            'with statistic=lambda fit: fit.variance_components().frame["sd"].'
-        )
+        raise NotImplementedError
 
     # Predictions
 
@@ -219,7 +217,7 @@ class MixedFit(LinearPredictorFit):
             for row, (lower, upper) in zip(rows, self.variance_intervals(alpha), strict=True):
                 row.update(lower=lower, upper=upper)
             notes.insert(0, f"{100 * (1 - alpha):g}% profile intervals of the likelihood, for sd.")
-        return tables.components_report(rows, notes)
+        return Report([tables.components_table(rows), Notes(notes)], pd.DataFrame(rows).copy)
 
     def random_effects(self, alpha: float = 0.05) -> tables.EffectsTable:
         """Each group's effects, as conditional modes with their conditional standard deviations.
@@ -285,14 +283,9 @@ class MixedFit(LinearPredictorFit):
         return float(self.variances.sum() / (self.variances.sum() + self.residual_variance))
 
     @property
-    def group_names(self) -> list[str]:
-        """The grouping factors, as `groups=` would name them."""
-        return [effects.term.group for effects in self.random]
-
-    @property
     def dependence(self) -> Covariance:
         """Rows depend on each other within groups, which resamples and folds so keep whole."""
-        return Covariance("cluster", self.group_names)
+        return Covariance("cluster", [effects.term.group for effects in self.random])
 
     def simulated_predictor(self, rng: np.random.Generator) -> Array:
         """The linear predictor of the fitted rows, with effects drawn afresh for every group."""
@@ -304,14 +297,16 @@ class MixedFit(LinearPredictorFit):
             values += part.times(root @ rng.standard_normal(effects.modes.shape))
         return values
 
-    @property
-    def variance_parameters(self) -> frozenset[tuple[str, ...]]:
-        """Each variance as its group and effect, and each covariance as its group and two."""
-        return frozenset(
-            (":".join(sorted(term.group.split(":"))), *sorted({term.names[a], term.names[b]}))
-            for term in (effects.term for effects in self.random)
-            for a, b in np.argwhere(term.blocks[:, None] == term.blocks)
-        )
+    def random_blocks(self) -> list[tuple[IntArray, Array]]:
+        """Each block of correlated effects, as the rows' levels and an array for each effect."""
+        step = 1 + self.nobs // MAX_GATHERED
+
+        def thinned(observations: Observations) -> list[list[tuple[IntArray, Array]]]:
+            parts = self._parts(observations.take(np.arange(0, observations.rows.n_rows, step)))
+            return [[(z.codes, z.columns[own]) for x, z in parts for own in x.term.members]]
+
+        blocks = (zip(*own, strict=True) for own in zip(*self.sample.total(thinned), strict=True))
+        return [(np.hstack(codes), np.hstack(columns)) for codes, columns in blocks]
 
     @property
     def n_parameters(self) -> float:

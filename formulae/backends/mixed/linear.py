@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
@@ -20,7 +20,7 @@ from formulae.backends.mixed.terms import (
 from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, settled
 from formulae.core.small_sample import SatterthwaiteEstimates
-from formulae.design.blueprint import Blueprint, with_option
+from formulae.design.blueprint import with_option
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.storage import library_of
 from formulae.design.observations import Observations
@@ -125,16 +125,18 @@ class LinearMixedModel(Model):
     def sums(self, terms: tuple[RandomTerm, ...]) -> tuple[Sums, float]:
         """One pass of sums by group; and the mean weight, which their weights are relative to."""
         sample = self.sample
+        blueprint = sample.blueprint
         solution = self.least_squares
         total, logs = sample.rows.total(weight_totals)
         weight = total / sample.nobs
         if len(terms) == 1:
             count = terms[0].n_levels
             structure = Structure([Grouped(np.arange(count), count, terms[0].basis[:, :0])])
-            measure = partial(_sums_of_part, terms, sample.blueprint, solution)
-            crossproducts, against = sample.total(measure)
+            crossproducts, against = sample.total(
+                lambda part: _sums(structure_of(terms, blueprint, part), solution, part)
+            )
         else:
-            structure = structure_of(terms, sample.blueprint, sample.observations)
+            structure = structure_of(terms, blueprint, sample.observations)
             crossproducts, against = _sums(structure, solution, sample.observations)
         root = solution.centred.root
         gram = np.diag(np.append(np.ones(root.rank), solution.rss)) / weight
@@ -261,12 +263,6 @@ def _sums(structure: Structure, solution: Solution, part: Observations) -> tuple
     against = fixed.root.inverse.T @ structure.against(rows.design, rows.weights)
     response = structure.transpose_times(rows.weigh(rows.response - rows.design @ fixed.coef))
     return structure.crossproducts(rows.weights), np.vstack((against, response))
-
-
-def _sums_of_part(
-    terms: tuple[RandomTerm, ...], blueprint: Blueprint, solution: Solution, part: Observations
-) -> tuple[Array, Array]:
-    return _sums(structure_of(terms, blueprint, part), solution, part)
 
 
 def _no_noise() -> DataError:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from formulae.backends.mixed.fit import MixedFit
+from formulae.backends.mixed.fit import MAX_GATHERED, MixedFit
 from formulae.core.small_sample import SatterthwaiteEstimates
 from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.observations import Observations
@@ -22,7 +22,6 @@ from formulae.report import Block, Column, Table, quantile_table
 from formulae.report.progress import counted_off
 
 _ROUNDING = 1e-8
-_MAX_SORTED = 5_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +114,7 @@ class LinearMixedFit(MixedFit):
     @cached_property
     def residual_quartiles(self) -> list[float]:
         """The minimum, quartiles and maximum of the scaled residuals."""
-        step = 1 + self.nobs // _MAX_SORTED
+        step = 1 + self.nobs // MAX_GATHERED
 
         def thinned(observations: Observations) -> list[Array]:
             values = np.sort(self._scaled_residuals(observations))

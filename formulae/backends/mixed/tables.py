@@ -12,7 +12,7 @@ from formulae.backends.mixed.terms import RandomEffects
 from formulae.core.estimates import Inference
 from formulae.design.blueprint import Blueprint
 from formulae.design.terms.layout import INTERCEPT
-from formulae.report import Column, Notes, Report, Table, format_numbers
+from formulae.report import Column, Table, format_numbers
 from formulae.report.estimates import EstimateTable
 from formulae.report.plots.canvas import footnote
 from formulae.report.plots.coefficients import draw_coefficients
@@ -56,11 +56,6 @@ def components_table(rows: list[dict[str, Any]]) -> Table:
         own = [each[j].replace("nan", "NA") if j < len(each) else "" for each in cells]
         columns.append(Column("" if j else "Corr", own))
     return Table(labels, columns, "Random effects:", label_heading="Groups")
-
-
-def components_report(rows: list[dict[str, Any]], notes: Sequence[str]) -> Report:
-    """Those rows as a table with a frame."""
-    return Report([components_table(rows), Notes(notes)], pd.DataFrame(rows).copy)
 
 
 class EffectsTable(EstimateTable):

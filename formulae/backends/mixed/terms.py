@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import groupby
 
 import numpy as np
 import scipy
@@ -46,6 +45,11 @@ class RandomTerm:
     def group(self) -> str:
         """The factor's name in tables."""
         return self.label[1:-1]
+
+    @property
+    def members(self) -> list[IntArray]:
+        """The places of each block's effects."""
+        return [np.flatnonzero(self.blocks == block) for block in np.unique(self.blocks)]
 
     @property
     def n_parameters(self) -> int:
@@ -106,8 +110,8 @@ def random_terms(sample: Sample) -> tuple[RandomTerm, ...]:
             "fm.glm."
         )
     terms = []
-    for label, same in groupby(sorted(parts, key=_label), _label):
-        own = list(same)
+    for label in sorted(blueprint.formula.random_groups):
+        own = [part for part in parts if part.groups_label == label]
         n_levels = len(blueprint.part_variables[label].levels or ())
         if n_levels < 2:
             raise DataError(
@@ -124,10 +128,6 @@ def random_terms(sample: Sample) -> tuple[RandomTerm, ...]:
         blocks = np.arange(len(bases)).repeat([len(basis) for basis in bases])
         terms.append(RandomTerm(label, n_levels, names, blocks, scipy.linalg.block_diag(*bases)))
     return tuple(sorted(terms, key=lambda term: -term.n_levels))
-
-
-def _label(part: Part) -> str:
-    return str(part.groups_label)
 
 
 def _design(blueprint: Blueprint, part: Part, observations: Observations) -> Design:
@@ -209,8 +209,7 @@ def boundary_remarks(random: Sequence[RandomEffects]) -> tuple[str, ...]:
     remarks = []
     for effects in random:
         term = effects.term
-        for block in np.unique(term.blocks):
-            own = np.flatnonzero(term.blocks == block)
+        for own in term.members:
             variances = np.linalg.eigvalsh(effects.covariance[np.ix_(own, own)])
             rank = np.count_nonzero(variances > _ZERO * variances[-1])
             if rank == len(own):

@@ -42,6 +42,13 @@ def _key(level: Any) -> Any:
     return normalised(level)
 
 
+def as_text(level: Any) -> Any:
+    """A level, or each part of a combination of levels, as it would be written."""
+    if isinstance(level, tuple):
+        return tuple(map(as_text, level))
+    return normalised(level) if isinstance(level, str) else str(level).removesuffix(".0")
+
+
 def is_short_float(value: Any) -> bool:
     """Whether a value is an array of float32 or float16."""
     return isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.itemsize < 8

@@ -106,6 +106,46 @@ def test_a_variance_is_tested_on_the_boundary_and_fixed_terms_by_maximum_likelih
         fm.anova(fit, fm.mixedlm("uptake ~ x + Type + (1 | conc)", plants).fit())
 
 
+@pytest.mark.parametrize(
+    ("small", "large", "fewer"),
+    [
+        ("(1 | Plant)", "(1 | Type / Plant)", 0),
+        ("(1 | Plant)", "(0 + I(x > 0) | Plant)", 1),
+        ("(I(x + 1000) || Plant)", "(x | Plant)", 1),
+    ],
+)
+def test_random_terms_are_nested_whatever_their_names(plants, small, large, fewer):
+    small, large = (fm.mixedlm(f"uptake ~ x + {x}", plants).fit() for x in (small, large))
+    ratio = 2 * (large.llf - small.llf)
+    df = large.n_parameters - small.n_parameters
+    tails = [scipy.stats.chi2.sf(ratio, k) if k else 0 for k in (fewer, df)]
+    assert_allclose(fm.anova(large, small).frame["p_value"].iloc[-1], np.mean(tails))
+
+
+def test_other_groups_of_the_same_name_are_not_nested(plants):
+    shuffled = fm.mixedlm(SIMPLE, plants.assign(Plant=np.roll(plants.Plant, 3))).fit()
+    with pytest.raises(fm.DataError, match="not nested"):
+        fm.anova(shuffled, fm.mixedlm("uptake ~ x + Type + (x | Plant)", plants).fit())
+
+
+@pytest.mark.parametrize("group", ["id", "Type:id"])
+def test_a_known_group_in_another_type_is_not_taken_for_a_new_one(plants, group):
+    data = plants.assign(id=pd.factorize(plants.Plant)[0])
+    fit = fm.mixedlm(f"uptake ~ x + (1 | {group})", data).fit()
+    with pytest.raises(fm.DataError, match="Convert the column"):
+        fit.predict(data.astype({"id": str}))
+    assert_allclose(fit.predict(data.astype({"id": float})), fit.fittedvalues)
+
+
+def test_a_regression_table_has_the_random_effects(plants):
+    fit = fm.mixedlm("uptake ~ x + (x | Plant)", plants).fit()
+    slope = fit.variance_components().frame.iloc[1]
+    table = fm.regression_table(fm.ols("uptake ~ x", plants).fit(), fit, labels={"x": "CO2"})
+    rows = [" ".join(line.split()) for line in str(table).splitlines()]
+    assert f"SD of CO2 by Plant {slope.sd:.3f}" in rows
+    assert f"Corr. of Intercept and CO2 by Plant {slope.corr_Intercept:.3f}" in rows
+
+
 def test_a_group_that_is_drawn_twice_is_two_groups(plants):
     fit = fm.mixedlm(SIMPLE, plants).fit()
     with muted():
