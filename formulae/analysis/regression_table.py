@@ -238,7 +238,7 @@ def _part_figures(fit: Fitted, labels: Mapping[str, str]) -> dict[str, float]:
     """The size of each smooth, or the standard deviations and correlations of random effects."""
     if supplies(fit, Additive):
         return {f"edf of {x}": edf for x, edf in fit.smooths["edf"].items()}
-    found = {}
+    found: dict[str, float] = {}
     for row in fit.variance_components().frame.to_dict("records") if supplies(fit, Mixed) else ():
         effect = " by ".join(labels.get(row[key], row[key]) for key in ("term", "group"))
         found |= {f"SD of {effect}": row["sd"]} if row["term"] else {}
