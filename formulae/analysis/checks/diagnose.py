@@ -57,7 +57,7 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     Parameters
     ----------
     fit : Fit
-        By least squares, a GLM, a GAM, a linear mixed model or a Cox model.
+        By least squares, a GLM, a GAM, a mixed model or a Cox model.
     alpha : float
         The level of each test.
 

@@ -1,4 +1,4 @@
-"""The checks of a linear mixed model at each of its levels: the rows, and each factor's groups."""
+"""The checks of a mixed model at each of its levels: the rows, and each factor's groups."""
 
 from collections.abc import Iterator
 
@@ -18,16 +18,34 @@ def level_findings(fit: Multilevel, alpha: float) -> dict[str, Finding]:
     """The shape and the extremes of the residuals and of each effect, and the rows' variance."""
     observations = fit.sample.observations
     residuals = fit.row_figures(observations)["scaled"]
-    found = {"constant variance": _variance(residuals, fit.mean(observations))}
-    found |= _shape("residuals", np.asarray(residuals / residuals.std()), observations.index, "Row")
+    if fit.family is None:
+        found = {"constant variance": _variance(residuals, fit.mean(observations))}
+        scaled = np.asarray(residuals / residuals.std())
+        found |= _shape("residuals", scaled, observations.index, "Row")
+    else:
+        found = dict(_dispersion(fit, residuals))
     for name, modes in fit.standardised_effects().items():
         found |= _shape(name, np.asarray(modes, float), modes.index, "Group")
+    if fit.family is not None:  # the modes of such a model are not normal even when it is right
+        found = {name: x for name, x in found.items() if not name.startswith("normality")}
     return {name: _judged(finding, alpha) for name, finding in found.items()}
 
 
 def _judged(found: Finding, alpha: float) -> Finding:
     is_fine = found.status != "skipped" and not found.p_value < alpha
     return Finding("ok", found.statistic, found.p_value) if is_fine else found
+
+
+def _dispersion(fit: Multilevel, residuals: Array) -> Iterator[tuple[str, Finding]]:
+    """Pearson's test, if the family fixes the variance. Fitted effects make it conservative."""
+    y = fit.sample.observations.rows.response
+    family = fit.family.name if fit.family else None
+    if fit.df_resid > 0 and (family == "poisson" or (family == "binomial" and y @ (1 - y))):
+        ratio = residuals @ residuals / fit.df_resid
+        p_value = float(chi2_p_value(ratio * fit.df_resid, fit.df_resid))
+        text = f"The response varies {ratio:.3g} times as much as the model allows (Pearson)."
+        advice = "Add (1 | row), for a column that numbers the rows."
+        yield "dispersion", Finding("problem", ratio, p_value, text, advice)
 
 
 def _variance(residuals: Array, fitted: Array) -> Finding:

@@ -29,6 +29,7 @@ from formulae.numerics.mixed.structure import Grouped, Structure, with_new_rows
 from formulae.report import Block, Notes, Report, Text, format_number
 
 MAX_GATHERED = 5_000_000  # rows, above which evenly spaced ones stand for all
+_ROUNDING = 1e-8
 _TERM = Record(RandomTerm, "label", "n_levels", "names", "blocks", "basis")
 _EFFECTS = Record(
     RandomEffects, "covariance", "modes", "conditional", "shifts", term=("term", _TERM)
@@ -242,6 +243,23 @@ class MixedFit(LinearPredictorFit):
         """
         check_share("alpha", alpha)
         return tables.effects_table(self.random, self.blueprint, alpha, self.caveats)
+
+    def standardised_effects(self) -> "dict[str, pd.Series[float]]":
+        """For each random effect, its groups' modes over their standard deviations.
+
+        A mode's variance is the effect's, less that of its error: small groups shrink more.
+        """
+        found = {}
+        for effects in self.random:
+            term = effects.term
+            levels = pd.Index(self.blueprint.part_variables[term.label].levels or ())
+            for name, row in zip(term.names, term.basis, strict=True):
+                whole = row @ effects.covariance @ row
+                errors = row @ (row @ effects.conditional) + ((row @ effects.shifts) ** 2).sum(0)
+                known = whole - errors > _ROUNDING * whole if whole else np.zeros(len(levels), bool)
+                values = (row @ effects.modes)[known] / np.sqrt((whole - errors)[known])
+                found[f"{name} effects of {term.group}"] = pd.Series(values, levels[known])
+        return found
 
     @property
     def fe_params(self) -> "pd.Series[float]":

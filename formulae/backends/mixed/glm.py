@@ -24,6 +24,7 @@ from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, separation_remark, settled
 from formulae.core.covariance import Covariance
 from formulae.design.inputs import in_memory
+from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, muted, warn
@@ -335,6 +336,12 @@ class MixedGLMFit(MixedFit):
         density = DENSITIES[self.model.family_name][self.link.name]
         eta = self.linear_predictor(observations)
         return rows.weigh(density.terms(rows.response, eta, self.spread).weight)
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        rows = observations.rows
+        variance = self.dispersion * self.family.variance(self.mean(observations))
+        scaled = self.residuals(observations) * np.sqrt(rows.weigh(1 / variance))
+        return super().row_figures(observations) | {"scaled": scaled}
 
     def simulated_response(self, rng: np.random.Generator) -> Array:
         """A response for the fitted rows, with new effects and new noise."""

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from formulae.backends.mixed.fit import MAX_GATHERED, MixedFit
 from formulae.core.small_sample import SatterthwaiteEstimates
@@ -20,8 +19,6 @@ from formulae.numerics.mixed.linear import Likelihood
 from formulae.numerics.mixed.profile import contrast_interval, sd_interval
 from formulae.report import Block, Column, Table, quantile_table
 from formulae.report.progress import counted_off
-
-_ROUNDING = 1e-8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,23 +85,6 @@ class LinearMixedFit(MixedFit):
     def simulated_response(self, rng: np.random.Generator) -> Array:
         """A response for the fitted rows, with new effects and new noise."""
         return rng.normal(self.simulated_predictor(rng), self.working_weights() ** -0.5)
-
-    def standardised_effects(self) -> "dict[str, pd.Series[float]]":
-        """For each random effect, its groups' modes over their standard deviations.
-
-        A mode's variance is the effect's, less that of its error: small groups shrink more.
-        """
-        found = {}
-        for effects in self.random:
-            term = effects.term
-            levels = pd.Index(self.blueprint.part_variables[term.label].levels or ())
-            for name, row in zip(term.names, term.basis, strict=True):
-                whole = row @ effects.covariance @ row
-                errors = row @ (row @ effects.conditional) + ((row @ effects.shifts) ** 2).sum(0)
-                known = whole - errors > _ROUNDING * whole if whole else np.zeros(len(levels), bool)
-                values = (row @ effects.modes)[known] / np.sqrt((whole - errors)[known])
-                found[f"{name} effects of {term.group}"] = pd.Series(values, levels[known])
-        return found
 
     def _scaled_residuals(self, observations: Observations) -> Array:
         weights = observations.rows.weights

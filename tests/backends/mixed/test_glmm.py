@@ -160,3 +160,13 @@ def test_large_counts_near_a_boundary_reach_the_maximum():
         data["n"] = rng.poisson(np.exp(5 + 0.3 * data.x))
         fit = fm.mixedglm("n ~ x + (x | g)", data, family="poisson").fit()
         assert -1e-6 < fit.llf - fm.poisson("n ~ x", data).fit().llf < 6
+
+
+def test_diagnose_finds_overdispersion_and_its_advice_works():
+    data = DATA.assign(n=DATA.n * 3, row=range(len(DATA)))
+    fit = fm.mixedglm("n ~ x + (1 | g)", data, family="poisson").fit(points=1)
+    found = fm.diagnose(fit).frame.loc["dispersion"]
+    assert found["status"] == "problem"
+    assert_allclose(found["statistic"], (fit.resid**2 / fit.fittedvalues).sum() / (len(data) - 3))
+    assert fm.diagnose(fit.update("~ . + (1 | row)")).frame.loc["dispersion", "status"] == "ok"
+    assert "dispersion" not in fm.diagnose(fm.mixedglm("b ~ x + (1 | g)", data).fit()).frame.index
