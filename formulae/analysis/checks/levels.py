@@ -41,7 +41,7 @@ def _dispersion(fit: Multilevel, residuals: Array) -> Iterator[tuple[str, Findin
     y = fit.sample.observations.rows.response
     family = fit.family.name if fit.family else None
     if fit.df_resid > 0 and (family == "poisson" or (family == "binomial" and y @ (1 - y))):
-        ratio = residuals @ residuals / fit.df_resid
+        ratio = float(residuals @ residuals) / fit.df_resid
         p_value = float(chi2_p_value(ratio * fit.df_resid, fit.df_resid))
         text = f"The response varies {ratio:.3g} times as much as the model allows (Pearson)."
         advice = "Add (1 | row), for a column that numbers the rows."
