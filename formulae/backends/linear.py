@@ -12,8 +12,9 @@ from formulae.analysis.anova.effects import Effects
 from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
 from formulae.backends.absorbed.linear import AbsorbedLinearFit, fit_absorbed_linear
 from formulae.core.centring import uncentred
-from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare

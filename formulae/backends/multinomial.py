@@ -14,9 +14,10 @@ from formulae.analysis.model_based import model_based
 from formulae.analysis.prediction import fitted_and_resid
 from formulae.core.centring import choose_centring
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
-from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import Estimates, rests_on
 from formulae.core.protocols import Linearisation
+from formulae.core.sandwiches import Scores
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare

@@ -11,9 +11,10 @@ import numpy as np
 import scipy
 
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
-from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.covariance import Covariance, CovType
 from formulae.core.equations import Equation, by_equation, equations_of, estimates_at, spans
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
 from formulae.fits.linear_predictor import LinearPredictorFit

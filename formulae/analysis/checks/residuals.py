@@ -10,9 +10,9 @@ import scipy
 
 from formulae.analysis.working import WorkingResiduals
 from formulae.arguments import check_choice, whole_number
-from formulae.core.covariance import Scores
 from formulae.core.estimates import Estimates
 from formulae.core.protocols import Differentiable, LeastSquares, supplies
+from formulae.core.sandwiches import Scores
 from formulae.design.groups import is_by_name
 from formulae.design.sample import Sample
 from formulae.errors import DataError

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from formulae.core.covariance import Covariance, Scores
+from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates, Inference
+from formulae.core.sandwiches import Scores
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import listing

@@ -23,8 +23,9 @@ from formulae.core.convergence import (
     separation_remark,
     settled,
 )
-from formulae.core.covariance import Covariance, Scores
+from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, FewGroupsWarning, muted, warn

@@ -28,8 +28,9 @@ from formulae.core.convergence import (
     separation_remark,
     settled,
 )
-from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn

@@ -9,8 +9,9 @@ import numpy as np
 
 from formulae.backends.absorbed.estimates import with_covariance
 from formulae.core.centring import choose_centring, uncentred
-from formulae.core.covariance import Covariance, Scores
+from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.design.blueprint import Blueprint
 from formulae.design.sample import Sample
 from formulae.errors import DataError

@@ -17,8 +17,9 @@ from formulae.backends.nonlinear.parameters import (
     starting_values,
 )
 from formulae.core.convergence import PERFECT_REMARK
-from formulae.core.covariance import Covariance, CovType, Scores
+from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.design.curve import CurveRecipe, Translation, curve_on
 from formulae.design.expressions.scope import Scope
 from formulae.design.frames.frame import Frame

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from formulae.core.centring import choose_centring
-from formulae.core.covariance import Covariance, Scores
+from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.design.inputs import MAX_VALUES
 from formulae.errors import DataError, warn
 from formulae.fits.model import Model

@@ -12,8 +12,9 @@ import pandas as pd
 from formulae.analysis import coefficients
 from formulae.core.centring import choose_centring
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
-from formulae.core.covariance import Covariance, Scores
+from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
+from formulae.core.sandwiches import Scores
 from formulae.design.groups import groupings
 from formulae.design.observations import Observations
 from formulae.design.survival import strata_of, stratum_labels
