@@ -48,6 +48,11 @@ def plan(
             raise ValueError("With the folds given row by row, groups= has no part to play.")
     elif groups is not None:
         units = outermost(groupings(candidates[0].sample, groups))
+    elif any(each.covariance.cov_type == "DK" for each in candidates):
+        raise ValueError(
+            "Random folds would predict a time from its neighbours, on which the fit lets it "
+            "depend. Give the column of times as time=."
+        )
     elif clusters:
         units = outermost(clusters)
         notes.append(f"The {_described(units)} are held out whole.")

@@ -185,7 +185,11 @@ class GLSFit(LinearPredictorFit):
     def dependence(self) -> Covariance:
         """Resampling keeps each series whole, and the rows of a single one in order."""
         groups = self.model.groups
-        return Covariance("HAC", maxlags=1) if groups is None else Covariance("cluster", groups)
+        if groups is not None:
+            return Covariance("cluster", groups)
+        if self.sample.has_rows and (np.diff(self.model.series().order) < 0).any():
+            return Covariance("DK", self.model.time)
+        return Covariance("HAC", maxlags=1)
 
     @property
     def ar(self) -> "pd.Series[float]":

@@ -8,6 +8,7 @@ import pandas as pd
 
 from formulae.design.blueprint import with_option
 from formulae.design.frames.frame import Frame
+from formulae.design.frames.integers import is_long
 from formulae.design.frames.times import is_dates
 from formulae.design.frames.values import Factor, as_numbers
 from formulae.design.groups import group_columns, groupings, is_by_name
@@ -123,6 +124,8 @@ class SeriesModel(Model):
             if dates.day.nunique() == 1 or dates.is_month_end.all():
                 months = 12 * dates.year + dates.month  # which differ in their numbers of days
                 value = months.to_numpy() if months.nunique() == value.nunique() else value
+        elif value.dtype.kind in "iu" and is_long(value):  # as floats, they would be rounded
+            value = value - value.min()
         times: Array = as_numbers(value, "time=")
         if times.ndim > 1 or not np.isfinite(times).all():
             raise DataError("time= takes one finite number for each row.")
