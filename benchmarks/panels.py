@@ -58,7 +58,7 @@ def case(
         list(params = unname(coef(fit)))
     """
     setup = "library(fixest); setFixest_notes(FALSE); setFixest_nthreads(cores)"
-    peers = [RPeer("fixest", code, setup, tolerance=1e-4)]
+    peers = [RPeer("fixest", code, setup, slow=data is rare_moves, tolerance=1e-4)]
     return Case(name, data, rows, partial(ours, backend, formula), peers, target)
 
 

@@ -48,7 +48,7 @@ class Units:
         if groups is not None:
             drawn = outermost(groupings(fit.sample, groups))
             by = f", by {drawn.name}" if drawn.name else ""
-            return cls(fit.sample, drawn.codes, f"{drawn.count:,} groups of rows{by}")
+            return cls(fit.sample, drawn.codes_as_met, f"{drawn.count:,} groups of rows{by}")
         if fit.dependence.is_serial:
             raise ValueError(
                 "Drawing single rows would break the dependence that HAC errors allow for. "

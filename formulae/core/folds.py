@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from formulae.arguments import whole_number
 from formulae.design.frames.values import DataColumn
@@ -158,20 +157,21 @@ def split(
         return of_whole_rows(folds.codes, f"Cross-validation on {folds.count} given folds")
     if folds == "loo":
         if groups:
-            return of_whole_rows(groups.codes, "Leave-one-group-out cross-validation")
+            return of_whole_rows(groups.codes_as_met, "Leave-one-group-out cross-validation")
         return replace(of_whole_rows(rows, "Leave-one-out cross-validation"), leaves_one_out=True)
 
     available = groups.count if groups else len(rows) if in_blocks else sample.nobs
     count = fold_count(folds, available, "group" if groups else "row")
     title = f"{count}-fold cross-validation"
     if in_blocks:
-        units = pd.factorize(groups.codes)[0] if groups else rows
+        units = groups.codes_as_met if groups else rows
         blocks = contiguous_folds(np.bincount(units, frequencies), count)
         return of_whole_rows(blocks[units], f"{title} in contiguous blocks")
 
     def dealt(repeat: int) -> Split:
         if groups:
-            return Split(rows, grouped_folds(groups.codes, count, seed, repeat), frequencies)
+            labels = grouped_folds(groups.codes_as_met, count, seed, repeat)
+            return Split(rows, labels, frequencies)
 
         def deal(subjects: IntArray) -> IntArray:
             if classes is None:

@@ -36,6 +36,11 @@ class Grouping:
         """The group of every row."""
         return np.concatenate(self.rows.total(lambda rows: [np.asarray(rows.groups)]))
 
+    @property
+    def codes_as_met(self) -> IntArray:
+        """Those, numbered as the rows meet them, which does not depend on how labels are stored."""
+        return pd.factorize(self.codes)[0]
+
     def cross(self, other: "Grouping") -> "Grouping":
         """The grouping by the combinations of both factors' levels that occur."""
         paired = self.rows.pair(other.rows, partial(_paired, other.count))

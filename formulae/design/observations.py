@@ -40,12 +40,17 @@ class Observations:
         return self.frame.index if self.kept is None else self.frame.index[self.kept]
 
     def take(self, rows: IntArray) -> "Observations":
-        """Some of the observations, which may repeat."""
+        """Some of the observations, which may repeat. A value that the rows hold is copied once."""
+        taken = self.rows.take(rows)
+        copies = dict(zip(map(id, self.rows.variables), taken.variables, strict=True))
         return replace(
             self,
             kept=self.positions[rows],
-            values={label: value[rows] for label, value in self.values.items()},
-            rows=self.rows.take(rows),
+            values={
+                label: copies[id(value)] if id(value) in copies else value[rows]
+                for label, value in self.values.items()
+            },
+            rows=taken,
             extrapolated=None if self.extrapolated is None else self.extrapolated[rows],
         )
 

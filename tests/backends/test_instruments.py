@@ -93,7 +93,8 @@ def test_interactions_do_not_depend_on_origins_or_frequencies():
 
 
 def test_an_offset_and_an_aliased_column():
-    fit = fm.iv("y ~ x + I(2 * x) + offset(e) | d ~ z1 + z2 + I(z1 - z2)", DATA).fit()
+    with pytest.warns(fm.ModelWarning, match="Left out"):
+        fit = fm.iv("y ~ x + I(2 * x) + offset(e) | d ~ z1 + z2 + I(z1 - z2)", DATA).fit()
     plain = fm.iv("I(y - e) ~ x | d ~ z1 + z2", DATA).fit()
     close(fit.bse, [*plain.bse, None])
     close(statistics(fit), statistics(plain))
@@ -145,10 +146,30 @@ def test_absorbing_is_dummies(options, tmp_path):
 
 def test_what_the_factors_absorb_is_named():
     data = DATA.assign(size=np.sqrt(DATA.firm), trend=np.log(DATA.year))
-    with pytest.warns(fm.ModelWarning, match="size"):
+    with (
+        pytest.warns(fm.ModelWarning, match="Left out"),
+        pytest.warns(fm.ModelWarning, match="size"),
+    ):
         fit = fm.iv("y ~ size + x | firm + year | d ~ z1 + trend", data).fit()
     d, x = fm.iv("y ~ x | firm + year | d ~ z1", data).fit().bse
     close(fit.bse, [d, None, x])
     assert fit.instrument_tests().frame["df"].iloc[0] == 1
     with pytest.raises(ValueError, match="absorbed"):
         fm.iv("y ~ x | firm | size ~ z1", data).fit()
+
+
+@pytest.mark.parametrize("bar", ["", "| firm"])
+def test_a_redundant_instrument_is_named(bar):
+    with pytest.warns(fm.ModelWarning, match=r"Left out of the instruments.*: `twice`\.$"):
+        fit = fm.iv(f"y ~ x {bar} | d ~ z1 + twice + z2", DATA.assign(twice=2 * DATA.z1)).fit()
+    assert "`twice`" in str(fit.summary())
+    close(statistics(fit), statistics(fm.iv(f"y ~ x {bar} | d ~ z1 + z2", DATA).fit()))
+
+
+def test_an_instrument_times_a_far_off_number_counts_beside_absorbed_factors():
+    near, far = (
+        fm.iv("y ~ t | firm | d ~ z1 + z1:t", DATA.assign(t=(4 * DATA.x).round() + origin)).fit()
+        for origin in (0, 1.7e9)
+    )
+    close(far.params, near.params)
+    close(statistics(far), statistics(near), rtol=1e-6)

@@ -91,7 +91,7 @@ def _with_training_rows(
     if time is None:
         strata = _strata(candidates)
         y = sample.observations.rows.response if strata is None else strata
-        codes = None if groups is None else outermost(groupings(sample, groups)).codes
+        codes = None if groups is None else outermost(groupings(sample, groups)).codes_as_met
         return splitter_splits(sample, given, y, codes)
     if groups is not None or not (isinstance(given, Real) or str(given) == "loo"):
         raise ValueError('With time=, give folds= as a number or "loo", and leave out groups=.')

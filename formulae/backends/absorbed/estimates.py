@@ -70,7 +70,9 @@ def within_residuals(within: Within, coef: Array) -> Callable[[Rows], Rows]:
 
 def _residuals(partial_out: Callable[[Rows], Rows], coef: Array, rows: Rows) -> Rows:
     rows = partial_out(rows)
-    return replace(rows, response=rows.response - rows.design @ coef)
+    residuals = rows.design @ -coef
+    residuals += rows.response
+    return replace(rows, response=residuals)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

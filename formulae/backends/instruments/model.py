@@ -105,6 +105,11 @@ class IVModel(Model):
         names = [estimates.names[j] for j in stages.endogenous]
         strength = diagnostics.conditional_f(stages) if first[1:] else [first[0].statistic]
         warnings = _weakness(dict(zip(names, strength, strict=True)))
+        if redundant := listing(f"`{name}`" for name in stages.redundant):
+            warnings.append(
+                f"Left out of the instruments, as adding nothing to the others and the rest of "
+                f"the model: {redundant}."
+            )
         if not stages.rss:
             warnings.append(PERFECT_REMARK)
         for warning in warnings:

@@ -19,9 +19,9 @@ from formulae.formula.terms import Part
 from formulae.messages import counted, listing
 from formulae.numerics.absorbed.within import Within, partial_out
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.data.design import Design
+from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows
-from formulae.numerics.linear.centring import UNCENTRED, Centring
+from formulae.numerics.linear.centring import UNCENTRED, Centring, centring_of
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 
 _SOLVED = 1e3  # the error that a regression leaves, as a multiple of rounding error
@@ -43,6 +43,14 @@ def _coarse(design: Design, coarseness: Array) -> Design:
     """A dense design whose columns have some multiples of the usual rounding error."""
     pairs = zip(design.subterms, coarseness.tolist(), strict=True)
     return replace(design, subterms=tuple(replace(own, coarseness=x) for own, x in pairs))
+
+
+def _centred_instruments(rows: Rows, excluded: Design, endogenous: IntArray) -> Design:
+    """The excluded instruments, centred where the exogenous columns and a constant allow it."""
+    exogenous = rows.design.select(np.setdiff1d(np.arange(rows.design.n_columns), endogenous))
+    constant = Design((Subterm(np.zeros(1, int)),), rows.n_rows, 1)
+    whole = replace(rows, design=excluded.beside(exogenous).beside(constant))
+    return centring_of(whole.design).columns(whole).design.select(np.arange(excluded.n_columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +79,7 @@ class Stages:
         if not rows.absorbed:
             centring = choose_centring(rows)
             return cls(sample, covariance, centring.columns(rows), excluded, centring)
+        excluded = _centred_instruments(rows, excluded, endogenous_columns(sample.blueprint))
         within = partial_out(replace(rows, design=rows.design.beside(excluded)))
         assert isinstance(within.rows, Rows)
         both = _coarse(within.rows.design, within.coarseness)
@@ -124,6 +133,14 @@ class Stages:
         """The places among the `instruments` of the excluded ones that are not aliased."""
         start = len(self.exogenous)
         return start + np.flatnonzero(self.first[0][0].root.kept[start:])
+
+    @property
+    def redundant(self) -> list[str]:
+        """The names of the excluded instruments that are aliased."""
+        blueprint = self.sample.blueprint
+        layout = blueprint.part_layout(instruments_of(blueprint))
+        own = np.concatenate(list(layout.columns.values()))
+        return [layout.names[j] for j in np.delete(own, self.tested - len(self.exogenous))]
 
     def derived(self, columns: Array) -> Design:
         """A design with a column for each endogenous one, which has the first stage's rounding."""

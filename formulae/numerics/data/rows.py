@@ -97,6 +97,12 @@ class Rows:
         step = self.n_rows // size
         return self.take(slice(None, None, step)) if step > 1 and self.n_rows > 256 else self
 
+    @property
+    def variables(self) -> list[Array | IntArray]:
+        """The response, the design's numbers and the absorbed factors' codes."""
+        numbers = (x for subterm in self.design.subterms for x in subterm.numbers)
+        return [self.response, *numbers, *(factor.codes for factor in self.absorbed)]
+
     def take(self, rows: Selection) -> "Rows":
         """Some of the rows."""
         return Rows(

@@ -235,3 +235,15 @@ def test_a_table_has_a_row_for_each_factor():
     lines = [x.split() for x in str(fm.regression_table(*fits, labels={"a": "Firm"})).splitlines()]
     assert ["Absorbed:", "Firm", "No", "Yes", "Yes"] in lines
     assert ["Absorbed:", "b[t]", "No", "No", "Yes"] in lines
+
+
+@pytest.mark.parametrize("n_rows", [100, 400])
+def test_seeded_groups_do_not_depend_on_how_their_labels_are_stored(n_rows):
+    def seeded(labels):
+        fit = fm.ols("y ~ x | b", DATA.assign(a=labels)[:n_rows]).fit("cluster", groups="a")
+        scores = fm.cross_validate(fit, folds=3).frame.select_dtypes("number")
+        return np.append(scores, fm.bootstrap(fit, 3, method="percentile").draws)
+
+    expected = seeded(DATA.a)
+    for labels in (DATA.a + 10**6, *map(DATA.a.astype, (float, str, "category"))):
+        close(seeded(labels), expected)
