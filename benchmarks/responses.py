@@ -55,7 +55,8 @@ def case(
         print(summary(fit))
         list(slopes = coef(fit)[grep("^(count_)?x", names(coef(fit)))])
     """
-    peer = RPeer(package, code, f"library({package}); sink(nullfile())", tolerance=TOLERANCE)
+    setup = f"library({package}); sink(nullfile())"
+    peer = RPeer(package, code, setup, slow=rows > 1000, tolerance=TOLERANCE)
     run = partial(ours, name, f"{response} ~ {TERMS}", options)
     return Case(f"{name}_{rows}", draw, rows, run, [peer], target)
 

@@ -64,6 +64,7 @@ def cox_case(name: str, formula: str, rows: int = 900_000, target: float = 2) ->
         f"fit <- coxph({formula}, data); capture.output(print(summary(fit)));"
         " list(params = coef(fit), bse = sqrt(diag(vcov(fit))))",
         setup="library(survival)",
+        slow=rows > 1000,
     )
     peers = [Peer("PyPI survival", partial(their_cox, formula)), peer]
     return Case(name, data=draw, rows=rows, ours=partial(cox, formula), peers=peers, target=target)
