@@ -14,7 +14,7 @@ from contextlib import (
 from contextvars import copy_context
 from functools import cache
 from importlib import import_module
-from threading import Lock
+from threading import Lock, current_thread, main_thread
 from typing import Any, TypeVar
 
 _LARGE_ORDER = 1_000  # of a matrix, from which a second BLAS thread helps
@@ -65,18 +65,23 @@ _ONE_THREAD = _SharedContext(lambda: _pools("scipy.linalg", "blas").limit(limits
 FILTERS_RESTORED = _SharedContext(warnings.catch_warnings)
 
 
+def _one_thread() -> AbstractContextManager[Any]:
+    """The limit on BLAS, from the main thread alone: another may be unable to lift it again."""
+    return _ONE_THREAD if current_thread() is main_thread() else nullcontext()
+
+
 def blas_threads_for(order: int) -> AbstractContextManager[Any]:
     """One BLAS thread, for a long run of work on matrices of a small order.
 
     NumPy and SciPy each have a pool of threads that spin while idle, so quick calls that alternate
     between the two spend most of their time waiting for a core.
     """
-    return _ONE_THREAD if order < _LARGE_ORDER else nullcontext()
+    return _one_thread() if order < _LARGE_ORDER else nullcontext()
 
 
 def blas_threads_for_pass(n_rows: int, width: int) -> AbstractContextManager[Any]:
     """One BLAS thread for the cross-products of a narrow table, which threads only slow down."""
-    return _ONE_THREAD if width < _WIDE and n_rows * width > _MANY_VALUES else nullcontext()
+    return _one_thread() if width < _WIDE and n_rows * width > _MANY_VALUES else nullcontext()
 
 
 @contextmanager
@@ -87,7 +92,7 @@ def threads_for(n_values: int) -> Iterator[None]:
     them mixed, so both are held here. OpenMP's limit belongs to the calling thread.
     """
     openmp = _pools("sklearn", "openmp").limit(limits=1 if n_values < _MANY_VALUES else None)
-    with openmp, FILTERS_RESTORED, _ONE_THREAD:
+    with openmp, FILTERS_RESTORED, _one_thread():
         yield
 
 
