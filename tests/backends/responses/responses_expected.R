@@ -32,7 +32,10 @@ zeros <- function(model, dist) {
           prob_zero = vec(predict(fit, type = "prob")[1:3, 1]))
 }
 tobit <- AER::tobit(y ~ x + g, left = -0.5, right = 1, data = d, weights = w)
+library(mgcv)
+tweedie <- glm(amount ~ x + g, Tweedie(1.7, link = "log"), d, control = list(epsilon = 1e-14, maxit = 100))
 fits <- list(
+  tweedie = figures(tweedie, deviance = deviance(tweedie)),
   weibull = timed("weibull"), exponential = timed("exponential"), lognormal = timed("lognormal"),
   loglogistic = timed("loglogistic"), logit = ordered("logit"), probit = ordered("probit"), cloglog = ordered("cloglog"),
   zip = zeros(pscl::zeroinfl, "poisson"), zinb = zeros(pscl::zeroinfl, "negbin"),

@@ -226,14 +226,12 @@ def test_the_check_of_zeros_keeps_its_level():
 
 
 @pytest.mark.parametrize("unit", [1, 1e-9, 1e9])
-def test_tweedie_equals_statsmodels(unit, tmp_path):
-    sm = pytest.importorskip("statsmodels.api")
-    family = sm.families.Tweedie(var_power=1.7)
-    theirs = sm.GLM.from_formula("amount ~ x + g", DATA, family=family).fit(tol=1e-13)
-    ours = fm.glm("amount ~ x + g", DATA.assign(amount=unit * DATA["amount"]), family=family).fit()
-    names = ours.params.index[1:]
-    close([ours.params[1:], ours.bse[1:]], [theirs.params[names], theirs.bse[names]], rtol=1e-5)
-    close(ours.deviance / unit**0.3, theirs.deviance)
+def test_tweedie_equals_r_in_any_unit(unit, tmp_path):
+    theirs = R["fits"]["tweedie"]
+    data = DATA.assign(amount=unit * DATA["amount"])
+    ours = fm.glm("amount ~ x + g", data, family=fm.families.Tweedie(var_power=1.7)).fit()
+    close([ours.params[1:], ours.bse[1:]], [theirs["params"][1:], theirs["bse"][1:]], rtol=1e-5)
+    close(ours.deviance / unit**0.3, theirs["deviance"])
     ours.save(tmp_path / "fit.json")
     assert str(fm.load(tmp_path / "fit.json")) == str(ours)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
-from statsmodels.regression.quantile_regression import hall_sheather
 from support import close
 
 import formulae as fm
@@ -155,7 +154,7 @@ def test_a_fit_through_an_outlier_keeps_its_digits_or_is_refused(backend):
 @pytest.mark.parametrize(("cov_type", "lags"), [("cluster", None), ("HAC", 3), ("DK", 3)])
 def test_the_sandwiches_of_a_quantile_by_dense_algebra(cov_type, lags):
     data = simulated(4, 301).assign(t=np.arange(301) % 20, w=1 + np.arange(301) % 3)
-    width = hall_sheather(301, 0.3)
+    width = 0.11429506851020327  # quantreg::bandwidth.rq(0.3, 301)
     model = fm.quantreg("y ~ x", data, weights="w")
     below, fit, above = (model.fit(q) for q in (0.3 - width, 0.3, 0.3 + width))
     x = np.column_stack((data["w"], data["w"] * data["x"]))
