@@ -85,9 +85,7 @@ def bayes_ols(
     if sigma is not None and sd is not None:
         raise TypeError("Give one of sigma= and sd=, since each says how large the noise is.")
     data, weights = sd_as_weights(data, weights, sd)
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     means = _by_name("prior_mean", prior_mean, sample.blueprint.layout)
     sds = _by_name("prior_sd", prior_sd, sample.blueprint.layout)
     has_width = isinstance(sds, dict) and INTERCEPT in sds
@@ -155,7 +153,6 @@ class BayesModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
         shown = self._changed(bayes_ols)
         return showing_sd(shown) if self.has_sd else shown
 

@@ -92,19 +92,10 @@ def ols(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 37.227, 'wt': -3.878, 'hp': -0.032}
     """
-    return LinearModel(
-        "ols",
-        prepare(
-            formula,
-            data,
-            weights,
-            missing,
-            hierarchy,
-            functions,
-            freq_weights=freq_weights,
-            takes_parts=_PARTS,
-        ),
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
     )
+    return LinearModel("ols", sample)
 
 
 def wls(
@@ -146,14 +137,7 @@ def wls(
         raise TypeError("wls needs one of weights= and sd=. For equal weights, use ols.")
     data, weights = sd_as_weights(data, weights, sd)
     sample = prepare(
-        formula,
-        data,
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights=freq_weights,
-        takes_parts=_PARTS,
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
     )
     return LinearModel("wls", sample, has_known_noise=sd is not None)
 
@@ -180,7 +164,6 @@ class LinearModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return showing_sd(super().settings) if self.has_known_noise else super().settings
 
     def fit(

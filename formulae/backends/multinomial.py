@@ -89,9 +89,7 @@ def mnlogit(
     >>> fit.params["virginica"].round(2).to_dict()
     {'Intercept': 13.0, 'Sepal.Width': -4.08}
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return MultinomialModel("mnlogit", with_classes("mnlogit", sample), progress)
 
 

@@ -23,12 +23,6 @@ _OUTCOME = "(outcome)"
 _ROUNDING = 1e-3  # of a count that is the product of a printed share and its trials
 
 
-def count_subjects(sample: Sample, *, is_binomial: bool) -> int:
-    """The number of observations or, where they count binomial trials, of trials."""
-    counts = _outcome_counts(sample) if is_binomial else None
-    return sample.nobs if counts is None else int(counts.sum())
-
-
 def as_frequencies(sample: Sample, *, is_binomial: bool) -> Sample:
     """A sample in which each row of binomial counts is a row of 1 and a row of 0, with frequencies.
 

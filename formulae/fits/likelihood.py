@@ -178,7 +178,6 @@ class LikelihoodModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return dict(self.sample.recipe.equations) | super().settings
 
     def check_response(self) -> None:

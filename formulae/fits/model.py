@@ -35,6 +35,7 @@ class Model(ABC):
     takes_survival = False  # whether the response is `Surv(...)`, as it then must be
     takes_frequencies = False  # if not, each row is repeated as often as `freq_weights` says
     takes_parts: ClassVar[tuple[str, ...]] = ()  # the constructor gives these to `prepare` too
+    constructor = default(None)  # if given, the call line shows its keywords that were changed
     is_plain_regression = default(False)  # whether `fit` learns only a regression's coefficients
     why_not_robust = (
         "A robust covariance is made from the scores of unpenalised coefficients, and it has none. "
@@ -128,7 +129,7 @@ class Model(ABC):
     @property
     def settings(self) -> dict[str, str]:
         """The options that the call line shows, as text."""
-        return self._weighting
+        return self._changed(self.constructor) if self.constructor else self._weighting
 
     @property
     def _weighting(self) -> dict[str, str]:
@@ -149,6 +150,9 @@ class Model(ABC):
     def __str__(self) -> str:
         shown = {"formula": " ".join(self.sample.blueprint.formula.text.split()), **self.settings}
         return f"{self.backend}({', '.join(f'{key} = {value}' for key, value in shown.items())})"
+
+    def __dir__(self) -> list[str]:
+        return sorted({"backend", "sample", "response", "settings", "fit", "on", *dir(object)})
 
     def __repr__(self) -> str:
         return f"<{self}, not fitted yet: call .fit()>"

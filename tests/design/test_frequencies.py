@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import formulae as fm
-from formulae.design.subjects import as_frequencies, count_subjects
+from formulae.design.subjects import as_frequencies
 from formulae.errors import muted
 
 
@@ -250,7 +250,7 @@ def test_binomial_counts_as_subjects(name):
     with muted():
         fit = both(name, DATA.assign(x=DATA["x"].where(DATA.index != 5)))[0]
     subjects = as_frequencies(fit.sample, is_binomial=True)
-    assert subjects.nobs == count_subjects(fit.sample, is_binomial=True) == 6 * fit.nobs
+    assert subjects.nobs == fit.n_subjects == 6 * fit.nobs
     single = subjects.repeated("test")
     assert single.rows.n_rows == subjects.nobs
     assert set(single.rows.response) == {0, 1}

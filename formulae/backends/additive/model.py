@@ -87,9 +87,7 @@ def gam(
     {'s(Temp)': 4.5, 's(Wind)': 2.4}
     """
     link = _family(family, link).link.name
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return GAMModel("gam", sample, family, link, progress)
 
 
@@ -128,7 +126,6 @@ class GAMModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         family = family_settings(self.family)
         return ({} if family == {"family": "gaussian"} else family) | super().settings
 

@@ -70,9 +70,7 @@ def hclust(
     >>> fit.cut(3).value_counts(sort=False).tolist()
     [8, 11, 31]
     """
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     return HierarchicalModel("hclust", sample, scale, linkage, distance)
 
 
@@ -83,6 +81,8 @@ class HierarchicalModel(ClusterModel):
     linkage: Linkage
     distance: Distance
 
+    constructor = staticmethod(hclust)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("linkage", self.linkage, get_args(Linkage))
@@ -90,11 +90,6 @@ class HierarchicalModel(ClusterModel):
         if self.distance != "euclidean" and self.linkage in ("ward", "centroid"):
             raise ValueError(f'{self.linkage} linkage needs Euclidean distances. Use "average".')
         require_at_most(self, MAX_ROWS, "memory", "fm.kmeans")
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(hclust)
 
     def fit(self) -> "HierarchicalFit":
         """Build the tree of merges."""

@@ -84,9 +84,7 @@ def kmeans(
     >>> fit.sizes.tolist(), round(fit.wcss, 2)
     ([16, 13, 13, 8], 56.4)
     """
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     if isinstance(init, str):
         raise TypeError("init= takes centres. For random starts, leave it out.")
     if init is not None:
@@ -116,7 +114,6 @@ class KMeansModel(ClusterModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
         given = {} if self.init is None else {"init": "<given>"}
         return {"k": str(self.k)} | self._changed(kmeans) | given
 

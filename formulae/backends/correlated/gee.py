@@ -93,9 +93,7 @@ def gee(
     """
     link = family_named(family, link).link.name
     data, groups, time = with_columns(data, groups, time)
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return GEEModel("gee", sample, groups, time, progress, family, link, corr)
 
 
@@ -123,7 +121,6 @@ class GEEModel(SeriesModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return family_settings(self.family) | {"corr": self.corr} | super().settings
 
     def fit(self, cov_type: str = "robust", *, maxiter: int = MAX_ITERATIONS) -> "GEEFit":

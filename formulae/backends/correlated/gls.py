@@ -92,7 +92,6 @@ class GLSModel(SeriesModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return {"ar": str(self.ar)} | super().settings | ({} if self.reml else {"reml": "False"})
 
     def fit(self) -> "GLSFit":

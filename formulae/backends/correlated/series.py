@@ -68,7 +68,6 @@ class SeriesModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         options = {"groups": self.groups, "time": self.time}
         given = {name: str(x) for name, x in options.items() if x is not None}
         shown = {name: text.replace(f"`({name})`", "<given>") for name, text in given.items()}

@@ -111,14 +111,7 @@ def glm(
     """
     link = _family(family, link, var_power).link.name
     sample = prepare(
-        formula,
-        data,
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights=freq_weights,
-        takes_parts=_PARTS,
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
     )
     return GLMModel("glm", sample, family, link, firth, progress, var_power=var_power)
 
@@ -154,14 +147,7 @@ def logit(
     {'Intercept': 12.04, 'wt': -4.024}
     """
     sample = prepare(
-        formula,
-        data,
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights=freq_weights,
-        takes_parts=_PARTS,
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
     )
     return GLMModel("logit", sample, "binomial", "logit", firth, progress)
 
@@ -197,14 +183,7 @@ def probit(
     {'Intercept': 6.726, 'wt': -2.258}
     """
     sample = prepare(
-        formula,
-        data,
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights=freq_weights,
-        takes_parts=_PARTS,
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
     )
     return GLMModel("probit", sample, "binomial", "probit", firth, progress)
 
@@ -241,14 +220,7 @@ def poisson(
     {'Intercept': 3.435, 'wool[T.B]': -0.206}
     """
     sample = prepare(
-        formula,
-        data,
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights=freq_weights,
-        takes_parts=_PARTS,
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
     )
     return GLMModel("poisson", sample, "poisson", "log", firth, progress)
 
@@ -298,7 +270,6 @@ class GLMModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         own = family_settings(self.family) if self.backend == "glm" else {}
         return own | super().settings | ({"firth": "True"} if self.firth else {})
 

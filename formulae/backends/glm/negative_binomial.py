@@ -58,9 +58,7 @@ def negativebinomial(
     9.94
     """
     link = link_for(NegativeBinomial, link).name
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return NegativeBinomialModel(
         "negativebinomial", sample, "negativebinomial", link, False, progress
     )
@@ -77,7 +75,6 @@ class NegativeBinomialModel(GLMModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return ({} if self.link_name == "log" else {"link": self.link_name}) | super().settings
 
     if TYPE_CHECKING:

@@ -81,7 +81,7 @@ def boosting(
         missing,
         hierarchy,
         functions,
-        freq_weights=freq_weights,
+        freq_weights,
         keep_missing=True,
     )
     return BoostingModel(
@@ -144,6 +144,7 @@ class BoostingModel(LearnerModel):
     max_depth: int | None
 
     splits_on_inputs = True
+    constructor = staticmethod(boosting)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,11 +152,6 @@ class BoostingModel(LearnerModel):
         check_positive("learning_rate", self.learning_rate)
         if self.leaves == 1:
             raise ValueError("leaves= must be at least 2, or a tree could make no split.")
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(boosting)
 
     def levels_per_column(self, n_levels: int) -> int:
         """A wide factor takes several columns, in each of which one category means "elsewhere"."""

@@ -75,7 +75,7 @@ def forest(
         missing,
         hierarchy,
         functions,
-        freq_weights=freq_weights,
+        freq_weights,
         keep_missing=True,
     )
     return ForestModel("forest", sample, seed, progress, trees, features, min_leaf, max_depth)
@@ -122,7 +122,7 @@ def bagging(
         missing,
         hierarchy,
         functions,
-        freq_weights=freq_weights,
+        freq_weights,
         keep_missing=True,
     )
     return ForestModel("bagging", sample, seed, progress, trees, None, min_leaf, max_depth)
@@ -146,7 +146,6 @@ class ForestModel(LearnerModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
         return self._changed(forest if self.backend == "forest" else bagging)
 
     def levels_per_column(self, n_levels: int) -> int:

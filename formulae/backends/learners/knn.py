@@ -63,9 +63,7 @@ def knn(
     >>> fit.predict({"wt": [5.3]}).round(2).tolist()
     [11.83]
     """
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     return NeighboursModel("knn", sample, seed, progress, k)
 
 
@@ -78,15 +76,11 @@ class NeighboursModel(LearnerModel):
     folds = 10
     takes_weights = False
     response_type = np.float64
+    constructor = staticmethod(knn)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         settle_counts(self, optional=["k"])
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(knn)
 
     @property
     def batch_rows(self) -> int:

@@ -76,9 +76,7 @@ def neural_net(
     >>> list(fit.loss_curve), int(fit.loss_curve.index[-1])
     (['error', 'training'], 100)
     """
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     layers = tuple(whole_number("hidden", units) for units in np.ravel(hidden).tolist())
     return NetworkModel(
         "neural_net", sample, seed, progress, layers, activation, decay, learning_rate, epochs
@@ -139,6 +137,7 @@ class NetworkModel(LearnerModel):
     epochs: int | None
 
     takes_weights = False
+    constructor = staticmethod(neural_net)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,11 +145,6 @@ class NetworkModel(LearnerModel):
         check_choice("activation", self.activation, get_args(Activation))
         check_positive("decay", self.decay, or_zero=True)
         check_positive("learning_rate", self.learning_rate)
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(neural_net)
 
     def fit(self) -> "NetworkFit":
         """Choose the number of epochs on held-out rows, and train so long on all the rows."""

@@ -82,9 +82,7 @@ def svm(
     >>> fit.predict({"wt": [3], "hp": [120]}).round(1).tolist()
     [19.6]
     """
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     return SVMModel("svm", sample, seed, progress, kernel, cost, gamma, degree, epsilon)
 
 
@@ -100,6 +98,7 @@ class SVMModel(LearnerModel):
 
     trains_on_one_core = True
     min_class_size = 2  # for the folds that fit the probabilities
+    constructor = staticmethod(svm)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -125,11 +124,6 @@ class SVMModel(LearnerModel):
                 f"`svm` needs {self.min_class_size + 1} distinct rows of each class to fit "
                 f"probabilities, and {rarest!r} has {counts.min()}. Merge it, or use fm.forest."
             )
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(svm)
 
     @property
     def batch_rows(self) -> int:

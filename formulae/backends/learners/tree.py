@@ -84,7 +84,7 @@ def tree(
         missing,
         hierarchy,
         functions,
-        freq_weights=freq_weights,
+        freq_weights,
         keep_missing=True,
     )
     return TreeModel("tree", sample, seed, progress, complexity, leaves, min_leaf, max_depth)
@@ -103,6 +103,7 @@ class TreeModel(LearnerModel):
     splits_on_inputs = True
     trains_on_one_core = True
     response_type = np.float64
+    constructor = staticmethod(tree)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,11 +114,6 @@ class TreeModel(LearnerModel):
             check_choice("complexity", self.complexity, ("cv", "1se"))
         else:
             check_positive("complexity", self.complexity, or_zero=True)
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(tree)
 
     def levels_per_column(self, n_levels: int) -> int:
         """A factor is one column of codes."""

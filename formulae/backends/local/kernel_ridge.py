@@ -86,9 +86,7 @@ def kernel_ridge(
         if value is not None:
             check_positive(option, value)
     rank = whole_number("rank", rank, 2, MAX_RANK)
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     return KernelRidgeModel("kernel_ridge", sample, width, penalty, rank, progress)
 
 
@@ -101,14 +99,11 @@ class KernelRidgeModel(Model):
     rank: int
     progress: bool
 
+    constructor = staticmethod(kernel_ridge)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_predictors(self, MAX_COLUMNS, "fm.ridge or fm.boosting")
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(kernel_ridge)
 
     def fit(self) -> "KernelRidgeFit":
         """Fit, first tuning whichever of the width and the penalty were not given."""

@@ -89,9 +89,7 @@ def kernel_smooth(
             check_positive("bandwidth", width)
     else:
         check_positive_or_cv("bandwidth", given)
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     model = KernelSmoothModel("kernel_smooth", sample, given, int(degree), surface, progress)
     # A refit may lack some of the names, so only the first model checks them.
     columns = (column.name for column in space_columns(sample))
@@ -112,14 +110,11 @@ class KernelSmoothModel(Model):
     surface: Evaluation
     progress: bool
 
+    constructor = staticmethod(kernel_smooth)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_predictors(self, MAX_COLUMNS, "fm.kernel_ridge, fm.gam or fm.boosting")
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(kernel_smooth)
 
     def fit(self) -> LocalFit:
         """Fit the surface, first choosing the bandwidths if they are "cv"."""

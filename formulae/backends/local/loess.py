@@ -86,9 +86,7 @@ def loess(
     check_choice("degree", degree, (0, 1, 2))
     check_choice("robust", robust, (False, True))
     check_choice("surface", surface, get_args(Evaluation))
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     return LoessModel("loess", sample, span, int(degree), bool(robust), surface, progress)
 
 
@@ -102,6 +100,8 @@ class LoessModel(Model):
     surface: Evaluation
     progress: bool
 
+    constructor = staticmethod(loess)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for label, variable in self.sample.blueprint.variables.items():
@@ -111,11 +111,6 @@ class LoessModel(Model):
                     f"fm.kernel_smooth, or fm.gam with {label} + s(x, by={label})."
                 )
         check_predictors(self, MAX_COLUMNS, "fm.gam, fm.kernel_ridge or fm.boosting")
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows."""
-        return self._changed(loess)
 
     def fit(self) -> LocalFit:
         """Fit the surface, first choosing the span if it is "cv"."""

@@ -89,15 +89,10 @@ def mixedglm(
     check_choice("family", family, DENSITIES)
     link = next(iter(DENSITIES[family])) if link is None else link
     check_choice(f"With random effects and the {family} family, link", link, DENSITIES[family])
+    data = in_memory(data)
+    parts = MixedGLMModel.takes_parts
     sample = prepare(
-        formula,
-        in_memory(data),
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights=freq_weights,
-        takes_parts=MixedGLMModel.takes_parts,
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=parts
     )
     return MixedGLMModel("mixedglm", sample, family, link, progress)
 
@@ -133,7 +128,6 @@ class MixedGLMModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return family_settings(self.family) | super().settings
 
     def fit(self, *, points: int | None = None, maxiter: int = _MAX_ITERATIONS) -> "MixedGLMFit":

@@ -93,8 +93,10 @@ def mixedlm(
         formula = f"{formula} + ({effects} | {parse_expression(groups).text})"
     elif re_formula is not None:
         raise TypeError("re_formula= goes with groups=. Or write (x | g) in the formula.")
-    options = {"freq_weights": freq_weights, "takes_parts": LinearMixedModel.takes_parts}
-    sample = prepare(formula, data, weights, missing, hierarchy, functions, **options)
+    parts = LinearMixedModel.takes_parts
+    sample = prepare(
+        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=parts
+    )
     return LinearMixedModel("mixedlm", sample, bool(reml))
 
 
@@ -114,7 +116,6 @@ class LinearMixedModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return ({} if self.reml else {"reml": "False"}) | super().settings
 
     @cached_property

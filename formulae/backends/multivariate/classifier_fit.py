@@ -87,7 +87,6 @@ class ClassifierFit(Fit):
         return found[1] if len(found) == 2 else found.T
 
     def figures(self) -> dict[str, Any]:
-        """The columns of `glance`."""
         return {"n_classes": len(self.shares)}
 
     def summary_frame(self) -> pd.DataFrame:

@@ -69,9 +69,7 @@ def lda(
     >>> fit.explained.round(4).tolist()
     [0.9912, 0.0088]
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return DiscriminantModel("lda", with_classes("lda", sample), prior)
 
 
@@ -105,9 +103,7 @@ def qda(
     >>> fit.predict({"Petal.Width": [1.4]}, kind="class").tolist()
     ['versicolor']
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return DiscriminantModel("qda", with_classes("qda", sample), prior)
 
 
@@ -143,9 +139,7 @@ def naive_bayes(
     >>> fit.sds["Petal.Width"].round(3).tolist()
     [0.105, 0.198, 0.275]
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return NaiveBayesModel("naive_bayes", with_classes("naive_bayes", sample), prior)
 
 
@@ -173,7 +167,6 @@ class ClassifierModel(ScatterModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return ({"prior": str(dict(self.prior))} if self.prior else {}) | super().settings
 
     def scatters(self, rows: RowSource) -> tuple[list[Scatter], Scatter, Array]:

@@ -68,9 +68,7 @@ def pca(
     >>> fm.pca("~ wt + hp + disp", fm.datasets.load("mtcars")).fit().variances.round(2).tolist()
     [2.56, 0.35, 0.09]
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return PCAModel("pca", sample, components, scale)
 
 
@@ -93,17 +91,14 @@ class ComponentModel(ScatterModel):
 class PCAModel(ComponentModel):
     """A principal component analysis that has not been fitted yet."""
 
+    constructor = staticmethod(pca)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         formula = self.sample.blueprint.formula
         if formula.response is not None:
             advice = "Start the formula with the `~`, or use fm.pcr."
             raise formula.error(formula.response, "`pca` takes no response.", advice)
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
-        return self._changed(pca)
 
     def fit(self) -> "PCAFit":
         """Find the components, in one pass over the rows."""
@@ -187,7 +182,6 @@ class PCAFit(Fit):
         return dict(zip(_names(self.axes.shape[1]), self._scores(observations.rows).T, strict=True))
 
     def figures(self) -> dict[str, Any]:
-        """The columns of `glance`."""
         count = self.axes.shape[1]
         return {"components": count, "explained": self.explained[:count].sum()}
 

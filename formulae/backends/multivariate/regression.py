@@ -79,9 +79,7 @@ def pcr(
     >>> round(fit.rsquared, 2)
     0.81
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return ReducedModel("pcr", sample, components, scale, copy.copy(folds), seed)
 
 
@@ -118,9 +116,7 @@ def pls(
     >>> round(fit.rsquared, 2)
     0.81
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return ReducedModel("pls", sample, components, scale, copy.copy(folds), seed)
 
 
@@ -132,6 +128,7 @@ class ReducedModel(ComponentModel):
     seed: int = 0
 
     takes_frequencies = False  # so that the folds are those of the repeated rows
+    constructor = staticmethod(pcr)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,11 +139,6 @@ class ReducedModel(ComponentModel):
             raise FormulaError(f"`{self.backend}` centres its columns, so leave the intercept in.")
         if isinstance(self.folds, str) and quote(self.folds) in blueprint.variables:
             raise FormulaError(f"The folds are also a predictor. Add - {quote(self.folds)}.")
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
-        return self._changed(pcr)
 
     def fit(self) -> "ReducedFit":
         """Choose the number of components by cross-validation, unless it was given, and fit."""
@@ -244,7 +236,6 @@ class ReducedFit(Fit):
         return {"components": self.components}
 
     def figures(self) -> dict[str, Any]:
-        """The columns of `glance`."""
         return {"components": self.components, "rsquared": self.rsquared}
 
     def summary_blocks(self) -> list[Block]:

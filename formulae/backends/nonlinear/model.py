@@ -127,7 +127,6 @@ class NonlinearModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         shown = showing_sd(super().settings) if self.has_known_noise else super().settings
         if self.starts is None:
             return shown

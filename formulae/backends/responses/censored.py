@@ -72,9 +72,7 @@ def survreg(
     [10.0, 10.0, 10.0, 10.0]
     """
     check_choice("dist", dist, _DISTRIBUTIONS)
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return SurvregModel("survreg", sample, dist)
 
 
@@ -117,9 +115,7 @@ def tobit(
     high = math.inf if right is None else float(right)
     if not low < high:
         raise ValueError(f"left={left} must be below right={right}. For no limit, write left=None.")
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return TobitModel("tobit", sample, low, high)
 
 

@@ -77,9 +77,7 @@ def ordinal(
     ['wt', '3|4', '4|5']
     """
     check_choice("link", link, NOISES)
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return OrdinalModel("ordinal", sample, link)
 
 

@@ -64,9 +64,7 @@ def quantreg(
     >>> fm.quantreg("mpg ~ wt", fm.datasets.load("mtcars")).fit().params.round(3).to_dict()
     {'Intercept': 34.232, 'wt': -4.539}
     """
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     return QuantileModel("quantreg", sample, _quantiles(q))
 
 
@@ -92,7 +90,6 @@ class QuantileModel(Model):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return {"q": str(self.q), **super().settings}
 
     def fit(
@@ -186,7 +183,6 @@ class QuantileFit(LinearPredictorFit):
         return [f"The fit is of the {self.q:g} quantile, not of the mean.", *super().caveats]
 
     def figures(self) -> dict[str, Any]:
-        """The columns of `glance`."""
         return {name: getattr(self, name) for name in ("df_resid", *QuantileFit.public)}
 
     def summary_blocks(self) -> list[Block]:

@@ -65,9 +65,7 @@ def rlm(
     >>> fm.rlm("mpg ~ wt", fm.datasets.load("mtcars")).fit().params.round(1).to_dict()
     {'Intercept': 36.7, 'wt': -5.3}
     """
-    sample = prepare(
-        formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, in_memory(data), weights, missing, hierarchy, functions, freq_weights)
     return RobustModel("rlm", sample, method, seed)
 
 
@@ -78,17 +76,14 @@ class RobustModel(Model):
     method: str = "huber"
     seed: int = 0
 
+    constructor = staticmethod(rlm)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("method", self.method, _PSI)
         settle_counts(self, "seed")
         self.require_numeric_response()
         self.require_columns()
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
-        return self._changed(rlm)
 
     def fit(
         self,
@@ -162,7 +157,6 @@ class RobustFit(LinearPredictorFit):
         return self.sigma
 
     def figures(self) -> dict[str, Any]:
-        """The columns of `glance`."""
         return {"df_resid": self.df_resid, "sigma": self.sigma, "converged": self.converged}
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:

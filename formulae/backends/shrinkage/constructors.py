@@ -76,9 +76,7 @@ def lasso(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 30.578, 'wt': -2.626, 'hp': -0.014, 'drat': 0.0}
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     sample, folds = _prepared("lasso", sample, family, folds)
     tuning = PenaltyOptions.checked(penalty, 1.0, rule, folds, seed, unpenalised)
     return ShrinkageModel("lasso", sample, family, tuning, progress)
@@ -124,9 +122,7 @@ def ridge(
     >>> fit.params.round(3).to_dict()
     {'Intercept': 32.922, 'wt': -2.68, 'hp': -0.029}
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     sample, folds = _prepared("ridge", sample, family, folds)
     tuning = PenaltyOptions.checked(penalty, 0.0, rule, folds, seed, unpenalised)
     return ShrinkageModel("ridge", sample, family, tuning, progress)
@@ -175,9 +171,7 @@ def elastic_net(
     >>> fm.elastic_net("am ~ wt + hp + drat", cars, family="binomial", penalty=0.2).fit().selected
     ['wt', 'drat']
     """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights=freq_weights
-    )
+    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
     sample, folds = _prepared("elastic_net", sample, family, folds)
     tuning = PenaltyOptions.checked(penalty, l1_ratio, rule, folds, seed, unpenalised)
     return ShrinkageModel("elastic_net", sample, family, tuning, progress)

@@ -72,7 +72,6 @@ class ShrinkageModel(PenalisedModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         shown: dict[str, str] = {} if self.family == "gaussian" else {"family": self.family}
         ratio = {"l1_ratio": f"{self.tuning.l1_ratio:g}"} if self.backend == "elastic_net" else {}
         given = {} if self.tuning.fixed is None else {"penalty": f"{self.tuning.fixed:g}"}

@@ -67,8 +67,16 @@ def conditional_logit(
     """
     if weights is not None:
         raise ValueError("conditional_logit takes no weights. For counts, use freq_weights=.")
-    given = None, missing, hierarchy, functions
-    sample = prepare(formula, in_memory(data), *given, freq_weights=freq_weights, takes_parts=PARTS)
+    sample = prepare(
+        formula,
+        in_memory(data),
+        None,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights,
+        takes_parts=PARTS,
+    )
     return ConditionalLogitModel("conditional_logit", sample, progress)
 
 

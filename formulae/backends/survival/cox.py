@@ -65,8 +65,16 @@ def coxph(
     >>> fit.params.round(3).to_dict(), round(fit.concordance, 3)
     ({'trt[T.test]': 0.177, 'karno': -0.034}, 0.712)
     """
-    given = weights, missing, hierarchy, functions
-    sample = prepare(formula, in_memory(data), *given, freq_weights=freq_weights, takes_parts=PARTS)
+    sample = prepare(
+        formula,
+        in_memory(data),
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights,
+        takes_parts=PARTS,
+    )
     return CoxModel("coxph", sample, progress, ties)
 
 
@@ -84,7 +92,6 @@ class CoxModel(PartialModel):
 
     @property
     def settings(self) -> dict[str, str]:
-        """The options that the call line shows, as text."""
         return ({} if self.ties == "efron" else {"ties": f'"{self.ties}"'}) | super().settings
 
     def risk_sets(self, observations: Observations) -> RiskSets:

@@ -79,9 +79,15 @@ def kaplan_meier(
     """
     if weights is not None:
         raise ValueError("kaplan_meier takes no weights. For counts, use freq_weights=.")
-    given = None, missing, hierarchy, functions
     sample = prepare(
-        formula, in_memory(data), *given, freq_weights=freq_weights, takes_parts=("strata",)
+        formula,
+        in_memory(data),
+        None,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights,
+        takes_parts=("strata",),
     )
     return KaplanMeierModel("kaplan_meier", sample)
 

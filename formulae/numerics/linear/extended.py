@@ -13,7 +13,7 @@ import numpy as np
 from formulae.numerics.arrays import Array
 
 
-class Split(NamedTuple):
+class HeadAndTail(NamedTuple):
     """An array that is exactly `head + tail`."""
 
     whole: Array
@@ -26,7 +26,7 @@ def power_of_two(values: Array) -> Array:
     return np.ldexp(1.0, np.frexp(values)[1])
 
 
-def split(values: Array, terms: int, axis: int | None = None) -> Split:
+def split(values: Array, terms: int, axis: int | None = None) -> HeadAndTail:
     """Split values so that a sum of `terms` products of heads is exact.
 
     Heads are rounded to one grid, or to one for each line along `axis`.
@@ -38,10 +38,10 @@ def split(values: Array, terms: int, axis: int | None = None) -> Split:
     pivot = power_of_two(largest) * (1.5 * 2.0 ** (52 - bits))
     head = values + pivot
     head -= pivot
-    return Split(values, head, values - head)
+    return HeadAndTail(values, head, values - head)
 
 
-def product(a: Split, b: Split) -> tuple[Array, Array]:
+def product(a: HeadAndTail, b: HeadAndTail) -> tuple[Array, Array]:
     """`a @ b` as an exact leading part and a small remainder."""
     return a.head @ b.head, a.head @ b.tail + a.tail @ b.whole
 
