@@ -1,5 +1,6 @@
 """Least squares from a data frame to a printed summary, and the cost of importing."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -90,8 +91,10 @@ def fixest(formula: str, absorbed: Sequence[str]) -> RPeer:
     return RPeer(name, code, "library(fixest); sink(nullfile())")
 
 
-def large(name: str, numeric: int, levels: Sequence[int], **targets: float | str) -> Case:
-    """Make a case of a million rows with these numeric columns and factors."""
+def large(
+    name: str, numeric: int, levels: Sequence[int], rows: int = ROWS, **targets: float | str
+) -> Case:
+    """Make a case of many rows with these numeric columns and factors."""
     factors = [f"g{j}" for j in range(len(levels))]
     slopes = "y ~ " + " + ".join(f"x{j}" for j in range(numeric))
     formula = " + ".join([slopes, *factors])
@@ -100,7 +103,7 @@ def large(name: str, numeric: int, levels: Sequence[int], **targets: float | str
         peers += [lm(formula, slow=True), statsmodels(formula, slow=True)]
     data = partial(simulate, numeric=numeric, levels=levels)
     fit = partial(ours, formula, numeric=numeric)
-    return Case(name, data, ROWS, fit, peers, memory_target=MEMORY_MB, **targets)
+    return Case(name, data, rows, fit, peers, memory_target=MEMORY_MB, **targets)
 
 
 def with_text(case: Case) -> Case:
@@ -119,8 +122,9 @@ def with_text(case: Case) -> Case:
 
 
 def fresh_python(code: str, _: pd.DataFrame) -> Answer:
-    """Start Python and run a line."""
-    subprocess.run([sys.executable, "-c", code], check=True)
+    """Start Python and run a line. The warm-up leaves bytecode, as an installation has."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([sys.executable, "-c", code], check=True, env=environment)
     return {}
 
 
@@ -153,6 +157,9 @@ CASES = [
     TWO_FACTORS,
     with_text(TWO_FACTORS),
     large("many_levels", 5, [2000], target=2, against="glum (no SEs)"),
+    large("numeric_27", 27, [], rows=800_000, target=22, against="fixest"),
+    large("three_factors", 8, [6, 25, 90], rows=800_000, target=8),
+    large("1700_levels", 6, [1700], rows=800_000, target=8, against="glum (no SEs)"),
     importing("import", "import formulae"),
     # The package loads its parts on first use, so this is the fairer figure.
     importing("import_ols", "from formulae import ols"),

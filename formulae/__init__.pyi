@@ -86,6 +86,7 @@ from .fits.likelihood import LikelihoodModel as LikelihoodModel
 from .fits.model import Model as Model
 from .fits.pooled import pool as pool
 from .loading import load as load
+from .numerics.threads import limit_threads as limit_threads
 from .registry import fit as fit
 from .registry import register_backend as register_backend
 from .slopes import correlations as correlations

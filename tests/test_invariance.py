@@ -241,6 +241,15 @@ def test_the_routes_of_large_data(name, seed, monkeypatch):
     agree(name, outcome(name, sample(seed)), expected)
 
 
+@over()
+def test_threads(name, seed, monkeypatch):
+    expected = usual(name, seed)
+    monkeypatch.setattr("formulae.numerics.threads._cores", lambda: 3)
+    monkeypatch.setattr("formulae.numerics.threads.ROWS_PER_THREAD", 25)
+    monkeypatch.setattr("formulae.numerics.data.threaded._most_parts", lambda rows: 3)
+    agree(name, outcome(name, sample(seed)), expected)
+
+
 def repeated(data, counts):
     return data.loc[data.index.repeat(counts)].reset_index(drop=True)
 

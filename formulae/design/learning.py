@@ -89,8 +89,9 @@ class Recipe:
             self.equations,
             knows_strata=not own_strata,
         )
-        factors = frozenset(x for x in formula.names if x in frame and is_factor(frame[x].value))
+        frame.load(x for x in formula.names if x in frame.keys)
         read = frozenset(x for x in formula.names if x in frame)
+        factors = frozenset(x for x in read if is_factor(frame[x].value))
         formula = with_instrumented(complete(formula, self.hierarchy, factors, read))
         columns = (*frame.keys, *frame.read, *frame.aliases)
         shared = None if scope.functions else self_contained(formula, self.weights, columns)

@@ -28,6 +28,7 @@ from formulae.errors import DataError, warn
 from formulae.formula.syntax import quote
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.rows import Rows, RowSource, Summary
+from formulae.numerics.data.threaded import threaded
 
 QUARTILES = np.linspace(0, 1, 5)
 _SUBSET_NOTE = "Only the rows that subset= chose were used."
@@ -176,9 +177,10 @@ class Sample:
     def quartiles(self, compute: Callable[[Rows], Array]) -> list[float]:
         """The minimum, quartiles and maximum of a fresh array that has a value for each row."""
         rows = self.observations.rows
-        values = compute(rows)
         if rows.frequencies is not None:
-            return list(Counted(values, rows.frequencies).quantiles(QUARTILES).tolist())
+            return list(Counted(compute(rows), rows.frequencies).quantiles(QUARTILES).tolist())
+        parts = threaded(rows).total(lambda part: [compute(part)])
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
         values.sort()
         return list(quantiles_of_sorted(values, QUARTILES).tolist())
 

@@ -1,4 +1,8 @@
-"""How work is spread over the cores, and kept to one where more would slow it down."""
+"""How work is spread over the cores, and kept to one where more would slow it down.
+
+Only one layer has threads at a time: ours, BLAS's or scikit-learn's. Work that already runs on one
+of our threads starts no more.
+"""
 
 import os
 import warnings
@@ -11,12 +15,15 @@ from contextlib import (
     contextmanager,
     nullcontext,
 )
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from numbers import Integral
 from threading import Lock, current_thread, main_thread
 from typing import Any, TypeVar
 
+ROWS_PER_THREAD = 50_000  # a thread with fewer takes longer to start than to work
 _LARGE_ORDER = 1_000  # of a matrix, from which a second BLAS thread helps
 _WIDE = 80  # columns, from which it helps their cross-products
 _MANY_VALUES = 100_000  # in a matrix, below which threads wait longer than they work
@@ -24,6 +31,63 @@ _MANY_ROWS = 1_000  # below this a fit is mostly Python, which threads take turn
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_IS_WORKER = ContextVar("is_worker", default=False)
+
+
+@dataclass
+class _Settings:
+    limit: int | None = None
+
+
+_SETTINGS = _Settings()
+
+
+def limit_threads(threads: int | None) -> AbstractContextManager[Any]:
+    """Limit the threads of every model, the learners among them, and of numpy's linear algebra.
+
+    The limit holds for the whole process, from this call on or until the end of a ``with`` block.
+    Results do not depend on it beyond rounding. Dask's workers are set in Dask.
+
+    Parameters
+    ----------
+    threads : int or None
+        The most threads to use. None is the default: the cores that the process may use, or the
+        environment's ``OMP_NUM_THREADS`` if that is fewer.
+
+    Returns
+    -------
+    context manager
+        It restores the earlier limit.
+
+    Examples
+    --------
+    >>> import formulae as fm
+    >>> with fm.limit_threads(1):
+    ...     fit = fm.forest("mpg ~ wt + hp", fm.datasets.load("mtcars"), trees=20).fit()
+    """
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise ValueError(f"threads must be a whole number, 1 or more, or None, not {threads!r}.")
+    undo = ExitStack()
+    undo.callback(setattr, _SETTINGS, "limit", _SETTINGS.limit)
+    _SETTINGS.limit = threads
+    blas = _pools("scipy.linalg", "blas").limit(limits=thread_count())
+    undo.callback(blas.restore_original_limits)
+    return undo
+
+
+@cache
+def _cores() -> int:
+    """The cores that the process may use. Pools of processes set the variable to share them out."""
+    from joblib import cpu_count
+
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(cpu_count()), int(asked) if asked.isdecimal() and int(asked) else 1 << 30)
+
+
+def thread_count() -> int:
+    """How many threads the caller may use."""
+    return 1 if _IS_WORKER.get() else min(int(_SETTINGS.limit or _cores()), _cores())
 
 
 @cache
@@ -91,22 +155,43 @@ def threads_for(n_values: int) -> Iterator[None]:
     scikit-learn swaps the process's warning filters and BLAS limit, and calls that overlap leave
     them mixed, so both are held here. OpenMP's limit belongs to the calling thread.
     """
-    openmp = _pools("sklearn", "openmp").limit(limits=1 if n_values < _MANY_VALUES else None)
-    with openmp, FILTERS_RESTORED, _one_thread():
+    threads = 1 if n_values < _MANY_VALUES else thread_count()
+    with _pools("sklearn", "openmp").limit(limits=threads), FILTERS_RESTORED, _one_thread():
         yield
 
 
 def jobs_for(n_rows: int) -> int:
     """scikit-learn's `n_jobs` for so many rows."""
-    return 1 if n_rows < _MANY_ROWS else -1
+    return 1 if n_rows < _MANY_ROWS else thread_count()
+
+
+def threads_for_rows(n_rows: int) -> int:
+    """The threads for a pass over rows. A caller off the main thread is one of several already."""
+    if n_rows < 2 * ROWS_PER_THREAD or current_thread() is not main_thread():
+        return 1
+    return min(thread_count(), n_rows // ROWS_PER_THREAD)
+
+
+def _as_worker(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """The work, for a thread that keeps the caller's muted warnings and numpy's error state."""
+    context = copy_context()
+    context.run(_IS_WORKER.set, True)
+    return lambda item: context.copy().run(work, item)
 
 
 def on_each(work: Callable[[Item], Result], items: Iterable[Item], n_rows: int) -> list[Result]:
     """The results of a few brief array operations, from threads if the arrays are long."""
-    if n_rows < _MANY_VALUES:
+    items = list(items)
+    if len(items) < 2 or (threads := threads_for_rows(n_rows)) < 2:
         return list(map(work, items))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(work, items))
+    with _one_thread():
+        return list(_executor(threads, os.getpid()).map(_as_worker(work), items))
+
+
+@cache
+def _executor(threads: int, process: int) -> ThreadPoolExecutor:
+    """Threads that last. A forked process has none of its parent's, and so needs its own."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="formulae")
 
 
 def in_parallel(
@@ -115,7 +200,9 @@ def in_parallel(
     """Each item's result, in order, from threads if the work is on enough rows to gain by them."""
     from joblib import Parallel, delayed
 
-    pool = Parallel(jobs_for(n_rows), require="sharedmem", return_as="generator")
-    context = copy_context()  # which says what warnings are muted
-    with FILTERS_RESTORED:
-        yield from pool(delayed(context.copy().run)(work, item) for item in items)
+    if (jobs := jobs_for(n_rows)) == 1:
+        yield from map(work, items)
+        return
+    pool = Parallel(jobs, require="sharedmem", return_as="generator")
+    with FILTERS_RESTORED, _one_thread():
+        yield from pool(map(delayed(_as_worker(work)), items))

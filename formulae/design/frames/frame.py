@@ -21,6 +21,7 @@ from formulae.errors import DataError
 from formulae.formula.syntax import quote
 from formulae.messages import listing, suggestion
 from formulae.numerics.arrays import IntArray, Selection
+from formulae.numerics.threads import on_each
 
 _PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 NEEDS_MEMORY = (
@@ -105,11 +106,21 @@ class Frame:
             return self.read[name]
         if name in self.aliases:
             return self[self.aliases[name]]
-        if self.keys[name] is _REPEATED:
-            raise DataError(f"The data has several columns named `{name}`. Rename or drop one.")
-        values = column_of(self.source, self.keys[name])
-        self.read[name] = DataColumn.of(values.copy() if self.borrowed else values, name)
+        self.load([name])
         return self.read[name]
+
+    def load(self, names: Iterable[str]) -> None:
+        """Read some of the source's columns, on threads if they are long."""
+        unread = [name for name in names if name not in self.read]
+        for name in unread:
+            if self.keys[name] is _REPEATED:
+                raise DataError(f"The data has several columns named `{name}`. Rename or drop one.")
+        stored = {name: column_of(self.source, self.keys[name]) for name in unread}
+
+        def read(name: str) -> DataColumn:
+            return DataColumn.of(stored[name].copy() if self.borrowed else stored[name], name)
+
+        self.read.update(zip(stored, on_each(read, stored, len(self.index)), strict=True))
 
     @property
     def names(self) -> Collection[str]:

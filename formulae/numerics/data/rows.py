@@ -89,8 +89,7 @@ class Rows:
 
     def pair(self, other: RowSource, join: "Callable[[Rows, Rows], Rows]") -> "Rows":
         """These rows joined with the same rows of another model."""
-        assert isinstance(other, Rows)
-        return join(self, other)
+        return join(self, other.preview(self.n_rows))
 
     def preview(self, size: int) -> "Rows":
         """Evenly spaced rows, between `size` and twice that many; all, if they are few."""

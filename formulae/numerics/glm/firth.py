@@ -13,6 +13,7 @@ import numpy as np
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.irls import Optimum, best_of_two_starts, first_iterate
 from formulae.numerics.glm.working import GLMProblem, Iterate, working_rows
@@ -30,7 +31,7 @@ def firth(
     tick: Callable[[], None] | None = None,
 ) -> Optimum:
     """Minimise the penalised deviance, holding `constraints @ coef` as it is at the start."""
-    problem = GLMProblem(source, family, constraints=constraints)
+    problem = GLMProblem(threaded(source), family, constraints=constraints)
 
     def search(first: Iterate) -> Optimum:
         rank = first.reduction.root.rank

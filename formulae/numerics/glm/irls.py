@@ -13,6 +13,7 @@ from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.data.sampling import pilot_rows
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.working import (
     GLMProblem,
@@ -106,7 +107,7 @@ def irls(
     max_iterations, is_separated, tick
         As for `descend`.
     """
-    problem = GLMProblem(source, family, constraints)
+    problem = GLMProblem(threaded(source), family, constraints)
 
     def search(first: Iterate, is_separated: Callable[[Iterate], bool] | None = None) -> Optimum:
         found = descend(

@@ -14,6 +14,7 @@ import scipy
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.glm.families import NegativeBinomial, Poisson, frequency_table
 from formulae.numerics.glm.irls import Optimum, first_iterate, irls
 from formulae.numerics.glm.links import Link
@@ -35,6 +36,7 @@ def negative_binomial(
     tick: Callable[[], None] | None = None,
 ) -> tuple[Optimum, float, float]:
     """The fit, theta and its standard error. Theta is inf if the counts are not overdispersed."""
+    source = threaded(source)
     poisson = partial(irls, source, Poisson(link), max_iterations=max_iterations, tick=tick)
     rough = poisson(tolerance=1e-2)
     excess, squares = source.total(partial(_overdispersion, link, rough.coef))

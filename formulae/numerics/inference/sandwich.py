@@ -17,6 +17,7 @@ import scipy
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import BLOCK_VALUES, Design
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.inference.leverage import FULL_LEVERAGE, leverage
 from formulae.numerics.linear.reduction import reduce_rows
 from formulae.numerics.linear.triangular import cholesky
@@ -42,7 +43,7 @@ def heteroskedastic(
 
 def cluster_meat(source: RowSource, inverse: Array, n_groups: int) -> Array:
     """The cross-products of the sums of the scores in each of the rows' `groups`."""
-    scores = source.total(partial(group_scores, n_groups=n_groups))
+    scores = threaded(source).total(partial(group_scores, n_groups=n_groups))
     step = max(1024, BLOCK_VALUES // max(1, len(inverse)))
     return _meat(scores[start : start + step] @ inverse for start in range(0, n_groups, step))
 

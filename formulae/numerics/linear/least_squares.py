@@ -8,6 +8,7 @@ import numpy as np
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.linear import extended
 from formulae.numerics.linear.centring import (
     FAR,
@@ -108,6 +109,7 @@ class Solution:
 
 def least_squares(source: RowSource, centring: Centring = UNCENTRED) -> Solution:
     """Regress the response, less any offset, on the design, after any centring of both."""
+    source = threaded(source)
     first = source.preview(1)
     if first.offset is not None or centring.steps or centring.response:
         source = source.map(centring.apply)

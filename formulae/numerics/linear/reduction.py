@@ -16,6 +16,7 @@ import numpy as np
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.linear import extended
 from formulae.numerics.linear.gram import Moments, accumulate, check_finite, moments
 from formulae.numerics.linear.triangular import (
@@ -53,6 +54,7 @@ class Reduction:
 
 def reduce_rows(source: RowSource, summary: Moments | None = None) -> Reduction:
     """Reduce rows, with their weights but without their offset. Their moments may be known."""
+    source = threaded(source)
     summary = summary or source.total(moments)
     design = (source if isinstance(source, Rows) else source.preview(1)).design  # spares a copy
     check_finite(summary.gram.trace())
