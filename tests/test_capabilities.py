@@ -166,7 +166,7 @@ TABLE = {
     "neural_net": Row(LEARNER, options={"hidden": 4, "epochs": 20}),
     "coxph": Row({"surface": "plot_effect"}, "Surv(y, w < 1.7) ~ x + z + g"),
     "conditional_logit": Row(
-        dict.fromkeys(("score", "surface"), "relative") | {"robust": "cluster"},
+        {"surface": "relative", "robust": "cluster"},
         "event ~ x + z + g + strata(I(w > 1.2))",
     ),
     "kaplan_meier": Row(

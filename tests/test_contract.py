@@ -377,7 +377,7 @@ def test_plots_effects(name):
     assert_drawn(usual(name).plot_effect(Z))
 
 
-@over(lambda case: case.response, but=("conditional_logit",))  # which predicts no probability
+@over(lambda case: case.response)
 def test_cross_validates(name):
     table = fm.cross_validate(usual(name).model, folds=2).frame
     assert np.isfinite(table["accuracy"] if "accuracy" in table else table.iloc[:, 0]).all()

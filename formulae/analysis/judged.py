@@ -43,7 +43,9 @@ class Judged:
         found = blueprint.replay(frame, unseen)
         predict = partial(level_mean, fit, fit.mean)
         mean = by_unseen_factors(blueprint.layouts, blueprint.equation_variables, found, predict)
-        rows = observed_rows(blueprint, found, is_share=fit.classes is not None)
+        rows = observed_rows(
+            blueprint, found, is_share=fit.classes is not None or fit.predicts_risk
+        )
         judged = cls._complete(fit, *weighted(blueprint, found, rows), mean)
         if lost := len(frame) - judged.rows.n_rows:
             judged.notes.append(

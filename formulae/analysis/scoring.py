@@ -66,7 +66,7 @@ def score(
     check_share("alpha", alpha)
     if threshold is not None and fit.classes is None:
         raise ValueError("threshold= needs a model of classes, and this one is a regression.")
-    if fit.blueprint.response_kind == "survival":
+    if censored.is_ranked(fit):
         return censored.score(fit, data, unseen)
     judged = Judged.of(fit, data, unseen)
     notes = judged_notes(judged, is_own=data is None)

@@ -255,8 +255,9 @@ class Blueprint:
         needed = program.offsets if self.keep_missing else self._predictors
         kept = present(missing_rows(needed, run))
         variables = self.variables | {x: self.part_variables[x] for x in program.parts}
-        # A new group of a random term is no fault: it stays, with the code UNSEEN.
-        groups = (x for x in self.formula.random_groups if x not in self.unused)
+        # A new stratum, or group of a random term, is no fault: it stays, with the code UNSEEN.
+        strata = self.formula.strata.labels if self.formula.strata else ()
+        groups = (x for x in (*self.formula.random_groups, *strata) if x not in self.unused)
         values = {x: self.encode(variables.pop(x), run, kept, "new") for x in groups}
         values |= {x: np.zeros_like(variables.pop(x).blank(run.count(kept))) for x in self.unused}
         values |= {x: self.encode(v, run, kept, unseen) for x, v in variables.items()}

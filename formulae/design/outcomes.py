@@ -9,6 +9,7 @@ from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame
 from formulae.design.frequencies import frequencies_in
 from formulae.design.observations import Observations
+from formulae.design.survival import own_strata
 from formulae.errors import DataError, FormulaError
 from formulae.numerics.data.rows import Rows
 
@@ -24,7 +25,7 @@ def absent_response(blueprint: Blueprint, frame: Frame) -> list[str]:
 def observed_rows(blueprint: Blueprint, found: Observations, *, is_share: bool) -> Rows:
     """Some new rows with their response, which is NaN where it is missing or has no trials.
 
-    The response `is_share` if it must lie between 0 and 1.
+    The response `is_share` if it must lie between 0 and 1. Any strata are the rows' `groups`.
     """
     response = blueprint.response
     expression = blueprint.program.response
@@ -37,8 +38,10 @@ def observed_rows(blueprint: Blueprint, found: Observations, *, is_share: bool) 
     whole = np.zeros((len(gaps), *encoded.shape[1:]))
     whole[~gaps] = encoded
     rows = blueprint.rows_of(found.rows.design, whole, None, found.rows.offset)
+    if blueprint.formula.strata:
+        rows = replace(rows, groups=own_strata(blueprint, found))
     if blueprint.response_kind == "survival":
-        return replace(rows, response=np.where(gaps, np.nan, whole[:, -2]))
+        return replace(rows, response=np.where(gaps[:, None], np.nan, whole))
     y = rows.response
     outside = (y < 0) if response.levels else ((y < 0) | (y > 1)) & is_share
     if outside.any():

@@ -8,7 +8,8 @@ import pandas as pd
 from formulae.design.blueprint import Blueprint
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
-from formulae.errors import DataError, FormulaError
+from formulae.errors import DataError
+from formulae.messages import listing
 from formulae.numerics.arrays import IntArray
 
 Factors: TypeAlias = dict[str, tuple[IntArray, Any]]  # each one's codes and levels, by its label
@@ -35,32 +36,39 @@ def count_events(sample: Sample) -> int:
 
 def stratum_labels(blueprint: Blueprint) -> list[str]:
     """What the formula's `strata()` are by."""
-    return list(_stratum_levels(blueprint))
-
-
-def _stratum_levels(blueprint: Blueprint) -> dict[str, Any]:
-    groups = {x.groups.label: x.groups_label for x in blueprint.formula.parts if x.groups}
-    return {label: blueprint.part_variables[str(key)].levels for label, key in groups.items()}
-
-
-def stratum_factors(blueprint: Blueprint, observations: Observations) -> Factors:
-    """The codes and levels of each `strata()`."""
-    levels = _stratum_levels(blueprint)
-    return {label: (observations.values[f"({label})"], own) for label, own in levels.items()}
-
-
-def strata_of(blueprint: Blueprint, observations: Observations) -> IntArray:
-    """Each row's stratum, which is a level of the formula's one `strata()`, or else zero."""
-    factors = stratum_factors(blueprint, observations)
-    if len(factors) > 1:
-        raise FormulaError(f"Put the factors in one call: strata({', '.join(factors)}).")
-    return next((codes for codes, _ in factors.values()), np.zeros(observations.rows.n_rows, int))
+    part = blueprint.formula.strata
+    return [node.text for node in part.groups.variables] if part and part.groups else []
 
 
 def stratum_index(blueprint: Blueprint) -> "pd.Index[Any]":
     """The labels of the strata."""
-    labelled = _stratum_levels(blueprint).items()
-    return next((pd.Index(x, name=name, tupleize_cols=False) for name, x in labelled), _ALL)
+    if (part := blueprint.formula.strata) is None:
+        return _ALL
+    levels: Any = blueprint.part_variables[str(part.groups_label)].levels
+    return pd.Index(levels, name=part.title, tupleize_cols=False)
+
+
+def strata_of(blueprint: Blueprint, observations: Observations) -> IntArray:
+    """Each row's stratum, which must be one of the fit's; zero without strata."""
+    if (part := blueprint.formula.strata) is None:
+        return np.zeros(observations.rows.n_rows, int)
+    codes: IntArray = observations.values[str(part.groups_label)]
+    if (is_new := codes < 0).any():
+        row = observations.frame.label(observations.positions[is_new.argmax()])
+        raise DataError(
+            f"Row {row} is in none of the fit's strata of `{part.title}`, so it has no curve. They "
+            f"are {listing(map(repr, stratum_index(blueprint).tolist()))}."
+        )
+    return codes
+
+
+def own_strata(blueprint: Blueprint, observations: Observations) -> IntArray:
+    """The strata that some rows form among themselves, whether or not the fit has them."""
+    if (part := blueprint.formula.strata) is None:
+        return np.zeros(observations.rows.n_rows, int)
+    expression = blueprint.program.parts[str(part.groups_label)]
+    factor: Any = expression.value(blueprint.run(observations.frame), observations.kept)
+    return np.asarray(factor.codes)
 
 
 def combined(factors: Factors, n_rows: int) -> tuple[IntArray, "pd.Index[Any]"]:

@@ -7,7 +7,15 @@ from functools import lru_cache
 from formulae.errors import FormulaError
 from formulae.formula.expansion import TermExpander
 from formulae.formula.parser import parse_formula
-from formulae.formula.parts import after_bars, check_bars, inline, own_terms, refusal, summands
+from formulae.formula.parts import (
+    after_bars,
+    check_bars,
+    inline,
+    own_terms,
+    refusal,
+    summands,
+    with_strata_crossed,
+)
 from formulae.formula.syntax import (
     Bars,
     Chain,
@@ -68,6 +76,7 @@ def _updated_terms(old: Formula, change: str, node: Node) -> str:
         expander.intercept = old.has_constant
         expander.offsets = {offset.text: offset for offset in old.offsets}
         expander.inline = old.written("random", "strata")
+        expander.knows_strata = old.strata is not None
     new = expander.formula(None, node)
     # A removed term that an interaction needs stays in the text, for the hierarchy to rule on.
     needed = [gone for gone in new.removed if any(gone.key < term.key for term in new.terms)]
@@ -140,6 +149,7 @@ def _read(
         if kind not in takes:
             raise refusal(text, kind, node)
         parts += inline(text, node)
+    parts = with_strata_crossed(parts)
     for name, (equation, node) in further.items():
         terms = own_terms(equation, node, TermExpander(equation, others, taken))
         parts.append(Part("equation", node, terms, name=name))

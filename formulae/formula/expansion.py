@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations, product
 
 from formulae.errors import FormulaError
 from formulae.formula.syntax import (
@@ -12,13 +12,14 @@ from formulae.formula.syntax import (
     Dot,
     Items,
     Literal,
+    Name,
     Node,
     Unary,
     bracketed,
     called_name,
     has_bar,
 )
-from formulae.formula.terms import MAX_TERMS, Formula, Term
+from formulae.formula.terms import FACTORS, MAX_TERMS, Formula, Term
 
 _MAX_STEPS = 20 * MAX_TERMS  # variables handled while multiplying out, duplicates included
 
@@ -29,6 +30,7 @@ class TermExpander:
     """Walks a sum of terms, noting the intercept, offsets and removals on the way.
 
     Random terms, and `strata()` if the caller `knows_strata`, are set aside as `inline` parts.
+    In an interaction, `strata(g)` also stands for the factor `C(g)`.
     """
 
     def __init__(
@@ -51,7 +53,7 @@ class TermExpander:
         self.nests: list[tuple[Node, tuple[Node, ...]]] = []
 
     def formula(self, response: Node | None, right: Node) -> Formula:
-        found = self.expand(right)
+        found = [term for term in self.expand(right) if not self.is_inline(term.variables[0])]
         return Formula(
             self.text,
             response,
@@ -77,9 +79,7 @@ class TermExpander:
 
     def is_inline(self, node: Node) -> bool:
         """Whether a node is a random term or strata."""
-        if called_name(node) == "strata":
-            return self.knows_strata or node.text in self.inline
-        return has_bar(node)
+        return self.knows_strata if called_name(node) == "strata" else has_bar(node)
 
     def expand(self, node: Node, positive: bool = True) -> _Terms:
         """The terms of a node; not `positive` where it is being removed."""
@@ -106,7 +106,7 @@ class TermExpander:
                 return self.product(node, positive)
             case Chain() | Call() if self.is_inline(node) or called_name(node) == "offset":
                 self.set_aside(node, positive)
-                return {}
+                return {Term.of([node]): None} if called_name(node) == "strata" else {}
             case Chain() | Unary():
                 is_bracketed = self.text[: node.span[0]].rstrip().endswith("(")
                 meant = node if is_bracketed else _without_outer_terms(node)
@@ -127,7 +127,7 @@ class TermExpander:
     def collect(self, node: Node, terms: Iterable[Term], found: _Terms | None = None) -> _Terms:
         found = {} if found is None else found
         for term in terms:
-            found[term] = None
+            found[self.with_factors(term)] = None
             self.steps += len(term.key)
             if len(found) > MAX_TERMS or self.steps > _MAX_STEPS:
                 raise self.error(
@@ -136,6 +136,15 @@ class TermExpander:
                     "Cross fewer variables, or to a lower degree.",
                 )
         return found
+
+    def with_factors(self, term: Term) -> Term:
+        """A term in which any strata that are crossed with a variable have become factors."""
+        strata = {x.text: x for x in term.variables if self.is_inline(x)}
+        if len(strata) in (0, len(term.variables)):
+            return term
+        own = {x.text: _factors(x) if x.text in strata else [x] for x in term.variables}
+        pairs = (pair for inner, outer in term.nesting for pair in product(own[inner], own[outer]))
+        return Term.of(chain(*own.values()), ((a.text, b.text) for a, b in pairs))
 
     def sum(
         self, node: Node, parts: Sequence[Node], signs: Sequence[str], positive: bool
@@ -146,7 +155,7 @@ class TermExpander:
             if sign == "+":
                 self.collect(node, terms, found)
                 continue
-            lone = len(terms) == 1 and not isinstance(part, Chain)
+            lone = len(terms) == 1 and not isinstance(part, Chain) and not self.is_inline(part)
             if lone and not terms.keys() & found.keys() and part.text not in self.taken:
                 raise self.removes_nothing(part)
             self.removed |= terms
@@ -162,12 +171,16 @@ class TermExpander:
             raise self.arithmetic(whole, "Outside I(), `*`, `/` and `:` cross terms, not numbers.")
         inline = dict(self.inline)
         terms = self.expand(node, positive)
-        if self.is_inline(node) or self.inline != inline:
+        if has_bar(node) or any(
+            has_bar(x) for text, x in self.inline.items() if text not in inline
+        ):
             raise self.error(
                 node,
-                "Random terms and strata cannot be part of an interaction.",
+                "Random terms cannot be part of an interaction.",
                 "For a slope in each group, write x * C(g). For `or`, write I(a | b).",
             )
+        if not positive:  # to remove an interaction with strata leaves the strata
+            self.inline = inline
         return terms
 
     def product(self, node: Chain, positive: bool) -> _Terms:
@@ -225,6 +238,15 @@ def _without_outer_terms(node: Node, *, left: bool = True, right: bool = True) -
     )
     last = _without_outer_terms(last, left=False) if right and "-" not in node.operators else last
     return replace(node, operands=(first, *middle, last))
+
+
+def _factors(strata: Node) -> list[Node]:
+    """The `C(a)` and `C(b)` of `strata(a, b)`."""
+    assert isinstance(strata, Call)
+    return [
+        x if called_name(x) in FACTORS else Call(x.span, Name(x.span, "C"), (x,), {})
+        for x in strata.arguments
+    ]
 
 
 def _cross(*terms: Term) -> Term:

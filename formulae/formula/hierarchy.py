@@ -93,12 +93,12 @@ def margins(term: Term, factors: frozenset[str] = frozenset()) -> Iterator[Term]
 
 
 def _is_within_groups(term: Term, formula: Formula) -> bool:
-    """Whether a term is made of the columns of one absorbed factor, or of the strata."""
+    """Whether a term is made of the columns of an absorbed factor, or of strata that absorb."""
     own = set(map(_without_coding, term.variables))
     return any(
         own.issubset(map(_without_coding, part.groups.variables))
         for part in formula.parts
-        if part.groups is not None and part.kind != "random"
+        if part.groups is not None and part.kind != "random" and formula.absorbs_constant
     )
 
 

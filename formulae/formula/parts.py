@@ -96,6 +96,13 @@ def inline(text: str, node: Node) -> list[Part]:
     return [Part("random", node, effects, x, correlated) for x in _groups(text, node.operands[1])]
 
 
+def with_strata_crossed(parts: list[Part]) -> list[Part]:
+    """Parts in which every `strata()` has the same groups: the combinations of all their factors."""
+    strata = [x.groups for x in parts if x.kind == "strata" and x.groups]
+    groups = Term.of(node for own in strata for node in own.variables)
+    return [replace(x, groups=groups) if x.kind == "strata" else x for x in parts]
+
+
 def own_terms(text: str, node: Node, expander: TermExpander | None = None) -> Formula:
     """The terms within a part, which are plain ones."""
 

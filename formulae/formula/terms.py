@@ -144,6 +144,11 @@ class Formula:
         labels = (part.groups_label for part in self.parts)
         return tuple(dict.fromkeys(x for x in labels if x is not None and x not in fixed))
 
+    @cached_property
+    def strata(self) -> Part | None:
+        """The part whose groups are the strata, if there are any."""
+        return next((part for part in self.parts if part.kind == "strata"), None)
+
     @property
     def instrumented(self) -> tuple[Term, ...]:
         """The terms on the left of `d ~ z`. In a model they lead the `terms`."""

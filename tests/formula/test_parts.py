@@ -83,7 +83,8 @@ def test_an_update(change, expected):
 @pytest.mark.parametrize(
     ("right", "added"),
     [
-        ("x + x:g + strata(g)", []),
+        ("x + x:g + strata(g) | a", []),
+        ("x + x:g + strata(g)", ["g"]),  # without a baseline for each, as in survreg
         ("C(g, Sum):x | g", ["x"]),
         ("x + x:a | a^b", []),
         ("x + x:g + (1 | g)", ["g"]),
@@ -108,7 +109,7 @@ def test_absorbed_factors_and_strata_count_as_present(right, added):
         ("x | d ~ s(z)", "only among the model's own terms"),
         ("x || g", "goes in brackets"),
         ("x * (1 | g)", "part of an interaction"),
-        ("x:(t + strata(g))", "part of an interaction"),
+        ("x:(t + (1 | g))", "part of an interaction"),
         ("(0 | g)", "no effect"),
         ("(1 | a | b)", "one bar"),
         ("(offset(x) | g)", "only among the model's own terms"),

@@ -95,7 +95,10 @@ class Candidate:
                 "predict another quantity. Compute it as a column first."
             )
         if not supplies(given, Fitted):
-            return cls(name, model, {})
+            found = cls(name, model, {})
+            if not blueprint.formula.strata:
+                return found
+            given = found.whole  # which knows whether its strata are to be held out whole
         if given.search is not None:
             scope = _scope_of(name, model.sample, given.search)
             return cls(name, model.on(scope), given.options, given, given.search, given.dependence)
@@ -128,8 +131,6 @@ class Candidate:
         fit = self.given or self.fitted(self.sample)
         if not supplies(fit, Predictive):
             raise TypeError(f"`{self.name}` does not predict, so it cannot be cross-validated.")
-        if fit.conditioning and (reason := fit.why_no("cross_validate")):
-            raise TypeError(f"`{self.name}` cannot be cross-validated. {reason}")
         return fit
 
 

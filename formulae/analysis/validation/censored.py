@@ -1,4 +1,4 @@
-"""Predictions of censored times are judged by their concordance."""
+"""Predictions of censored times, and those within matched sets, are judged by their concordance."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.unseen import level_mean
+from formulae.analysis.judged import Judged
 from formulae.analysis.validation.scores import Score
 from formulae.core.protocols import Predictive
-from formulae.design.frames.frame import Frame
-from formulae.design.observations import Observations
-from formulae.design.outcomes import weighted
+from formulae.design.options import Unseen
 from formulae.design.survival import strata_of
 from formulae.errors import DataError
 from formulae.messages import counted
@@ -22,9 +20,18 @@ from formulae.report import Notes, Report
 from formulae.report.estimates import criteria_table
 
 
+def is_ranked(fit: Predictive) -> bool:
+    """Whether a fit is judged only by the order of its predictions."""
+    return fit.predicts_risk or fit.blueprint.response_kind == "survival"
+
+
 def risks(fit: Predictive, predicted: Array) -> Array:
-    """A fit's positive predictions, on a scale on which more means an earlier event."""
-    return np.log(predicted) * (1 if fit.predicts_risk else -1)
+    """A fit's predictions, on a scale on which more means an earlier event, or a likelier case."""
+    is_time = is_ranked(fit) and not fit.predicts_risk
+    with np.errstate(divide="ignore"):
+        return np.nan_to_num(fit.link.predictor(predicted), posinf=1e3, neginf=-1e3) * (
+            -1 if is_time else 1
+        )
 
 
 def shared_strata(fits: Sequence[Predictive]) -> IntArray:
@@ -51,37 +58,14 @@ def score_risks(
     return Score({"concordance": share}, influence)
 
 
-def score(fit: Predictive, data: Any, unseen: str) -> Report:
-    """`score` for a fit of censored times."""
-    blueprint = fit.blueprint
-    notes = list[str]()
-    if data is None:
-        found = fit.sample.observations
-        response = found.rows.response
-        rows = found.rows
-    else:
-        found, response = _with_response(fit, Frame.of(data, hold=False), unseen)
-        rows, notes = weighted(blueprint, found, found.rows)
-    risk = risks(fit, level_mean(fit, fit.mean, found))
-    own = np.flatnonzero(~np.isnan(risk))
-    if not len(own):
-        raise DataError("None of these rows has both a response and a prediction.")
-    if data is not None and (left_out := len(found.frame) - len(own)):
-        notes.append(
-            f"Left out for lack of a response or a prediction: {counted(left_out, 'row')}."
-        )
-    weights = rows.weigh(np.ones(len(risk)))[own]
-    strata = strata_of(blueprint, found)[own]
-    figures = score_risks(response[own], weights, risk[own], strata, np.zeros_like(own)).figures
-    frame = pd.DataFrame({"estimate": figures})
-    title = f"Predictions of {fit.model.response.label} on {counted(len(own), 'row')}"
-    return Report([criteria_table(frame, title), Notes([*notes, *fit.caveats])], frame.copy)
-
-
-def _with_response(fit: Predictive, frame: Frame, unseen: str) -> tuple[Observations, Array]:
-    blueprint = fit.blueprint
-    found = blueprint.replay(frame, unseen)
-    run = blueprint.run(found.frame)
-    if (missing := blueprint.program.encoded[fit.model.response.label].missing(run)) is not None:
-        found = found.take(np.flatnonzero(~missing[found.positions]))
-    return found, blueprint.encode(fit.model.response, run, found.positions)
+def score(fit: Predictive, data: Any, unseen: Unseen) -> Report:
+    """`score` for a fit that `is_ranked`."""
+    judged = Judged.of(fit, data, unseen)
+    rows = judged.rows
+    folds = np.zeros(rows.n_rows, int)
+    strata = strata_of(fit.blueprint, fit.sample.observations) if data is None else rows.groups
+    strata = folds if strata is None else strata
+    found = score_risks(rows.response, judged.weights, risks(fit, judged.mean), strata, folds)
+    frame = pd.DataFrame({"estimate": found.figures})
+    title = f"Predictions of {fit.model.response.label} on {counted(rows.nobs, 'row')}"
+    return Report([criteria_table(frame, title), Notes([*judged.notes, *fit.caveats])], frame.copy)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import Candidate, named, on_common_rows
-from formulae.analysis.validation.censored import risks, score_risks, shared_strata
+from formulae.analysis.validation.censored import is_ranked, risks, score_risks, shared_strata
 from formulae.analysis.validation.held_out import Incidents, held_out_predictions, predictions
 from formulae.analysis.validation.scores import Score, score_classes, score_numbers, standard_error
 from formulae.analysis.validation.splits import plan
@@ -187,7 +187,7 @@ class _Truth:
     frequencies: IntArray
     classes: tuple[Any, ...] | None
     is_weighted: bool
-    strata: IntArray | None = None  # for censored times
+    strata: IntArray | None = None  # within which rows are ranked, if that is how they are judged
 
     @classmethod
     def of(cls, candidates: Sequence[Candidate]) -> "_Truth":
@@ -196,7 +196,7 @@ class _Truth:
         ones = np.ones(rows.n_rows)
         is_weighted = all(np.array_equal(rows.weigh(ones), other.weigh(ones)) for other in others)
         rows = rows if is_weighted else replace(rows, weights=rows.trials)
-        if candidates[0].sample.blueprint.response_kind == "survival":
+        if any(is_ranked(each.whole) for each in candidates):
             strata = shared_strata([each.whole for each in candidates])
             return cls(rows.response, rows.weigh(ones), frequencies, None, is_weighted, strata)
         kinds = [each.whole.classes or () for each in candidates]
@@ -247,7 +247,7 @@ def _predictions(
     if truth.classes and candidates[0].model.response.levels:
         observed = pd.Index(truth.classes).to_numpy()[observed.astype(np.intp)]
     columns: list[tuple[str, Any]] = [("fold", split.folds + 1)]
-    if truth.strata is None:
+    if observed.ndim == 1:
         columns.append(("observed", observed))
     else:
         columns += [("observed", observed[:, -2]), ("event", observed[:, -1])]

@@ -26,8 +26,6 @@ from formulae.numerics.survival.cox import CoxLikelihood
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.numerics.survival.search import PartialLikelihood
 
-_NO_PROBABILITY = "It predicts odds only relative to the rest of a set. See `concordance`."
-
 
 def conditional_logit(
     formula: str,
@@ -117,7 +115,7 @@ class ConditionalLogitModel(PartialModel):
                 f"`{self.response.label}` must be 0 or 1, but is {cases[is_other][0]:g} in row "
                 f"{row}. Say which value is a case, as in I({self.response.label} == 1)."
             )
-        return RiskSets.of(np.array([np.ones(len(cases)), cases]).T, self.strata(observations))
+        return RiskSets.of(cases, self.strata(observations))
 
     def likelihood(self, sets: RiskSets, rows: Rows, columns: Array) -> PartialLikelihood:
         """The exact likelihood, which with one case in a set is Cox's."""
@@ -168,7 +166,7 @@ class ConditionalLogitFit(PartialFit):
     """A conditional logit fit. It predicts the odds relative to a row at the sample's means."""
 
     ratio_name = "Odds ratio"
-    lacks = dict.fromkeys(("score", "plot_surface", "cross_validate"), _NO_PROBABILITY)
+    lacks = {"plot_surface": "Its odds are only relative. See plot_effect()."}  # noqa: RUF012
     saved_settings = Record(None, "progress")
 
     plot = PartialFit.plot_coefficients  # type: ignore[assignment]

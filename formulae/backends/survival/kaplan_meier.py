@@ -21,7 +21,7 @@ from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.design.survival import combined, event_note, strata_of, stratum_factors
+from formulae.design.survival import Factors, combined, event_note, strata_of, stratum_index
 from formulae.errors import DataError
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
@@ -126,11 +126,18 @@ class KaplanMeierModel(Model):
             found[label] = values, levels
         return found
 
+    def strata(self) -> Factors:
+        """The codes and levels of any strata."""
+        blueprint = self.sample.blueprint
+        index = stratum_index(blueprint)
+        codes = strata_of(blueprint, self.sample.observations)
+        return {str(index.name): (codes, index)} if blueprint.formula.strata else {}
+
     def fit(self) -> "KaplanMeierFit":
         """Estimate the curves."""
         observations = self.sample.observations
         rows = observations.rows
-        factors = self.factors() | stratum_factors(self.sample.blueprint, observations)
+        factors = self.factors() | self.strata()
         codes, groups = combined(factors, rows.n_rows)
         found = curves.kaplan_meier(rows.response, codes, rows.weigh(np.ones(rows.n_rows)))
         return KaplanMeierFit(
@@ -370,7 +377,7 @@ class KaplanMeierFit(Fit):
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The value of each row's curve at its own time."""
         whole = self.sample.observations
-        factors = self.model.factors() | stratum_factors(self.blueprint, whole)
+        factors = self.model.factors() | self.model.strata()
         rows = observations.rows
         codes = combined(factors, whole.rows.n_rows)[0][rows.start : rows.start + rows.n_rows]
         found = np.empty(rows.n_rows)

@@ -16,7 +16,7 @@ _INSTEAD = {
     "L l": "Write lag(x, time=t), and in a panel add by=g.",
     "lead": "Write lag(x, -1, time=t), and in a panel add by=g.",
     "D": "Write diff(x, time=t), and in a panel add by=g.",
-    "strata": "Strata are a term by themselves. For an intercept a level, write C(g).",
+    "strata": "Strata cannot stand inside a function. For an intercept a level, write C(g).",
     "cluster": 'For errors that allow for groups, use fit(cov_type="cluster", groups="g").',
     "Error frailty re": "For random effects, write (1 | g) in fm.mixedlm; for fixed ones, C(g).",
     "i fe as.character": "For a factor, write C(g).",

@@ -66,8 +66,13 @@ class RiskSets:
 
     @classmethod
     def of(cls, response: Array, strata: IntArray | None = None, *, every: bool = False) -> Self:
-        """The sets of a `Surv` response: at its events, or at `every` time that it holds."""
+        """The sets of a `Surv` response: at its events, or at `every` time that it holds.
+
+        A response of cases and controls has one time for all.
+        """
         n_rows = len(response)
+        if response.ndim == 1:
+            response = np.array([np.ones(n_rows), response]).T
         events = response[:, -1] > 0
         values, codes = distinct_times(response[:, :-1].T.ravel())
         keys = codes.reshape(-1, n_rows)

@@ -166,11 +166,6 @@ def test_a_saved_fit_has_the_same_curves(backend, tmp_path):
         ("Surv(time, age % 3) ~ karno", "age % 3 == 1", "Surv(time, age % 3 == 1) ~ karno"),
         ("Surv(time, prior) ~ age", "prior == 'yes'", "Surv(time, prior == 'yes') ~ age"),
         ("time ~ age", r"Surv\(time, event\)", "Surv(time, event=status) ~ age"),
-        (
-            "Surv(time, status) ~ age + strata(trt) + strata(prior)",
-            r"strata\(trt, prior\)",
-            "Surv(time, status) ~ age + strata(trt, prior)",
-        ),
     ],
 )
 def test_advice_works(wrong, message, right):
@@ -193,3 +188,35 @@ def test_averaged_curves_follow_weights_and_set_strata():
     expected = np.average(fit.survival(60, rows).frame.estimate, weights=DATA.w)
     for data in (None, DATA):
         assert_allclose(fit.average_survival(60, at=at, data=data).frame.estimate, expected)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("karno + strata(trt) + strata(prior)", "karno + strata(trt, prior)"),
+        ("karno + karno:strata(trt)", "karno + karno:trt + strata(trt)"),
+        ("prior * strata(trt) + age", "prior + age + prior:trt + strata(trt)"),
+        ("strata(trt) / karno", "karno %in% trt + strata(trt)"),
+        ("(age + strata(trt))**2 - age:strata(trt)", "age + strata(trt)"),
+        (
+            "age * strata(trt) * strata(prior)",
+            "age + age:trt + age:prior + age:trt:prior + strata(trt, prior)",
+        ),
+    ],
+)
+def test_strata_combine_and_interact(written, meant):
+    fit = cox(written)
+    expected = cox(meant)
+    assert_allclose(np.sort(fit.params), np.sort(expected.params))
+    assert_allclose(fit.update().llf, expected.llf)
+    assert_allclose(fit.survival(60, DATA[::40]).frame, expected.survival(60, DATA[::40]).frame)
+
+
+def test_matched_sets_are_scored_and_held_out_whole():
+    data = DATA.assign(case=DATA.time > 80, set=DATA.index % 30)
+    model = fm.conditional_logit("case ~ karno + strata(set)", data)
+    fit = model.fit()
+    assert_allclose(fit.score(data.assign(set=data.set + 100)).frame["estimate"], fit.concordance)
+    # Every fold finds a positive slope, and so ranks its sets as the whole fit does.
+    logit = fm.logit("case ~ karno", data)
+    assert_allclose(fm.cross_validate(logit, model, folds=3).frame["concordance"], fit.concordance)
