@@ -1,7 +1,7 @@
 """An index in which a coefficient is found however its term was spaced, quoted or bracketed."""
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -13,7 +13,8 @@ _HAS_SPELLINGS = re.compile(r"`|\([^\[]*[^\w.()\[\]:][^\[]*\)|\(.*,")
 _SUFFIX = re.compile(r"(\[[^\[\]]*\](?::|$))")  # a level, or the number of a basis's column
 
 
-def index_for(names: Sequence[str]) -> "pd.Index[str]":
+@lru_cache(maxsize=32)  # making an index is a tenth of a small fit
+def index_for(names: tuple[str, ...]) -> "pd.Index[str]":
     """An index of coefficients. It is pandas' own unless a name can be typed in several ways."""
     if not any(map(_HAS_SPELLINGS.search, names)):
         return pd.Index(names)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -233,7 +232,7 @@ def labelled(estimates: Estimates, values: Array) -> "pd.Series[float]":
 def index_of(estimates: Estimates) -> "pd.Index[Any]":
     """The coefficients' names, under their equations if there are several."""
     if not estimates.equations:
-        return _index(tuple(estimates.names)).view()
+        return index_for(tuple(estimates.names)).view()
     index = by_equation(estimates.equations, estimates.names)
     return index if estimates.columns is None else index.set_names("equation", level=0)
 
@@ -244,12 +243,6 @@ def by_equation(equations: Sequence[Any], names: Sequence[str]) -> pd.MultiIndex
     parts = [pd.Index(x, tupleize_cols=False).factorize() for x in (equations, names)]
     codes, levels = zip(*parts, strict=True)
     return pd.MultiIndex(levels, codes, names=["class", "coefficient"])
-
-
-@lru_cache(maxsize=32)
-def _index(names: tuple[str, ...]) -> "pd.Index[str]":
-    """Making an index is a tenth of a small fit, so many fits of one formula share it."""
-    return index_for(names)
 
 
 def table(estimates: Estimates, title: str = "Coefficients:", shown: Any = slice(None)) -> Table:

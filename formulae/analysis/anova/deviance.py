@@ -1,24 +1,36 @@
-"""Analysis of deviance: likelihood-ratio tests of a fit's terms, and of nested fits."""
+"""Analysis of deviance: likelihood-ratio tests of a fit's terms, and of nested fits.
+
+A parameter's null value may be at the edge of its range. A variance cannot be negative, so under
+the null its estimate is zero half the time. With `df` parameters tested, one of them such a
+variance, the statistic is an equal mixture of chi-squared on `df - 1` and on `df` degrees of
+freedom. A back end joins by naming its `boundary_distributions`.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.anova.boundary import boundary_by_model, is_on_boundary
 from formulae.analysis.anova.effects import Effects
 from formulae.analysis.anova.layout import DEVIANCE, NestedFits, TableFormat, reduction
 from formulae.analysis.anova.nesting import check_nested, needs_wald
-from formulae.analysis.anova.terms import TITLES, term_notes, type_three, type_two_rivals
-from formulae.analysis.anova.wald import WALD_NOTE, step_tests, term_tests
+from formulae.analysis.anova.terms import TITLES, containing_columns, term_notes, type_three
+from formulae.analysis.anova.wald import WALD_NOTE, term_tests, wald_ratios
 from formulae.core.protocols import Regression, Restrictable, require_convergence, supplies
 from formulae.design.terms.layout import INTERCEPT
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.report import Block, Notes, Report, progress_bar
+
+LIKELIHOOD_RATIO = DEVIANCE.renamed(
+    n_parameters="Parameters", llf="logLik", statistic="Chisq", p_value="Pr(>Chi)"
+)
+_ROUNDING = 1e-10  # as a share of the log-likelihood
 
 
 def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Report:
@@ -72,8 +84,8 @@ def _in_order(fit: Restrictable) -> Iterator[_Test]:
 
 def _after_others(fit: Restrictable) -> Iterator[_Test]:
     layout = fit.blueprint.layout
-    for label, rivals in type_two_rivals(fit.blueprint).items():
-        allowed = np.setdiff1d(np.arange(len(layout.names)), rivals)
+    for label, containing in containing_columns(fit.blueprint).items():
+        allowed = np.setdiff1d(np.arange(len(layout.names)), containing)
         without = np.setdiff1d(allowed, layout.columns[label])
         yield label, *fit.deviance_of(without), *_of_columns(fit, allowed)
 
@@ -100,22 +112,66 @@ def deviance_by_model(fits: Sequence[Restrictable]) -> Report:
                 "compared. Test the terms of the largest: fm.anova(fit, type=2)."
             )
     for small, large in pairwise(fits):
-        if small.distribution != large.distribution and not is_on_boundary(small, large):
+        if small.distribution not in (large.distribution, *large.boundary_distributions):
             raise DataError(
                 f"`{small.formula}` ({small.distribution}) and `{large.formula}` "
                 f"({large.distribution}) are not nested, so no test compares them. Use fm.compare "
                 "or fm.cross_validate."
             )
-        check_nested(small, large, small.design_root)
+        check_nested(small, large)
     if fits[0].distribution != largest.distribution:
-        return boundary_by_model(fits)
+        return _on_boundary(fits)
     # Each negative binomial fit has its own theta, so only their likelihoods compare.
     has_thetas = largest.theta is not None
     nested = NestedFits.of(fits, [-2 * fit.llf if has_thetas else fit.deviance for fit in fits])
     nested = replace(nested, has_zero=has_saturated_model(largest))
-    ratios = _wald_by_model(fits) if needs_wald(fits) else nested.f_ratios(_noise(largest))
+    ratios = wald_ratios(fits) if needs_wald(fits) else nested.f_ratios(_noise(largest))
     notes = _notes(largest, by_term=False)
     return nested.report(_layout(largest), ratios, largest.estimates.df, notes)
+
+
+def mixture_p_value(statistic: Array, df: Array) -> Array:
+    """The upper tail of the equal mixture of chi-squared on `df - 1` and `df`."""
+    fewer = np.where(df > 1, chi2_p_value(statistic, df - 1), statistic <= 0)
+    p_value: Array = (fewer + chi2_p_value(statistic, df)) / 2
+    return p_value
+
+
+def _on_boundary(fits: Sequence[Restrictable]) -> Report:
+    """The tests of nested fits, smallest first, of which some leave a boundary."""
+    if any(fit.covariance.is_robust for fit in fits):
+        raise DataError(
+            "A test on the boundary is a likelihood-ratio test, and has no robust form. Fit "
+            "without cov_type=."
+        )
+    boundaries = {
+        step: f"Model {step} ({small.distribution}) is on the boundary of model {step + 1} "
+        f"({large.distribution})"
+        for step, (small, large) in enumerate(pairwise(fits), 1)
+        if small.distribution in large.boundary_distributions
+    }
+    return likelihood_ratios(fits, boundaries)
+
+
+def likelihood_ratios(
+    fits: Sequence[Any], boundaries: Mapping[int, str], notes: Sequence[str] = ()
+) -> Report:
+    """The tests of nested fits. `boundaries` says why, for each step that leaves a boundary."""
+    llf = np.array([fit.llf for fit in fits])
+    sizes = np.array([fit.n_parameters for fit in fits])
+    df = np.diff(sizes, prepend=np.nan)
+    statistic = reduction(-2 * np.append(np.nan, llf[:-1]), -2 * llf, df)
+    statistic[statistic < _ROUNDING * np.abs(llf)] = 0
+    p_value = chi2_p_value(statistic, np.where(df > 0, df, np.nan))
+    notes = list(notes)
+    for step, reason in boundaries.items():
+        p_value[step] = mixture_p_value(statistic, df)[step]
+        notes.append(
+            f"{reason}, so the p-value is the mean of those of chi-squared on {df[step] - 1:g} and "
+            f"{df[step]:g} degrees of freedom."
+        )
+    columns = {"n_parameters": sizes, "llf": llf, "df": df, "statistic": statistic}
+    return LIKELIHOOD_RATIO.comparison(fits, columns | {"p_value": p_value}, notes)
 
 
 def has_saturated_model(fit: Restrictable) -> bool:
@@ -127,13 +183,6 @@ def _wald_by_term(fit: Restrictable, kind: int) -> dict[str, float]:
     if supplies(fit, Regression):
         return Effects(fit).by_term(kind)
     return {label: test.statistic for label, test in term_tests(fit, kind).items()}
-
-
-def _wald_by_model(fits: Sequence[Restrictable]) -> Array:
-    regressions = [fit for fit in fits if supplies(fit, Regression)]
-    if len(regressions) == len(fits):
-        return Effects(regressions[-1]).by_model(regressions[:-1])
-    return np.array([test.statistic for test in step_tests(fits)])
 
 
 def _check_testable(fit: Restrictable) -> None:

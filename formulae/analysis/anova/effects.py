@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from formulae.analysis.anova.terms import type_three, type_two_rivals
+from formulae.analysis.anova.terms import containing_columns, type_three
 from formulae.core.protocols import LeastSquares, Regression, supplies
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows
@@ -108,7 +108,7 @@ class Effects:
 
     def _type_two(self, vectors: Array, centred: Array) -> dict[str, Array]:
         found = {}
-        for label, later in type_two_rivals(self.fit.blueprint).items():
+        for label, later in containing_columns(self.fit.blueprint).items():
             own = self.fit.blueprint.layout.columns[label]
             if self._moves(own, later):
                 found[label] = hypotheses.adjusted(self.fit.solution.root, own, later, vectors)

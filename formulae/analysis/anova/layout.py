@@ -1,4 +1,4 @@
-"""R's layouts of a table of tests, and the one table that compares nested fits."""
+"""R's layouts of a table of tests, of a fit's terms or of nested fits."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.anova.terms import TITLES, term_notes
 from formulae.core.protocols import Fitted, HasEstimates
+from formulae.design.terms.layout import INTERCEPT
 from formulae.numerics.arrays import Array
 from formulae.numerics.inference.distributions import f_p_value
 from formulae.report import Block, Notes, Report, Table, anova_table
@@ -49,6 +51,21 @@ class TableFormat:
         """The columns under their headings."""
         headed = {self.headings[x]: values for x, values in columns.items() if self.headings[x]}
         return anova_table(labels, headed, title=self.title + subtitle)
+
+    def by_term(
+        self,
+        fit: Fitted,
+        kind: int,
+        labels: list[str],
+        columns: Mapping[str, Array],
+        lost: str = "test",
+    ) -> Report:
+        """A row for each term of a fit. The notes name those that have `lost` their test or row."""
+        tested = [label for label, df in zip(labels, columns["df"], strict=True) if df]
+        shown = ["(Intercept)" if label == INTERCEPT else label for label in labels]
+        subtitle = f"{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
+        blocks = self.table(shown, columns, subtitle), Notes(term_notes(fit, kind, tested, lost))
+        return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
 
     def comparison(
         self, fits: Sequence[Fitted], columns: Mapping[str, Array], notes: Sequence[str]

@@ -6,22 +6,19 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from formulae.analysis.anova.boundary import likelihood_ratios
+from formulae.analysis.anova.deviance import likelihood_ratios
 from formulae.analysis.anova.layout import VARIANCE
 from formulae.analysis.anova.nesting import (
     check_nested,
     comparable_likelihoods,
-    design_root,
     not_nested,
 )
-from formulae.analysis.anova.terms import TITLES, term_notes
 from formulae.analysis.anova.wald import term_tests, wald_by_term
 from formulae.core.folds import is_nested
 from formulae.core.protocols import LeastSquares, Mixed, Restrictable, require_convergence, supplies
 from formulae.numerics.arrays import Array, IntArray
-from formulae.report import Block, Notes, Report
+from formulae.report import Report
 
 _BY_TERM = VARIANCE.renamed(df="NumDF", df_resid="DenDF", statistic="F value")
 _OUTSIDE = 1e-5  # the share of some columns that rounding may put outside a span that holds them
@@ -38,12 +35,7 @@ def mixed_by_term(fit: Mixed, kind: int) -> Report:
     ]
     names = ("df", "df_resid", "statistic", "p_value")
     columns = dict(zip(names, np.reshape(rows, (-1, 4)).T, strict=True))
-    subtitle = f"{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
-    blocks: list[Block] = [
-        _BY_TERM.table(list(tests), columns, subtitle),
-        Notes(term_notes(fit, kind, [label for label, test in tests.items() if test.df])),
-    ]
-    return Report(blocks, lambda: pd.DataFrame(columns, index=list(tests)))
+    return _BY_TERM.by_term(fit, kind, list(tests), columns)
 
 
 def mixed_by_model(given: Sequence[Any]) -> Report:
@@ -54,7 +46,7 @@ def mixed_by_model(given: Sequence[Any]) -> Report:
         is_within = all(any(_lies_in(*x, *y) for y in outer) for x in inner)
         if _distribution(small) != _distribution(large) or not is_within:
             raise not_nested(small, large)
-        check_nested(small, large, design_root(small))
+        check_nested(small, large)
     fits, notes = comparable_likelihoods(given)
     for fit in fits:
         require_convergence("anova", fit)

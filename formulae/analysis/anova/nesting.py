@@ -95,8 +95,8 @@ def _without_response(rows: Rows) -> Rows:
     return replace(rows, response=np.zeros(rows.n_rows))
 
 
-def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
-    """Refuse unless the large model can match the small one, whose design has this root.
+def check_nested(small: HasEstimates, large: Fitted) -> None:
+    """Refuse unless the large model can match the small one.
 
     One generic vector of the small model's span, and any difference in offsets, must lie in the
     large model's span.
@@ -107,6 +107,8 @@ def check_nested(small: Fitted, large: Fitted, root: CholeskyFactor) -> None:
     centring = centring_of(small.sample.rows.preview(256).design)
     if centring.steps:
         root = least_squares(small.sample.rows.map(_without_response), centring).root
+    else:
+        root = small.design_root if supplies(small, Restrictable) else design_root(small)
     coef = root.inverse @ np.random.default_rng(0).uniform(1, 2, root.rank)
 
     def generic(big: Rows, little: Rows) -> Rows:

@@ -3,12 +3,6 @@
 from itertools import pairwise
 from typing import Any, Literal
 
-from formulae.analysis.anova.absorbed import (
-    absorbed_by_model,
-    absorbed_by_term,
-    are_least_squares,
-    is_absorbing_least_squares,
-)
 from formulae.analysis.anova.additive import additive_by_model, additive_by_term
 from formulae.analysis.anova.curves import curves_by_model
 from formulae.analysis.anova.deviance import deviance_by_model, deviance_by_term
@@ -17,9 +11,13 @@ from formulae.analysis.anova.nesting import (
     check_comparable,
     check_nested,
     check_offsets,
-    design_root,
 )
-from formulae.analysis.anova.variance import variance_by_model, variance_by_term
+from formulae.analysis.anova.variance import (
+    absorbed_by_term,
+    is_absorbing_least_squares,
+    variance_by_model,
+    variance_by_term,
+)
 from formulae.analysis.anova.wald import TermTest, step_tests, wald_by_model, wald_by_term
 from formulae.arguments import check_choice
 from formulae.core.protocols import (
@@ -124,10 +122,8 @@ def _by_model(fits: list[Any]) -> Report:
 
     if any(supplies(fit, Mixed) for fit in fits):
         return mixed_by_model(fits)
-    if each_supplies(LeastSquares):
+    if all(supplies(fit, LeastSquares) or is_absorbing_least_squares(fit) for fit in fits):
         return variance_by_model(fits)
-    if are_least_squares(fits):
-        return absorbed_by_model(fits)
     if each_supplies(Restrictable):
         return deviance_by_model(fits)
     if each_supplies(Nonlinear, LeastSquares):
@@ -140,6 +136,6 @@ def _by_model(fits: list[Any]) -> Report:
             "Use fm.cross_validate to compare them."
         )
     for small, large in pairwise(fits):
-        check_nested(small, large, design_root(small))
+        check_nested(small, large)
     check_offsets(fits)
     return wald_by_model(fits, list(map(TermTest.of, step_tests(fits))))

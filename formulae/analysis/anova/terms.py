@@ -28,7 +28,7 @@ TITLES = {1: "", 2: " (Type II tests)", 3: " (Type III tests)"}
 _Atom = tuple[frozenset[str], frozenset[str]]  # its numbers and its factors
 
 
-def type_two_rivals(blueprint: Blueprint) -> dict[str, IntArray]:
+def containing_columns(blueprint: Blueprint) -> dict[str, IntArray]:
     """For each term, the columns of the terms that contain it, which its test leaves out."""
     terms = blueprint.formula.terms
     columns = blueprint.layout.columns
@@ -85,8 +85,6 @@ def type_three_constraints(blueprint: Blueprint) -> dict[str, Array]:
             rows[:, piece.columns.ravel()] += weights
             if reduced <= atom[1]:
                 owners[atom] = piece.term.label or INTERCEPT
-    if blueprint.formula.absorbs_constant:
-        atoms.pop((frozenset(), frozenset()), None)
     if blueprint.formula.absorbs_constant:
         atoms.pop((frozenset(), frozenset()), None)
     if orphans := atoms.keys() - owners.keys():

@@ -1,20 +1,19 @@
-"""Analysis of variance for least-squares fits, from their roots and effects."""
+"""Analysis of variance for least-squares fits. Every test comes after any absorbed factors."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 from formulae.analysis.anova.effects import Effects
 from formulae.analysis.anova.layout import VARIANCE, NestedFits
 from formulae.analysis.anova.nesting import check_nested, needs_wald
-from formulae.analysis.anova.terms import TITLES, term_notes
-from formulae.core.protocols import LeastSquares
-from formulae.design.terms.layout import INTERCEPT
+from formulae.analysis.anova.wald import term_tests, wald_ratios
+from formulae.analysis.model_based import model_based
+from formulae.core.protocols import Fitted, LeastSquares
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import f_p_value
-from formulae.report import Block, Notes, Report
+from formulae.report import Report
 
 _BY_TERM = VARIANCE.renamed(sum_sq="Sum Sq", mean_sq="Mean Sq", statistic="F value")
 
@@ -30,10 +29,26 @@ def variance_by_term(fit: LeastSquares, kind: int) -> Report:
     statistic = squares / df / (fit.sigma**2 or np.nan)
     if fit.covariance.is_robust:
         statistic = np.array(list(effects.by_term(kind).values()))
-    return variance_table(fit, kind, list(tests), df, squares, statistic)
+    return _table(fit, kind, list(tests), df, squares, statistic)
 
 
-def variance_table(
+def is_absorbing_least_squares(fit: Fitted) -> bool:
+    """Whether a fit projects its response onto its columns and some absorbed factors."""
+    formula = fit.blueprint.formula
+    return bool(formula.absorbed_parts) and fit.family is None and not formula.instrumented
+
+
+def absorbed_by_term(fit: LeastSquares, kind: int) -> Report:
+    """The F test of each term. Under the model's own covariance it gives the sum of squares."""
+    classical = {x: test for x, test in term_tests(model_based(fit), kind).items() if test.df}
+    tests = term_tests(fit, kind, classical)
+    df = np.array([test.df for test in tests.values()], int)
+    squares = np.array([test.statistic for test in classical.values()]) * df * fit.sigma**2
+    statistic = np.array([test.statistic for test in tests.values()])
+    return _table(fit, kind, list(tests), df, squares, statistic)
+
+
+def _table(
     fit: LeastSquares, kind: int, tests: list[str], df: IntArray, squares: Array, statistic: Array
 ) -> Report:
     """The table of some terms' sums of squares and F statistics."""
@@ -46,14 +61,7 @@ def variance_table(
             "p_value": np.append(f_p_value(statistic, df, fit.estimates.df), np.nan),
             "partial_r2": np.append(squares / (squares + fit.rss), np.nan),
         }
-    labels = [*tests, "Residuals"]
-    shown = ["(Intercept)" if label == INTERCEPT else label for label in labels]
-    subtitle = f"{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
-    blocks: list[Block] = [
-        _BY_TERM.table(shown, columns, subtitle),
-        Notes(term_notes(fit, kind, tests, lost="row")),
-    ]
-    return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
+    return _BY_TERM.by_term(fit, kind, [*tests, "Residuals"], columns, lost="row")
 
 
 def variance_by_model(fits: Sequence[LeastSquares]) -> Report:
@@ -62,8 +70,7 @@ def variance_by_model(fits: Sequence[LeastSquares]) -> Report:
     for small, large in pairwise(fits):
         if small.has_known_noise != large.has_known_noise:
             raise ValueError("A fit with sd= cannot be tested against one with weights=.")
-        check_nested(small, large, small.solution.root)
+        check_nested(small, large)
     nested = NestedFits.of(fits, [fit.rss for fit in fits])
-    is_wald = needs_wald(fits)
-    ratios = Effects(largest).by_model(fits[:-1]) if is_wald else nested.f_ratios(largest.sigma**2)
+    ratios = wald_ratios(fits) if needs_wald(fits) else nested.f_ratios(largest.sigma**2)
     return nested.report(VARIANCE, ratios, largest.estimates.df)

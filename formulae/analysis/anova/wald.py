@@ -8,22 +8,22 @@ covariance. Tests in sequence take it from the model-based one, as a regression'
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
+from formulae.analysis.anova.effects import Effects
 from formulae.analysis.anova.layout import WALD
 from formulae.analysis.anova.nesting import design_root, within_root
-from formulae.analysis.anova.terms import TITLES, term_notes, type_three, type_two_rivals
+from formulae.analysis.anova.terms import containing_columns, type_three
 from formulae.analysis.model_based import model_based
 from formulae.core.estimates import Estimates, WaldTest
-from formulae.core.protocols import HasEstimates, require_convergence
+from formulae.core.protocols import HasEstimates, Regression, require_convergence, supplies
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.hypotheses import sequential
 from formulae.numerics.linear.triangular import norms
-from formulae.report import Block, Notes, Report
+from formulae.report import Report
 
 WALD_NOTE = "The tests are Wald tests under that covariance."
 _SAME_SPAN = 1e-9  # the share of a column that may lie outside a span that holds it
@@ -48,12 +48,7 @@ def wald_by_term(fit: HasEstimates, kind: int) -> Report:
     require_convergence("anova", fit, or_separation=True)
     tests = {label: TermTest.of(test) for label, test in term_tests(fit, kind).items()}
     columns = _columns(list(tests.values()))
-    subtitle = f"{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
-    blocks: list[Block] = [
-        WALD.on(fit.estimates.df, "Chisq").table(list(tests), columns, subtitle),
-        Notes(term_notes(fit, kind, [label for label, test in tests.items() if test.df])),
-    ]
-    return Report(blocks, lambda: pd.DataFrame(columns, index=list(tests)))
+    return WALD.on(fit.estimates.df, "Chisq").by_term(fit, kind, list(tests), columns)
 
 
 def wald_by_model(fits: Sequence[HasEstimates], tests: Sequence[TermTest]) -> Report:
@@ -82,9 +77,16 @@ def term_tests(
         absent = {x: np.arange(own.max(initial=-1) + 1, width) for x, own in columns.items()}
         basis = model_based(fit).estimates
     else:
-        absent = type_two_rivals(fit.blueprint)
+        absent = containing_columns(fit.blueprint)
         basis = estimates
     return {x: _term_test(fit, columns[x], absent[x], basis) for x in labels}
+
+
+def wald_ratios(fits: Sequence[Any]) -> Array:
+    """The F statistics of `step_tests`, from the effects where every fit is a regression."""
+    if all(supplies(fit, Regression) for fit in fits):
+        return Effects(fits[-1]).by_model(fits[:-1])
+    return np.array([test.statistic for test in step_tests(fits)])
 
 
 def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
