@@ -1,12 +1,11 @@
 """The multinomial logit, for a response with any number of classes."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import deviance_blocks
@@ -23,18 +22,16 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
-from formulae.fits.fit import Fit
+from formulae.fits.likelihood import DevianceFit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Record
 from formulae.fits.saving.shared import CHOLESKY
 from formulae.formula.parser import parse_formula
-from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.glm.refits import (
     REFIT_TOLERANCE,
-    basis_of_columns,
-    basis_under,
 )
 from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.profile import profile_interval
@@ -42,18 +39,15 @@ from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.multinomial import (
     by_class,
     class_probabilities,
-    class_residuals,
-    log_probabilities,
+    least_deviance_along,
     multinomial,
     score_rows,
 )
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.linear.least_squares import least_squares
-from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import Block, progress_bar
 
 MAX_COEFFICIENTS = 5_000
-_FLAT = 1e-3  # a whitened score; the deviance errs by its square
 
 
 def mnlogit(
@@ -192,11 +186,11 @@ class MultinomialModel(Model):
             self,
             estimates,
             plain.root,
-            totals,
             found.deviance,
             found.iterations,
             found.converged,
             terms,
+            totals,
             options=covariance.options | chosen,
             remarks=remarks,
         )
@@ -220,49 +214,19 @@ class MultinomialModel(Model):
         )
 
 
-def _least_deviance(source: RowSource, start: Array, directions: Array) -> float:
-    """The least deviance along directions of unit information; NaN if it is not found."""
-
-    def objective(step: Array) -> tuple[float, Array]:
-        llf, score = source.total(partial(_llf_and_score, start + directions @ step))
-        return -llf, -score @ directions
-
-    origin = np.zeros(directions.shape[1])
-    if not len(origin):
-        return 2 * objective(origin)[0]
-    found = scipy.optimize.minimize(objective, origin, jac=True, method="BFGS")
-    return 2 * float(found.fun) if np.abs(found.jac).max() < _FLAT else math.nan
-
-
-def _llf_and_score(coef: Array, rows: Rows) -> tuple[float, Array]:
-    design = rows.design
-    logs = log_probabilities((design @ coef.reshape(-1, design.n_columns).T).T)
-    resid = class_residuals(rows.response, np.exp(logs))[1:]
-    own = logs[rows.response.astype(np.intp), np.arange(rows.n_rows)]
-    score = np.concatenate([design.transpose_times(rows.weigh(each)) for each in resid])
-    return float(rows.weigh(own).sum()), score
-
-
 def _class_totals(n_classes: int, rows: Rows) -> Array:
     return np.bincount(rows.response.astype(np.intp), rows.weights, n_classes).astype(float)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MultinomialFit(Fit):
-    """A multinomial logit fit. `totals` is each class's weight, and the deviance is `-2 llf`."""
+class MultinomialFit(DevianceFit):
+    """A multinomial logit fit. `totals` is each class's weight."""
 
-    estimates: Estimates
-    design_root: CholeskyFactor
     totals: Array
-    deviance: float
-    iterations: int
-    converged: bool = field()
-    separated: tuple[str, ...] = field()
 
     link = LINKS["logit"]  # of each class against all the others
     distribution = "multinomial, link: logit"
     has_baselines = True
-    public = ("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated")
     saved_settings = Record(None, "progress")
     saved = Record(
         None,
@@ -270,11 +234,6 @@ class MultinomialFit(Fit):
         class_totals="totals",
         cholesky=("design_root", CHOLESKY),
     )
-
-    @property
-    def objective(self) -> float:
-        """What the fit minimised."""
-        return self.deviance
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -289,16 +248,6 @@ class MultinomialFit(Fit):
         return -2 * float(np.sum(totals * np.log(shares)))
 
     @property
-    def llf(self) -> float:
-        """The log-likelihood."""
-        return -self.deviance / 2
-
-    @property
-    def llnull(self) -> float:
-        """The log-likelihood of the null model."""
-        return -self.null_deviance / 2
-
-    @property
     def df_model(self) -> int:
         """The number of coefficients estimated, besides the intercepts."""
         return self.rank - self._n_equations * self.blueprint.formula.intercept
@@ -308,14 +257,6 @@ class MultinomialFit(Fit):
         """One for each row and each class but the first, less the coefficients, as in R."""
         return self.nobs * self._n_equations - self.rank
 
-    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
-        """The deviance and the number of coefficients with only some of the design's columns."""
-        return self._within(basis_of_columns(self.design_root, self.estimates.centring, columns))
-
-    def deviance_under(self, constraints: Array) -> tuple[float, int]:
-        """The same, where each class's coefficients have a zero product with some constraints."""
-        return self._within(basis_under(self.design_root, self.estimates.centring, constraints))
-
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
         own = model_based(self).estimates
@@ -324,7 +265,7 @@ class MultinomialFit(Fit):
 
         def rise(value: float) -> float:
             start = own.centred.coef + trace * (value - own.coef[place])
-            return _least_deviance(rows, start, others) - self.deviance
+            return least_deviance_along(rows, start, others) - self.deviance
 
         return profile_interval(rise, own.coef[place], own.se[place], t_critical(alpha, math.inf))
 

@@ -2,13 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy
+import pandas as pd
 
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType
@@ -23,21 +24,21 @@ from formulae.fits.offered import default
 from formulae.fits.saving.schema import Each, Record, State
 from formulae.fits.saving.shared import CENTRING, CHOLESKY
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.glm.refits import basis_of_columns, basis_under
 from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.profile import profile_interval
+from formulae.numerics.likelihood.derivatives import Likelihood, LinearPredictor, RowLikelihood
 from formulae.numerics.likelihood.general import (
-    Likelihood,
-    LinearPredictor,
     Maximum,
-    RowLikelihood,
     highest_maximum,
-    maximise,
+    least_deviance,
 )
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
-from formulae.numerics.linear.triangular import CholeskyFactor
+from formulae.numerics.linear.centring import UNCENTRED
+from formulae.numerics.linear.triangular import CholeskyFactor, block_diagonal
 from formulae.report import progress_bar
 
 _EQUATION = Record(Equation, "place", centring=("centring", CENTRING), cholesky=("root", CHOLESKY))
@@ -165,9 +166,8 @@ class LikelihoodModel(Model):
 
     def basis(self, bases: Sequence[Array]) -> Array:
         """The orthonormal bases of the equations' coefficients, and of the ancillary parameters."""
-        weight = self.sample.rows.total(lambda rows: rows.total_weight)
-        ancillary = np.eye(len(self.ancillary)) / math.sqrt(weight)
-        return scipy.linalg.block_diag(*bases, ancillary)
+        weight = self.sample.rows.total(_weight)
+        return block_diagonal([*bases, np.eye(len(self.ancillary)) / math.sqrt(weight)])
 
     # What a back end may override
 
@@ -199,7 +199,7 @@ class LikelihoodModel(Model):
         is_unitless = self.is_discrete and self.link not in ("identity", "sqrt", "inverse")
         return Likelihood(self.log_likelihood, tuple(predictors), is_unitless)
 
-    def starts(self, equations: Sequence[Equation], source: RowSource) -> list[Array]:
+    def starts(self, equations: Sequence[Equation], source: RowSource) -> Iterable[Array]:
         """The parameters to search from: here, the regressions of the guesses of `start`."""
 
         def guess(place: int, rows: Rows) -> Any:
@@ -326,9 +326,19 @@ class MaximumLikelihoodFit(DevianceFit):
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only the intercepts and the offset, where the formula has them."""
-        pairs = zip(self.equations, self._intercepts, strict=True)
-        bases = [basis_of_columns(x.root, x.centring, np.arange(int(has))) for x, has in pairs]
-        return self._within(*bases)[0]
+        if not all(self._intercepts):
+            pairs = zip(self.equations, self._intercepts, strict=True)
+            bases = [basis_of_columns(x.root, x.centring, np.arange(int(has))) for x, has in pairs]
+            return self._within(*bases)[0]
+        rows = self.sample.rows.map(partial(_intercepts_only, tabulate=self.is_discrete))
+        root = CholeskyFactor.of(np.sqrt([[rows.total(_weight)]]), np.ones(1, bool))
+        equations = [Equation(own.place, UNCENTRED, root) for own in self.equations]
+        basis = self.model.basis([root.inverse] * len(equations))
+
+        def starts(source: RowSource) -> Iterable[Array]:
+            return islice(self.model.starts(equations, source), 1)
+
+        return least_deviance(rows, self.model.likelihood(equations), basis, starts)
 
     @property
     def df_model(self) -> int:
@@ -345,8 +355,7 @@ class MaximumLikelihoodFit(DevianceFit):
 
         def rise(value: float) -> float:
             start = self.centred_estimates.coef + trace * (value - estimates.coef[place])
-            found = maximise(rows, likelihood, others, start)
-            return found.deviance - self.deviance if found.converged else math.nan
+            return least_deviance(rows, likelihood, others, lambda _: [start]) - self.deviance
 
         critical = t_critical(alpha, math.inf)
         return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
@@ -357,18 +366,30 @@ class MaximumLikelihoodFit(DevianceFit):
         bases += tuple(own.root.inverse for own in equations[len(bases) :])
         pairs = zip(bases, (own.root.matrix for own in equations), strict=True)
         projections = [basis @ (matrix @ basis).T @ matrix for basis, matrix in pairs]
-        projection = scipy.linalg.block_diag(*projections, np.eye(len(self.model.ancillary)))
-        is_constant = all(basis.shape[1] <= 1 for basis in bases)
+        projection = block_diagonal([*projections, np.eye(len(self.model.ancillary))])
 
-        def starts(source: RowSource) -> list[Array]:
-            every = self.model.starts(equations, source)
-            return [projection @ start for start in (every[:1] if is_constant else every)]
+        def starts(source: RowSource) -> Iterable[Array]:
+            return (projection @ start for start in self.model.starts(equations, source))
 
         rows = self.estimates.centring.source(self.sample.rows)
         free = self.model.basis(bases)
-        found = highest_maximum(rows, self.model.likelihood(equations), free, starts)
         rank = free.shape[1] - (self.n_parameters - self.rank)
-        return found.deviance if found.converged or found.separation else math.nan, rank
+        return least_deviance(rows, self.model.likelihood(equations), free, starts), rank
+
+
+def _weight(rows: Rows) -> float:
+    return rows.total_weight
+
+
+def _intercepts_only(rows: Rows, *, tabulate: bool) -> Rows:
+    """Rows with a column of ones in each equation. Those with the same count or class may merge."""
+    y = rows.response
+    weights = rows.weights
+    if tabulate and rows.offset is None and y.ndim == 1:
+        codes, y = pd.factorize(y)
+        weights = np.bincount(codes, weights).astype(float)
+    ones = Design.ones(len(y))
+    return Rows(ones, y, weights, rows.offset, equations=(ones,) * len(rows.equations))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,7 +16,8 @@ from formulae.messages import counted
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS
-from formulae.numerics.likelihood.general import Likelihood, Maximum, RowLikelihood, covariance_root
+from formulae.numerics.likelihood.derivatives import Likelihood, RowLikelihood
+from formulae.numerics.likelihood.general import Maximum, covariance_root
 
 _SHIFT = 8  # from here on, the asymptotic series below are exact to about twelve digits
 

@@ -24,7 +24,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS
-from formulae.numerics.likelihood.general import RowLikelihood
+from formulae.numerics.likelihood.derivatives import RowLikelihood
 from formulae.numerics.likelihood.noise import NOISES, Normal, censored
 
 # Each distribution of times, and the link whose inverse is the distribution of its noise.

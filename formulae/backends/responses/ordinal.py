@@ -32,7 +32,12 @@ from formulae.numerics.data.design import Coding, Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.inference.distributions import chi2_p_value
-from formulae.numerics.likelihood.general import Likelihood, LinearPredictor, RowLikelihood, totals
+from formulae.numerics.likelihood.derivatives import (
+    Likelihood,
+    LinearPredictor,
+    Objective,
+    RowLikelihood,
+)
 from formulae.numerics.likelihood.noise import NOISES, grouped, log_between
 from formulae.report import Block, Report
 from formulae.report.estimates import EstimateTable
@@ -260,8 +265,8 @@ class OrdinalFit(MaximumLikelihoodFit):
         wider = _with_thresholds(self.model.likelihood(self.equations), design)
         added = count * self.df_model
         basis = scipy.linalg.block_diag(self.model.basis([root.inverse]), np.eye(added))
-        measure = partial(totals, wider, basis, np.pad(self.centred_estimates.coef, (0, added)))
-        _, score, information, _ = self.estimates.centring.source(self.sample.rows).total(measure)
+        objective = Objective(self.estimates.centring.source(self.sample.rows), wider, basis)
+        _, score, information, _ = objective.at(np.pad(self.centred_estimates.coef, (0, added)))
         fitted, cross = np.hsplit(information[:-added], [-added])
         efficient = information[-added:, -added:] - cross.T @ np.linalg.solve(fitted, cross)
         columns = {x: own[root.kept[own]] for x, own in self.blueprint.layout.columns.items()}

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, ClassVar
@@ -28,7 +28,8 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.likelihood import counts
-from formulae.numerics.likelihood.general import Likelihood, Maximum, RowLikelihood, covariance_root
+from formulae.numerics.likelihood.derivatives import Likelihood, RowLikelihood
+from formulae.numerics.likelihood.general import Maximum, covariance_root
 from formulae.numerics.likelihood.noise import Logistic
 from formulae.report import Block, Text, format_number
 
@@ -211,19 +212,20 @@ class ZeroInflatedModel(_ZeroModel):
     def log_likelihood(self, y: Array, eta: Array, /, *others: Any) -> RowLikelihood:
         return counts.zero_inflated(y, eta, *others)
 
-    def starts(self, equations: Sequence[Equation], source: RowSource) -> list[Array]:
+    def starts(self, equations: Sequence[Equation], source: RowSource) -> Iterator[Array]:
         """Zeros put down to excess; to the counts; and to excess at either end of a column."""
         count, zero = equations
         (first,) = super().starts(equations, source)
         excess = zero.regression(source, lambda rows: 3.0 * (rows.response == 0) - 2)
         first[spans(equations)[1]] = excess.coef
+        yield first
         low = count.regression(source, lambda rows: np.log(rows.response + 0.5)).coef
         rare = zero.regression(source, lambda _: -2.5)
         unit = math.sqrt(source.total(lambda rows: rows.total_weight))
         directions = rare.root.inverse.T[1 : 1 + _MAX_TILTED]
         tilts = [sign * unit * x for x in directions for sign in (2, -2)]
         ancillary = np.zeros(len(self.ancillary))
-        return [first, *(np.concatenate([low, rare.coef + x, ancillary]) for x in tilts or [0])]
+        yield from (np.concatenate([low, rare.coef + x, ancillary]) for x in tilts or [0])
 
     def separation_remark(self, terms: tuple[str, ...], estimates: Estimates) -> str:
         unbounded = estimates.named(estimates.unbounded)
@@ -335,7 +337,7 @@ class ZeroFit(MaximumLikelihoodFit):
                 slopes = [x / rest for x in score]
             else:
                 values, slopes = (eta, [1, 0]) if self.kind == "count" else (zeta, [0, 1])
-        designs += [Design.of(np.ones((len(eta), 1)))] * len(self._log_theta)
+        designs += [Design.ones(len(eta))] * len(self._log_theta)
         parts = (x.times(zeros + slope) for x, slope in zip(designs, [*slopes, 0], strict=False))
         return [Linearisation(values, reduce(Design.beside, parts))]
 

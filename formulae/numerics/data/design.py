@@ -151,6 +151,11 @@ class Design:
         subterms = (Subterm(np.array([j]), (column,)) for j, column in enumerate(matrix.T))
         return cls(tuple(subterms), *matrix.shape)
 
+    @classmethod
+    def ones(cls, n_rows: int) -> "Design":
+        """The design of an intercept alone."""
+        return cls((Subterm(np.zeros(1, int)),), n_rows, 1)
+
     @cached_property
     def intercept(self) -> int | None:
         """The column of ones, if there is one."""

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.likelihood.general import RowLikelihood
+from formulae.numerics.likelihood.derivatives import RowLikelihood
 from formulae.numerics.likelihood.noise import Logistic
 
 _MAX_TABULATED = 20_000

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
 import numpy as np
+import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
@@ -29,6 +30,7 @@ from formulae.numerics.linear.triangular import CholeskyFactor, cholesky
 from formulae.numerics.threads import blas_threads_for
 
 _PILOT_ROWS = 10_000
+_FLAT = 1e-3  # a whitened score; the deviance errs by its square
 
 
 def multinomial(
@@ -88,6 +90,22 @@ def _from_pilot(
         at, point, is_newton=False, tolerance=tolerance / 2, max_iterations=40, tick=tick
     )
     return replace(first, coef=found.point.coef)
+
+
+def least_deviance_along(source: RowSource, start: Array, directions: Array) -> float:
+    """The least deviance along directions of unit information; NaN if it is not found."""
+    width = source.preview(1).design.n_columns
+
+    def objective(step: Array) -> tuple[float, Array]:
+        coef = (start + directions @ step).reshape(-1, width).T
+        deviance, score = source.total(partial(_deviance_and_score, coef))
+        return deviance / 2, -score.ravel() @ directions
+
+    origin = np.zeros(directions.shape[1])
+    if not len(origin):
+        return 2 * objective(origin)[0]
+    found = scipy.optimize.minimize(objective, origin, jac=True, method="BFGS")
+    return 2 * float(found.fun) if np.abs(found.jac).max() < _FLAT else math.nan
 
 
 def log_probabilities(eta: Array) -> Array:

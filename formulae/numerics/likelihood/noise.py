@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.likelihood.general import RowLikelihood
+from formulae.numerics.likelihood.derivatives import RowLikelihood
 
 
 class Noise:

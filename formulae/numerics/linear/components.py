@@ -8,13 +8,12 @@ from itertools import accumulate
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.design import Design, Subterm
+from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear.gram import Moments, check_finite, moments
 from formulae.numerics.linear.triangular import ALIASED
 
 _NULL = 1e-13  # the share of the largest eigenvalue of correlations that is rounding noise
-_ONES = (Subterm(np.zeros(1, int)),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ def grouped_moments(source: RowSource, columns: IntArray, n_groups: int) -> tupl
 
 
 def _grouped_moments(columns: IntArray, n_groups: int, rows: Rows) -> tuple[Moments, ...]:
-    rows = replace(rows, design=Design(_ONES, rows.n_rows, 1).beside(rows.design.select(columns)))
+    rows = replace(rows, design=Design.ones(rows.n_rows).beside(rows.design.select(columns)))
     if n_groups == 1:
         return (moments(rows),)
     return tuple(moments(rows.take(np.flatnonzero(rows.groups == k))) for k in range(n_groups))

@@ -119,9 +119,9 @@ def accumulate(
             by_row = np.empty((block.shape[1], width + 1))
         by_row[:, :-1] = block.T
         for subterm, sums in zip(grouped, by_cell, strict=True):
-            indicators = _indicators(subterm, rows, roots)
-            by_row[:, -1] = indicators.data
-            sums += indicators @ by_row
+            cells = indicators(subterm, rows, roots)
+            by_row[:, -1] = cells.data
+            sums += cells @ by_row
     if not grouped:
         return dense
 
@@ -141,7 +141,7 @@ def accumulate(
     return gram
 
 
-def _indicators(subterm: Subterm, rows: slice, scale: Array | None) -> "scipy.sparse.csc_array":
+def indicators(subterm: Subterm, rows: slice, scale: Array | None) -> "scipy.sparse.csc_array":
     """A sparse cells-by-rows matrix that holds each row's value in its cell."""
     cells, coding = subterm.factor
     codes = cells[rows].astype(np.int32)

@@ -162,3 +162,14 @@ def triangularise(matrix: Array, floors: Array) -> tuple[Array, BoolArray]:
         work[rank:, start:stop][np.arange(len(work) - rank)[:, None] >= taken] = 0
         rank += len(panel)
     return work, kept
+
+
+def block_diagonal(blocks: list[Array]) -> Array:
+    """Matrices along a diagonal. SciPy's function takes as long as a small fit's iteration."""
+    whole = np.zeros((sum(len(x) for x in blocks), sum(x.shape[1] for x in blocks)))
+    row = column = 0
+    for block in blocks:
+        whole[row : row + len(block), column : column + block.shape[1]] = block
+        row += len(block)
+        column += block.shape[1]
+    return whole
