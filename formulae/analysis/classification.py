@@ -1,6 +1,6 @@
 """What every classifier has: labels, the confusion matrix, the ROC curve and its area."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,8 @@ from formulae.design.options import Unseen
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.roc import area_under, class_curves, mean_auc, roc_curve
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.residuals import draw_roc
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def confusion_matrix(

@@ -1,7 +1,7 @@
 """The numbers behind added-variable plots."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,8 @@ from formulae.arguments import whole_number
 from formulae.core.protocols import Regression
 from formulae.design.terms.layout import INTERCEPT
 from formulae.report import format_number
-from formulae.report.plots.canvas import draw, footnote
+from formulae.report.plots.canvas import Axes, draw, footnote
 from formulae.report.plots.residuals import Cloud
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MAX_PANELS = 16
 

@@ -1,7 +1,7 @@
 """Calibration: whether events happen as often as their probabilities say."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
@@ -18,10 +18,8 @@ from formulae.numerics.glm.families import family_named
 from formulae.numerics.glm.irls import irls
 from formulae.numerics.inference.proportions import wilson_interval
 from formulae.report.plots import canvas
+from formulae.report.plots.canvas import Axes
 from formulae.report.plots.residuals import Calibration, CalibrationCurve
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _NAME_WIDTH = 19  # which leaves the key room for the slope
 

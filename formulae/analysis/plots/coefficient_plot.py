@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -23,11 +23,8 @@ from formulae.arguments import check_choice, check_share
 from formulae.core.protocols import HasCoefficients, HasEstimates
 from formulae.design.terms.layout import INTERCEPT, Piece
 from formulae.messages import listing, suggestion
-from formulae.report.plots.canvas import draw, footnote
+from formulae.report.plots.canvas import Axes, draw, footnote
 from formulae.report.plots.coefficients import Densities, draw_coefficients, draw_event_study
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MAX_PANELS = 16
 _REACH = np.linspace(-4, 4, 201)  # in standard deviations

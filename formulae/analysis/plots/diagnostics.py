@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from formulae.core.protocols import Classifier, CountModel, HasEstimates, Predic
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
 from formulae.numerics.local.lowess import lowess
-from formulae.report.plots.canvas import Panel, draw, footnote
+from formulae.report.plots.canvas import Axes, Panel, draw, footnote
 from formulae.report.plots.residuals import (
     Calibration,
     ClassHistograms,
@@ -36,9 +36,6 @@ from formulae.report.plots.residuals import (
 )
 from formulae.report.plots.rootogram import Rootogram
 from formulae.report.plots.selection import mark_out_of_sample
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _PROBABILITY_EDGES = np.linspace(0, 1, 21)
 

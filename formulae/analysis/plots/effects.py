@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,8 @@ from formulae.core.protocols import Predictive, supplies
 from formulae.core.response_scale import ResponseScale
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
-from formulae.report.plots.canvas import draw, footnote
+from formulae.report.plots.canvas import Axes, draw, footnote
 from formulae.report.plots.effects import Axis, Effect, EffectCurve, Points
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 PointKind: TypeAlias = Literal["observed", "adjusted"] | None
 

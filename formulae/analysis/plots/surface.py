@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias, get_args
+from typing import Any, Literal, Protocol, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,9 @@ from formulae.core.responses import class_weights
 from formulae.errors import DataError, ExtrapolationWarning, muted
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.effects import Points
 from formulae.report.plots.surface import Grid, plot_3d, plot_contours, plot_regions
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Kind: TypeAlias = Literal["3d", "contour", "regions"]
 

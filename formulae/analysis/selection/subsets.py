@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,8 @@ from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.report import Column, Notes, Report, Table
 from formulae.report.estimates import criteria_table
-from formulae.report.plots.canvas import draw, footnote
+from formulae.report.plots.canvas import Axes, draw, footnote
 from formulae.report.plots.selection import CriterionCurve
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Criterion: TypeAlias = Literal["aic", "bic", "cp", "adj_r2", "cv", "cv_1se"]
 

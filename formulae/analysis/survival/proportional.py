@@ -1,7 +1,7 @@
 """The test of proportional hazards, and its plot."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,8 @@ from formulae.numerics.survival.cox import CoxPoint
 from formulae.numerics.survival.curves import failed_before
 from formulae.report import Notes, Report, anova_table
 from formulae.report.plots import canvas
+from formulae.report.plots.canvas import Axes
 from formulae.report.plots.survival import DriftPanel
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _CANCELLED = 1e-10  # a smaller share of the information than this is rounding
 

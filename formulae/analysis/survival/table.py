@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,8 @@ from formulae.design.frames.values import DataColumn, as_numbers
 from formulae.numerics.arrays import Array
 from formulae.report.estimates import EstimateTable
 from formulae.report.plots import canvas
+from formulae.report.plots.canvas import Axes
 from formulae.report.plots.survival import draw_curves
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def checked_times(times: Any) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,8 @@ from formulae.numerics.data.folds import Split
 from formulae.numerics.threads import FILTERS_RESTORED, blas_threads_for
 from formulae.report import Notes, Report, progress_bar
 from formulae.report.estimates import criteria_table
+from formulae.report.plots.canvas import Axes
 from formulae.report.plots.selection import plot_errors
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class CrossValidation(Report):

@@ -1,7 +1,7 @@
 """A smooth's partial effect: its own part of the linear predictor, as numbers and as a panel."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,8 @@ from formulae.core.estimates import Estimates
 from formulae.design.sample import Sample
 from formulae.numerics.additive.basis_check import positions
 from formulae.numerics.arrays import Array
-from formulae.report.plots.canvas import Panel
+from formulae.report.plots.canvas import Axes, Panel
 from formulae.report.plots.smooths import CurvePanel, SurfacePanel
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _ALONG_A_CURVE = 200
 _ALONG_A_SURFACE = 50

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,7 @@ from formulae.design.observations import Observations
 from formulae.fits.saving.schema import Each, Inline, Record
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Table, Text, anova_table, format_number
-from formulae.report.plots.canvas import draw, footnote
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes, draw, footnote
 
 _PATTERN_P_VALUE = 1e-3
 _PATTERN_SHARE = 0.01

@@ -1,7 +1,7 @@
 """The choice of the number of clusters for k-means."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,8 @@ from formulae.numerics import kmeans as partitions
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import threads_for
 from formulae.report import Notes, Report, Text, frame_table, progress_bar
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Figure, footnote
 from formulae.report.plots.clusters import elbow_plot
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SILHOUETTE_ROWS = 4_000  # a silhouette needs the distance between every pair
 GAP_ERRORS = 2  # standard errors by which a gap must exceed that of one cluster

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,8 @@ from formulae.fits.model import require_at_most
 from formulae.fits.offered import default
 from formulae.numerics.arrays import Array
 from formulae.report import Block, Text, frame_table
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.clusters import dendrogram_plot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Linkage: TypeAlias = Literal["single", "complete", "average", "ward", "centroid"]
 Distance: TypeAlias = Literal["euclidean", "manhattan", "correlation"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,11 +26,8 @@ from formulae.numerics import kmeans as partitions
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import threads_for
 from formulae.report import Block, Text, format_number, frame_table, progress_bar
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.clusters import cluster_plot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MAX_COLUMNS_SHOWN = 12
 _MAX_ROWS_NAMED = 60

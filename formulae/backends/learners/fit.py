@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -24,12 +24,9 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Block, Text, frame_table
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.selection import tuning_plot
 from formulae.report.progress import counted_off
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _HEADINGS = {
     "rmse": "RMSE",

@@ -1,7 +1,6 @@
 """Permutation importance (Breiman, 2001) of whole columns, on rows that were not trained on."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,8 @@ from formulae.design.expressions.program import columns_read
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel
 from formulae.report import Notes, Report, frame_table, progress_bar
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.selection import importance_plot
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Importance(Report):

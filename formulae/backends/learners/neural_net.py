@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,7 @@ from formulae.errors import warn
 from formulae.fits.model import settle_counts
 from formulae.numerics.threads import threads_for
 from formulae.report import progress_bar
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes
 
 Activation: TypeAlias = Literal["relu", "tanh", "logistic"]
 

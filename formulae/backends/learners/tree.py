@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,9 @@ from formulae.fits.model import settle_counts
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
 from formulae.report import Block, Notes, Report
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.trees import tree_plot
 from formulae.report.progress import counted_off
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 COMPLEXITIES = np.geomspace(1, 1e-6, 61)
 _NODES_IN_SUMMARY = 63

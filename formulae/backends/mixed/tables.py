@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,8 @@ from formulae.design.blueprint import Blueprint
 from formulae.design.terms.layout import INTERCEPT
 from formulae.report import Column, Table, format_numbers
 from formulae.report.estimates import EstimateTable
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.coefficients import draw_coefficients
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _HEADINGS = {"variance": "Variance", "sd": "Std.Dev.", "lower": "Lower", "upper": "Upper"}
 

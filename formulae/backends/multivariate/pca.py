@@ -1,7 +1,7 @@
 """Principal component analysis."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,8 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.components import Scatter, grouped_moments, principal_axes
 from formulae.report import Block
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.components import draw_biplot, draw_by_components
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SHOWN = 6  # components whose loadings the summary has
 _IMPORTANCE = ["sd", "share", "cumulative"]

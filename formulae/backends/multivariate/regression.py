@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,11 +31,8 @@ from formulae.numerics.linear.components import (
     validated_errors,
 )
 from formulae.report import Block, frame_table
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.components import draw_by_components
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def pcr(

@@ -59,7 +59,7 @@ def betareg(
     """
     options = weights, missing, hierarchy, functions
     equations = {"precision": precision}
-    sample = prepare(formula, data, *options, freq_weights=freq_weights, equations=equations)
+    sample = prepare(formula, data, *options, equations=equations)
     return BetaModel("betareg", sample)
 
 

@@ -113,11 +113,11 @@ def hurdle(
     >>> round(float(fm.hurdle("y ~ 1", {"y": [0, 0, 0, 0, 2, 3, 4, 5]}).fit().predict()[0]), 3)
     1.75
     """
-    options = weights, missing, hierarchy, functions
-    return HurdleModel("hurdle", _prepared(formula, data, options, freq_weights, zero), family)
+    options = weights, missing, hierarchy, functions, freq_weights
+    return HurdleModel("hurdle", _prepared(formula, data, options, zero), family)
 
 
-def _prepared(formula: str, data: Any, options: Any, freq_weights: Any, zero: str | None) -> Any:
+def _prepared(formula: str, data: Any, options: Any, zero: str | None) -> Any:
     right = parse_formula(formula)[1]
     if isinstance(right, Bars) and right.absorbed is not None:
         fix = f'Leave out the bar, and write zero="~ {right.absorbed.text}".'
@@ -126,7 +126,7 @@ def _prepared(formula: str, data: Any, options: Any, freq_weights: Any, zero: st
         terms = ((sign, x) for sign, x in summands(right) if called_name(x) != "offset")
         text = " ".join(f"{sign} {bracketed(x, PRECEDENCE['+'])}" for sign, x in terms)
         zero = f"~ {text.removeprefix('+ ') or 1}"
-    return prepare(formula, data, *options, freq_weights=freq_weights, equations={"zero": zero})
+    return prepare(formula, data, *options, equations={"zero": zero})
 
 
 @dataclass(frozen=True, eq=False, repr=False)

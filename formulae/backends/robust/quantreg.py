@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,8 @@ from formulae.fits.model import Model
 from formulae.fits.saving.schema import Record, State
 from formulae.numerics.robust.quantile import QuantileProblem, check_loss
 from formulae.report import Block, Text, format_number
-from formulae.report.plots.canvas import footnote
+from formulae.report.plots.canvas import Figure, footnote
 from formulae.report.plots.quantiles import draw_quantiles
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def quantreg(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,10 +33,8 @@ from formulae.numerics.likelihood.multinomial import class_probabilities
 from formulae.numerics.penalised.tuning import Path
 from formulae.report import Block, Text, format_number
 from formulae.report.plots import canvas
+from formulae.report.plots.canvas import Axes
 from formulae.report.plots.shrinkage import draw_error, draw_path
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _NO_INFERENCE = (
     "Its estimates are biased on purpose, so the usual standard errors and criteria do not hold. "

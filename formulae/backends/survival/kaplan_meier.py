@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,10 +34,8 @@ from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.report import Block, Text, frame_table
 from formulae.report.estimates import EstimateTable
 from formulae.report.hypothesis import HypothesisTest
+from formulae.report.plots.canvas import Axes
 from formulae.report.plots.survival import draw_at_risk, draw_curves
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MAX_GROUPS = 100
 

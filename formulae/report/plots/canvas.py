@@ -9,7 +9,7 @@ which `label` and `legend` do by themselves.
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,12 +17,15 @@ from numpy.typing import ArrayLike, NDArray
 from formulae.report.text import visible
 
 if TYPE_CHECKING:
+    import matplotlib.axes
+    import matplotlib.figure
     from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
     from matplotlib.axis import Axis
     from matplotlib.collections import PathCollection
-    from matplotlib.figure import Figure
 
+# Only drawing imports matplotlib, which is slow to load, so annotations name its classes in quotes.
+Axes: TypeAlias = "matplotlib.axes.Axes"
+Figure: TypeAlias = "matplotlib.figure.Figure"
 Floats = NDArray[np.float64]
 Drawn = TypeVar("Drawn", bound=Any)  # Axes, or a Figure
 

@@ -1,17 +1,14 @@
 """Plots of clusters: the points, the choice of their number, and the dendrogram."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from formulae.report.plots import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from formulae.report.plots.canvas import Axes, Figure
 
 _NAME_SIZE = 6  # points
 _SIDES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])

@@ -3,17 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from formulae.report.estimates import EstimateTable
 from formulae.report.plots import canvas
-from formulae.report.plots.canvas import Floats
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes, Floats
 
 _MAX_NAMED = 60
 _FLAT_HEIGHT = 0.04  # of the posterior's peak: a flat prior has no height of its own

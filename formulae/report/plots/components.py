@@ -1,16 +1,13 @@
 """Plots of components: a figure against their number, and the biplot."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from formulae.report.plots import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes
 
 _MAX_ARROWS = 15
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from formulae.report.plots import canvas
-from formulae.report.plots.canvas import Floats
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes, Floats
 
 _MAX_LARGE_MARKS = 30
 _LETTERS_PER_INCH = 11

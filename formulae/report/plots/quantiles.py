@@ -1,13 +1,11 @@
 """The coefficients of a quantile regression, against the quantile."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from formulae.report.plots import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from formulae.report.plots.canvas import Figure
 
 
 def draw_quantiles(table: pd.DataFrame) -> "Figure":

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from formulae.report.plots import canvas
-from formulae.report.plots.canvas import Floats
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes, Floats
 
 _MAX_COUNTS_WRITTEN = 12
 

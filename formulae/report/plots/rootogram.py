@@ -1,15 +1,12 @@
 """The hanging rootogram of a model of counts (Kleiber and Zeileis, 2016)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from formulae.report.plots import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes
 
 
 @dataclass(frozen=True, eq=False)

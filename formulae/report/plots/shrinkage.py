@@ -1,16 +1,12 @@
 """The path of a penalised fit's coefficients, and its cross-validated error."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from formulae.report.plots import canvas
-from formulae.report.plots.canvas import Floats
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
+from formulae.report.plots.canvas import Axes, Floats
 
 _MAX_NAMED = 7
 _MAX_DRAWN = 500

@@ -1,14 +1,18 @@
 """The partial effects of an additive model's smooths."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formulae.report.plots.canvas import BAND_OPACITY, BLUE, Floats, ink, label, reference_line
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import (
+    BAND_OPACITY,
+    BLUE,
+    Axes,
+    Floats,
+    ink,
+    label,
+    reference_line,
+)
 
 
 @dataclass(frozen=True, eq=False)

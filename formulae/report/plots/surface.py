@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from formulae.report.plots import canvas
-from formulae.report.plots.canvas import Floats
+from formulae.report.plots.canvas import Axes, Floats
 from formulae.report.plots.effects import Axis, Points
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MAX_MARKED = 500  # rows that get a stem or a ring; more would hide everything else
 _REGION_OPACITY = 0.18

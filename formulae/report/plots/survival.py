@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from formulae.report.plots import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes
 
 MAX_CURVES = 16
 _MAX_MARKS = 500

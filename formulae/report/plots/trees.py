@@ -3,15 +3,12 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from formulae.report.plots import canvas
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from formulae.report.plots.canvas import Axes
 
 _INCHES = (1.15, 0.95)  # for each leaf, and each level of depth
 _WIDTH = 18  # characters in a line of a rule
