@@ -97,7 +97,7 @@ def inline(text: str, node: Node) -> list[Part]:
 
 
 def with_strata_crossed(parts: list[Part]) -> list[Part]:
-    """Parts in which every `strata()` has the same groups: the combinations of all their factors."""
+    """Parts in which every `strata()` has the same groups: the cross of all their factors."""
     strata = [x.groups for x in parts if x.kind == "strata" and x.groups]
     groups = Term.of(node for own in strata for node in own.variables)
     return [replace(x, groups=groups) if x.kind == "strata" else x for x in parts]
