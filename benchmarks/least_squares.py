@@ -16,6 +16,7 @@ from benchmarks.harness import Answer, Case, Peer, RPeer
 
 ROWS = 1_000_000
 MEMORY_MB = 150
+SMALL = "y ~ x0 + x1 + x2 + g0"
 
 
 def simulate(
@@ -153,10 +154,16 @@ CASES = [
         ],
         target=2,
     ),
-    large("numeric", 20, [], target=5, against="fixest"),
+    Case(
+        "60_rows",
+        data=partial(simulate, numeric=3, levels=[4]),
+        rows=60,
+        ours=partial(ours, SMALL),
+        peers=[lm(SMALL), statsmodels(SMALL)],
+        target=3,
+    ),
     TWO_FACTORS,
     with_text(TWO_FACTORS),
-    large("many_levels", 5, [2000], target=2, against="glum (no SEs)"),
     large("numeric_27", 27, [], rows=800_000, target=22, against="fixest"),
     large("three_factors", 8, [6, 25, 90], rows=800_000, target=8),
     large("1700_levels", 6, [1700], rows=800_000, target=8, against="glum (no SEs)"),

@@ -84,8 +84,8 @@ def fixest(formula: str, family: str) -> RPeer:
     return RPeer("fixest (factors absorbed)", code, setup, tolerance=TOLERANCE)
 
 
-def large(name: str, family: str) -> Case:
-    """Make the case of a million rows for a family."""
+def large(name: str, family: str, rows: int = ROWS, target: float = 3) -> Case:
+    """Make a case of many rows for a family."""
     formula = f"{SLOPES} + g0 + g1"
     peers = [
         glum(family),
@@ -94,7 +94,7 @@ def large(name: str, family: str) -> Case:
         r_glm(formula, family, slow=True),
     ]
     fit = partial(ours, formula, family)
-    return Case(name, partial(draw, family), ROWS, fit, peers, 3, memory_target=MEMORY_MB)
+    return Case(name, partial(draw, family), rows, fit, peers, target, memory_target=MEMORY_MB)
 
 
 def rare_levels() -> Case:
@@ -138,10 +138,23 @@ def small(name: str, formula: str, family: str) -> Case:
     return Case(name, lambda rng, rows: cars, 32, partial(ours, formula, family), peers, target=1)
 
 
+def logit_80() -> Case:
+    """Make a logit of 80 rows, with three numeric columns and a factor."""
+    formula = "y ~ x0 + x1 + x2 + g0"
+
+    def data(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+        frame = simulate(rng, rows, numeric=3, levels=[3])
+        return frame.assign(y=1.0 * (rng.logistic(size=rows) < frame["x0"]))
+
+    peers = [r_glm(formula, "binomial"), statsmodels(formula, "binomial")]
+    return Case("logit_80", data, 80, partial(ours, formula, "binomial"), peers, target=2)
+
+
 CASES = [
+    logit_80(),
     small("mtcars_logit", "am ~ wt + hp", "binomial"),
     small("mtcars_poisson", "carb ~ wt + hp + qsec", "poisson"),
-    large("logit", "binomial"),
+    large("logit", "binomial", 1_200_000, target=6),
     large("poisson", "poisson"),
     rare_levels(),
     multinomial(),

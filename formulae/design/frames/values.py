@@ -56,9 +56,13 @@ class Factor:
     @property
     def used(self) -> IntArray:
         """The codes that occur."""
-        return (
-            np.arange(len(self.levels)) if self.all_used else np.bincount(self.codes).nonzero()[0]
-        )
+        if self.all_used:
+            return np.arange(len(self.levels))
+        # The first rows usually show every level, which spares counting the others.
+        first = self.codes[: _BLOCK_ROWS + 20 * len(self.levels)]
+        used = np.bincount(first).nonzero()[0]
+        is_known = len(used) == len(self.levels) or len(first) == len(self)
+        return used if is_known else np.bincount(self.codes).nonzero()[0]
 
     def in_order(self, levels: Sequence[Any]) -> "Factor":
         """The same values, as codes into other levels that include them all."""

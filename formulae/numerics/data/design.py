@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
 
-BLOCK_ROWS = 16_384
+BLOCK_ROWS = 32_768  # on shorter blocks, threads wait for the interpreter more than they work
 BLOCK_VALUES = 1_000_000  # wide blocks are shorter, to stay in the cache
 JOINT_CELLS = 2_048  # the sums of this many cells stay in the cache
 SMALL = 20_000  # values in a matrix below which grouping costs more than it saves
@@ -301,7 +301,7 @@ class Design:
         """`X' @ vector`."""
         columns, dense, grouped = self.parts
         out = np.zeros(self.n_columns)
-        out[columns] = sum(block @ vector[rows] for rows, block in dense.blocks())
+        out[columns] = sum(block.dot(vector[rows]) for rows, block in dense.blocks())
         for subterm in grouped:
             out[subterm.columns] = subterm.sums(vector)
         return out

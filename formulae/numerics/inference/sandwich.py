@@ -129,7 +129,7 @@ def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
 
 def _meat(whitened: Iterable[Array]) -> Array:
     """The cross-products of blocks of scores in the orthonormal basis."""
-    return np.asarray(sum(block.T @ block for block in whitened))
+    return np.asarray(sum(block.T.dot(block) for block in whitened))
 
 
 def _root(inverse: Array, meat: Array) -> Array:

@@ -112,7 +112,7 @@ def accumulate(
     for rows, block in blocks:
         if roots is not None:
             block *= roots[rows]
-        dense += block @ block.T
+        dense += block.dot(block.T)  # `@` would hold the interpreter's lock, for a small result
         if not grouped:
             continue
         if len(by_row) != block.shape[1]:
