@@ -57,7 +57,7 @@ def betareg(
     >>> fit.params["mean"].round(1).to_dict()
     {'Intercept': 1.1, 'wt': -0.5}
     """
-    options = weights, missing, hierarchy, functions
+    options = weights, missing, hierarchy, functions, freq_weights
     equations = {"precision": precision}
     sample = prepare(formula, data, *options, equations=equations)
     return BetaModel("betareg", sample)

@@ -76,7 +76,7 @@ def zeroinflated(
     >>> round(float(fit.predict(kind="prob_zero")[0]), 3)
     0.5
     """
-    sample = _prepared(formula, data, (weights, missing, hierarchy, functions), freq_weights, zero)
+    sample = _prepared(formula, data, (weights, missing, hierarchy, functions, freq_weights), zero)
     return ZeroInflatedModel("zeroinflated", sample, family)
 
 
