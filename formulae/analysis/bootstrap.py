@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.resamples import Refitter, SimulatingRefitter, Units
+from formulae.analysis.working import is_partly_separated
 from formulae.arguments import check_choice, check_share, whole_number
 from formulae.core.protocols import (
     Fitted,
@@ -92,7 +93,9 @@ def bootstrap(
         raise TypeError(
             f"`{fit.model.backend}` has no coefficients. Say what to measure with statistic=."
         )
-    require_convergence("bootstrap", fit)
+    # The coefficients that separation leaves finite have intervals. A statistic may need others.
+    is_tabled = statistic is None and not parametric
+    require_convergence("bootstrap", fit, or_separation=is_tabled and is_partly_separated(fit))
     if parametric:
         if groups is not None:
             raise ValueError("parametric=True draws no groups. Leave out groups=.")
@@ -128,9 +131,10 @@ def bootstrap(
     table[unsupported] = np.nan
     cautions = _cautions(estimate.drop(unsupported), table.drop(columns=unsupported), failures)
     if len(unsupported):
+        separation = ", or separation leaves it infinite" * bool(fit.separated)
         cautions.append(
             f"There is no standard error or interval for {listing(unsupported)}: the estimate "
-            "rests on a single row or group, or on which level was aliased."
+            f"rests on a single row or group, or on which level was aliased{separation}."
         )
     return Bootstrap(
         estimate, table, resampling.acceleration(left_out), method, alpha, notes, cautions
@@ -199,14 +203,15 @@ class Bootstrap(EstimateTable):
 
 
 def _lacks_error(fit: Fitted, estimate: "pd.Series[float]", left_out: Array) -> BoolArray:
-    """The coefficients that are confounded, or that leaving out one unit makes inestimable.
+    """The coefficients that are confounded or infinite, or that leaving out one unit loses.
 
     Every resample that has such a coefficient has that unit, and so shows nothing of its noise.
     """
     is_lost = np.isnan(left_out)
     lacking: BoolArray = np.any(is_lost[~is_lost.all(axis=1)], axis=0)
     if supplies(fit, HasEstimates):
-        for marked in (fit.estimates.confounded, fit.estimates.unsupported):
+        own = fit.estimates
+        for marked in (own.confounded, own.unsupported, own.unbounded):
             lacking |= False if marked is None else marked != 0
     return lacking & ~np.isnan(estimate.to_numpy())
 

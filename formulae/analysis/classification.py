@@ -14,6 +14,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.roc import area_under, class_curves, mean_auc, roc_curve
 from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.residuals import draw_roc
+from formulae.report.report import NotedFrame
 
 
 def confusion_matrix(
@@ -30,7 +31,11 @@ def confusion_matrix(
     unseen : {"raise", "nan", "average"}
         As for `predict`.
 
-    Rows count by their weights, and grouped responses by their trials.
+    Returns
+    -------
+    DataFrame
+        Rows count by their weights, and grouped responses by their trials. It is shown with the
+        fit's caveats, which are its `attrs["notes"]`.
 
     Examples
     --------
@@ -48,9 +53,11 @@ def confusion_matrix(
     counts = confusion(judged.counts, judged.probabilities, threshold)
     if np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
         counts = counts.round().astype(int)
-    return pd.DataFrame(
+    frame = NotedFrame(
         counts, pd.Index(classes, name="observed"), pd.Index(classes, name="predicted")
     )
+    frame.attrs["notes"] = [*judged.notes, *fit.caveats]
+    return frame
 
 
 def roc(fit: Classifier, data: Any = None, *, unseen: Unseen = "raise") -> pd.DataFrame:

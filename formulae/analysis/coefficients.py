@@ -186,6 +186,11 @@ def exponentiated(fit: Fitted, logs: pd.DataFrame) -> pd.DataFrame:
     return logs.assign(**ratios)
 
 
+def has_odds_ratios(fit: Fitted) -> bool:
+    """Whether a fit's coefficients are log-odds."""
+    return fit.link.name == "logit" or fit.ratio_name == _RATIOS["logit"]
+
+
 def odds_ratios(fit: HasNullModel, alpha: float = 0.05, method: Method = "wald") -> Report:
     """The exponentiated coefficients of a logit. The intercept's is the odds at the baseline.
 
@@ -208,7 +213,8 @@ def odds_ratios(fit: HasNullModel, alpha: float = 0.05, method: Method = "wald")
     Intercept         0.5   0.19   1.33     0.17
     vs                2.0   0.48   8.40     0.34
     """
-    if (link := fit.link.name) != "logit" and fit.ratio_name != _RATIOS["logit"]:
+    if not has_odds_ratios(fit):
+        link = fit.link.name
         instead = "tidy(exponentiate=True) for ratios" if link == "log" else "marginal_effects()"
         raise ValueError(
             f"Only the logit link gives odds ratios, and this fit has the {link} link. "

@@ -178,7 +178,8 @@ class Refitter:
         """The coefficients of resamples that are fitted all at once; NaN for the others."""
         fit = self.fit
         unknown = np.full((len(counts), len(self.estimate)), np.nan)
-        if self.statistic or not (fit.model.is_plain_regression and supplies(fit, Regression)):
+        is_plain = fit.model.is_plain_regression and not (self.statistic or fit.separated)
+        if not (is_plain and supplies(fit, Regression)):
             return unknown
         rows = self.units.sample.observations.rows
         root = fit.solution.root
@@ -224,7 +225,9 @@ class Refitter:
             except DataError as error:
                 self.failures.append(str(error))
                 return np.nan
-        self.failures.extend(caught[:1])
+        # Separation that the fit itself has is no failure of the resample.
+        if not (refit.separated and self.fit.separated and _is_separated_alike(refit, self.fit)):
+            self.failures.extend(caught[:1])
         values: Array = np.asarray(found.reindex(self.estimate.index), float)
         if self.statistic is None and supplies(refit, HasEstimates):
             return np.where(self._has_moved(refit), np.nan, values)
@@ -239,6 +242,10 @@ class Refitter:
         solution = refit.solution
         shares = np.abs(solution.root.inverse @ solution.root.matrix[:, lost])
         return (shares * solution.norms[:, None] > 1e-8 * solution.norms[lost]).any(axis=1)
+
+
+def _is_separated_alike(refit: Any, fit: Any) -> bool:
+    return not (np.isnan(refit.estimates.se) & np.isfinite(fit.estimates.se)).any()
 
 
 class SimulatingRefitter(Refitter):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from formulae.core.folds import frequencies_of
 from formulae.core.protocols import (
     Additive,
     Differentiable,
+    HasEstimates,
     LeastSquares,
     Nonlinear,
     Regression,
@@ -26,6 +27,13 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family, family_named
 from formulae.numerics.linear.least_squares import constant_direction, least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor
+
+
+def is_partly_separated(fit: Any) -> bool:
+    """Whether some rows are separated, while the others still determine some estimates."""
+    return bool(
+        fit.separated and supplies(fit, HasEstimates) and np.isfinite(fit.estimates.se).any()
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +143,6 @@ class WorkingResiduals:
             return self.root.matrix[:, 0]
         return constant_direction(self.rows, self.root)
 
-    @property
-    def is_partly_separated(self) -> bool:
-        """Whether some rows are separated, while the others still determine some estimates."""
-        return bool(self.fit.separated) and bool(np.isfinite(self.fit.estimates.se).any())
-
     def gaussian(self) -> Self:
         """This, unless the family makes the noise skewed and tied to the mean on purpose."""
         if self.family.name != "gaussian":
@@ -151,7 +154,7 @@ class WorkingResiduals:
 
     def settled(self) -> Self:
         """This, unless the estimates are not a finite maximum of the likelihood, even in part."""
-        require_convergence(self.caller, self.fit, or_separation=self.is_partly_separated)
+        require_convergence(self.caller, self.fit, or_separation=is_partly_separated(self.fit))
         return self
 
     def unseparated(self) -> Self:

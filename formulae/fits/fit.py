@@ -482,7 +482,8 @@ class Fit:
         ]
         classes = [] if self.classes is None else ["classes"]
         saving = ["save"] if supplies(self, HasCoefficients) else []
-        return sorted({*listed, *offered, *classes, *saving, *dir(object)})
+        refused = [] if coefficients.has_odds_ratios(self) else ["odds_ratios"]
+        return sorted({*listed, *offered, *classes, *saving, *dir(object)}.difference(refused))
 
     def __repr__(self) -> str:
         return str(self.summary())

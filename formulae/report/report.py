@@ -8,7 +8,7 @@ import pandas as pd
 
 from formulae.keywords import advise_methods
 from formulae.report import html, latex, markdown, text
-from formulae.report.blocks import Block, is_empty
+from formulae.report.blocks import Block, Notes, is_empty
 
 # statsmodels' names for a report's methods, and for a test's figures or the columns of its frame.
 _METHODS = {"as_latex": "to_latex", "as_html": "to_html", "as_text": "__repr__"}
@@ -112,3 +112,16 @@ class Report:
 
 
 advise_methods(Report, vars(Report))
+
+
+class NotedFrame(pd.DataFrame):
+    """A frame that is shown above its `attrs["notes"]`. What is computed from it is a plain one."""
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n\n{text.render(self._notes())}".rstrip()
+
+    def _repr_html_(self) -> str:
+        return self.to_html() + html.render(self._notes())
+
+    def _notes(self) -> list[Block]:
+        return [Notes(self.attrs["notes"])] if self.attrs.get("notes") else []

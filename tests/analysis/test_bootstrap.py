@@ -135,3 +135,21 @@ def test_resamples_keep_the_settings_that_cross_validation_chose(backend, option
     close(fit.tuned_model().fit().predict(data), fit.fittedvalues, rtol=1e-6)
     result = fm.bootstrap(fit, 3, statistic=setting, groups=np.arange(80) % 4)
     close(result.draws, [np.ravel(setting(fit))] * 3)
+
+
+@few_draws
+@pytest.mark.parametrize("backend", ["logit", "poisson"])
+def test_a_partly_separated_fit_has_intervals_for_its_finite_coefficients(backend):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=60), "d": 1.0 * (np.arange(60) < 12)}
+    data["y"] = rng.integers(2, size=60) * (1 - data["d"])
+    with pytest.warns(fm.ModelWarning):
+        fit = fm.fit("y ~ x + d", data, backend)
+    with pytest.warns(fm.ModelWarning, match="interval for d: .* separation") as caught:
+        found = fm.bootstrap(fit, 9)
+    assert not any("went badly" in str(each.message) for each in caught)
+    assert found.frame.loc["d", ["se", "lower", "upper"]].isna().all()
+    at_the_limit = fm.bootstrap(fm.fit("y ~ x + offset(-25 * d)", data, backend), 9)
+    close(found.frame.drop("d"), at_the_limit.frame, rtol=1e-4)
+    with pytest.raises(fm.DataError, match="converged"):
+        fm.bootstrap(fit, statistic=lambda refit: refit.params["d"])

@@ -173,3 +173,13 @@ def test_poisson_against_negative_binomial():
     with muted():
         narrow = [model("gear ~ wt", CARS).fit() for model in (fm.poisson, fm.negativebinomial)]
     assert fm.anova(*narrow).frame["p_value"].iloc[1] == 1
+
+
+def test_a_confusion_matrix_is_shown_with_the_caveats_and_the_rows_left_out(cars):
+    fit = fm.step(fm.logit("vs ~ mpg + drat", cars).fit())
+    counts = fit.confusion_matrix(cars.assign(mpg=cars.mpg.where(cars.mpg > 11)))
+    for shown in (repr(counts), counts._repr_html_()):
+        assert "The terms were chosen" in shown
+        assert "2 rows" in shown
+    assert counts.to_numpy().sum() == 30
+    assert "chosen" not in repr(counts / 30)

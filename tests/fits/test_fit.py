@@ -24,3 +24,11 @@ def test_the_call_line_shows_the_options_that_differ_from_their_defaults(cars):
     model = fm.svm("mpg ~ wt", cars, kernel="linear", seed=1.0, progress=False, weights="hp")
     assert str(model) == 'svm(formula = mpg ~ wt, kernel = "linear", seed = 1, weights = hp)'
     assert str(fm.neural_net("mpg ~ wt", cars)) == "neural_net(formula = mpg ~ wt)"
+
+
+def test_tab_completion_shows_only_what_works(cars):
+    assert "odds_ratios" in dir(fm.logit("am ~ wt", cars).fit())
+    model = fm.glm("mpg ~ wt", cars, family="gamma")
+    assert "odds_ratios" not in dir(model.fit())
+    assert "fit" in dir(model)
+    assert not [name for name in dir(model) if name.startswith(("require_", "takes_"))]

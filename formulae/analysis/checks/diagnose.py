@@ -17,7 +17,7 @@ from formulae.analysis.checks.levels import level_findings
 from formulae.analysis.checks.outliers import most_extreme
 from formulae.analysis.checks.responses import equal_slopes, excess_zeros
 from formulae.analysis.checks.sorting import beyond_sorting
-from formulae.analysis.working import WorkingRegression, WorkingResiduals
+from formulae.analysis.working import WorkingRegression, WorkingResiduals, is_partly_separated
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference
 from formulae.core.folds import has_independent_trials
@@ -85,11 +85,9 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     working = WorkingResiduals.of(fit, "diagnose")
     findings = {}
     if not fit.converged:
-        advice = (
-            "" if working.is_partly_separated else "The other checks need a fit that converged."
-        )
+        advice = "" if is_partly_separated(fit) else "The other checks need a fit that converged."
         findings["convergence"] = Finding("problem", finding=fit.remarks[-1], advice=advice)
-    if fit.converged or working.is_partly_separated:
+    if fit.converged or is_partly_separated(fit):
         grouped = working.unseparated()
         working = _on_trials(grouped).noisy()
         checks = _Checks(grouped, working, alpha).applicable() | own
