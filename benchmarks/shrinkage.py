@@ -76,11 +76,14 @@ def case(
 
 
 CASES = [
-    case("lasso", "gaussian", 100_000, 100, 3, scikit_learn(1e-4)),
+    case("lasso", "gaussian", 100_000, 100, 12, scikit_learn(1e-4)),
+    case("lasso_long", "gaussian", 300_000, 40, 12, scikit_learn(1e-4)),
+    case("lasso_200_columns", "gaussian", 50_000, 200, 12, scikit_learn(1e-4)),
     case("logistic_lasso", "binomial", 20_000, 50, 1),
     case("logistic_lasso_small", "binomial", 1_000, 20, 1),
     case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2, slow=True)),
-    case("wide_logistic_lasso", "binomial", 200, 5_000, 1),
+    case("wide_logistic_lasso", "binomial", 200, 5_000, 1.5),
+    case("wide_logistic_lasso_300", "binomial", 300, 3_000, 1.5),
     case("multinomial_lasso", "multinomial", 10_000, 30, 1),
     case("multinomial_lasso_small", "multinomial", 500, 10, 1),
     case("poisson_lasso", "poisson", 5_000, 30, None),

@@ -5,22 +5,26 @@ a linear system. So guess these, solve, let go of coefficients that reach zero o
 and Hanson do for non-negative least squares), bring in columns that break the optimality (KKT)
 conditions, and repeat. The objective falls at every step, and from the solution at a nearby penalty
 one or two steps suffice. Unlike coordinate descent, it is no slower for correlated columns.
+
+The training sets of a cross-validation take their steps together, as the rows of one array.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, BoolArray, IntArray, Selection
+from formulae.numerics.arrays import Array, BoolArray, Selection
 from formulae.numerics.penalised.hessian import Hessian, HessianFactor
 
-EXACT = 1e-15
+_EXACT = 1e-15
 _DAMPING = 1e-12  # makes aliased columns solvable; it shortens steps but does not move the solution
 _TIE = 1e-10  # a column whose score exceeds its threshold by a smaller share stays out
 _TINY = np.finfo(float).tiny
 _MIN_ENTERING = 8
 _MAX_ROUNDS = 1000
+_MAX_IDLE_ROUNDS = 3  # those that change no sign only refine, and soon meet nothing but rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +41,6 @@ class Scaling:
     scales: Array
     units: Array
 
-    @cached_property
-    def variances(self) -> Array:
-        """The squared scales."""
-        return self.scales**2
-
     def take(self, columns: Selection) -> "Scaling":
         """The scaling of some columns."""
         return Scaling(self.weight, *(x[columns] for x in (self.spreads, self.scales, self.units)))
@@ -54,70 +53,104 @@ class Scaling:
         """The penalty of some size, on the scale of half the deviance."""
         total = self.weight * size
         lasso = total * l1_ratio * self.scales
-        ridge = total * (1 - l1_ratio) * self.variances
+        ridge = total * (1 - l1_ratio) * self.scales**2
         return Penalty(lasso, ridge, self.units)
 
 
 @dataclass(frozen=True, eq=False)
 class Penalty:
-    """`lasso @ |b| + ridge @ b² / 2`, with b held at zero where `units` are."""
+    """`lasso @ |b| + ridge @ b² / 2`, with b held at zero where `units` are.
+
+    The penalties of several training sets are stacked, with a row for each.
+    """
 
     lasso: Array
     ridge: Array
     units: Array
 
-    def __call__(self, coef: Array) -> float:
-        """The penalty on some coefficients."""
-        return float(self.lasso @ np.abs(coef) + self.ridge @ coef**2 / 2)
+    @classmethod
+    def stacked(cls, scalings: Sequence[Scaling], l1_ratio: float) -> "Penalty":
+        """Each training set's penalty of size 1."""
+        each = [scaling.penalty(1, l1_ratio) for scaling in scalings]
+        return cls(*np.stack([(x.lasso, x.ridge, x.units) for x in each], axis=1))
+
+    def __getitem__(self, places: Any) -> "Penalty":
+        return Penalty(self.lasso[places], self.ridge[places], self.units[places])
+
+    def __mul__(self, size: float) -> "Penalty":
+        return Penalty(size * self.lasso, size * self.ridge, self.units)
+
+    def __call__(self, coef: Array) -> Array:
+        """The penalty on some coefficients, or on each row of them."""
+        return np.asarray(np.vecdot(self.lasso, abs(coef)) + np.vecdot(self.ridge, coef**2) / 2)
 
 
-def minimise(
-    hessian: Hessian, linear: Array, penalty: Penalty, start: Array, tolerance: float = 1e-11
+def minimise(hessian: Hessian, linear: Array, penalty: Penalty, start: Array) -> Array:
+    """The b that minimises `b'Hb / 2 - linear @ b + penalty(b)`, to full precision."""
+    found: Array = minimise_each([hessian], linear[None], penalty[None], start[None], _EXACT)[0]
+    return found
+
+
+def minimise_each(
+    hessians: Sequence[Hessian],
+    linear: Array,
+    penalty: Penalty,
+    starts: Array,
+    tolerance: float = 1e-11,
 ) -> Array:
-    """The b that minimises `b'Hb / 2 - linear @ b + penalty(b)`.
+    """`minimise` for several problems, each with a row of the arrays.
 
     `tolerance` is the breach of the optimality conditions that may remain, relative to `linear`.
     """
     lasso = penalty.lasso
-    ridge = penalty.ridge
-    units = penalty.units
-    coef = start.copy()
-    slack = tolerance * np.abs(linear * units).max()
+    coefs = starts.copy()
+    slack = tolerance * np.abs(linear * penalty.units).max(axis=1, keepdims=True)
     thresholds = (1 + _TIE) * lasso
-    signs = np.sign(start)
-    idle = 0
+    damping = _damped(np.array([hessian.diagonal for hessian in hessians]), penalty.ridge)
+    products = products_with(hessians, coefs)
+    signs = np.sign(coefs)
+    idle = np.zeros(len(coefs), int)
     for _ in range(_MAX_ROUNDS):
-        slope = linear - hessian.times(coef) - ridge * coef
-        is_out = coef == 0
-        excess = (np.abs(slope - lasso * signs) - thresholds * is_out) * units
-        if excess[excess.argmax()] <= slack:
-            return coef
-        active = (~is_out).nonzero()[0]
-        entering = ((excess > slack) & is_out).nonzero()[0]
-        before = signs.copy()
-        if len(entering):
-            active = _enlarged(active, entering, excess, lasso)
-            signs[entering] = np.sign(slope[entering])
-        bounds = (lasso * signs)[active]
-        factor = hessian.factor(active, _damped(hessian, active, ridge[active]))
-        coef[active] = _descend(factor, coef[active], slope[active] - bounds, np.sign(bounds))
-        signs = np.sign(coef)
-        # Rounds that change no sign only refine, and soon have nothing but rounding to work on.
-        idle = 0 if np.count_nonzero(signs != before) else idle + 1
-        if idle == 3:
-            return coef
+        slopes = linear - products - penalty.ridge * coefs
+        is_out = coefs == 0
+        excess = (np.abs(slopes - lasso * signs) - thresholds * is_out) * penalty.units
+        is_optimal = excess <= slack
+        pending = (~is_optimal.all(axis=1) & (idle < _MAX_IDLE_ROUNDS)).nonzero()[0]
+        if not len(pending):
+            return coefs
+        enters = _worst_violators(is_out & ~is_optimal, is_out, excess, lasso)
+        is_active = enters | ~is_out
+        bounds = lasso * np.sign(np.where(enters, slopes, signs))
+        gradients = slopes - bounds
+        for each in pending.tolist():
+            active = is_active[each].nonzero()[0]
+            factor = hessians[each].factor(active, damping[each][active])
+            coef = coefs[each]
+            coef[active] = _descend(
+                factor, coef[active], gradients[each][active], np.sign(bounds[each][active])
+            )
+            products[each] = hessians[each].times(coef)
+        before = signs
+        signs = np.sign(coefs)
+        idle = (idle + 1) * (signs == before).all(axis=1)
     raise ArithmeticError("The penalised fit did not converge. Try a larger penalty.")
 
 
-def gain(hessian: Hessian, penalty: Penalty, change: Array) -> float:
-    """The least by which a step to the minimum lowers twice the objective."""
-    return max(float(change @ (hessian.times(change) + penalty.ridge * change)), 0)
+def products_with(hessians: Sequence[Hessian], coefs: Array) -> Array:
+    """Each Hessian times its own row of coefficients."""
+    return np.array([hessian.times(coef) for hessian, coef in zip(hessians, coefs, strict=True)])
+
+
+def gains(hessians: Sequence[Hessian], penalty: Penalty, changes: Array) -> Array:
+    """The least by which each problem's step to its minimum lowers twice the objective."""
+    products = products_with(hessians, changes) + penalty.ridge * changes
+    return np.asarray(np.maximum(np.vecdot(changes, products), 0))
 
 
 def unpenalised_gain(hessian: Hessian, slope: Array, units: Array) -> float:
     """How far a Newton step with no penalty would lower the deviance, where `units` are not 0."""
     free = np.flatnonzero(units)
-    factor = hessian.factor(free, _damped(hessian, free, np.zeros(len(free))))
+    factor = hessian.factor(free, _damped(hessian.diagonal[free], 0))
     return float(slope[free] @ factor.solve(slope[free, None])[:, 0])
 
 
@@ -125,7 +158,7 @@ def degrees_of_freedom(hessian: Hessian, penalty: Penalty, coef: Array) -> float
     """The trace of the hat matrix: for the lasso, the rank of the columns in the model."""
     active = np.flatnonzero((coef != 0) | ((penalty.lasso == 0) & (penalty.units > 0)))
     ridge = penalty.ridge[active]
-    edf = hessian.factor(active, _damped(hessian, active, ridge)).edf()
+    edf = hessian.factor(active, _damped(hessian.diagonal[active], ridge)).edf()
     return edf if ridge.any() else float(round(edf))
 
 
@@ -138,23 +171,24 @@ def extrapolate(path: list[Array], penalties: Array) -> Array:
         return path[-1]
     before, now, following = penalties[-3:].tolist()
     guess = path[-1] + min((following - now) / (now - before), 1) * (path[-1] - path[-2])
-    guess[guess * path[-1] <= 0] = 0
+    guess *= guess * path[-1] > 0
     return guess
 
 
-def _damped(hessian: Hessian, active: IntArray, ridge: Array) -> Array:
-    return np.maximum(ridge, _DAMPING * hessian.diagonal[active] + _TINY)
+def _damped(diagonal: Array, ridge: Array | float) -> Array:
+    return np.maximum(ridge, _DAMPING * diagonal + _TINY)
 
 
-def _enlarged(active: IntArray, entering: IntArray, excess: Array, lasso: Array) -> IntArray:
-    """The active columns with the worst violators, whose entry often satisfies the rest."""
-    room = max(_MIN_ENTERING, len(active) // 2)
-    if len(entering) > room and lasso.any():
-        violation = excess[entering]
-        entering = entering[violation >= np.partition(violation, -room)[-room]]
-    joined = np.concatenate((active, entering))
-    joined.sort()
-    return joined
+def _worst_violators(
+    enters: BoolArray, is_out: BoolArray, excess: Array, lasso: Array
+) -> BoolArray:
+    """Of very many columns that could enter, the worst, whose entry often satisfies the rest."""
+    counts = enters.sum(axis=1)
+    for each in (counts > _MIN_ENTERING).nonzero()[0].tolist():
+        room = max(_MIN_ENTERING, np.count_nonzero(~is_out[each]) // 2)
+        if counts[each] > room and lasso[each].any():
+            enters[each] &= excess[each] >= np.partition(excess[each, enters[each]], -room)[-room]
+    return enters
 
 
 def _descend(factor: HessianFactor, coef: Array, gradient: Array, signs: Array) -> Array:

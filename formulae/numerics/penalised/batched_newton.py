@@ -13,13 +13,14 @@ import numpy as np
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.line_search import MAX_HALVINGS
-from formulae.numerics.penalised.active_set import Penalty, gain, minimise
+from formulae.numerics.penalised.active_set import Penalty, gains, minimise_each, products_with
 from formulae.numerics.penalised.hessian import Hessian
 from formulae.numerics.penalised.paths import PenalisedProblem
-from formulae.numerics.penalised.strong_set import StrongSet
+from formulae.numerics.penalised.strong_set import StrongSets
 
 _TOLERANCE = 1e-6  # a step that gains a smaller share of the deviance is the last
 _SLOW = 0.01  # a step that gains over this share of what the one before did calls for a new X'WX
+_SPARE_COLUMNS = 25  # on a strong set, besides those in the model
 
 
 class PenalisedLikelihood(PenalisedProblem, Protocol):
@@ -42,9 +43,8 @@ class BatchedNewton:
         self.proposals = self.centres.copy()
         self.deviances, self.slopes = problem.score(self.centres, self.folds)
         self.hessians = problem.hessians(self.centres, self.folds, roughly=True)
-        self.strong_sets: dict[int, StrongSet] = {}
-        self.unit_penalties = [scaling.penalty(1, problem.l1_ratio) for scaling in problem.scalings]
-        self.lasso, self.ridge = np.stack([(x.lasso, x.ridge) for x in self.unit_penalties], axis=1)
+        self.unit = Penalty.stacked(problem.scalings, problem.l1_ratio)
+        self._screen()
         self.stale = np.zeros(len(self.folds), bool)
         self.floor = 1e-3 * problem.null.deviance
 
@@ -57,10 +57,10 @@ class BatchedNewton:
         if len(far := pending[distances > self._thresholds]):
             self._move(far, size)
         for iteration in range(MAX_ITERATIONS):
-            gains = np.array([self._propose(each, size) for each in pending.tolist()])
-            self.stale[pending] |= gains > _SLOW * before[pending]
-            before[pending] = gains
-            pending = pending[gains > self._thresholds[pending]]
+            gained = self._propose(size)
+            self.stale[pending] |= (gained > _SLOW * before)[pending]
+            before = gained
+            pending = np.flatnonzero(gained > self._thresholds)
             if not len(pending):
                 return True
             self._move(pending, size)
@@ -73,33 +73,32 @@ class BatchedNewton:
         """The gain below which each set's step is its last."""
         return _TOLERANCE * (self.deviances + self.floor)
 
-    def _propose(self, each: int, size: float) -> float:
-        """Minimise a set's model, and return what that gains."""
-        centre = self.centres[each]
-        slope = self.slopes[each]
-        strong_set = self.strong_sets.get(each)
-        unit = self.unit_penalties[each]
-        if strong_set is None or strong_set.violates_kkt(slope, size, unit):
-            whole = self.hessians[each]
-            share = self.problem.l1_ratio
-            strong_set = StrongSet.screen(whole, centre, slope, unit.units, share)
-            self.strong_sets[each] = strong_set
-        columns = strong_set.columns
-        hessian = strong_set.hessian
-        own = Penalty(size * unit.lasso[columns], size * unit.ridge[columns], unit.units[columns])
-        linear = slope[columns] + hessian.times(centre[columns])
-        found = minimise(hessian, linear, own, self.proposals[each, columns])
-        self.proposals[each] = 0
-        self.proposals[each, columns] = found
-        return gain(hessian, own, found - centre[columns])
+    def _screen(self) -> None:
+        self.strong = StrongSets.screen(
+            self.hessians, self.centres, self.slopes, self.unit, _SPARE_COLUMNS
+        )
+        self.strong_unit = self.unit[self.strong.places]
+
+    def _propose(self, size: float) -> Array:
+        """Minimise each set's model, and return what that gains."""
+        if self.strong.violate_kkt(self.slopes, size, self.unit):
+            self._refresh(np.arange(len(self.folds)), roughly=True)
+        places = self.strong.places
+        hessians = self.strong.hessians
+        penalty = self.strong_unit * size
+        centres = self.centres[places]
+        linear = self.slopes[places] + products_with(hessians, centres)
+        found = minimise_each(hessians, linear, penalty, self.proposals[places])
+        self.proposals = np.zeros_like(self.proposals)
+        self.proposals[places] = found
+        return gains(hessians, penalty, found - centres)
 
     def _move(self, sets: IntArray, size: float) -> None:
         """Move centres to the proposals, or only part of the way if that makes things worse."""
         for _ in range(MAX_HALVINGS):
             ahead = self.proposals[sets]
-            behind = self.centres[sets]
             deviances, slopes = self.problem.score(ahead, self.folds[sets])
-            changes = size * self._penalty_changes(sets, ahead, behind)
+            changes = size * self._penalty_changes()[sets]
             better = deviances + 2 * changes <= (1 + 1e-12) * self.deviances[sets]
             moved = sets[better]
             sets = sets[~better]
@@ -108,21 +107,20 @@ class BatchedNewton:
             self.slopes[moved] = slopes[better]
             if not len(sets):
                 return
-            self.proposals[sets] = (ahead[~better] + behind[~better]) / 2
+            self.proposals[sets] = (ahead[~better] + self.centres[sets]) / 2
             self.stale[sets] = True
 
-    def _penalty_changes(self, sets: IntArray, ahead: Array, behind: Array) -> Array:
-        """What each set's move adds to a penalty of size 1."""
-        moved = np.flatnonzero((ahead != behind).any(axis=0))
-        new = ahead[:, moved]
-        old = behind[:, moved]
-        own = (sets[:, None], moved)
-        parts = self.lasso[own] * (abs(new) - abs(old)) + self.ridge[own] * (new**2 - old**2) / 2
+    def _penalty_changes(self) -> Array:
+        """What each set's move adds to a penalty of size 1. Neither end is off its strong set."""
+        new = self.proposals[self.strong.places]
+        old = self.centres[self.strong.places]
+        unit = self.strong_unit
+        parts = unit.lasso * (abs(new) - abs(old)) + unit.ridge * (new**2 - old**2) / 2
         return np.asarray(parts.sum(axis=1))
 
     def _refresh(self, sets: IntArray, *, roughly: bool) -> None:
         fresh = self.problem.hessians(self.centres[sets], self.folds[sets], roughly)
         for each, hessian in zip(sets.tolist(), fresh, strict=True):
             self.hessians[each] = hessian
-            self.strong_sets.pop(each, None)
         self.stale[sets] = False
+        self._screen()

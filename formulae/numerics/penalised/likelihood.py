@@ -13,12 +13,11 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.likelihood.newton import Descent, Step, descend
 from formulae.numerics.penalised.active_set import (
-    EXACT,
     Penalty,
     Scaling,
     degrees_of_freedom,
     extrapolate,
-    gain,
+    gains,
     minimise,
 )
 from formulae.numerics.penalised.batched_newton import BatchedNewton
@@ -83,7 +82,7 @@ class LikelihoodPath(ABC):
         return float(deviances[0]), slopes[0], self.hessians(coef[None], _ALL_ROWS)[0]
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
-        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
+        """Fit every training set, from its start, at falling penalties. Each penalty ticks."""
         sets = BatchedNewton(self, starts)
         converged = True
         coefs = np.empty((len(self.scalings), len(penalties), len(self.null.coef)))
@@ -92,8 +91,7 @@ class LikelihoodPath(ABC):
             converged &= sets.solve_at(size, extrapolate(recent, penalties[: place + 1]).copy())
             coefs[:, place] = sets.proposals
             recent = [recent[-1], sets.proposals]
-            for _ in self.scalings:
-                tick()
+            tick()
         held_out = np.empty((0, len(penalties)))
         if self.table.n_folds:
             with np.errstate(all="ignore"):
@@ -183,7 +181,7 @@ class _PenalisedIterate:
 
     @property
     def objective(self) -> float:
-        return self.deviance + 2 * self.penalty(self.coef)
+        return self.deviance + 2 * float(self.penalty(self.coef))
 
     @property
     def unit(self) -> float:
@@ -203,12 +201,12 @@ class _PenalisedIterate:
 
     @cached_property
     def target(self) -> Array:
-        return minimise(self.hessian, self._linear, self.penalty, self.coef, EXACT)
+        return minimise(self.hessian, self._linear, self.penalty, self.coef)
 
     @cached_property
     def step(self) -> Step:
         change = self.target - self.coef
-        size = math.sqrt(gain(self.hessian, self.penalty, change))
+        size = math.sqrt(gains([self.hessian], self.penalty, change[None])[0])
         lengths = np.sqrt(self.hessian.diagonal)
         # Along a direction in which the columns nearly cancel, rounding moves the step further.
         cancellation = float(lengths @ abs(change)) / size if size else 0.0

@@ -9,17 +9,20 @@ import numpy as np
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.penalised.active_set import (
-    EXACT,
+    Penalty,
     Scaling,
     degrees_of_freedom,
     extrapolate,
     minimise,
+    minimise_each,
+    products_with,
 )
 from formulae.numerics.penalised.hessian import Hessian
-from formulae.numerics.penalised.strong_set import StrongSet
+from formulae.numerics.penalised.strong_set import StrongSets, kkt_violations
 from formulae.numerics.penalised.training_sets import QuadraticLoss, TrainingSets
 
-_SCREENING_RUN = 10  # penalties that share a strong set
+_SCREENING_RUN = 6  # penalties that share a strong set
+_SPARE_COLUMNS = 70  # on a strong set, besides those in the model
 
 
 class NullFit(NamedTuple):
@@ -86,7 +89,7 @@ class PenalisedProblem(Protocol):
         """The deviance of all the rows at some working coefficients, its score and `X'WX`."""
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
-        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
+        """Fit every training set, from its start, at falling penalties. Each penalty ticks."""
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> PenalisedSolution:
         """Fit all the rows at one penalty, to full precision."""
@@ -112,7 +115,7 @@ class GaussianPath:
         deviance = float(whole(coef))
         if self.table.is_free[1:].any():
             free = self.scalings[0].only(self.table.is_free)
-            coef = minimise(whole.hessian, whole.linear, free, coef, EXACT)
+            coef = minimise(whole.hessian, whole.linear, free, coef)
         return NullFit(coef, deviance, whole.slope(coef), 1.0)
 
     def unshift(self, coefs: Array) -> Array:
@@ -125,55 +128,45 @@ class GaussianPath:
         return float(whole(coef)), whole.slope(coef), whole.hessian
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
-        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
-        whole = self.quadratics[0]
-        coefs = self._path(whole, self.scalings[0], penalties, starts[0], tick)
-        held_out = np.empty((self.table.n_folds, len(penalties)))
-        ends = np.tile(coefs[-1], (len(starts), 1))
-        for each, own in enumerate(self.quadratics[1:], 1):
-            path = self._path(own, self.scalings[each], penalties, starts[each], tick)
-            held_out[each - 1] = self.table.held_out_squares(each - 1, whole, own, path)
-            ends[each] = path[-1]
-        return PathSegment(coefs, held_out, ends)
+        """Fit every training set, from its start, at falling penalties. Each penalty ticks."""
+        hessians = [own.hessian for own in self.quadratics]
+        linear = np.array([own.linear for own in self.quadratics])
+        unit = Penalty.stacked(self.scalings, self.l1_ratio)
+        paths = np.zeros((len(penalties), *starts.shape))
+        slopes = linear - products_with(hessians, starts)
+        recent = [starts]
+        for first in range(0, len(penalties), _SCREENING_RUN):
+            sizes = penalties[first : first + _SCREENING_RUN]
+            run = paths[first : first + _SCREENING_RUN]
+            strong = StrongSets.screen(hessians, recent[-1], slopes, unit, _SPARE_COLUMNS)
+            local = unit[strong.places]
+            found = [coefs[strong.places] for coefs in recent]
+            for place, size in enumerate(sizes.tolist(), first):
+                guess = extrapolate(found, penalties[: place + 1])
+                found.append(
+                    minimise_each(strong.hessians, linear[strong.places], local * size, guess)
+                )
+                paths[place][strong.places] = found[-1]
+                tick()
+            for each, columns in enumerate([] if strong.columns is None else strong.columns):
+                own = self.quadratics[each]
+                path = run[:, each]
+                wrong, slopes[each] = kkt_violations(
+                    own, columns, path[:, columns], sizes, unit[each]
+                )
+                for j in wrong.tolist():
+                    path[j] = minimise(own.hessian, own.linear, unit[each] * sizes[j], path[j])
+            recent = list(run[-2:])
+        whole, *training = self.quadratics
+        held_out = np.empty((len(training), len(penalties)))
+        for fold, own in enumerate(training):
+            held_out[fold] = self.table.held_out_squares(fold, whole, own, paths[:, fold + 1])
+        return PathSegment(paths[:, 0].copy(), held_out, paths[-1].copy())
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> PenalisedSolution:
         """Fit all the rows at one penalty, to full precision."""
         whole = self.quadratics[0]
         penalty = self.scalings[0].penalty(size, self.l1_ratio)
-        coef = minimise(whole.hessian, whole.linear, penalty, start, EXACT)
+        coef = minimise(whole.hessian, whole.linear, penalty, start)
         df = degrees_of_freedom(whole.hessian, penalty, coef)
         return PenalisedSolution(self.unshift(coef), float(whole(coef)), df)
-
-    def _path(
-        self,
-        own: QuadraticLoss,
-        scaling: Scaling,
-        penalties: Array,
-        coef: Array,
-        tick: Callable[[], None],
-    ) -> Array:
-        """One training set's solutions, a row for each penalty."""
-        path = np.zeros((len(penalties), len(own.linear)))
-        slope = own.slope(coef)
-        for first in range(0, len(penalties), _SCREENING_RUN):
-            sizes = penalties[first : first + _SCREENING_RUN]
-            run = path[first : first + _SCREENING_RUN]
-            strong_set = StrongSet.screen(own.hessian, coef, slope, scaling.units, self.l1_ratio)
-            columns = strong_set.columns
-            linear = own.linear[columns]
-            local = scaling.take(columns)
-            found = [path[max(first - 2, 0), columns], coef[columns]]
-            for place, size in enumerate(sizes.tolist(), first):
-                start = extrapolate(found, penalties[: place + 1])
-                penalty = local.penalty(size, self.l1_ratio)
-                found.append(minimise(strong_set.hessian, linear, penalty, start))
-                tick()
-            run[:, columns] = found[2:]
-            coef = run[-1]
-            if not strong_set.is_everything:
-                unit = scaling.penalty(1, self.l1_ratio)
-                wrong, slope = strong_set.kkt_violations(own, np.array(found[2:]), sizes, unit)
-                for place in wrong.tolist():
-                    penalty = scaling.penalty(sizes[place], self.l1_ratio)
-                    run[place] = minimise(own.hessian, own.linear, penalty, run[place])
-        return path

@@ -10,6 +10,8 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.penalised.hessian import combine
 
+_WIDTH = 128  # about the values that a pass holds for each row, which must stay in the cache
+
 
 @dataclass(frozen=True, eq=False)
 class RowBlock:
@@ -65,5 +67,5 @@ def row_blocks(rows: Rows, shift: Array) -> Iterator[RowBlock]:
     """Blocks of rows with numeric columns less their shift. Each overwrites the one before."""
     places, dense, grouped = rows.design.parts
     rest = replace(rows, design=Design(grouped, rows.n_rows, rows.design.n_columns))
-    for where, block in dense.blocks(shift[places]):
+    for where, block in dense.blocks(shift[places], width=_WIDTH):
         yield RowBlock(block, places, rest.take(where))

@@ -18,11 +18,13 @@ from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource, merge
 from formulae.numerics.data.sampling import concatenate
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.linear.gram import check_finite, cross_products, rough_means
 from formulae.numerics.linear.triangular import ALIASED
 from formulae.numerics.penalised.active_set import Scaling
 from formulae.numerics.penalised.hessian import Gram, Hessian, Kernel, WeightedRows
 from formulae.numerics.penalised.row_blocks import RowBlock, row_blocks
+from formulae.numerics.threads import on_each
 
 NO_FOLD = -1  # what the set of all rows leaves out
 _CONSTANT = 1e-12  # a variance below this share of the mean square is rounding noise
@@ -166,7 +168,8 @@ def training_sets_of(
     places = tuple(np.argsort(order)[basis] for basis in bases)
     marks: dict[str, Any] = {"bases": places, "is_free": np.isin(order, [ones, *unpenalised])}
     if n_rows >= split and not is_small:
-        return _Streamed(order, shift, intercept, n_rows, n_folds, source, split, **marks)
+        parts = threaded(source) if revisited else source
+        return _Streamed(order, shift, intercept, n_rows, n_folds, parts, split, **marks)
     block = _gathered(source, shift)
     return _InMemory(order, shift, intercept, n_rows, n_folds, block, **marks)
 
@@ -253,8 +256,10 @@ def _products(shift: Array, split: int, rows: Rows) -> tuple[Gram, Array, float]
 
 
 def _fold_products(shift: Array, split: int, n_folds: int, rows: Rows) -> tuple[Any, ...]:
-    folds = (rows.take(np.flatnonzero(rows.groups == fold)) for fold in range(n_folds))
-    return tuple(_products(shift, split, fold) for fold in folds)
+    def of(fold: int) -> tuple[Gram, Array, float]:
+        return _products(shift, split, rows.take(np.flatnonzero(rows.groups == fold)))
+
+    return tuple(on_each(of, range(n_folds), rows.n_rows * split // n_folds))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.folds import with_folds
 from formulae.numerics.data.rows import Rows, merge
 from formulae.numerics.glm.families import family_named
-from formulae.numerics.penalised import strong_set
 from formulae.numerics.penalised.tuning import fit_path, penalised_problem, penalty_grid
 
 
@@ -66,7 +65,8 @@ def test_folds_share_out_the_events():
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("spare", [3, 60])
 def test_columns_that_a_strong_set_misses_still_enter(family, spare, monkeypatch):
-    monkeypatch.setattr(strong_set, "_EXTRA_COLUMNS", spare)
+    monkeypatch.setattr("formulae.numerics.penalised.paths._SPARE_COLUMNS", spare)
+    monkeypatch.setattr("formulae.numerics.penalised.batched_newton._SPARE_COLUMNS", spare)
     x, rows = simulate(40, 400, family)
     path = fit_path(penalised_problem(rows, family_named(family), 1.0, 0), None, lambda: None)[0]
     predictors = path.coefs[:, :1] + path.coefs[:, 1:] @ x.T
