@@ -319,6 +319,14 @@ class Restrictable(HasNullModel, Protocol):
     def boundary_distributions(self) -> tuple[str, ...]: ...
 
 
+class HasEquations(Restrictable, Protocol):
+    """A fit that may have further equations, whose terms `anova` tests too."""
+
+    @abstractmethod
+    def further_fits(self) -> dict[str, Restrictable]:
+        """Each further equation by its name, as a fit whose refits leave the others whole."""
+
+
 class HasProfile(HasEstimates, Protocol):
     """A fit whose likelihood can be profiled. It gets `conf_int(method="profile")`."""
 

@@ -24,21 +24,24 @@ OPTIMISM = (
 class Search:
     """What it takes to choose a fit's terms again, on other rows.
 
-    `choose` takes a sample with the terms of the formula `scope`, and a function that fits it. An
-    `earlier` search may have narrowed those terms first.
+    `choose` takes a sample with the terms of the formula `scope` and of any further `equations`,
+    and a function that fits it. An `earlier` search may have narrowed those terms first.
     """
 
     choose: Callable[[Sample, Fitter], Any]
     scope: str
     earlier: "Search | None" = None
+    equations: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(
         cls, formula: Formula, earlier: "Search | None", choose: Callable[[Sample, Fitter], Any]
     ) -> "Search":
         """The search of a formula's terms, which an `earlier` search may have chosen."""
-        scope = earlier.scope if earlier else formula.with_terms(formula.terms)
-        return cls(choose, scope, earlier)
+        if earlier:
+            return cls(choose, earlier.scope, earlier, earlier.equations)
+        further = tuple((name, x.with_terms(x.terms)) for name, x in formula.equations.items())
+        return cls(choose, formula.with_terms(formula.terms), None, further)
 
     def repeated(self, fitter: Fitter, sample: Sample) -> Any:
         """The fit that the search ends at on a sample, which has all the candidates."""

@@ -58,6 +58,11 @@ class Recipe:
     takes_parts: tuple[str, ...] = field(default=(), kw_only=True)
     equations: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
 
+    @property
+    def further(self) -> str:
+        """Any further equations, as they follow the formula in the title of a table."""
+        return "".join(f", {name} = {' '.join(text.split())}" for name, text in self.equations)
+
     allows_infinite = False  # a curve may be finite where a part of it, such as log(0), is not
 
     def __post_init__(self) -> None:

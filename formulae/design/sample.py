@@ -1,6 +1,6 @@
 """A sample: a blueprint together with the rows that it was learned from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -108,11 +108,16 @@ class Sample:
         warned = [message for message, _ in cautions(self.blueprint)]
         return [*self.remarks, *warned, *spelling_notes(self.blueprint), *self.dropped.notes]
 
-    @property
-    def equation_notes(self) -> list[str]:
-        """What a table of the formula's terms says of any further equations."""
-        text = "The {} equation, {}, is in every model here, and its terms are not tested."
-        return [text.format(*own) for own in self.recipe.equations if own[1].strip("~ ") != "1"]
+    def with_equations(self, formula: str, equations: Mapping[str, str]) -> "Sample":
+        """Learn another formula and other further equations from the same rows."""
+        recipe = replace(self.recipe, equations=tuple(equations.items()))
+        return self.changed(recipe=recipe).with_formula(formula, same_rows=True)
+
+    def of_equation(self, name: str) -> "Sample":
+        """The same rows and response, with one of the further equations as their only one."""
+        formula = self.blueprint.formula
+        own = replace(formula.equations[name], response=formula.response)
+        return self.with_equations(own.with_terms(own.terms), {})
 
     def noting(self, remark: str) -> Self:
         """This sample with one more note."""

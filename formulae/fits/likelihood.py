@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType
 from formulae.core.equations import Equation, by_equation, equations_of, estimates_at, spans
@@ -283,7 +284,7 @@ class DevianceFit(Fit):
 class MaximumLikelihoodFit(DevianceFit):
     """A fit of a `LikelihoodModel`, less its predictions.
 
-    `further` are its equations but the first. Tests of terms leave those in the model.
+    `further` are its equations but the first.
     """
 
     model: LikelihoodModel
@@ -304,9 +305,8 @@ class MaximumLikelihoodFit(DevianceFit):
 
     @property
     def distribution(self) -> str:
-        """The back end, the link and any further equations, which nested fits must share."""
-        further = (f", {name}: {' '.join(x.split())}" for name, x in self.sample.recipe.equations)
-        return f"{self.model.backend}, link: {self.model.link}{''.join(further)}"
+        """The back end and the link, which nested fits must share."""
+        return f"{self.model.backend}, link: {self.model.link}"
 
     @property
     def is_discrete(self) -> bool:
@@ -360,6 +360,33 @@ class MaximumLikelihoodFit(DevianceFit):
         critical = t_critical(alpha, math.inf)
         return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
 
+    def further_fits(self) -> "dict[str, _EquationFit]":
+        """Each further equation by its name, as a fit whose refits leave the others whole."""
+        names = self.blueprint.formula.equations
+        return {x: self._of_equation(x, own) for x, own in zip(names, self.further, strict=True)}
+
+    def _of_equation(self, name: str, own: Equation) -> "_EquationFit":
+        sample = self.sample.of_equation(name)
+        layout = sample.blueprint.layout
+        whole = self.centred_estimates
+        places = spans(self.equations)[own.place]
+        part = whole.transformed(np.eye(len(whole.coef))[places], places)
+        part = replace(
+            part, names=layout.names, terms=layout.columns, centring=UNCENTRED, of_centred=None
+        )
+        return _EquationFit(
+            _EquationModel(self.model.backend, sample, self.model, name),
+            uncentred(part, own.centring, sample.rows),
+            own.root,
+            self.deviance,
+            self.iterations,
+            self.converged,
+            self.separated,
+            self,
+            own.place,
+            options=self.options,
+        )
+
     def _within(self, *bases: Array) -> tuple[float, int]:
         """The refit whose leading equations are within the spans of `X @ basis`."""
         equations = self.equations
@@ -375,6 +402,36 @@ class MaximumLikelihoodFit(DevianceFit):
         free = self.model.basis(bases)
         rank = free.shape[1] - (self.n_parameters - self.rank)
         return least_deviance(rows, self.model.likelihood(equations), free, starts), rank
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _EquationModel(Model):
+    """One of a model's further equations, whose `sample` has it as the formula."""
+
+    whole: LikelihoodModel
+    name: str
+
+    def __post_init__(self) -> None:
+        """The whole model has been checked."""
+
+    def fit(self, cov_type: CovType = "nonrobust", *, maxiter: int = MAX_ITERATIONS) -> Any:
+        return self.whole.fit(cov_type, maxiter=maxiter).further_fits()[self.name]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _EquationFit(DevianceFit):
+    """The part of a `whole` fit that is the equation at some `place`."""
+
+    whole: MaximumLikelihoodFit
+    place: int
+
+    @property
+    def df_resid(self) -> float:
+        return self.whole.df_resid  # type: ignore[no-any-return]
+
+    def _within(self, basis: Array, /) -> tuple[float, int]:
+        earlier = (own.root.inverse for own in self.whole.equations[: self.place])
+        return self.whole._within(*earlier, basis)[0], basis.shape[1]
 
 
 def _weight(rows: Rows) -> float:

@@ -150,6 +150,11 @@ class Formula:
         return next((part for part in self.parts if part.kind == "strata"), None)
 
     @property
+    def equations(self) -> dict[str, "Formula"]:
+        """Any further equations, by their names."""
+        return {part.name: part.formula for part in self.parts if part.kind == "equation"}
+
+    @property
     def instrumented(self) -> tuple[Term, ...]:
         """The terms on the left of `d ~ z`. In a model they lead the `terms`."""
         return next((x.formula.terms for x in self.parts if x.kind == "endogenous"), ())

@@ -7,7 +7,7 @@ freedom. A back end joins by naming its `boundary_distributions`.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -20,12 +20,19 @@ from formulae.analysis.anova.layout import DEVIANCE, NestedFits, TableFormat, re
 from formulae.analysis.anova.nesting import check_nested, needs_wald
 from formulae.analysis.anova.terms import TITLES, containing_columns, term_notes, type_three
 from formulae.analysis.anova.wald import WALD_NOTE, term_tests, wald_ratios
-from formulae.core.protocols import Regression, Restrictable, require_convergence, supplies
+from formulae.core.protocols import (
+    HasEquations,
+    Regression,
+    Restrictable,
+    require_convergence,
+    supplies,
+)
 from formulae.design.terms.layout import INTERCEPT
 from formulae.errors import DataError
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import chi2_p_value
-from formulae.report import Block, Notes, Report, progress_bar
+from formulae.report import Notes, Report, progress_bar
 
 LIKELIHOOD_RATIO = DEVIANCE.renamed(
     n_parameters="Parameters", llf="logLik", statistic="Chisq", p_value="Pr(>Chi)"
@@ -36,13 +43,36 @@ _ROUNDING = 1e-10  # as a share of the log-likelihood
 def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Report:
     """The test of each term of one fit."""
     _check_testable(fit)
+    equations = {"": fit} | {f"{name}:": own for name, own in _further(fit).items() if own.terms}
+    count = sum(len(own.terms) for own in equations.values())
+    with progress_bar("Testing terms", count, enabled=progress) as tick:
+        tables = [_tests(own, kind, tick).rename(x.__add__) for x, own in equations.items()]
+    frame = pd.concat(tables) if len(tables) > 1 else tables[0]
+    labels = list(frame.index)
+    order = "\n\nTerms added sequentially (first to last)" if kind == 1 else ""
+    subtitle = f"Model: {fit.distribution}\n\nResponse: {fit.model.response.label}{order}"
+    notes = [*term_notes(fit, kind, frame.index[frame["df"] != 0]), *_notes(fit, by_term=True)]
+    if len(tables) > 1:
+        notes.append("The terms of each equation are tested with the other equations kept whole.")
+    if failed := [x for x in labels if frame["df"][x] > 0 and math.isnan(frame["deviance"][x])]:
+        notes.append(f"A refit did not converge, so there is no deviance for {listing(failed)}.")
+    columns = {name: frame[name].to_numpy() for name in frame}
+    table = _layout(fit).table(labels, columns, f"{TITLES[kind]}\n\n{subtitle}")
+    return Report([table, Notes(notes)], lambda: frame.drop(columns=["statistic"] * (kind == 1)))
+
+
+def _further(fit: Restrictable) -> dict[str, Restrictable]:
+    return fit.further_fits() if supplies(fit, HasEquations) else {}
+
+
+def _tests(fit: Restrictable, kind: int, tick: Callable[[], None]) -> pd.DataFrame:
+    """The rows of one equation."""
     labels = []
     found = []
-    with progress_bar("Testing terms", len(fit.terms), enabled=progress) as tick:
-        for label, *numbers in (_in_order, _after_others, _after_all)[kind - 1](fit):
-            labels.append(label)
-            found.append(numbers)
-            tick()
+    for label, *numbers in (_in_order, _after_others, _after_all)[kind - 1](fit):
+        labels.append(label)
+        found.append(numbers)
+        tick()
     without, rank_without, deviance, rank = np.reshape(found, (len(labels), 4)).T
     df = rank - rank_without
     drop = reduction(without, deviance, df)
@@ -54,17 +84,7 @@ def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Rep
     if fit.covariance.is_robust:
         wald = _wald_by_term(fit, kind)
         ratios = np.array([wald.get(label, math.nan) for label in labels])
-    layout = _layout(fit)
-    columns |= layout.tests(ratios, df, fit.estimates.df)
-    order = "\n\nTerms added sequentially (first to last)" if kind == 1 else ""
-    subtitle = f"Model: {fit.distribution}\n\nResponse: {fit.model.response.label}{order}"
-    tested = [label for label, own in zip(labels, df, strict=True) if own]
-    blocks: list[Block] = [
-        layout.table(labels, columns, f"{TITLES[kind]}\n\n{subtitle}"),
-        Notes([*term_notes(fit, kind, tested), *_notes(fit, by_term=True)]),
-    ]
-    kept = {name: values for name, values in columns.items() if kind > 1 or name != "statistic"}
-    return Report(blocks, lambda: pd.DataFrame(kept, index=labels))
+    return pd.DataFrame(columns | _layout(fit).tests(ratios, df, fit.estimates.df), labels)
 
 
 # A term, then the deviance and rank of a model without it, then those of that model with it.
@@ -119,13 +139,16 @@ def deviance_by_model(fits: Sequence[Restrictable]) -> Report:
                 "or fm.cross_validate."
             )
         check_nested(small, large)
+        if small.sample.recipe.further != large.sample.recipe.further:
+            for pair in zip(_further(small).values(), _further(large).values(), strict=True):
+                check_nested(*pair)
     if fits[0].distribution != largest.distribution:
         return _on_boundary(fits)
     # Each negative binomial fit has its own theta, so only their likelihoods compare.
     has_thetas = largest.theta is not None
     nested = NestedFits.of(fits, [-2 * fit.llf if has_thetas else fit.deviance for fit in fits])
     nested = replace(nested, has_zero=has_saturated_model(largest))
-    ratios = wald_ratios(fits) if needs_wald(fits) else nested.f_ratios(_noise(largest))
+    ratios = _wald_by_model(fits) if needs_wald(fits) else nested.f_ratios(_noise(largest))
     notes = _notes(largest, by_term=False)
     return nested.report(_layout(largest), ratios, largest.estimates.df, notes)
 
@@ -183,6 +206,23 @@ def _wald_by_term(fit: Restrictable, kind: int) -> dict[str, float]:
     if supplies(fit, Regression):
         return Effects(fit).by_term(kind)
     return {label: test.statistic for label, test in term_tests(fit, kind).items()}
+
+
+def _wald_by_model(fits: Sequence[Restrictable]) -> Array:
+    """The F ratios of robust fits. Those that differ in a further equation must differ by terms."""
+    if len({fit.sample.recipe.further for fit in fits}) == 1:
+        return wald_ratios(fits)
+    ratios = []
+    for small, large in pairwise(fits):
+        own = (large if large is fits[-1] else large.model.fit(**fits[-1].options)).estimates
+        if lacking := small.estimates.terms.keys() - own.terms.keys():
+            raise DataError(
+                f"A robust test across equations needs {listing(sorted(lacking))} as a term of the "
+                "larger model too. Add that, or fit without cov_type=."
+            )
+        added = (label for label in own.terms if label not in small.estimates.terms)
+        ratios.append(own.wald(own.selector(*added)).statistic)
+    return np.array(ratios)
 
 
 def _check_testable(fit: Restrictable) -> None:

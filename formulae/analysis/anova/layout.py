@@ -78,7 +78,7 @@ class TableFormat:
         for number, fit in zip(numbers, fits, strict=True):
             formula = fit.blueprint.formula
             text = formula.with_terms(formula.terms) if formula.added else formula.text
-            lines.append(f"Model {number}: {text}")
+            lines.append(f"Model {number}: {text}{fit.sample.recipe.further}")
             caveats += [f"Model {number}: {x}" for x in fit.caveats if x not in shared]
         table = self.table(numbers, columns, "\n\n" + "\n".join(lines))
         blocks: list[Block] = [table, Notes([*caveats, *notes])]

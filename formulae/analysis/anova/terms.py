@@ -57,7 +57,7 @@ def type_three(fit: HasEstimates) -> dict[str, Array]:
 
 def term_notes(fit: Fitted, kind: int, tested: Collection[str], lost: str = "test") -> list[str]:
     """The fit's caveats, where Type III tests judge each term, and why some are not `tested`."""
-    notes = [*fit.sample.notes, *fit.sample.equation_notes, *fit.caveats]
+    notes = [*fit.sample.notes, *fit.caveats]
     notes += covariate_notes(fit.blueprint) if kind == 3 else []
     if kind == 1 and supplies(fit, HasEstimates) and fit.estimates.unsupported is not None:
         notes.append(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.selection.equations import scope_of
 from formulae.analysis.selection.kinds import submodels_for
 from formulae.analysis.selection.scope import Subset, TermNames, TermScope
 from formulae.analysis.selection.submodels import Submodels
@@ -50,7 +51,7 @@ def drop1(fit: Fitted, terms: TermNames = None, *, progress: bool = True) -> Rep
     wt:hp   1.0  186.1
     """
     kind = submodels_for("drop1", fit)
-    scope = TermScope(fit.sample)
+    scope = scope_of(fit.sample)
     free = scope.droppable(scope.everything)
     wanted = free if terms is None else sorted(scope.named(terms, "terms"))
     if needed := scope.labels(set(wanted) - set(free)):
@@ -155,10 +156,10 @@ def _table(
     shown = {headings[x]: columns[x] for x in columns if x != "aic" or not np.isnan(aic).all()}
     labels = ["<none>", *submodels.scope.labels(others)]
     formula = fit.blueprint.formula
-    title = f"Model:\n{formula.with_terms(formula.terms)}"
+    title = f"Model:\n{formula.with_terms(formula.terms)}{fit.sample.recipe.further}"
     blocks = (
         Text([f"Single term {change}"]),
         anova_table(labels, shown, title=title),
-        Notes([*notes, *fit.sample.equation_notes, *fit.caveats]),
+        Notes([*notes, *fit.caveats]),
     )
     return Report(blocks, lambda: pd.DataFrame(columns, index=labels))

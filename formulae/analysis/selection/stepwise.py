@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import Any, Literal, TypeAlias, get_args
 
 from formulae.analysis.anova.deviance import has_saturated_model
+from formulae.analysis.selection.equations import scope_of
 from formulae.analysis.selection.kinds import submodels_for
-from formulae.analysis.selection.scope import AnyFit, Subset, TermNames, TermScope
+from formulae.analysis.selection.scope import AnyFit, Subset, TermNames
 from formulae.analysis.selection.submodels import Measure, Submodels
 from formulae.analysis.selection.walks import (
     Direction,
@@ -98,7 +99,7 @@ def step(
     }
     alpha = 0.05 if alpha is None else alpha
     check_share("alpha", alpha)
-    scope = TermScope(fit.sample)
+    scope = scope_of(fit.sample)
     kept = scope.closed(scope.named(keep, "keep"))
 
     threads = blas_threads_for(len(fit.blueprint.layout.names))
@@ -137,7 +138,7 @@ def _cross_validated(submodels: Submodels, count: int, seed: int) -> GreedySearc
         if subjects.has_frequencies:
             with muted():
                 fit = fit.refitted(subjects.repeated('step with criterion="cv"'))
-            submodels = type(submodels)(fit, TermScope(fit.sample), tick=submodels.tick)
+            submodels = type(submodels)(fit, scope_of(fit.sample), tick=submodels.tick)
     n_rows = fit.sample.nobs
     submodels = replace(submodels, folds=RandomFolds(n_rows, fold_count(count, n_rows), seed))
     error = cache(submodels.refitted_error if are_dependent else submodels.held_out_error)
@@ -223,7 +224,6 @@ def _steps(submodels: Submodels, path: list[Stop], rule: Rule, direction: Direct
         columns[rule.column.removeprefix("extended_")] = list(map(rule.score, measures))
     columns[rule.column] = [stop.value for stop in path]
     title = f"Stepwise selection ({direction}) by {rule.name}:"
-    title = "\n".join([*submodels.fit.sample.equation_notes, title])
     return Steps(title, ("<start>", *moves), tuple((name, tuple(x)) for name, x in columns.items()))
 
 

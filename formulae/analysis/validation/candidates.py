@@ -136,7 +136,7 @@ class Candidate:
 
 def _scope_of(name: str, sample: Sample, search: Search) -> Sample:
     try:
-        return sample.with_formula(search.scope, same_rows=True)
+        return sample.with_equations(search.scope, dict(search.equations))
     except FormulaError:
         raise DataError(
             f"The terms of `{name}` must be chosen again in each fold, but a pickled fit keeps "

@@ -29,8 +29,10 @@ from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.likelihood import counts
 from formulae.numerics.likelihood.derivatives import Likelihood, RowLikelihood
-from formulae.numerics.likelihood.general import Maximum, covariance_root
+from formulae.numerics.likelihood.general import Maximum, covariance_root, highest_maximum
 from formulae.numerics.likelihood.noise import Logistic
+from formulae.numerics.likelihood.separation import Separation
+from formulae.numerics.linear.least_squares import constant_coefficients
 from formulae.report import Block, Text, format_number
 
 _FAMILIES = ("poisson", "negativebinomial")
@@ -76,8 +78,8 @@ def zeroinflated(
     >>> round(float(fit.predict(kind="prob_zero")[0]), 3)
     0.5
     """
-    sample = _prepared(formula, data, (weights, missing, hierarchy, functions, freq_weights), zero)
-    return ZeroInflatedModel("zeroinflated", sample, family)
+    options = weights, missing, hierarchy, functions, freq_weights
+    return ZeroInflatedModel("zeroinflated", _prepared(formula, data, options, zero), family)
 
 
 def hurdle(
@@ -251,10 +253,36 @@ class HurdleModel(_ZeroModel):
         slopes = [of_eta, np.exp(positive.log_sf), *of_theta]
         return positive.log_cdf - np.log(-np.expm1(log_zero)), slopes
 
-    def failure_advice(self, coef: Array) -> str:
-        if self.ancillary and coef[-1] < _VANISHING:
-            return "Theta tends to 0, where the likelihood has no peak. Use fm.negativebinomial."
-        return super().failure_advice(coef)
+    def concluded(
+        self, found: Maximum, source: RowSource, likelihood: Likelihood, basis: Array
+    ) -> Maximum:
+        """As theta and the mean tend to 0 together, the counts tend to the logarithmic series.
+
+        The slopes and the predictions have limits, so this is treated as separation is.
+        """
+        is_vanishing = self.ancillary and not found.converged and found.coef[-1] < _VANISHING
+        if not is_vanishing or (constant := constant_coefficients(source)) is None:
+            return super().concluded(found, source, likelihood, basis)
+        ridge = np.zeros(len(found.coef))
+        ridge[: len(constant)] = constant
+        ridge[-1] = 1
+        start = found.coef + ridge * (-_INFINITE - found.coef[-1])
+        limit = highest_maximum(source, likelihood, basis[:, :-1], lambda _: [start])
+        if not (limit.converged or limit.separation):
+            return found
+        other = limit.separation or Separation(0, ridge * 0 > 0, ridge * 0)
+        separation = Separation(0, other.unbounded | (ridge != 0), other.direction + 1e3 * ridge)
+        return replace(limit, iterations=found.iterations, converged=False, separation=separation)
+
+    def separation_remark(self, terms: tuple[str, ...], estimates: Estimates) -> str:
+        if not (self.ancillary and estimates.centred.coef[-1] < _VANISHING):
+            return super().separation_remark(terms, estimates)
+        return (
+            "Theta tends to 0, where the positive counts follow the logarithmic series. There is "
+            f"no finite estimate for {listing(estimates.named(estimates.unbounded))}, but the "
+            "other coefficients, the tests and the predicted means stand. For a finite theta, use "
+            "fm.negativebinomial."
+        )
 
     def log_likelihood(self, y: Array, eta: Array, /, *others: Any) -> RowLikelihood:
         return counts.hurdle(y, eta, *others)
@@ -350,7 +378,7 @@ class ZeroFit(MaximumLikelihoodFit):
         ]
         if self.theta == math.inf:
             blocks.append(Text(["Theta is infinite: the counts vary no more than Poisson's do."]))
-        elif self.theta is not None:
+        elif self.theta is not None and self._log_theta[0] > _VANISHING:
             se = format_number(self.theta * self.centred_estimates.se[-1], 4)
             blocks.append(Text([f"Theta: {format_number(self.theta, 4)},  standard error: {se}"]))
         return [*blocks, *goodness_of_fit.summary_blocks(self)]

@@ -21,6 +21,7 @@ import scipy
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import BLOCK_VALUES, Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.linear.gram import indicators
 
 RowLikelihood: TypeAlias = tuple[Any, Any, Any]  # each row's log-likelihood, score and Hessian
@@ -138,7 +139,7 @@ class Objective:
     def __init__(
         self, source: RowSource, likelihood: Likelihood, basis: Array, *, is_dense: bool = False
     ) -> None:
-        self.source = source
+        self.source = threaded(source)
         self.likelihood = likelihood
         self.basis = basis
         self.weight = source.total(lambda rows: rows.total_weight)

@@ -17,6 +17,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.data.sampling import pilot_rows
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Step, descend
 from formulae.numerics.likelihood.separation import (
@@ -43,6 +44,7 @@ def multinomial(
     tick: Callable[[], None] | None = None,
 ) -> Maximum:
     """Fit within the span of `X @ basis`, given each class's total weight."""
+    source = threaded(source)
     at = partial(
         _MultinomialIterate, source, basis, len(totals), math.sqrt(totals.sum() / source.n_rows)
     )

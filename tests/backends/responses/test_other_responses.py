@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from support import close
 
 import formulae as fm
 from formulae.analysis.checks.responses import excess_zeros
+from formulae.numerics.likelihood import derivatives
 
 R = json.loads(Path(__file__).with_name("responses_expected.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -243,18 +244,65 @@ def test_fit_names_ordinal_for_ordered_classes():
     close(fm.ordinal("ranked ~ x", data).fit().llf, fm.ordinal("grade ~ x", data).fit().llf)
 
 
-@pytest.mark.parametrize("table", [fm.anova, fm.drop1, lambda fit: fm.step(fit).summary()])
-def test_tables_of_terms_name_the_equation_that_they_leave(table):
-    note = "The zero equation, ~ z, is in every model"
-    assert note in " ".join(str(table(fitted("hurdle"))).split())
-    assert "every model" not in str(table(model("hurdle", zero="~ 1").fit()))
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+@pytest.mark.parametrize("shift", [0, 1e6])
+def test_the_terms_of_a_second_equation_are_tested(cov_type, shift):
+    data = DATA.assign(z=DATA["z"] + shift)
+    fit = fm.hurdle("count ~ x", data, zero="~ z * g").fit(cov_type)
+    logit = fm.logit("I(count > 0) ~ z * g", data).fit(cov_type)
+    tables = [*(partial(fm.anova, type=kind) for kind in (1, 2, 3)), fm.drop1]
+    for table in tables:
+        expected = table(logit).frame[["df", "p_value"]].dropna()
+        close(table(fit).frame.loc["zero:" + expected.index, ["df", "p_value"]], expected, 1e-5)
+    smaller = fm.hurdle("count ~ x", data, zero="~ z + g").fit()
+    nested = fm.anova(smaller, fit)
+    close(nested.frame["p_value"][1:], expected["p_value"], 1e-5)
+    assert "Model 1: count ~ x, zero = ~ z + g" in str(nested)
+    with pytest.raises(fm.DataError, match="not nested"):
+        fm.anova(fm.hurdle("count ~ x", data, zero="~ x").fit(), fit)
 
 
-def test_a_theta_that_tends_to_zero_is_named():
-    data = {"y": np.repeat([0, 1, 2, 3, 40], [50, 60, 8, 3, 2])}
-    with pytest.warns(fm.ModelWarning, match="Theta tends to 0.*fm.negativebinomial"):
-        fm.hurdle("y ~ 1", data, family="negativebinomial").fit()
+def test_step_chooses_in_each_equation():
+    data = DATA.assign(noise=np.cos(DATA.index**2))
+    fit = fm.hurdle("count ~ x + noise", data, zero="~ z + noise").fit()
+    chosen = fm.step(fit, criterion="bic")
+    assert set(chosen.steps.moves[1:]) == {"- noise", "- zero:noise"}
+    close(chosen.llf, fm.hurdle("count ~ x", data, zero="~ z").fit().llf)
+    assert dict(chosen.search.equations) == {"zero": "~ z + noise"}
+    kept = fm.step(fit, "forward", "bic", keep="x + zero:noise")
+    assert kept.steps.moves[1:] == ("+ zero:z",)
+
+
+def test_a_theta_that_tends_to_zero_gives_the_logarithmic_series():
+    y = np.repeat([0, 1, 2, 3, 40], [50, 60, 8, 3, 2])
+    data = pd.DataFrame({"y": y, "x": np.cos(np.arange(len(y)))})
+    with pytest.warns(fm.ModelWarning, match="Theta tends to 0.*count:Intercept,.*negativebin"):
+        fit = fm.hurdle("y ~ x", data, zero="~ 1", family="negativebinomial").fit()
+    x = data["x"][y > 0]
+
+    def loss(b):
+        return -scipy.stats.logser.logpmf(y[y > 0], scipy.special.expit(b[0] + b[1] * x)).sum()
+
+    whole, null = (scipy.optimize.minimize(f, [0, 0]) for f in (loss, lambda b: loss(b * [1, 0])))
+    close(fit.params["count", "x"], whole.x[1], 1e-4)
+    assert fit.bse.isna().tolist() == [True, False, False]
+    close(fm.anova(fit).frame.loc["x", "deviance"], 2 * (null.fun - whole.fun), 1e-5)
+    mean = scipy.stats.logser.mean(scipy.special.expit(whole.x[0])) * np.mean(y > 0)
+    predicted = fit.predict({"x": [0]}, "confidence")
+    close(predicted["fit"], [mean], 1e-4)
+    assert predicted["se"][0] > 0
     assert fm.negativebinomial("y ~ 1", data).fit().converged
+
+
+@pytest.mark.parametrize("name", ["weibull", "logit", "zinb", "beta"])
+def test_a_wide_factor_is_its_own_dense_columns(name, monkeypatch):
+    make, formula, options = CASES[name]
+    data = pd.concat([DATA] * 3, ignore_index=True)
+    data["level"] = np.random.default_rng(0).integers(0, 22, len(data))
+    wide = make(f"{formula} + C(level) * z", data, weights="w", **options)
+    sparse = wide.fit("HC0")
+    monkeypatch.setattr(derivatives, "_WIDE", np.inf)
+    close(sparse.tidy(), wide.fit("HC0").tidy(), 1e-6, 1e-9)
 
 
 def test_robust_errors_allow_for_theta():
