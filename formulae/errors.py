@@ -58,8 +58,8 @@ def caller() -> tuple[FrameType | None, int]:
     return frame, depth
 
 
-# Cached properties put a frame of functools between ours.
-_TRANSPARENT = ("formulae", "functools")
+# Cached properties, and context managers that decorate, put their frames between ours.
+_TRANSPARENT = ("formulae", "functools", "contextlib")
 
 
 _MUTED: ContextVar[tuple[tuple[type[ModelWarning], list[str]], ...]] = ContextVar(

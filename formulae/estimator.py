@@ -28,10 +28,11 @@ from formulae.formula.syntax import Dot, Name, Node, called_name, quote
 from formulae.messages import counted
 from formulae.numerics.threads import FILTERS_RESTORED
 
-_CLASSIFIERS = ("logit", "probit", "mnlogit")
+_CLASS_GLMS = ("logit", "probit", "mnlogit")
+_CLASSIFIERS = (*_CLASS_GLMS, "ordinal", "lda", "qda", "naive_bayes")
 _CLASS_FAMILIES = ("binomial", "multinomial")
 # Their estimates are those of repeated rows already, and their errors are left as `weights` gives.
-_WEIGHTS_REPEAT_ROWS = (*_CLASSIFIERS, "ols", "wls", "glm", "poisson", "negativebinomial", "nls")
+_WEIGHTS_REPEAT_ROWS = (*_CLASS_GLMS, "ols", "wls", "glm", "poisson", "negativebinomial", "nls")
 _MAX_MEAN_COUNT = 10  # larger whole numbers, such as populations, are too costly to repeat
 _OWN_PARAMETERS = ("formula", "backend", "task", "unseen")
 
@@ -171,7 +172,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 )
             _check_not_a_predictor(values, data, target, right)
             data = _with_column(data, target, values)
-        if column in data and self._declared_classifier() and not _is_shares(data[column]):
+        # An ordinal model takes the order of its classes from their numbers.
+        as_classes = self._declared_classifier() and self.backend != "ordinal"
+        if column in data and as_classes and not _is_shares(data[column]):
             data = _with_column(data, str(column), _as_classes(data[column], weights))
             if self._is_binary() and data[column].nunique() > 2 and isinstance(response, Name):
                 raise DataError(

@@ -158,3 +158,12 @@ def test_small_whole_weights_repeat_rows(cars, backend):
 def test_other_weights_add_no_rows(cars):
     for backend, weights in [("tree", cars.hp), ("tree", cars.wt), ("ols", cars.carb)]:
         assert fm.Estimator("mpg ~ wt", backend).fit(cars, cars.mpg, weights).fit_.nobs == 32
+
+
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+@pytest.mark.parametrize("backend", ["lda", "qda", "naive_bayes", "ordinal"])
+def test_every_model_of_classes_gets_stratified_folds(backend):
+    iris = fm.datasets.load("iris")
+    codes = pd.factorize(iris["Species"])[0]  # sorted, so that a plain fold lacks its own class
+    estimator = fm.Estimator("~ Petal.Width", backend)
+    assert cross_val_score(estimator, iris, codes, cv=3).min() > 0.9

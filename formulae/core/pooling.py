@@ -48,6 +48,7 @@ class PooledEstimates(Estimates):
             first.terms,
             first.equations,
             min(own.clusters for own in each),
+            columns=first.columns,
             count=count,
         )
 

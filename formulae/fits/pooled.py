@@ -15,7 +15,6 @@ from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
-from formulae.numerics.glm.links import Link
 from formulae.report import Block, frame_table
 
 _ONLY_ESTIMATES = "A pooled fit has only coefficients and their covariance. Use each of its `fits`."
@@ -75,6 +74,10 @@ def pool(fits: Iterable[HasEstimates]) -> "PooledFit":
     )
 
 
+def _of_first(name: str) -> Any:
+    return property(lambda pooled: getattr(pooled.fits[0], name), doc="That of the first fit.")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PooledFit(Fit):
     """The pooled `estimates` of some `fits`. Its `model` is that of the first."""
@@ -83,36 +86,17 @@ class PooledFit(Fit):
     fits: tuple[Any, ...]
 
     public = ("fits",)
-
-    @property
-    def family(self) -> Any:
-        """That of the fits."""
-        return self.fits[0].family
-
-    @property
-    def link(self) -> Link:
-        """That of the fits."""
-        return self.fits[0].link  # type: ignore[no-any-return]
-
-    @property
-    def classes(self) -> Any:
-        """Those of the fits."""
-        return self.fits[0].classes
-
-    @property
-    def n_subjects(self) -> int:
-        """That of the first fit."""
-        return int(self.fits[0].n_subjects)
+    family = _of_first("family")
+    link = _of_first("link")
+    classes = _of_first("classes")
+    ratio_name = _of_first("ratio_name")
+    n_subjects = _of_first("n_subjects")
+    is_posterior = _of_first("is_posterior")
 
     @property
     def converged(self) -> bool:
         """Whether every fit did."""
         return all(fit.converged for fit in self.fits)
-
-    @property
-    def is_posterior(self) -> bool:
-        """Whether the fits' intervals are credible ones."""
-        return bool(self.fits[0].is_posterior)
 
     def tidy_columns(self) -> dict[str, Array]:
         """Each coefficient's degrees of freedom and fraction of missing information."""
@@ -172,6 +156,7 @@ def _kind(fit: Any) -> dict[str, object]:
         "offsets": sorted(node.text for node in fit.blueprint.formula.offsets),
         "weights": (fit.blueprint.weights, fit.blueprint.freq_weights),
         "covariances": fit.covariance.cov_type,
+        "options": fit.model.settings,
     }
 
 

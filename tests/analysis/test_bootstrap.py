@@ -153,3 +153,9 @@ def test_a_partly_separated_fit_has_intervals_for_its_finite_coefficients(backen
     close(found.frame.drop("d"), at_the_limit.frame, rtol=1e-4)
     with pytest.raises(fm.DataError, match="converged"):
         fm.bootstrap(fit, statistic=lambda refit: refit.params["d"])
+
+
+def test_a_warning_points_at_the_users_line(cars):
+    with pytest.warns(fm.ModelWarning, match="Raise draws") as caught:
+        fm.bootstrap(fm.ols("mpg ~ wt", cars).fit(), 9)
+    assert caught[0].filename == __file__

@@ -212,3 +212,10 @@ def test_a_pickled_search_has_lost_its_candidates(cars):
 def test_a_fold_may_lack_the_chosen_baseline(cars):
     models = [fm.ols(f"mpg ~ wt + C(carb{option})", cars) for option in ("", ", baseline=8")]
     close(*fm.cross_validate(models).frame["rmse"])
+
+
+def test_the_plot_rings_the_highest_concordance(cars):
+    models = [fm.coxph(f"Surv(qsec, am) ~ {x}", cars) for x in ("I(carb % 2)", "wt")]
+    result = fm.cross_validate(*models, folds=2)
+    (ring,) = (line for line in result.plot().lines if line.get_markersize() == 12)
+    assert ring.get_xdata()[0] == result.frame["concordance"].max()

@@ -75,3 +75,29 @@ def test_nothing_falls_back_on_the_first_imputation():
     for use in (fit.update, fit.augment, lambda: fm.bootstrap(fit)):
         with pytest.raises(TypeError, match="pooled fit"):
             use()
+
+
+@pytest.mark.filterwarnings("ignore:The fits are identical")
+@pytest.mark.parametrize(
+    ("backend", "formula", "options"),
+    [
+        ("ordinal", "gear ~ hp + wt", {}),
+        ("betareg", "I(mpg / 50) ~ hp + wt", {"precision": "~ qsec"}),
+        ("hurdle", "I(carb - 1) ~ hp", {"zero": "~ qsec"}),
+        ("coxph", "Surv(qsec, am) ~ hp + wt", {}),
+        ("ols", "mpg ~ hp + wt | cyl", {}),
+    ],
+)
+def test_copies_of_a_fit_pool_to_its_own_terms_and_ratios(cars, backend, formula, options):
+    fit = fm.fit(formula, cars, backend, **options)
+    pooled = fm.pool([fit, fit])
+    assert pooled.params.index.names == fit.params.index.names
+    assert pooled.ratio_name == fit.ratio_name
+    squares = [fit.estimates.wald(fit.estimates.selector(x)).statistic for x in fit.terms]
+    close(fm.anova(pooled, type=2).frame["statistic"], squares)
+
+
+def test_fits_with_different_options_are_refused(cars):
+    fits = [fm.survreg("Surv(qsec, am) ~ wt", cars, dist=x).fit() for x in ("weibull", "lognormal")]
+    with pytest.raises(fm.DataError, match="their options differ"):
+        fm.pool(fits)

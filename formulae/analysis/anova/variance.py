@@ -10,7 +10,7 @@ from formulae.analysis.anova.layout import VARIANCE, NestedFits
 from formulae.analysis.anova.nesting import check_nested, needs_wald
 from formulae.analysis.anova.wald import term_tests, wald_ratios
 from formulae.analysis.model_based import model_based
-from formulae.core.protocols import Fitted, LeastSquares
+from formulae.core.protocols import Fitted, HasSumsOfSquares, LeastSquares, supplies
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import f_p_value
 from formulae.report import Report
@@ -35,7 +35,8 @@ def variance_by_term(fit: LeastSquares, kind: int) -> Report:
 def is_absorbing_least_squares(fit: Fitted) -> bool:
     """Whether a fit projects its response onto its columns and some absorbed factors."""
     formula = fit.blueprint.formula
-    return bool(formula.absorbed_parts) and fit.family is None and not formula.instrumented
+    is_projection = supplies(fit, HasSumsOfSquares) and not formula.instrumented
+    return bool(formula.absorbed_parts) and fit.family is None and is_projection
 
 
 def absorbed_by_term(fit: LeastSquares, kind: int) -> Report:

@@ -66,7 +66,8 @@ class CrossValidation(Report):
         error = self.frame.columns[0]
         name = {"rmse": "RMSE", "concordance": "Concordance"}.get(error, "Log loss")
         columns = (frame[column].to_numpy() for column in (f"train_{error}", error, "se"))
-        return plot_errors(list(frame.index), *columns, name=name, ax=ax)
+        best = int(frame["difference"].argmin())
+        return plot_errors(list(frame.index), *columns, name=name, best=best, ax=ax)
 
 
 @FILTERS_RESTORED

@@ -46,12 +46,12 @@ def plot_errors(
     se: ArrayLike,
     *,
     name: str,
+    best: int,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw each model's errors: as curves if the models differ in one number, else as rows."""
     places = np.arange(len(names))
     errors = np.asarray(held_out, float)
-    best = int(errors.argmin())
     series = _series(names)
     # A wild overfit would press all the other models into one line.
     scale = "log" if errors.max() > 20 * errors.min() > 0 else "linear"
