@@ -8,7 +8,7 @@ from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.messages import counted
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.rows import Rows
+from formulae.numerics.data.rows import Rows, RowSource
 
 
 def without_uninformative_levels(sample: Sample, limits: tuple[float, ...] = ()) -> Sample:
@@ -23,6 +23,8 @@ def without_uninformative_levels(sample: Sample, limits: tuple[float, ...] = ())
         masks = [np.vstack((own[0] == 1, (own[0] > 0) & (own[1:] == 0))) for own in tallies]
         if not any(mask.any() for mask in masks):
             break
+        if not limits:
+            masks = [own[None] for own in _singletons(sample.rows, [own[0] for own in tallies])]
         lost = sample.rows.total(partial(_count_by_reason, masks))
         if lost.sum() == sample.nobs:
             same = " or only one value of the response" if limits else ""
@@ -32,6 +34,8 @@ def without_uninformative_levels(sample: Sample, limits: tuple[float, ...] = ())
             )
         counts += lost
         sample = sample.keeping(partial(_is_kept, [np.logical_or.reduce(mask) for mask in masks]))
+        if not limits:
+            break
     reasons = ["only one row (singletons)", *(f"only responses of {x:g}" for x in limits)]
     for count, reason in zip(counts.tolist(), reasons, strict=True):
         if count:
@@ -46,6 +50,30 @@ def _tallies(limits: tuple[float, ...], rows: Rows) -> tuple[Array, ...]:
     marks = [1.0 * ((rows.response != limit) & has_weight) for limit in limits]
     counts = rows.frequencies if rows.trials is None else rows.repeat(rows.trials)
     return tuple(np.array([own.sums(x) for x in (counts, *marks)]) for own in rows.absorbed)
+
+
+def _singletons(source: RowSource, counts: list[Array]) -> list[BoolArray]:
+    """The levels that are left with one observation or none as such observations are dropped.
+
+    It takes one pass. Each level keeps the sum of its observations' codes in every factor, and
+    where one observation is left those sums are its codes, which say what levels it leaves.
+    """
+    sums = source.total(_sums_of_codes)
+    lone = [np.flatnonzero(own == 1) for own in counts]
+    while any(map(len, lone)):
+        for place, levels in enumerate(lone):
+            codes = sums[place][levels[counts[place][levels] == 1]]
+            lone[place] = levels[:0]
+            for other, left in enumerate(codes.T.astype(np.intp)):
+                np.subtract.at(counts[other], left, 1)
+                np.subtract.at(sums[other], left, codes)
+                lone[other] = np.union1d(lone[other], left[counts[other][left] == 1])
+    return [own == 0 for own in counts]
+
+
+def _sums_of_codes(rows: Rows) -> tuple[Array, ...]:
+    codes = [rows.repeat(factor.codes.astype(float)) for factor in rows.absorbed]
+    return tuple(np.column_stack([own.sums(x) for x in codes]) for own in rows.absorbed)
 
 
 def _count_by_reason(masks: list[BoolArray], rows: Rows) -> IntArray:

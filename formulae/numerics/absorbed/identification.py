@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from formulae.numerics.absorbed.system import connected_sets, pair_table
+from formulae.numerics.absorbed.tables import connected_sets, pair_table
 from formulae.numerics.absorbed.within import partial_out
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import add_effects, blocks

@@ -19,6 +19,8 @@ from formulae.numerics.likelihood.newton import Descent, Step, descend
 
 _LEAST_DRIFT = 1e-2  # of a linear predictor that is on its way to infinity
 _STILL = 1e-5  # the share of that by which the other rows may move
+_SHORT_STEP = 2e-4  # in standard errors
+_MAX_INFLATION = 30  # of a standard error, by the other columns and the factors
 _SATURATED = 1e-9  # a working weight
 
 
@@ -48,7 +50,7 @@ class AbsorbedIterate:
     @cached_property
     def within(self) -> Within:
         """Those, with the factors partialled out."""
-        return partial_out(self.working)
+        return _partialled(self.working, _SHORT_STEP * self.unit)
 
     @property
     def objective(self) -> float:
@@ -67,12 +69,15 @@ class AbsorbedIterate:
         """The scoring step."""
         _check_saturation(self)
         change = _fitted_coefficients(self.within)
-        moves = _product(self.rows, change)
-        size = math.sqrt(self.working.weigh(moves) @ moves)
+        size = _gain(self.within)
+        largest = math.inf
+        if not self.within.is_rough:
+            moves = _product(self.rows, change)
+            size = math.sqrt(self.working.weigh(moves) @ moves)
+            largest = float(np.abs(moves).max()) if limits_of(self.family) else math.inf
         p = self.rows.design.n_columns
         spread = self.within.spreads[:p] + np.abs(self.within.sweep.centres[:p]) * self._root_weight
         extent = spread @ np.abs(self.coef[:p]) + self._root_weight * np.abs(self.coef[p:]).mean()
-        largest = float(np.abs(moves).max()) if limits_of(self.family) else math.inf
         return Step(change, size, 8 * math.ulp(1.0) * float(extent), largest)
 
     @property
@@ -157,7 +162,7 @@ def _first_iterate(rows: Rows, family: Family) -> AbsorbedIterate:
             if not math.isfinite(working.deviance):
                 continue
             target = eta + working.response if mu is near else eta
-            within = partial_out(replace(working, response=target, offset=rows.offset))
+            within = _partialled(replace(working, response=target, offset=rows.offset), 0)
             first = AbsorbedIterate(rows, family, _fitted_coefficients(within))
             if math.isfinite(first.objective):
                 return first
@@ -165,6 +170,23 @@ def _first_iterate(rows: Rows, family: Family) -> AbsorbedIterate:
         f"No effects were found that keep every mean in the range of the {family.name} family "
         f"under the {family.link.name} link. Use another link."
     )
+
+
+def _partialled(working: Rows, short: float) -> Within:
+    """By a rough solve, unless the step may be `short` and so the last, or a column aliased."""
+    found = partial_out(working, rough=True)
+    if not found.is_rough:
+        return found
+    inflation = found.spreads[:-1] * np.linalg.norm(found.solution.root.inverse, axis=1)
+    is_enough = (
+        _gain(found) > short + 1e-6 * found.spreads[-1] and (inflation < _MAX_INFLATION).all()
+    )
+    return found if is_enough else partial_out(working)
+
+
+def _gain(within: Within) -> float:
+    """The length of what the columns and the factors explain of the response, if that is much."""
+    return math.sqrt(max(within.spreads[-1] ** 2 - within.solution.rss, 0))
 
 
 def _fitted_coefficients(within: Within) -> Array:

@@ -8,29 +8,38 @@ slow, but the system is then sparse enough to factorise, and its factor is the p
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import combinations
-from operator import iadd, matmul
-from typing import Any, TypeAlias
+from functools import cached_property, partial, reduce
+from itertools import combinations, permutations
+from operator import iadd
+from typing import Any
 
 import numpy as np
 import scipy
 
 from formulae.errors import DataError
+from formulae.numerics.absorbed.tables import (
+    Table,
+    connected_sets,
+    corner,
+    factorising_work,
+    merged,
+    multiplier,
+    pair_table,
+)
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.absorbed import AbsorbedFactor, blocks, product
+from formulae.numerics.data.absorbed import AbsorbedFactor, blocks
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.threads import on_each
-
-Sparse: TypeAlias = Any
 
 TOLERANCE = 1e-12  # of the equations' residual, as a share of the column's length
 _SLACK = 1e3  # by which the residual, computed afresh, may exceed the iteration's own
 _NULL = 1e-11  # an eigenvalue below this is rounding noise
+_SHIFT = 1e-10  # of the diagonal, so that it can be factorised
 _SMALL = 100  # unknowns, up to which a dense inverse is quickest
 _MAX_DENSE = 2_000  # unknowns, up to which the rank may come from a dense factorisation
 _CHEAP = 5_000_000  # multiplications
-_MAX_ITERATIONS = 300
+_MIN_ITERATIONS = 20
+_MAX_ITERATIONS = 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +50,7 @@ class NormalEquations:
     """
 
     diagonal: Array
-    tables: dict[tuple[int, int], Sparse]
+    tables: dict[tuple[int, int], Table]
     starts: list[int]
     order: list[int]
     n_levels: list[int]
@@ -60,16 +69,17 @@ class NormalEquations:
         """Where a factor's effects are."""
         return slice(self.starts[factor], self.starts[factor + 1])
 
-    def solve(self, sums: Array, lengths: Array, tolerance: float = TOLERANCE) -> Array:
-        """A row of effects for each row of `sums`, which come from columns of these `lengths`."""
-        scaled = sums * self._scales
+    def solve(self, sums: Array, limits: Array) -> Array:
+        """A row of effects for each row of `sums`, whose scaled equations miss by its limit."""
+        scaled = sums * self.scales
         if self.tables:
             widest = scaled[:, self.place_of(self.order[0])]
-            right = scaled[:, self._others].T - self._from_widest(widest.T)
-            found = self._solve_reduced(right, tolerance * lengths)
-            scaled[:, self._others] = found.T
-            widest -= self._to_widest(found).T
-        return scaled * self._scales
+            right = scaled[:, self._others] - self._from_widest(widest)
+            found, moved = self._solve_reduced(right, limits)
+            scaled[:, self._others] = found
+            widest -= moved
+        scaled *= self.scales
+        return scaled
 
     @cached_property
     def rank(self) -> int:
@@ -83,8 +93,8 @@ class NormalEquations:
             return counts[0]
         has_slopes = self.starts[-1] > sum(self.n_levels)
         is_small = len(self._others) <= _MAX_DENSE
-        if is_small and (has_slopes or (len(counts) > 2 and self._work <= _CHEAP)):
-            dense = self._reduced.toarray()
+        if is_small and (has_slopes or (len(counts) > 2 and self._takes_at_most(_CHEAP))):
+            dense = self._dense_reduced
             if dense.diagonal().max() <= _NULL:
                 return counts[0]
             return counts[0] + int(scipy.linalg.lapack.dpstrf(dense, tol=10 * _NULL)[2])
@@ -112,34 +122,39 @@ class NormalEquations:
         n_columns = self.n_levels[factor]
         is_used = self.diagonal[self.place_of(factor)][:n_columns] > 0
         for size in (min(20 * n_columns, n_rows), n_rows):  # a few rows often connect them all
-            labels = connected_sets(table[:size, :n_columns])[1]
+            labels = connected_sets(corner(table, size, n_columns))[1]
             if (count := len(np.unique(labels[is_used]))) == 1 or size == n_rows:
                 break
         return count
 
     @cached_property
-    def _scales(self) -> Array:
+    def scales(self) -> Array:
+        """What gives each column of D unit length; zero for one that is empty."""
         return 1 / np.sqrt(np.where(self.diagonal > 0, self.diagonal, np.inf))
 
     @cached_property
     def _others(self) -> Any:
         return np.r_[tuple(map(self.place_of, self.order[1:]))]
 
-    def _scaled(self, wider: int, factor: int) -> Sparse:
-        table = self.tables[wider, factor]
-        values = table.data * self._scales[self.place_of(factor)].take(table.indices)
-        values *= self._scales[self.place_of(wider)].repeat(np.diff(table.indptr))
+    @cached_property
+    def _merged(self) -> dict[tuple[int, int], Table]:
+        return {pair: merged(table) for pair, table in self.tables.items()}
+
+    def _scaled(self, wider: int, factor: int) -> Table:
+        table = self._merged[wider, factor]
+        values = table.data * self.scales[self.place_of(factor)].take(table.indices)
+        values *= self.scales[self.place_of(wider)].repeat(np.diff(table.indptr))
         return scipy.sparse.csr_array((values, table.indices, table.indptr), table.shape)
 
     @cached_property
-    def _cross(self) -> Sparse:
-        """The products of the widest factor's columns with the others'."""
+    def cross(self) -> Table:
+        """The products of the widest factor's scaled columns with the others', in `order`."""
         parts = [self._scaled(self.order[0], factor) for factor in self.order[1:]]
         return scipy.sparse.hstack(parts, "csr") if len(parts) > 1 else parts[0]
 
     @cached_property
-    def _inner(self) -> Sparse:
-        """The products of the other factors' columns with each other."""
+    def _reduced(self) -> Table:
+        """The Schur complement: the system for the other factors once the widest is eliminated."""
         others = self.order[1:]
         grid: list[list[Any]] = [[None] * len(others) for _ in others]
         for place, factor in enumerate(others):
@@ -148,120 +163,150 @@ class NormalEquations:
         for i, j in combinations(range(len(others)), 2):
             grid[i][j] = self._scaled(others[i], others[j])
             grid[j][i] = grid[i][j].T
-        return scipy.sparse.block_array(grid, format="csr") if len(grid) > 1 else grid[0][0]
+        inner = scipy.sparse.block_array(grid, format="csr") if len(grid) > 1 else grid[0][0]
+        return inner - self.cross.T @ self.cross
 
     @cached_property
-    def _reduced(self) -> Sparse:
-        """The Schur complement: the system for the other factors once the widest is eliminated."""
-        return self._inner - self._cross.T @ self._cross
+    def _dense_reduced(self) -> Array:
+        if len(self._others) * self._size > _CHEAP / 100:
+            return np.asarray(self._reduced.toarray())
+        return self._times(np.eye(len(self._others)))
+
+    @cached_property
+    def reduced_root(self) -> Array:
+        """A root of the pseudo-inverse of the reduced system."""
+        values, vectors = np.linalg.eigh(self._dense_reduced)
+        return np.asarray(vectors[:, values > _NULL] / np.sqrt(values[values > _NULL]))
+
+    @cached_property
+    def _size(self) -> int:
+        """The entries in the widest factor's tables, which each iteration reads twice."""
+        return sum(self.tables[self.order[0], factor].size for factor in self.order[1:])
 
     @cached_property
     def _work(self) -> float:
-        """The multiplications that it takes to form that."""
-        entries = sum(np.diff(table.indptr) for table in self._links.values())
-        return float(np.square(entries, dtype=float).sum())
+        """The multiplications that it takes to form the reduced system."""
+        return float(np.square(np.diff(self.cross.indptr), dtype=float).sum())
+
+    def _takes_at_most(self, work: float) -> bool:
+        """Whether that is so few. Tables are not merged if their size rules it out."""
+        tables = [self.tables[self.order[0], factor] for factor in self.order[1:]]
+        entries = sum(x.nnz if scipy.sparse.issparse(x) else np.count_nonzero(x) for x in tables)
+        return entries**2 / tables[0].shape[0] <= work and self._work <= work
+
+    def _parts(self, vectors: Array) -> dict[int, Array]:
+        """The stretch of some vectors that belongs to each factor but the widest."""
+        ends = np.cumsum([self.starts[x + 1] - self.starts[x] for x in self.order[1:-1]], dtype=int)
+        return dict(zip(self.order[1:], np.split(vectors, ends, axis=-1), strict=True))
 
     @cached_property
-    def _links(self) -> dict[int, Sparse]:
-        """The widest factor's table with each other factor."""
-        return {factor: self.tables[self.order[0], factor] for factor in self.order[1:]}
-
-    @cached_property
-    def _is_thin(self) -> bool:
-        """Whether the reduced system is cheap to form."""
-        return self._work <= max(_CHEAP, 5 * sum(table.nnz for table in self._links.values()))
+    def _products(self) -> dict[tuple[int, int], Callable[[Array], Array]]:
+        """For each ordered pair of factors, what multiplies their table by some columns."""
+        both = self.tables | {pair[::-1]: table.T for pair, table in self.tables.items()}
+        return {pair: multiplier(table) for pair, table in both.items()}
 
     def _to_widest(self, vectors: Array) -> Array:
-        """`_cross @ vectors`, without making it."""
-        ends = np.cumsum([table.shape[1] for table in self._links.values()])
-        parts = np.split(vectors * self._scales[self._others, None], ends[:-1])
-        found: Array = reduce(iadd, map(matmul, self._links.values(), parts))
-        found *= self._scales[self.place_of(self.order[0]), None]
-        return found
+        """`vectors @ cross.T`, without making it."""
+        widest = self.order[0]
+        parts = self._parts(vectors * self.scales[self._others])
+        found = reduce(iadd, (self._products[widest, x](part.T) for x, part in parts.items()))
+        found *= self.scales[self.place_of(widest), None]
+        return found.T
 
     def _from_widest(self, vectors: Array) -> Array:
-        """`_cross.T @ vectors`, likewise."""
-        scaled = np.multiply(vectors, self._scales[self.place_of(self.order[0]), None], order="C")
-        parts = [table.T @ scaled for table in self._links.values()]
-        return np.asarray(np.vstack(parts) * self._scales[self._others, None])
+        """`vectors @ cross`, likewise."""
+        widest = self.order[0]
+        scaled = np.multiply(vectors.T, self.scales[self.place_of(widest), None], order="C")
+        parts = [self._products[factor, widest](scaled) for factor in self.order[1:]]
+        return np.asarray(np.concatenate(parts).T * self.scales[self._others])
 
-    def _times(self, vectors: Array) -> Any:
-        if "_reduced" in vars(self) or self._is_thin:
-            return self._reduced @ vectors
-        return self._inner @ vectors - self._from_widest(self._to_widest(vectors))
+    def _inner(self, vectors: Array) -> Array:
+        """The product with the other factors' own cross-products."""
+        scales = self.scales[self._others]
+        given = self._parts(vectors * scales)
+        found = np.zeros_like(vectors)
+        parts = self._parts(found)
+        for own, other in permutations(self.order[1:], 2):
+            parts[own] += self._products[own, other](given[other].T).T
+        return np.asarray(found * scales + vectors * (scales > 0))
 
-    def _preconditioners(self) -> Iterator[Callable[[Array], Array]]:
-        """Approximate inverses of the reduced system, from the cheapest to the surest."""
-        size = len(self._others)
-        if size <= _SMALL and self._work <= _CHEAP / 10:
-            values, vectors = np.linalg.eigh(self._reduced.toarray())
-            inverse = vectors / np.where(values > _NULL, values, np.inf) @ vectors.T
-            yield inverse.__matmul__
+    def _times(self, vectors: Array) -> Array:
+        if "_reduced" in vars(self):
+            return np.asarray(vectors @ self._reduced)
+        return self._inner(vectors) - self._from_widest(self._to_widest(vectors))
+
+    def _preconditioners(self) -> Iterator[tuple[Callable[[Array], Array], float]]:
+        """Approximate inverses of the reduced system, from the cheapest to the surest.
+
+        Each is given about as many iterations as it would cost to make the next.
+        """
+        if len(self._others) <= _SMALL and self._size <= _CHEAP / 100:
+            yield (self.reduced_root @ self.reduced_root.T).__rmatmul__, _MIN_ITERATIONS
         elif "_factor" not in vars(self):
-            if not self._is_thin:
-                yield np.copy
+            if "_reduced" not in vars(self) and not self._takes_at_most(5 * self._size):
+                yield np.copy, _MIN_ITERATIONS
+                yield np.copy, self._work / self._size
             pivots = self._reduced.diagonal()
-            yield (1 / np.where(pivots > _NULL, pivots, np.inf)[:, None]).__mul__
-        yield self._factor.solve
+            # The narrower factors are linked to every level, and would hide how thin the rest is.
+            size = self.n_levels[self.order[1]]
+            work = factorising_work(self._reduced[:size, :size]) / max(self._reduced.nnz, 1)
+            yield (1 / np.where(pivots > _NULL, pivots, np.inf)).__mul__, work
+        yield self._by_factor, _MAX_ITERATIONS / 10
+
+    def _by_factor(self, resid: Array) -> Array:
+        """The inverse by those factors, less the null space, where it would magnify rounding."""
+        once = self._factor.solve(resid.T)
+        return np.asarray(once - _SHIFT * self._factor.solve(once)).T
 
     @cached_property
     def _factor(self) -> Any:
         """The sparse factors of the reduced system, which is singular until it is shifted."""
-        shifted = self._reduced + _NULL * scipy.sparse.eye_array(len(self._others))
+        shifted = self._reduced + _SHIFT * scipy.sparse.eye_array(len(self._others))
         return scipy.sparse.linalg.splu(
             shifted.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
         )
 
-    def _solve_reduced(self, right: Array, limits: Array) -> Array:
-        for precondition in self._preconditioners():
-            found, is_settled = _conjugate_gradients(self._times, precondition, right, limits)
-            misses = np.linalg.norm(right - self._times(found), axis=0)
-            if is_settled and (misses <= _SLACK * limits).all():
-                return found
+    def _solve_reduced(self, right: Array, limits: Array) -> tuple[Array, Array]:
+        """The other factors' effects, and what they take from the widest's."""
+        solve = partial(_conjugate_gradients, self._times, right, limits)
+        for precondition, iterations in self._preconditioners():
+            if (found := solve(precondition, int(min(iterations, _MAX_ITERATIONS)))) is not None:
+                moved = self._to_widest(found)
+                misses = right - self._inner(found) + self._from_widest(moved)
+                if (np.linalg.norm(misses, axis=1) <= _SLACK * limits).all():
+                    return found, moved
         raise DataError(
             "The absorbed effects did not settle, so there is no result. Their levels are linked "
             "too weakly, as by rows of almost no weight. Drop such rows, or absorb fewer factors."
         )
 
 
-def connected_sets(table: Sparse) -> tuple[Any, Any]:
-    """The connected set of each row and of each column of a table, whose entries are the links."""
-    n_rows, n_columns = table.shape
-    ends = np.pad(table.indptr, (0, n_columns), "edge")
-    graph = scipy.sparse.csr_array(
-        (table.data, table.indices + n_rows, ends), (n_rows + n_columns,) * 2
-    )
-    labels = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
-    return labels[:n_rows], labels[n_rows:]
-
-
 def _conjugate_gradients(
     times: Callable[[Array], Array],
-    precondition: Callable[[Array], Array],
     right: Array,
     limits: Array,
-) -> tuple[Array, bool]:
-    """Solve for all the columns together. One that is within its limit is left alone."""
+    precondition: Callable[[Array], Array],
+    max_iterations: int,
+) -> Array | None:
+    """Solve for each row of `right` until it is within its limit; None if one never is."""
     found = np.zeros_like(right)
     direction = np.zeros_like(right)
     resid = right.copy()
     previous = np.ones(len(limits))
-    for _ in range(_MAX_ITERATIONS):
-        is_open = np.einsum("ij,ij->j", resid, resid) > limits**2
-        if not is_open.any():
-            return found, True
-        guess = precondition(resid)
-        size = np.einsum("ij,ij->j", resid, guess)
-        direction = guess + direction * (is_open * size / previous)
-        image = times(direction)
-        curvature = np.einsum("ij,ij->j", direction, image)
-        if not (curvature[is_open] > 0).all():
+    for _ in range(max_iterations):
+        if not len(rows := np.flatnonzero(np.vecdot(resid, resid) > limits**2)):
+            return found
+        guess = precondition(resid[rows])
+        size = np.vecdot(resid[rows], guess)
+        direction[rows] = guess = guess + direction[rows] * (size / previous[rows])[:, None]
+        image = times(guess)
+        if not ((curvature := np.vecdot(guess, image)) > 0).all():
             break
-        step = size / np.where(is_open, curvature, np.inf)
-        found += step * direction
-        resid -= step * image
-        previous = np.where(is_open, size, 1)
-    return found, False
+        step = (size / curvature)[:, None]
+        found[rows] += step * guess
+        resid[rows] -= step * image
+        previous[rows] = size
+    return None
 
 
 def _widest_first(factors: tuple[AbsorbedFactor, ...]) -> list[int]:
@@ -274,34 +319,3 @@ def _cross_products(rows: Rows) -> tuple[Any, ...]:
     pairs = combinations([factors[place] for place in _widest_first(factors)], 2)
     tables = on_each(lambda pair: pair_table(*pair, rows.weights), pairs, rows.n_rows)
     return np.concatenate(diagonal), *tables
-
-
-def pair_table(first: AbsorbedFactor, second: AbsorbedFactor, weights: Array | None) -> Sparse:
-    """The weighted products of one factor's columns of D with another's."""
-    shape = first.n_levels, second.n_levels
-    n_cells = shape[0] * shape[1]
-
-    def table(values: Array | None) -> Sparse:
-        if n_cells <= max(2 * len(first.codes), 4_000):  # counting is quicker than sorting
-            cells = np.multiply(first.codes, shape[1], dtype=np.intp)
-            cells += second.codes
-            sums = np.bincount(cells, values, n_cells)
-            is_used = sums != 0
-            columns = np.tile(np.arange(shape[1], dtype=np.int32), shape[0]).compress(is_used)
-            ends = np.append(0, is_used.reshape(shape).sum(axis=1).cumsum()).astype(np.int32)
-            return scipy.sparse.csr_array((1.0 * sums.compress(is_used), columns, ends), shape)
-        values = np.ones(len(first.codes)) if values is None else values
-        return scipy.sparse.csr_array((values, (first.codes, second.codes)), shape)
-
-    grid = [
-        [table(product(weights, own, other)) for other in (None, *second.slopes)]
-        for own in (None, *first.slopes)
-    ]
-    found = (
-        scipy.sparse.block_array(grid, format="csr")
-        if first.slopes or second.slopes
-        else grid[0][0]
-    )
-    if weights is not None:
-        found.eliminate_zeros()  # a row without weight links nothing
-    return found

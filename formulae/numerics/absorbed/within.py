@@ -22,6 +22,9 @@ from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor
 from formulae.numerics.threads import on_each
 
 _CANCELLED = 1e-2  # a column of which a smaller share is left is partialled out again
+_ROUGHEST = 3e-3  # the limits of a rough solve's tolerance
+_FINEST = 1e-4
+_NEARLY_DONE = 1e-8  # a smaller share calls for an exact solve
 _COARSENESS = 1e6  # the solver's error, as a multiple of rounding error
 
 
@@ -38,9 +41,9 @@ class _Sweep:
         """What is left of the columns, transposed."""
         values = np.empty((len(self.centres), rows.n_rows))
         for subterm in rows.design.subterms:
-            subterm.write(slice(None), values)
-        values[-1] = rows.response if rows.offset is None else rows.response - rows.offset
-        values -= self.centres[:, None]
+            subterm.write(slice(None), values, self.centres[subterm.columns[0]])
+        response = rows.response if rows.offset is None else rows.response - rows.offset
+        np.subtract(response, self.centres[-1], out=values[-1])
         factors = self.slopes.apply(rows).absorbed
         for effects in self.rounds:
             pairs = zip(values, -effects, strict=True)
@@ -56,18 +59,15 @@ class _Sweep:
 
     def sums(self, rows: Rows) -> tuple[Array, Array]:
         """`D'W` times what is left of each column, and its sum of squares."""
-        values = self.columns(rows)
         factors = self.slopes.apply(rows).absorbed
-        sums = np.empty((len(values), sum(factor.width for factor in factors)))
-        squares = np.empty(len(values))
-        for j, column in enumerate(values):
-            squares[j] = rows.weigh(column) @ column
-        if rows.weights is not None:
-            values *= rows.weights
-        for factor, numbers, place in blocks(factors):
-            wide = replace(factor, codes=factor.codes.astype(np.intp))  # once, for all the columns
-            sums[:, place] = on_each(partial(wide.sums, numbers), values, rows.n_rows)
-        return sums, squares
+
+        def of_column(column: Array) -> tuple[Array, float]:
+            weighted = rows.weigh(column)
+            sums = [factor.sums(numbers, weighted) for factor, numbers, _ in blocks(factors)]
+            return np.concatenate(sums), np.einsum("i,i", weighted, column)
+
+        sums, squares = zip(*on_each(of_column, self.columns(rows), rows.n_rows), strict=True)
+        return np.array(sums), np.array(squares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +84,7 @@ class Within:
     sweep: _Sweep
     spreads: Array
     lengths: Array
+    is_rough: bool = False
 
     @property
     def rank(self) -> int:
@@ -122,7 +123,7 @@ class Within:
             root = CholeskyFactor(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, bool))
             rss = float(self.lengths[-1] ** 2)
             return Solution(from_nothing, root, from_nothing, rss, from_nothing)
-        return least_squares(self.rows, Centring(coarseness=self.coarseness))
+        return least_squares(self.rows.map(_without_factors), Centring(coarseness=self.coarseness))
 
     def effects_of(self, combination: Array) -> Array:
         """The effects in the regression on D of a combination of the columns and the response."""
@@ -147,7 +148,7 @@ class Within:
         own = self.sweep.slopes.gradients(gradients, self.equations.starts)
         diagonal = self.equations.diagonal
         lengths = np.sqrt((own**2 / np.where(diagonal > 0, diagonal, np.inf)).sum(axis=1))
-        variances: Array = np.vecdot(own, self.equations.solve(own, lengths, 1e3 * TOLERANCE))
+        variances: Array = np.vecdot(own, self.equations.solve(own, 1e3 * TOLERANCE * lengths))
         return np.sqrt(variances)
 
     def nested_rank(self, clusterings: Sequence[RowSource]) -> int:
@@ -165,28 +166,39 @@ class Within:
         return NormalEquations.of(self.source.map(partial(_intercepts, nested))).rank - 1
 
 
-def partial_out(source: RowSource) -> Within:
+def partial_out(source: RowSource, *, rough: bool = False) -> Within:
     """Partial the rows' absorbed factors out of their design, and their response less its offset.
 
-    The number of passes does not depend on how well the levels are connected.
+    The number of passes does not depend on how well the levels are connected. A `rough` solve is
+    for a step of Newton's method: its error is the share of the response that the factors explain.
     """
     slopes = Orthogonalisation.of(source)
     equations = NormalEquations.of(source.map(slopes.apply))
     few = source.preview(256)
     values = _Sweep(Orthogonalisation(), np.zeros(few.design.n_columns + 1)).columns(few)
-    sweep = _Sweep(slopes, values @ few.weigh(np.ones(few.n_rows)) / (few.total_weight or 1))
+    centres = values @ few.weigh(np.ones(few.n_rows)) / (few.total_weight or 1)
+    centres[:-1][few.design.mark([x for x in few.design.subterms if x.coding])] = 0
+    centres[-1] *= not rough
+    sweep = _Sweep(slopes, centres)
+    is_rough = False
     starting_lengths = []
     for _ in range(2):
         sums, squares = source.total(sweep.sums)
         starting_lengths.append(np.sqrt(squares))
-        effects = equations.solve(sums, starting_lengths[-1])
+        tolerances = np.full(len(sums), TOLERANCE)
+        if rough and not sweep.rounds:
+            share = np.linalg.norm(sums[-1] * equations.scales) / (starting_lengths[0][-1] or 1)
+            if is_rough := bool(share > _NEARLY_DONE):
+                tolerances[:] = min(max(share, _FINEST), _ROUGHEST)
+                tolerances[-1] *= share
+        effects = equations.solve(sums, tolerances * starting_lengths[-1])
         sweep = replace(sweep, rounds=(*sweep.rounds, effects))
         rows = source.map(sweep.apply)
         lengths = np.sqrt(rows.total(_squares))
         if (lengths >= _CANCELLED * starting_lengths[0]).all():
             break
     spreads = starting_lengths[0]
-    found = Within(source, rows, equations, sweep, spreads, lengths)
+    found = Within(source, rows, equations, sweep, spreads, lengths, is_rough)
     is_absorbed = lengths <= ALIASED * (
         spreads + np.abs(sweep.centres) * np.sqrt(found.weight) / 10
     )
@@ -202,9 +214,15 @@ def _applied(sweep: _Sweep, held: tuple[Rows, Rows] | None, rows: Rows) -> Rows:
     return replace(rows, design=held[1].design, response=held[1].response, offset=None)
 
 
+def _without_factors(rows: Rows) -> Rows:
+    return replace(rows, absorbed=())
+
+
 def _squares(rows: Rows) -> Array:
     columns = (*(subterm.numbers[0] for subterm in rows.design.subterms), rows.response)
-    return np.array([rows.weigh(column) @ column for column in columns])
+    weights = [] if rows.weights is None else [rows.weights]
+    spec = "i,i,i->" if weights else "i,i->"
+    return np.array([np.einsum(spec, *weights, column, column) for column in columns])
 
 
 def _level_groups(place: int, rows: Rows) -> list[Array | None]:

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from formulae.numerics.arrays import Array, IntArray, Selection
 from formulae.numerics.data.design import Coding, Design, Subterm
 
-_BLOCK_ROWS = 65_536
+_BLOCK_ROWS = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,19 @@ class AbsorbedFactor:
 
     def sums(self, *vectors: Array | None) -> Array:
         """The sum in each level of the product of some vectors, where None stands for ones."""
-        return np.bincount(self.codes, product(*vectors), self.n_levels).astype(float, copy=False)
+        if len(self.codes) < _BLOCK_ROWS:
+            found = np.bincount(self.codes, product(*vectors), self.n_levels)
+            return found.astype(float, copy=False)
+        found = np.zeros(self.n_levels)
+        step = max(8 * _BLOCK_ROWS, 2 * self.n_levels)
+        for start in range(0, len(self.codes), step):
+            codes = self.codes[start : start + step]
+            values = product(*(x[start : start + step] for x in vectors if x is not None))
+            # A sparse column adds up its repeated entries faster than bincount, and frees the GIL.
+            ends = np.array([0, len(codes)], np.int32)
+            entries = np.ones(len(codes)) if values is None else values, codes, ends
+            found += scipy.sparse.csc_array(entries, (self.n_levels, 1)) @ np.ones(1)
+        return found
 
 
 def product(*vectors: Array | None) -> Array | None:
@@ -62,7 +75,7 @@ def add_effects(values: Array, factors: Sequence[AbsorbedFactor], effects: Array
     for start in range(0, len(values), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         for factor, numbers, place in blocks(factors):
-            found = effects[place].take(factor.codes[rows])
+            found = effects[place].take(factor.codes[rows], mode="wrap")  # which checks no bounds
             values[rows] += found if numbers is None else found * numbers[rows]
     return values
 

@@ -15,12 +15,14 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.absorbed import AbsorbedFactor
 from formulae.numerics.data.design import BLOCK_VALUES, Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.data.threaded import threaded
 from formulae.numerics.inference.leverage import FULL_LEVERAGE, leverage
 from formulae.numerics.linear.reduction import reduce_rows
 from formulae.numerics.linear.triangular import cholesky
+from formulae.numerics.threads import on_each
 
 
 def heteroskedastic(
@@ -43,14 +45,14 @@ def heteroskedastic(
 
 def cluster_meat(source: RowSource, inverse: Array, n_groups: int) -> Array:
     """The cross-products of the sums of the scores in each of the rows' `groups`."""
-    scores = threaded(source).total(partial(group_scores, n_groups=n_groups))
+    scores = threaded(source).total(partial(_group_sums, n_groups))
     step = max(1024, BLOCK_VALUES // max(1, len(inverse)))
     return _meat(scores[start : start + step] @ inverse for start in range(0, n_groups, step))
 
 
 def clustered(inverse: Array, meat: Array) -> Array:
     """The covariance that lets errors be correlated within the groups of one factor."""
-    return _root(inverse, meat)
+    return inverse @ cholesky(meat, 1e-7 * np.sqrt(meat.diagonal()))[0].T
 
 
 def multiway(inverse: Array, meat: Array) -> tuple[Array, bool]:
@@ -90,12 +92,12 @@ def newey_west(rows: Rows, inverse: Array, lags: int) -> Array:
                 running[lags + 1 :] -= running[: -lags - 1].copy()
                 yield running[lags:]
 
-    return _root(inverse, _meat(moving_sums()) + surplus) / math.sqrt(lags + 1)
+    return clustered(inverse, _meat(moving_sums()) + surplus) / math.sqrt(lags + 1)
 
 
 def serial_meat(source: RowSource, inverse: Array, n_periods: int, lags: int) -> Array:
     """Driscoll and Kraay's meat: Newey and West's, of the scores' sums in each period."""
-    sums = Design.of(source.total(partial(group_scores, n_groups=n_periods)) @ inverse)
+    sums = Design.of(source.total(partial(_group_sums, n_periods)) @ inverse)
     root = newey_west(Rows(sums, np.ones(n_periods)), np.eye(sums.n_columns), lags)
     return root @ root.T
 
@@ -127,10 +129,19 @@ def group_scores(rows: Rows, n_groups: int) -> "scipy.sparse.csr_array":
     return sparse.csr_array(sparse.hstack(parts, format="csc")[:, order])
 
 
+def _group_sums(n_groups: int, rows: Rows) -> Any:
+    """The same, as a dense array if no column comes from a factor."""
+    subterms = rows.design.subterms
+    if any(subterm.coding for subterm in subterms):
+        return group_scores(rows, n_groups)
+    groups = AbsorbedFactor(np.asarray(rows.groups), n_groups)
+    sums = np.empty((len(subterms), n_groups))
+    sums[[subterm.columns[0] for subterm in subterms]] = on_each(
+        lambda x: groups.sums(rows.weights, rows.response, *x.numbers), subterms, rows.n_rows
+    )
+    return sums.T
+
+
 def _meat(whitened: Iterable[Array]) -> Array:
     """The cross-products of blocks of scores in the orthonormal basis."""
     return np.asarray(sum(block.T.dot(block) for block in whitened))
-
-
-def _root(inverse: Array, meat: Array) -> Array:
-    return inverse @ cholesky(meat, 1e-7 * np.sqrt(meat.diagonal()))[0].T
