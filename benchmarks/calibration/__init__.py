@@ -1,0 +1,1 @@
+"""How often the tests reject a true null hypothesis, and the intervals cover the truth."""
