@@ -196,6 +196,16 @@ def _varying_threshold(n_classes: int, slopes: Array, side: int, rows: Rows) -> 
     return reduce(Design.beside, products, indicators)
 
 
+def _in_class(link: str, coef: Array, k: int, rows: Rows) -> Rows:
+    """The rows as if all were in class k, each weighted by the probability of that."""
+    slopes, thresholds = np.split(coef, [rows.design.n_columns])
+    eta = rows.linear_predictor(slopes)
+    lower, upper = (NOISES[link](x - eta) for x in [-_FAR, 0, *thresholds, _FAR][k : k + 2])
+    with np.errstate(all="ignore"):
+        weights = rows.weigh(np.exp(log_between(upper, lower)))
+    return replace(rows, response=np.full(rows.n_rows, float(k)), weights=weights)
+
+
 class OrdinalFit(MaximumLikelihoodFit):
     """A cumulative link fit."""
 
@@ -265,8 +275,13 @@ class OrdinalFit(MaximumLikelihoodFit):
         wider = _with_thresholds(self.model.likelihood(self.equations), design)
         added = count * self.df_model
         basis = scipy.linalg.block_diag(self.model.basis([root.inverse]), np.eye(added))
-        objective = Objective(self.estimates.centring.source(self.sample.rows), wider, basis)
-        _, score, information, _ = objective.at(np.pad(self.centred_estimates.coef, (0, added)))
+        source = self.estimates.centring.source(self.sample.rows)
+        coef = self.centred_estimates.coef
+        point = np.pad(coef, (0, added))
+        score = Objective(source, wider, basis).at(point)[1]
+        # Away from the wider model's maximum, the observed information can be nearly singular.
+        outcomes = (partial(_in_class, self.model.link, coef, k) for k in range(count + 2))
+        information = sum(Objective(source.map(x), wider, basis).at(point)[2] for x in outcomes)
         fitted, cross = np.hsplit(information[:-added], [-added])
         efficient = information[-added:, -added:] - cross.T @ np.linalg.solve(fitted, cross)
         columns = {x: own[root.kept[own]] for x, own in self.blueprint.layout.columns.items()}

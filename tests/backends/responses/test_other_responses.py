@@ -195,18 +195,15 @@ def test_proportional_odds_by_brute_force():
     fit = fm.ordinal("grade ~ x", DATA).fit()
     x = DATA["x"].to_numpy()[:, None]
 
-    def llf(b):
-        cumulative = scipy.special.expit(b[:3] - x * b[3:])
-        return np.log(np.diff(cumulative, prepend=0, append=1)[DATA.index, DATA["grade"]]).sum()
+    def log_probabilities(b):
+        return np.log(np.diff(scipy.special.expit(b[:3] - x * b[3:]), prepend=0, append=1))
 
     at = np.r_[fit.params[1:], [fit.params["x"]] * 3]
     steps = 1e-4 * np.eye(6)
-
-    def score(b):
-        return np.array([llf(b + h) - llf(b - h) for h in steps]) / 2e-4
-
-    information = np.array([score(at - h) - score(at + h) for h in steps]) / 2e-4
-    expected = [score(at) @ np.linalg.solve(information, score(at)), 2]
+    slopes = np.array([log_probabilities(at + h) - log_probabilities(at - h) for h in steps]) / 2e-4
+    score = slopes[:, DATA.index, DATA["grade"]].sum(axis=1)
+    information = np.einsum("aik,bik,ik->ab", slopes, slopes, np.exp(log_probabilities(at)))
+    expected = [score @ np.linalg.solve(information, score), 2]
     close(fit.proportional_odds().frame[["statistic", "df"]], [expected] * 2, rtol=1e-4)
     close(fm.diagnose(fit).frame.loc["proportional odds", "statistic"], expected[0], rtol=1e-4)
 
