@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 OLDEST_PYTHON = (3, 11)
+# A file's tests share cached fits, so they stay together. Each process imports every test.
+IN_PARALLEL = ("--numprocesses=auto", "--maxprocesses=8", "--dist=loadfile")
 
 EXAMPLE = """\
 import formulae as fm
@@ -56,7 +58,7 @@ def main(arguments):
         call(PYTHON, "-X", "utf8", "-c", EXAMPLE)
     elif arguments[:1] == ["test"]:
         install(".[test]", VENV / "installed-for-test")
-        call(PYTHON, "-X", "utf8", "-m", "pytest", *arguments[1:])
+        call(PYTHON, "-X", "utf8", "-m", "pytest", *IN_PARALLEL, *arguments[1:])
     elif arguments in (["-h"], ["--help"]):
         print(__doc__)
     else:
