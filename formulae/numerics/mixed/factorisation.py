@@ -1,7 +1,8 @@
 """The penalised least-squares problem of random effects, for given weights and covariances.
 
 With `A = Z'WZ`, and G the covariance of the effects, their conditional covariance is
-`C = (A + G⁻¹)⁻¹`. It is found as `L (I + L'AL)⁻¹ L'` for a root L of G, so G may be singular.
+`C = (A + G⁻¹)⁻¹`. G may be singular, so a stage finds it as `L (I + L'AL)⁻¹ L'` for a root L of G.
+The crossed effects are turned to G's eigenvectors, where a huge entry of G⁻¹ swamps no other.
 The entries of C on the pattern of A come from Takahashi's recurrence, backwards through the stages.
 """
 
@@ -15,7 +16,8 @@ import scipy
 from formulae.numerics.arrays import Array
 from formulae.numerics.mixed.structure import Pairs, Stage, Structure
 
-_ZERO = 1e-60  # stands for a variance of zero, so that its root can be divided by
+_ZERO = 1e-60  # stands for a variance of zero, so that it can be divided by
+_TILE = 128  # rows that are transposed at a time, which so stay in the cache
 
 
 class _Eliminated(NamedTuple):
@@ -40,22 +42,33 @@ class Factorisation:
     ) -> None:
         self.structure = structure
         self._crossproducts = crossproducts
-        self._spectra = [np.linalg.eigh(each) for each in covariances]
-        self._roots = [vectors * np.sqrt(np.fmax(x, _ZERO)) for x, vectors in self._spectra]
+        self._spectra = [(np.fmax(x, _ZERO), axes) for x, axes in map(np.linalg.eigh, covariances)]
         self.logdet = 0.0
         self._eliminated: list[_Eliminated] = []
         values = crossproducts.copy()
         for stage, pairs in zip(structure.stages, structure.pairs, strict=True):
             self._eliminate(stage, pairs, values)
         if structure.crossed:
-            self._half = self._scaled(_symmetric(structure.dense(values)))
-            matrix = self._scaled(self._half.T)
-            matrix[np.diag_indices_from(matrix)] += 1
-            self._cholesky, failed = scipy.linalg.lapack.dpotrf(matrix, 1, overwrite_a=1)
-            self.logdet += np.nan if failed else 2 * np.log(self._cholesky.diagonal()).sum()
+            self._factorise(structure.dense(values))
+
+    def _factorise(self, dense: Array) -> None:
+        """Cholesky's factor of what the stages leave of A, plus G⁻¹."""
+        _mirror(dense)
+        self._turn(dense, dense.T)
+        self._remainder = dense
+        factors = self.structure.factors
+        self._variances = np.concatenate(
+            [self._spectra[f][0].repeat(factors[f].n_levels) for f in self.structure.crossed]
+        )
+        matrix = dense.copy().T
+        matrix[np.diag_indices_from(matrix)] += 1 / self._variances
+        self._cholesky, failed = scipy.linalg.lapack.dpotrf(matrix, clean=0, overwrite_a=1)
+        pivots = self._cholesky.diagonal() ** 2 * self._variances
+        self.logdet += np.nan if failed else np.log(pivots).sum()
 
     def _eliminate(self, stage: Stage, pairs: Pairs | None, values: Array) -> None:
-        root = self._roots[stage.factor]
+        variances, axes = self._spectra[stage.factor]
+        root = axes * np.sqrt(variances)
         blocks = _symmetric(stage.blocks(values))
         inverse, logdet = _invert(_congruent(root.T, blocks) + np.eye(stage.width)[..., None])
         inverse = _congruent(root, inverse)
@@ -69,11 +82,9 @@ class Factorisation:
             product = self._spread(stage, solved).T @ self._spread(stage, edges)
             self.structure.dense(values)[:] -= product
             return
-        counts = np.diff(pairs.bounds)
-        for left, right in zip(solved, edges, strict=True):
-            products = right.take(pairs.partners)
-            products *= left.repeat(counts)
-            np.subtract.at(values, pairs.places, products)
+        for left, right in zip(solved[:, pairs.order], edges, strict=True):
+            entries = right.take(pairs.partners), pairs.places, pairs.bounds
+            values -= scipy.sparse.csc_array(entries, (len(values), len(left))) @ left
 
     def _spread(self, stage: Stage, edges: Array) -> Array:
         """The last stage's edges as a dense matrix, with a column for each crossed effect."""
@@ -81,23 +92,13 @@ class Factorisation:
         matrix[:, stage.levels, stage.ends - self.structure.size] = edges
         return matrix.reshape(-1, self.structure.n_crossed)
 
-    @cached_property
-    def _crossed(self) -> list[tuple[int, slice]]:
-        """Each crossed factor, with its rows in the dense matrix."""
-        first = self.structure.size - self.structure.n_crossed
-        slices = ((f, self.structure.slices[f]) for f in self.structure.crossed)
-        return [(f, slice(own.start - first, own.stop - first)) for f, own in slices]
-
-    def _scaled(self, matrix: Array, *, transpose: bool = True) -> Array:
-        """`L' @ matrix`, or `L @ matrix`, over the crossed effects."""
-        out = np.empty_like(matrix)
-        for f, own in self._crossed:
-            root = self._roots[f].T if transpose else self._roots[f]
-            if len(root) == 1:
-                np.multiply(matrix[own], root, out=out[own])
-            else:
-                out[own] = (root @ matrix[own].reshape(len(root), -1)).reshape(out[own].shape)
-        return out
+    def _turn(self, *matrices: Array, back: bool = False) -> None:
+        """Turn the rows of some matrices, in place, to the eigenvectors of G or back from them."""
+        for matrix in matrices:
+            for f, own in self.structure.crossed.items():
+                if len(axes := self._spectra[f][1]) > 1:
+                    turned = (axes if back else axes.T) @ matrix[own].reshape(len(axes), -1)
+                    matrix[own] = turned.reshape(-1, matrix.shape[1])
 
     @cached_property
     def _couplings(self) -> list["scipy.sparse.csr_array | None"]:
@@ -117,8 +118,9 @@ class Factorisation:
                 out -= (coupling.T @ out[:, own].T).T
         if structure.crossed:
             tail = out[:, -structure.n_crossed :].T
-            solved = scipy.linalg.lapack.dpotrs(self._cholesky, self._scaled(tail), lower=1)[0]
-            tail[:] = self._scaled(solved, transpose=False)
+            self._turn(tail)
+            tail[:] = scipy.linalg.lapack.dpotrs(self._cholesky, tail)[0]
+            self._turn(tail, back=True)
         for stage, eliminated, coupling in reversed(steps):
             if coupling is not None:
                 own = structure.slices[stage.factor]
@@ -143,22 +145,35 @@ class Factorisation:
         return out
 
     @cached_property
+    def _inverse(self) -> Array:
+        """The crossed effects' part of C, turned."""
+        inverse: Array = scipy.linalg.lapack.dpotri(self._cholesky)[0].T
+        _mirror(inverse)
+        return inverse
+
+    def crossed_information(self) -> Array:
+        """The crossed effects' part of `A - ACA`, which is also `G⁻¹ - G⁻¹CG⁻¹`."""
+        matrix = self._inverse / -self._variances
+        np.fill_diagonal(matrix, np.einsum("ij,ij->i", self._remainder, self._inverse))
+        matrix /= self._variances[:, None]
+        self._turn(matrix, matrix.T, back=True)
+        return matrix
+
+    @cached_property
     def _backwards(self) -> tuple[Array, list[Array]]:
         """C on the pattern, and the derivatives of `logdet`."""
         structure = self.structure
         values = np.empty(structure.n_entries)
         gradients = {}
         if structure.crossed:
-            inverse = _symmetric(scipy.linalg.lapack.dpotri(self._cholesky, lower=1)[0])
-            half = self._scaled(inverse, transpose=False)
-            structure.dense(values)[:] = self._scaled(half.T, transpose=False).T
-            for f, own in self._crossed:
-                variances, vectors = self._spectra[f]
-                # (A - ACA) L = AL (I + L'AL)⁻¹, which needs no product of whole matrices.
-                shape = len(inverse), len(vectors), -1
-                left = self._half[:, own].reshape(shape)
-                product = np.einsum("ral,rbl->ab", left, inverse[:, own].reshape(shape))
-                gradients[f] = product / np.sqrt(np.fmax(variances, _ZERO)) @ vectors.T
+            dense = structure.dense(values)
+            dense[:] = self._inverse
+            self._turn(dense, dense.T, back=True)
+            for f, own in structure.crossed.items():
+                variances, axes = self._spectra[f]
+                # A - ACA = ACG⁻¹, which needs no product of whole matrices, and cannot cancel.
+                rows = (x[own].reshape(len(axes), -1) for x in (self._remainder, self._inverse))
+                gradients[f] = axes @ (np.einsum("ai,bi->ab", *rows) / variances) @ axes.T
         steps = zip(structure.stages, structure.pairs, self._eliminated, strict=True)
         for stage, pairs, (blocks, edges, inverse) in reversed(list(steps)):
             remainder = np.eye(stage.width)[..., None] - _product(blocks, inverse)
@@ -180,8 +195,10 @@ class Factorisation:
             return by_level[:, stage.levels, stage.ends - self.structure.size]
         entries = values.take(pairs.places)
         entries[pairs.bounds[1:] - 1] /= 2  # the diagonal, which is in both triangles
-        lower = scipy.sparse.csr_array((entries, pairs.partners, pairs.bounds))
-        return np.asarray(lower @ edges.T + lower.T @ edges.T).T
+        lower = scipy.sparse.csr_array((entries, pairs.partners, pairs.bounds), 2 * edges.shape[1:])
+        reach: Array = lower.T @ edges.T[pairs.order]
+        reach[pairs.order] += lower @ edges.T
+        return reach.T
 
     @property
     def logdet_gradients(self) -> list[Array]:
@@ -196,17 +213,25 @@ class Factorisation:
         """For each factor, the block of C of each level, with the level as the last axis."""
         values = self._backwards[0]
         found = {stage.factor: stage.blocks(values).copy() for stage in self.structure.stages}
-        for f, own in self._crossed:
-            shape = 2 * (len(self._roots[f]), self.structure.factors[f].n_levels)
+        for f, own in self.structure.crossed.items():
+            shape = 2 * (len(self._spectra[f][0]), self.structure.factors[f].n_levels)
             block = self.structure.dense(values)[own, own].reshape(shape)
             found[f] = np.einsum("albl->abl", block).copy()
         return [found[f] for f in sorted(found)]
 
 
 def _symmetric(lower: Array) -> Array:
-    """The matrix, or each of some blocks, from a lower triangle with anything above it."""
+    """Each of some blocks, or a matrix, from a lower triangle with anything above it."""
     is_lower = np.tri(len(lower), dtype=bool).reshape(lower.shape[:2] + (1,) * (lower.ndim - 2))
     return np.where(is_lower, lower, lower.swapaxes(0, 1))
+
+
+def _mirror(matrix: Array) -> None:
+    """Copy a large matrix's lower triangle to its upper one."""
+    for start in range(0, len(matrix), _TILE):
+        own = slice(start, start + _TILE)
+        matrix[own, own] = _symmetric(matrix[own, own])
+        matrix[:start, own] = matrix[own, :start].T
 
 
 def _product(left: Array, right: Array) -> Array:

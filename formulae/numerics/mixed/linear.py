@@ -6,6 +6,7 @@ matrix E of zeros and ones. With `P = V⁻¹ - V⁻¹X (X'V⁻¹X)⁻¹ X'V⁻¹
 `Z'PZ` or a form in `Z'Py`, so no row is touched again.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -77,6 +78,10 @@ class Sums:
     def df(self) -> int:
         """The divisor of the residual variance."""
         return self.nobs - self.reml * (len(self.gram) - 1)
+
+    def noise(self, f: int) -> float:
+        """The variance of the noise in the mean of a factor's typical level."""
+        return self.structure.factors[f].n_levels / self.nobs
 
     def transformed(self, matrix: Array) -> "Sums":
         """The sums of some combinations of `[X y]`, of which the last is the response."""
@@ -185,22 +190,47 @@ class Likelihood:
 
     @cached_property
     def second_traces(self) -> Array:
-        """`trace(P dV P dV)` for each pair of parameters, by differences of the exact `traces`.
+        """`trace(P dV P dV)` for each pair of parameters.
 
-        Each step adds a matrix of rank one to G, which so stays a covariance on the boundary.
+        `Z'PZ` is at hand only for crossed factors, so the rest are differences of the exact
+        `traces`. Each step adds a matrix of rank one to G, which so stays a covariance.
         """
-        parameters = self.sums.parameters
-        steps = np.zeros((len(self.values), len(self.values)))
-        for f, own, places in parameters.blocks:
+        structure = self.sums.structure
+        found = np.zeros((len(self.values), len(self.values)))
+        for f, own, places in self.sums.parameters.blocks:
+            if f in structure.crossed:
+                continue
             variances, vectors = np.linalg.eigh(self.covariances[f][own, own])
-            noise = self.sums.structure.factors[f].n_levels / self.sums.nobs
-            axes = vectors * np.sqrt(_STEP * (np.abs(variances) + noise))
+            axes = vectors * np.sqrt(_STEP * (np.abs(variances) + self.sums.noise(f)))
             rows, columns = np.tril_indices(len(axes))
             directions = axes[:, rows] + axes[:, columns]
-            steps[places, places] = (directions[rows] * directions[columns]).T
-        changes = [self.traces - Likelihood(self.sums, self.values + x).traces for x in steps]
-        found = np.linalg.solve(steps, changes)
-        return (found + found.T) / 2
+            steps = np.zeros(found[places].shape)
+            steps[:, places] = (directions[rows] * directions[columns]).T
+            changes = [self.traces - Likelihood(self.sums, self.values + x).traces for x in steps]
+            found[places] = np.linalg.solve(steps[:, places], changes)
+            found[:, places] = found[places].T
+        if structure.crossed:
+            self._fill_crossed(found)
+        return found
+
+    def _fill_crossed(self, second_traces: Array) -> None:
+        structure = self.sums.structure
+        crossed = structure.crossed
+        matrix = self.factorisation.crossed_information()
+        if self.sums.reml:
+            fixed = self._whitened[0][:, -structure.n_crossed :]
+            matrix -= fixed.T @ fixed
+
+        def block(f: int, a: int, g: int, b: int) -> Array:
+            own = matrix[crossed[f], crossed[g]]
+            left, right = (structure.factors[x].n_levels for x in (f, g))
+            return own[a * left : (a + 1) * left, b * right : (b + 1) * right]
+
+        entries = [x for x in enumerate(self.sums.parameters.entries) if x[1][0] in crossed]
+        for (i, (f, a, b)), (j, (g, c, d)) in itertools.product(entries, entries):
+            total = np.einsum("lm,lm", block(f, a, g, c), block(f, b, g, d))
+            total += np.einsum("lm,lm", block(f, a, g, d), block(f, b, g, c))
+            second_traces[i, j] = 2 * total / (1 + (a == b)) / (1 + (c == d))
 
     @property
     def hessian(self) -> Array:

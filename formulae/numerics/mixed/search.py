@@ -19,7 +19,7 @@ from formulae.numerics.line_search import backtrack
 from formulae.numerics.mixed.linear import Likelihood, Sums
 
 MAX_ITERATIONS = 100
-_SETTLED = 1e-12  # the fall in the deviance, still to come, at which the search ends
+_SETTLED = 2e-13  # the fall in the deviance still to come, for each effect, that ends the search
 _ROUNDING = 1e-15
 _NEGLIGIBLE = 1e-8  # a variance below this share of the noise in a level's mean is zero
 _FEW_LEVELS = 8  # for each effect, below which the likelihood may well have several maxima
@@ -60,7 +60,7 @@ class Chart:
         slopes = sums.parameters.matrices(at.gradient / (2 - sums.parameters.is_variance))
         for f, own, places in sums.parameters.blocks:
             variances, vectors = np.linalg.eigh(at.covariances[f][own, own])
-            noise = sums.structure.factors[f].n_levels / sums.nobs
+            noise = sums.noise(f)
             floor = max(_NEGLIGIBLE * noise, 10 * _ROUNDING * variances[-1])
             variances = np.where(variances > floor, variances, 0)[::-1]
             root = vectors[:, ::-1] * np.sqrt(variances)
@@ -104,6 +104,7 @@ def minimise(
     at = start
     is_exact = False
     previous = math.inf
+    settled = _SETTLED * at.sums.structure.size
     for iteration in range(most):
         if at.is_perfect:
             return Optimum(at, False, iteration)
@@ -111,10 +112,10 @@ def minimise(
         step, fall = chart.newton(at.average_information)
         # What the rows' sum of squares loses to cancellation bounds the deviance's accuracy.
         noise = _ROUNDING * (abs(at.deviance) + at.sums.df * at.sums.gram[-1, -1] / at.rss)
-        is_exact |= fall < _SETTLED or (fall > previous / 20 and (fall < 0.3 or iteration > 12))
+        is_exact |= fall < settled or (fall > previous / 20 and (fall < 0.3 or iteration > 12))
         if is_exact:
             step, fall = chart.newton(at.hessian)
-        if fall < _SETTLED or (is_exact and previous / 2 < fall < noise):
+        if fall < settled or (is_exact and previous / 2 < fall < noise):
             return Optimum(_on_boundary(chart), True, iteration)
         found = _descend(chart, step, 20 * noise)
         if found is None and is_exact:

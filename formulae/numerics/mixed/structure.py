@@ -12,7 +12,7 @@ effects, and last the dense matrix. Only lower triangles are used.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -97,11 +97,21 @@ class Stage:
 
 
 class Pairs(NamedTuple):
-    """Each edge with itself and its level's earlier edges, and the entries that join their ends."""
+    """Each edge with itself and its level's earlier edges, and the entries that join their ends.
 
+    The edges are taken in the `order` of their ends, so that successive entries lie close together.
+    """
+
+    order: IntArray
     bounds: IntArray
     partners: IntArray
     places: IntArray
+
+
+def _slices(factors: Sequence[Grouped], order: Sequence[int]) -> dict[int, slice]:
+    """Where each of some factors' effects lie, if they are put one after another."""
+    ends = list(accumulate((factors[f].size for f in order), initial=0))
+    return dict(zip(order, map(slice, ends, ends[1:]), strict=True))
 
 
 class Structure:
@@ -115,20 +125,16 @@ class Structure:
         for f in others:
             if parents[f] is not None and factors[chain[-1]].parents_in(factors[f]) is not None:
                 chain.append(f)
-        self.crossed = [f for f in others if f not in chain]
+        self.crossed = _slices(factors, [f for f in others if f not in chain])
         self.n_crossed = sum(factors[f].size for f in self.crossed)
         if self.n_crossed > MAX_CROSSED:
             raise DataError(
                 f"The factors that are crossed with the widest have {self.n_crossed:,} random "
                 f"effects, and the limit is {MAX_CROSSED:,}. Drop their slopes, or merge levels."
             )
-        self.order = chain + self.crossed
-        stops = np.cumsum([factors[f].size for f in self.order]).tolist()
-        self.size: int = stops[-1]
-        self.slices = {
-            f: slice(stop - factors[f].size, stop)
-            for f, stop in zip(self.order, stops, strict=True)
-        }
+        self.order = [*chain, *self.crossed]
+        self.slices = _slices(factors, self.order)
+        self.size = sum(factor.size for factor in factors)
         # Rows that share all their levels are summed first, where that is known at no cost.
         self._is_nested = all(each is not None for each in parents.values())
         self._codes = [factor.codes.astype(np.intp, copy=False) for factor in factors]
@@ -182,7 +188,9 @@ class Structure:
         """Each stage's pairs of edges; None if it has none, or if a dense product is cheaper."""
         found: list[Pairs | None] = []
         for stage in self.stages:
-            counts = np.arange(1, len(stage.ends) + 1) - stage.bounds[stage.levels]
+            order = stage.ends.argsort(kind="stable")
+            firsts = stage.bounds[stage.levels[order]]
+            counts = order + 1 - firsts
             n_pairs = int(counts.sum())
             cells = stage.n_levels * self.n_crossed
             is_cheaper = cells * (1 + self.n_crossed / _BLAS_GAIN) <= 2 * n_pairs
@@ -196,11 +204,9 @@ class Structure:
                     f"effects, and the limit is {MAX_PAIRS:,}. Drop slopes, or merge levels."
                 )
             bounds = np.append(0, counts.cumsum())
-            partners = np.arange(n_pairs) + (stage.bounds[stage.levels] - bounds[:-1]).repeat(
-                counts
-            )
-            places = self._places(stage.ends.repeat(counts), stage.ends[partners])
-            found.append(Pairs(bounds, partners, places))
+            partners = np.arange(n_pairs) + (firsts - bounds[:-1]).repeat(counts)
+            places = self._places(stage.ends[order].repeat(counts), stage.ends[partners])
+            found.append(Pairs(order, bounds, partners, places))
         return found
 
     @cached_property
