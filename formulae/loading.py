@@ -18,7 +18,8 @@ from formulae.backends.glm.negative_binomial import NegativeBinomialFit, Negativ
 from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
 from formulae.backends.instruments.model import IVModel
 from formulae.backends.linear import LinearFit, LinearModel
-from formulae.backends.mixed.glm import MixedGLMFit, MixedGLMModel
+from formulae.backends.mixed.glm import MixedGLMModel
+from formulae.backends.mixed.glm_fit import MixedGLMFit
 from formulae.backends.mixed.linear import LinearMixedModel
 from formulae.backends.mixed.linear_fit import LinearMixedFit
 from formulae.backends.multinomial import MultinomialFit, MultinomialModel

@@ -24,12 +24,16 @@ from formulae.fits.compat.calls import taking_offsets
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Each, Record
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.mixed.factorisation import Factorisation
+from formulae.numerics.mixed.factorisation import Factorisation, root_of
 from formulae.numerics.mixed.structure import Grouped, Structure, with_new_rows
 from formulae.report import Block, Notes, Report, Text, format_number
 
 MAX_GATHERED = 5_000_000  # rows, above which evenly spaced ones stand for all
 _ROUNDING = 1e-8
+_PROFILED = (
+    "Lower and Upper bound each standard deviation, and brackets each correlation, with {:g}% "
+    "confidence. They profile the ordinary likelihood."
+)
 _TERM = Record(RandomTerm, "label", "n_levels", "names", "blocks", "basis")
 _EFFECTS = Record(
     RandomEffects, "covariance", "modes", "conditional", "shifts", term=("term", _TERM)
@@ -78,8 +82,8 @@ class MixedFit(LinearPredictorFit):
         """The precision of each fitted row about its conditional mean, on that scale."""
         raise NotImplementedError
 
-    def variance_intervals(self, alpha: float) -> Array:
-        """The profile interval of each standard deviation in `variance_components`."""
+    def variance_intervals(self, alpha: float) -> list[dict[str, float]]:
+        """The profile intervals for each row of `variance_components`."""
         raise NotImplementedError
 
     # Predictions
@@ -193,7 +197,8 @@ class MixedFit(LinearPredictorFit):
         Parameters
         ----------
         intervals : bool
-            Whether to add a profile-likelihood interval for each standard deviation.
+            Whether to add a profile-likelihood interval for each standard deviation and
+            correlation.
         alpha : float
             The significance level: the intervals have a confidence of `1 - alpha`.
 
@@ -202,6 +207,8 @@ class MixedFit(LinearPredictorFit):
         Report
             Its `frame` has a row for each variance, any `Residual` last: `group`, `term`,
             `variance`, `sd`, and in `corr_x` the correlation with an earlier effect `x`.
+            The intervals are in `lower` and `upper` for `sd`, and `lower_corr_x` and
+            `upper_corr_x`.
 
         Examples
         --------
@@ -215,9 +222,8 @@ class MixedFit(LinearPredictorFit):
         notes = self.caveats
         if intervals:
             require_convergence("A profile", self)
-            for row, (lower, upper) in zip(rows, self.variance_intervals(alpha), strict=True):
-                row.update(lower=lower, upper=upper)
-            notes.insert(0, f"{100 * (1 - alpha):g}% profile intervals of the likelihood, for sd.")
+            rows = [x | ends for x, ends in zip(rows, self.variance_intervals(alpha), strict=True)]
+            notes.insert(0, _PROFILED.format(100 * (1 - alpha)))
         return Report([tables.components_table(rows), Notes(notes)], pd.DataFrame(rows).copy)
 
     def random_effects(self, alpha: float = 0.05) -> tables.EffectsTable:
@@ -310,8 +316,7 @@ class MixedFit(LinearPredictorFit):
         observations = self.sample.observations
         values = super().linear_predictor(observations)
         for effects, part in self._parts(observations):
-            variances, vectors = np.linalg.eigh(effects.covariance)
-            root = vectors * np.sqrt(np.abs(variances))
+            root = root_of(effects.covariance)
             values += part.times(root @ rng.standard_normal(effects.modes.shape))
         return values
 

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from formulae.arguments import check_choice, whole_number
-from formulae.backends.glm.family_fit import FAMILY_SETTINGS, with_theta
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import check_response_kind, family_settings
-from formulae.backends.mixed.fit import MixedFit
+from formulae.backends.mixed.glm_fit import MixedGLMFit
 from formulae.backends.mixed.terms import (
     RandomTerm,
     boundary_remarks,
@@ -24,23 +24,20 @@ from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, separation_remark, settled
 from formulae.core.covariance import Covariance
 from formulae.design.inputs import in_memory
-from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, muted, warn
 from formulae.fits.model import Model
-from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family, NegativeBinomial, family_named
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.mixed import quasi_newton
-from formulae.numerics.mixed.densities import DENSITIES, count_constant
-from formulae.numerics.mixed.marginal import Marginal
-from formulae.numerics.mixed.quasi_newton import POINTS, Search
+from formulae.numerics.mixed.densities import DENSITIES, Density, count_constant
+from formulae.numerics.mixed.marginal import POINTS, Marginal, with_enough_points
+from formulae.numerics.mixed.quasi_newton import Search
 from formulae.numerics.mixed.structure import Structure
-from formulae.report import Block, Text, format_number, progress_bar
+from formulae.report import progress_bar
 
-_LATENT_VARIANCES = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
 _CONDITIONAL = "Coefficients and means are those of a typical group, not averages over groups."
 _MAX_ITERATIONS = 500
 _SEPARATED = 1e4  # a variance, for one row's worth of data, that only separation gives
@@ -67,7 +64,8 @@ def mixedglm(
         As for `glm`, with random terms such as ``(1 | g)`` as for `mixedlm`.
     family : {"binomial", "poisson", "negativebinomial", "gamma"}
     link : str, optional
-        For the binomial family "logit", "probit" or "cloglog", and for the others "log".
+        For the binomial family "logit", "probit" or "cloglog". For the others "log", the default,
+        or "identity"; and also "sqrt" for counts, and "inverse" for the gamma family.
     weights : str, array or Series, optional
         They multiply the rows' log-likelihoods. For a binomial share, they are its trials.
 
@@ -123,14 +121,26 @@ class MixedGLMModel(Model):
     def family(self) -> Family:
         """The family, with its link."""
         if self.family_name == "negativebinomial":
-            return NegativeBinomial(LINKS["log"])
+            return NegativeBinomial(LINKS[self.link_name])
         return family_named(self.family_name, self.link_name)
+
+    @property
+    def density(self) -> Density:
+        """The likelihood of a row, given its random effects."""
+        return DENSITIES[self.family_name][self.link_name]
+
+    def unit(self, mean: float) -> float:
+        """The change on the scale of the link that multiplies a mean by about e; 1 for shares."""
+        link = self.family.link
+        if self.family_name == "binomial" or link.name == "log":
+            return 1.0
+        return abs(mean / float(link.slope(link.predictor(np.array(mean)))))
 
     @property
     def settings(self) -> dict[str, str]:
         return family_settings(self.family) | super().settings
 
-    def fit(self, *, points: int | None = None, maxiter: int = _MAX_ITERATIONS) -> "MixedGLMFit":
+    def fit(self, *, points: int | None = None, maxiter: int = _MAX_ITERATIONS) -> MixedGLMFit:
         """Fit by maximum likelihood.
 
         Parameters
@@ -150,6 +160,9 @@ class MixedGLMModel(Model):
         )
         options |= {} if most == _MAX_ITERATIONS else {"maxiter": most}
         start = self.fixed_part()
+        rows = self.sample.observations.rows
+        mean = float(np.average(rows.response, weights=rows.weights))
+        terms = tuple(replace(term, basis=term.basis * self.unit(mean)) for term in terms)
         marginal, found, is_settled = self.search(start, terms, points, most)
         point = quasi_newton.with_exact_zeros(marginal, found.point)
 
@@ -163,12 +176,12 @@ class MixedGLMModel(Model):
         estimates = uncentred(centred, start.estimates.centring, self.sample.rows)
         estimates, notes = Covariance().supported(estimates, self.sample)
         against = root.T @ marginal.structure.against(marginal.rows.design, point.mode.terms.weight)
-        covariances = marginal.covariances(point.params)
+        covariances = point.factorisation.covariances
         random = fitted_effects(
             terms, point.factorisation, covariances, point.mode.effects, against
         )
         notes += (*boundary_remarks(random), _CONDITIONAL)
-        spread = float(point.params[-1]) if marginal.density.constant else 0.0
+        spread = float(point.params[width])
         if self.family_name == "negativebinomial" and not spread:
             notes += ("Theta is infinite: within groups, the counts vary no more than Poisson's.",)
         cautions = []
@@ -198,7 +211,7 @@ class MixedGLMModel(Model):
             found.iterations,
             marginal.points,
             spread,
-            float(np.average(marginal.rows.response, weights=marginal.rows.weights)),
+            mean,
             start.separated,
             options=options,
             remarks=(*notes, *cautions),
@@ -227,27 +240,29 @@ class MixedGLMModel(Model):
         rows = start.centre(observations.rows)
         structure = structure_of(terms, self.sample.blueprint, observations)
         self._check_groups(terms, structure)
-        free = [np.tril(term.blocks[:, None] == term.blocks) for term in terms]
-        density = DENSITIES[self.family_name][self.link_name]
-        marginal = Marginal(rows, structure, free, density, points or 1)
+        marginal = Marginal(rows, structure, self.density, points or 1)
         sd = math.sqrt(min(start.dispersion, 1) / 2)
-        roots = [sd * np.eye(len(x))[x] for x in free]
-        spread = {"gamma": [math.log(sd)], "negativebinomial": [0.5]}.get(self.family_name, [])
-        point = marginal.at(np.concatenate([start.centred_estimates.coef, *roots, spread]))
+        axes = [np.eye(len(term.names)) for term in terms]
+        spread = {"gamma": math.log(sd), "negativebinomial": 0.5}.get(self.family_name, 0)
+        params = [start.centred_estimates.coef, spread, *(sd * each for each in axes)]
+        point = marginal.at(np.concatenate(params, None))
         if point is None:
             raise DataError("The likelihood is not finite at the start. Check the offset.")
         basis = start.design_root.inverse
         if start.separated:  # what has no finite estimate stays where the GLM left it
-            _, lengths, axes = np.linalg.svd(least_squares(rows).root.matrix @ basis)
-            basis = basis @ axes[lengths**2 < _SEPARATED].T
-        found = Search(point, quasi_newton.first_directions(marginal, point, basis))
+            _, lengths, turn = np.linalg.svd(least_squares(rows).root.matrix @ basis)
+            basis = basis @ turn[lengths**2 < _SEPARATED].T
+        directions = scipy.linalg.block_diag(
+            marginal.coefficient_directions(point, basis),
+            marginal.spread_directions,
+            quasi_newton.root_directions(point.factorisation, [x.blocks for x in terms], axes),
+        )
+        found = Search(point, directions)
         is_settled = True
         with progress_bar("Fitting", enabled=self.progress) as tick:
             if points is None and structure.size == terms[0].n_levels:
                 found = quasi_newton.descend(marginal, found, most // 2, tick)
-                marginal, found, is_settled = quasi_newton.with_enough_points(
-                    marginal, found, most, tick
-                )
+                marginal, found, is_settled = with_enough_points(marginal, found, most, tick)
             return marginal, quasi_newton.checked(marginal, found, most, tick), is_settled
 
     def _check_groups(self, terms: Sequence[RandomTerm], structure: Structure) -> None:
@@ -265,135 +280,3 @@ class MixedGLMModel(Model):
                     f"The response never varies within a level of `{term.group}`, so the variance "
                     "between levels cannot be estimated. Leave out that random term."
                 )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class MixedGLMFit(MixedFit):
-    """A fit on some `points` of quadrature. `spread` is as for a `Density`."""
-
-    model: MixedGLMModel
-    points: int
-    spread: float
-    mean_response: float
-    separated: tuple[str, ...] = field()
-
-    public = ("family", "points", "dispersion", "theta", "separated")
-    saved_settings = FAMILY_SETTINGS
-    saved = MixedFit.saved.extended("points", "spread", "mean_response", "separated")
-
-    @property
-    def theta(self) -> float | None:
-        """The negative binomial's theta: its variance is `mu + mu² / theta`."""
-        if self.model.family_name != "negativebinomial":
-            return None
-        return self.spread**-2 if self.spread else math.inf
-
-    @property
-    def dispersion(self) -> float:
-        """The gamma's squared coefficient of variation; for other families, 1."""
-        return math.exp(2 * self.spread) if self.model.family_name == "gamma" else 1.0
-
-    @property
-    def family(self) -> Family:
-        """The family, with its link."""
-        return self.model.family if self.theta is None else with_theta(LINKS["log"], self.theta)
-
-    @property
-    def distribution(self) -> str:
-        """The family and the link, which nested fits must share."""
-        return f"{self.model.family_name}, link: {self.link.name}"
-
-    @property
-    def n_parameters(self) -> float:
-        """The coefficients, variances and covariances, and any theta or dispersion."""
-        return super().n_parameters + (self.model.family_name in ("negativebinomial", "gamma"))
-
-    @property
-    def method(self) -> str:
-        """The summary's line on how the model was fitted."""
-        quadrature = f"adaptive Gauss-Hermite quadrature, {self.points} points"
-        how = "Laplace approximation" if self.points == 1 else quadrature
-        return f"Generalised linear mixed model fit by maximum likelihood ({how})"
-
-    @property
-    def residual_variance(self) -> float:
-        """That of the latent variable, or a log-normal one's (Nakagawa et al., 2017)."""
-        if self.link.name in _LATENT_VARIANCES:
-            return _LATENT_VARIANCES[self.link.name]
-        mean = np.array(self.mean_response)
-        return math.log1p(self.dispersion * float(self.family.variance(mean) / mean**2))
-
-    def working_weights(self) -> Array:
-        """The information in each fitted row, at the modes."""
-        observations = self.sample.observations
-        rows = observations.rows
-        density = DENSITIES[self.model.family_name][self.link.name]
-        eta = self.linear_predictor(observations)
-        return rows.weigh(density.terms(rows.response, eta, self.spread).weight)
-
-    def row_figures(self, observations: Observations) -> dict[str, Any]:
-        rows = observations.rows
-        variance = self.dispersion * self.family.variance(self.mean(observations))
-        scaled = self.residuals(observations) * np.sqrt(rows.weigh(1 / variance))
-        return super().row_figures(observations) | {"scaled": scaled}
-
-    def simulated_response(self, rng: np.random.Generator) -> Array:
-        """A response for the fitted rows, with new effects and new noise."""
-        rows = self.sample.observations.rows
-        mean = self.link.mean(self.simulated_predictor(rng))
-        weights = rows.weigh(np.ones(rows.n_rows))
-        is_binomial = self.model.family_name == "binomial"
-        trials = weights.round() if rows.trials is None else rows.trials
-        if (weights != (trials if is_binomial else 1)).any():
-            raise ValueError(
-                "Weights that count no trials give no distribution to simulate from. Leave out "
-                "parametric=True."
-            )
-        if is_binomial:
-            return rng.binomial(trials.round().astype(int), mean) / np.fmax(trials, 1)
-        shape = self.theta or 1 / self.dispersion
-        if self.family.name != "poisson":
-            mean = rng.gamma(shape, mean / shape)
-        return mean if self.family.name == "gamma" else rng.poisson(mean).astype(float)
-
-    def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
-        """The profile-likelihood interval of one coefficient."""
-        marginal, found = self._searched([effects.term for effects in self.random])
-        centred = replace(self.centred_estimates, root=found.directions[: len(self.params)])
-        slopes = uncentred(centred, self.estimates.centring, self.sample.rows).root[place]
-        return quasi_newton.profile(marginal, found, self.estimates.coef[place], slopes, alpha)
-
-    def variance_intervals(self, alpha: float) -> Array:
-        """The profile interval of each standard deviation in `variance_components`."""
-        terms = [effects.term for effects in self.random]
-        intervals = []
-        for f, term in enumerate(terms):
-            for row, block in zip(term.basis, term.blocks, strict=True):
-                # Turn the block so that this effect is its first, whose sd is one parameter.
-                own = np.flatnonzero(term.blocks == block)
-                basis = term.basis.copy()
-                basis[:, own] = basis[:, own] @ np.linalg.qr(row[own, None], "complete").Q
-                marginal, found = self._searched(
-                    [*terms[:f], replace(term, basis=basis), *terms[f + 1 :]]
-                )
-                place = marginal.places[f].start + marginal.free[f][: own[0]].sum()
-                entry = found.point.params[place]
-                slopes = found.directions[place] * math.copysign(1, entry)
-                ends = quasi_newton.profile(marginal, found, abs(entry), slopes, alpha, least=0)
-                intervals.append(np.multiply(ends, np.linalg.norm(row)))
-        return np.array(intervals)
-
-    def _searched(self, terms: Sequence[RandomTerm]) -> tuple[Marginal, Search]:
-        """The search again, since a fit does not keep its likelihood's rows."""
-        most = self.options.get("maxiter", _MAX_ITERATIONS)
-        return self.model.search(self.model.fixed_part(), terms, self.points, most)[:2]
-
-    def figures(self) -> dict[str, Any]:
-        name = {"negativebinomial": "theta", "gamma": "dispersion"}.get(self.model.family_name)
-        return super().figures() | ({name: getattr(self, name)} if name else {})
-
-    def summary_blocks(self) -> list[Block]:
-        first, *others = super().summary_blocks()
-        own = [(x, value) for x, value in self.figures().items() if x in ("theta", "dispersion")]
-        spreads = [f"{name}: {format_number(value)}" for name, value in own]
-        return [first, Text([", ".join([f"Family: {self.distribution}", *spreads])]), *others]

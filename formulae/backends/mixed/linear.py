@@ -54,6 +54,7 @@ def mixedlm(
     missing: Missing = "drop",
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
+    progress: bool = True,
 ) -> "LinearMixedModel":
     """A linear model with random effects. R's `lmer`, with the tests of lmerTest.
 
@@ -65,6 +66,8 @@ def mixedlm(
         As for `ols`.
     reml : bool
         Whether to maximise the restricted likelihood, whose variances are less biased.
+    progress : bool
+        Whether a long fit shows a progress bar.
     groups : str, array or Series, optional
     re_formula : str, optional
         statsmodels' way to add the term ``(re_formula | groups)``, by default an intercept.
@@ -97,7 +100,7 @@ def mixedlm(
     sample = prepare(
         formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=parts
     )
-    return LinearMixedModel("mixedlm", sample, bool(reml))
+    return LinearMixedModel("mixedlm", sample, bool(reml), progress)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +108,7 @@ class LinearMixedModel(Model):
     """A linear mixed model not fitted yet."""
 
     reml: bool = True
+    progress: bool = True
 
     takes_parts = ("random",)
     why_not_robust = "Its random effects model the dependence. See also fm.gee and fm.bootstrap."
@@ -183,7 +187,7 @@ class LinearMixedModel(Model):
         sums, weight = self.sums(terms)
         start = search.starting_point(sums)
         _check_identified(terms, start)
-        with progress_bar("Fitting") as tick:
+        with progress_bar("Fitting", enabled=self.progress) as tick:
             at, converged, iterations = search.best_minimum(start, most, tick)
         if at.is_perfect:
             raise _no_noise()

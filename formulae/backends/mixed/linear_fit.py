@@ -1,5 +1,6 @@
 """The fit of a linear mixed model."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from formulae.backends.mixed.fit import MAX_GATHERED, MixedFit
+from formulae.backends.mixed.tables import interval_rows
 from formulae.core.small_sample import SatterthwaiteEstimates
 from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.observations import Observations
@@ -16,9 +18,8 @@ from formulae.fits.saving.schema import Record, State
 from formulae.numerics.arrays import Array
 from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.mixed.linear import Likelihood
-from formulae.numerics.mixed.profile import contrast_interval, sd_interval
+from formulae.numerics.mixed.profile import GaussianObjective, Profile, contrast_interval
 from formulae.report import Block, Column, Table, quantile_table
-from formulae.report.progress import counted_off
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,8 +114,8 @@ class LinearMixedFit(MixedFit):
         """The likelihood at its maximum, which is what profiles start from, as in lme4."""
         fit = self.unrestricted
         sums = fit.model.sums(tuple(effects.term for effects in fit.random))[0]
-        values = [fit.random[f].covariance[a, b] for f, a, b in sums.parameters.entries]
-        return Likelihood(sums, np.array(values) / fit.residual_variance)
+        values = sums.parameters.values([effects.covariance for effects in fit.random])
+        return Likelihood(sums, values / fit.residual_variance)
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
@@ -123,19 +124,19 @@ class LinearMixedFit(MixedFit):
         lower, upper = contrast_interval(self._maximum, solution.root.inverse[place], critical)
         return solution.coef[place] + lower, solution.coef[place] + upper
 
-    def variance_intervals(self, alpha: float) -> Array:
-        """The profile interval of each standard deviation in `variance_components`."""
+    def variance_intervals(self, alpha: float) -> list[dict[str, float]]:
+        """The profile intervals for each row of `variance_components`."""
         best = self._maximum
-        forms: list[Array | None] = []
-        for f, effects in enumerate(self.random):
-            for row in effects.term.basis:
-                matrices: list[Array] = [np.zeros(each.shape) for each in best.covariances]
-                matrices[f] = np.outer(row, row)
-                forms.append(best.sums.parameters.gradient(matrices))
-        found = (sd_interval(best, form, t_critical(alpha, np.inf)) for form in (*forms, None))
-        ends = np.array(counted_off(found, "Profiling", len(forms) + 1))
-        ends[-1] *= np.sqrt(self.mean_weight)
-        return ends
+        variance = best.rss / best.sums.df
+        leading = np.full((1, 1), (2 * best.sums.df) ** -0.5)
+        blocks = [effects.term.blocks for effects in self.random]
+        objective = GaussianObjective(best.sums, variance)
+        profile = Profile(
+            objective, np.ones(1), leading, best.covariances, blocks, self.nobs, alpha
+        )
+        lower, upper = np.multiply(profile.of_leading(1, leading[0], 0), self.unrestricted.sigma)
+        rows = interval_rows(self.random, profile, math.sqrt(variance))
+        return [*rows, {"lower": lower, "upper": upper}]
 
     def tidy_columns(self) -> dict[str, Array]:
         found = self.estimates.coefficients

@@ -12,7 +12,8 @@ from formulae.backends.mixed.terms import RandomEffects
 from formulae.core.estimates import Inference
 from formulae.design.blueprint import Blueprint
 from formulae.design.terms.layout import INTERCEPT
-from formulae.report import Column, Table, format_numbers
+from formulae.numerics.mixed.profile import Profile
+from formulae.report import Column, Table, format_numbers, progress_bar
 from formulae.report.estimates import EstimateTable
 from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.coefficients import draw_coefficients
@@ -39,6 +40,36 @@ def component_rows(random: Sequence[RandomEffects], noise: float | None) -> list
     return rows
 
 
+def interval_rows(
+    random: Sequence[RandomEffects], profile: Profile, unit: float = 1.0
+) -> list[dict[str, float]]:
+    """The profile intervals for those rows. The profile's deviations are multiples of a `unit`."""
+    rows: list[dict[str, float]] = []
+    with progress_bar("Profiling", sum(x.term.n_parameters for x in random)) as tick:
+        for f, term in enumerate(effects.term for effects in random):
+            own: list[dict[str, float]] = []
+            for j, row in enumerate(term.basis):
+                lower, upper = profile.of_sd(f, row)
+                own.append({"lower": unit * lower, "upper": unit * upper})
+                tick()
+                for i in np.flatnonzero(term.blocks[:j] == term.blocks[j]):
+                    # An effect that may not vary at all may have any correlation.
+                    is_open = 0 in (lower, own[i]["lower"])
+                    ends = (-1.0, 1.0) if is_open else profile.of_correlation(f, term.basis[[i, j]])
+                    name = term.names[i]
+                    own[j] |= {f"lower_corr_{name}": ends[0], f"upper_corr_{name}": ends[1]}
+                    tick()
+            rows += own
+    return rows
+
+
+def _correlation(row: dict[str, Any], key: str) -> str:
+    text = f"{row[key]:.2f}"
+    if "lower" in row:
+        text += f" [{row[f'lower_{key}']:.2f}, {row[f'upper_{key}']:.2f}]"
+    return text.replace("nan", "NA")
+
+
 def components_table(rows: list[dict[str, Any]]) -> Table:
     """Those rows as lme4 lays them out."""
     groups = [row["group"] for row in rows]
@@ -48,9 +79,9 @@ def components_table(rows: list[dict[str, Any]]) -> Table:
     for key, heading in _HEADINGS.items():
         if key in rows[0]:
             columns.append(Column(heading, format_numbers([row[key] for row in rows], 4)))
-    cells = [[f"{x:.2f}" for key, x in row.items() if key.startswith("corr_")] for row in rows]
+    cells = [[_correlation(row, key) for key in row if key.startswith("corr_")] for row in rows]
     for j in range(max(map(len, cells))):
-        own = [each[j].replace("nan", "NA") if j < len(each) else "" for each in cells]
+        own = [each[j] if j < len(each) else "" for each in cells]
         columns.append(Column("" if j else "Corr", own))
     return Table(labels, columns, "Random effects:", label_heading="Groups")
 

@@ -1,10 +1,12 @@
 """The conditional log-likelihoods of mixed GLMs, with three derivatives in the linear predictor.
 
-All are concave in that predictor, so the random effects have one mode.
+All are concave in that predictor, so that the random effects have one mode, but for the gamma's
+under the identity link and the negative binomial's under any but the log.
 """
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -104,13 +106,29 @@ def _gamma_constant(rows: Rows, spread: float) -> float:
     return float(rows.weigh(saturated_gamma(np.exp(-2 * spread)) - np.log(rows.response)).sum())
 
 
+def _with_powers(density: Density, **powers: float) -> dict[str, Density]:
+    """A density under the log link, and under links whose mean is a power of the predictor."""
+
+    def terms(power: float, y: Array, eta: Array, spread: float) -> Terms:
+        llf, score, weight, slope = density.terms(y, power * np.log(eta), spread)
+        rate = power / eta
+        curvature = power * weight + score
+        change = power * (power * slope - 3 * weight) - 2 * score
+        return Terms(llf, score * rate, curvature * rate / eta, change * rate / eta**2)
+
+    others = {name: density._replace(terms=partial(terms, x)) for name, x in powers.items()}
+    return {"log": density} | others
+
+
 DENSITIES = {
     "binomial": {
         "logit": Density(_logit),
         "probit": Density(_probit),
         "cloglog": Density(_cloglog),
     },
-    "poisson": {"log": Density(_poisson)},
-    "negativebinomial": {"log": Density(_negative_binomial, count_constant)},
-    "gamma": {"log": Density(_gamma, _gamma_constant)},
+    "poisson": _with_powers(Density(_poisson), sqrt=2, identity=1),
+    "negativebinomial": _with_powers(
+        Density(_negative_binomial, count_constant), sqrt=2, identity=1
+    ),
+    "gamma": _with_powers(Density(_gamma, _gamma_constant), inverse=-1, identity=1),
 }

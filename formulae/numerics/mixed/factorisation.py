@@ -41,6 +41,7 @@ class Factorisation:
         self, structure: Structure, crossproducts: Array, covariances: Sequence[Array]
     ) -> None:
         self.structure = structure
+        self.covariances = covariances
         self._crossproducts = crossproducts
         self._spectra = [(np.fmax(x, _ZERO), axes) for x, axes in map(np.linalg.eigh, covariances)]
         self.logdet = 0.0
@@ -218,6 +219,12 @@ class Factorisation:
             block = self.structure.dense(values)[own, own].reshape(shape)
             found[f] = np.einsum("albl->abl", block).copy()
         return [found[f] for f in sorted(found)]
+
+
+def root_of(covariance: Array) -> Array:
+    """A square root of a covariance, which may be singular."""
+    variances, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes * np.sqrt(np.abs(variances)))
 
 
 def _symmetric(lower: Array) -> Array:

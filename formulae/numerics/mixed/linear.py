@@ -48,9 +48,17 @@ class Parameters:
             found[f][a, b] = found[f][b, a] = value
         return found
 
+    def values(self, matrices: Sequence[Array]) -> Array:
+        """The inverse of `matrices`."""
+        return np.array([matrices[f][a, b] for f, a, b in self.entries])
+
+    def slopes(self, gradient: Array) -> list[Array]:
+        """The inverse of `gradient`."""
+        return self.matrices(gradient / (2 - self.is_variance))
+
     def gradient(self, matrices: Sequence[Array]) -> Array:
         """The derivatives of `trace(D @ G)`, given each factor's symmetric D."""
-        return np.array([matrices[f][a, b] * (1 + (a != b)) for f, a, b in self.entries])
+        return self.values(matrices) * (2 - self.is_variance)
 
 
 @dataclass(frozen=True, eq=False)

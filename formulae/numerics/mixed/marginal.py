@@ -1,27 +1,28 @@
 """The marginal likelihood of a mixed GLM, by Laplace's method or adaptive quadrature.
 
-The parameters are the coefficients, the free entries of a triangular root of each factor's
-covariance G, and any spread of the family. None has bounds: a singular G is a smooth point.
 Both approximations depend on the parameters directly, through the modes of the random effects,
 and through the weights there. The gradient follows all three.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
-from formulae.numerics.arrays import Array, BoolArray
+from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.mixed.densities import Density, Terms
 from formulae.numerics.mixed.factorisation import Factorisation
+from formulae.numerics.mixed.quasi_newton import Point, Search, descend, roots_in
 from formulae.numerics.mixed.structure import Structure
 
+POINTS = (3, 7, 15, 31, 63, 127, 255)
+
+_ENOUGH = 1e-4  # the change by more points that does not matter, in standard errors
 _MAX_STEPS = 100
 _SETTLED = 1e-8  # on the scale of the link
 _NEAR = 2.0  # a longer move of a mode is a wild guess, whose weights may swamp all digits
@@ -31,22 +32,12 @@ _NUDGE = 1e-5  # of the spread, for central differences of the density
 class Mode(NamedTuple):
     """Random `effects`, their products with G's inverse, and the rows' terms there."""
 
+    fixed: Array
     effects: Array
     scaled: Array
     eta: Array
     terms: Terms
     objective: float
-
-
-class Point(NamedTuple):
-    """The negative log-likelihood and its gradient, with what starts the search at a neighbour."""
-
-    params: Array
-    value: float
-    gradient: Array
-    fixed: Array
-    mode: Mode
-    factorisation: Factorisation
 
 
 class _Integral(NamedTuple):
@@ -66,55 +57,52 @@ class _Integral(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """A likelihood. `free` marks each root's parameters; more `points` than 1 need one effect."""
+    """A likelihood. More `points` than 1 need a model with one random effect."""
 
     rows: Rows
     structure: Structure
-    free: Sequence[BoolArray]
     density: Density
     points: int = 1
-
-    @cached_property
-    def places(self) -> list[slice]:
-        """Where each root's entries lie among the parameters."""
-        ends = np.cumsum([self.rows.design.n_columns, *(x.sum() for x in self.free)]).tolist()
-        return list(map(slice, ends, ends[1:]))
-
-    def roots(self, params: Array) -> list[Array]:
-        """The roots of the factors' covariances."""
-        roots = [np.zeros(free.shape) for free in self.free]
-        for root, free, own in zip(roots, self.free, self.places, strict=True):
-            root[free] = params[own]
-        return roots
-
-    def covariances(self, params: Array) -> list[Array]:
-        """The factors' covariances."""
-        return [root @ root.T for root in self.roots(params)]
 
     def at(self, params: Array, near: Point | None = None) -> Point | None:
         """The likelihood at some parameters; None where it cannot be computed."""
         rows = self.rows
         fixed = rows.linear_predictor(params[: rows.design.n_columns])
-        spread = float(params[-1])
-        covariances = self.covariances(params)
+        spread = float(params[rows.design.n_columns])
+        roots = roots_in(params, self.structure)
+        covariances = [root @ root.T for root in roots]
         with np.errstate(all="ignore"):
             start = self._predicted(fixed, covariances, near)
             if (found := self._mode(fixed, spread, covariances, start)) is None:
                 return None
             mode, factorisation, _ = found
             integrate = self._laplace if self.points == 1 else self._quadrature
-            integral = integrate(self.roots(params), spread, *found)
-            llf = integral.llf
-            gradient = [rows.design.transpose_times(integral.by_row)]
-            gradient += [x[free] for x, free in zip(integral.by_root, self.free, strict=True)]
+            llf, by_row, by_root, by_spread, carried, variances = integrate(roots, spread, *found)
             if constant := self.density.constant:
                 llf += constant(rows, spread)
                 change = self._by_spread(mode.eta, spread)
                 own = (constant(rows, spread + _NUDGE) - constant(rows, spread - _NUDGE)) / _NUDGE
-                through = integral.carried @ change.score - integral.variances @ change.weight / 2
-                gradient.append(np.array([own / 2 + integral.by_spread + through]))
-        point = Point(params, -llf, -np.concatenate(gradient), fixed, mode, factorisation)
-        return point if np.isfinite(llf + point.gradient.sum()) else None
+                by_spread += own / 2 + carried @ change.score - variances @ change.weight / 2
+            slopes = np.concatenate(
+                [rows.design.transpose_times(by_row), by_spread, *by_root], None
+            )
+        point = Point(params, -llf, -slopes, abs(mode.objective), factorisation, mode)
+        return point if np.isfinite(llf + slopes.sum()) else None
+
+    def coefficient_directions(self, point: Point, basis: Array) -> Array:
+        """A rough root of the covariance of coefficients that lie in the span of a basis."""
+        design = self.rows.design
+        weight = point.mode.terms.weight
+        against = basis.T @ self.structure.against(design, weight)
+        products = sum((x.T * weight[own]) @ x for own, x in design.products(basis))
+        values, vectors = np.linalg.eigh(products - against @ point.factorisation.solve(against).T)
+        values = np.fmax(np.abs(values), 1e-14 * values.max(initial=0))
+        return np.asarray(basis @ vectors / np.sqrt(values))
+
+    @property
+    def spread_directions(self) -> Array:
+        """The same for the spread, with no column if the family has none."""
+        return np.full((1, int(self.density.constant is not None)), self.rows.total_weight**-0.5)
 
     def _terms(self, eta: Array, spread: float) -> Terms:
         return Terms(*map(self.rows.weigh, self.density.terms(self.rows.response, eta, spread)))
@@ -134,9 +122,9 @@ class Marginal:
         """The modes times G's inverse, to first order from those at a neighbour."""
         if near is None:
             return np.zeros(self.structure.size)
-        changes = list(map(np.subtract, covariances, self.covariances(near.params)))
+        changes = list(map(np.subtract, covariances, near.factorisation.covariances))
         moved = self._each(changes, near.mode.scaled)
-        pull = self.structure.transpose_times(near.mode.terms.weight * (fixed - near.fixed))
+        pull = self.structure.transpose_times(near.mode.terms.weight * (fixed - near.mode.fixed))
         pull += near.factorisation.multiply(moved[None])[0]
         effects = near.mode.effects + moved - near.factorisation.solve(pull)
         if np.abs(effects - near.mode.effects).max() > _NEAR:
@@ -153,7 +141,7 @@ class Marginal:
         def at(effects: Array, scaled: Array) -> Mode:
             eta = fixed + structure.times(effects)
             terms = self._terms(eta, spread)
-            return Mode(effects, scaled, eta, terms, effects @ scaled / 2 - terms.llf.sum())
+            return Mode(fixed, effects, scaled, eta, terms, effects @ scaled / 2 - terms.llf.sum())
 
         def improved(mode: Mode, step: Array, scaled: Array) -> Mode | None:
             return backtrack(
@@ -167,10 +155,13 @@ class Marginal:
                 break
             products = structure.crossproducts(mode.terms.weight)
             factorisation = Factorisation(structure, products, covariances)
+            if is_convex := math.isnan(factorisation.logdet):  # as far from the mode it may be
+                products = structure.crossproducts(np.abs(mode.terms.weight))
+                factorisation = Factorisation(structure, products, covariances)
             gradient = structure.transpose_times(mode.terms.score) - mode.scaled
             step = factorisation.solve(gradient)
             if np.abs(step).max() < _SETTLED:
-                return mode, factorisation, step
+                return None if is_convex else (mode, factorisation, step)
             mode = improved(mode, step, gradient - factorisation.multiply(step[None])[0])
         return None
 
@@ -237,3 +228,22 @@ class Marginal:
         by_row = mean_score / total[codes] + indirect
         by_root = [np.full((1, 1), by_sd.sum())]
         return _Integral(llf, by_row, by_root, by_spread.sum(), carried, variances)
+
+
+def with_enough_points(
+    marginal: Marginal, found: Search, most: int, tick: Callable[[], None]
+) -> tuple[Marginal, Search, bool]:
+    """Double the points of quadrature until more change nothing; and whether that came about."""
+    for points in POINTS:
+        finer = replace(marginal, points=points)
+        if (point := finer.at(found.point.params, found.point)) is None:
+            break
+        change = (point.gradient - found.point.gradient) @ found.directions
+        if (
+            points > POINTS[0]
+            and np.abs([*change, point.value - found.point.value]).max() < _ENOUGH
+        ):
+            return marginal, found, True
+        marginal = finer
+        found = descend(marginal, found._replace(point=point), most, tick)
+    return marginal, found, False

@@ -1,17 +1,36 @@
-"""Profile-likelihood intervals for a linear mixed model's coefficients and standard deviations."""
+"""Profile-likelihood intervals for a mixed model's coefficients, deviations and correlations.
+
+Turn a factor's axes so that effect a lies along the first, and effect b in the plane of the first
+two, and take a triangular root of G there. The deviation of a is then the root's first entry, and
+the correlation is the cosine of the angle of b's row. To hold either is a linear constraint.
+"""
 
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
-from formulae.numerics.arrays import Array
+from formulae.errors import DataError
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.profile import profile_interval
-from formulae.numerics.mixed.linear import Likelihood
+from formulae.numerics.mixed.factorisation import root_of
+from formulae.numerics.mixed.linear import Likelihood, Sums
+from formulae.numerics.mixed.quasi_newton import (
+    Objective,
+    Point,
+    Search,
+    descend,
+    root_directions,
+    roots_in,
+)
 from formulae.numerics.mixed.search import minimise
+from formulae.numerics.mixed.structure import Structure
 
-_FLOOR = 1e-5  # of the first step, below which a standard deviation counts as zero
+_MAX_STEPS = 300
+_INSIDE = 0.1  # of the variance of a level's noise: a root of zero is a stationary point
 
 
 def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> tuple[float, float]:
@@ -28,76 +47,153 @@ def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> tup
     return profile_interval(rise, float(contrast @ best.coef), se, critical)
 
 
-def sd_interval(best: Likelihood, form: Array | None, critical: float) -> tuple[float, float]:
-    """The interval of the root of `σ² form @ values`, or without a `form` of σ.
+@dataclass(frozen=True, eq=False)
+class GaussianObjective:
+    """A linear model's likelihood, in multiples of a `variance`. The spread is σ."""
 
-    The search is over the entries of each block's root, times σ, and last over `log σ`. It is in
-    units of the fitted σ.
-    """
-    sums = best.sums
-    parameters = sums.parameters
-    variance = best.rss / sums.df
-    length = 1.0 if form is None else float(form @ parameters.is_variance)
+    sums: Sums
+    variance: float
 
-    def entries(matrices: list[Array]) -> Array:
-        return np.array([matrices[f][a, b] for f, a, b in parameters.entries])
+    @property
+    def structure(self) -> Structure:
+        """The design of the random effects."""
+        return self.sums.structure
 
-    def roots(point: Array) -> list[Array]:
-        return [np.tril(each) for each in parameters.matrices(point[:-1] * units)]
-
-    def covariances(point: Array) -> Array:
-        return entries([root @ root.T for root in roots(point)])
-
-    def chained(gradient: Array, point: Array) -> Array:
-        slopes = parameters.matrices(gradient / (2 - parameters.is_variance))
-        return 2 * units * entries([d @ x for d, x in zip(slopes, roots(point), strict=True)])
-
-    def objective(point: Array) -> tuple[float, Array]:
-        ratio = math.exp(2 * point[-1])
-        at = Likelihood(sums, covariances(point) / ratio)
+    def at(self, params: Array, near: Point | None = None) -> Point | None:
+        """The likelihood at some parameters; None where it cannot be computed."""
+        sums = self.sums
+        parameters = sums.parameters
+        sigma = params[0]
+        roots = roots_in(params / sigma, self.structure)
+        at = Likelihood(sums, parameters.values([root @ root.T for root in roots]))
         if math.isinf(at.deviance):
-            return math.inf, np.zeros(len(point))
-        misfit = at.rss / (variance * ratio)
-        deviance = at.logdet + sums.df * math.log(2 * math.pi * variance * ratio) + misfit
+            return None
+        misfit = at.rss / (self.variance * sigma**2)
         gradient = at.traces - misfit * at.falls
-        of_scale = 2 * (sums.df - misfit - gradient @ at.values)
-        slopes = np.append(chained(gradient / ratio, point), of_scale)
-        return (deviance - best.deviance) / levels, slopes / levels
+        by_root = [x @ root for x, root in zip(parameters.slopes(gradient), roots, strict=True)]
+        slopes = np.concatenate([sums.df - misfit - gradient @ at.values, *by_root], None)
+        value = (at.logdet + misfit) / 2 + sums.df * math.log(abs(sigma))
+        size = sums.df * sums.gram[-1, -1] / at.rss
+        return Point(params, value, slopes / sigma, size, at.factorisation)
 
-    def sd(point: Array) -> float:
-        return (
-            math.exp(point[-1]) if form is None else math.sqrt(form @ covariances(point) / length)
-        )
 
-    def slope(point: Array) -> Array:
-        if form is None:
-            return np.append(np.zeros(len(units)), sd(point))
-        return np.append(chained(form / length, point) / (2 * sd(point)), 0)
+class Profile:
+    """The intervals around a maximum, whose parameters are the `leading` ones and the roots.
 
-    def rise(value: float) -> float:
-        held: Any = {"type": "eq", "fun": lambda x: sd(x) - value, "jac": slope}
-        bounds = [(None, None)] * len(units) + [(-30, 30)]
-        options: Any = {"ftol": 1e-10 / levels, "maxiter": 300}
-        found = scipy.optimize.minimize(
-            objective,
-            start,
-            jac=True,
-            method="SLSQP",
-            bounds=bounds,
-            constraints=held,
-            options=options,
-        )
-        return float(found.fun * levels) if found.success else math.nan
+    `directions` are for the leading ones, and `information` is that of all the rows about a shift.
+    """
 
-    levels = min(factor.n_levels for factor in sums.structure.factors)
-    noise = levels / sums.nobs
-    # A root of zero is a stationary point, so the search starts a little inside the boundary.
-    inside = [x + 0.01 * noise * np.eye(len(x)) for x in best.covariances]
-    units: Array = np.sqrt([inside[f][a, a] + noise for f, a, _ in parameters.entries])
-    start = np.append(entries([np.asarray(np.linalg.cholesky(each)) for each in inside]) / units, 0)
-    estimate = 1.0 if form is None else math.sqrt(max(float(form @ best.values) / length, 0))
-    step = math.sqrt((estimate**2 + noise) / (2 * (sums.df if form is None else levels)))
-    floor = _FLOOR * step
-    ends = profile_interval(rise, max(estimate, floor), step, critical, (floor, math.inf))
-    lower, upper = (0.0 if x <= floor else x * math.sqrt(variance * length) for x in ends)
-    return lower, upper
+    def __init__(
+        self,
+        objective: Objective,
+        leading: Array,
+        directions: Array,
+        covariances: Sequence[Array],
+        blocks: Sequence[IntArray],
+        information: float,
+        alpha: float,
+    ) -> None:
+        self.objective = objective
+        self.leading = directions
+        self.blocks = blocks
+        self.noises = [x.n_levels / information for x in objective.structure.factors]
+        self.critical = t_critical(alpha, math.inf)
+        self.best = self._at(np.concatenate([leading, *map(root_of, covariances)], None), None)
+
+    def _at(self, params: Array, near: Point | None) -> Point:
+        if (point := self.objective.at(params, near)) is None:
+            raise DataError("The likelihood is undefined beside its maximum, so it has no profile.")
+        return point
+
+    def _start(self, f: int = 0, turned: Array | None = None) -> tuple[Array, Array]:
+        """Parameters just inside the boundary, and directions, with one factor's axes `turned`."""
+        params = self.best.params.copy()
+        spread = len(self.leading) - 1
+        params[spread] = params[spread] or self.leading[spread].sum()
+        roots = roots_in(params, self.objective.structure)
+        axes = [np.eye(len(root)) for root in roots]
+        axes[f] = axes[f] if turned is None else turned
+        for root, own, noise in zip(roots, axes, self.noises, strict=True):
+            inside = root @ root.T + _INSIDE * noise * np.eye(len(root))
+            root[:] = own @ np.linalg.cholesky(own.T @ inside @ own)
+        by_root = root_directions(self._at(params, self.best).factorisation, self.blocks, axes)
+        return params, scipy.linalg.block_diag(self.leading, by_root)
+
+    def _held(self, params: Array, directions: Array, slopes: Array) -> Point | None:
+        """The best point from a start, holding a function that has `slopes` along directions."""
+        if (point := self.objective.at(params, self.best)) is None:
+            return None
+        others = directions @ scipy.linalg.null_space(slopes[None])
+        found = descend(self.objective, Search(point, others), _MAX_STEPS, lambda: None)
+        return found.point if found.converged else None
+
+    def _interval(
+        self, held: Callable[[float], Point | None], estimate: float, se: float, *bounds: float
+    ) -> tuple[float, float]:
+        def rise(value: float) -> float:
+            return 2 * (point.value - self.best.value) if (point := held(value)) else math.nan
+
+        return profile_interval(rise, estimate, se, self.critical, (bounds[0], bounds[1]))
+
+    def of_leading(
+        self, estimate: float, slopes: Array, least: float = -math.inf
+    ) -> tuple[float, float]:
+        """The interval of a linear function that has some `slopes` along the first directions."""
+        params, directions = self._start()
+        slopes = np.pad(slopes, (0, directions.shape[1] - len(slopes)))
+        trace = directions @ slopes / (slopes @ slopes)
+
+        def held(value: float) -> Point | None:
+            return self._held(params + trace * (value - estimate), directions, slopes)
+
+        return self._interval(held, estimate, math.hypot(*slopes), least, math.inf)
+
+    def _turned(self, f: int, rows: Array) -> tuple[Array, Array, Array, int]:
+        """A start and directions with some rows' effects leading; the axes, and those rows' first."""
+        labels = self.blocks[f]
+        own = np.flatnonzero(labels == labels[np.abs(rows[0]).argmax()])
+        turn, triangle = np.linalg.qr(rows[:, own].T, "complete")
+        turn[:, : len(rows)] *= np.sign(triangle.diagonal())
+        axes = np.eye(len(labels))
+        axes[np.ix_(own, own)] = turn
+        return *self._start(f, axes), axes, own[0]
+
+    def _root(self, f: int, params: Array) -> Array:
+        return roots_in(params, self.objective.structure)[f]
+
+    def of_sd(self, f: int, row: Array) -> tuple[float, float]:
+        """The interval of the standard deviation of `row @ effects`, for one factor."""
+        params, directions, axes, first = self._turned(f, row[None])
+        slopes = np.array([row @ self._root(f, x)[:, first] for x in directions.T])
+
+        def held(value: float) -> Point | None:
+            root = self._root(f, params)
+            root[:, first] += axes[:, first] * (value - row @ root[:, first]) / math.hypot(*row)
+            return self._held(params, directions, slopes)
+
+        estimate = math.hypot(*row @ self._root(f, self.best.params))
+        return self._interval(held, estimate, math.hypot(*slopes), 0, math.inf)
+
+    def of_correlation(self, f: int, rows: Array) -> tuple[float, float]:
+        """The interval of the correlation of two effects, neither of whose variances may be 0."""
+        params, directions, axes, first = self._turned(f, rows)
+        plane = slice(first, first + 2)
+        moves = np.array([rows[1] @ self._root(f, x)[:, plane] for x in directions.T])
+        radius = math.hypot(*rows[1] @ self._root(f, params))
+        lever = axes[:, first + 1] / (rows[1] @ axes[:, first + 1])
+
+        def held(angle: float) -> Point | None:
+            along = np.array([math.cos(angle), math.sin(angle)])
+            root = self._root(f, params)
+            root[:, plane] += np.outer(lever, radius * along - rows[1] @ root[:, plane])
+            found = self._held(params, directions, moves @ [along[1], -along[0]])
+            if found is None:
+                return None
+            a, b = rows @ self._root(f, found.params)
+            return found if a[first] * (b[plane] @ along) > 0 else None  # or it has the other sign
+
+        a, b = rows @ self._root(f, self.best.params)
+        estimate = math.acos(np.clip(a @ b / math.hypot(*a) / math.hypot(*b), -1, 1))
+        se = math.hypot(*moves @ [math.sin(estimate), -math.cos(estimate)]) / radius
+        least, greatest = self._interval(held, estimate, se, 0, math.pi)
+        return math.cos(greatest), math.cos(least)

@@ -22,6 +22,7 @@ MAX_ITERATIONS = 100
 _SETTLED = 2e-13  # the fall in the deviance still to come, for each effect, that ends the search
 _ROUNDING = 1e-15
 _NEGLIGIBLE = 1e-8  # a variance below this share of the noise in a level's mean is zero
+_SMALL = 500  # effects, up to which a further step or start takes little time
 _FEW_LEVELS = 8  # for each effect, below which the likelihood may well have several maxima
 
 
@@ -57,7 +58,7 @@ class Chart:
         self.is_free = np.zeros(size, bool)
         self._roots = []
         sums = at.sums
-        slopes = sums.parameters.matrices(at.gradient / (2 - sums.parameters.is_variance))
+        slopes = sums.parameters.slopes(at.gradient)
         for f, own, places in sums.parameters.blocks:
             variances, vectors = np.linalg.eigh(at.covariances[f][own, own])
             noise = sums.noise(f)
@@ -116,7 +117,7 @@ def minimise(
         if is_exact:
             step, fall = chart.newton(at.hessian)
         if fall < settled or (is_exact and previous / 2 < fall < noise):
-            return Optimum(_on_boundary(chart), True, iteration)
+            return Optimum(_finished(chart, step), True, iteration)
         found = _descend(chart, step, 20 * noise)
         if found is None and is_exact:
             return Optimum(at, False, iteration)
@@ -135,11 +136,14 @@ def _descend(chart: Chart, step: Array, slack: float) -> Likelihood | None:
     )
 
 
-def _on_boundary(chart: Chart) -> Likelihood:
-    """The point, with its negligible variances exactly zero."""
-    if chart.is_free.all():
-        return chart.at
-    return Likelihood(chart.at.sums, chart.values(np.zeros(len(chart.is_free))))
+def _finished(chart: Chart, step: Array) -> Likelihood:
+    """The point with negligible variances exactly zero, after a last step if that is cheap."""
+    at = chart.at
+    if chart.is_free.all() and at.sums.structure.size > _SMALL:
+        return at
+    last = Likelihood(at.sums, chart.values(step * chart.is_free))
+    last.second_traces = at.second_traces  # which so short a step changes by less than their error
+    return last
 
 
 def best_minimum(start: Likelihood, most: int, tick: Callable[[], None]) -> Optimum:
@@ -148,7 +152,7 @@ def best_minimum(start: Likelihood, most: int, tick: Callable[[], None]) -> Opti
     sums = start.sums
     factors = sums.structure.factors
     is_small = any(x.n_levels < _FEW_LEVELS * len(x.columns) for x in factors)
-    if sums.structure.size < 500 and (is_small or not Chart(best.at).is_free.all()):
+    if sums.structure.size <= _SMALL and (is_small or not Chart(best.at).is_free.all()):
         for scale in (0.01, 30.0):
             other = minimise(Likelihood(sums, scale * sums.parameters.is_variance), most, tick)
             if other.converged and other.at.deviance < best.at.deviance - 1e-8 * best.converged:
