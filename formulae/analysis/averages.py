@@ -69,8 +69,8 @@ def averages(
         block = _Block.of(fit, observations, by)
         sums = []
         for setting in settings:
-            scene = _Scene(block, _with_setting(fit, observations, setting))
-            sums.append([scene.sums(quantity) for quantity in quantities])
+            rows = _Counterfactual(block, _with_setting(fit, observations, setting))
+            sums.append([rows.sums(quantity) for quantity in quantities])
         n_rows = int(np.count_nonzero(block.weights))
         return np.array(sums), block.total(block.weights), n_rows, len(block.weights) - n_rows
 
@@ -161,7 +161,7 @@ class _Block:
 
 
 @dataclass(frozen=True, eq=False)
-class _Scene:
+class _Counterfactual:
     """A block's rows with some columns changed."""
 
     block: _Block
@@ -172,8 +172,8 @@ class _Scene:
         fit = self.block.fit
         changed = _changed(fit, self.observations, quantity)
         if supplies(fit, Differentiable):
-            scene = self if changed is self.observations else _Scene(self.block, changed)
-            return scene._with_gradients(fit, quantity.slope)
+            rows = self if changed is self.observations else _Counterfactual(self.block, changed)
+            return rows._with_gradients(fit, quantity.slope)
         if quantity.slope is None:
             values = np.atleast_2d(fit.mean(changed).T)
         else:

@@ -11,7 +11,7 @@ from formulae.core.protocols import Classifier
 from formulae.design.options import Unseen
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.inference.roc import area_under, class_curves, mean_auc, roc_curve
+from formulae.numerics.inference.roc import class_curves, mean_auc, roc_curve
 from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.residuals import draw_roc
 from formulae.report.report import NotedFrame
@@ -114,7 +114,7 @@ def plot_roc(
     """
     label = fit.model.response.label
     curves = {
-        f"{label} = {fit.classes[k]} (AUC {area_under(fpr, tpr):.3f})": (fpr, tpr)
+        f"{label} = {fit.classes[k]} (AUC {np.trapezoid(tpr, fpr):.3f})": (fpr, tpr)
         for k, (_, fpr, tpr) in class_curves(*_scored(fit, data, unseen)).items()
     }
     return footnote(draw_roc(curves, ax), fit.caveats)

@@ -22,7 +22,7 @@ from formulae.report.hypothesis import HypothesisTest
 _PLAIN = re.compile(r"[-+*/^=,()\s]|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _NAME_END = re.compile(r"(?<=\S)(?=[-+*/^=,)\s]|\Z)")
 _CALLED = re.compile(r"(?:np\.|numpy\.)?(\w+)(?=\s*\()")
-_STRANGER = re.compile(r"(?:`[^`]*`|\([^()]*\)|\[[^\]]*\]|[^-+*/^=,)\s])+")
+_UNKNOWN_NAME = re.compile(r"(?:`[^`]*`|\([^()]*\)|\[[^\]]*\]|[^-+*/^=,)\s])+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,12 +272,12 @@ def _loosely(name: str) -> str:
 
 
 def _unknown(text: str, start: int, names: Sequence[str], *, is_call: bool) -> FormulaError:
-    stranger = _STRANGER.match(text, start)
-    assert stranger is not None
-    word = stranger[0]
+    unknown = _UNKNOWN_NAME.match(text, start)
+    assert unknown is not None
+    word = unknown[0]
     own = [name for name in names if name.startswith((f"{word}[", f"C({word})["))]
     fix = f"Its coefficients are {listing(own)}." if own else suggestion(word, names)
     fix = fix or f"The coefficients are {listing(names, 12)}."
     if is_call:
         fix += " For a function that numpy lacks, give a Python function of the params."
-    return FormulaError.at(text, stranger.span(), f"There is no coefficient `{word}`.", fix)
+    return FormulaError.at(text, unknown.span(), f"There is no coefficient `{word}`.", fix)

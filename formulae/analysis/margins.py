@@ -31,7 +31,7 @@ _TITLES = {
 }
 
 
-class Effects(PlottedEstimates):
+class MarginalEffects(PlottedEstimates):
     """A table of averages over the predictions of a `fit`."""
 
     def __init__(self, fit: Predictive, *table: Any, n_leading: int, **look: Any) -> None:
@@ -62,7 +62,7 @@ def marginal_effects(
     by: Names = None,
     at: At = None,
     data: Any = None,
-) -> Effects:
+) -> MarginalEffects:
     """The average effect of each column of the data on the predicted mean or probability.
 
     A number gets its `slope`, a factor the change from its baseline to each other level, and a
@@ -130,12 +130,12 @@ def marginal_effects(
     notes += _effect_notes(fit, names, slopes, frame)
     title, x_label = _TITLES[compare]
     table = (frame, title, [*notes, *_caveats(fit)], x_label.format(_predicted(fit)))
-    return Effects(fit, *table, n_leading=2, alpha=alpha, log=compare == "ratio")
+    return MarginalEffects(fit, *table, n_leading=2, alpha=alpha, log=compare == "ratio")
 
 
 def average_predictions(
     fit: Predictive, at: At = None, by: Names = None, data: Any = None, *, alpha: float = 0.05
-) -> Effects:
+) -> MarginalEffects:
     """The mean prediction over the rows, by their weights, with some columns set.
 
     Parameters
@@ -174,7 +174,7 @@ def average_predictions(
         index = index if index.nlevels > 1 else index.get_level_values(0)
     frame = pd.DataFrame(_columns(fit, found[quantity], alpha), index)
     table = (frame, "Average predictions:", [*notes, *_caveats(fit)], f"Mean of {_predicted(fit)}")
-    return Effects(fit, *table, n_leading=int(not rows.names), alpha=alpha, reference=False)
+    return MarginalEffects(fit, *table, n_leading=int(not rows.names), alpha=alpha, reference=False)
 
 
 def _listed(option: str, names: Names) -> list[str]:

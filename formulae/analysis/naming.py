@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis import coefficients
-from formulae.core.protocols import Fitted, HasCoefficients, HasEstimates, require, supplies
+from formulae.core.protocols import HasCoefficients, HasEstimates, require, supplies
 from formulae.design.blueprint import Blueprint
 from formulae.design.terms.layout import INTERCEPT
 from formulae.formula.syntax import Call, Name, Node, called_name
@@ -46,11 +46,6 @@ def coefficient_frames(
     if tidy.index.nlevels == 1:
         return {"": tidy}
     return {str(name): part.droplevel(0) for name, part in tidy.groupby(level=0, sort=False)}
-
-
-def is_posterior(fit: Fitted) -> bool:
-    """Whether a fit's intervals are credible ones, and its standard errors posterior SDs."""
-    return supplies(fit, HasEstimates) and fit.is_posterior
 
 
 def attributed(notes: Sequence[Sequence[str]], titles: Sequence[str]) -> list[str]:

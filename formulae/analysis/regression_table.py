@@ -12,7 +12,6 @@ from formulae.analysis.naming import (
     Labels,
     attributed,
     headings,
-    is_posterior,
     shown_rows,
     unwrapped,
     variable_label,
@@ -299,7 +298,7 @@ def _notes(
     for fit, source in zip(fits, sources, strict=True):
         weights = fit.model.settings.get("weights", "").replace("<given>", "given weights")
         weighted = [f"Weighted by {weights}."] if weights else []
-        posterior = ["A posterior, with its SDs or credible intervals."] * is_posterior(fit)
+        posterior = ["A posterior, with its SDs or credible intervals."] * fit.is_posterior
         trials = [f"N counts the trials in {fit.nobs:,} rows."] * (fit.n_subjects != fit.nobs)
         own_notes.append([*weighted, *trials, *posterior, *fit.caveats, *source.notes])
     notes = attributed(own_notes, titles)

@@ -17,7 +17,7 @@ from formulae.core.protocols import Predictive
 from formulae.design.options import Unseen
 from formulae.errors import warn
 from formulae.messages import counted, listing
-from formulae.numerics.inference.proportions import wilson_interval
+from formulae.numerics.inference.distributions import wilson_interval
 from formulae.numerics.inference.roc import auc_standard_error
 from formulae.report import Notes, Report
 from formulae.report.estimates import criteria_table

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.coefficients import ratio_name
-from formulae.analysis.margins import Effects
-from formulae.analysis.naming import TIDY_COLUMNS, coefficient_frames, is_posterior, plain_column
+from formulae.analysis.margins import MarginalEffects
+from formulae.analysis.naming import TIDY_COLUMNS, coefficient_frames, plain_column
 from formulae.core.protocols import Fitted
 from formulae.design.blueprint import Blueprint
 
@@ -29,7 +29,7 @@ class Source:
     @classmethod
     def of(cls, given: Any, alpha: float, *, exponentiate: bool) -> Self:
         """The source for a fit, or for its marginal effects."""
-        if isinstance(given, Effects):
+        if isinstance(given, MarginalEffects):
             kind = given.blocks[0].title.removesuffix(":")  # type: ignore[union-attr]
             return cls(given.fit, _effect_frames(given), kind, given.notes, alpha=given.alpha)
         frames = coefficient_frames(given, alpha, exponentiate=exponentiate)
@@ -37,10 +37,10 @@ class Source:
         return cls(given, frames, kind, are_ratios=exponentiate, alpha=alpha)
 
 
-def _effect_frames(effects: Effects) -> dict[str, pd.DataFrame]:
+def _effect_frames(effects: MarginalEffects) -> dict[str, pd.DataFrame]:
     """Effects by class, if there are three or more, on the rows of their coefficients if any."""
     frame = effects.frame.reindex(columns=TIDY_COLUMNS)
-    if is_posterior(effects.fit):
+    if effects.fit.is_posterior:
         frame["p_value"] = math.nan
     has_classes = len(effects.fit.classes or ()) > 2
     classes = frame.index.get_level_values(-1).map(str) if has_classes else [""] * len(frame)

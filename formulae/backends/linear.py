@@ -33,8 +33,7 @@ from formulae.fits.saving.shared import ESTIMATES, LEAST_SQUARES
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, weight_totals
 from formulae.numerics.inference.distributions import f_p_value
-from formulae.numerics.inference.influence import influence
-from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.inference.leverage import influence, leverage
 from formulae.numerics.linear.least_squares import (
     Solution,
     centred_least_squares,

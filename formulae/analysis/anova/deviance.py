@@ -56,7 +56,7 @@ def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Rep
         notes.append("The terms of each equation are tested with the other equations kept whole.")
     if failed := [x for x in labels if frame["df"][x] > 0 and math.isnan(frame["deviance"][x])]:
         notes.append(f"A refit did not converge, so there is no deviance for {listing(failed)}.")
-    columns = {name: frame[name].to_numpy() for name in frame}
+    columns = {str(name): frame[name].to_numpy() for name in frame}
     table = _layout(fit).table(labels, columns, f"{TITLES[kind]}\n\n{subtitle}")
     return Report([table, Notes(notes)], lambda: frame.drop(columns=["statistic"] * (kind == 1)))
 

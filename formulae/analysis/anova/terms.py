@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import reduce
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
@@ -109,11 +110,8 @@ def _atoms(piece: Piece) -> Iterator[tuple[_Atom, Array]]:
                 else matrix.mean(axis=0)[None]
                 for label, matrix in matrices.items()
             )
-            yield (numbers, frozenset(chosen)), reduce(_kron, parts, np.eye(len(piece.columns)))
-
-
-def _kron(a: Array, b: Array) -> Array:
-    return np.asarray(np.kron(a, b), float)
+            each_number: Any = np.eye(len(piece.columns))
+            yield (numbers, frozenset(chosen)), reduce(np.kron, parts, each_number)
 
 
 def covariate_notes(blueprint: Blueprint) -> list[str]:

@@ -13,7 +13,7 @@ from formulae.core.protocols import Regression
 from formulae.design.terms.layout import INTERCEPT
 from formulae.report import format_number
 from formulae.report.plots.canvas import Axes, draw, footnote
-from formulae.report.plots.residuals import Cloud
+from formulae.report.plots.residuals import ScatterPanel
 
 _MAX_PANELS = 16
 
@@ -69,7 +69,9 @@ def plot_added_variable(
         title = f"Slope {format_number(slope).replace('-', '−')}"
         x_label = f"{name} | others"
         y_label = f"{response} | others"
-        panels.append(Cloud(title, x_label, y_label, x, resid + slope * x, names, slope=slope))
+        panels.append(
+            ScatterPanel(title, x_label, y_label, x, resid + slope * x, names, slope=slope)
+        )
     return footnote(draw(panels, ax, "terms="), fit.caveats)
 
 

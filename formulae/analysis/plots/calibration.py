@@ -16,7 +16,7 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import family_named
 from formulae.numerics.glm.irls import irls
-from formulae.numerics.inference.proportions import wilson_interval
+from formulae.numerics.inference.distributions import wilson_interval
 from formulae.report.plots import canvas
 from formulae.report.plots.canvas import Axes
 from formulae.report.plots.residuals import Calibration, CalibrationCurve

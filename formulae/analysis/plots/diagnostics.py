@@ -31,10 +31,10 @@ from formulae.report.plots.canvas import Axes, Panel, draw, footnote
 from formulae.report.plots.residuals import (
     Calibration,
     ClassHistograms,
-    Cloud,
     Confusion,
+    Rootogram,
+    ScatterPanel,
 )
-from formulae.report.plots.rootogram import Rootogram
 from formulae.report.plots.selection import mark_out_of_sample
 
 _PROBABILITY_EDGES = np.linspace(0, 1, 21)
@@ -73,11 +73,13 @@ def plot(
     ['Residuals vs fitted', 'Normal Q-Q', 'Scale-location', 'Residuals vs leverage']
     """
     fit = on_repeated_rows(fit, "plot")
-    checks = Checks(fit, fit.sample.observations.index, whole_number("extremes", extremes, 0, 100))
-    names = checks.usual if which is None else [which] if isinstance(which, str) else list(which)
+    available = DiagnosticPanels(
+        fit, fit.sample.observations.index, whole_number("extremes", extremes, 0, 100)
+    )
+    names = available.usual if which is None else [which] if isinstance(which, str) else list(which)
     for name in names or [""]:
-        check_choice("which", name, checks.panels)
-    drawn = draw([checks.panels[name]() for name in names], ax, f'which="{names[0]}"')
+        check_choice("which", name, available.panels)
+    drawn = draw([available.panels[name]() for name in names], ax, f'which="{names[0]}"')
     return footnote(mark_out_of_sample(drawn) if fit.is_validated else drawn, fit.caveats)
 
 
@@ -89,7 +91,7 @@ def extreme_rows(values: Array, index: "pd.Index[Any]", count: int) -> dict[int,
 
 
 @dataclass(frozen=True, eq=False)
-class Checks:
+class DiagnosticPanels:
     """A fit's panels, in each of which the `extremes` most extreme rows are named by `index`."""
 
     fit: Predictive
@@ -181,15 +183,17 @@ class Checks:
         # Rare events have large residuals, which a robust smooth would wrongly discount.
         return lowess(x, y, iterations=3 if self.family is None else 0)
 
-    def residuals(self) -> Cloud:
+    def residuals(self) -> ScatterPanel:
         """Residuals against fitted values: a bend shows a missing term."""
         x, along = self._along
         y = self._column("resid") if self.family is None else self._pearson
         name = "Residuals" if self.family is None else "Pearson residuals"
         smooth = self._smooth(x, y)
-        return Cloud("Residuals vs fitted", along, name, x, y, self._names(y), smooth, (0, 0))
+        return ScatterPanel(
+            "Residuals vs fitted", along, name, x, y, self._names(y), smooth, (0, 0)
+        )
 
-    def qq(self) -> Cloud:
+    def qq(self) -> ScatterPanel:
         """Sorted residuals against normal quantiles; for a GLM, half-normal ones, as in R."""
         resid, name = self._standardised
         halved = self.family is not None and self.has_leverage
@@ -214,39 +218,45 @@ class Checks:
         places = np.flatnonzero(np.isin(order, list(named))).tolist()
         names = {place: named[order[place]] for place in places}
         title = "Half-normal Q-Q" if halved else "Normal Q-Q"
-        return Cloud(title, "Theoretical quantiles", name, x, y, names, reference=line)
+        return ScatterPanel(title, "Theoretical quantiles", name, x, y, names, reference=line)
 
-    def scale(self) -> Cloud:
+    def scale(self) -> ScatterPanel:
         """The residuals' size against fitted values: a slope shows unequal variance."""
         x, along = self._along
         resid, name = self._standardised
         y = np.sqrt(np.abs(resid))
-        return Cloud(
+        return ScatterPanel(
             "Scale-location", along, f"√|{name}|", x, y, self._names(y), self._smooth(x, y)
         )
 
-    def leverage(self) -> Cloud:
+    def leverage(self) -> ScatterPanel:
         """Residuals against leverage: rows beyond Cook's contours sway the fit."""
         x = self._column("leverage")
         y, name = self._standardised
         names = self._names(self._column("cooks_d"))
         rank = float(np.nansum(x))
         smooth = self._smooth(x.round(12), y)  # a balanced design's differ only by rounding
-        return Cloud("Residuals vs leverage", "Leverage", name, x, y, names, smooth, (0, 0), rank)
+        return ScatterPanel(
+            "Residuals vs leverage", "Leverage", name, x, y, names, smooth, (0, 0), rank
+        )
 
-    def cooks(self) -> Cloud:
+    def cooks(self) -> ScatterPanel:
         """Each row's Cook's distance."""
         y = self._column("cooks_d")
         x = np.arange(len(y), dtype=float)
-        return Cloud("Cook's distance", "Row position", "Cook's distance", x, y, self._names(y))
+        return ScatterPanel(
+            "Cook's distance", "Row position", "Cook's distance", x, y, self._names(y)
+        )
 
-    def observed(self) -> Cloud:
+    def observed(self) -> ScatterPanel:
         """The response against its fitted values."""
         x = self._column("fitted")
         y = observed(self.fit)[0]
         name = response_name(self.fit)
         names = self._names(y - x)
-        return Cloud("Observed vs fitted", "Fitted values", name, x, y, names, reference=(0, 1))
+        return ScatterPanel(
+            "Observed vs fitted", "Fitted values", name, x, y, names, reference=(0, 1)
+        )
 
     @cached_property
     def _by_class(self) -> list[tuple[Array, ...]]:

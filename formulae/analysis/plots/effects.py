@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.naming import attributed, headings, is_posterior
+from formulae.analysis.naming import attributed, headings
 from formulae.analysis.plots.outcomes import class_name, classes_of, observed, response_name
 from formulae.analysis.plots.slices import MAX_GROUPS, Slice, inputs_of
 from formulae.analysis.plots.trend import trend_line
@@ -19,7 +19,7 @@ from formulae.core.response_scale import ResponseScale
 from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
 from formulae.report.plots.canvas import Axes, draw, footnote
-from formulae.report.plots.effects import Axis, Effect, EffectCurve, Points
+from formulae.report.plots.effects import Axis, EffectCurve, EffectPanel, Points
 
 PointKind: TypeAlias = Literal["observed", "adjusted"] | None
 
@@ -150,7 +150,7 @@ def _fit_names(fits: list[Any], names: Sequence[str] | None) -> list[str]:
     return headings(names or next(distinct, None), len(fits))
 
 
-def _compared(panels: list[Effect], names: list[str], caption: str) -> Effect:
+def _compared(panels: list[EffectPanel], names: list[str], caption: str) -> EffectPanel:
     """The first panel's points, with every panel's curve."""
     if len(responses := dict.fromkeys(panel.response for panel in panels)) > 1:
         raise ValueError(
@@ -170,7 +170,7 @@ def _panels(
     points: PointKind,
     event: Any,
     back_transform: bool,
-) -> list[Effect]:
+) -> list[EffectPanel]:
     """One panel, or one for each class."""
     fit = path.fit
     classes = classes_of(path.fit)
@@ -212,7 +212,7 @@ def _panels(
         caption = _caption(path, curves[0], interval, alpha, points and marks, shown)
         by = path.by.name if path.by is not None and (shown or path.has_own_curves) else None
         panels.append(
-            Effect(axis_of(path.x), response, curves, shown, by, caption=caption, log=path.log)
+            EffectPanel(axis_of(path.x), response, curves, shown, by, caption=caption, log=path.log)
         )
     if len(inputs_of(fit)) == 1 and len(classes) <= 2 and events == [1]:
         curve = frames[0]["fit"].to_numpy()
@@ -269,7 +269,7 @@ def _caption(
     shown: list[Points],
 ) -> str:
     mark = "Band" if path.x.levels is None else "Bars"
-    name = "credible" if interval == "confidence" and is_posterior(path.fit) else interval
+    name = "credible" if interval == "confidence" and path.fit.is_posterior else interval
     floor = 0 if "y" in path.log else -np.inf
     lost = sum(np.count_nonzero((own.y <= floor) | np.isinf(own.y)) for own in shown)
     weight = " at the median weight" if interval == "prediction" and path.typical_weight else ""
@@ -290,7 +290,7 @@ def held_sentence(path: Slice) -> str:
     return f"At {held}." if held else ""
 
 
-def _overlaid(panels: list[Effect], classes: tuple[Any, ...], fit: Any) -> list[Effect]:
+def _overlaid(panels: list[EffectPanel], classes: tuple[Any, ...], fit: Any) -> list[EffectPanel]:
     """The classes' panels as one, with a colour for each class."""
     named = list(zip(panels, map(str, classes), strict=True))
     curves = [replace(panel.curves[0], name=name) for panel, name in named]

@@ -20,7 +20,7 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.effects import Points
-from formulae.report.plots.surface import Grid, plot_3d, plot_contours, plot_regions
+from formulae.report.plots.surface import Mesh, plot_3d, plot_contours, plot_regions
 
 Kind: TypeAlias = Literal["3d", "contour", "regions"]
 
@@ -109,7 +109,7 @@ class _Plane:
     """A slice along x with a group for each value of y, a grid of the two, and the rows' places."""
 
     path: Slice
-    grid: Grid
+    grid: Mesh
     places: tuple[Array, Array]
 
     @classmethod
@@ -145,7 +145,7 @@ class _Plane:
                 )
         held = {z: place for z, place in across.held.items() if z.name != up.x.name}
         sides = [np.linspace(own.grid[0], own.grid[-1], steps) for own in (across, up)]
-        grid = Grid(axis_of(across.x), axis_of(up.x), *np.meshgrid(*sides))
+        grid = Mesh(axis_of(across.x), axis_of(up.x), *np.meshgrid(*sides))
         members, groups = pd.factorize(up.x.places)
         path = replace(across, held=held, by=up.x, groups=groups, members=members.astype(float))
         return cls(path, grid, (across.x.places, up.x.places))

@@ -8,16 +8,16 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from formulae.analysis.anova.deviance import has_saturated_model
 from formulae.analysis.selection.equations import scope_of
-from formulae.analysis.selection.kinds import submodels_for
 from formulae.analysis.selection.scope import AnyFit, Subset, TermNames
+from formulae.analysis.selection.single_terms import submodels_for
 from formulae.analysis.selection.submodels import Measure, Submodels
 from formulae.analysis.selection.walks import (
     Direction,
-    ExtendedDescent,
+    ExtendedSearch,
     GreedySearch,
     Moves,
-    Stop,
-    Testing,
+    PathPoint,
+    PValueSearch,
 )
 from formulae.arguments import check_choice, check_share
 from formulae.core.folds import fold_count, has_independent_trials
@@ -31,7 +31,7 @@ from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
 Criterion: TypeAlias = Literal["aic", "bic", "adj_r2", "p_value", "cv"]
-Rule: TypeAlias = GreedySearch | ExtendedDescent | Testing
+Rule: TypeAlias = GreedySearch | ExtendedSearch | PValueSearch
 
 
 def step(
@@ -114,14 +114,14 @@ def step(
         path = list(rule.walk(moves))
         if direction == "forward":
             value = math.nan if criterion == "p_value" else path[-1].value
-            path += [Stop(x, value) for x in submodels.reductions(path[-1].subset, kept)]
+            path += [PathPoint(x, value) for x in submodels.reductions(path[-1].subset, kept)]
     subset = path[-1].subset
     if not subset and not fit.blueprint.formula.has_constant:
         raise DataError(
             "No term earns its place, and without an intercept nothing is left to fit. Put the "
             "intercept back, or name a term in keep=."
         )
-    if direction == "forward" and submodels.is_wide and not isinstance(rule, ExtendedDescent):
+    if direction == "forward" and submodels.is_wide and not isinstance(rule, ExtendedSearch):
         _warn_if_overfitted(submodels, path, criterion)
     steps = _steps(submodels, path, rule, direction)
     again = partial(_step_again, keep=scope.labels(kept), seed=seed, **options)
@@ -149,7 +149,7 @@ def _cross_validated(submodels: Submodels, count: int, seed: int) -> GreedySearc
 def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
     submodels = moves.submodels
     if criterion == "p_value":
-        return Testing(f"p-value at {alpha:g}", alpha)
+        return PValueSearch(f"p-value at {alpha:g}", alpha)
     if criterion == "adj_r2":
         # Deviances compare only at one theta, so each model is held against a null with its own.
         has_theta = submodels.fit.theta is not None
@@ -175,7 +175,7 @@ def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
 
     if moves.direction == "forward" and submodels.is_wide:
         name = f"extended {criterion.upper()}"
-        return ExtendedDescent(name, f"extended_{criterion}", information)
+        return ExtendedSearch(name, f"extended_{criterion}", information)
     return GreedySearch(criterion.upper(), criterion, lambda _, x: information(x), information)
 
 
@@ -199,8 +199,8 @@ def _check_start(moves: Moves, criterion: Criterion) -> None:
         )
 
 
-def _warn_if_overfitted(submodels: Submodels, path: list[Stop], criterion: Criterion) -> None:
-    first, last = (submodels.measure(stop.subset) for stop in (path[0], path[-1]))
+def _warn_if_overfitted(submodels: Submodels, path: list[PathPoint], criterion: Criterion) -> None:
+    first, last = (submodels.measure(point.subset) for point in (path[0], path[-1]))
     if 2 * last.df_resid < first.df_resid:
         stricter = 'criterion="bic"'
         if math.isnan(last.llf):
@@ -211,18 +211,18 @@ def _warn_if_overfitted(submodels: Submodels, path: list[Stop], criterion: Crite
         )
 
 
-def _steps(submodels: Submodels, path: list[Stop], rule: Rule, direction: Direction) -> Steps:
-    moves = submodels.scope.moves(stop.subset for stop in path)
-    measures = [submodels.measure(stop.subset) for stop in path]
+def _steps(submodels: Submodels, path: list[PathPoint], rule: Rule, direction: Direction) -> Steps:
+    moves = submodels.scope.moves(point.subset for point in path)
+    measures = [submodels.measure(point.subset) for point in path]
     sizes = [measure.n_parameters for measure in measures]
     columns = {
         "df": [abs(after - before) for before, after in pairwise(sizes[:1] + sizes)],
         "df_resid": [measure.df_resid for measure in measures],
         submodels.misfit: [measure.deviance for measure in measures],
     }
-    if isinstance(rule, ExtendedDescent):
+    if isinstance(rule, ExtendedSearch):
         columns[rule.column.removeprefix("extended_")] = list(map(rule.score, measures))
-    columns[rule.column] = [stop.value for stop in path]
+    columns[rule.column] = [point.value for point in path]
     title = f"Stepwise selection ({direction}) by {rule.name}:"
     return Steps(title, ("<start>", *moves), tuple((name, tuple(x)) for name, x in columns.items()))
 

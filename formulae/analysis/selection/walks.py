@@ -19,7 +19,7 @@ _MIN_GAIN = 1e-10  # as a share of the criterion; a smaller gain is rounding
 _PATIENCE = 10  # moves past the best model so far
 
 
-class Stop(NamedTuple):
+class PathPoint(NamedTuple):
     """A model on the path, and the criterion's value there."""
 
     subset: Subset
@@ -59,17 +59,17 @@ class Moves:
         others = [subset | scope.closed(frozenset({term})) for term in blocked]
         return self._measured(subset, others, score) if others else {}
 
-    def is_idle(self, subset: Subset, other: Measure) -> bool:
+    def changes_nothing(self, subset: Subset, other: Measure) -> bool:
         """Whether a move leaves the model as it was."""
         return other.df_resid == self.submodels.measure(subset).df_resid
 
     def _measured(self, subset: Subset, others: list[Subset], score: Score | None) -> Candidates:
         found = self.submodels.neighbours(subset, others, score)
-        idle = dict.fromkeys(other for other in found if self.is_idle(subset, found[other]))
-        if smaller := [other for other in idle if other < subset]:
+        redundant = dict.fromkeys(x for x in found if self.changes_nothing(subset, found[x]))
+        if smaller := [other for other in redundant if other < subset]:
             return {smaller[-1]: found[smaller[-1]]}
         least_df = int(self.submodels.has_dispersion)
-        return {x: found[x] for x in found if x not in idle and found[x].df_resid >= least_df}
+        return {x: found[x] for x in found if x not in redundant and found[x].df_resid >= least_df}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +82,26 @@ class GreedySearch:
     score: Score | None = None
     shown: Callable[[float], float] = float
 
-    def walk(self, moves: Moves) -> Iterator[Stop]:
+    def walk(self, moves: Moves) -> Iterator[PathPoint]:
         """The path from the start."""
         start = moves.start
-        stop: Stop | None = Stop(start, self.cost(start, moves.submodels.measure(start)))
-        while stop is not None:
-            yield Stop(stop.subset, self.shown(stop.value))
-            stop = self._next(moves, stop)
+        point: PathPoint | None = PathPoint(start, self.cost(start, moves.submodels.measure(start)))
+        while point is not None:
+            yield PathPoint(point.subset, self.shown(point.value))
+            point = self._next(moves, point)
 
-    def _next(self, moves: Moves, stop: Stop) -> Stop | None:
+    def _next(self, moves: Moves, point: PathPoint) -> PathPoint | None:
         for kind in (moves.single, moves.joint):
-            if found := kind(stop.subset, self.score):
-                best = _cheapest(found, self.cost)
-                is_better = _is_less(best.value, stop.value)
-                if is_better or moves.is_idle(stop.subset, found[best.subset]):
+            if found := kind(point.subset, self.score):
+                best = _best(found, self.cost)
+                is_better = _is_less(best.value, point.value)
+                if is_better or moves.changes_nothing(point.subset, found[best.subset]):
                     return best
         return None
 
 
 @dataclass(frozen=True, eq=False)
-class ExtendedDescent:
+class ExtendedSearch:
     """Go forward by an extended criterion, and end the path where that was least.
 
     A move may gain less than its penalty only because other real terms are still in the residuals,
@@ -113,7 +113,7 @@ class ExtendedDescent:
     column: str
     score: Score
 
-    def walk(self, moves: Moves) -> Iterator[Stop]:
+    def walk(self, moves: Moves) -> Iterator[PathPoint]:
         """The path from the start."""
         submodels = moves.submodels
 
@@ -122,39 +122,39 @@ class ExtendedDescent:
             return self.score(measure) + penalty
 
         measure = submodels.measure(moves.start)
-        path = [Stop(moves.start, cost(moves.start, measure))]
+        path = [PathPoint(moves.start, cost(moves.start, measure))]
         best = 0
         while len(path) <= best + _PATIENCE:
             subset = path[-1].subset
             if not (found := moves.single(subset) | moves.joint(subset)):
                 break
-            stop = _cheapest(found, cost)
-            if not _is_less(self.score(found[stop.subset]), self.score(measure)):
+            point = _best(found, cost)
+            if not _is_less(self.score(found[point.subset]), self.score(measure)):
                 break
-            measure = found[stop.subset]
-            best = len(path) if _is_less(stop.value, path[best].value) else best
-            path.append(stop)
+            measure = found[point.subset]
+            best = len(path) if _is_less(point.value, path[best].value) else best
+            path.append(point)
         yield from path[: best + 1]
 
 
 @dataclass(frozen=True)
-class Testing:
+class PValueSearch:
     """Drop the least significant term above `alpha`; if there is none, add the most below it."""
 
     name: str
     alpha: float
     column = "p_value"
 
-    def walk(self, moves: Moves) -> Iterator[Stop]:
+    def walk(self, moves: Moves) -> Iterator[PathPoint]:
         """The path from the start."""
-        stop: Stop | None = Stop(moves.start, math.nan)
+        point: PathPoint | None = PathPoint(moves.start, math.nan)
         seen = set[Subset]()  # tests of different sizes can lead round in a circle
-        while stop is not None and stop.subset not in seen:
-            yield stop
-            seen.add(stop.subset)
-            stop = self._next(moves, stop.subset)
+        while point is not None and point.subset not in seen:
+            yield point
+            seen.add(point.subset)
+            point = self._next(moves, point.subset)
 
-    def _next(self, moves: Moves, subset: Subset) -> Stop | None:
+    def _next(self, moves: Moves, subset: Subset) -> PathPoint | None:
         for kind in (moves.single, moves.joint):
             tests = {x: moves.submodels.test(subset, x, fit) for x, fit in kind(subset).items()}
             # The statistic ranks p-values that are too small for a float to tell apart.
@@ -163,15 +163,15 @@ class Testing:
             strong = [x for x in order if x > subset and tests[x].p_value < self.alpha]
             if weak or strong:
                 other = weak[-1] if weak else strong[0]
-                return Stop(other, tests[other].p_value)
+                return PathPoint(other, tests[other].p_value)
         return None
 
 
-def _cheapest(found: Candidates, cost: Callable[[Subset, Measure], float]) -> Stop:
+def _best(found: Candidates, cost: Callable[[Subset, Measure], float]) -> PathPoint:
     """Of models whose costs differ only by rounding, the first stands."""
-    stops = [Stop(subset, cost(subset, measure)) for subset, measure in found.items()]
-    least = min(stop.value for stop in stops)
-    return next(stop for stop in stops if not _is_less(least, stop.value))
+    points = [PathPoint(subset, cost(subset, measure)) for subset, measure in found.items()]
+    least = min(point.value for point in points)
+    return next(point for point in points if not _is_less(least, point.value))
 
 
 def _is_less(cost: float, other: float) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import Candidate, named, on_common_rows
 from formulae.analysis.validation.censored import is_ranked, risks, score_risks, shared_strata
-from formulae.analysis.validation.held_out import Incidents, held_out_predictions, predictions
+from formulae.analysis.validation.held_out import FoldLog, held_out_predictions, predictions
 from formulae.analysis.validation.scores import Score, score_classes, score_numbers, standard_error
 from formulae.analysis.validation.splits import plan
 from formulae.core.folds import frequencies_of
@@ -131,54 +131,54 @@ def cross_validate(
     given = [Candidate.of(*pair) for pair in by_name.items()]
     common, cautions = on_common_rows(given)
     candidates, splits, notes = plan(common, folds, groups, time, repeats, seed)
-    truth = _Truth.of(candidates)
-    incidents = Incidents()
+    outcomes = _Outcomes.of(candidates)
+    log = FoldLog()
     scores = list[list[Score]]()
     held_out = []
-    always = np.ones(len(truth.frequencies), bool)
+    always = np.ones(len(outcomes.frequencies), bool)
     fits = len(candidates) * len(splits.repeats) * splits.count
     widest = max(len(each.sample.blueprint.layout.names) for each in candidates)
     with blas_threads_for(widest), progress_bar("Cross-validating", fits, enabled=progress) as tick:
         for split in splits.repeats:
             found = [
-                held_out_predictions(each, splits, split, truth.classes, incidents, tick)
+                held_out_predictions(each, splits, split, outcomes.classes, log, tick)
                 for each in candidates
             ]
             scored = np.all([~np.isnan(x.reshape(len(x), -1)).any(axis=1) for x in found], axis=0)
             if not scored.any():
                 raise DataError(
-                    f"No held-out row can be predicted{_cause(incidents)}. If the folds follow a "
+                    f"No held-out row can be predicted{_cause(log)}. If the folds follow a "
                     "factor, leave that factor out of the models."
                 )
-            copies = split.counts[scored] if splits.leaves_one_out and truth.is_counted else 1
+            copies = split.counts[scored] if splits.leaves_one_out and outcomes.is_counted else 1
             own = (
-                truth.score(*pair, scored, split) for pair in zip(candidates, found, strict=True)
+                outcomes.score(*pair, scored, split) for pair in zip(candidates, found, strict=True)
             )
             scores.append([replace(each, copies=copies) for each in own])
-            held_out.append(_predictions(candidates, truth, split, found))
+            held_out.append(_predictions(candidates, outcomes, split, found))
             always[split.rows[~scored]] = False
-    if unscored := int(truth.frequencies[~always].sum()):
+    if unscored := int(outcomes.frequencies[~always].sum()):
         cautions.append(
-            f"{counted(unscored, 'row')} could not be predicted when held out{_cause(incidents)}. "
+            f"{counted(unscored, 'row')} could not be predicted when held out{_cause(log)}. "
             "Such rows are left out of every model's score."
         )
-    for name, messages in incidents.warned.items():
+    for name, messages in log.warned.items():
         count = len(messages)
         first = messages.most_common(1)[0]
         more = f" There were {counted(count - 1, 'other warning')}." if count > 1 else ""
         cautions.append(f"In {counted(first[1], 'fold')}, `{name}` warned: {first[0]}{more}")
     for caution in cautions:
         warn(caution)
-    training = [truth.training_error(each, always) for each in candidates]
+    training = [outcomes.training_error(each, always) for each in candidates]
     frame = _table([each.name for each in candidates], scores, training)
     unit = "trial" if candidates[0].trials else "row"
     title = f"{splits.title}, {counted(candidates[0].sample.nobs, unit)}"
-    notes = [*_notes(candidates, truth), *notes, *cautions, *_caveats(by_name, common)]
+    notes = [*_notes(candidates, outcomes), *notes, *cautions, *_caveats(by_name, common)]
     return CrossValidation(frame, _stacked(held_out), title, notes)
 
 
 @dataclass(frozen=True, eq=False)
-class _Truth:
+class _Outcomes:
     """The response and weight of one subject of each row; with `classes`, its weight in each."""
 
     observed: Array
@@ -189,7 +189,7 @@ class _Truth:
     strata: IntArray | None = None  # within which rows are ranked, if that is how they are judged
 
     @classmethod
-    def of(cls, candidates: Sequence[Candidate]) -> "_Truth":
+    def of(cls, candidates: Sequence[Candidate]) -> "_Outcomes":
         frequencies = frequencies_of(candidates[0].sample.observations.rows)
         rows, *others = (each.sample.observations.rows.unrepeated for each in candidates)
         ones = np.ones(rows.n_rows)
@@ -238,24 +238,24 @@ class _Truth:
 
 
 def _predictions(
-    candidates: Sequence[Candidate], truth: _Truth, split: Split, found: list[Array]
+    candidates: Sequence[Candidate], outcomes: _Outcomes, split: Split, found: list[Array]
 ) -> pd.DataFrame:
     """The held-out predictions of one split, in the order of the rows."""
     sample = candidates[0].sample
     observed = sample.observations.rows.response[split.rows]
-    if truth.classes and candidates[0].model.response.levels:
-        observed = pd.Index(truth.classes).to_numpy()[observed.astype(np.intp)]
+    if outcomes.classes and candidates[0].model.response.levels:
+        observed = pd.Index(outcomes.classes).to_numpy()[observed.astype(np.intp)]
     columns: list[tuple[str, Any]] = [("fold", split.folds + 1)]
     if observed.ndim == 1:
         columns.append(("observed", observed))
     else:
         columns += [("observed", observed[:, -2]), ("event", observed[:, -1])]
-    columns += [("count", split.counts)] if truth.is_counted else []
+    columns += [("count", split.counts)] if outcomes.is_counted else []
     for candidate, own in zip(candidates, found, strict=True):
-        if truth.classes and len(truth.classes) > 2:
-            columns += zip([f"{candidate.name}: {x}" for x in truth.classes], own.T, strict=True)
+        if outcomes.classes and len(outcomes.classes) > 2:
+            columns += zip([f"{candidate.name}: {x}" for x in outcomes.classes], own.T, strict=True)
         else:
-            columns.append((candidate.name, own[:, 1] if truth.classes else own))
+            columns.append((candidate.name, own[:, 1] if outcomes.classes else own))
     frame = pd.concat([pd.Series(values, name=name) for name, values in columns], axis=1)
     frame.index = sample.observations.index[split.rows]
     return frame.iloc[np.argsort(split.rows, kind="stable")]
@@ -267,10 +267,10 @@ def _stacked(repeats: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(repeats)
 
 
-def _cause(incidents: Incidents) -> str:
-    if not incidents.lacking:
+def _cause(log: FoldLog) -> str:
+    if not log.lacking:
         return ", as the training rows do not determine them"
-    return f", as the training rows lack {listing(incidents.lacking)}"
+    return f", as the training rows lack {listing(log.lacking)}"
 
 
 def _table(names: list[str], scores: list[list[Score]], training: list[float]) -> pd.DataFrame:
@@ -288,11 +288,11 @@ def _table(names: list[str], scores: list[list[Score]], training: list[float]) -
     return frame
 
 
-def _notes(candidates: Sequence[Candidate], truth: _Truth) -> list[str]:
+def _notes(candidates: Sequence[Candidate], outcomes: _Outcomes) -> list[str]:
     notes = ["The difference is from the best model, and its standard error is paired by fold."]
     notes = notes if len(candidates) > 1 else []
     if any(each.sample.blueprint.weights is not None for each in candidates):
-        alike = truth.is_weighted
+        alike = outcomes.is_weighted
         notes.append("Errors are weighted." if alike else "Weights differ, so errors have none.")
     if chosen := [f"`{x.name}`" for x in candidates if x.search]:
         notes.append(f"The search that chose {listing(chosen)} was repeated without each fold.")

@@ -25,7 +25,7 @@ _AFFINE = ("center", "scale", "standardize", "poly")
 
 
 @dataclass(frozen=True, eq=False)
-class Incidents:
+class FoldLog:
     """What the folds met: levels that training rows lacked, and each model's warnings."""
 
     lacking: dict[str, None] = field(default_factory=dict)
@@ -37,7 +37,7 @@ def held_out_predictions(
     splits: Splits,
     split: Split,
     classes: tuple[Any, ...] | None,
-    incidents: Incidents,
+    log: FoldLog,
     tick: Callable[[], None],
 ) -> Array:
     """Each part's prediction, or with `classes` its probabilities; NaN if it has none."""
@@ -66,8 +66,8 @@ def held_out_predictions(
                 error.add_note(f"This was `{candidate.name}` without fold {fold + 1}.")
                 raise
         if messages := dict.fromkeys(caught):
-            incidents.warned.setdefault(candidate.name, Counter()).update(list(messages))
-        incidents.lacking.update(dict.fromkeys(_lacking(sample.blueprint, fit.blueprint)))
+            log.warned.setdefault(candidate.name, Counter()).update(list(messages))
+        log.lacking.update(dict.fromkeys(_lacking(sample.blueprint, fit.blueprint)))
         tick()
     return found
 

@@ -12,7 +12,7 @@ from formulae.design.sample import Sample
 from formulae.numerics.additive.basis_check import positions
 from formulae.numerics.arrays import Array
 from formulae.report.plots.canvas import Axes, Panel
-from formulae.report.plots.smooths import CurvePanel, SurfacePanel
+from formulae.report.plots.effects import CurvePanel, SurfacePanel
 
 _ALONG_A_CURVE = 200
 _ALONG_A_SURFACE = 50

@@ -19,8 +19,7 @@ from formulae.numerics.glm.families import Family, NegativeBinomial, Poisson
 from formulae.numerics.glm.links import Link
 from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
-from formulae.numerics.inference.influence import glm_influence
-from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.inference.leverage import glm_influence, leverage
 from formulae.numerics.likelihood import counts
 from formulae.numerics.linear.centring import Centring
 

@@ -20,7 +20,7 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.components import Scatter, grouped_moments, principal_axes
 from formulae.report import Block
 from formulae.report.plots.canvas import Axes, footnote
-from formulae.report.plots.components import draw_biplot, draw_by_components
+from formulae.report.plots.clusters import draw_biplot, draw_by_components
 
 _SHOWN = 6  # components whose loadings the summary has
 _IMPORTANCE = ["sd", "share", "cumulative"]

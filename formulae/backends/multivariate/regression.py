@@ -32,7 +32,7 @@ from formulae.numerics.linear.components import (
 )
 from formulae.report import Block, frame_table
 from formulae.report.plots.canvas import Axes, footnote
-from formulae.report.plots.components import draw_by_components
+from formulae.report.plots.clusters import draw_by_components
 
 
 def pcr(

@@ -23,8 +23,7 @@ from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.inference.distributions import t_critical
-from formulae.numerics.inference.influence import influence
-from formulae.numerics.inference.leverage import leverage
+from formulae.numerics.inference.leverage import influence, leverage
 from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.nonlinear.curves import Operation
 from formulae.numerics.nonlinear.fitting import minimise, profile

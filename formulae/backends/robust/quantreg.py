@@ -25,7 +25,7 @@ from formulae.fits.saving.schema import Record, State
 from formulae.numerics.robust.quantile import QuantileProblem, check_loss
 from formulae.report import Block, Text, format_number
 from formulae.report.plots.canvas import Figure, footnote
-from formulae.report.plots.quantiles import draw_quantiles
+from formulae.report.plots.coefficients import draw_quantiles
 
 
 def quantreg(

@@ -34,7 +34,7 @@ from formulae.numerics.penalised.tuning import Path
 from formulae.report import Block, Text, format_number
 from formulae.report.plots import canvas
 from formulae.report.plots.canvas import Axes
-from formulae.report.plots.shrinkage import draw_error, draw_path
+from formulae.report.plots.selection import draw_error, draw_path
 
 _NO_INFERENCE = (
     "Its estimates are biased on purpose, so the usual standard errors and criteria do not hold. "

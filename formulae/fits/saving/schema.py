@@ -41,7 +41,10 @@ class Record:
     ) -> None:
         self.kind = kind
         self.inline = [x for x in same if isinstance(x, Inline)]
-        self.keys = {x: x for x in same if isinstance(x, str)} | keys
+        ties = {x: x for x in same if isinstance(x, str)} | keys
+        self.keys: dict[str, Any] = {
+            k: (x, None) if isinstance(x, str) else x for k, x in ties.items()
+        }
 
     def extended(self, *same: str | Inline, **keys: str | tuple[str, Codec]) -> "Record":
         """This record with further keys."""
@@ -50,8 +53,7 @@ class Record:
     def write(self, value: Any) -> State:
         """An object as a dict."""
         state = {}
-        for key, tie in self.keys.items():
-            attribute, codec = (tie, None) if isinstance(tie, str) else tie
+        for key, (attribute, codec) in self.keys.items():
             part = getattr(value, attribute)
             state[key] = part if codec is None or part is None else codec.write(part)
         for attribute, record in self.inline:
@@ -69,9 +71,9 @@ class Record:
         for attribute, record in self.inline:
             given[attribute] = record.read({x: rest.pop(x) for x in record.keys if x in rest})
         for key, part in rest.items():
-            if (tie := self.keys.get(key)) is None:
+            if key not in self.keys:
                 raise ValueError(f"it has an unknown key, `{key}`")
-            attribute, codec = (tie, None) if isinstance(tie, str) else tie
+            attribute, codec = self.keys[key]
             given[attribute] = part if codec is None or part is None else codec.read(part)
         return given
 

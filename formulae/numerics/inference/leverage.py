@@ -1,4 +1,4 @@
-"""Leverage, and the coefficients that a single row or a single cluster determines.
+"""Leverage and influence, and the coefficients that a single row or a single cluster determines.
 
 A row with a leverage of one is fitted exactly, and so is the mean of a cluster that has a dummy of
 its own. The residuals then say nothing of that noise, and a sandwich would take it to be zero.
@@ -36,6 +36,47 @@ def leverage(rows: Rows, inverse: Array) -> Array:
     hat = rows.weigh(rows.design.squared_norms(inverse))
     hat[hat > FULL_LEVERAGE] = 1
     return hat
+
+
+def influence(resid: Array, hat: Array, rss: float, df_resid: float, rank: int) -> dict[str, Array]:
+    """How much each row sways a fit (Belsley, Kuh and Welsch; Cook); NaN where it fits itself."""
+    room = np.where(hat < 1, 1 - hat, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        standard = resid / np.sqrt(room * (np.float64(rss or np.nan) / df_resid))
+        student = standard * np.sqrt((df_resid - 1) / np.maximum(df_resid - standard**2, 0))
+        odds = hat / room
+        return {
+            "std_resid": standard,
+            "student_resid": student,
+            "leverage": hat,
+            "cooks_d": standard**2 * odds / rank,
+            "dffits": student * np.sqrt(odds),
+        }
+
+
+def glm_influence(
+    deviance_resid: Array,
+    pearson_resid: Array,
+    hat: Array,
+    deviance: float,
+    df_resid: float,
+    rank: float,
+    dispersion: float | None,
+) -> dict[str, Array]:
+    """The same measures for a GLM (Williams), as R has them. A `dispersion` of None is a known 1."""
+    room = np.where(hat < 1, 1 - hat, np.nan)
+    scale = 1.0 if dispersion is None else dispersion
+    with np.errstate(divide="ignore", invalid="ignore"):
+        odds = hat / room
+        sigma_without = np.sqrt((deviance - deviance_resid**2 / room) / np.float64(df_resid - 1))
+        student = np.sign(deviance_resid) * np.sqrt(deviance_resid**2 + odds * pearson_resid**2)
+        return {
+            "std_resid": deviance_resid / np.sqrt(scale * room),
+            "student_resid": student if dispersion is None else student / sigma_without,
+            "leverage": hat,
+            "cooks_d": pearson_resid**2 * odds / (room * scale * rank),
+            "dffits": deviance_resid * np.sqrt(odds / room) / sigma_without,
+        }
 
 
 def single_row_direction(source: RowSource, inverse: Array, *, is_exact: bool) -> Array:

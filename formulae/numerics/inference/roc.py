@@ -17,11 +17,6 @@ def roc_curve(scores: Array, events: Array, others: Array) -> tuple[Array, Array
     return np.append(np.inf, scores[ends]), false / false[-1], true / true[-1]
 
 
-def area_under(fpr: Array, tpr: Array) -> float:
-    """The area under an ROC curve, in which ties count half."""
-    return float(np.diff(fpr) @ (tpr[1:] + tpr[:-1])) / 2
-
-
 def class_curves(probabilities: Array, weights: Array) -> dict[int, tuple[Array, Array, Array]]:
     """The curve of the second of two classes, or of each of more that occurs, against the rest.
 
@@ -35,7 +30,7 @@ def class_curves(probabilities: Array, weights: Array) -> dict[int, tuple[Array,
 def mean_auc(probabilities: Array, weights: Array) -> float:
     """The mean area under the `class_curves`."""
     curves = class_curves(probabilities, weights).values()
-    return float(np.mean([area_under(fpr, tpr) for _, fpr, tpr in curves]))
+    return float(np.mean([np.trapezoid(tpr, fpr) for _, fpr, tpr in curves]))
 
 
 def auc_standard_error(scores: Array, events: Array, others: Array) -> float:

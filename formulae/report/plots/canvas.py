@@ -99,9 +99,9 @@ def axes(ax: "Axes | None" = None, size: tuple[float, float] | None = None) -> "
     return ax
 
 
-def panels(count: int, columns: int | None = None) -> "tuple[Figure, list[Axes]]":
+def panels(count: int) -> "tuple[Figure, list[Axes]]":
     """A new figure and its `count` panels, row by row."""
-    columns = columns or (count if count <= 3 else min(4, math.ceil(math.sqrt(count))))
+    columns = count if count <= 3 else min(4, math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     figure = _figure((_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows) if count > 1 else None)
     return figure, [_new_panel(figure, rows, columns, place + 1) for place in range(count)]

@@ -1,4 +1,4 @@
-"""Plots of clusters: the points, the choice of their number, and the dendrogram."""
+"""Plots of clusters and components: the points, the choice of their number, the dendrogram."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from formulae.report.plots.canvas import Axes, Figure
 
 _NAME_SIZE = 6  # points
 _SIDES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])
+_MAX_ARROWS = 15
 
 
 def cluster_plot(
@@ -127,3 +128,32 @@ def dendrogram_plot(
         keys = [Line2D([], [], color=canvas.colour(number)) for number in numbers]
         canvas.legend(ax, keys, numbers, "Cluster", outside=True)
     return canvas.label(ax, "", "Height", title)
+
+
+def draw_by_components(
+    ax: "Axes | None", values: "pd.Series[float]", label: str, chosen: int | None = None
+) -> "Axes":
+    """Values against the number of components, with a line at any that was `chosen`."""
+    ax = canvas.axes(ax)
+    ax.plot(values.index, values, color=canvas.BLUE, marker="o")
+    ax.locator_params(axis="x", integer=True)
+    canvas.reference_line(ax, x=chosen)
+    return canvas.label(ax, "Components", label)
+
+
+def draw_biplot(
+    ax: "Axes | None", scores: NDArray[np.float64], loadings: pd.DataFrame, titles: Sequence[str]
+) -> "Axes":
+    """The rows on two components, and the longest loadings as arrows stretched to match them."""
+    ax = canvas.axes(ax)
+    canvas.scatter(ax, scores[:, 0], scores[:, 1], canvas.GREY)
+    tips = loadings.to_numpy()[:, :2]
+    longest = np.argsort(-np.hypot(*tips.T))[:_MAX_ARROWS]
+    room = np.abs(scores[:, :2]).max(axis=0) / np.abs(tips).max(axis=0)
+    tips = tips[longest] * 0.8 * room.min()
+    for tip in tips:
+        ax.annotate("", tip, (0, 0), arrowprops={"arrowstyle": "->", "color": canvas.VERMILION})
+    ax.update_datalim(tips)
+    ax.autoscale_view()
+    canvas.name_points(ax, tips[:, 0], tips[:, 1], list(loadings.index[longest]))
+    return canvas.label(ax, *titles)

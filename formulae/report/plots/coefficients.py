@@ -1,4 +1,4 @@
-"""Estimates and their uncertainty: by label or by period, and as densities."""
+"""Estimates and their uncertainty: by label, by period or by quantile, and as densities."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulae.report.estimates import EstimateTable
 from formulae.report.plots import canvas
-from formulae.report.plots.canvas import Axes, Floats
+from formulae.report.plots.canvas import Axes, Figure, Floats
 
 _MAX_NAMED = 60
 _FLAT_HEIGHT = 0.04  # of the posterior's peak: a flat prior has no height of its own
@@ -118,6 +118,19 @@ def draw_event_study(
         ax.locator_params("x", integer=True)
     canvas.legend(ax, handles, names, outside=True)
     return canvas.label(ax, x_label, y_label)
+
+
+def draw_quantiles(table: pd.DataFrame) -> "Figure":
+    """A panel for each coefficient of a tidy table that is indexed by quantile and name."""
+    groups = table.groupby(level=1, sort=False)
+    figure, places = canvas.panels(len(groups))
+    band: dict[str, Any] = {"color": canvas.BLUE, "alpha": canvas.BAND_OPACITY, "linewidth": 0}
+    for ax, (name, own) in zip(places, groups, strict=True):
+        q = own.index.get_level_values(0)
+        ax.fill_between(q, own["lower"], own["upper"], **band)
+        ax.plot(q, own["estimate"], color=canvas.BLUE, marker="o")
+        canvas.label(ax, "Quantile", "Estimate", name)
+    return figure
 
 
 class PlottedEstimates(EstimateTable):

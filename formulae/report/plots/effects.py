@@ -1,4 +1,4 @@
-"""The data, with a fit's predictions along one predictor."""
+"""The data with a fit's predictions along one predictor, and the partial effects of smooths."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Effect:
+class EffectPanel:
     """One panel. Each group of `points` has its own curve, or else they all share one.
 
     If it `compares_fits`, one group of points lies under a curve for each. `log` names the
@@ -68,7 +68,7 @@ class Effect:
         _draw_effect(ax, _on_calendar(self) if self.axis.dates else self)
 
 
-def _on_calendar(effect: Effect) -> Effect:
+def _on_calendar(effect: EffectPanel) -> EffectPanel:
     """The panel with dates for its curves, and matplotlib's own day numbers for its points."""
     from matplotlib.dates import date2num
 
@@ -80,7 +80,7 @@ def _on_calendar(effect: Effect) -> Effect:
     return replace(effect, curves=curves, points=points)
 
 
-def _draw_effect(ax: "Axes", effect: Effect) -> None:
+def _draw_effect(ax: "Axes", effect: EffectPanel) -> None:
     levels = effect.axis.levels
     groups = max(len(effect.curves), len(effect.points))
     shared = len(effect.curves) < groups
@@ -170,7 +170,7 @@ def _draw_estimates(ax: "Axes", curve: EffectCurve, colour: Any, marker: str, sh
     ax.scatter(x, curve.y, size, marker=marker, facecolors=faces, edgecolors=edges, zorder=4)
 
 
-def _draw_key(ax: "Axes", effect: Effect, groups: int) -> None:
+def _draw_key(ax: "Axes", effect: EffectPanel, groups: int) -> None:
     from matplotlib.lines import Line2D
 
     on_levels = effect.axis.levels is not None
@@ -200,3 +200,55 @@ def _draw_axis(ax: "Axes", axis: Axis) -> None:
 
         locator = ax.xaxis.get_major_locator()
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=axis.zone))  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True, eq=False)
+class CurvePanel:
+    """A smooth's partial effect in its band, over a `rug` of the places where there are rows."""
+
+    x_name: str
+    name: str
+    x: Floats
+    effect: Floats
+    band: tuple[Floats, Floats]
+    rug: Floats
+
+    def draw(self, ax: "Axes") -> None:
+        """Draw it."""
+        ax.fill_between(
+            self.x, *self.band, color=canvas.BLUE, alpha=canvas.BAND_OPACITY, linewidth=0
+        )
+        ax.plot(self.x, self.effect, color=canvas.BLUE)
+        canvas.reference_line(ax, y=0)
+        ax.vlines(
+            self.rug,
+            0,
+            0.025,
+            canvas.ink(),
+            linewidth=0.5,
+            alpha=0.4,
+            transform=ax.get_xaxis_transform(),
+        )
+        canvas.label(ax, self.x_name, self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class SurfacePanel:
+    """A surface's contours, with a row of `effect` for each x, under some of the rows' `points`."""
+
+    axis_names: tuple[str, str]
+    name: str
+    x: Floats
+    y: Floats
+    effect: Floats
+    points: tuple[Floats, Floats]
+
+    def draw(self, ax: "Axes") -> None:
+        """Draw it."""
+        reach = float(np.abs(self.effect).max()) or 1.0
+        shades = ax.contourf(
+            self.x, self.y, self.effect.T, 12, cmap="RdBu_r", vmin=-reach, vmax=reach
+        )
+        ax.scatter(*self.points, 4, color="black", alpha=0.35, linewidths=0)
+        ax.figure.colorbar(shades, ax=ax, label="Partial effect")
+        canvas.label(ax, *self.axis_names, self.name)

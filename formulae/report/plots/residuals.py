@@ -14,7 +14,7 @@ _MAX_COUNTS_WRITTEN = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Cloud:
+class ScatterPanel:
     """A scatter, with the `names` of some points by their positions.
 
     `reference` is a faint line's intercept and slope, and `slope` that of a fitted line through the
@@ -148,6 +148,30 @@ class Confusion:
                 text = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
                 ax.text(column, row, text, ha="center", va="center", size="small")
         canvas.label(ax, "Predicted", "Observed", "Confusion matrix")
+
+
+@dataclass(frozen=True, eq=False)
+class Rootogram:
+    """The hanging rootogram (Kleiber and Zeileis, 2016) of the counts from zero up.
+
+    A bar that ends below the axis is an excess.
+    """
+
+    response: str
+    observed: Floats
+    expected: Floats
+
+    def draw(self, ax: "Axes") -> None:
+        """Hang the observed roots from the expected ones."""
+        counts = np.arange(len(self.observed))
+        heights = np.sqrt(self.observed)
+        tops = np.sqrt(self.expected)
+        ax.use_sticky_edges = False
+        ax.bar(counts, heights, bottom=tops - heights, color=canvas.GREY, alpha=0.5)
+        ax.plot(counts, tops, color=canvas.colour(0), marker="o", markersize=3)
+        ax.locator_params("x", integer=True)
+        canvas.reference_line(ax, y=0)
+        canvas.label(ax, self.response, "√Frequency", "Rootogram")
 
 
 def draw_roc(curves: Mapping[str, tuple[Floats, Floats]], ax: "Axes | None" = None) -> "Axes":

@@ -15,7 +15,7 @@ _REGION_OPACITY = 0.18
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Mesh:
     """Two axes, and the places on them of each point of a mesh."""
 
     across: Axis
@@ -39,7 +39,7 @@ class Grid:
 
 
 def plot_3d(
-    grid: Grid, surface: Floats, name: str, rows: Points, heights: Floats, feet: Floats, ax: Any
+    grid: Mesh, surface: Floats, name: str, rows: Points, heights: Floats, feet: Floats, ax: Any
 ) -> "Axes":
     """Draw a surface in perspective, with a stem from each row's height to its foot on it."""
     from mpl_toolkits.mplot3d.art3d import Line3DCollection  # type: ignore[import-untyped]
@@ -86,7 +86,7 @@ def _flat_axes(ax: "Axes | None") -> "Axes":
 
 
 def plot_contours(
-    grid: Grid, surface: Floats, name: str, rows: Points, heights: Floats, ax: "Axes | None"
+    grid: Mesh, surface: Floats, name: str, rows: Points, heights: Floats, ax: "Axes | None"
 ) -> "Axes":
     """Draw a surface from above, and the rows in the colours of their heights."""
     from matplotlib.ticker import MaxNLocator
@@ -106,7 +106,7 @@ def plot_contours(
 
 
 def plot_regions(
-    grid: Grid,
+    grid: Mesh,
     probabilities: Floats,
     classes: Sequence[Points],
     name: str,
