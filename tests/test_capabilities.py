@@ -170,7 +170,9 @@ TABLE = {
         "event ~ x + z + g + strata(I(w > 1.2))",
     ),
     "kaplan_meier": Row(
-        COMPONENTS | {"robust": "Greenwood", "intervals": "survival"}, "Surv(y, w < 1.7) ~ g"
+        dict.fromkeys(COMPONENTS, "fm.coxph")
+        | {"robust": "HC0", "saving": None, "bootstrap": "statistic="},
+        "Surv(y, w < 1.7) ~ g",
     ),
     "quantreg": Row({"drop1": "likelihood"}),
     "rlm": Row({"drop1": "likelihood"}),

@@ -10,7 +10,14 @@ from formulae.analysis.anova.nesting import check_comparable, comparable_likelih
 from formulae.analysis.goodness_of_fit import bic, rsquared_adj
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import named
-from formulae.core.protocols import Fitted, HasLikelihood, HasSumsOfSquares, require, supplies
+from formulae.core.protocols import (
+    Fitted,
+    HasLikelihood,
+    HasSumsOfSquares,
+    Predictive,
+    require,
+    supplies,
+)
 from formulae.errors import warn
 from formulae.messages import listing
 from formulae.report import Notes, Report
@@ -48,7 +55,9 @@ def compare(*fits: Any) -> Report:
     by_name = named("compare", fits)
     for name, fit in by_name.items():
         if not supplies(require("compare", fit, Fitted, "fits"), HasLikelihood):
-            raise TypeError(f"`{name}` has no likelihood to compare by. Use fm.cross_validate.")
+            predicts = supplies(fit, Predictive)
+            advice = "Use fm.cross_validate." if predicts else fit.why_no("compare", Predictive)
+            raise TypeError(f"`{name}` has no likelihood to compare by. {advice}")
     check_comparable(list(by_name.values()))
     fits_by_ml, notes = comparable_likelihoods(list(by_name.values()))
     by_name = dict(zip(by_name, fits_by_ml, strict=True))

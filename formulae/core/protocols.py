@@ -446,6 +446,14 @@ class ProportionalHazardsFit(Differentiable, Protocol):
         """A report whose `frame` has the test of each term, and then of all."""
 
 
+class CensoredRegression(Differentiable, Protocol):
+    """A fit of a location and a scale to censored values. `diagnose` runs its score tests."""
+
+    @abstractmethod
+    def standardised(self) -> Any:
+        """The fitted rows' bounds on their noise, with the tests of it."""
+
+
 def supplies(fit: object, protocol: Callable[..., Supplied]) -> TypeGuard[Supplied]:
     """Whether a fit follows a protocol: whether it has every abstract member, and none is None."""
     members = protocol.__abstractmethods__  # type: ignore[attr-defined]

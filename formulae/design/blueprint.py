@@ -194,6 +194,12 @@ class Blueprint:
             rows = replace(rows, absorbed=tuple(self._absorbed(x, values, count) for x in parts))
         if layouts := self.equation_layouts.values():
             rows = replace(rows, equations=tuple(own.design(values, count) for own in layouts))
+        strata = self.formula.strata
+        if strata and not self.formula.absorbs_constant and strata.groups_label in values:
+            # Strata that have no baseline of their own are the design of a scale.
+            label = str(strata.groups_label)
+            dummies = Design.of_factor(values[label], len(self.part_variables[label].levels or ()))
+            rows = replace(rows, equations=(*rows.equations, dummies))
         return Observations(frame, kept, values, rows)
 
     def _absorbed(self, part: Part, values: dict[str, Encoded], count: int) -> AbsorbedFactor:

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from formulae.design.blueprint import Blueprint
+from formulae.design.groups import groupings
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import IntArray
+from formulae.numerics.survival.scores import Units
 
 Factors: TypeAlias = dict[str, tuple[IntArray, Any]]  # each one's codes and levels, by its label
 
@@ -45,7 +47,8 @@ def stratum_index(blueprint: Blueprint) -> "pd.Index[Any]":
     if (part := blueprint.formula.strata) is None:
         return _ALL
     levels: Any = blueprint.part_variables[str(part.groups_label)].levels
-    return pd.Index(levels, name=part.title, tupleize_cols=False)
+    index: pd.Index[Any] = pd.Index(levels, name=part.title, tupleize_cols=False)
+    return index
 
 
 def strata_of(blueprint: Blueprint, observations: Observations) -> IntArray:
@@ -83,3 +86,12 @@ def combined(factors: Factors, n_rows: int) -> tuple[IntArray, "pd.Index[Any]"]:
     if len(arrays) == 1:
         return found, arrays[0].rename(*factors)
     return found, pd.MultiIndex.from_arrays(arrays, names=list(factors))
+
+
+def independent_units(sample: Sample, groups: Any) -> Units:
+    """The clusters of some `groups`, or of several ways the fewest; without any, the rows."""
+    rows = sample.observations.rows
+    weights = rows.weigh(np.ones(rows.n_rows))
+    if groups is None:  # the observations that a row stands for are independent too
+        return Units(np.arange(rows.n_rows), weights / np.sqrt(rows.repeat(np.ones(1))))
+    return Units(min(groupings(sample, groups), key=lambda way: way.count).codes, weights)

@@ -321,7 +321,7 @@ class MaximumLikelihoodFit(DevianceFit):
     @property
     def _intercepts(self) -> list[bool]:
         formula = self.blueprint.formula
-        return [formula.intercept, *(part.formula.intercept for part in formula.parts)]
+        return [formula.intercept, *(x.formula.intercept for x in formula.parts if x.name)]
 
     @cached_property
     def null_deviance(self) -> float:
@@ -330,7 +330,7 @@ class MaximumLikelihoodFit(DevianceFit):
             pairs = zip(self.equations, self._intercepts, strict=True)
             bases = [basis_of_columns(x.root, x.centring, np.arange(int(has))) for x, has in pairs]
             return self._within(*bases)[0]
-        rows = self.sample.rows.map(partial(_intercepts_only, tabulate=self.is_discrete))
+        rows = self.sample.rows.map(partial(_intercepts_only, len(self.further), self.is_discrete))
         root = CholeskyFactor.of(np.sqrt([[rows.total(_weight)]]), np.ones(1, bool))
         equations = [Equation(own.place, UNCENTRED, root) for own in self.equations]
         basis = self.model.basis([root.inverse] * len(equations))
@@ -438,7 +438,7 @@ def _weight(rows: Rows) -> float:
     return rows.total_weight
 
 
-def _intercepts_only(rows: Rows, *, tabulate: bool) -> Rows:
+def _intercepts_only(n_further: int, tabulate: bool, rows: Rows) -> Rows:
     """Rows with a column of ones in each equation. Those with the same count or class may merge."""
     y = rows.response
     weights = rows.weights
@@ -446,7 +446,8 @@ def _intercepts_only(rows: Rows, *, tabulate: bool) -> Rows:
         codes, y = pd.factorize(y)
         weights = np.bincount(codes, weights).astype(float)
     ones = Design.ones(len(y))
-    return Rows(ones, y, weights, rows.offset, equations=(ones,) * len(rows.equations))
+    designs = (ones,) * n_further + rows.equations[n_further:]  # those of ancillary parameters stay
+    return Rows(ones, y, weights, rows.offset, equations=designs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -189,7 +189,9 @@ def refusal(text: str, kind: PartKind, node: Node) -> FormulaError:
             fix = f"For fixed effects, write {meant} in its place; {_CLUSTERS}. {_OR}"
         case "strata", Call(arguments=factors):
             meant = " * ".join(map(_as_factors, factors)) or "C(g)"
-            problem = "This model has no strata, which need fm.coxph or fm.conditional_logit."
+            problem = (
+                "This model has no strata, which need fm.coxph, fm.survreg or fm.conditional_logit."
+            )
             fix = f"For an intercept a level, write {meant} in its place."
         case "equation", _:
             problem = "This model has only one equation."

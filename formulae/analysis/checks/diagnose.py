@@ -17,12 +17,14 @@ from formulae.analysis.checks.levels import level_findings
 from formulae.analysis.checks.outliers import most_extreme
 from formulae.analysis.checks.responses import equal_slopes, excess_zeros
 from formulae.analysis.checks.sorting import beyond_sorting
+from formulae.analysis.survival.checks import censored_checks
 from formulae.analysis.working import WorkingRegression, WorkingResiduals, is_partly_separated
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference
 from formulae.core.folds import has_independent_trials
 from formulae.core.protocols import (
     Additive,
+    CensoredRegression,
     CountModel,
     CumulativeLink,
     Differentiable,
@@ -57,7 +59,7 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     Parameters
     ----------
     fit : Fit
-        By least squares, a GLM, a GAM, a mixed model or a Cox model.
+        By least squares, a GLM, a GAM, a mixed model, or a model of censored values.
     alpha : float
         The level of each test.
 
@@ -99,6 +101,8 @@ def _response_checks(fit: object, alpha: float) -> dict[str, Callable[[], Findin
     """The checks that go with a kind of response."""
     if supplies(fit, ProportionalHazardsFit):
         return {"proportional hazards": partial(_drift, fit, alpha)}
+    if supplies(fit, CensoredRegression):
+        return censored_checks(fit, alpha)
     if supplies(fit, CountModel):
         return {"zeros": partial(excess_zeros, fit, alpha)}
     if supplies(fit, CumulativeLink):

@@ -1,11 +1,9 @@
 """The test of proportional hazards, and its plot."""
 
-import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from formulae.core.estimates import Estimates
 from formulae.core.protocols import HasEstimates
@@ -16,12 +14,11 @@ from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.local.lowess import lowess
 from formulae.numerics.survival.cox import CoxPoint
 from formulae.numerics.survival.curves import failed_before
+from formulae.numerics.survival.scores import score_test
 from formulae.report import Notes, Report, anova_table
 from formulae.report.plots import canvas
 from formulae.report.plots.canvas import Axes
 from formulae.report.plots.survival import DriftPanel
-
-_CANCELLED = 1e-10  # a smaller share of the information than this is rounding
 
 
 def _score_tests(
@@ -41,9 +38,8 @@ def _score_tests(
     rows = {}
     for label, columns in (spans | {"GLOBAL": basis}).items():
         span = np.linalg.qr(columns).Q
-        floor = _CANCELLED * np.trace(span.T @ whole @ span)
-        inverse, df = scipy.linalg.pinvh(span.T @ remaining @ span, floor, return_rank=True)
-        statistic = score @ span @ inverse @ span.T @ score if df else math.nan
+        scale = np.trace(span.T @ whole @ span)
+        statistic, df = score_test(score @ span, span.T @ remaining @ span, scale)
         rows[label] = statistic, df, float(chi2_p_value(statistic, df))
     return pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "p_value"])
 

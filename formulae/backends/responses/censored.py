@@ -1,12 +1,14 @@
 """`survreg` and `tobit`: a location and a scale for values of which some are only bounds."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from formulae.analysis.survival.table import SurvivalTable, checked_times
 from formulae.arguments import check_choice, check_share
@@ -16,16 +18,24 @@ from formulae.design.frames.frame import Frame
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import over_new_rows, prepare
-from formulae.design.survival import count_events, event_note
+from formulae.design.survival import (
+    count_events,
+    event_note,
+    strata_of,
+    stratum_index,
+    stratum_labels,
+)
 from formulae.errors import DataError
 from formulae.fits.likelihood import LikelihoodFit, LikelihoodModel
+from formulae.formula.syntax import Name
 from formulae.messages import counted
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS
-from formulae.numerics.likelihood.derivatives import RowLikelihood
-from formulae.numerics.likelihood.noise import NOISES, Normal, censored
+from formulae.numerics.likelihood.derivatives import Likelihood, LinearPredictor, RowLikelihood
+from formulae.numerics.likelihood.noise import NOISES, Noise, Normal
+from formulae.numerics.survival.bounds import Bounds, Standardised
 
 # Each distribution of times, and the link whose inverse is the distribution of its noise.
 _DISTRIBUTIONS = {
@@ -54,7 +64,8 @@ def survreg(
     Parameters
     ----------
     formula, data, weights, freq_weights, missing, hierarchy, functions
-        As for `glm`. The response is ``Surv(time, event)``.
+        As for `glm`. The response is ``Surv(time, event)``, or with late entry
+        ``Surv(start, stop, event)``, and ``strata(g)`` gives each level a scale of its own.
     dist : {"weibull", "exponential", "lognormal", "loglogistic"}
         The distribution of the times. The exponential is Weibull's with a scale of one.
 
@@ -72,7 +83,8 @@ def survreg(
     [10.0, 10.0, 10.0, 10.0]
     """
     check_choice("dist", dist, _DISTRIBUTIONS)
-    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
+    given = weights, missing, hierarchy, functions, freq_weights
+    sample = prepare(formula, data, *given, takes_parts=SurvregModel.takes_parts)
     return SurvregModel("survreg", sample, dist)
 
 
@@ -121,13 +133,24 @@ def tobit(
 
 class _LocationScaleModel(LikelihoodModel):
     ancillary: Any = ("log_scale",)
+    noise: Any = Normal
+
+    @abstractmethod
+    def bounds(self, y: Array) -> Bounds:
+        """What the response says of each row's value."""
+
+    def start(self, y: Array) -> Sequence[Any]:
+        return (self.bounds(y).values,)
 
     def starts(self, equations: Sequence[Equation], source: RowSource) -> list[Array]:
         """Least squares, as if nothing were censored."""
         line = equations[0].regression(source, lambda rows: self.start(rows.response)[0])
         variance = line.rss / source.total(lambda rows: rows.total_weight)
-        log_scale = [math.log(variance or 1) / 2] if self.ancillary else []
-        return [np.append(line.coef, log_scale)]
+        return [np.append(line.coef, [math.log(variance or 1) / 2] * len(self.ancillary))]
+
+    def log_likelihood(self, y: Array, eta: Array, /, *log_scale: Any) -> RowLikelihood:
+        values, score, hessian = self.bounds(y).likelihood(self.noise, eta, sum(log_scale))
+        return values, score[: 1 + len(log_scale)], hessian
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,13 +183,10 @@ class TobitModel(_LocationScaleModel):
             )
         return (f"{low} left-censored, {exact} uncensored and {high} right-censored observations.",)
 
-    def start(self, y: Array) -> Sequence[Any]:
-        return (y.clip(self.left, self.right),)
-
-    def log_likelihood(self, y: Array, eta: Array, /, *log_scale: Any) -> RowLikelihood:
+    def bounds(self, y: Array) -> Bounds:
         is_above = y > self.left
-        gap = y.clip(self.left, self.right) - eta
-        return censored(Normal, gap, is_above & (y < self.right), log_scale[0], 2.0 * is_above - 1)
+        is_exact = is_above & (y < self.right)
+        return Bounds(y.clip(self.left, self.right), is_exact, 2.0 * is_above - 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,10 +197,17 @@ class SurvregModel(_LocationScaleModel):
 
     link = "log"
     takes_survival = True
+    takes_parts = ("strata",)
 
     @property
     def ancillary(self) -> tuple[str, ...]:
+        if self.sample.blueprint.formula.strata:
+            return tuple(f"log_scale[{level}]" for level in stratum_index(self.sample.blueprint))
         return () if self.dist == "exponential" else ("log_scale",)
+
+    @property
+    def noise(self) -> type[Noise]:
+        return NOISES[_DISTRIBUTIONS[self.dist]]
 
     @property
     def fit_class(self) -> "type[SurvregFit]":
@@ -191,11 +218,23 @@ class SurvregModel(_LocationScaleModel):
         return {"dist": self.dist} | super().settings
 
     def check_response(self) -> None:
-        if self.response.width != 2:
-            raise DataError("survreg takes Surv(time, event). For start times, use fm.coxph.")
+        blueprint = self.sample.blueprint
+        formula = blueprint.formula
+        if formula.strata and self.dist == "exponential":
+            problem = "Strata have a scale each, but that of the exponential is fixed."
+            fix = 'Use dist="weibull", or for a rate in each level C(g).'
+            raise formula.error(formula.strata.node, problem, fix)
+        assert formula.response is not None
+        if any(
+            isinstance(x, Name) and x.name in blueprint.zones for x in formula.response.children
+        ):
+            raise DataError(
+                "survreg models the time since an origin, which dates do not have. Subtract it, as "
+                "in Surv(start - origin, stop - origin, event)."
+            )
 
     def check_rows(self) -> tuple[str, ...]:
-        zeros = self.sample.rows.total(lambda rows: int(np.sum(rows.response[:, 0] == 0)))
+        zeros = self.sample.rows.total(lambda rows: int(np.sum(rows.response[:, -2] == 0)))
         if zeros:
             raise DataError(
                 f"survreg models the logarithm of time, which is 0 in {counted(zeros, 'row')}. "
@@ -206,31 +245,67 @@ class SurvregModel(_LocationScaleModel):
             f"{events} in {self.sample.nobs} observations. {event_note(self.sample.blueprint)}",
         )
 
-    def start(self, y: Array) -> Sequence[Any]:
-        return (np.log(y[:, 0]),)
+    def bounds(self, y: Array) -> Bounds:
+        with np.errstate(divide="ignore"):
+            entries = np.log(y[:, 0]) if y.shape[1] == 3 else None
+        return Bounds(np.log(y[:, -2]), y[:, -1] > 0, entries=entries, is_logarithm=True)
 
-    def log_likelihood(self, y: Array, eta: Array, /, *log_scale: Any) -> RowLikelihood:
-        logs = np.log(y[:, 0])
-        is_event = y[:, 1] > 0
-        noise = NOISES[_DISTRIBUTIONS[self.dist]]
-        values, score, hessian = censored(noise, logs - eta, is_event, sum(log_scale))
-        return values - logs * is_event, score[: 1 + len(log_scale)], hessian
+    def likelihood(self, equations: Sequence[Equation]) -> Likelihood:
+        """The likelihood, in which the scales of any strata are one predictor."""
+        found = super().likelihood(equations)
+        if not self.sample.blueprint.formula.strata:
+            return found
+        location = found.predictors[0]
+        places = slice(location.places.stop, location.places.stop + len(self.ancillary))
+        return replace(found, predictors=(location, LinearPredictor(places, _scale_design)))
+
+
+def _scale_design(rows: Rows) -> Design:
+    """The dummies of any strata, and else a column of ones."""
+    return rows.equations[0] if rows.equations else Design.ones(rows.n_rows)
 
 
 class CensoredFit(LikelihoodFit):
     """The fit of a location and a `scale`."""
 
+    model: _LocationScaleModel
+
     public: ClassVar[tuple[str, ...]] = ("scale",)
 
     @property
-    def scale(self) -> float:
-        """The scale of the noise, which for a normal distribution is its standard deviation."""
-        return math.exp(self.estimates.coef[-1]) if self.model.ancillary else 1.0
+    def _scales(self) -> Array:
+        count = len(self.model.ancillary)
+        return np.exp(self.estimates.coef[-count:]) if count else np.ones(1)
+
+    @property
+    def scale(self) -> "float | pd.Series[float]":
+        """The scale of the noise, or each stratum's. Of normal noise, the standard deviation."""
+        if self.blueprint.formula.strata:
+            return pd.Series(self._scales, stratum_index(self.blueprint))
+        return float(self._scales[0])
+
+    def scales(self, observations: Observations) -> Array:
+        """Each row's scale."""
+        return self._scales[strata_of(self.blueprint, observations)]
+
+    def standardised(self) -> Standardised:
+        """The fitted rows' bounds on their noise, with the columns that the fit has."""
+        observations = self.sample.observations
+        rows = observations.rows
+        return Standardised(
+            self.model.noise,
+            self.model.bounds(rows.response),
+            self.linear_predictor(observations),
+            self.scales(observations),
+            self.centre(rows).design @ self.design_root.inverse,
+            _scale_design(rows).dense()[:, : len(self.model.ancillary)],
+        )
 
     @property
     def distribution(self) -> str:
         """The back end, and its limits or its distribution, which nested fits must share."""
-        own = (f"{x}: {value}" for x, value in self.model.settings.items() if "weights" not in x)
+        own = [f"{x}: {value}" for x, value in self.model.settings.items() if "weights" not in x]
+        own += [f"strata: {x}" for x in sorted(stratum_labels(self.blueprint))]
         return ", ".join([self.model.backend, *own])
 
 
@@ -243,7 +318,7 @@ class SurvregFit(CensoredFit):
 
     def residuals(self, observations: Observations) -> Array:
         """The time less its prediction, which for a censored time is a lower bound."""
-        return observations.rows.response[:, 0] - self.mean(observations)
+        return observations.rows.response[:, -2] - self.mean(observations)
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The prediction and the residual."""
@@ -266,10 +341,10 @@ class SurvregFit(CensoredFit):
         """
         check_share("q", q)
         check_share("alpha", alpha)
-        noise = self.scale * LINKS[_DISTRIBUTIONS[self.model.dist]].predictor(np.array(q))
+        noise = LINKS[_DISTRIBUTIONS[self.model.dist]].predictor(np.array(q))
 
         def compute(observations: Observations) -> dict[str, Array]:
-            found = self._shifted(observations, noise)
+            found = self._shifted(observations, noise * self.scales(observations))
             return found.through(self.link, found.margin(alpha))
 
         if new is None:
@@ -301,24 +376,25 @@ class SurvregFit(CensoredFit):
         columns = {x: found[x].to_numpy() for x in ("estimate", "se", "lower", "upper")}
         return SurvivalTable(found.index, times, columns, alpha, self.caveats, steps=False)
 
-    def _shifted(self, observations: Observations, noise: Any) -> Inference:
+    def _shifted(self, observations: Observations, noise: Array) -> Inference:
         """A quantile of the log time: eta, plus noise that grows with the scale."""
         ((eta, jacobian),) = self.linearised(observations)
         if self.model.ancillary:
-            jacobian = jacobian.beside(Design.of((np.zeros_like(eta) + noise)[:, None]))
+            jacobian = jacobian.beside(_scale_design(observations.rows).times(noise))
         return self.centred_estimates.delta(eta + noise, jacobian)
 
     def _survival(self, times: Array, alpha: float, observations: Observations) -> dict[Any, Array]:
         name = _DISTRIBUTIONS[self.model.dist]
         eta = self.linear_predictor(observations)
+        scales = self.scales(observations)
         columns = {}
         for place, time in enumerate(times):
             gap = math.log(time or 1) - eta
-            se = self._shifted(observations, gap).se / self.scale
-            found = Inference(gap / self.scale, se, self.estimates.df)
+            se = self._shifted(observations, gap).se / scales
+            found = Inference(gap / scales, se, self.estimates.df)
             ends = found.interval(alpha)
             points = {"estimate": found.estimate, "lower": ends["upper"], "upper": ends["lower"]}
             for column, z in points.items():
-                columns[column, place] = np.exp(NOISES[name](z).log_sf * (time > 0))
+                columns[column, place] = np.exp(self.model.noise(z).log_sf * (time > 0))
             columns["se", place] = se * LINKS[name].slope(found.estimate) * (time > 0)
         return columns

@@ -11,8 +11,8 @@ import pandas as pd
 from formulae.analysis.survival import relative
 from formulae.analysis.survival.proportional import ProportionalHazards
 from formulae.arguments import check_choice
+from formulae.backends.survival.covariance import AutoCovType, chosen_covariance
 from formulae.backends.survival.partial import PARTS, PartialFit, PartialModel
-from formulae.core.covariance import Covariance, CovType
 from formulae.core.protocols import require_convergence
 from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
@@ -105,7 +105,7 @@ class CoxModel(PartialModel):
 
     def fit(
         self,
-        cov_type: CovType | Literal["auto"] = "auto",
+        cov_type: AutoCovType = "auto",
         *,
         groups: Any = None,
         maxiter: int = MAX_ITERATIONS,
@@ -124,15 +124,10 @@ class CoxModel(PartialModel):
         -------
         Fit
         """
-        check_choice("cov_type", cov_type, ("auto", "nonrobust", "HC0", "HC1", "cluster"))
+        covariance, options = chosen_covariance(self.sample, cov_type, groups, "HC1")
         count_events(self.sample)
-        is_fractional = (self.sample.observations.rows.weigh(np.ones(1)) % 1).any()
-        if cov_type == "auto":
-            cov_type = "HC0" if is_fractional else "nonrobust"
-        notes = [event_note(self.sample.blueprint)]
-        fields = self.fitted_fields(Covariance(cov_type, groups), maxiter, notes)
-        if is_fractional:
-            fields["options"]["cov_type"] = cov_type  # or a refit would forget "nonrobust"
+        fields = self.fitted_fields(covariance, maxiter, [event_note(self.sample.blueprint)])
+        fields["options"] |= options
         return CoxFit(**fields)
 
 

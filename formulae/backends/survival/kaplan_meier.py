@@ -1,7 +1,7 @@
 """Kaplan-Meier curves for groups of rows, and the log-rank test of their differences."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,21 +16,33 @@ from formulae.analysis.survival.table import (
     from_logarithm,
 )
 from formulae.arguments import check_share
+from formulae.backends.survival.covariance import AutoCovType, chosen_covariance
+from formulae.core.covariance import Covariance
 from formulae.core.estimates import Inference
+from formulae.design.groups import groupings
 from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.design.survival import Factors, combined, event_note, strata_of, stratum_index
-from formulae.errors import DataError
+from formulae.design.survival import (
+    Factors,
+    combined,
+    event_note,
+    independent_units,
+    strata_of,
+    stratum_index,
+)
+from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Each, Record
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.survival import curves
 from formulae.numerics.survival.curves import Curve, n_passed
 from formulae.numerics.survival.risk_sets import RiskSets
+from formulae.numerics.survival.scores import Units
 from formulae.report import Block, Text, frame_table
 from formulae.report.estimates import EstimateTable
 from formulae.report.hypothesis import HypothesisTest
@@ -38,6 +50,11 @@ from formulae.report.plots.canvas import Axes
 from formulae.report.plots.survival import draw_at_risk, draw_curves
 
 MAX_GROUPS = 100
+
+_ONLY_CURVES = (
+    "It has only curves: see survival(times), and to compare groups logrank(). For coefficients, "
+    "a likelihood and predictions, use fm.coxph."
+)
 
 
 def kaplan_meier(
@@ -58,9 +75,7 @@ def kaplan_meier(
         Its response is ``Surv(time, event)``, or with late entry ``Surv(start, stop, event)``.
         Each combination of its variables' values has a curve, and ``~ 1`` gives one for all.
         ``strata(g)`` splits the curves too, and the log-rank test then compares only within them.
-    weights : None
-        Refused, since Greenwood's errors and the log-rank test hold only for counts.
-    data, freq_weights, missing, hierarchy, functions
+    data, weights, freq_weights, missing, hierarchy, functions
         As for `ols`.
 
     Returns
@@ -75,18 +90,8 @@ def kaplan_meier(
     >>> fit.median.to_dict()
     {'standard': 103.0, 'test': 52.5}
     """
-    if weights is not None:
-        raise ValueError("kaplan_meier takes no weights. For counts, use freq_weights=.")
-    sample = prepare(
-        formula,
-        in_memory(data),
-        None,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights,
-        takes_parts=("strata",),
-    )
+    given = weights, missing, hierarchy, functions, freq_weights
+    sample = prepare(formula, in_memory(data), *given, takes_parts=("strata",))
     return KaplanMeierModel("kaplan_meier", sample)
 
 
@@ -97,9 +102,6 @@ class KaplanMeierModel(Model):
     takes_survival = True
     takes_frequencies = True
     takes_parts = ("strata",)
-    why_not_robust = (
-        'Its errors are Greenwood\'s. For clustered ones, use fm.coxph(...).fit("cluster").'
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,7 +109,7 @@ class KaplanMeierModel(Model):
         for node in formula.offsets:
             raise formula.error(node, "kaplan_meier takes no offset.", "Use fm.coxph.")
 
-    def factors(self) -> dict[str, tuple[IntArray, Any]]:
+    def factors(self) -> Factors:
         """The codes and levels of each variable, of which a number is a factor too."""
         found = {}
         for label, variable in self.sample.blueprint.variables.items():
@@ -124,27 +126,69 @@ class KaplanMeierModel(Model):
             found[label] = values, levels
         return found
 
-    def strata(self) -> Factors:
-        """The codes and levels of any strata."""
+    def groups(self) -> tuple[IntArray, "pd.Index[Any]"]:
+        """Each row's curve, and the curves' labels."""
         blueprint = self.sample.blueprint
-        index = stratum_index(blueprint)
-        codes = strata_of(blueprint, self.sample.observations)
-        return {str(index.name): (codes, index)} if blueprint.formula.strata else {}
+        factors = self.factors()
+        if part := blueprint.formula.strata:
+            codes = strata_of(blueprint, self.sample.observations)
+            factors[part.title] = codes, stratum_index(blueprint)
+        return combined(factors, self.sample.rows.n_rows)
 
-    def fit(self) -> "KaplanMeierFit":
-        """Estimate the curves."""
-        observations = self.sample.observations
-        rows = observations.rows
-        factors = self.factors() | self.strata()
-        codes, groups = combined(factors, rows.n_rows)
+    def members(self) -> list[IntArray]:
+        """The rows of each curve."""
+        codes = self.groups()[0]
+        return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+    def samples(self, covariance: Covariance) -> list[tuple[Array, Units]]:
+        """The response and the independent units of each curve."""
+        response = self.sample.observations.rows.response
+        units = independent_units(self.sample, covariance.groups)
+        return [(response[own], units.take(own)) for own in self.members()]
+
+    def fit(self, cov_type: AutoCovType = "auto", *, groups: Any = None) -> "KaplanMeierFit":
+        """Estimate the curves.
+
+        Parameters
+        ----------
+        cov_type : {"auto", "nonrobust", "HC0", "cluster"}
+            "nonrobust" is Greenwood's formula, which takes weights for counts. "HC0" is R's
+            `robust = TRUE`, and as in R the default if any weight is not whole.
+        groups : str or array, optional
+            The clusters.
+
+        Returns
+        -------
+        Fit
+        """
+        covariance, options = chosen_covariance(self.sample, cov_type, groups)
+        if groups is not None and len(groupings(self.sample, groups)) > 1:
+            raise ValueError("kaplan_meier clusters in one way only. Give groups= one factor.")
+        rows = self.sample.observations.rows
+        codes, labels = self.groups()
         found = curves.kaplan_meier(rows.response, codes, rows.weigh(np.ones(rows.n_rows)))
+        remarks = [event_note(self.sample.blueprint)]
+        if covariance.is_robust:
+            by = "" if groups is None else ", and allow for the clusters"
+            remarks.append(f"Standard errors and the log-rank test are robust{by}.")
+            alone = []
+            for place, (response, units) in enumerate(self.samples(covariance)):
+                variances = found[place].robust_variances(response, units)
+                if groups is not None and not units.codes.any():
+                    alone.append(curve_names(labels)[place])
+                    variances *= np.nan
+                found[place] = replace(found[place], robust=variances)
+            if alone:
+                remarks.append(f"A curve of a single cluster has no errors: {listing(alone)}.")
+                warn(remarks[-1])
         return KaplanMeierFit(
             self,
             tuple(found),
-            tuple(groups.names),
-            tuple(groups.tolist()),
+            tuple(labels.names),
+            tuple(labels.tolist()),
             np.bincount(codes, rows.frequencies).astype(int),
-            remarks=(event_note(self.sample.blueprint),),
+            options=options,
+            remarks=tuple(remarks),
         )
 
 
@@ -159,14 +203,17 @@ class KaplanMeierFit(Fit):
     sizes: IntArray
 
     public = ("survival", "median", "quantile", "restricted_mean", "logrank", "plot", "save")
-    lacks = dict.fromkeys(("predict", "fittedvalues"), "For its curves, see survival(times).")
     saved_settings = Record(None)
     saved = Record(
         None,
         *("variables", "levels", "sizes"),
-        curves=("curves", Each(Record(Curve, "times", "at_risk", "events", "censored"))),
+        curves=("curves", Each(Record(Curve, "times", "at_risk", "events", "censored", "robust"))),
         logrank="_logrank",
     )
+
+    def why_no(self, name: str, protocol: object = None) -> str:
+        """The reason for lacking something, with the nearest thing that curves offer."""
+        return super().why_no(name, protocol) and _ONLY_CURVES
 
     @property
     def groups(self) -> "pd.Index[Any]":
@@ -203,9 +250,13 @@ class KaplanMeierFit(Fit):
         times = checked_times(times)
         found = [_limits(x, alpha, n_passed(x.times, times)) for x in self.curves]
         columns = {name: np.array([own[name] for own in found]) for name in found[0]}
-        columns["at_risk"] = np.array([x.at_risk_at(times) for x in self.curves]).astype(int)
+        columns["at_risk"] = self._counts([x.at_risk_at(times) for x in self.curves])
         notes = [*self._follow_up_notes(times), *self.caveats]
         return SurvivalTable(self.groups, times, columns, alpha, notes)
+
+    def _counts(self, sums: Any) -> Any:
+        """Sums of weights, which are integers if the model has none."""
+        return np.array(sums, int if self.blueprint.weights is None else float)
 
     def _follow_up_notes(self, times: Array) -> list[str]:
         return follow_up_notes(times, [x.times[-1] for x in self.curves if x.survival[-1] > 0])
@@ -267,7 +318,12 @@ class KaplanMeierFit(Fit):
         """
         check_share("alpha", alpha)
         times = checked_times(min(x.times[-1] for x in self.curves) if limit is None else [limit])
-        means, se = np.array([curve.restricted_mean(times[0]) for curve in self.curves]).T
+        means = np.array([curve.areas(times[0])[0] for curve in self.curves])
+        is_robust = self.covariance.is_robust
+        samples = self.model.samples(self.covariance) if is_robust else [None] * len(means)
+        se = np.array(
+            [x.area_se(times[0], own) for x, own in zip(self.curves, samples, strict=True)]
+        )
         columns = {"estimate": means, "se": se, **Inference(means, se, math.inf).interval(alpha)}
         notes = [*self._follow_up_notes(times), *self.caveats]
         title = f"Mean time without the event, up to {times[0]:g}:"
@@ -282,7 +338,9 @@ class KaplanMeierFit(Fit):
         if not 2 <= len(groups) <= MAX_GROUPS:
             return None
         sets = RiskSets.of(rows.response, strata_of(self.blueprint, observations))
-        found = curves.logrank(sets, codes, rows.weigh(np.ones(rows.n_rows)))
+        covariance = self.covariance
+        units = independent_units(self.sample, covariance.groups) if covariance.is_robust else None
+        found = curves.logrank(sets, codes, rows.weigh(np.ones(rows.n_rows)), units)
         return tuple(curve_names(groups)), *found
 
     def logrank(self) -> HypothesisTest:
@@ -308,7 +366,9 @@ class KaplanMeierFit(Fit):
             )
         names, observed, expected, statistic, df = self._logrank
         rows = zip(names, observed, expected, strict=True)
-        lines = [f"{name}: {x:.0f} events, {mean:.1f} expected" for name, x, mean in rows]
+        lines = [
+            f"{name}: {round(x, 1):.10g} events, {mean:.1f} expected" for name, x, mean in rows
+        ]
         notes = [] if df else ["No event occurred with two groups at risk, so there is no test."]
         title = "Stratified log-rank test" if self.blueprint.formula.parts else "Log-rank test"
         p_value = float(chi2_p_value(statistic, df))
@@ -355,7 +415,7 @@ class KaplanMeierFit(Fit):
 
     def summary_frame(self) -> pd.DataFrame:
         """Each group's rows and events, and its median with a 95% interval."""
-        counts = {"n": self.sizes, "events": [int(x.events.sum()) for x in self.curves]}
+        counts = {"n": self.sizes, "events": self._counts([x.events.sum() for x in self.curves])}
         medians = self.quantile().frame.rename(columns={"estimate": "median"})
         return pd.DataFrame(counts | {x: own.to_numpy() for x, own in medians.items()}, self.groups)
 
@@ -369,20 +429,16 @@ class KaplanMeierFit(Fit):
 
     def figures(self) -> dict[str, Any]:
         """The numbers of events and of curves."""
-        events = int(sum(curve.events.sum() for curve in self.curves))
+        events = self._counts([curve.events.sum() for curve in self.curves]).sum()
         return {"n_events": events, "n_curves": len(self.curves)}
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The value of each row's curve at its own time."""
-        whole = self.sample.observations
-        factors = self.model.factors() | self.model.strata()
-        rows = observations.rows
-        codes = combined(factors, whole.rows.n_rows)[0][rows.start : rows.start + rows.n_rows]
-        found = np.empty(rows.n_rows)
-        for code, own in pd.Series(codes).groupby(codes).indices.items():
-            curve = self.curves[code]  # type: ignore[call-overload]
-            found[own] = curve.survival[n_passed(curve.times, rows.response[own, -2])]
-        return {"survival": found}
+        times = self.sample.observations.rows.response[:, -2]
+        found = np.empty(len(times))
+        for curve, own in zip(self.curves, self.model.members(), strict=True):
+            found[own] = curve.survival[n_passed(curve.times, times[own])]
+        return {"survival": found[observations.rows.start :][: observations.rows.n_rows]}
 
 
 def _limits(curve: Curve, alpha: float, places: Any = slice(None)) -> dict[str, Array]:

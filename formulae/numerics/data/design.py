@@ -156,6 +156,12 @@ class Design:
         """The design of an intercept alone."""
         return cls((Subterm(np.zeros(1, int)),), n_rows, 1)
 
+    @classmethod
+    def of_factor(cls, codes: IntArray, n_levels: int) -> "Design":
+        """The design with a dummy for each level."""
+        columns = np.arange(n_levels)
+        return cls((Subterm(columns, (), codes, Coding(n_levels, columns)),), len(codes), n_levels)
+
     @cached_property
     def intercept(self) -> int | None:
         """The column of ones, if there is one."""

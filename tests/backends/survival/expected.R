@@ -22,11 +22,20 @@ curves <- survfit(Surv(start, time, status) ~ trt, d)
 at <- summary(curves, times)
 plain <- survfit(Surv(time, status) ~ trt, d)
 matched <- clogit(I(time > 80) ~ karno + age + strata(celltype), d, control = exact)
+robust <- function(fit) unlist(summary(fit, times)[c("surv", "std.err", "lower")], use.names = FALSE)
+entered <- Surv(start, time, status) ~ trt
+scales <- survreg(Surv(time, status) ~ karno + trt + strata(celltype), d, weights = w, rel.tolerance = 1e-13)
+quartile <- predict(scales, d[c(5, 60), ], type = "quantile", p = 0.25, se.fit = TRUE)
 jsonlite::write_json(list(
   efron = cox(Surv(time, status) ~ karno + trt + offset(age / 100), "efron"),
   breslow = cox(Surv(time, status) ~ karno + trt + strata(celltype), "breslow"),
   late = cox(Surv(start, time, status) ~ karno + trt + strata(prior), "efron"),
   curves = c(at$surv, at$std.err, at$upper),
+  weighted = c(robust(survfit(Surv(time, status) ~ trt, d, weights = w)),
+               coxph(Surv(time, status) ~ trt, d, weights = w, ties = "breslow")$rscore),
+  clustered = c(robust(survfit(entered, d, weights = w, cluster = id)),
+                coxph(entered, d, weights = w, cluster = id, ties = "breslow")$rscore),
+  scales = c(coef(scales), log(scales$scale), sqrt(diag(vcov(scales))), scales$loglik, unlist(quartile)),
   quantile = unlist(quantile(plain, 0.25)),
   means = c(summary(plain, rmean = 365)$table[, c("rmean", "se(rmean)")]),
   logrank = survdiff(Surv(time, status) ~ celltype + strata(trt), d)$chisq,

@@ -220,3 +220,31 @@ def test_matched_sets_are_scored_and_held_out_whole():
     # Every fold finds a positive slope, and so ranks its sets as the whole fit does.
     logit = fm.logit("case ~ karno", data)
     assert_allclose(fm.cross_validate(logit, model, folds=3).frame["concordance"], fit.concordance)
+
+
+@pytest.mark.parametrize(
+    ("case", "times", "options"),
+    [
+        ("weighted", "time", {}),
+        ("clustered", "start, time", {"cov_type": "cluster", "groups": "id"}),
+    ],
+)
+def test_robust_curves_are_those_of_r(case, times, options, tmp_path):
+    formula = f"Surv({times}, status) ~ trt"
+    fit = fm.kaplan_meier(formula, DATA, weights="w").fit(**options).update()
+    fit.save(tmp_path / "fit.json")
+    small = fm.kaplan_meier(formula, DATA, weights="w / 1000").fit(**options)
+    for each in (fit, small, fm.load(tmp_path / "fit.json")):
+        table = each.survival(TIMES).frame[["estimate", "se", "lower"]]
+        assert_allclose([*np.ravel(table.T), each.logrank().statistic], R[case])
+
+
+def test_the_robust_error_of_a_restricted_mean_is_the_infinitesimal_jackknife():
+    def mean(weights):
+        model = fm.kaplan_meier("Surv(start, time, status) ~ 1", rows, weights=weights)
+        return model.fit("cluster", groups="prior").restricted_mean(200).frame.iloc[0]
+
+    rows = DATA[:60]
+    found = mean(rows.w)
+    moved = [mean(rows.w * (1 + 1e-7 * (rows.prior == x))).estimate for x in ("no", "yes")]
+    assert_allclose(found.se, np.linalg.norm(moved - found.estimate) / 1e-7, 1e-4)

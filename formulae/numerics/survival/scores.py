@@ -1,0 +1,34 @@
+"""Score tests, and the independent units by whose scores a robust one measures the noise."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.survival.risk_sets import sums_by
+
+_CANCELLED = 1e-10  # a smaller share of the information than this is rounding
+
+
+class Units(NamedTuple):
+    """Each row's cluster, which may be the row alone, and its weight in that cluster's sums."""
+
+    codes: IntArray
+    weights: Array
+
+    def totals(self, columns: Array) -> Array:
+        """Each unit's weighted sums of a matrix's rows."""
+        return sums_by(self.codes, int(self.codes.max()) + 1, self.weights, columns)
+
+    def take(self, rows: IntArray) -> "Units":
+        """The units of some rows."""
+        return Units(np.unique(self.codes[rows], return_inverse=True)[1], self.weights[rows])
+
+
+def score_test(score: Array, variance: Array, scale: float) -> tuple[float, int]:
+    """The chi-squared and its rank, in the directions whose variance shows beside a `scale`."""
+    values, vectors = np.linalg.eigh(variance)
+    is_informed = values > _CANCELLED * scale
+    squares = (score @ vectors[:, is_informed]) ** 2 / values[is_informed]
+    return float(squares.sum()) if len(squares) else math.nan, len(squares)
