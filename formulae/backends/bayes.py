@@ -50,7 +50,7 @@ def bayes_ols(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "BayesModel":
-    """A linear model whose coefficients have independent Gaussian priors.
+    """Bayesian linear regression, with independent Gaussian priors on the coefficients.
 
     Parameters
     ----------

@@ -108,7 +108,7 @@ def wls(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "LinearModel":
-    """A linear model whose rows have unequal variances. It needs either `weights` or `sd`.
+    """Weighted least squares, for rows with unequal variances. It needs either `weights` or `sd`.
 
     Parameters
     ----------

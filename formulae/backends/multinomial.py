@@ -61,7 +61,7 @@ def mnlogit(
     functions: Functions = None,
     progress: bool = True,
 ) -> "MultinomialModel":
-    """The log-odds of each class against the first, linear in the terms. R's `nnet::multinom`.
+    """Multinomial logistic regression, of each class against the first. R's `nnet::multinom`.
 
     The response is labels or whole numbers. The fit's coefficients are indexed by class and name,
     and its predictions have a column for each class.

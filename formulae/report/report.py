@@ -79,7 +79,7 @@ class Report:
         caption : str
             Plain text, which makes this a numbered table.
         label : str
-            The key by which `\ref` gives that number.
+            The key by which ``\ref`` gives that number.
         """
         return latex.render(self.blocks, caption or self._caption, label or self._label)
 

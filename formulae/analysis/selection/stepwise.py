@@ -45,7 +45,7 @@ def step(
     seed: int = 0,
     progress: bool = True,
 ) -> AnyFit:
-    """Choose among a fit's terms by adding or dropping one at a time. R's `step`.
+    """Stepwise selection among a fit's terms, adding or dropping one at a time. R's `step`.
 
     A factor moves whole. A term stays while an interaction that contains it stays, and `x` while
     `I(x**2)` does. When no single move helps, a term may enter together with the terms that it

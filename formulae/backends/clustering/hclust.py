@@ -44,7 +44,7 @@ def hclust(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "HierarchicalModel":
-    """Merge the two nearest clusters until one is left. R's `hclust`, for up to 20,000 rows.
+    """Agglomerative hierarchical clustering. R's `hclust`, for up to 20,000 rows.
 
     Parameters
     ----------

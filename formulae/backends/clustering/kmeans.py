@@ -49,7 +49,7 @@ def kmeans(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "KMeansModel":
-    """The `k` clusters with the least within-cluster sum of squares. R's `kmeans`.
+    """K-means clustering, which minimises the within-cluster sum of squares. R's `kmeans`.
 
     Parameters
     ----------

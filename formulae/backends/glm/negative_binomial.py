@@ -37,7 +37,7 @@ def negativebinomial(
     functions: Functions = None,
     progress: bool = True,
 ) -> "NegativeBinomialModel":
-    """Counts with a variance of `mu + mu² / theta`, where theta is estimated. R's `MASS::glm.nb`.
+    """Negative binomial regression, with a variance of `mu + mu² / theta`. R's `MASS::glm.nb`.
 
     Parameters
     ----------

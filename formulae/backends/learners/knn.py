@@ -39,7 +39,7 @@ def knn(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "NeighboursModel":
-    """The mean response, or the classes' shares, among the `k` nearest rows.
+    """Nearest neighbours: the mean response, or the classes' shares, among the `k` nearest rows.
 
     Distance is Euclidean, on standardised numbers and on an indicator for each level. Rows that
     are as near as the `k`-th count too, as in R's `class::knn`.

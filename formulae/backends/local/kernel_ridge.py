@@ -52,7 +52,7 @@ def kernel_ridge(
     functions: Functions = None,
     progress: bool = True,
 ) -> "KernelRidgeModel":
-    """A smooth function of all the predictors: a sum of Gaussian kernels, shrunk towards the mean.
+    """Kernel ridge regression: a sum of Gaussian kernels, shrunk towards the mean.
 
     Parameters
     ----------

@@ -51,7 +51,7 @@ def kernel_smooth(
     functions: Functions = None,
     progress: bool = True,
 ) -> "KernelSmoothModel":
-    """A mean or a line fitted around each point, with Gaussian weights of a fixed width.
+    """Kernel smoothing: a mean or a line around each point, with Gaussian weights of fixed width.
 
     Parameters
     ----------

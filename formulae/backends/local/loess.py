@@ -50,7 +50,7 @@ def loess(
     functions: Functions = None,
     progress: bool = True,
 ) -> "LoessModel":
-    """A polynomial fitted around each point, to its nearest rows. R's `loess`.
+    """Local regression: a polynomial fitted around each point, to its nearest rows. R's `loess`.
 
     Parameters
     ----------

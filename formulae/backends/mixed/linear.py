@@ -56,7 +56,7 @@ def mixedlm(
     functions: Functions = None,
     progress: bool = True,
 ) -> "LinearMixedModel":
-    """A linear model with random effects. R's `lmer`, with the tests of lmerTest.
+    """A linear mixed model, with random effects. R's `lmer`, with the tests of lmerTest.
 
     Parameters
     ----------

@@ -118,7 +118,7 @@ def naive_bayes(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "NaiveBayesModel":
-    """Predictors that are independent within each class. R's `e1071::naiveBayes`.
+    """Naive Bayes, for predictors that are independent within each class. R's `e1071::naiveBayes`.
 
     A number is normal in each class, and a factor has each class's shares of its levels.
 

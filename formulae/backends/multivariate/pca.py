@@ -39,7 +39,7 @@ def pca(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "PCAModel":
-    """The uncorrelated combinations of columns that have the most variance. R's `prcomp`.
+    """Principal component analysis. R's `prcomp`.
 
     Parameters
     ----------

@@ -49,7 +49,7 @@ def pcr(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "ReducedModel":
-    """Least squares on the first principal components of the predictors. R's `pls::pcr`.
+    """Principal component regression: least squares on the first components. R's `pls::pcr`.
 
     Parameters
     ----------

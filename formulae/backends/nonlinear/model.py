@@ -60,7 +60,7 @@ def nls(
     functions: Functions = None,
     progress: bool = True,
 ) -> "NonlinearModel":
-    """A curve with named parameters, to be fitted by least squares. R's `nls`.
+    """Nonlinear least squares, for a curve with named parameters. R's `nls`.
 
     Parameters
     ----------

@@ -100,7 +100,7 @@ def tobit(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "TobitModel":
-    """A linear model of a normal response that is seen only between two limits.
+    """Tobit regression, for a normal response that is censored at a lower or an upper limit.
 
     Coefficients and predictions are of the uncensored response. The last is the log of the scale.
 

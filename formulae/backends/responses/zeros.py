@@ -53,7 +53,7 @@ def zeroinflated(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "ZeroInflatedModel":
-    """A mixture of counts and of excess zeros. R's `pscl::zeroinfl`.
+    """A zero-inflated model: a mixture of counts and of excess zeros. R's `pscl::zeroinfl`.
 
     The coefficients are those of the count's log mean, then of the log-odds of an excess zero.
 
@@ -94,7 +94,7 @@ def hurdle(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "HurdleModel":
-    """A logit of whether a count is positive, and a truncated model of those that are.
+    """A hurdle model: a logit of whether a count is positive, and a truncated model of its size.
 
     The coefficients are those of the count's log mean before truncation, then of the log-odds of a
     positive count. R's `pscl::hurdle`.

@@ -39,7 +39,7 @@ def quantreg(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "QuantileModel":
-    """A quantile of the response, linear in the terms. R's `quantreg::rq`, with `se="nid"`.
+    """Linear quantile regression. R's `quantreg::rq`, with `se="nid"`.
 
     Parameters
     ----------

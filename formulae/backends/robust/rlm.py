@@ -42,7 +42,7 @@ def rlm(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> "RobustModel":
-    """A linear model that gives less weight to rows with large residuals. R's `MASS::rlm`.
+    """Robust regression, which gives less weight to rows with large residuals. R's `MASS::rlm`.
 
     Parameters
     ----------

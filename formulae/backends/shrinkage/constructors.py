@@ -37,7 +37,7 @@ def lasso(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> ShrinkageModel:
-    """A model that shrinks its coefficients, and sets some to exactly zero.
+    """The lasso, whose L1 penalty shrinks the coefficients and sets some to exactly zero.
 
     It minimises ``deviance / 2n + penalty * sum(abs(b))``, where b are the coefficients of columns
     standardised with divisor n; those of a spline or of `rbf` share one scale. The intercept is
@@ -99,7 +99,7 @@ def ridge(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> ShrinkageModel:
-    """A model that shrinks all its coefficients, and shares an effect among correlated columns.
+    """Ridge regression, which shrinks all coefficients and shares an effect among related columns.
 
     It minimises ``deviance / 2n + penalty * sum(b**2) / 2``. The parameters are those of `lasso`.
 
@@ -146,7 +146,7 @@ def elastic_net(
     hierarchy: Hierarchy = "add",
     functions: Functions = None,
 ) -> ShrinkageModel:
-    """A model that drops columns as the lasso does, but keeps correlated ones together.
+    """The elastic net, which drops columns as the lasso does but keeps correlated ones together.
 
     It minimises ``deviance / 2n + penalty * sum(l1_ratio * abs(b) + (1 - l1_ratio) * b**2 / 2)``.
 

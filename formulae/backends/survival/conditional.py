@@ -38,7 +38,7 @@ def conditional_logit(
     functions: Functions = None,
     progress: bool = True,
 ) -> "ConditionalLogitModel":
-    """A logit within matched sets, given the number of cases in each. R's exact `clogit`.
+    """Conditional logistic regression, for matched sets of cases and controls. R's exact `clogit`.
 
     Parameters
     ----------

@@ -41,7 +41,7 @@ def coxph(
     functions: Functions = None,
     progress: bool = True,
 ) -> "CoxModel":
-    """A hazard that is any function of time, times the exponential of the terms. R's `coxph`.
+    """Cox's proportional hazards regression, for censored times to an event. R's `coxph`.
 
     Parameters
     ----------

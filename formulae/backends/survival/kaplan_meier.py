@@ -67,7 +67,7 @@ def kaplan_meier(
     hierarchy: Hierarchy = "off",
     functions: Functions = None,
 ) -> "KaplanMeierModel":
-    """The share that survives to each time, in each group. R's `survfit` and `survdiff`.
+    """Kaplan-Meier survival curves by group, with the log-rank test. R's `survfit` and `survdiff`.
 
     Parameters
     ----------
