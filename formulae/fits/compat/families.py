@@ -1,5 +1,8 @@
 """statsmodels' family and link objects, for `family=`. Theirs are read in the same way, by name.
 
+The families are `Gaussian`, `Binomial`, `Poisson`, `Gamma`, `InverseGaussian`, `NegativeBinomial`
+and `Tweedie`, and their links are in `links`.
+
 >>> import formulae as fm
 >>> family = fm.families.Gamma(fm.families.links.Log())
 >>> fm.glm("mpg ~ wt", fm.datasets.load("mtcars"), family=family).fit().link.name
