@@ -121,7 +121,7 @@ class ConditionalLogitModel(PartialModel):
         """The exact likelihood, which with one case in a set is Cox's."""
         if np.count_nonzero(sets.events) > sets.count:
             return ConditionalLikelihood(sets, columns, rows.offset)
-        return CoxLikelihood(sets, columns, np.ones(rows.n_rows), rows.offset, is_efron=False)
+        return CoxLikelihood(sets, columns, np.ones(rows.n_rows), rows.offset)
 
     def fit(
         self,

@@ -96,12 +96,13 @@ class CoxModel(PartialModel):
 
     def risk_sets(self, observations: Observations) -> RiskSets:
         """The rows at risk at each event time of each stratum."""
-        return RiskSets.of(observations.rows.response, self.strata(observations))
+        strata = self.strata(observations)
+        return RiskSets.of(observations.rows.response, strata, survivors=self.ties == "efron")
 
     def likelihood(self, sets: RiskSets, rows: Rows, columns: Array) -> CoxLikelihood:
         """The partial likelihood."""
         weights = rows.weigh(np.ones(rows.n_rows))
-        return CoxLikelihood(sets, columns, weights, rows.offset, self.ties == "efron")
+        return CoxLikelihood(sets, columns, weights, rows.offset)
 
     def fit(
         self,

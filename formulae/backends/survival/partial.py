@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,14 +35,23 @@ from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.survival.concordance import concordance, concordant_pairs
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.numerics.survival.search import (
-    Iterate,
     PartialLikelihood,
+    PartialObjective,
     Whitened,
-    maximise,
     regressors,
     without_constant,
 )
-from formulae.report import Block, Text, format_number, format_p_value, frame_table, progress_bar
+from formulae.numerics.threads import blas_threads_for_pass
+from formulae.report import (
+    Block,
+    Column,
+    Table,
+    Text,
+    format_number,
+    format_numbers,
+    format_p_value,
+    progress_bar,
+)
 
 PARTS = ("strata", "constant")
 
@@ -58,18 +67,12 @@ class Problem:
     design: Whitened
     likelihood: PartialLikelihood
     offset_centre: float
-    unit: float
+    weight: float
 
-    def start(self, basis: Array, held: Array | None = None) -> Iterate:
-        """The origin of a search along some coefficients of the whitened columns."""
-        held = np.zeros(len(basis)) if held is None else held
-        return Iterate(self.likelihood, basis, held, self.unit, np.zeros(basis.shape[1]))
-
-    def least_deviance(self, basis: Array, held: Array | None = None) -> float:
+    def least_deviance(self, basis: Array, held: Array) -> float:
         """The least deviance along a basis of the design's coefficients; NaN if it is not found."""
-        matrix = self.design.matrix
-        first = self.start(matrix @ basis, None if held is None else matrix @ held)
-        found = maximise(first, self.design, basis)
+        objective = PartialObjective(self.likelihood, self.design, basis, self.weight)
+        found = objective.maximum(held, is_refit=True)
         return found.deviance if found.converged or found.separation else math.nan
 
 
@@ -106,8 +109,7 @@ class PartialModel(Model):
             centre = float(np.average(rows.offset, weights=rows.weights))
             rows = replace(rows, offset=rows.offset - centre)
         likelihood = self.likelihood(sets, rows, design.columns)
-        unit = math.sqrt(rows.total_weight / rows.n_rows)
-        return Problem(centring, design, likelihood, centre, unit)
+        return Problem(centring, design, likelihood, centre, rows.total_weight)
 
     def fitted_fields(
         self, covariance: Covariance, maxiter: int, notes: list[str]
@@ -118,25 +120,29 @@ class PartialModel(Model):
         design = problem.design
         sets = problem.likelihood.sets
         rows = self.sample.observations.rows
-        null = problem.start(np.eye(len(design.matrix)))
-        if not math.isfinite(null.objective):
-            raise DataError("The offset is too large: its exponential overflows. Check its units.")
-        event_share = float(np.average(sets.events, weights=rows.weights))
-        root, basis = design.identified(null.totals[2], event_share)
-        first = problem.start(basis)
-        vars(first)["totals"] = null.totals
-        with progress_bar("Fitting", enabled=self.progress) as tick:
-            found = maximise(first, design, root.inverse, max_iterations=most, tick=tick)
+        with blas_threads_for_pass(rows.n_rows, len(design.matrix)):
+            null = problem.likelihood.derivatives(np.zeros(len(design.matrix)))
+            if not math.isfinite(null.deviance):
+                raise DataError(
+                    "The offset is too large: its exponential overflows. Check its units."
+                )
+            event_share = float(rows.weigh(sets.events).sum()) / problem.weight
+            root = design.identified(null.information, event_share)
+            objective = PartialObjective(
+                problem.likelihood, design, root.inverse, problem.weight, null
+            )
+            origin = np.zeros(len(root.kept))
+            with progress_bar("Fitting", enabled=self.progress) as tick:
+                found = objective.maximum(origin, max_iterations=most, tick=tick)
+            eta = problem.likelihood.eta(design.matrix @ found.coef)
 
         layout = self.sample.blueprint.layout
-        coef = root.inverse @ found.coef
-        aliasing = Solution(coef, root, found.coef, 0, design.plain.norms[1:]).null_direction(
-            rows.total_weight, problem.centring.coarseness
-        )
+        solution = Solution(found.coef, root, origin, 0, design.plain.norms[1:])
+        aliasing = solution.null_direction(problem.weight, problem.centring.coarseness)
         classical = Estimates(
             layout.names,
-            coef,
-            root.inverse @ found.root,
+            found.coef,
+            found.root,
             1.0,
             math.inf,
             root.kept,
@@ -144,17 +150,14 @@ class PartialModel(Model):
             terms=layout.columns,
         )
         classical, separated = settled(classical, found.converged, found.separation)
-        with np.errstate(all="ignore"):
-            point = problem.likelihood.at(basis @ found.coef)
-            scores = point.scores() @ design.matrix if covariance.is_robust else None
-        estimates, remarks = self._with_covariance(classical, covariance, problem, scores)
+        estimates, remarks = self._with_covariance(classical, covariance, problem)
         if separated:
             remarks += (separation_remark(separated, estimates, _MONOTONE, _ADVICE),)
         elif not found.converged:
             remarks += (failure_remark(found.iterations, "Raise maxiter=, or simplify the model."),)
         if not found.converged:
             warn(remarks[-1])
-        share, influence = concordance(*concordant_pairs(sets, point.eta, rows.weights))
+        share, influence = concordance(*concordant_pairs(sets, eta, rows.weights))
         ways = () if covariance.groups is None else groupings(self.sample, covariance.groups)
         by_unit: list[Any] = [np.bincount(way.codes, influence) for way in ways] or [influence]
         return {
@@ -164,8 +167,8 @@ class PartialModel(Model):
             "means": design.means,
             "offset_centre": problem.offset_centre,
             "deviance": found.deviance,
-            "null_deviance": null.objective,
-            "score_statistic": first.step.size**2,
+            "null_deviance": null.deviance,
+            "score_statistic": float(np.sum(objective.at(origin).score ** 2)),
             "concordance": share,
             "concordance_se": 2 * float(max(map(np.linalg.norm, by_unit))),  # a pair has two rows
             "n_events": int(np.count_nonzero(sets.events)),
@@ -177,10 +180,14 @@ class PartialModel(Model):
         }
 
     def _with_covariance(
-        self, classical: Estimates, covariance: Covariance, problem: Problem, by_row: Array | None
+        self, classical: Estimates, covariance: Covariance, problem: Problem
     ) -> tuple[Estimates, tuple[str, ...]]:
+        if covariance.is_robust:
+            matrix = problem.design.matrix
+            with np.errstate(all="ignore"):
+                by_row = problem.likelihood.at(matrix @ classical.coef).scores() @ matrix
+
         def working(rows: Rows) -> Rows:
-            assert by_row is not None
             design = Design.of(by_row[rows.start : rows.start + rows.n_rows])
             return replace(rows, design=design, response=np.ones(rows.n_rows), offset=None)
 
@@ -238,7 +245,9 @@ class PartialFit(DevianceFit, LinearPredictorFit):
     def at_estimates(self) -> tuple[Problem, Any]:
         """The model's problem, and its likelihood at the fit's coefficients."""
         problem = self.model.problem()
-        return problem, problem.likelihood.at(problem.design.matrix @ self.centred_estimates.coef)
+        with np.errstate(all="ignore"):
+            point = problem.likelihood.at(problem.design.matrix @ self.centred_estimates.coef)
+        return problem, point
 
     def residuals(self, observations: Observations) -> Array:
         """Martingale residuals: each fitted row's event, 0 or 1, less what was expected."""
@@ -252,7 +261,7 @@ class PartialFit(DevianceFit, LinearPredictorFit):
         return {"fitted": self.mean(observations), "resid": self.residuals(observations)}
 
     def _within(self, basis: Array, /) -> tuple[float, int]:
-        return self.model.problem().least_deviance(basis), basis.shape[1]
+        return self.model.problem().least_deviance(basis, np.zeros(len(basis))), basis.shape[1]
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
@@ -267,15 +276,23 @@ class PartialFit(DevianceFit, LinearPredictorFit):
         critical = t_critical(alpha, math.inf)
         return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
 
-    @cached_property
+    def _global_tests(self) -> dict[str, tuple[float, int, float]]:
+        wald = self.estimates.wald(self.estimates.selector(*self.terms))
+        statistics = {
+            "Likelihood ratio": self.llr if self.converged or self.separated else math.nan,
+            "Wald": wald.statistic * wald.df,
+            "Score": self.score_statistic,
+        }
+        df = self.rank
+        return {
+            name: (x, df, chi2_p_value(x, df) if df else math.nan) for name, x in statistics.items()
+        }
+
+    @property
     def global_tests(self) -> pd.DataFrame:
         """The likelihood-ratio, Wald and score tests that every coefficient is zero."""
-        wald = self.estimates.wald(self.estimates.selector(*self.terms))
-        ratio = self.llr if self.converged or self.separated else math.nan
-        statistics = np.array([ratio, wald.statistic * wald.df, self.score_statistic])
-        p_values = [chi2_p_value(each, self.rank) if self.rank else math.nan for each in statistics]
-        columns = {"statistic": statistics, "df": self.rank, "p_value": p_values}
-        return pd.DataFrame(columns, ["Likelihood ratio", "Wald", "Score"])
+        columns = ["statistic", "df", "p_value"]
+        return pd.DataFrame.from_dict(self._global_tests(), "index", columns=columns)
 
     def figures(self) -> dict[str, Any]:
         """The usual figures, with the number of events and the concordance."""
@@ -289,19 +306,18 @@ class PartialFit(DevianceFit, LinearPredictorFit):
             return [counts, Text([likelihood])]
         found = self.estimates.coefficients
         with np.errstate(over="ignore"):
-            ends = np.exp([found.estimate, *found.interval(0.05).values()]).T
-        ratios = pd.DataFrame(
-            ends, list(self.estimates.names), [self.ratio_name, "Lower 95%", "Upper 95%"]
-        )
+            ends = np.exp([found.estimate, *found.interval(0.05).values()])
+        headings = self.ratio_name, "Lower 95%", "Upper 95%"
+        ratios = Table(self.estimates.names, list(map(Column, headings, map(format_numbers, ends))))
         lines = [
             f"Concordance: {self.concordance:.3f} (se = {self.concordance_se:.3f})",
             f"{likelihood},  AIC: {format_number(self.aic, 5)}",
         ]
         lines += [
             f"{name} test: {format_number(statistic, 4)} on {df} DF,  p-value: {format_p_value(p)}"
-            for name, statistic, df, p in self.global_tests.itertuples()
+            for name, (statistic, df, p) in self._global_tests().items()
             if not math.isnan(statistic)
         ]
         if self.covariance.is_robust:
             lines.append("Of these tests only Wald's is robust.")
-        return [counts, coefficients.table(self.estimates), frame_table(ratios), Text(lines)]
+        return [counts, coefficients.table(self.estimates), ratios, Text(lines)]

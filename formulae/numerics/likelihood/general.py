@@ -8,14 +8,19 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import RowSource
-from formulae.numerics.likelihood.derivatives import Likelihood, Objective, RowLikelihood
+from formulae.numerics.likelihood.derivatives import (
+    Derivatives,
+    Likelihood,
+    Objective,
+    RowLikelihood,
+)
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Step, descend
 from formulae.numerics.likelihood.separation import PERFECT, Separation, SeparationCheck
 from formulae.numerics.linear.triangular import norms
@@ -38,6 +43,20 @@ class Maximum:
     iterations: int
     converged: bool
     separation: Separation | None
+
+
+class Maximand(Protocol):
+    """What the search reads of an `Objective`, or of a likelihood that is no sum over rows."""
+
+    @property
+    def basis(self) -> Array: ...
+    @property
+    def weight(self) -> float: ...
+    @property
+    def unit(self) -> float: ...
+    @property
+    def is_unitless(self) -> bool: ...
+    def at(self, parameters: Array) -> Derivatives: ...
 
 
 def highest_maximum(
@@ -79,12 +98,13 @@ def _maxima(objective: Objective, starts: Iterable[Array], **options: Any) -> li
 
 
 def maximise(
-    objective: Objective,
+    objective: Maximand,
     held: Array,
     peaks: Sequence[Maximum] = (),
     *,
     find_separation: Callable[[Any], Separation | None] | None = None,
     is_refit: bool = False,
+    tolerance: float = _TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
     tick: Callable[[], None] | None = None,
 ) -> Maximum:
@@ -95,14 +115,14 @@ def maximise(
         return Maximum(held, objective.basis, math.nan, 0, converged=False, separation=None)
     check = SeparationCheck(find_separation or LikelihoodIterate.separation)
     iterations = 1
-    for tolerance in [_NEAR] * bool(peaks) + [_REFIT_TOLERANCE] * is_refit + [_TOLERANCE]:
+    for stage in [_NEAR] * bool(peaks) + [_REFIT_TOLERANCE] * is_refit + [tolerance]:
         found = descend(
             at,
             last,
             is_newton=True,
-            tolerance=tolerance,
+            tolerance=stage,
             max_iterations=max_iterations - iterations + 1,
-            is_separated=check if tolerance == _TOLERANCE and not is_refit else None,
+            is_separated=check if stage == tolerance and not is_refit else None,
             tick=tick,
         )
         last = found.point
@@ -110,7 +130,7 @@ def maximise(
         if found.converged and last.is_concave:
             if peak := next(filter(last.leads_to, peaks), None):
                 return peak
-            if tolerance < _NEAR:
+            if stage < _NEAR:
                 break
     if is_refit and not found.converged:
         check(last)
@@ -135,7 +155,7 @@ def covariance_root(source: RowSource, likelihood: Likelihood, basis: Array, coe
 class LikelihoodIterate:
     """The likelihood at some coordinates, `coef`."""
 
-    def __init__(self, problem: Objective, held: Array, coef: Array) -> None:
+    def __init__(self, problem: Maximand, held: Array, coef: Array) -> None:
         self.problem = problem
         self.coef = coef
         self.parameters = held + problem.basis @ coef
@@ -202,6 +222,7 @@ class LikelihoodIterate:
     def separation(self) -> Separation | None:
         """Any directions that move only predictors in which the likelihood has levelled off."""
         problem = self.problem
+        assert isinstance(problem, Objective)
         likelihood = problem.likelihood
         basis = problem.basis
         usual = np.maximum(self.derivatives.curvatures / problem.weight, 1e-200)

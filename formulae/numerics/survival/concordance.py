@@ -4,14 +4,17 @@ With the rows in order of risk, the concordant pairs are the inversions among th
 counted one binary digit of the times at a time, in n log n.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.survival.risk_sets import RiskSets
+from formulae.numerics.threads import on_each, threads_for_rows
 
 _TIED = 1e-13  # as a share of the largest risk
+_FEW = 400  # rows, whose pairs are quicker to count one by one
 
 
 def concordant_pairs(sets: RiskSets, risk: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -51,8 +54,7 @@ def concordant_pairs(sets: RiskSets, risk: Array, weights: Array | None) -> tupl
         within = np.argsort(keys, kind="stable")
         order = order[within]
         tied = _tied_pairs(groups, keys[within], rivals[order], events[order])
-    keys = outlived.astype(np.min_scalar_type(sets.count))[order]
-    counts = _inversions(keys, rivals[order], events[order]) + tied / 2
+    counts = _inversions(outlived[order], rivals[order], events[order]) + tied / 2
     return np.bincount(rows[order], counts).astype(float, copy=False), pairs
 
 
@@ -83,6 +85,34 @@ def _before(values: Any) -> Array:
 def _inversions(keys: IntArray, rivals: Array, events: Array) -> Array:
     """Each row's sum of `events[i] * rivals[j]` over its pairs with `j < i`, `keys[j] > keys[i]`.
 
+    Each thread takes a range of the keys. Pairs across ranges need only running sums.
+    """
+    if len(keys) <= _FEW:
+        pairs = 1.0 * ((keys > keys[:, None]) & np.tri(len(keys), dtype=bool))
+        return np.asarray(events * pairs.dot(rivals) + rivals * events.dot(pairs))
+    counts = np.zeros(len(keys))
+    kind = float if rivals.dtype == float else np.min_scalar_type(-64 * len(keys))
+
+    def count(ends: tuple[int, int]) -> None:
+        is_below = keys < ends[0]
+        is_above = keys >= ends[1]
+        own = np.flatnonzero(~(is_below | is_above))
+        above = np.cumsum(rivals * is_above, dtype=kind).take(own)
+        below = np.cumsum(events * is_below, dtype=kind)
+        outliving = rivals.take(own)
+        failing = events.take(own)
+        within = _by_digits(keys.take(own) - ends[0], outliving, failing, kind)
+        counts[own] = within + failing * above + outliving * (below[-1] - below.take(own))
+
+    shares = np.linspace(0, 1, threads_for_rows(len(keys)) + 1)[:-1]
+    cuts = np.quantile(np.append(keys[:: len(keys) // _FEW], keys.min()), shares, method="lower")
+    on_each(count, pairwise([*np.unique(cuts), keys.max() + 1]), len(keys))
+    return counts
+
+
+def _by_digits(keys: IntArray, rivals: Array, events: Array, kind: Any) -> Array:
+    """The same inversions, with sums of some `kind`.
+
     Each pass moves the rows whose next digit is 0 to the front, which keeps those with the same
     leading digits together and in order. It counts the ones before each zero and the zeros after
     each one. Those that have other leading digits are an `excess` that depends on the key alone.
@@ -91,11 +121,12 @@ def _inversions(keys: IntArray, rivals: Array, events: Array) -> Array:
     by_key = [np.array([np.bincount(keys, each, 1 << digits) for each in (rivals, events)])]
     for _ in range(digits - 1):
         by_key.append(by_key[-1][:, ::2] + by_key[-1][:, 1::2])
+    keys = keys.astype(np.min_scalar_type(1 << digits))
     prefixes = np.zeros(1, np.intp)
     excess = np.zeros((2, 1))
     rows = places = np.arange(len(keys), dtype=np.min_scalar_type(len(keys)))
-    counts = np.zeros(len(keys))
-    running = np.zeros(len(keys) + 1)
+    counts = np.zeros(len(keys), kind)
+    running = np.zeros(len(keys) + 1, kind)
     for digit in reversed(range(digits)):
         is_one = (keys & (1 << digit)) != 0
         zeros = np.flatnonzero(~is_one)
@@ -107,9 +138,9 @@ def _inversions(keys: IntArray, rivals: Array, events: Array) -> Array:
         rows = rows.take(order)
         counts = counts.take(order)
         split = len(zeros)
-        np.cumsum(rivals[split:], dtype=float, out=running[1 : len(ones) + 1])
+        np.cumsum(rivals[split:], dtype=kind, out=running[1 : len(ones) + 1])
         counts[:split] += events[:split] * running.take(zeros - places[:split])
-        np.cumsum(events[:split], dtype=float, out=running[1 : split + 1])
+        np.cumsum(events[:split], dtype=kind, out=running[1 : split + 1])
         counts[split:] -= rivals[split:] * running.take(ones - places[: len(ones)])
         excess = np.tile(excess, 2)
         excess[0, : len(prefixes)] += _before(by_key[digit][0].take(2 * prefixes + 1))

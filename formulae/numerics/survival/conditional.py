@@ -3,11 +3,11 @@
 Any intercept of a stratum cancels, so each gets the one at which it expects the cases that it
 has. The likelihood is then that of independent rows, over the probability of that number, which is
 not small. That probability, and the moments given it, are Fourier sums of the characteristic
-function. They need only as many frequencies as the number of cases has plausible values.
+function. The frequencies are as close as the spread of the number of cases requires, and
+beyond the first few dozen the terms vanish, so the work is linear however large a stratum is.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,18 +15,15 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.robust.basis import weighted_gram
-from formulae.numerics.survival.risk_sets import RiskSets, sums_by
+from formulae.numerics.survival.risk_sets import sums_by
+from formulae.numerics.survival.search import PartialLikelihood
 
 _MAX_BISECTIONS = 200
+_VANISHED = 45  # minus the logarithm of a term that cannot show in its sum
 
 
-@dataclass(frozen=True, eq=False)
-class ConditionalLikelihood:
-    """The likelihood of the coefficients of some `columns`. Each stratum is at most one set."""
-
-    sets: RiskSets
-    columns: Array
-    offset: Array | None
+class ConditionalLikelihood(PartialLikelihood):
+    """The likelihood of matched sets, of which each is a stratum."""
 
     def at(self, coef: Array) -> "ConditionalPoint":
         """The likelihood at some coefficients."""
@@ -41,41 +38,38 @@ class ConditionalLikelihood:
         """The number of cases in each stratum."""
         return self.by_stratum(self.sets.events.astype(float))
 
-    @cached_property
-    def n_frequencies(self) -> int:
-        """An odd number beyond any distance from its mean at which the count of cases can lie."""
-        controls = np.bincount(self.sets.strata) - self.cases
-        reach = 9 * np.sqrt(np.minimum(self.cases, controls)) + 30  # by Bernstein's inequality
-        return int(np.minimum(np.maximum(self.cases, controls) + 1, reach).max()) | 1
-
     def shortfall(self, values: Array) -> float:
         """How far any case's value lies below the greatest among its controls."""
-        sets = self.sets
-        rivals = sets.maxima(np.where(sets.events, -np.inf, values))
-        return float((rivals[sets.last[sets.events]] - values[sets.events]).max())
+        return self.sets.shortfall(values, np.where(self.sets.events, -np.inf, values))
 
 
-@dataclass(frozen=True, eq=False)
 class ConditionalPoint:
-    """The likelihood at some coefficients."""
+    """The likelihood at some coefficients. The `deviance` is -2 times its logarithm."""
 
-    likelihood: ConditionalLikelihood
-    coef: Array
+    def __init__(self, likelihood: ConditionalLikelihood, coef: Array) -> None:
+        self.likelihood = own = likelihood
+        log_odds = self._with_intercepts(own.eta(coef))
+        self._p = scipy.special.expit(log_odds)
+        self._q = scipy.special.expit(-log_odds)
+        variances = np.nan_to_num(own.by_stratum(self._p * self._q))
+        # An odd number beyond any distance of the count from its mean, by Bernstein's inequality.
+        widest = np.maximum(own.cases, np.bincount(own.sets.strata) - own.cases)
+        self._n_frequencies = np.minimum(widest + 1, 9 * np.sqrt(variances) + 30).astype(int) | 1
+        # The term at an angle is at most exp(-variance * (1 - cos(angle))).
+        angles = np.arccos(1 - _VANISHED / np.maximum(variances, _VANISHED / 2))
+        needed = (angles * self._n_frequencies / (2 * math.pi)).astype(int)
+        self._terms = [self._term(k) * (k <= needed) for k in range(needed.max() + 1)]
+        self._probabilities = sum(term.real for term in self._terms)
+        logs = scipy.special.log_expit(np.where(own.sets.events, log_odds, -log_odds))
+        self.deviance = 2 * float(np.log(self._probabilities).sum() - logs.sum())
 
-    @cached_property
-    def eta(self) -> Array:
-        """The linear predictor."""
-        own = self.likelihood
-        return own.columns @ self.coef + (0.0 if own.offset is None else own.offset)
-
-    @cached_property
-    def _log_odds(self) -> Array:
+    def _with_intercepts(self, eta: Array) -> Array:
         """The linear predictor plus each stratum's intercept, which need only be rough."""
         own = self.likelihood
-        reach = np.abs(self.eta).max() + math.log(len(self.eta)) + 2
+        reach = np.abs(eta).max() + math.log(len(eta)) + 2
         intercepts = np.zeros(len(own.cases))
         for _ in range(_MAX_BISECTIONS):
-            log_odds: Array = self.eta + intercepts[own.sets.strata]
+            log_odds: Array = eta + intercepts[own.sets.strata]
             excess = own.by_stratum(scipy.special.expit(log_odds)) - own.cases
             if not (is_off := np.abs(excess) > 0.4).any():
                 break
@@ -83,47 +77,39 @@ class ConditionalPoint:
             intercepts -= reach * np.sign(excess) * is_off
         return log_odds
 
-    def _at_frequency(self, number: int) -> tuple[Array, Array]:
-        """Each stratum's term of the Fourier sum, and each row's complex probability."""
+    def _tilted(self, frequency: int) -> Array:
+        """Each row's probability, turned by its stratum's angle."""
+        turns = np.exp(2j * math.pi * frequency / self._n_frequencies)
+        return self._p * turns.take(self.likelihood.sets.strata)
+
+    def _term(self, frequency: int) -> Array:
+        """Each stratum's term of the Fourier sum, plus its conjugate at the negative frequency."""
         own = self.likelihood
-        angle = 2 * math.pi * number / own.n_frequencies
-        tilted = scipy.special.expit(self._log_odds) * np.exp(1j * angle)
-        factors = scipy.special.expit(-self._log_odds) + tilted
-        phases = own.by_stratum(np.angle(factors)) - angle * own.cases
-        terms = np.exp(own.by_stratum(np.log(np.abs(factors))) + 1j * phases)
-        # A negative frequency's term is the conjugate of the positive one's.
-        return terms * (2 if number else 1) / own.n_frequencies, tilted / factors
-
-    @cached_property
-    def _probabilities(self) -> Array:
-        """The probability of each stratum's number of cases."""
-        numbers = range(self.likelihood.n_frequencies // 2 + 1)
-        return np.asarray(sum(self._at_frequency(number)[0].real for number in numbers))
-
-    @cached_property
-    def deviance(self) -> float:
-        """-2 times the log-likelihood."""
-        signed = np.where(self.likelihood.sets.events, self._log_odds, -self._log_odds)
-        return 2 * float(np.log(self._probabilities).sum() - scipy.special.log_expit(signed).sum())
+        shares = own.cases / self._n_frequencies
+        terms: Array = np.exp(-2j * math.pi * frequency * shares) / self._n_frequencies
+        np.multiply.at(terms, own.sets.strata, self._q + self._tilted(frequency))
+        return terms * (2 if frequency else 1)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         """Each row's probability of being a case, given their number; and the information."""
         own = self.likelihood
         strata = own.sets.strata
+        rows = np.ascontiguousarray(own.columns.T)
         expected = np.zeros(len(strata))
         variances = np.zeros(len(strata))
-        between = np.zeros((len(self.coef),) * 2)
-        for number in range(own.n_frequencies // 2 + 1):
-            terms, each = self._at_frequency(number)
-            terms /= self._probabilities
-            shares = terms[strata] * each
+        between = np.zeros((len(own.columns),) * 2)
+        for frequency, term in enumerate(self._terms):
+            terms = term / self._probabilities
+            each = self._tilted(frequency)
+            each /= self._q + each
+            shares = terms.take(strata) * each
             expected += shares.real
             variances += (shares * (1 - each)).real
-            gaps = sums_by(strata, len(terms), each - own.sets.events, own.columns)
+            gaps = sums_by(strata, len(terms), each - own.sets.events, rows)
             between += ((gaps.T * terms) @ gaps).real
-        gaps = sums_by(strata, len(own.cases), expected - own.sets.events, own.columns)
-        return expected, weighted_gram(own.columns.T, variances) + between - gaps.T @ gaps
+        gaps = sums_by(strata, len(own.cases), expected - own.sets.events, rows)
+        return expected, weighted_gram(own.columns, variances) + between - gaps.T @ gaps
 
     def expected(self) -> Array:
         """Each row's probability of being a case, given the number in its stratum."""
@@ -132,9 +118,9 @@ class ConditionalPoint:
     def derivatives(self) -> tuple[Array, Array]:
         """The score and the information."""
         own = self.likelihood
-        return (own.sets.events - self.expected()) @ own.columns, self._moments[1]
+        return own.columns @ (own.sets.events - self.expected()), self._moments[1]
 
     def scores(self) -> Array:
         """Each row's part of the score of its stratum."""
         own = self.likelihood
-        return (own.sets.events - self.expected())[:, None] * own.columns
+        return ((own.sets.events - self.expected()) * own.columns).T

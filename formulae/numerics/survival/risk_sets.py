@@ -3,11 +3,16 @@
 Each distinct event time of each stratum has a *risk set*. The sets of a stratum are consecutive and
 in order of time, so a row belongs to a range of them. A sum over every set is then a sum by the
 rows' last sets, accumulated backwards, less the same for the sets just before they enter.
+
+For Efron's method, a set with tied events may be followed by a second set of the same time, which
+holds its *survivors*: its rows less those events.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from itertools import accumulate, pairwise
+from typing import Self
 
 import numpy as np
 import scipy
@@ -65,7 +70,14 @@ class RiskSets:
     events: BoolArray
 
     @classmethod
-    def of(cls, response: Array, strata: IntArray | None = None, *, every: bool = False) -> Self:
+    def of(
+        cls,
+        response: Array,
+        strata: IntArray | None = None,
+        *,
+        every: bool = False,
+        survivors: bool = False,
+    ) -> Self:
         """The sets of a `Surv` response: at its events, or at `every` time that it holds.
 
         A response of cases and controls has one time for all.
@@ -80,20 +92,31 @@ class RiskSets:
         n_strata = int(strata.max()) + 1
         if n_strata > 1:
             keys = keys + strata * len(values)
-        marked = np.ones(keys.shape, bool) if every else np.zeros(keys.shape, bool)
-        marked[-1] |= events
-        cells, passed = _count_up_to(keys, marked, n_strata * len(values))
-
-        owners = cells // len(values)
-        sizes = np.bincount(owners, minlength=n_strata)
-        by_size = np.argsort(sizes, kind="stable")
-        first = np.empty_like(sizes)
-        first[by_size] = sizes[by_size].cumsum() - sizes[by_size]
-        shift = first - (sizes.cumsum() - sizes)
-        times = np.empty(len(cells))
-        times[np.arange(len(cells)) + shift[owners]] = values[cells % len(values)]
-        if n_strata > 1:
-            passed += shift[strata]
+        cells = None
+        if n_strata * len(values) > 4 * keys.size:  # most cells of a stratum and a time are empty
+            cells, places = np.unique(keys.ravel(), return_inverse=True)
+            keys = places.reshape(keys.shape)
+        marked = keys.ravel() if every else keys[-1].compress(events)
+        span = n_strata * len(values) if cells is None else len(cells)
+        n_sets = np.minimum(np.bincount(marked, minlength=span), 1 + survivors)
+        passed = n_sets.cumsum().take(keys)
+        if survivors:
+            passed[-1] -= events & (n_sets == 2).take(keys[-1])
+        found = (np.arange(span) if cells is None else cells).repeat(n_sets)
+        if n_strata == 1:
+            times = values.take(found)
+            sizes = np.array([len(times)])
+            first = np.zeros(1, np.intp)
+        else:
+            owners, places = np.divmod(found, len(values))
+            sizes = np.bincount(owners, minlength=n_strata)
+            by_size = np.argsort(sizes, kind="stable")
+            first = np.empty_like(sizes)
+            first[by_size] = sizes[by_size].cumsum() - sizes[by_size]
+            shift = first - (sizes.cumsum() - sizes)
+            times = np.empty(len(found))
+            times[np.arange(len(found)) + shift.take(owners)] = values.take(places)
+            passed += shift.take(strata)
         end = passed[-1]
         # An event is in its own set, even if its start is its stop but for rounding.
         begin = np.minimum(passed[0], end - events) if len(keys) == 2 else first[strata]
@@ -118,17 +141,18 @@ class RiskSets:
     @cached_property
     def _blocks(self) -> list[tuple[slice, int]]:
         """The sets of all the strata of each size above one, and that size."""
-        sizes, counts = np.unique(self.sizes, return_counts=True)
-        lengths = sizes * counts
-        found = zip(lengths.cumsum().tolist(), lengths.tolist(), sizes.tolist(), strict=True)
-        return [(slice(stop - length, stop), size) for stop, length, size in found if size > 1]
+        counts = sorted(Counter(self.sizes.tolist()).items())
+        ends = pairwise(accumulate((size * count for size, count in counts), initial=0))
+        return [
+            (slice(*own), size) for own, (size, _) in zip(ends, counts, strict=True) if size > 1
+        ]
 
     def accumulate(self, by_set: Array, *, backwards: bool = False) -> Array:
         """Turn a row for each set into running sums within each stratum, in place."""
         for sets, size in self._blocks if by_set.size else ():
             block = by_set[sets].reshape(-1, size, by_set[0].size)
             block = block[:, ::-1] if backwards else block
-            np.cumsum(block, axis=1, out=block)
+            np.add.accumulate(block, 1, None, block)
         return by_set
 
     def totals(self, weights: Array) -> Array:
@@ -144,31 +168,21 @@ class RiskSets:
 
     def while_at_risk(self, by_set: Array) -> Array:
         """For each row, the sum over its sets of an array with a row for each set."""
-        running = self.accumulate(np.concatenate((by_set, np.zeros((1, *by_set.shape[1:])))))
+        running = np.zeros((self.count + 1, *by_set.shape[1:]))
+        running[:-1] = by_set
+        self.accumulate(running)
         found = running.take(self.last, axis=0)
         return found if self.before is None else found - running.take(self.before, axis=0)
 
-    def maxima(self, values: Array) -> Array:
-        """The greatest value in each set. Two ranges, each a power of 2 long, cover any other."""
+    def shortfall(self, values: Array, rivals: Array) -> float:
+        """How far any event's value lies below the greatest of the `rivals` in its set."""
+        # Two ranges, each a power of 2 long, cover any other.
         greatest = np.full(self.count, -np.inf)
         levels = np.frexp(self.end - self.begin)[1] - 1
         for level in range(levels.max(), -1, -1):
             length = 1 << level
             greatest[length:] = np.maximum(greatest[length:], greatest[:-length])
             rows = np.flatnonzero(levels == level)
-            np.maximum.at(greatest, self.begin[rows], values[rows])
-            np.maximum.at(greatest, self.end[rows] - length, values[rows])
-        return greatest
-
-
-def _count_up_to(keys: IntArray, marked: BoolArray, span: int) -> tuple[IntArray, Any]:
-    """The distinct marked keys, and for every key how many of those do not exceed it."""
-    distinct = None
-    if span > 4 * keys.size:
-        distinct, places = np.unique(keys.ravel(), return_inverse=True)
-        keys = places.reshape(keys.shape)
-        span = len(distinct)
-    is_set = np.zeros(span + 1, bool)
-    is_set[np.where(marked, keys, span)] = True
-    cells = np.flatnonzero(is_set[:-1])
-    return cells if distinct is None else distinct[cells], is_set.cumsum()[keys]
+            np.maximum.at(greatest, self.begin[rows], rivals[rows])
+            np.maximum.at(greatest, self.end[rows] - length, rivals[rows])
+        return float((greatest[self.last[self.events]] - values[self.events]).max())
