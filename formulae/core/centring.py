@@ -26,7 +26,7 @@ import numpy as np
 
 from formulae.core.estimates import Estimates
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.data.rows import RowSource
+from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.linear.centring import UNCENTRED, Centring, centring_of
 from formulae.numerics.linear.least_squares import Solution, least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor
@@ -89,7 +89,7 @@ def uncentred(
 
 def _regression(source: RowSource, centring: Centring, columns: IntArray | None) -> Solution:
     """A regression that shows which centred columns are aliased. Any but `columns` are kept."""
-    source = centring.source(source)
+    source = centring.source(source).map(_without_response)
     if columns is None:
         return least_squares(source)
     own = least_squares(source.map(lambda rows: replace(rows, design=rows.design.select(columns))))
@@ -97,3 +97,8 @@ def _regression(source: RowSource, centring: Centring, columns: IntArray | None)
     kept = ~own.root.kept @ spread == 0
     root = CholeskyFactor(own.root.matrix @ spread, spread.T @ own.root.inverse, kept)
     return replace(own, coef=own.coef @ spread, root=root, norms=own.norms @ spread)
+
+
+def _without_response(rows: Rows) -> Rows:
+    """The rows with a response of ones, since their own may have several columns."""
+    return replace(rows, response=np.ones(rows.n_rows), offset=None)

@@ -110,8 +110,8 @@ class Blueprint:
     def part_layout(self, part: Part) -> Layout:
         """The columns of a part's own terms, such as random slopes or instruments."""
         variables = self.variables | self.part_variables
-        terms = (*part.formula.terms, *part.formula.implied)
-        return Layout.of(part.formula, {x: variables[x] for t in terms for x in sorted(t.key)})
+        labels = (x for t in (*part.formula.terms, *part.formula.implied) for x in sorted(t.key))
+        return Layout.of(part.formula, {x: variables[x] for x in labels if x in variables})
 
     @cached_property
     def equation_layouts(self) -> dict[str, Layout]:

@@ -97,7 +97,10 @@ class Recipe:
         frame.load(x for x in formula.names if x in frame.keys)
         read = frozenset(x for x in formula.names if x in frame)
         factors = frozenset(x for x in read if is_factor(frame[x].value))
-        formula = with_instrumented(complete(formula, self.hierarchy, factors, read))
+        written = formula
+        formula = with_instrumented(complete(written, self.hierarchy, factors, read))
+        if formula.absorbed:  # a term that gave way must still make sense, now and in a saved fit
+            Program.bind(written, None, frame, scope, frame.hint)
         columns = (*frame.keys, *frame.read, *frame.aliases)
         shared = None if scope.functions else self_contained(formula, self.weights, columns)
         program = shared or Program.bind(formula, self.weights, frame, scope, frame.hint)

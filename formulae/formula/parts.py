@@ -58,6 +58,9 @@ def with_instrumented(formula: Formula) -> Formula:
         return formula
 
     def beside_terms(own: Formula) -> Formula:
+        for term in (x for x in own.terms if x in formula.terms):
+            problem = f"The hierarchy principle adds `{term.label}` to the terms before the bar."
+            raise own.error(term.variables[0], problem, "Leave it out of the instruments.")
         intercept = formula.intercept or bool(formula.written("absorbed"))
         return replace(own, intercept=intercept, implied=(*formula.terms, *formula.implied))
 

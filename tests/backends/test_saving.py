@@ -287,3 +287,18 @@ def test_frequencies_and_two_ways_of_clusters(path, make):
     model = make("gear ~ wt", CARS, freq_weights="carb")
     fit = model.fit("cluster", groups=["carb", "cyl"])
     assert repr(again(fit, path)) == repr(fit)
+
+
+@pytest.mark.parametrize(
+    "fitting",
+    [
+        lambda cars: fm.ols("log(mpg) ~ . - mpg", cars[["mpg", "wt"]]),
+        lambda cars: fm.hurdle("I(carb - 1) ~ . - wt", cars[["carb", "wt", "hp"]], zero="~ wt"),
+        lambda cars, six=6: fm.ols("mpg ~ I(C(cyl) == six) + wt:C(cyl)", cars),
+        lambda cars: fm.iv("mpg ~ hp + poly(hp, 2):am | wt ~ disp", cars),
+        lambda cars: fm.poisson("carb ~ offset(log(wt)) | cyl", cars),
+    ],
+)
+def test_terms_that_are_not_in_the_model_do_not_stop_it_from_loading(fitting, cars, path):
+    fit = fitting(cars).fit()
+    close(again(fit, path).predict(cars), fit.fittedvalues)

@@ -10,6 +10,7 @@ import scipy
 from support import close
 
 import formulae as fm
+from formulae.errors import muted
 
 
 class Logistic(fm.LikelihoodModel):
@@ -166,3 +167,11 @@ def test_a_prior_is_on_the_formulas_own_coefficients():
     design = np.column_stack((np.ones(len(data)), data.t, data.x, data.t * data.x))
     stacked = np.vstack((design, np.eye(4)[1:] / 2))
     close(fit.params, np.linalg.lstsq(stacked, [*data.y, 0.05, 0.05, 0.05])[0], rtol=1e-6)
+
+
+def test_a_response_of_two_columns_beside_an_aliased_product(cars):
+    data = cars.assign(far=cars["wt"] + 2**20)
+    formula = "Surv(mpg, am) ~ wt + far * hp"
+    with muted():
+        far, near = (fm.coxph(formula, x).fit() for x in (data, data.assign(far=data["wt"])))
+    close(far.llf, near.llf)

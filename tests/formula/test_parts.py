@@ -120,3 +120,13 @@ def test_absorbed_factors_and_strata_count_as_present(right, added):
 def test_slips(right, problem):
     with pytest.raises(fm.FormulaError, match=problem):
         read(f"y ~ {right}")
+
+
+def test_a_term_that_an_added_factor_spans_must_still_make_sense(cars):
+    with pytest.raises(fm.FormulaError, match="no function `cluster`"):
+        fm.ols("mpg ~ wt:cyl + cluster(cyl)", cars.astype({"cyl": "category"}))
+
+
+def test_an_added_term_cannot_be_an_instrument(cars):
+    with pytest.raises(fm.FormulaError, match="adds `am` to the terms"):
+        fm.iv("mpg ~ hp:am | wt ~ disp + am", cars)

@@ -232,7 +232,7 @@ def _choose(
     """The pieces of each term that has factors. Only terms with the same numbers interact."""
     factors = {label for label, variable in variables.items() if variable.levels is not None}
     families: dict[frozenset[str], list[Term]] = defaultdict(list)
-    for term in (*terms, *implied) if factors else ():
+    for term in dict.fromkeys((*terms, *implied)) if factors else ():
         families[term.key - factors].append(term)
     choices: dict[Term, list[_Choice]] = {}
     for family in families.values():

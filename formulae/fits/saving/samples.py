@@ -109,7 +109,9 @@ def read_as_written(
         recipe = _RECIPE.build(CurveRecipe, state["call"], scope=scope, parameters=parameters)
     dot = state["dot"]
     empty = {name: DataColumn(np.zeros(0)) for name in (*dot, *state["columns"])}
-    frame = Frame(dict(zip(dot, dot, strict=True)), pd.RangeIndex(0), None, empty)
+    spare = tuple(name for name in empty if name not in dot)
+    keys = dict(zip(dot, dot, strict=True))
+    frame = Frame(keys, pd.RangeIndex(0), None, empty, index_columns=spare)
     formula, _, bound = replace(recipe, hierarchy="off").read(frame)
     scope.used.update(bound.used)
     labels = {label for label, x in _variables(state).items() if x.levels is not None}

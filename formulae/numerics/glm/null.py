@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family, frequency_table
 from formulae.numerics.glm.irls import irls
@@ -18,8 +19,8 @@ def null_deviance(source: RowSource, family: Family, *, intercept: bool) -> floa
         # Like a sum of squares, a deviance is that within the parts plus that between them.
         within, parts = source.total(partial(_around_own_mean, family))
         return within + _around_mean(family, *np.transpose(parts))[1] if parts[1:] else within
-    columns = np.arange(int(intercept))
-    source = source.map(lambda rows: replace(rows, design=rows.design.select(columns)))
+    ones = (Subterm(np.zeros(1, int)),) * intercept
+    source = source.map(lambda x: replace(x, design=Design(ones, x.n_rows, len(ones)), absorbed=()))
     if intercept:
         return irls(source, family, tolerance=1e-7).deviance
     return deviance_at(source, family, np.zeros(0))
