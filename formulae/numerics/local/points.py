@@ -38,6 +38,11 @@ def distances(a: Array, b: Array) -> Array:
     return scipy.spatial.distance.cdist(a, b)
 
 
+def work_of_pairs(a: Array, b: Array) -> int:
+    """The rows that every pair of some points with others counts as, in choosing threads."""
+    return len(a) * len(b) // 50
+
+
 def gaussian_kernel(a: Array, b: Array, width: float) -> Array:
     """`exp(-distance² / (2 width²))` from each of some points to each of others."""
     squares = scipy.spatial.distance.cdist(a, b, "sqeuclidean")

@@ -18,17 +18,17 @@ import scipy
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.copies import copies_among, multiplicity
 from formulae.numerics.linear.triangular import norms
-from formulae.numerics.local.points import distances, distinct
+from formulae.numerics.local.points import distances, distinct, work_of_pairs
 from formulae.numerics.local.windows import GaussianWindow, Tricube, weights_at
-from formulae.numerics.threads import blas_threads_for
+from formulae.numerics.threads import blas_threads_for, on_each, threads_for_rows
 
 _TARGETS = 48
 _ROWS = 1024  # a tile of weights that stays in the cache
-_BATCH = 64 * _TARGETS
+_THREADED_ROWS = 4096  # on smaller tiles, threads wait for the interpreter
+_BATCH = 32 * _TARGETS
 _WELL_CONDITIONED = 1e-7  # the least eigenvalue of scaled equations that keeps nine digits
 _SINGULAR = 1e-12
 _CANCELLED = 1e-9
-_RUNS_IN_RADIUS = 4_000
 
 
 class LocalFits(NamedTuple):
@@ -86,15 +86,17 @@ class Smoother:
     def merged(self) -> Self:
         """Nearly the same smoother on fewer rows, if it has one column.
 
-        Each run of rows that is tiny beside the windows around it becomes its weighted mean.
+        Each run of rows that is tiny beside the windows around it becomes its weighted mean. No
+        run has much of the data, so a tight cluster keeps its shape.
         """
         if self.points.shape[1] > 1:
             return self
         x = self.points[:, 0]
         weights, trust = self._weights_and_trust
         radii = self.window.radii(self.points, self.points)
-        steps = np.minimum(np.diff(x, prepend=x[0]) / radii, 1)
-        starts = np.flatnonzero(np.diff(np.floor(steps.cumsum() * _RUNS_IN_RADIUS), prepend=-1))
+        steps = np.clip(np.diff(x, prepend=x[0]) / radii, 1 / len(x), 1)
+        runs_in_radius = 4 * math.sqrt(len(x))  # so that the error falls as standard errors do
+        starts = np.flatnonzero(np.diff(np.floor(steps.cumsum() * runs_in_radius), prepend=-1))
         # Measured from each run's first row, the mean of tied rows is exact.
         gaps = x - x[starts].repeat(np.diff(starts, append=len(x)))
         shares = weights if trust is None else weights * trust
@@ -142,11 +144,11 @@ class Smoother:
     def _solve(self, targets: Array, tick: Callable[[], None]) -> Array:
         points = self.points if self.unmerged is None else self.unmerged
         radii = self.window.radii(points, targets)
-        parts = []
-        for start in range(0, len(targets), _TARGETS):
-            block = slice(start, start + _TARGETS)
-            parts.append(self._sums(targets[block], radii[block]))
-            tick()
+        blocks = [slice(start, start + _TARGETS) for start in range(0, len(targets), _TARGETS)]
+        work = work_of_pairs(targets, self.points)
+        tile_rows = _THREADED_ROWS if threads_for_rows(work) > 1 else _ROWS
+        parts = on_each(lambda at: self._sums(targets[at], radii[at], tile_rows), blocks, work)
+        tick()
         basis, sums, squared_sums = map(np.vstack, zip(*parts, strict=True))
         pairs = self._powers.pairs
         gram = sums[:, pairs]
@@ -179,7 +181,7 @@ class Smoother:
         trust = None if trust is None else trust[rows]
         return self.points[rows], self.response[rows], weights[rows], trust
 
-    def _sums(self, targets: Array, radii: Array) -> tuple[Array, Array, Array]:
+    def _sums(self, targets: Array, radii: Array, tile_rows: int) -> tuple[Array, Array, Array]:
         """Each target's monomials, and the rows' summed by its weights and by their squares."""
         centre = targets.mean(axis=0)[None]
         powers = self._powers
@@ -189,7 +191,7 @@ class Smoother:
         count = len(powers.recipe) + 1
         sums = np.zeros((len(radii), count + size))
         squared_sums = np.zeros((len(radii), count))
-        step = _ROWS * (_TARGETS // len(targets))
+        step = tile_rows * (_TARGETS // len(targets))
         for start in range(0, len(points), step):
             rows = slice(start, start + step)
             table = powers.table((points[rows] - centre) / limit, weights[rows], spare=size)

@@ -23,6 +23,7 @@ _LOOSE_TOLERANCE = 0.5
 _FINE_GRID = 1_000
 _HIGH_LEVERAGE = 0.1  # the leverage from which a fit follows single rows, and so changes abruptly
 _CHECKS = 96
+_CHECKS_OF_MERGING = 12
 _FAR_ROWS = 20  # at each end of a column, the most that may be left off the grid
 _SPARSE_WINDOW = 200  # rows
 _FIRST_KNOTS = {1: 48, 2: 17, 3: 10, 4: 8}
@@ -44,14 +45,14 @@ class InterpolationGrid:
 
     def covers(self, targets: Array) -> BoolArray:
         """Which targets lie within the grid."""
-        low, high = np.array([knots[[0, -1]] for knots in self.knots]).T
-        return np.asarray(((low <= targets) & (targets <= high)).all(axis=1))
+        pairs = zip(self.knots, targets.T, strict=True)
+        return np.all([(knots[0] <= x) & (x <= knots[-1]) for knots, x in pairs], axis=0)
 
     def at(self, targets: Array) -> Array:
         """The three arrays of `LocalFits`, as rows."""
         degrees = tuple(len(x) - self.coef.shape[j] - 1 for j, x in enumerate(self.knots))
-        found: Array = scipy.interpolate.NdBSpline(self.knots, self.coef, degrees)(targets).T
-        found[1:] = np.exp(np.minimum(found[1:], 300))
+        found: Array = scipy.interpolate.NdBSpline(self.knots, self.coef, degrees)(targets).T.copy()
+        np.exp(np.minimum(found[1:], 300), out=found[1:])
         return found
 
 
@@ -66,10 +67,9 @@ class Surface:
         """The fits at some targets."""
         if self.grid is None:
             return self.smoother.at(targets, tick)
-        inside = self.grid.covers(targets)
-        found = np.full((3, len(targets)), np.inf)
-        found[:, inside] = self.grid.at(targets[inside])
-        if (apart := found[2] * self.smoother.weights.mean() > _HIGH_LEVERAGE).any():
+        found = self.grid.at(targets)
+        is_abrupt = found[2] > _HIGH_LEVERAGE / self.smoother.weights.mean()
+        if (apart := is_abrupt | ~self.grid.covers(targets)).any():
             found[:, apart] = self.smoother.at(targets[apart], tick)
         return LocalFits(*found)
 
@@ -82,11 +82,9 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
     columns = max(1, int(smoother.sloped.sum()))
     bulk = _bulk(smoother)
     targets = distinct(bulk)[0]
-    # Checks go both where the rows are dense and where they are sparse.
-    sparse = far_apart(targets[evenly(len(targets), 20_000)], _CHECKS // 2)
-    checks = np.vstack((targets[evenly(len(targets), _CHECKS // 2)], sparse))
     size = _FIRST_KNOTS[columns]
     grids = list[InterpolationGrid]()
+    checks = _spread(targets, _CHECKS if targets.shape[1] > 1 else _CHECKS_OF_MERGING)
     exact = smoother.at(checks, tick)
     merged = smoother.merged()
     ordered = np.sort(bulk, axis=0).T
@@ -114,6 +112,12 @@ def interpolated(smoother: Smoother, tick: Callable[[], None]) -> Surface:
     if grids and len(targets) * len(smoother.points) > _MAX_PAIRS:
         return Surface(smoother, min(grids, key=lambda grid: grid.relative_error))
     return Surface(smoother)
+
+
+def _spread(targets: Array, count: int) -> Array:
+    """Some targets, both where the rows are dense and where they are sparse."""
+    sparse = far_apart(targets[evenly(len(targets), 20_000)], count // 2)
+    return np.vstack((targets[evenly(len(targets), count // 2)], sparse))
 
 
 def _bulk(smoother: Smoother) -> Array:
@@ -162,7 +166,7 @@ def _spline(smoother: Smoother, axes: list[Array], tick: Callable[[], None]) -> 
 def _noise(smoother: Smoother, grid: InterpolationGrid) -> float:
     """A rough sigma that resists outliers, and that noiseless data do not bring to zero."""
     rows = np.flatnonzero(grid.covers(smoother.points))
-    rows = rows[evenly(len(rows), 2_000)]
+    rows = rows[evenly(len(rows), 1_000)]
     response = smoother.response[rows]
     root = np.sqrt(smoother.weights[rows])
     resid = response + smoother.level - grid.at(smoother.points[rows])[0]

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.local.points import distances
+from formulae.numerics.local.points import distances, work_of_pairs
+from formulae.numerics.threads import on_each
 
 _VALUES = 200_000  # distances held at once
 _CUTOFF = 8.6  # bandwidths beyond which a Gaussian weight is below rounding
@@ -33,13 +35,10 @@ class Tricube:
         if points.shape[1] == 1:
             radii = _run_radii(points[:, 0], targets[:, 0], count)
         else:
-            radii = np.empty(len(targets))
             step = max(1, _VALUES // len(points))
-            for start in range(0, len(targets), step):
-                rows = slice(start, start + step)
-                squares = scipy.spatial.distance.cdist(targets[rows], points, "sqeuclidean")
-                squares.partition(count - 1, axis=1)
-                radii[rows] = np.sqrt(squares[:, count - 1])
+            parts = np.split(targets, range(step, len(targets), step))
+            measure = partial(_sorted_distance, points, count - 1)
+            radii = np.concatenate(on_each(measure, parts, work_of_pairs(targets, points)))
         # Where a whole window is tied at the target, the ties alone count.
         return np.maximum(radii * math.sqrt(max(1, self.span)), 1e-90)
 
@@ -52,6 +51,12 @@ class Tricube:
         np.subtract(1, cubes, out=cubes)
         np.multiply(cubes, cubes, out=gaps)
         return np.multiply(gaps, cubes, out=gaps)
+
+
+def _sorted_distance(points: Array, rank: int, targets: Array) -> Array:
+    squares = scipy.spatial.distance.cdist(targets, points, "sqeuclidean")
+    squares.partition(rank, axis=1)
+    return np.sqrt(squares[:, rank])
 
 
 def _run_radii(x: Array, targets: Array, count: int) -> Array:

@@ -8,9 +8,9 @@ Going forward gives the values. Going back, the chain rule gives the derivative 
 every step, and so to every parameter at once (reverse-mode differentiation).
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -82,6 +82,7 @@ class Curve:
     columns: Mapping[str, Any]
     n_rows: int
     functions: Mapping[str, Callable[..., Any]]
+    _latest: dict[bytes, list[Any]] = field(default_factory=dict, init=False)
 
     @property
     def is_exact(self) -> bool:
@@ -100,31 +101,31 @@ class Curve:
         count = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         return replace(self, columns=columns, n_rows=count)
 
+    @np.errstate(all="ignore")
     def values(self, theta: Array) -> Array:
         """The value on each row; not finite where the function is undefined."""
         out = np.empty(self.n_rows)
-        with np.errstate(all="ignore"):
-            for rows, block in self._blocks():
-                out[rows] = block._forward(theta)[-1]
+        for rows, block in self._blocks():
+            out[rows] = block._forward(theta)[-1]
         return out
 
+    @np.errstate(all="ignore")
     def linearised(self, theta: Array) -> tuple[Array, Array]:
         """The values, and the Jacobian with a row for each parameter."""
         values = np.empty(self.n_rows)
         jacobian = np.zeros((len(theta), self.n_rows))
-        with np.errstate(all="ignore"):
-            for rows, block in self._blocks():
-                results = block._forward(theta)
-                values[rows] = results[-1]
-                block._backward(results, jacobian[:, rows])
-                block._repair(theta, jacobian[:, rows])
+        for rows, block in self._blocks():
+            results = block._forward(theta)
+            values[rows] = results[-1]
+            block._backward(results, jacobian[:, rows])
+            block._repair(theta, jacobian[:, rows])
         return values, jacobian
 
-    def _blocks(self) -> list[tuple[slice, Self]]:
+    def _blocks(self) -> Iterable[tuple[slice, Self]]:
         if self.n_rows <= BLOCK_ROWS:
             return [(slice(None), self)]
         parts = (slice(start, start + BLOCK_ROWS) for start in range(0, self.n_rows, BLOCK_ROWS))
-        return [(rows, self.take(rows)) for rows in parts]
+        return ((rows, self.take(rows)) for rows in parts)
 
     def _function(self, step: Operation) -> Any:
         if step.kind != "numpy":
@@ -134,38 +135,54 @@ class Curve:
             raise ValueError(f"`{step.what}` is not one of numpy's elementwise functions.")
         return function
 
+    @cached_property
+    def _calls(self) -> list[Any]:
+        """Each step's function, if it has one."""
+        return [self._function(x) if x.kind in ("numpy", "user") else None for x in self.steps]
+
+    @cached_property
+    def _links(self) -> list[tuple[int, int, int]]:
+        """From the last step down to the parameters: a step, which of its inputs, and its place."""
+        links = []
+        reached = {len(self.steps) - 1}
+        for place, step in reversed(list(enumerate(self.steps))):
+            is_flat = step.kind == "numpy" and step.what in FLAT
+            for which, inner in enumerate(step.inputs if place in reached and not is_flat else ()):
+                if self.steps[inner].kind not in ("column", "constant"):
+                    links.append((place, which, inner))
+                    reached.add(inner)
+        return links
+
     def _forward(self, theta: Array) -> list[Any]:
+        """Each step's result. A search asks for slopes where it has just asked for values."""
+        if (key := theta.tobytes()) in self._latest:
+            return self._latest[key]
         results: list[Any] = []
-        for step in self.steps:
-            kind, what, inputs = step
-            if kind == "parameter":
+        for (kind, what, inputs), function in zip(self.steps, self._calls, strict=True):
+            if function is not None:
+                results.append(np.asarray(function(*map(results.__getitem__, inputs)), float)[()])
+            elif kind == "parameter":
                 results.append(theta[what:][results[inputs[0]]] if inputs else theta[what])
-            elif kind in ("column", "constant"):
-                results.append(self.columns[what] if kind == "column" else np.float64(what))
             else:
-                result = self._function(step)(*[results[place] for place in inputs])
-                results.append(np.asarray(result, float)[()])
+                results.append(self.columns[what] if kind == "column" else np.float64(what))
+        self._latest.clear()
+        self._latest[key] = results
         return results
 
     def _backward(self, results: list[Any], jacobian: Array) -> None:
         """The steps form a tree, so each has one outer derivative, set before it is reached."""
         outer: dict[int, Any] = {len(self.steps) - 1: _ONE}
-        for place, step in reversed(list(enumerate(self.steps))):
-            if place not in outer:
-                continue
-            slope = outer.pop(place)
-            if step.kind == "parameter" and step.inputs:
-                jacobian[step.what :][results[step.inputs[0]], np.arange(self.n_rows)] += slope
-            elif step.kind == "parameter":
-                jacobian[step.what] += slope
-            elif step.kind == "user" or step.what not in FLAT:
-                arguments = [results[inner] for inner in step.inputs]
-                for which, inner in enumerate(step.inputs):
-                    if self.steps[inner].kind not in ("column", "constant"):
-                        own = self._slope(step, which, results[place], arguments)
-                        outer[inner] = (
-                            slope if own is _ONE else own if slope is _ONE else slope * own
-                        )
+        for place, which, inner in self._links:
+            step = self.steps[place]
+            own = self._slope(step, which, results[place], [*map(results.__getitem__, step.inputs)])
+            slope = outer[place]
+            outer[inner] = slope if own is _ONE else own if slope is _ONE else slope * own
+        for place, slope in outer.items():
+            kind, what, inputs = self.steps[place]
+            if kind == "parameter" and inputs:
+                jacobian[what:][results[inputs[0]], np.arange(self.n_rows)] += slope
+            elif kind == "parameter":
+                jacobian[what] += slope
 
     def _slope(self, step: Operation, which: int, result: Any, arguments: list[Any]) -> Any:
         if _has_rule(step):

@@ -118,3 +118,13 @@ def test_variances_far_from_the_rows_are_those_of_lone_fits():
     together = smoother.at(targets).variance
     assert (together > 0).all()
     close(together[::20], [smoother.at(target[None]).variance[0] for target in targets[::20]], 1e-4)
+
+
+def test_merged_rows_keep_the_shape_of_tight_clusters():
+    rng = np.random.default_rng(0)
+    within = rng.normal(size=12_000)
+    x = (rng.integers(2, size=len(within)) + 1e-4 * within)[:, None]
+    y = within + rng.normal(size=len(x))
+    whole = Smoother.of(x, y, None, Tricube(0.75), 2, np.array([True]))
+    exact, found = whole.at(x[:9]), whole.merged().at(x[:9])
+    assert (np.abs(found.value - exact.value) < 0.02 * np.sqrt(exact.variance)).all()
