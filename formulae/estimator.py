@@ -239,9 +239,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, and otherwise R². Without `y`, the response is in `X`.
 
-        Rows that have no prediction are left out, with a warning.
+        Censored times are scored by their concordance. Rows that have no prediction are left out,
+        with a warning.
         """
         predicted = self.predict(X)
+        if self.fit_.blueprint.response_kind == "survival":
+            if sample_weight is not None:
+                raise ValueError("To weight the concordance, give the model a column as weights=.")
+            return float(self.fit_.score(self._new_rows(X), unseen=self.unseen).frame.iloc[0, 0])
         observed = np.asarray(self._observed(X) if y is None else y)
         known = pd.notna(predicted)
         if not known.all():

@@ -167,3 +167,11 @@ def test_every_model_of_classes_gets_stratified_folds(backend):
     codes = pd.factorize(iris["Species"])[0]  # sorted, so that a plain fold lacks its own class
     estimator = fm.Estimator("~ Petal.Width", backend)
     assert cross_val_score(estimator, iris, codes, cv=3).min() > 0.9
+
+
+@pytest.mark.parametrize("backend", ["coxph", "survreg"])
+def test_censored_times_are_scored_by_their_concordance(cars, backend):
+    estimator = fm.Estimator("Surv(qsec, am) ~ wt", backend).fit(cars)
+    assert estimator.score(cars) == pytest.approx(
+        fm.coxph(estimator.formula, cars).fit().concordance
+    )

@@ -90,6 +90,7 @@ class PooledFit(Fit):
     link = _of_first("link")
     classes = _of_first("classes")
     ratio_name = _of_first("ratio_name")
+    conditioning = _of_first("conditioning")
     n_subjects = _of_first("n_subjects")
     is_posterior = _of_first("is_posterior")
 

@@ -183,3 +183,9 @@ def test_a_confusion_matrix_is_shown_with_the_caveats_and_the_rows_left_out(cars
         assert "2 rows" in shown
     assert counts.to_numpy().sum() == 30
     assert "chosen" not in repr(counts / 30)
+
+
+def test_the_scores_of_a_mixed_model_say_that_their_intervals_ignore_its_groups(cars):
+    with muted():
+        fit = fm.mixedglm("vs ~ wt + (1 | gear)", cars, family="binomial").fit()
+    assert "take the rows as independent" in " ".join(str(fit.score()).split())

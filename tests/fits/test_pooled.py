@@ -101,3 +101,11 @@ def test_fits_with_different_options_are_refused(cars):
     fits = [fm.survreg("Surv(qsec, am) ~ wt", cars, dist=x).fit() for x in ("weibull", "lognormal")]
     with pytest.raises(fm.DataError, match="their options differ"):
         fm.pool(fits)
+
+
+@pytest.mark.filterwarnings("ignore:The fits are identical")
+@pytest.mark.parametrize("backend", ["coxph", "survreg"])
+def test_pooled_fits_of_censored_times_are_compared_by_walds_test(cars, backend):
+    small, large = (fm.fit(f"Surv(qsec, am) ~ {x}", cars, backend) for x in ("hp", "hp + wt"))
+    table = fm.anova(fm.pool([small, small]), fm.pool([large, large]))
+    close(table.frame["statistic"].iloc[-1], large.tvalues["wt"] ** 2)

@@ -168,7 +168,7 @@ def design_root(fit: HasEstimates) -> CholeskyFactor:
         return fit.solution.centred.root
     if supplies(fit, Restrictable):
         return fit.design_root
-    return within_root(fit.estimates.centring.source(fit.sample.rows))
+    return within_root(fit.estimates.centring.source(fit.sample.rows.map(_without_response)))
 
 
 def needs_wald(fits: Sequence[Fitted]) -> bool:

@@ -65,7 +65,7 @@ def judged_notes(judged: Judged, *, is_own: bool) -> list[str]:
     notes = list(judged.notes)
     if is_own and not fit.is_validated:
         notes.append("These are the fitted rows, which flatter the fit. See fm.cross_validate.")
-    if fit.classes and (fit.covariance.groups is not None or fit.covariance.cov_type == "HAC"):
+    if fit.classes and (fit.dependence.groups is not None or fit.dependence.is_serial):
         notes.append("The intervals take the rows as independent, though the fit's errors do not.")
     is_pair = len(fit.classes or ()) == 2
     if is_pair and (certain := int(np.isin(judged.probabilities[:, 1], (0, 1)).sum())):

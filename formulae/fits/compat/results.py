@@ -140,6 +140,8 @@ def get_margeff(
     if fit.blueprint.formula.absorbed_parts:
         raise TypeError("get_margeff has no place for absorbed effects. Use marginal_effects().")
     rows = fit.sample.observations.rows
+    if rows.equations:
+        raise TypeError("get_margeff has no place for a second equation. Use marginal_effects().")
     names = fit.blueprint.layout.names
     x = rows.design.dense()
     is_dummy = dummy & ((x == 0) | (x == 1)).all(axis=0)

@@ -63,7 +63,7 @@ def glm_influence(
     rank: float,
     dispersion: float | None,
 ) -> dict[str, Array]:
-    """The same measures for a GLM (Williams), as R has them. A `dispersion` of None is a known 1."""
+    """The same for a GLM (Williams), as R has them. A `dispersion` of None is a known 1."""
     room = np.where(hat < 1, 1 - hat, np.nan)
     scale = 1.0 if dispersion is None else dispersion
     with np.errstate(divide="ignore", invalid="ignore"):

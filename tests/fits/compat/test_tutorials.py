@@ -27,3 +27,8 @@ def test_a_script_gives_statsmodels_answers(title):
         np.testing.assert_allclose(
             ours["values"], theirs["values"], rtol, 1e-12, err_msg=f"{place}"
         )
+
+
+def test_get_margeff_refuses_a_second_equation(cars):
+    with pytest.raises(TypeError, match="Use marginal_effects"):
+        fm.hurdle("I(carb - 1) ~ hp", cars, zero="~ qsec").fit().get_margeff()
