@@ -1,4 +1,4 @@
-"""Cox's model and Kaplan-Meier curves, from a frame to a printed summary."""
+"""Cox's model, Kaplan-Meier curves and Weibull regression, from a frame to a printed summary."""
 
 from functools import partial
 
@@ -41,6 +41,22 @@ def curves(frame: pd.DataFrame) -> Answer:
     return {"median": fit.median}
 
 
+def weibull(formula: str, frame: pd.DataFrame) -> Answer:
+    """The summary, with its test against the null model."""
+    fit = fm.survreg(formula, frame).fit()
+    str(fit.summary())
+    return {"params": fit.params.iloc[:-1], "bse": fit.bse}
+
+
+def their_weibull(formula: str, frame: pd.DataFrame) -> Answer:
+    """The same by PyPI's survival."""
+    from survival import r
+
+    fit = r.survreg(formula, frame)
+    str(r.model_summary(fit))
+    return {"params": r.coef(fit), "bse": np.sqrt(np.diag(r.vcov(fit)))}
+
+
 def their_cox(formula: str, frame: pd.DataFrame) -> Answer:
     """The same by PyPI's survival."""
     from survival import r
@@ -57,17 +73,27 @@ def their_curves(frame: pd.DataFrame) -> Answer:
     return {"median": np.ravel(r.median(r.survfit("Surv(day, event) ~ arm", frame)).quantile)}
 
 
-def cox_case(name: str, formula: str, rows: int = 900_000, target: float = 2) -> Case:
-    """One formula, beside both peers."""
-    peer = RPeer(
+def in_r(function: str, formula: str, rows: int) -> RPeer:
+    """A model of R's survival package, with its summary."""
+    return RPeer(
         "R survival",
-        f"fit <- coxph({formula}, data); capture.output(print(summary(fit)));"
+        f"fit <- {function}({formula}, data); capture.output(print(summary(fit)));"
         " list(params = coef(fit), bse = sqrt(diag(vcov(fit))))",
         setup="library(survival)",
         slow=rows > 1000,
     )
-    peers = [Peer("PyPI survival", partial(their_cox, formula)), peer]
+
+
+def cox_case(name: str, formula: str, rows: int = 900_000, target: float = 2) -> Case:
+    """One formula, beside both peers."""
+    peers = [Peer("PyPI survival", partial(their_cox, formula)), in_r("coxph", formula, rows)]
     return Case(name, data=draw, rows=rows, ours=partial(cox, formula), peers=peers, target=target)
+
+
+def weibull_case(name: str, formula: str, rows: int) -> Case:
+    """One formula, beside both peers."""
+    peers = [Peer("PyPI survival", partial(their_weibull, formula)), in_r("survreg", formula, rows)]
+    return Case(name, data=draw, rows=rows, ours=partial(weibull, formula), peers=peers, target=2)
 
 
 SURVFIT = RPeer(
@@ -84,4 +110,5 @@ CASES = [
     cox_case("cox_late_entry", f"Surv(entry, day, event) ~ {TERMS}"),
     cox_case("cox_small", "Surv(day, event) ~ x0 + x1 + x2", rows=228),
     Case("kaplan_meier", data=draw, rows=1_000_000, ours=curves, peers=CURVE_PEERS, target=2),
+    weibull_case("weibull", f"Surv(time, event) ~ {TERMS}", 1_000_000),
 ]

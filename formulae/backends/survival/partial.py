@@ -103,7 +103,7 @@ class PartialModel(Model):
         sets = self.risk_sets(observations)
         centring = without_constant(choose_centring(regressors(observations.rows)))
         rows = centring.columns(observations.rows)
-        design = Whitened.of(rows, sets.strata, centring.coarseness)
+        design = Whitened.of(rows, sets.strata)
         centre = 0.0
         if rows.offset is not None:
             centre = float(np.average(rows.offset, weights=rows.weights))

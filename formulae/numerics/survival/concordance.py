@@ -11,9 +11,11 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.survival.risk_sets import RiskSets
-from formulae.numerics.threads import on_each, threads_for_rows
+from formulae.numerics.threads import on_each
 
 _TIED = 1e-13  # as a share of the largest risk
+_PART = 100_000  # rows, whose arrays stay in the cache
+_MAX_PARTS = 8
 _FEW = 400  # rows, whose pairs are quicker to count one by one
 
 
@@ -85,7 +87,7 @@ def _before(values: Any) -> Array:
 def _inversions(keys: IntArray, rivals: Array, events: Array) -> Array:
     """Each row's sum of `events[i] * rivals[j]` over its pairs with `j < i`, `keys[j] > keys[i]`.
 
-    Each thread takes a range of the keys. Pairs across ranges need only running sums.
+    The keys are cut into ranges, for threads. Pairs across ranges need only running sums.
     """
     if len(keys) <= _FEW:
         pairs = 1.0 * ((keys > keys[:, None]) & np.tri(len(keys), dtype=bool))
@@ -104,7 +106,7 @@ def _inversions(keys: IntArray, rivals: Array, events: Array) -> Array:
         within = _by_digits(keys.take(own) - ends[0], outliving, failing, kind)
         counts[own] = within + failing * above + outliving * (below[-1] - below.take(own))
 
-    shares = np.linspace(0, 1, threads_for_rows(len(keys)) + 1)[:-1]
+    shares = np.linspace(0, 1, min(1 + len(keys) // _PART, _MAX_PARTS), endpoint=False)
     cuts = np.quantile(np.append(keys[:: len(keys) // _FEW], keys.min()), shares, method="lower")
     on_each(count, pairwise([*np.unique(cuts), keys.max() + 1]), len(keys))
     return counts

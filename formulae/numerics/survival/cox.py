@@ -37,8 +37,8 @@ def cross_products(columns: Array, weights: Array | None = None) -> Array:
 class CoxLikelihood(PartialLikelihood):
     """Cox's likelihood.
 
-    `tied` are the sets that have one of survivors after them. Each of their events has one of the
-    `owners`, which is its set's place among those, and one of the `fractions`, j / d.
+    `tied` are the sets that have one of survivors after them. Their events, which number `counts`
+    from some `starts`, have the `fractions` j / d.
     """
 
     def __init__(
@@ -49,11 +49,11 @@ class CoxLikelihood(PartialLikelihood):
         self.event_weights = weights * sets.events
         self.deaths = sets.event_totals(weights)
         self.tied = np.flatnonzero(self.deaths == 0) - 1
-        counts = sets.event_totals(np.ones(1)).take(self.tied).astype(np.intp)
-        self.owners = np.arange(len(self.tied)).repeat(counts)
-        ranks = np.arange(len(self.owners)) - (counts.cumsum() - counts).take(self.owners)
-        self.fractions = ranks / counts.take(self.owners)
-        self.tied_weights = self.deaths.take(self.tied) / counts  # each event has their mean
+        self.counts = sets.event_totals(np.ones(1)).take(self.tied).astype(np.intp)
+        self.starts = self.counts.cumsum() - self.counts
+        ranks = np.arange(self.counts.sum()) - self.starts.repeat(self.counts)
+        self.fractions = ranks / self.counts.repeat(self.counts)
+        self.tied_weights = self.deaths.take(self.tied) / self.counts  # each event has their mean
 
     def at(self, coef: Array) -> "CoxPoint":
         """The likelihood at some coefficients."""
@@ -101,10 +101,11 @@ class CoxPoint:
         whole = totals.take(tied)
         shares = totals.take(survivors) / whole
         totals[survivors] = whole
-        faced = 1 - own.fractions * (1 - shares).take(own.owners)
+        faced = 1 - own.fractions * (1 - shares).repeat(own.counts)
         each = own.fractions / faced
         b, bb, logs = (
-            np.bincount(own.owners, x) * own.tied_weights for x in (each, each**2, np.log(faced))
+            np.add.reduceat(x, own.starts) * own.tied_weights
+            for x in (each, each**2, np.log(faced))
         )
         a = own.deaths.take(tied) - shares * b
         ab = b - shares * bb

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
@@ -17,7 +16,7 @@ from formulae.numerics.likelihood.derivatives import Derivatives
 from formulae.numerics.likelihood.general import LikelihoodIterate, Maximum, maximise
 from formulae.numerics.likelihood.separation import Separation
 from formulae.numerics.linear.centring import Centring
-from formulae.numerics.linear.least_squares import Solution, least_squares
+from formulae.numerics.linear.reduction import Reduction, reduce_rows
 from formulae.numerics.linear.triangular import CholeskyFactor, norms, triangularise
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.numerics.threads import on_each
@@ -90,16 +89,15 @@ class Whitened:
     inverse: Array
     means: Array
     centres: Array
-    plain: Solution
+    plain: Reduction
 
     @classmethod
-    def of(cls, rows: Rows, strata: IntArray, coarseness: Array | None) -> Self:
+    def of(cls, rows: Rows, strata: IntArray) -> Self:
         """The columns of some rows, made orthonormal and then centred within the strata."""
         rows = regressors(rows)
-        coarseness = None if coarseness is None else np.append(1, coarseness)
-        plain = least_squares(rows, Centring(coarseness=coarseness))
+        plain = reduce_rows(rows)
         constant = plain.root.matrix[:, 0]
-        others = scipy.linalg.null_space(constant[None])
+        others = np.linalg.svd(constant[None]).Vh[1:].T
         columns = np.empty((others.shape[1], rows.n_rows))
         rotation = plain.root.inverse @ others
 
