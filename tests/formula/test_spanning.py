@@ -8,7 +8,7 @@ import pytest
 from support import close
 
 import formulae as fm
-from formulae.analysis.prerequisites import Prerequisites
+from formulae.analysis.selection.scope import Prerequisites
 from formulae.errors import muted
 from formulae.formula.algebra import read_formula
 from formulae.formula.hierarchy import complete

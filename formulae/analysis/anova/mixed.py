@@ -9,11 +9,7 @@ import numpy as np
 
 from formulae.analysis.anova.deviance import likelihood_ratios
 from formulae.analysis.anova.layout import VARIANCE
-from formulae.analysis.anova.nesting import (
-    check_nested,
-    comparable_likelihoods,
-    not_nested,
-)
+from formulae.analysis.anova.nesting import check_nested, comparable_likelihoods, not_nested
 from formulae.analysis.anova.wald import term_tests, wald_by_term
 from formulae.core.folds import is_nested
 from formulae.core.protocols import LeastSquares, Mixed, Restrictable, require_convergence, supplies

@@ -7,11 +7,7 @@ from formulae.analysis.anova.additive import additive_by_model, additive_by_term
 from formulae.analysis.anova.curves import curves_by_model
 from formulae.analysis.anova.deviance import deviance_by_model, deviance_by_term
 from formulae.analysis.anova.mixed import mixed_by_model, mixed_by_term
-from formulae.analysis.anova.nesting import (
-    check_comparable,
-    check_nested,
-    check_offsets,
-)
+from formulae.analysis.anova.nesting import check_comparable, check_nested, check_offsets
 from formulae.analysis.anova.variance import (
     absorbed_by_term,
     is_absorbing_least_squares,

@@ -47,7 +47,7 @@ class EquationsScope(TermScope):
 
     @cached_property
     def needs(self) -> BoolArray:
-        return block_diagonal([1.0 * scope.needs for scope in self._scopes.values()]) > 0
+        return block_diagonal([scope.needs.astype(float) for scope in self._scopes.values()]) > 0
 
     def named(self, names: TermNames, option: str) -> Subset:
         found = set[int]()

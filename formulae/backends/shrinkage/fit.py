@@ -11,7 +11,7 @@ import pandas as pd
 
 from formulae.analysis.coefficients import by_equation, exponentiated
 from formulae.analysis.plots import diagnostics
-from formulae.analysis.prerequisites import Prerequisites
+from formulae.analysis.selection.scope import Prerequisites
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.linear import LinearModel
 from formulae.backends.multinomial import MultinomialModel
