@@ -36,6 +36,7 @@ from formulae.numerics.additive.statistics import (
 )
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.glm.families import (
     FAMILIES,
     Family,
@@ -169,7 +170,7 @@ class GAMModel(Model):
         totals = response_totals(self.sample, self.family)
         curves = curves_of(blueprint)
         centring = choose_centring(self.rows, self._parametric)
-        rows = centring.source(self.rows)
+        rows = threaded(centring.source(self.rows))
         blocks = blocks_of(curves, blueprint, rows.total(_column_sums) / rows.n_rows)
         found = fit_additive(rows, totals.nobs, self.family, blocks, tick)
         family = found.family

@@ -22,12 +22,15 @@ from formulae.numerics.additive.theta import smooth_counts
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.sampling import pilot_rows
 from formulae.numerics.glm.boundary import separation_at
 from formulae.numerics.glm.families import Family, NegativeBinomial
 from formulae.numerics.glm.working import GLMProblem
 from formulae.numerics.likelihood.separation import PERFECT, Separation
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import solve_transposed
+
+_RANK_ROWS = 4_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +173,12 @@ def fit_additive(
     basis = Basis.of(blocks, source.preview(1).design.n_columns)
     working = basis.working
     source = source.map(lambda rows: replace(rows, design=rows.design.select(working)))
-    solution = least_squares(source)
+    is_linear = family.name == "gaussian" and family.is_canonical
+    # Any other family needs this only to find aliasing, which a sample can rule out.
+    pilot = None if is_linear else pilot_rows(source, _RANK_ROWS)
+    solution = least_squares(source if pilot is None else pilot)
+    if pilot is not None and not basis.unpenalised(solution).root.kept.all():
+        solution = least_squares(source)
     free = basis.unpenalised(solution)
     null = None
     if not free.root.kept.all():
@@ -185,7 +193,7 @@ def fit_additive(
         )
     if isinstance(family, NegativeBinomial):
         family, smoothed = smooth_counts(source, nobs, family, basis, tick)
-    elif family.name == "gaussian" and family.is_canonical:
+    elif is_linear:
         refit = partial(smooth_least_squares, Quadratic.in_basis(solution, basis), nobs, tick)
         smoothed = with_fixed_df(refit(), refit)
     else:

@@ -29,6 +29,8 @@ from formulae.numerics.line_search import backtrack
 from formulae.numerics.linear.least_squares import least_squares
 
 _TOLERANCE = 1e-4  # in standard errors; the step that is this short is still taken
+_LONG_TOLERANCE = 3e-3  # with many rows, such a step moves their weights just as little
+_MANY_ROWS = 50_000
 _TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is accepted on the surrogate alone
 _LAST_GAIN = 1e-4  # and after this one, another round would change nothing that shows
 _MAX_ROUNDS = 60
@@ -44,6 +46,10 @@ class _AdditiveProblem(GLMProblem):
     """A deviance, with the number of rows that have any weight in it."""
 
     nobs: int = 0
+
+    @property
+    def tolerance(self) -> float:
+        return _TOLERANCE if self.nobs < _MANY_ROWS else _LONG_TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,16 +139,14 @@ class _LaplaceIterate:
         taylor = _Expansion.of(self.taylor.problem, self.taylor.basis, coef)
         return _LaplaceIterate(taylor, self.rho)
 
-    def pirls(
-        self, tick: Callable[[], None], tolerance: float = _TOLERANCE, max_iterations: int = 100
-    ) -> "_LaplaceIterate":
+    def pirls(self, tick: Callable[[], None], max_iterations: int = 100) -> "_LaplaceIterate":
         """Penalised IRLS, for at most so many iterations."""
         return descend(
             self.moved,
             self,
             is_newton=self.taylor.problem.family.is_canonical,
             newton_change=lambda point: point.fit.coef - point.coef,
-            tolerance=tolerance,
+            tolerance=self.taylor.problem.tolerance,
             max_iterations=max_iterations,
             tick=tick,
         ).point
@@ -268,7 +272,7 @@ def _from_pilot(
     problem: _AdditiveProblem, basis: Basis, tick: Callable[[], None]
 ) -> _Expansion | None:
     """A rough fit to some of many rows, which spares the first passes over them all."""
-    if problem.source.n_rows < 5 * _PILOT_ROWS:
+    if problem.source.n_rows < _MANY_ROWS:
         return None
     # Where the search ends depends a little on its start, so that must not depend on the parts.
     if (rows := pilot_rows(problem.source, _PILOT_ROWS, systematic=True)) is None:
