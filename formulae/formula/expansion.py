@@ -142,7 +142,8 @@ class TermExpander:
         strata = {x.text: x for x in term.variables if self.is_inline(x)}
         if len(strata) in (0, len(term.variables)):
             return term
-        own = {x.text: _factors(x) if x.text in strata else [x] for x in term.variables}
+        own = {x.text: [x] for x in term.variables}
+        own |= {text: list(map(as_factor, x.children)) for text, x in strata.items()}
         pairs = (pair for inner, outer in term.nesting for pair in product(own[inner], own[outer]))
         return Term.of(chain(*own.values()), ((a.text, b.text) for a, b in pairs))
 
@@ -240,13 +241,11 @@ def _without_outer_terms(node: Node, *, left: bool = True, right: bool = True) -
     return replace(node, operands=(first, *middle, last))
 
 
-def _factors(strata: Node) -> list[Node]:
-    """The `C(a)` and `C(b)` of `strata(a, b)`."""
-    assert isinstance(strata, Call)
-    return [
-        x if called_name(x) in FACTORS else Call(x.span, Name(x.span, "C"), (x,), {})
-        for x in strata.arguments
-    ]
+def as_factor(node: Node) -> Node:
+    """A variable within `C()`, unless it is written as a factor already."""
+    return (
+        node if called_name(node) in FACTORS else Call(node.span, Name(node.span, "C"), (node,), {})
+    )
 
 
 def _cross(*terms: Term) -> Term:

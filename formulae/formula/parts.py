@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NoReturn
 
 from formulae.errors import FormulaError
-from formulae.formula.expansion import TermExpander
+from formulae.formula.expansion import TermExpander, as_factor
 from formulae.formula.parser import parse_formula
 from formulae.formula.syntax import (
     PRECEDENCE,
@@ -83,10 +83,11 @@ def _check_exogenous(own: Formula, node: Node, exogenous: tuple[Term, ...]) -> N
 def inline(text: str, node: Node) -> list[Part]:
     """The parts that a random term, or `strata()`, stands for."""
     if isinstance(node, Call):
-        crossed = Chain(node.span, node.arguments, (":",) * (len(node.arguments) - 1))
+        factors = tuple(as_factor(x) if _is_computed(x) else x for x in node.arguments)
+        crossed = Chain(node.span, factors, (":",) * (len(factors) - 1))
         if node.keywords or not node.arguments:
             raise FormulaError.at(text, node.span, "strata() takes factors, and no options.")
-        groups = _groups(text, crossed if crossed.operators else node.arguments[0])
+        groups = _groups(text, crossed if crossed.operators else factors[0])
         return [Part("strata", node, Formula(text, None, False, ()), x) for x in groups]
     assert isinstance(node, Chain)
     if len(node.operators) > 1:
@@ -97,6 +98,11 @@ def inline(text: str, node: Node) -> list[Part]:
         raise effects.error(node, "This random term has no effect.", "Write (1 | g) or (x | g).")
     correlated = node.operators == ("|",)
     return [Part("random", node, effects, x, correlated) for x in _groups(text, node.operands[1])]
+
+
+def _is_computed(node: Node) -> bool:
+    """Whether a node is a comparison, or other arithmetic that has no meaning for terms."""
+    return isinstance(node, Chain) and not set(node.operators) <= {"+", "/", "*", ":", "**"}
 
 
 def with_strata_crossed(parts: list[Part]) -> list[Part]:

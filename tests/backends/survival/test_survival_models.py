@@ -196,6 +196,7 @@ def test_averaged_curves_follow_weights_and_set_strata():
         ("karno + strata(trt) + strata(prior)", "karno + strata(trt, prior)"),
         ("karno + karno:strata(trt)", "karno + karno:trt + strata(trt)"),
         ("prior * strata(trt) + age", "prior + age + prior:trt + strata(trt)"),
+        ("karno * strata(age > 60)", "karno + karno:I(age > 60) + strata(I(age > 60))"),
         ("strata(trt) / karno", "karno %in% trt + strata(trt)"),
         ("(age + strata(trt))**2 - age:strata(trt)", "age + strata(trt)"),
         (
