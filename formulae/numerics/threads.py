@@ -203,6 +203,7 @@ def in_parallel(
     if (jobs := jobs_for(n_rows)) == 1:
         yield from map(work, items)
         return
+    alone = threads_for(0)(work)  # a new thread starts with OpenMP's default, which is every core
     pool = Parallel(jobs, require="sharedmem", return_as="generator")
     with FILTERS_RESTORED, _one_thread():
-        yield from pool(map(delayed(_as_worker(work)), items))
+        yield from pool(map(delayed(_as_worker(alone)), items))
