@@ -75,6 +75,7 @@ from .design.matrix import design_matrix as design_matrix
 from .design.preparation import prepare as prepare
 from .errors import DataError as DataError
 from .errors import ExtrapolationWarning as ExtrapolationWarning
+from .errors import FewGroupsWarning as FewGroupsWarning
 from .errors import FormulaError as FormulaError
 from .errors import HierarchyWarning as HierarchyWarning
 from .errors import ModelWarning as ModelWarning

@@ -45,7 +45,7 @@ class ExtrapolationWarning(ModelWarning):
 
 
 class FewGroupsWarning(ModelWarning):
-    """Robust errors rest on few groups. The estimates are sound."""
+    """Standard errors rest on so few groups that tests reject too often."""
 
 
 def caller() -> tuple[FrameType | None, int]:

@@ -44,9 +44,11 @@ ROWS = [rows(30), rows(300)]
 CLASSES = [rows(50), rows(300)]
 FEW = [groups(10)]
 GROUPS = [groups(10), groups(60)]
+PANEL = [panel(10, 6)]
 FEW_TREATED = [groups(40, treated=3)]
 
 BINOMIAL = {"family": "binomial"}
+POISSON = {"family": "poisson"}
 CLUSTER = {"cov_type": "cluster", "groups": "g"}
 CR2 = {"cov_type": "CR2", "groups": "g"}
 GEE = {"groups": "g", "corr": "exchangeable"}
@@ -69,6 +71,7 @@ SECTIONS = {
         Case("rlm mm", Y, {"method": "mm"}, r.heavy, MEANS, SMALL, 0.5),
         Case("quantreg", Y, {}, r.normal, MEANS, ROWS),
         Case("quantreg q=0.9", Y, {"q": 0.9}, r.upper_decile, MEANS, [rows(100), rows(1000)]),
+        Case("quantreg q=0.9, resampled", Y, {"q": 0.9}, r.normal, [m.BOOTSTRAP], [rows(100)], 0.2),
         Case("iv", IV, {}, r.instrumented, (*MEANS, m.SARGAN), ROWS),
         Case("iv exogenous", IV, {}, EXOGENOUS, [m.WU_HAUSMAN], ROWS),
         Case("iv weak", IV, {}, WEAK, (*TERMS, m.SARGAN, m.ANDERSON_RUBIN), [rows(300)]),
@@ -76,6 +79,7 @@ SECTIONS = {
     "Classes, counts and other responses": [
         Case("logit", Y, {}, r.binary, MEANS, CLASSES),
         Case("logit firth", Y, {"firth": True}, r.binary, MEANS, [rows(50)], 0.5),
+        Case("logit profiled", Y, {}, r.binary, [m.PROFILE], [rows(50)], 0.4),
         Case("probit", Y, {}, r.probit, MEANS, CLASSES),
         Case("mnlogit", "C(y) ~ x + z + f", {}, r.classes, TERMS, CLASSES),
         Case("ordinal", Y, {}, r.ordered, (*TERMS, m.ODDS), CLASSES),
@@ -112,17 +116,18 @@ SECTIONS = {
         Case("mixedlm no variance", "y ~ x + z + (1 | g)", {}, r.independent, [m.VARIANCE], GROUPS,
              0.5),
         Case("mixedglm binomial", MIXED, BINOMIAL, r.binary, MEANS, GROUPS, 0.5),
-        Case("mixedglm poisson", MIXED, {"family": "poisson"}, r.counts, MEANS, GROUPS, 0.5),
-        Case("gee", Y, GEE, r.normal, ALL, [groups(10), groups(30), groups(60)]),
+        Case("mixedglm poisson", MIXED, POISSON, r.counts, MEANS, GROUPS, 0.5),
+        Case("gee", Y, GEE, r.normal, ALL, [*FEW, groups(20), groups(60)], 0.5),
         Case("gee bias_reduced", Y, GEE | REDUCED, r.normal, TERMS, FEW),
-        Case("gee naive", Y, GEE | {"cov_type": "naive"}, r.normal, TERMS, FEW),
+        Case("gee naive", Y, GEE | {"cov_type": "naive"}, r.normal, TERMS, FEW, 0.5),
         Case("gee binomial", Y, GEE | BINOMIAL, r.marginal_binary, TERMS, GROUPS, 0.5),
         Case("gee binomial bias_reduced", Y, GEE | BINOMIAL | REDUCED, r.marginal_binary, TERMS,
-             FEW),
+             FEW, 0.5),
+        Case("gee poisson bias_reduced", Y, GEE | POISSON | REDUCED, r.counts, TERMS, FEW, 0.5),
         Case("gls", Y, {}, r.normal, ALL, [series(30), series(300)]),
         Case("ols absorbed", TWO_WAY, {}, r.independent, TERMS, [panel(10, 4), panel(60, 4)], 0.5),
         Case("poisson absorbed", TWO_WAY, {}, r.counts, TERMS, [panel(10, 4), panel(60, 4)], 0.5),
-        Case("logit absorbed", TWO_WAY, {}, r.binary, TERMS, [panel(100, 4)], 0.5),
+        Case("logit absorbed", TWO_WAY, {}, r.binary, TERMS, [panel(100, 4)], 0.25),
     ],
     "Robust covariances": [
         Case("ols HC0", Y, {"cov_type": "HC0"}, r.unequal, TERMS, SMALL),
@@ -131,11 +136,13 @@ SECTIONS = {
         Case("ols HC3", Y, {"cov_type": "HC3"}, r.unequal, TERMS, ROWS),
         Case("poisson HC0", Y, {"cov_type": "HC0"}, r.overdispersed, TERMS, ROWS),
         Case("poisson HC3", Y, {"cov_type": "HC3"}, r.overdispersed, TERMS, SMALL),
-        Case("ols cluster", Y, CLUSTER, r.normal, TERMS, GROUPS + FEW_TREATED),
-        Case("ols CR2", Y, CR2, r.normal, TERMS, FEW + FEW_TREATED),
+        Case("ols cluster", Y, CLUSTER, r.normal, TERMS, [groups(6), *GROUPS, *FEW_TREATED]),
+        Case("ols CR2", Y, CR2, r.normal, TERMS, [groups(6), *FEW, *FEW_TREATED]),
         Case("ols absorbed cluster", TWO_WAY, CLUSTER, r.normal, TERMS,
-             [panel(10, 6), panel(40, 6, treated=3)]),
+             [*PANEL, panel(40, 6, treated=3)], 0.5),
         Case("ols absorbed CR2", TWO_WAY, CR2, r.normal, TERMS, [panel(40, 6, treated=3)], 0.5),
+        Case("poisson absorbed cluster", TWO_WAY, CLUSTER, r.overdispersed, TERMS, PANEL, 0.5),
+        Case("poisson absorbed CR2", TWO_WAY, CR2, r.overdispersed, TERMS, PANEL, 0.5),
         Case("logit cluster", Y, CLUSTER, r.marginal_binary, TERMS, GROUPS),
         Case("coxph cluster", TIMES, CLUSTER, r.marginal_hazards, TERMS, GROUPS, 0.5),
         Case("ols HAC", Y, {"cov_type": "HAC"}, r.normal, TERMS, [series(30), series(300)]),

@@ -13,6 +13,7 @@ from formulae.core.centring import uncentred
 from formulae.core.confounding import mark_confounded
 from formulae.core.estimates import Estimates
 from formulae.core.sandwiches import Sandwiches, Scores
+from formulae.core.small_sample import few_clusters, few_units
 from formulae.design.frames.storage import library_of
 from formulae.design.groups import groupings, lists_factors, periods
 from formulae.design.sample import Sample
@@ -96,15 +97,18 @@ class Covariance:
         work = Sandwiches(classical, sample, scores)
         if work.df_resid <= 0:
             raise DataError("Robust standard errors need more rows than coefficients.")
-        if self.cov_type == "cluster":
-            found = work.clustered(groupings(sample, self.groups))
+        ways = groupings(sample, self.groups) if self.cov_type == "cluster" else []
+        cautions: tuple[str, ...] = ()
+        if ways:
+            found = work.clustered(ways)
         elif self.cov_type == "CR2":
             found = work.bias_reduced(groupings(sample, self.groups))
-        elif self.cov_type == "DK":
-            times = periods(sample, self.groups)
-            found = work.clustered([times], self._lags(times.count**0.25, times.count))
-        elif self.cov_type == "HAC":
-            found = work.newey_west(self._lags(4 * (work.nobs / 100) ** (2 / 9), work.nobs))
+        elif self.is_serial:
+            times = periods(sample, self.groups) if self.cov_type == "DK" else None
+            count = times.count if times else work.nobs
+            lags = self._lags(count**0.25 if times else 4 * (count / 100) ** (2 / 9), count)
+            found = work.clustered([times], lags) if times else work.newey_west(lags)
+            cautions = few_units(max(count // (lags + 1), 2), 1, "independent spans of time")
         else:
             found = work.heteroskedastic(self.cov_type)
         estimates = replace(
@@ -116,7 +120,9 @@ class Covariance:
             clusters=found.clusters,
             satterthwaite=found.satterthwaite,
         )
-        return estimates, (found.note,)
+        if self.cov_type in ("cluster", "HC0", "HC1") and classical.terms:
+            cautions = few_clusters(work, estimates, ways)
+        return estimates, (found.note, *cautions)
 
     def _lags(self, usual: float, n_periods: int) -> int:
         lags = min(int(usual), n_periods - 1) if self.maxlags is None else self.maxlags

@@ -238,7 +238,7 @@ class Sandwiches:
             meat = others @ (others.T @ meat @ others) @ others.T
         return meat
 
-    def _regression(self, source: RowSource) -> tuple[RowSource, Array]:
+    def regression(self, source: RowSource) -> tuple[RowSource, Array]:
         """Rows and a root of the inverse of their cross-products, which tell what rests on what."""
         if self.scores.design_inverse is None:
             return source.map(self.scores.of), self.bread
@@ -251,13 +251,13 @@ class Sandwiches:
         return self.scores.design_inverse is None and not self.scores.is_penalised
 
     def _on_one_row(self) -> Array:
-        regression = self._regression(self.sample.rows)
+        regression = self.regression(self.sample.rows)
         return self._in_coefficients(
             leverage.single_row_direction(*regression, is_exact=self._is_exact)
         )
 
     def _on_one_cluster(self, way: Grouping, meat: Array) -> Array:
-        source, inverse = self._regression(way.rows)
+        source, inverse = self.regression(way.rows)
         if not self._is_exact:
             every = np.eye(inverse.shape[1])
             return leverage.single_cluster_basis(source, inverse, every, way.count, trials=2)
@@ -269,7 +269,7 @@ class Sandwiches:
     def _in_coefficients(self, direction: Array) -> Array:
         coef = np.zeros(len(self.bread))
         if direction.any():
-            source, inverse = self._regression(self.sample.rows)
+            source, inverse = self.regression(self.sample.rows)
             weight = source.total(lambda rows: rows.total_weight)
             own = leverage.in_coefficients(direction, inverse, weight)
             generic = np.random.default_rng(0).uniform(1, 2, self.scores.n_equations)

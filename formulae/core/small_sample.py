@@ -1,4 +1,4 @@
-"""Estimates whose covariance rests on several estimated variances, and their degrees of freedom."""
+"""Tests in small samples: their degrees of freedom, and notes on those that reject too often."""
 
 import math
 from dataclasses import dataclass, field, fields, replace
@@ -7,9 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from formulae.core.estimates import Estimates, Inference, WaldTest
+from formulae.core.sandwiches import Sandwiches
+from formulae.design.groups import Grouping
+from formulae.errors import FewGroupsWarning, warn
+from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
+from formulae.numerics.inference.distributions import t_critical, t_p_value
+from formulae.numerics.inference.sandwich import bias_and_df
 from formulae.numerics.linear.triangular import norms, triangularise
+
+USE_GEE = ' fm.gee(...).fit(cov_type="bias_reduced") is safer.'
+_NOTED = 0.08
+_WARNED = 0.15
+_FEW_FOR_T = 10  # groups, from which a note is enough
+_FEW_FOR_Z = 15
+_MAX_WORK = 300_000  # rows times squared columns; to examine more would slow the fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,3 +103,43 @@ class SatterthwaiteEstimates(Estimates):
         df = float(4 + (q + 2) / (q * rho - 1))
         scale = df * (1 - a2 / q) / (df - 2)
         return WaldTest(test.statistic * scale if min(df, scale) > 0 else math.nan, q, df)
+
+
+def few_units(count: int, n_coef: int, units: str = "rows", advice: str = "") -> tuple[str, ...]:
+    """A note on z tests whose variance is estimated, without correction, from few units."""
+    rate = _rejection_rate(1 - n_coef / count, count - n_coef, math.inf)
+    may_warn = bool(advice) and count < _FEW_FOR_Z
+    return _remarks(f"With only {count} {units}", rate, advice, may_warn)
+
+
+def few_clusters(work: Sandwiches, robust: Estimates, ways: list[Grouping]) -> tuple[str, ...]:
+    """A note on robust errors that rest on few clusters, or without `ways` on few rows."""
+    way = min(ways, key=lambda each: each.count, default=None)
+    count = way.count if way else work.nobs
+    bias: Any = 1 - 2 / count  # as for a treatment of half of the clusters, if all are alike
+    df: Any = count - 2
+    is_small = count <= 1_000 and work.sample.nobs * work.bread.size <= _MAX_WORK
+    if is_small and not work.scores.is_penalised:
+        bias, df = bias_and_df(*work.regression(way.rows if way else work.sample.rows))
+    rates = np.resize(_rejection_rate(robust.scale**2 * bias, df, robust.df), len(robust.coef))
+    rates[~(robust.se > 0)] = 0
+    worst = {label: rates[own].max(initial=0) for label, own in robust.terms.items()}
+    terms = listing(label for label, rate in worst.items() if rate > _NOTED)
+    grouped = ' cov_type="CR2" is safer.' if work.scores.is_linear else USE_GEE
+    advice = grouped if way else ' cov_type="HC3" is safer.'
+    has_remedy = len(ways) < 2 and work.scores.design_inverse is None
+    may_warn = bool(way) and count < (_FEW_FOR_T if math.isfinite(robust.df) else _FEW_FOR_Z)
+    cause = f"For {terms}, whose errors rest on few {'groups' if way else 'rows'}"
+    return _remarks(cause, max(worst.values()), advice if has_remedy else "", may_warn)
+
+
+def _remarks(cause: str, rate: float, advice: str, may_warn: bool) -> tuple[str, ...]:
+    remark = f"{cause}, tests at the 5% level may reject about {rate:.0%} of true hypotheses."
+    if may_warn and rate > _WARNED:
+        warn(remark + advice, FewGroupsWarning)
+    return (remark + advice,) if rate > _NOTED else ()
+
+
+def _rejection_rate(bias: Any, df: Any, tested_on: float) -> Any:
+    """At the 5% level, if the variance is chi-squared on `df`, and `bias` times the true one."""
+    return t_p_value(t_critical(0.05, tested_on) * np.sqrt(np.maximum(bias, 0)), np.maximum(df, 1))

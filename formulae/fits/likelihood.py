@@ -17,6 +17,7 @@ from formulae.core.covariance import Covariance, CovType
 from formulae.core.equations import Equation, by_equation, equations_of, estimates_at, spans
 from formulae.core.estimates import Estimates
 from formulae.core.sandwiches import Scores
+from formulae.core.small_sample import few_units
 from formulae.errors import DataError, warn
 from formulae.fits.fit import Fit
 from formulae.fits.linear_predictor import LinearPredictorFit
@@ -142,6 +143,8 @@ class LikelihoodModel(Model):
         estimates, remarks = covariance.apply(classical, self.sample, scores)
         estimates = self.shown(by_equation(estimates, self.sample, equations, self.equation))
         remarks = (*notes, *remarks)
+        if not self.is_discrete and not covariance.is_robust:
+            remarks += few_units(self.sample.nobs, main.root.rank)
         if separated:
             remarks += (self.separation_remark(separated, estimates),)
         elif not found.converged:

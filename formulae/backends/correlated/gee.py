@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,6 @@ from formulae.numerics.glm.families import Family, family_named
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.report import Block, Text, format_number, frame_table, progress_bar
 
-_FEW_GROUPS = 40
 _MAX_TIMES = 50
 _TIMED = ("ar1", "unstructured")
 _ERRORS = {
@@ -156,7 +155,7 @@ class GEEModel(SeriesModel):
                 )
 
         converged = found.converged and start.converged
-        centred = self._estimates(cov_type, start, series, structure, found)
+        centred, few_groups = self._estimates(cov_type, start, series, structure, found)
         centred, _ = settled(centred, converged or bool(start.separated), None)
         estimates = uncentred(centred, start.estimates.centring, self.sample.rows)
         estimates, notes = Covariance("cluster", self.groups).supported(estimates, self.sample)
@@ -170,12 +169,6 @@ class GEEModel(SeriesModel):
             cautions.append(PERFECT_REMARK)
         for caution in cautions:
             warn(caution)
-        if cov_type == "robust" and (count := len(structure.sizes)) < _FEW_GROUPS:
-            cautions.append(
-                f"With only {count} groups the robust standard errors tend to be too small. Use "
-                'fit(cov_type="bias_reduced").'
-            )
-            warn(cautions[-1], FewGroupsWarning)
         times = np.unique(series.times if self.corr == "unstructured" else [0, series.step])
         is_estimated = len(found.alpha) or self.corr == "independence"
         return GEEFit(
@@ -189,7 +182,7 @@ class GEEModel(SeriesModel):
             converged,
             start.separated,
             options=chosen | ({} if cov_type == "robust" else {"cov_type": cov_type}),
-            remarks=(_ERRORS[cov_type], *notes, *cautions),
+            remarks=(_ERRORS[cov_type], *notes, *cautions, *few_groups),
         )
 
     def _structure(self, series: Series, start: GLMFit) -> Independence:
@@ -209,27 +202,30 @@ class GEEModel(SeriesModel):
 
     def _estimates(
         self, cov_type: str, start: GLMFit, series: Series, structure: Independence, found: Root
-    ) -> Estimates:
-        """The estimates for the centred columns, with the covariance that was asked for."""
+    ) -> tuple[Estimates, tuple[str, ...]]:
+        """The estimates for the centred columns, with the chosen covariance; any note on it."""
         scale = math.sqrt(found.dispersion) if start.dispersion > 0 else 0.0
         bread = found.bread
         naive = replace(
             start.centred_estimates, coef=found.coef, root=bread.inverse, scale=scale, df=math.inf
         )
         if cov_type == "naive":
-            return naive
+            return naive, ()
         whitened = np.zeros((self.sample.nobs, bread.rank + 1))
         whitened[series.order] = found.whitened
         design = Design.of(np.asfortranarray(whitened[:, :-1] @ bread.matrix))
         scores = Scores(
-            lambda rows: replace(rows, design=design, response=whitened[:, -1], weights=None)
+            lambda rows: replace(rows, design=design, response=whitened[:, -1], weights=None),
+            corrects_clusters=False,
         )
-        robust, _ = Covariance("cluster", self.groups).robust(naive, self.sample, scores)
-        robust = replace(robust, scale=float(scale > 0))
+        sandwich = partial(Covariance("cluster", self.groups).robust, naive, self.sample, scores)
         if cov_type == "robust":
-            return robust
+            robust, (_, *notes) = sandwich()
+            return robust, tuple(notes)
+        with muted(FewGroupsWarning):
+            robust, _ = sandwich()
         df = max(len(structure.sizes) - bread.rank, 1)
-        return replace(robust, root=bias_reduced(structure, found), df=df)
+        return replace(robust, root=bias_reduced(structure, found), df=df), ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

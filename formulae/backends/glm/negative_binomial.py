@@ -14,6 +14,7 @@ from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import response_totals
 from formulae.core.centring import choose_centring
 from formulae.core.covariance import Covariance, CovType
+from formulae.core.small_sample import few_units
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn
@@ -107,6 +108,8 @@ class NegativeBinomialModel(GLMModel):
             )
             warn(remark)
             fields["remarks"] += (remark,)
+        elif not covariance.is_robust:
+            fields["remarks"] += few_units(totals.nobs, fields["estimates"].kept.sum())
         return NegativeBinomialFit(**fields, theta=theta, theta_se=theta_se)
 
 

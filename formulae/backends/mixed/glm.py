@@ -23,11 +23,13 @@ from formulae.backends.mixed.terms import (
 from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, separation_remark, settled
 from formulae.core.covariance import Covariance
+from formulae.core.small_sample import USE_GEE, few_units
 from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, muted, warn
 from formulae.fits.model import Model
+from formulae.numerics.data.sampling import random_rows
 from formulae.numerics.glm.families import Family, NegativeBinomial, family_named
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.linear.least_squares import least_squares
@@ -180,7 +182,7 @@ class MixedGLMModel(Model):
         random = fitted_effects(
             terms, point.factorisation, covariances, point.mode.effects, against
         )
-        notes += (*boundary_remarks(random), _CONDITIONAL)
+        notes += (*boundary_remarks(random), _CONDITIONAL, *self._few_groups(terms))
         spread = float(point.params[width])
         if self.family_name == "negativebinomial" and not spread:
             notes += ("Theta is infinite: within groups, the counts vary no more than Poisson's.",)
@@ -216,6 +218,15 @@ class MixedGLMModel(Model):
             options=options,
             remarks=(*notes, *cautions),
         )
+
+    def _few_groups(self, terms: Sequence[RandomTerm]) -> tuple[str, ...]:
+        """A note, if terms that are constant within groups are tested on few of those."""
+        term = min(terms, key=lambda each: each.n_levels)
+        some = random_rows(self.sample.rows.n_rows, 1_000)
+        x = self.sample.observations.rows.design.take(some).dense()
+        _, first, codes = np.unique(self.sample.observations.values[term.label][some], True, True)
+        n_coef = int((x == x[first[codes]]).all(axis=0).sum())
+        return few_units(term.n_levels, n_coef, "groups to compare", USE_GEE) if n_coef > 1 else ()
 
     def fixed_part(self) -> GLMFit:
         """The fit without random effects, from which the search starts."""

@@ -196,14 +196,11 @@ def _varying_threshold(n_classes: int, slopes: Array, side: int, rows: Rows) -> 
     return reduce(Design.beside, products, indicators)
 
 
-def _in_class(link: str, coef: Array, k: int, rows: Rows) -> Rows:
+def _in_class(likelihood: Likelihood, coef: Array, k: int, rows: Rows) -> Rows:
     """The rows as if all were in class k, each weighted by the probability of that."""
-    slopes, thresholds = np.split(coef, [rows.design.n_columns])
-    eta = rows.linear_predictor(slopes)
-    lower, upper = (NOISES[link](x - eta) for x in [-_FAR, 0, *thresholds, _FAR][k : k + 2])
-    with np.errstate(all="ignore"):
-        weights = rows.weigh(np.exp(log_between(upper, lower)))
-    return replace(rows, response=np.full(rows.n_rows, float(k)), weights=weights)
+    rows = replace(rows, response=np.full(rows.n_rows, float(k)))
+    logs = likelihood.at(coef, rows, likelihood.designs(rows))[0]
+    return replace(rows, weights=rows.weigh(np.exp(logs)))
 
 
 class OrdinalFit(MaximumLikelihoodFit):
@@ -276,11 +273,10 @@ class OrdinalFit(MaximumLikelihoodFit):
         added = count * self.df_model
         basis = scipy.linalg.block_diag(self.model.basis([root.inverse]), np.eye(added))
         source = self.estimates.centring.source(self.sample.rows)
-        coef = self.centred_estimates.coef
-        point = np.pad(coef, (0, added))
+        point = np.pad(self.centred_estimates.coef, (0, added))
         score = Objective(source, wider, basis).at(point)[1]
         # Away from the wider model's maximum, the observed information can be nearly singular.
-        outcomes = (partial(_in_class, self.model.link, coef, k) for k in range(count + 2))
+        outcomes = (partial(_in_class, wider, point, k) for k in range(count + 2))
         information = sum(Objective(source.map(x), wider, basis).at(point)[2] for x in outcomes)
         fitted, cross = np.hsplit(information[:-added], [-added])
         efficient = information[-added:, -added:] - cross.T @ np.linalg.solve(fitted, cross)

@@ -18,10 +18,11 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import AbsorbedFactor
 from formulae.numerics.data.design import BLOCK_VALUES, Design
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.sampling import concatenate
 from formulae.numerics.data.threaded import threaded
 from formulae.numerics.inference.leverage import FULL_LEVERAGE, leverage
 from formulae.numerics.linear.reduction import reduce_rows
-from formulae.numerics.linear.triangular import cholesky
+from formulae.numerics.linear.triangular import cholesky, norms
 from formulae.numerics.threads import on_each
 
 
@@ -48,6 +49,20 @@ def cluster_meat(source: RowSource, inverse: Array, n_groups: int) -> Array:
     scores = threaded(source).total(partial(_group_sums, n_groups))
     step = max(1024, BLOCK_VALUES // max(1, len(inverse)))
     return _meat(scores[start : start + step] @ inverse for start in range(0, n_groups, step))
+
+
+def bias_and_df(source: RowSource, inverse: Array) -> tuple[Array, Array]:
+    """Each robust variance's mean over the truth under independence, and its degrees of freedom."""
+    rows = concatenate(source.total(lambda part: [replace(part, absorbed=(), equations=())]))
+    z = rows.design @ inverse * np.sqrt(rows.weigh(np.ones(rows.n_rows)))[:, None]
+    influence = z @ inverse.T / np.where(inverse.any(axis=1), norms(inverse.T), np.nan)
+    shares = influence**2
+    if rows.groups is None:
+        each = shares / rows.repeat(np.ones(len(z)))[:, None]
+        return 1 - np.vecdot(z, z) @ each, 1 / np.sum(shares * each, axis=0) - 1
+    members = scipy.sparse.csr_array((np.ones(len(z)), (rows.groups, np.arange(len(z)))))
+    lost = np.array([np.sum((members @ (z * own[:, None])) ** 2) for own in influence.T])
+    return 1 - lost, 1 / np.sum((members @ shares) ** 2, axis=0) - 1
 
 
 def clustered(inverse: Array, meat: Array) -> Array:

@@ -128,8 +128,8 @@ def test_separation_is_named():
 
 
 def test_few_groups_warn_and_the_advice_works():
-    model = fm.gee("y ~ x", GAPS.query("g < 12"), groups="g")
-    with pytest.warns(UserWarning, match="only 11 groups"):
+    model = fm.gee("y ~ x", GAPS.query("g < 6"), groups="g")
+    with pytest.warns(UserWarning, match="few groups"):
         plain = model.fit()
     assert (model.fit(cov_type="bias_reduced").bse > plain.bse).all()
     with muted():  # so few draws are warned of
