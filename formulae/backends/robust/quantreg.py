@@ -23,6 +23,7 @@ from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Record, State
 from formulae.numerics.robust.quantile import QuantileProblem, check_loss
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import Block, Text, format_number
 from formulae.report.plots.canvas import Figure, footnote
 from formulae.report.plots.coefficients import draw_quantiles
@@ -109,7 +110,7 @@ class QuantileModel(Model):
         covariance = Covariance(cov_type, groups, maxlags)
         model = self if q is None else replace(self, q=_quantiles(q))
         design = RobustDesign(self, 1)
-        problem = QuantileProblem(design.z, design.y)
+        problem = QuantileProblem(design.basis)
         if not isinstance(model.q, tuple):
             return self._at(model.q, design, problem, covariance)
         fits = {each: self._at(each, design, problem, covariance) for each in model.q}
@@ -120,14 +121,17 @@ class QuantileModel(Model):
     def _at(
         self, q: float, design: RobustDesign, problem: QuantileProblem, covariance: Covariance
     ) -> "QuantileFit":
-        found = problem.solve(q)
-        density, is_settled = problem.density(found)
+        with blas_threads_for(len(problem.z)):
+            solved = problem.solve(q)
+            density, is_settled = problem.density(solved)
+            bread, flat = design.bread(density)
+        found = solved.found
         converged = found.converged and is_settled
-        bread, flat = design.bread(density)
+        coef = design.coefficients(found.coef, solved.taken)
         root = bread if covariance.is_robust else bread @ bread.T
         scale = math.sqrt(q * (1 - q)) if converged else math.nan
         psi = np.where(found.resid < 0, q - 1, q)
-        estimates, remarks = design.estimates(found.coef, root, flat, psi, scale, covariance)
+        estimates, remarks = design.estimates(coef, root, flat, psi, scale, covariance)
         if not converged:
             remarks += (f"At q = {q:g} the search did not converge. Drop nearly collinear terms.",)
             warn(remarks[-1])
@@ -152,7 +156,11 @@ class QuantileModel(Model):
         y = design.rows.response
         weights = design.multipliers
         if self.sample.blueprint.formula.intercept:
-            y = y - np.quantile(y, q, method="inverted_cdf", weights=weights)
+            if weights is None:  # a tenth of the time of np.quantile, on few rows
+                place = math.ceil(q * len(y)) - 1
+                y = y - np.partition(y, place)[place]
+            else:
+                y = y - np.quantile(y, q, method="inverted_cdf", weights=weights)
         return check_loss(y if weights is None else y * weights, q)
 
 

@@ -1,6 +1,7 @@
 """What `quantreg` and `rlm` share: their rows in an orthonormal basis, and their estimates."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,17 +14,30 @@ from formulae.errors import DataError, warn
 from formulae.fits.model import Model
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.leverage import in_coefficients
 from formulae.numerics.linear.least_squares import least_squares
-from formulae.numerics.robust.basis import inverse_root, orthonormal, weighted_gram
+from formulae.numerics.robust.basis import (
+    Basis,
+    inverse_root,
+    leverage_weights,
+    middle,
+    weighted_gram,
+)
 
-_RESOLVED = 1e-9  # the least spread of the response, as a share of the size of the fitted values
+_CANCELLING = (
+    "Huge coefficients cancel in most rows, so predictions and contrasts lose digits. If a "
+    "factor's baseline has outliers, choose another with C(g, baseline=)."
+)
 
 
 class RobustDesign:
-    """A model's rows, each multiplied by a `power` of its weight."""
+    """A model's rows, each multiplied by a `power` of its weight.
 
-    def __init__(self, model: Model, power: float) -> None:
+    For a method that `resists_leverage`, rows whose predictors are far out do not shape the basis.
+    """
+
+    def __init__(self, model: Model, power: float, *, resists_leverage: bool = False) -> None:
         self.sample = model.sample
         self.centring = choose_centring(self.sample.rows)
         rows = self.centring.apply(self.sample.observations.rows)
@@ -43,21 +57,36 @@ class RobustDesign:
             raise DataError("Every column of the model is zero, so there is nothing to estimate.")
         if self.df_resid <= 0:
             raise DataError(f"`{model.backend}` needs more rows than coefficients. Drop terms.")
-        self.z, self.y, self.level = orthonormal(rows, self.plain.root.inverse, self.multipliers)
+        root = self.plain.root
+        if resists_leverage and (shrunk := leverage_weights(rows)) is not None:
+            rows = replace(rows, response=np.zeros(rows.n_rows), weights=rows.weigh(shrunk**2))
+            root = least_squares(rows).root
+        self.basis = Basis(replace(self.rows, weights=rows.weights), root, self.multipliers)
+
+    def coefficients(self, coordinates: Array, taken: Array) -> Array:
+        """The coefficients at some coordinates, with those that were `taken` from the response."""
+        return taken + (self.basis.level + self.basis.root.inverse @ coordinates)
 
     def bread(self, slopes: Array) -> tuple[Array, Array]:
         """A root of the inverse of the loss's Hessian, and the directions in which it is flat."""
-        return inverse_root(weighted_gram(self.z, slopes))
+        return inverse_root(weighted_gram(self.basis.z, slopes))
 
     def estimates(
-        self, coef: Array, root: Array, flat: Array, psi: Array, scale: float, asked: Covariance
+        self,
+        coef: Array,
+        root: Array,
+        flat: Array,
+        psi: Array,
+        scale: float,
+        asked: Covariance,
+        counted: Any = True,
     ) -> tuple[Estimates, tuple[str, ...]]:
-        """The estimates and their notes, from coordinates in the basis and each row's `psi`.
+        """The estimates and their notes, from the coefficients and each row's `psi`.
 
-        `root` is the bread if a robust covariance is asked for, and else that of the covariance.
+        In the basis, `root` is the bread if a robust covariance is asked for, and else that of the covariance.
+        Only the rows that are `counted` have a part in the fit.
         """
-        self._require_digits(coef)
-        inverse = self.plain.root.inverse
+        inverse = self.basis.root.inverse
         weight = self.rows.total_weight
         unknown = None
         if flat.size:
@@ -65,7 +94,7 @@ class RobustDesign:
             unknown = in_coefficients(generic, inverse, weight)
         classical = Estimates(
             self.sample.blueprint.layout.names,
-            self.level + inverse @ coef,
+            coef,
             inverse @ root,
             scale,
             self.df_resid,
@@ -74,13 +103,23 @@ class RobustDesign:
             unknown,
             terms=self.sample.blueprint.layout.columns,
         )
+
+        def regressors(rows: Rows) -> Rows:
+            return replace(rows, weights=rows.weigh(np.ones(rows.n_rows) * counted))
+
         given = self.centring.source(self.sample.rows)
         scores = Scores(
             lambda rows: replace(rows, response=psi, weights=self.multipliers, offset=None),
-            design_inverse=least_squares(given).root.inverse if asked.is_robust else None,
+            design_inverse=least_squares(given.map(regressors)).root.inverse
+            if asked.is_robust
+            else None,
+            regressors=regressors,
             centring=self.centring,
         )
         estimates, remarks = asked.apply(classical, self.sample, scores)
+        if self._cancels(coef):
+            remarks += (_CANCELLING,)
+            warn(_CANCELLING)
         if np.isnan(scale):
             centred = estimates.of_centred and replace(estimates.of_centred, scale=scale)
             return replace(estimates, scale=scale, of_centred=centred), remarks
@@ -88,20 +127,14 @@ class RobustDesign:
             names = listing(estimates.named(estimates.unbounded))
             remarks += (
                 f"There is no standard error for {names}: too few distinct responses lie near "
-                "the fit to show their density.",
+                "the fit.",
             )
             warn(remarks[-1])
         return estimates, remarks
 
-    def _require_digits(self, coef: Array) -> None:
-        """Refuse a fit through outliers so far out that their rounding swamps the other rows."""
-        some = slice(None, None, 1 + len(self.y) // 1_000)
-        sizes = np.abs(self.y[some])
-        sizes = sizes[sizes > 1e-14 * abs(self.level.sum())]
-        limit = _RESOLVED * np.sqrt(coef @ coef / len(self.y))
-        is_swamped = sizes.size and np.median(sizes) < limit
-        if is_swamped and np.median(np.abs(coef @ self.z[:, some])) < 1e3 * limit:
-            raise DataError(
-                "The fit passes through responses over 1e9 times as far out as the rest, whose "
-                "digits would be lost. Drop those rows, or transform the response."
-            )
+    def _cancels(self, coef: Array) -> bool:
+        """Whether rounding the coefficients shows in the fitted value of a typical row."""
+        x = self.rows.preview(256).design.dense()
+        coef = coef - self.basis.level
+        terms = middle(np.abs(x) @ np.abs(coef))
+        return terms > 1e12 * max(self.basis.typical, middle(np.abs(x @ coef))) > 0

@@ -1,47 +1,135 @@
 """A regression in an orthonormal basis of its columns, where no solver need mind their units."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.design import BLOCK_ROWS
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.gram import rough_means
-from formulae.numerics.linear.triangular import norms
+from formulae.numerics.linear.triangular import CholeskyFactor, norms
+from formulae.numerics.threads import on_each, threads_for_rows
 
 ROUNDING = 1e-12  # a residual below this share of its terms is zero
 _SINGULAR = 1e-12
+_SWAMPING = 1e5  # times the typical response
+_MAX_REFINEMENTS = 30  # each removes ten digits or more
+_FAR = 1e3  # a predictor's distance from its median, in typical distances, that would skew a basis
+_BLOCK_ROWS = 4_096
+
+Found = TypeVar("Found", bound=Any)
 
 
-def orthonormal(rows: Rows, inverse: Array, multipliers: Array | None) -> tuple[Array, ...]:
-    """Columns `z`, transposed, the response `y`, and the `level` that was taken from it.
+class Basis:
+    """Columns `z`, transposed, and a response `y`, in which each row is times any `multipliers`.
 
-    The rows have no offset, and are scaled by any multipliers. `inverse` is a root of the inverse
-    of `X'WX`, and coordinates b stand for the coefficients `level + inverse @ b`.
+    The `rows` have no offset, and under their weights the design has this `root`. Coordinates b
+    stand for the coefficients `level + root.inverse @ b`. `typical` is the usual size of `y`.
     """
-    design = rows.design
-    shift = rough_means(rows)[:-1]
-    level = np.zeros(design.n_columns)
-    shifted = inverse.copy()
-    if (ones := design.intercept) is not None:
-        shifted[ones] += shift @ inverse
-        level[ones] = np.median(rows.preview(256).response)
-    z = np.empty((inverse.shape[1], rows.n_rows))
-    for where, block in design.blocks(shift):
-        np.matmul(shifted.T, block, out=z[:, where])
-    y = rows.response - level.sum()
-    if multipliers is not None:
-        z *= multipliers
-        y *= multipliers
-    return z, y, level
+
+    def __init__(self, rows: Rows, root: CholeskyFactor, multipliers: Array | None) -> None:
+        self.design = rows.design
+        self.root = root
+        self.multipliers = multipliers
+        self.level = np.zeros(self.design.n_columns)
+        shift = rough_means(rows)[:-1]
+        shifted = root.inverse.copy()
+        if (ones := self.design.intercept) is not None:
+            shifted[ones] += shift @ root.inverse
+            self.level[ones] = middle(rows.response[:: 1 + rows.n_rows // 256])
+        self.z = np.empty((root.rank, rows.n_rows))
+
+        def write(part: slice) -> None:
+            design = (
+                self.design if part.stop - part.start == rows.n_rows else self.design.take(part)
+            )
+            for where, block in design.blocks(shift):
+                np.matmul(shifted.T, block, out=self.z[:, part][:, where])
+
+        in_parts(write, rows.n_rows)
+        self.y = rows.response - self.level.sum()
+        if multipliers is not None:
+            self.z *= multipliers
+            self.y *= multipliers
+        sizes = np.abs(self.y[:: 1 + rows.n_rows // 1_000])
+        sizes = sizes[sizes > 1e-14 * abs(self.level.sum())]
+        self.typical = middle(sizes) if len(sizes) else 0.0
+
+    def times(self, coef: Array) -> Array:
+        """The fitted values of some coefficients of the design's own columns."""
+        fitted = self.design @ coef
+        return fitted if self.multipliers is None else fitted * self.multipliers
+
+    def refined(self, solve: Callable[[Array], Found], y: Array) -> tuple[Found, Array, Array]:
+        """A solution, the response that it is for, and the coefficients that were taken from `y`.
+
+        A fit may pass through a huge outlier, as it must for the only row of a level. The basis
+        spreads that row's rounding over all the rows, which the design's own columns do not. So
+        the huge coefficients are taken from the response, and the rest is solved again.
+        """
+        settled = taken = np.zeros_like(self.level)
+        rest = y
+        found = solve(y)
+        for _ in range(_MAX_REFINEMENTS):
+            if not self.is_huge(math.hypot(*found.coef) / math.sqrt(len(y))):
+                break
+            coef = self.root.inverse @ found.coef
+            sizes = np.abs(coef) * norms(self.root.matrix)
+            coef[sizes < sizes.max() / _SWAMPING] = 0
+            if (taken + coef == taken).all():  # it has all the digits that it can hold
+                y = rest
+                settled = settled + taken
+                taken = np.zeros_like(coef)
+            taken = taken + coef
+            rest = y - self.times(taken)
+            found = solve(rest)
+        return found, rest, settled + taken
+
+    def is_huge(self, size: float) -> bool:
+        """Whether the rounding of so large a value would cost the typical response its digits."""
+        return 0 < _SWAMPING * self.typical < size
+
+
+def leverage_weights(rows: Rows) -> Array | None:
+    """Multipliers that pull in the rows whose predictors are far out; None if there are none."""
+    excess = np.ones(rows.n_rows)
+    for values in (x.times(None) for x in rows.design.subterms if x.numbers):
+        some = values[:: 1 + len(values) // 1_000]
+        centre = middle(some)
+        if len(distances := np.abs(some - centre)[some != centre]) > len(some) / 2:
+            np.maximum(excess, np.abs(values - centre) / (_FAR * middle(distances)), out=excess)
+    return 1 / excess if excess.max() > 1 else None
+
+
+def middle(values: Array) -> float:
+    """The median, several times as quickly as NumPy's."""
+    half = len(values) // 2
+    ordered = np.partition(values, half)
+    return float(ordered[half] + ordered[: (len(values) + 1) // 2].max()) / 2
+
+
+def in_parts(work: Callable[[slice], Found], n_rows: int) -> list[Found]:
+    """The work on each thread's share of the rows."""
+    count = threads_for_rows(n_rows)
+    bounds = pairwise(n_rows * part // count for part in range(count + 1))
+    return on_each(work, (slice(*pair) for pair in bounds), n_rows)
 
 
 def weighted_gram(z: Array, weights: Array) -> Array:
     """`Z'WZ` for a transposed Z, in blocks that stay in the cache."""
+    if len(weights) <= _BLOCK_ROWS:
+        return (z * weights) @ z.T  # type: ignore[no-any-return]
+    return np.add.reduce(in_parts(partial(_gram_of, z, weights), len(weights)))  # type: ignore[no-any-return]
+
+
+def _gram_of(z: Array, weights: Array, part: slice) -> Array:
     gram = np.zeros((len(z), len(z)))
-    for start in range(0, len(weights), BLOCK_ROWS // 4):
-        where = slice(start, start + BLOCK_ROWS // 4)
+    for start in range(part.start, part.stop, _BLOCK_ROWS):
+        where = slice(start, min(start + _BLOCK_ROWS, part.stop))
         gram += (z[:, where] * weights[where]) @ z[:, where].T
     return gram
 
@@ -53,10 +141,13 @@ def inverse_root(matrix: Array) -> tuple[Array, Array]:
     return vectors / np.sqrt(np.where(kept, values, np.inf)), vectors[:, ~kept]
 
 
-def residuals(z: Array, y: Array, coef: Array) -> Array:
-    """The residuals, of which those that are only rounding are exactly zero."""
-    fitted = coef @ z
-    typical = math.sqrt(coef @ coef) * norms(z[:, :: 1 + len(y) // 32]).mean()
-    resid: Array = np.subtract(y, fitted, out=fitted)
-    resid[np.abs(resid) <= ROUNDING * typical] = 0
+def typical_length(z: Array) -> float:
+    """The length of a typical row."""
+    return middle(norms(z[:, :: 1 + z.shape[1] // 32]))
+
+
+def residuals(z: Array, y: Array, coef: Array, length: float) -> Array:
+    """The residuals. Those that are only the rounding of a row of some `length` are zero."""
+    resid: Array = y - coef @ z
+    resid[np.abs(resid) <= ROUNDING * length * math.sqrt(coef @ coef)] = 0
     return resid

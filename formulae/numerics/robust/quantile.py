@@ -6,6 +6,7 @@ above the plane and one below (Portnoy and Koenker's preprocessing). Every `z` i
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,16 @@ import scipy
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.linear.triangular import norms
-from formulae.numerics.robust.basis import ROUNDING, inverse_root, residuals, weighted_gram
+from formulae.numerics.robust.basis import (
+    ROUNDING,
+    Basis,
+    inverse_root,
+    middle,
+    residuals,
+    typical_length,
+    weighted_gram,
+)
+from formulae.numerics.threads import on_each
 
 _FEW_VALUES = 5_000  # below which the simplex method alone is quicker
 _MANY_ROWS = 5_000
@@ -44,48 +54,68 @@ def check_loss(resid: Array, q: float) -> float:
     return float(np.abs(resid).sum() / 2 + (q - 0.5) * resid.sum())
 
 
+class Solved(NamedTuple):
+    """A solution for the response `y`, which is the problem's less the coefficients `taken`."""
+
+    found: Quantile
+    y: Array
+    taken: Array
+
+
 class QuantileProblem:
     """The regression of y on orthonormal columns, at any quantile."""
 
-    def __init__(self, z: Array, y: Array) -> None:
-        self.z = z
-        self.y = y
+    def __init__(self, basis: Basis) -> None:
+        self.basis = basis
+        self.z = z = basis.z
+        self.length = typical_length(z)
         self.lengths = np.maximum(norms(z), np.finfo(float).tiny ** 0.5)
         # A slight pull downwards, and a slighter one aside, leave a single optimum whatever the
         # order of the rows.
         aside = np.cos(np.arange(1, len(z) + 1) ** 2) * self.lengths.mean()
         self.tilt = _TILT * (z.mean(axis=1) + 0.01 * aside)
 
-    def solve(self, q: float, near: Quantile | None = None) -> Quantile:
+    def solve(self, q: float, near: Solved | None = None) -> Solved:
         """The solution at a quantile, from that at a neighbouring one if it is known."""
+        first = near.y if near else self.basis.y
+
+        def solve(y: Array) -> Quantile:
+            return self._solve(y, q, near.found if near and y is first else None)
+
+        return Solved(*self.basis.refined(solve, first))
+
+    def _solve(self, y: Array, q: float, near: Quantile | None) -> Quantile:
         width, n = self.z.shape
         size = int(math.sqrt(width) * n ** (2 / 3))
         if n < _MANY_ROWS or 3 * size > n:
-            return _exact(self.z, self.y, q, self.tilt, near and near.coef)
+            return _exact(self.z, y, q, self.tilt, near and near.coef)
         if near is None:
             rng = np.random.default_rng(0)
             # Rows of rare levels have high leverage, and the sample must not lack them.
             chosen = np.flatnonzero(
                 rng.random(n) < size / 2 * (1 / n + self.lengths**2 / width) / 2
             )
-            guess = _interior_point(self.z.take(chosen, axis=1), self.y[chosen], q, 100 * _GAP)
-            resid = self.y - guess @ self.z
+            guess = _interior_point(self.z.take(chosen, axis=1), y[chosen], q, 100 * _GAP)
+            resid = y - guess @ self.z
         else:
             guess = near.coef
             resid = near.resid
+            size = min(size, int(abs(q - near.q) * n) + size // 8)
         distance = resid / self.lengths
         spaced = np.sort(distance[:: 1 + n // 50_000])
-        middle = np.mean(spaced < 0) + (q - near.q if near else 0)
+        centre = np.mean(spaced < 0) + (q - near.q if near else 0)
         while 2 * size < n:
-            ends = (middle + np.array([-0.5, 0.5]) * size / n) * len(spaced)
+            ends = (centre + np.array([-0.5, 0.5]) * size / n) * len(spaced)
             low, high = np.r_[-np.inf, spaced, np.inf][ends.clip(0, len(spaced) + 1).astype(int)]
             sides = (distance > high).astype(np.int8) - (distance < low)
-            if (found := self._within(q, sides, guess, size)) is not None:
+            if (found := self._within(y, q, sides, guess, size)) is not None:
                 return found
             size *= 2
-        return _exact(self.z, self.y, q, self.tilt, guess)
+        return _exact(self.z, y, q, self.tilt, guess)
 
-    def _within(self, q: float, sides: IntArray, guess: Array, size: int) -> Quantile | None:
+    def _within(
+        self, y: Array, q: float, sides: IntArray, guess: Array, size: int
+    ) -> Quantile | None:
         """The solution, if few rows are on another side of it than was thought. 0 is either."""
         for _ in range(4):
             free = np.flatnonzero(sides == 0)
@@ -94,11 +124,11 @@ class QuantileProblem:
             if (lacking := inverse_root(z[:, :-2] @ z[:, :-2].T)[1]).size:
                 wrong = norms(lacking.T @ self.z) > 1e-6 * self.lengths
             else:
-                found = _exact(z, np.append(self.y[free], groups @ self.y), q, self.tilt, guess)
-                resid = residuals(self.z, self.y, found.coef)
+                found = _exact(z, np.append(y[free], groups @ y), q, self.tilt, guess)
+                resid = residuals(self.z, y, found.coef, self.length)
                 wrong = resid * sides < 0
                 if not found.is_unique:
-                    wrong |= residuals(self.z, self.y, found.other) * sides < 0
+                    wrong |= residuals(self.z, y, found.other, self.length) * sides < 0
                 if found.converged and not wrong.any():
                     return found._replace(resid=resid)
             if np.count_nonzero(wrong) > size:
@@ -106,23 +136,26 @@ class QuantileProblem:
             sides[wrong] = 0
         return None
 
-    def density(self, found: Quantile) -> tuple[Array, bool]:
+    def density(self, solved: Solved) -> tuple[Array, bool]:
         """Each row's density at its quantile, and whether the fits behind it converged.
 
         It is Hendricks and Koenker's difference quotient, at Hall and Sheather's bandwidth.
         """
-        q = found.q
+        q = solved.found.q
+        n = len(solved.y)
         x = scipy.special.ndtri(q)
         shape = 1.5 * math.exp(-(x**2)) / (2 * math.pi) / (2 * x**2 + 1)
-        width = (scipy.special.ndtri(0.975) ** 2 * shape / len(self.y)) ** (1 / 3)
+        width = (scipy.special.ndtri(0.975) ** 2 * shape / n) ** (1 / 3)
         while width >= min(q, 1 - q):
             width /= 2
-        below = self.solve(q - width, found)
-        above = self.solve(q + width, found)
-        spacing = (above.coef - below.coef) @ self.z
-        rounding = 1e-11 * self.lengths * np.linalg.norm(found.coef)
-        is_apart = spacing > rounding + 1e-8 * np.abs(spacing).mean()
-        return 2 * width / np.where(is_apart, spacing, np.inf), below.converged and above.converged
+        below, above = on_each(partial(self.solve, near=solved), (q - width, q + width), n)
+        spacing = (above.found.coef - below.found.coef) @ self.z
+        if (taken := above.taken - below.taken).any():
+            spacing += self.basis.times(taken)
+        rounding = 1e-11 * np.linalg.norm(solved.found.coef) * self.lengths
+        is_apart = spacing > rounding + 1e-8 * middle(np.abs(spacing[:: 1 + n // 1_000]))
+        converged = below.found.converged and above.found.converged
+        return 2 * width / np.where(is_apart, spacing, np.inf), converged
 
 
 def _exact(z: Array, y: Array, q: float, tilt: Array, guess: Array | None) -> Quantile:
@@ -133,7 +166,7 @@ def _exact(z: Array, y: Array, q: float, tilt: Array, guess: Array | None) -> Qu
     basis = scipy.linalg.lapack.dgeqp3(z * nearness)[1][: len(z)] - 1
     coef, converged = _simplex(z, y, q, -tilt, basis)
     other, _ = _simplex(z, y, q, tilt, basis)
-    return Quantile(q, coef, other, residuals(z, y, coef), converged)
+    return Quantile(q, coef, other, residuals(z, y, coef, typical_length(z)), converged)
 
 
 def _typical(resid: Array) -> float:
@@ -148,14 +181,17 @@ def _simplex(z: Array, y: Array, q: float, tilt: Array, basis: IntArray) -> tupl
     A row that lies on the plane takes its side from an infinitesimal change in y, so ties cannot
     make the steps cycle.
     """
-    jitter = np.sin(np.arange(1.0, len(y) + 1) ** 2)
+    length = typical_length(z)
     for _ in range(_PIVOTS_PER_COLUMN * len(z)):
-        inverse = np.asarray(np.linalg.inv(z[:, basis]), float)
+        inverse = scipy.linalg.lapack.dgetri(*scipy.linalg.lapack.dgetrf(z[:, basis])[:2])[0]
         coef = y[basis] @ inverse
-        resid = residuals(z, y, coef)
+        resid = residuals(z, y, coef, length)
         resid[basis] = 1  # so that any zero is a tie
-        shaken = None if resid.all() else jitter - jitter[basis] @ inverse @ z
-        is_above = (resid if shaken is None else np.where(resid == 0, shaken, resid)) > 0
+        is_above = resid > 0
+        if is_tied := np.count_nonzero(resid) < len(y):
+            jitter = np.sin(np.arange(1.0, len(y) + 1) ** 2)
+            shaken = jitter - jitter[basis] @ inverse @ z
+            is_above |= (resid == 0) & (shaken > 0)
         pull = q - 1.0 + is_above
         pull[basis] = 0
         dual = inverse @ (z @ pull + tilt) + q - 0.5
@@ -163,14 +199,14 @@ def _simplex(z: Array, y: Array, q: float, tilt: Array, basis: IntArray) -> tupl
         leaving = (descents / norms(inverse.T)).argmax()  # the steepest edge
         if descents[leaving] <= 0:
             return coef, True
-        change = np.sign(dual[leaving]) * inverse[leaving] @ z
+        change = math.copysign(1, dual[leaving]) * inverse[leaving] @ z
         change[basis] = 0
-        met = np.flatnonzero(np.where(is_above, change, -change) > _SLACK)
+        met = (np.where(is_above, change, -change) > _SLACK).nonzero()[0]
         if not len(met):
             break
         rates = change[met]
         steps = resid[met] / rates
-        order = steps.argsort() if shaken is None else np.lexsort((shaken[met] / rates, steps))
+        order = np.lexsort((shaken[met] / rates, steps)) if is_tied else steps.argsort()
         stop = np.abs(rates[order]).cumsum().searchsorted(descents[leaving])
         basis[leaving] = met[order[min(stop, len(met) - 1)]]
     return coef, False
@@ -188,7 +224,7 @@ def _interior_point(z: Array, y: Array, q: float, gap: float, guess: Array | Non
     a = np.full(len(y), 1 - q)
     b = 1 - a
     over = np.maximum(resid, 0) + typical
-    under = over - resid
+    under = np.maximum(-resid, 0) + typical
     enough = gap * typical * len(y) * min(q, 1 - q) + ROUNDING * over.sum()
     for _ in range(_MAX_NEWTON_STEPS):
         if (total := a @ under + b @ over) < enough:

@@ -15,6 +15,7 @@ from formulae.errors import muted
 from formulae.numerics.robust import quantile
 
 R = json.loads(Path(__file__).with_name("robust.json").read_text())
+NORMS = json.loads(Path(__file__).with_name("norms.json").read_text())
 CARS = fm.datasets.load("mtcars")
 
 
@@ -116,7 +117,7 @@ def test_mm_resists_bad_leverage_points(distance):
     x, noise = np.random.default_rng(0).normal(size=(2, 200))
     y = 2 * x + noise / 4
     x[:70] += distance
-    fit = fm.rlm("y ~ x", {"x": x, "y": y}, method="mm").fit()
+    fit = fm.rlm("y ~ x", {"x": x, "y": y}, method="mm").fit("HC1")
     close(fit.params, [0, 2], 0, 0.1)
     assert not fit.augment()["robust_weight"][:70].any()
 
@@ -135,20 +136,44 @@ def test_a_search_that_is_cut_short_gives_no_tests():
         assert fm.rlm("mpg ~ wt", CARS).fit("HC1", maxiter=1).pvalues.isna().all()
 
 
-@pytest.mark.parametrize("backend", ["quantreg", "rlm"])
-def test_a_fit_through_an_outlier_keeps_its_digits_or_is_refused(backend):
-    data = simulated(4, 102).assign(g=["a"] * 101 + ["b"])
+@pytest.mark.parametrize(
+    ("backend", "options"), [("quantreg", {}), ("rlm", {}), ("rlm", {"method": "mm"})]
+)
+@pytest.mark.parametrize(
+    ("level", "rows", "outliers"), [("a", 5, 5), ("z", 1, 1), ("z", 3, 1), ("z", 3, 2), ("A", 1, 1)]
+)
+def test_the_size_of_an_outlier_changes_nothing(backend, options, level, rows, outliers):
+    data = simulated(4, 101).assign(g=[level] * rows + ["a", "b"] * 48 + ["a"] * (5 - rows))
 
-    def slope(outlier, formula="y ~ x + g"):
-        data.loc[101, "y"] = outlier
+    def slope(outlier):
+        data.loc[: outliers - 1, "y"] = outlier
         with muted():
-            return fm.fit(formula, data, backend).params["x"]
+            fit = fm.fit("y ~ x + g", data, backend, **options)
+        assert ("coefficients cancel" in str(fit)) == (level == "A" and outlier > 1e12)
+        return fit.params["x"], fit.bse["x"]
 
-    close(slope(1e9), slope(100), 1e-5)
-    close(slope(1e13, "y ~ x"), slope(100, "y ~ x"), 1e-5)
-    for outlier in (1e11, 1e13, -1e20):
-        with pytest.raises(fm.DataError, match="Drop those rows"):
-            slope(outlier)
+    close(slope(1e14 if rows == 1 else 1e37), slope(1e4), 1e-4)
+
+
+def test_mm_rejects_a_missing_value_code_in_a_predictor():
+    data = simulated(4, 101)
+    fits = []
+    for code in (999, 999_999_999_999):
+        data.loc[0, "x"] = code
+        with pytest.warns(fm.ModelWarning, match='those of x far too small.*"HC1"'):
+            fits.append(fm.rlm("y ~ x", data, method="mm").fit().model.fit("HC1"))
+    close(fits[1].tidy(), fits[0].tidy(), 1e-4)
+    close(fits[1].bse, fits[1].update(data=data[1:]).bse, 0.1)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_each_psi_has_the_numbers_of_statsmodels(norm, tmp_path):
+    theirs = NORMS[norm]
+    given = type(norm, (), theirs["tuning"])()
+    fit = fm.rlm("mpg ~ wt + hp", CARS, M=given).fit()
+    close([fit.params, fit.bse], [theirs["params"], theirs["bse"]], 2e-3)
+    fit.save(tmp_path / "fit.json")
+    assert str(fm.load(tmp_path / "fit.json")) == str(fit)
 
 
 @pytest.mark.parametrize(("cov_type", "lags"), [("cluster", None), ("HAC", 3), ("DK", 3)])
