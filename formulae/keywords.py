@@ -58,7 +58,7 @@ _KEYWORDS = (
 )
 _WITHOUT_KEYWORD = {
     "fit_intercept hasconst": "For no intercept, end the formula with `- 1`.",
-    "n_jobs": "Leave it out: the number of threads is chosen for you.",
+    "n_jobs": "Leave it out. To use fewer threads, call fm.limit_threads(n).",
     "tol atol rtol start_params solver": "Leave it out: the solver checks its own answer.",
     "maxiter max_iter": "Leave it out. Models that have such a limit take .fit(maxiter=).",
     "class_weight": 'Give each row its weight: weights="w".',

@@ -26,8 +26,8 @@ from formulae.numerics.threads import on_each
 _PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 NEEDS_MEMORY = (
     "This needs all the rows in memory, and a Dask frame is never collected. Use data.compute() or "
-    "data.sample(frac=...).compute(). On Dask, least squares, GLMs, ridge, lasso, elastic net and "
-    "GAMs work, with anova, step and best_subsets."
+    "data.sample(frac=...).compute(). On Dask, least squares, GLMs and most other likelihood "
+    "models work, as do ridge, lasso and GAMs, with anova, step and marginal effects."
 )
 SUBSET = "(subset)"  # a hidden column, which is 1 in the rows that `subset=` chose
 _REPEATED = object()  # the key of a name that several columns share
