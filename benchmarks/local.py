@@ -66,10 +66,13 @@ R_QUICK = r_loess("y ~ x", "R loess (approximate trace, no SEs)", ', trace.hat =
 R_SURFACE = r_loess("y ~ x + z", R_QUICK.name, ', trace.hat = "approximate"')
 
 CASES = [
-    Case("loess", simulate, 20_000, CURVE, [R_DEFAULT, R_QUICK], target=2, against=R_DEFAULT.name),
+    Case("loess", simulate, 20_000, CURVE, [R_DEFAULT, R_QUICK], target=1),
+    Case("loess_long", simulate, 150_000, CURVE, [R_QUICK], target=1),
     Case("loess_exact", simulate, 3_000, CURVE, [R_DIRECT], target=2),
-    Case("loess_million", simulate, 1_000_000, CURVE, [R_QUICK]),
-    Case("loess_surface", TILTED, 20_000, partial(ours, "loess", "y ~ x + z"), [R_SURFACE]),
+    Case("loess_million", simulate, 1_000_000, CURVE, [R_QUICK], target=1),
+    Case(
+        "loess_surface", TILTED, 20_000, partial(ours, "loess", "y ~ x + z"), [R_SURFACE], target=1
+    ),
     Case(
         "kernel_smooth",
         simulate,

@@ -17,7 +17,7 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.model import settle_counts
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.threads import threads_for
 from formulae.report.progress import counted_off
 
@@ -26,6 +26,8 @@ MAX_CATEGORIES = 255  # scikit-learn's limit for one column
 SMALL_LEVEL = 20  # rows; scikit-learn ignores a category with under 10, and folds train on fewer
 MAX_INDICATORS = 64  # for the small levels of one factor
 _ENCODING_FOLDS = 5
+_MAX_ROWS_TO_INDICATE = 100_000
+_NEGLIGIBLE = 0.06  # a share of the rows that is not worth growing the trees again for
 
 
 def boosting(
@@ -52,7 +54,8 @@ def boosting(
     formula, data, seed, progress, weights, freq_weights, missing, hierarchy, functions
         As for `forest`. Factors are split as categories, however many levels they have.
     trees : int, optional
-        By default, the number with the least out-of-sample error, found by early stopping.
+        By default, the number with the least out-of-sample error, found by early stopping. Above
+        about 170,000 rows, the trees that early stopping grew are kept as they are.
     learning_rate : float
         The share of each tree that is added.
     leaves : int, optional
@@ -94,9 +97,11 @@ class Boosted(Learner):
     """Boosted trees that see, in some columns of codes, the `means` of the levels' responses.
 
     A row trains on its level's mean in the other folds (cross-fitted target encoding). With its
-    own response in that mean, a factor of tiny levels would seem to explain everything.
+    own response in that mean, a factor of tiny levels would seem to explain everything. Codes
+    that are not `encoded` have a mean of zero.
     """
 
+    encoded: dict[int, BoolArray]
     means: dict[int, Array] = field(default_factory=dict)
 
     def trained(self, task: Task, validation: Task | None = None) -> Self:
@@ -106,13 +111,14 @@ class Boosted(Learner):
         x = task.x.astype(float)
         x[:, np.isnan(x).all(axis=0)] = 0  # scikit-learn cannot bin an empty column
         means = {}
-        for column, old in self.means.items():
-            axis = principal_axis(task, column, len(old))
-            means[column] = level_means(task, column, len(old), axis)
+        for column, is_encoded in self.encoded.items():
+            factor = replace(task, x=task.x[:, [column]])
+            axis = principal_axis(factor, 0, len(is_encoded))
+            means[column] = level_means(factor, 0, len(is_encoded), axis) * is_encoded
             folds = task.folds(_ENCODING_FOLDS)
             for fold in range(_ENCODING_FOLDS):
                 held = np.flatnonzero(folds == fold)
-                others = level_means(task.without(held), column, len(old), axis)
+                others = level_means(factor.without(held), 0, len(is_encoded), axis) * is_encoded
                 x[held, column] = others[task.x[held, column].astype(np.intp)]
         learner = replace(self, estimator=clone(self.estimator), means=means)
         stopping = {}
@@ -122,8 +128,16 @@ class Boosted(Learner):
                 "y_val": validation.y,
                 "sample_weight_val": validation.weights,
             }
-        learner.estimator.fit(x, task.y, task.weights, **stopping)
+        # Threads meet several times at every split, and each waits there for any that a busy
+        # machine has paused. So they need ten times the usual data to gain.
+        with threads_for(x.size // 10):
+            learner.estimator.fit(x, task.y, task.weights, **stopping)
         return learner
+
+    def predict(self, x: Matrix) -> Array:
+        """The prediction for each row. A tree reads a few of its values, however many it has."""
+        with threads_for(2 * len(x)):
+            return super().predict(x)
 
     def inputs(self, x: Matrix) -> Matrix:
         """Means in place of codes."""
@@ -164,7 +178,8 @@ class BoostingModel(LearnerModel):
         for label, sizes in self._level_sizes.items():
             variable = self.sample.blueprint.variables[label]
             small = np.flatnonzero(sizes < SMALL_LEVEL)
-            if len(small) <= MAX_INDICATORS:
+            # Every tree reads every column, so long data would pay dearly for the indicators.
+            if len(small) <= (MAX_INDICATORS if self.sample.nobs <= _MAX_ROWS_TO_INDICATE else 1):
                 columns += indicators(variable, small)
             else:
                 columns.append(Input(f"{label}[mean]", variable, covers=range(len(sizes))))
@@ -190,11 +205,10 @@ class BoostingModel(LearnerModel):
         return sizes
 
     def fit(self) -> LearnerFit:
-        """Choose the number of trees on held-out rows, and grow that many on all the rows."""
+        """Choose the number of trees on held-out rows, and grow that many."""
         task = self.task
-        with threads_for(task.x.size):
-            tuning = self.tune(task, self.folds)
-            learner = self.train(task, **tuning.settings)
+        tuning = self.tune(task, self.folds)
+        learner = self.train(task, **tuning.settings)
         trees = tuning.settings["trees"]
         remarks = []
         if self.trees is None and trees > 0.99 * MAX_TREES:
@@ -216,26 +230,32 @@ class BoostingModel(LearnerModel):
         if self.trees is not None:
             return Tuning({"trees": self.trees})
         splits = task.splits(folds)
-        losses = (self._losses_by_stage(task, held) for held in splits)
-        curves = counted_off(losses, "Boosting", len(splits), enabled=self.progress)
+        each = (self._stopped_early(task, held) for held in splits)
+        trials = counted_off(each, "Boosting", len(splits), enabled=self.progress)
+        learners, curves = zip(*trials, strict=True)
         longest = max(map(len, curves))
         padded = [np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves]
         sizes = [len(held) if task.weights is None else task.weights[held].sum() for held in splits]
         loss = np.average(padded, axis=0, weights=sizes)
         table = self.tuning_table(pd.RangeIndex(1, longest + 1, name="trees"), error=loss)
+        total = len(task) if task.weights is None else task.weights.sum()
+        if len(task) > MAX_ROWS_TO_FOLD and sum(sizes) < _NEGLIGIBLE * total:
+            return Tuning({"trees": longest, "grown": learners[0]}, table)
         return Tuning({"trees": int(loss.argmin()) + 1}, table)
 
     def train(self, task: Task, **settings: Any) -> Boosted:
-        """So many `trees`."""
-        return self._learner(settings["trees"]).trained(task)
+        """So many `trees`, unless they were `grown` on nearly all the rows in tuning."""
+        return settings.get("grown") or self._learner(settings["trees"]).trained(task)
 
-    def _losses_by_stage(self, task: Task, held: IntArray) -> Array:
+    def _stopped_early(self, task: Task, held: IntArray) -> tuple[Boosted, Array]:
+        """Trees grown without some rows, and the loss on those after each tree."""
         validation = task.take(held)
         learner = self._learner(None).trained(task.without(held), validation)
         if not task.n_classes:  # early stopping has recorded half the squared error, negated
-            return np.asarray(-2 * learner.estimator.validation_score_[1:], float)
+            return learner, np.asarray(-2 * learner.estimator.validation_score_[1:], float)
         stages = learner.estimator.staged_predict_proba(learner.inputs(validation.x))
-        return np.array([validation.loss(predicted) for predicted in stages])
+        with threads_for(2 * len(held)):
+            return learner, np.array([validation.loss(predicted) for predicted in stages])
 
     def _learner(self, trees: int | None) -> Boosted:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -264,5 +284,9 @@ class BoostingModel(LearnerModel):
             tol=1e-5,
             random_state=self.seed,
         )
-        widths = {j: len(column.covers or ()) for j, column in columns[n_usual:]}
-        return Boosted(estimator, {j: np.zeros(n + 1) for j, n in widths.items() if n > 1})
+        encoded = {}
+        for j, column in columns[n_usual:]:
+            if column.variable is not None and len(column.covers or ()) > 1:
+                is_small = self._level_sizes[column.variable.label] < SMALL_LEVEL
+                encoded[j] = np.append(False, is_small) | (is_small.sum() > MAX_INDICATORS)
+        return Boosted(estimator, encoded)

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
 from support import close
+from threadpoolctl import threadpool_info
 
 import formulae as fm
 
@@ -87,3 +89,44 @@ def test_knn_averages_every_tied_neighbour(rng, columns, k):
 def test_huge_units_do_not_flatten_a_column(cars):
     plain, huge = (fm.knn(f, cars).fit() for f in ("mpg ~ wt + hp", "mpg ~ I(wt * 1e18) + hp"))
     close(huge.fittedvalues, plain.fittedvalues)
+
+
+def test_small_levels_of_long_data_share_a_column(rng, monkeypatch):
+    monkeypatch.setattr("formulae.backends.learners.boosting._MAX_ROWS_TO_INDICATE", 0)
+    codes = np.repeat(np.arange(5), [300, 300, 6, 7, 8])
+    means = np.array([0, 10, 50, -50, 25])
+    data = {"g": codes, "y": means[codes] + rng.normal(0, 0.5, len(codes))}
+    fit = fm.boosting("y ~ C(g)", data, trees=60).fit()
+    encoded = fit.inputs({"g": range(5)})["C(g)[mean]"]
+    assert (encoded != 0).tolist() == [False, False, True, True, True]
+    close(fit.predict({"g": range(5)}), means, atol=2)
+
+
+def test_boosting_keeps_the_trees_that_grew_on_nearly_all_the_rows(rng, monkeypatch):
+    monkeypatch.setattr("formulae.backends.learners.task._HELD_OUT_ROWS", 300)
+    x = rng.normal(size=6_000)
+    data = {"x": x, "y": np.sign(x) + rng.normal(0, 0.5, len(x))}
+    fit = fm.boosting("y ~ x", data, learning_rate=0.5, leaves=2).fit()
+    assert fit.chosen["trees"] == fit.estimator.n_iter_ == len(fit.tuning)
+    close(fit.predict({"x": [-1, 1]}), [-1, 1], atol=0.1)
+    close(fit.error["rmse"], 0.5, rtol=0.15)
+
+
+def test_boosting_gives_openmp_one_thread_on_modest_data_and_inside_our_own(rng, monkeypatch):
+    seen = set()
+
+    def watched(method):
+        def call(*arguments):
+            pools = threadpool_info()
+            seen.update(pool["num_threads"] for pool in pools if pool["user_api"] == "openmp")
+            return method(*arguments)
+
+        return call
+
+    monkeypatch.setattr("formulae.numerics.threads._cores", lambda: 4)
+    for name in ("fit", "predict"):
+        method = getattr(HistGradientBoostingRegressor, name)
+        monkeypatch.setattr(HistGradientBoostingRegressor, name, watched(method))
+    data = pd.DataFrame(rng.normal(size=(2_200, 2)), columns=["x", "y"])
+    fm.boosting("y ~ bs(x, df=60)", data, trees=1).fit().importance(repeats=1)
+    assert seen == {1}
