@@ -43,11 +43,17 @@ def choose_centring(source: RowSource, columns: IntArray | None = None) -> Centr
 
 
 def uncentred(
-    centred: Estimates, centring: Centring, source: RowSource, columns: IntArray | None = None
+    centred: Estimates,
+    centring: Centring,
+    source: RowSource,
+    columns: IntArray | None = None,
+    *,
+    regression: Solution | None = None,
 ) -> Estimates:
     """The estimates for the formula's own columns, from those for the centred ones.
 
-    `source` and `columns` are as for `choose_centring`.
+    `source` and `columns` are as for `choose_centring`. A `regression` on the centred columns,
+    if given, shows how they are aliased.
     """
     if not centring.steps:
         return centred
@@ -63,7 +69,7 @@ def uncentred(
     null = centred.null_direction
     null = None if null is None else converted(null, convert)
     if not centred.kept.all():
-        design = _regression(source, centring, columns).uncentred(centring)
+        design = (regression or _regression(source, centring, columns)).uncentred(centring)
         convert = design.to_original
         aliasing = design.null_direction(source.total(lambda rows: rows.total_weight))
         if null is not None and aliasing is not None:

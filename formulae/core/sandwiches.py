@@ -15,17 +15,15 @@ from formulae.design.groups import Grouping
 from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.messages import counted, listing
-from formulae.numerics.absorbed.slopes import Orthogonalisation
+from formulae.numerics.absorbed.basis import MAX_NARROW, Basis, has_basis
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.absorbed import dummies
+from formulae.numerics.data.absorbed import is_constant, level_values
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.inference import leverage, sandwich
 from formulae.numerics.inference.bias_reduced import Satterthwaite, bias_reduced
 from formulae.numerics.linear.centring import UNCENTRED, Centring
-from formulae.numerics.linear.reduction import reduce_rows
 
 _MAX_CR2_VALUES = 30_000_000
-_MAX_DUMMIES = 3_000
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
@@ -121,8 +119,9 @@ class Sandwiches:
             )
         source = self.sample.rows.map(self.scores.of)
         absorbed: Array | float = 0.0
-        if power and (levels := self._dummies(cov_type, "HC1")) is not None:
-            absorbed = leverage.leverage(levels[0].unrepeated, levels[1])
+        if power and self.sample.blueprint.formula.absorbed_parts:
+            rows = self.scores.of(self.sample.observations.rows)
+            absorbed = rows.unrepeated.weigh(_basis(rows, cov_type, "HC1").squared_norms())
         root = sandwich.heteroskedastic(source, self.bread, power, absorbed)
         factor = self.nobs / self.df_resid if cov_type == "HC1" else 1
         note = f"Standard errors are robust to heteroskedasticity ({cov_type})."
@@ -179,15 +178,24 @@ class Sandwiches:
             )
         rows = self.scores.of(self.sample.observations.rows)
         plain = self.clustered(ways)
-        bases = [(rows, self.bread), *filter(None, [self._dummies("CR2", "cluster")])]
-        width = sum(inverse.shape[1] for _, inverse in bases)
+        basis = _basis(rows, "CR2", "cluster") if rows.absorbed else None
+        width = self.bread.shape[1]
+        is_nested = False
+        if basis is not None:
+            # Under equal weights, effects that are nested in the clusters change nothing.
+            is_nested = np.ptp(rows.unrepeated.weigh(np.ones(1))) == 0
+            is_nested &= is_constant(level_values(basis.factor, ways[0].codes))
+            width += basis.others.shape[1] + basis.widest.shape[1] * (not is_nested)
         if max(self.nobs, 3 * ways[0].count * self.bread.shape[1]) * width > _MAX_CR2_VALUES:
             raise DataError(
                 f"CR2 holds the design in memory, and {width:,} columns in {ways[0].count:,} "
                 'clusters are too many. Use cov_type="cluster".'
             )
         each = np.arange(rows.n_rows).repeat(frequencies_of(rows))
-        z = np.hstack([own.design @ inverse for own, inverse in bases])[each]
+        columns = [(rows.design @ self.bread)[each]]
+        if basis is not None:
+            columns += [basis.rest(each), *([] if is_nested else [basis.widest[each].toarray()])]
+        z = np.hstack(columns)
         rows = replace(rows.unrepeated, groups=ways[0].codes).take(each)
         meat, satterthwaite = bias_reduced(z, rows, self.bread)
         is_tested = self.classical.kept & (plain.unsupported == 0)
@@ -200,20 +208,6 @@ class Sandwiches:
         )
         root = sandwich.clustered(self.bread, meat)
         return Sandwich(root, 1, df, plain.unsupported, note, plain.clusters, satterthwaite)
-
-    def _dummies(self, cov_type: str, instead: str) -> tuple[Rows, Array] | None:
-        """The columns that absorbed factors stand for, and a root of the inverse of `X'WX`."""
-        if not self.sample.blueprint.formula.absorbed_parts:
-            return None
-        rows = self.scores.of(self.sample.observations.rows)
-        design = dummies(Orthogonalisation.of(rows).apply(rows).absorbed)
-        if (width := design.n_columns) > _MAX_DUMMIES:
-            raise DataError(
-                f"{cov_type} needs the leverage of the {width:,} absorbed effects, and the limit "
-                f'is {_MAX_DUMMIES:,}. Use cov_type="{instead}".'
-            )
-        rows = replace(rows, design=design)
-        return rows, reduce_rows(rows).root.inverse
 
     def _count(self, way: Grouping) -> int:
         """The number of clusters, less those that have only binomial rows without trials."""
@@ -275,6 +269,15 @@ class Sandwiches:
             generic = np.random.default_rng(0).uniform(1, 2, self.scores.n_equations)
             coef[: generic.size * own.size] = np.kron(generic, own)[: len(coef)]
         return coef
+
+
+def _basis(rows: Rows, cov_type: str, instead: str) -> Basis:
+    if not has_basis(rows):
+        raise DataError(
+            f"{cov_type} needs leverages, for which the absorbed factors besides the widest may "
+            f'have at most {MAX_NARROW:,} effects. Use cov_type="{instead}".'
+        )
+    return Basis.of(rows)
 
 
 def _described(clusters: tuple[tuple[str, int], ...]) -> str:

@@ -22,7 +22,6 @@ def fit(right="wt + C(am) | cyl", cov_type="nonrobust"):
             "average_predictions",
             lambda: fit().average_predictions(at={"am": [0, 1]}),
         ),
-        (lambda: fm.drop1(fit()), "as terms", lambda: fm.drop1(fit("wt + C(cyl)"))),
         (lambda: fm.diagnose(fit()), "as terms", lambda: fm.diagnose(fit("wt + C(cyl)"))),
         (
             lambda: fit("wt | cyl").predict(NEW, unseen="average"),

@@ -16,6 +16,7 @@ from formulae.core.protocols import (
     supplies,
 )
 from formulae.errors import DataError
+from formulae.numerics.absorbed.centring import absorbed_centring, centred
 from formulae.numerics.absorbed.within import partial_out
 from formulae.numerics.data.absorbed import add_effects
 from formulae.numerics.data.rows import Rows, RowSource
@@ -130,7 +131,8 @@ def check_nested(small: HasEstimates, large: Fitted) -> None:
 
 def _check_nested_within(small: Fitted, large: Fitted) -> None:
     """The same with absorbed factors, whose effects are part of the generic vector."""
-    few = small.sample.rows.preview(256)
+    centring = absorbed_centring(small.sample.rows)
+    few = centring.columns(small.sample.rows.preview(256))
     rng = np.random.default_rng(0)
     coef = rng.uniform(1, 2, few.design.n_columns)
     spreads = few.design.dense().std(axis=0)
@@ -138,12 +140,16 @@ def _check_nested_within(small: Fitted, large: Fitted) -> None:
     effects = rng.uniform(1, 2, sum(factor.width for factor in few.absorbed))
 
     def generic(big: Rows, little: Rows) -> Rows:
-        response = add_effects(little.linear_predictor(coef), little.absorbed, effects)
+        response = add_effects(
+            centring.columns(little).linear_predictor(coef), little.absorbed, effects
+        )
         return replace(big, response=response)
 
     source = large.sample.rows.pair(small.sample.rows, generic)
     is_absorbing = bool(large.blueprint.formula.absorbed_parts)
-    solution = partial_out(source).solution if is_absorbing else centred_least_squares(source)
+    solution = (
+        partial_out(centred(source)).solution if is_absorbing else centred_least_squares(source)
+    )
     if solution.rss > _OUTSIDE**2 * source.total(lambda rows: rows.total_weight):
         raise not_nested(small, large)
 

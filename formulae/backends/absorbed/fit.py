@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from formulae.backends.absorbed.estimates import JointEstimates
+from formulae.backends.absorbed.estimates import within_scores
+from formulae.backends.absorbed.joint import JointEstimates, Partialled
 from formulae.core.estimates import Estimates
 from formulae.core.protocols import Linearisation, Slope
 from formulae.design.expressions.derivatives import Derivatives
@@ -16,18 +17,18 @@ from formulae.design.observations import Observations
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Record
 from formulae.messages import counted, listing
+from formulae.numerics.absorbed.basis import Basis, has_basis
 from formulae.numerics.absorbed.identification import Identification
 from formulae.numerics.absorbed.within import Within, partial_out
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import add_effects, dummies
-from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows
+from formulae.numerics.inference.leverage import FULL_LEVERAGE
+from formulae.numerics.linear.centring import UNCENTRED
 from formulae.report import Block, Notes, Report, Text, frame_table
 
 _SHOWN_LEVELS = 10
-_NEED_COLUMNS = (
-    *("plot_added_variable", "diagnose", "outlier_test", "durbin_watson", "breusch_pagan"),
-    *("step", "add1", "drop1"),
-)
+_NEED_COLUMNS = "plot_added_variable", "diagnose", "outlier_test", "durbin_watson", "breusch_pagan"
 _NO_COLUMNS = (
     "That needs a column for everything in the model, and absorbed factors have none. "
     "Write them as terms, such as C(firm), with no bar."
@@ -36,7 +37,7 @@ _NO_COLUMNS = (
 
 @dataclass(frozen=True, eq=False)
 class Absorbed:
-    """The `effects`, their `rank`, and for each factor the number of levels that have rows."""
+    """The `effects` beside the centred columns, their `rank`, and each factor's used levels."""
 
     effects: Array
     rank: int
@@ -67,16 +68,45 @@ class AbsorbedFit(LinearPredictorFit):
     lacks = dict.fromkeys(_NEED_COLUMNS, _NO_COLUMNS)
     max_leverage = math.inf
 
-    @property
-    def weighted_rows(self) -> RowSource:
-        """The rows, with the weights of the last least-squares problem."""
-        return self.sample.rows
+    def working_of(self, rows: Rows) -> Rows:
+        """Rows with the residual and the weights of the last least-squares problem."""
+        rows = self.with_effects(self.centre(rows))
+        fitted = rows.linear_predictor(self.estimates.centred.coef)
+        return replace(rows, response=rows.response - fitted, offset=None)
+
+    def partialled(self) -> Partialled:
+        """That problem, with the factors partialled out."""
+        working = self.working_of
+        within = partial_out(self.sample.rows.map(working))
+        residuals = within.residuals(np.zeros(len(self.estimates.coef)))
+        scores = within_scores(
+            lambda rows: residuals(working(rows)), within, self.nobs, self.df_resid, UNCENTRED
+        )
+        return Partialled(within, scores, within.solution.root.inverse)
+
+    def leverages(self, rows: Rows) -> Array | None:
+        """Those of the fitted rows, unless they are on Dask or the factors are too wide."""
+        if rows is not self.sample.rows or not has_basis(rows):
+            return None
+        within = partial_out(self.working_of(rows))
+        left = within.rows
+        assert isinstance(left, Rows)
+        squares = Basis.of(left).squared_norms()
+        if self.rank:
+            squares += left.design.squared_norms(within.solution.root.inverse)
+        hat = left.unrepeated.weigh(squares)
+        return np.where(hat > FULL_LEVERAGE, 1.0, hat)
 
     @cached_property
     def identification(self) -> Identification:
-        """What the rows leave undetermined about the effects."""
-        direction = self.estimates.null_direction
-        return Identification.of(self.sample.rows, self.absorbed.effects, direction)
+        """What the rows leave undetermined about the effects, which go with `params` there."""
+        estimates = self.estimates
+        effects = self.absorbed.effects
+        if estimates.of_centred is not None:
+            shift = partial_out(self.sample.rows.map(partial(_centring_shift, estimates)))
+            effects = effects + shift.effects_of(np.ones(1))
+        source = estimates.centring.source(self.sample.rows)
+        return Identification.of(source, effects, estimates.centred.null_direction)
 
     @property
     def df_model(self) -> int:
@@ -100,10 +130,10 @@ class AbsorbedFit(LinearPredictorFit):
 
     def linear_predictor(self, observations: Observations) -> Array:
         """Each row's prediction on the scale of the link; NaN where it cannot be estimated."""
-        rows = observations.rows
-        values = self.with_effects(rows).linear_predictor(self.estimates.coef)
+        rows = self.centre(observations.rows)
+        values = self.with_effects(rows).linear_predictor(self.estimates.centred.coef)
         if observations.extrapolated is not None:  # the fitted rows all have estimates
-            direction = self.estimates.null_direction
+            direction = self.estimates.centred.null_direction
             doubt = np.zeros(rows.n_rows) if direction is None else rows.design @ direction
             add_effects(doubt, rows.absorbed, self.identification.null_direction)
             values[np.abs(doubt) > 1] = np.nan
@@ -112,20 +142,21 @@ class AbsorbedFit(LinearPredictorFit):
     @property
     def centred_estimates(self) -> Estimates:
         """The coefficients and then the effects."""
-        own = self.estimates
+        own = self.estimates.centred
         return JointEstimates(
             own.names,
             np.concatenate((own.coef, self.absorbed.effects)),
             *(own.root, own.scale, own.df, own.kept, own.null_direction),
             own=own,
-            within=lambda: partial_out(self.weighted_rows),
+            partialled=self.partialled,
             sigma=math.sqrt(self.noise_variance or self.dispersion),
-            is_robust=self.covariance.is_robust,
+            covariance=self.covariance,
+            sample=self.sample,
         )
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The linear predictor, whose Jacobian is the design and then the factors' dummies."""
-        rows = observations.rows
+        rows = self.centre(observations.rows)
         jacobian = rows.design.beside(dummies(rows.absorbed))
         return [Linearisation(self.linear_predictor(observations), jacobian)]
 
@@ -219,3 +250,10 @@ class AbsorbedFit(LinearPredictorFit):
         if self.sample.pickle_loses_rows:
             _ = self.identification
         return super().__getstate__()
+
+
+def _centring_shift(estimates: Estimates, rows: Rows) -> Rows:
+    """Rows whose response is what centring moved from the terms into the effects."""
+    shift = estimates.centring.columns(rows).design @ estimates.centred.coef
+    shift -= rows.design @ estimates.coef
+    return replace(rows, design=rows.design.select(np.arange(0)), response=shift, offset=None)

@@ -9,24 +9,28 @@ import numpy as np
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
-from formulae.backends.absorbed.estimates import with_covariance, within_estimates, within_residuals
+from formulae.backends.absorbed.estimates import with_covariance, within_estimates
 from formulae.backends.absorbed.fit import ABSORBED_KEYS, Absorbed, AbsorbedFit
 from formulae.core.convergence import PERFECT_REMARK
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import WaldTest
 from formulae.design.absorbed import without_uninformative_levels
+from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
-from formulae.fits.known_noise import lack_of_fit_lines, warn_of_misfit
+from formulae.fits.known_noise import KNOWN_SQUARES, lack_of_fit_lines, warn_of_misfit
 from formulae.fits.saving.schema import Record
+from formulae.numerics.absorbed.centring import absorbed_centring
 from formulae.numerics.absorbed.within import partial_out
 from formulae.numerics.data.rows import weight_totals
+from formulae.numerics.inference.influence import influence
 from formulae.report import Block, Text, format_p_value
 
 
 def fit_absorbed_linear(model: Any, covariance: Covariance) -> "AbsorbedLinearFit":
     """Fit a linear model whose formula has absorbed factors."""
     sample = without_uninformative_levels(model.sample)
-    within = partial_out(sample.rows)
+    centring = absorbed_centring(sample.rows)
+    within = partial_out(centring.source(sample.rows))
     solution = within.solution
     if not solution.converged:
         raise DataError(
@@ -38,9 +42,9 @@ def fit_absorbed_linear(model: Any, covariance: Covariance) -> "AbsorbedLinearFi
     known = model.has_known_noise
     scale = 1.0 if known else math.sqrt(rss / (df or math.nan))
     classical = within_estimates(sample, within, solution.coef, scale, math.inf if known else df)
-    working = within_residuals(within, solution.coef)
+    working = within.residuals(solution.coef)
     estimates, remarks = with_covariance(
-        classical, covariance, sample, within, working, sample.nobs
+        classical, covariance, sample, within, working, sample.nobs, centring
     )
     if known and not covariance.options:
         remarks += warn_of_misfit(rss, df)
@@ -114,6 +118,14 @@ class AbsorbedLinearFit(AbsorbedFit):
         """The Gaussian log-likelihood."""
         known = 1.0 if self.has_known_noise else None
         return gaussian_llf(self.rss, self.nobs, self.log_weights, known)
+
+    def row_figures(self, observations: Observations) -> dict[str, Any]:
+        figures = super().row_figures(observations)
+        if (hat := self.leverages(observations.rows)) is None:
+            return figures
+        scaled = figures["resid"] * np.sqrt(observations.rows.unrepeated.weigh(np.ones(1)))
+        rss, df = KNOWN_SQUARES if self.has_known_noise else (self.rss, self.df_resid)
+        return figures | influence(scaled, hat, rss, df, self.df_model + 1)
 
     def figures(self) -> dict[str, Any]:
         names = ("rsquared", "rsquared_adj", "rsquared_within", "sigma", "rmse", "rss")

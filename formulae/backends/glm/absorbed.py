@@ -21,20 +21,23 @@ from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import counted, listing
+from formulae.numerics.absorbed.centring import absorbed_centring
 from formulae.numerics.absorbed.irls import (
     AbsorbedIterate,
     SeparationError,
     absorbed_irls,
     limits_of,
 )
-from formulae.numerics.absorbed.within import partial_out
+from formulae.numerics.absorbed.within import in_groups, partial_out
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
-from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
+from formulae.numerics.inference.influence import glm_influence
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Descent
+from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import Block, Text, format_number
 
@@ -54,24 +57,28 @@ def fit_absorbed_glm(
             "bring the rows into memory with data.compute()."
         )
     response_totals(model.sample, family)  # which refuses values outside the family's range
-    sample, descent, n_separated = _maximise(model.sample, family, max_iterations, tick)
+    centring = absorbed_centring(model.sample.rows)
+    sample, descent, n_separated = _maximise(model.sample, centring, family, max_iterations, tick)
     totals = response_totals(sample, family)
     point = descent.point
     within = point.within
-    coef, effects = np.split(point.coef + point.step.change, [point.rows.design.n_columns])
+    coef, effects = point.estimate
     df: float = totals.nobs - within.rank - within.solution.root.rank
     pearson = point.working.pearson if point.working.pearson > point.step.noise**2 else 0.0
     dispersion = pearson / (df or math.nan) if family.has_dispersion else 1.0
     df = df if family.has_dispersion else math.inf
     classical = within_estimates(sample, within, coef, math.sqrt(dispersion), df)
-    working = partial(_working_within, point)
-    estimates, notes = with_covariance(classical, covariance, sample, within, working, totals.nobs)
+    assert isinstance(within.rows, Rows)
+    working = partial(in_groups, replace(point.working, design=within.rows.design))
+    estimates, notes = with_covariance(
+        classical, covariance, sample, within, working, totals.nobs, centring
+    )
     absorbed = Absorbed.of(within, effects)
 
     cautions = [] if dispersion > 0 else [PERFECT_REMARK]
     separated: tuple[str, ...] = ()
     if n_separated:
-        lost = partial_out(model.sample.rows).solution.root.kept & ~estimates.kept
+        lost = partial_out(centring.source(model.sample.rows)).solution.root.kept & ~estimates.kept
         separated = tuple(label for label, own in estimates.terms.items() if lost[own].any())
         cautions.append(_separation_remark(separated, estimates.named(lost), n_separated))
     if totals.is_fractional and not covariance.options:
@@ -96,14 +103,20 @@ def fit_absorbed_glm(
 
 
 def _maximise(
-    sample: Sample, family: Family, max_iterations: int, tick: Callable[[], None]
+    sample: Sample,
+    centring: Centring,
+    family: Family,
+    max_iterations: int,
+    tick: Callable[[], None],
 ) -> tuple[Sample, Descent[AbsorbedIterate], int]:
     """The rows on which the likelihood has a maximum, that, and the number that were separated."""
     n_separated = 0
     while True:
         sample = without_uninformative_levels(sample, limits_of(family))
         try:
-            descent = absorbed_irls(sample.observations.rows, family, max_iterations, tick)
+            descent = absorbed_irls(
+                centring.columns(sample.observations.rows), family, max_iterations, tick
+            )
             break
         except SeparationError as error:
             separated = error.separated
@@ -121,12 +134,6 @@ def _maximise(
             "no result. Raise maxiter=, use the family's usual link, or simplify the model."
         )
     return sample, descent, n_separated
-
-
-def _working_within(point: AbsorbedIterate, rows: Rows) -> Rows:
-    return replace(
-        point.working, design=point.within.rows.preview(rows.n_rows).design, groups=rows.groups
-    )
 
 
 def _separation_remark(terms: tuple[str, ...], names: list[str], count: int) -> str:
@@ -177,24 +184,29 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
         """The deviance with only a constant and the offset."""
         return null_deviance(self.rows, self.family, intercept=True)
 
-    @property
-    def working(self) -> Callable[[Rows], Rows]:
-        """Gives rows the working residual as their response, and the working weights."""
-        return lambda rows: working_rows(self.family, self.estimates.coef, self.with_effects(rows))
+    def working_of(self, rows: Rows) -> Rows:
+        """Rows with the working residual as their response, and the working weights."""
+        coef = self.estimates.centred.coef
+        return working_rows(self.family, coef, self.with_effects(self.centre(rows)))
 
     @property
-    def weighted_rows(self) -> RowSource:
-        """The working rows."""
-        return self.rows.map(self.working)
+    def working(self) -> Callable[[Rows], Rows]:
+        """The same."""
+        return self.working_of
 
     def _residuals(self, given: Rows) -> tuple[Array, Array]:
         return super()._residuals(self.with_effects(given))
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
-        """The fitted values and the residuals."""
+        """The fitted values, the residuals, and any measures of influence."""
         deviance, pearson = self._residuals(observations.rows)
         shared = super(FamilyFit, self).row_figures(observations)
-        return shared | {"deviance_resid": deviance, "pearson_resid": pearson}
+        shared |= {"deviance_resid": deviance, "pearson_resid": pearson}
+        if (hat := self.leverages(observations.rows)) is None:
+            return shared
+        dispersion = self.dispersion if self.family.has_dispersion else None
+        sizes = self.deviance, self.df_resid, self.df_model + 1
+        return shared | glm_influence(deviance, pearson, hat, *sizes, dispersion)
 
     @property
     def objective(self) -> float:
@@ -209,7 +221,7 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
     @property
     def design_root(self) -> CholeskyFactor:
         """The root of the information about the coefficients."""
-        return partial_out(self.weighted_rows).solution.root
+        return partial_out(self.rows.map(self.working)).solution.root
 
     def deviance_of(self, columns: IntArray) -> tuple[float, int]:
         """The least deviance with the factors and some columns, and the number of coefficients."""
@@ -217,12 +229,17 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
 
     def deviance_under(self, constraints: Array) -> tuple[float, int]:
         """The same, for coefficients that have a zero product with some constraints."""
-        free = scipy.linalg.null_space(constraints)
-        return self._least(Design.of(self.sample.observations.rows.design @ free))
+        dropped = constraints.any(axis=0)
+        if np.count_nonzero(dropped) == len(
+            constraints
+        ):  # which leaves columns that can be centred
+            return self.deviance_of(np.flatnonzero(~dropped))
+        free = scipy.linalg.null_space(self.estimates.centring.contrasts(constraints))
+        return self._least(Design.of(self.centre(self.sample.observations.rows).design @ free))
 
     def _least(self, design: Design) -> tuple[float, int]:
         rows = replace(self.sample.observations.rows, design=design)
-        descent = absorbed_irls(rows, self.family, MAX_ITERATIONS)
+        descent = absorbed_irls(absorbed_centring(rows).columns(rows), self.family, MAX_ITERATIONS)
         deviance = descent.point.objective if descent.converged else math.nan
         return deviance, descent.point.within.solution.root.rank
 

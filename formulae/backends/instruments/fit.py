@@ -12,6 +12,7 @@ from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import noise_line
 from formulae.arguments import check_choice, check_share
 from formulae.backends.absorbed.fit import ABSORBED_KEYS, AbsorbedFit
+from formulae.backends.absorbed.joint import Partialled
 from formulae.backends.instruments import diagnostics
 from formulae.backends.instruments.stages import Stages, endogenous_columns, instruments_of
 from formulae.backends.linear import ols
@@ -196,6 +197,13 @@ class AbsorbedIVFit(IVFit, AbsorbedFit):
     def rsquared_within(self) -> float:
         """The share that the terms explain of the variation that the absorbed factors leave."""
         return 1 - self.rss / (self.tss_within or math.nan)
+
+    def partialled(self) -> Partialled:
+        """The second stage, with the factors partialled out."""
+        stages = Stages.of(self.sample, self.covariance)
+        solution, working = stages.second
+        scores = stages.scores(working, self.rank)
+        return Partialled(super().partialled().within, scores, solution.root.inverse)
 
     def figures(self) -> dict[str, Any]:
         return super().figures() | {"rsquared_within": self.rsquared_within}

@@ -123,7 +123,9 @@ class IVModel(Model):
         }
         if (within := stages.within) is None:
             return IVFit(self, estimates, **fields)
-        combination = np.concatenate((-estimates.coef, np.zeros(stages.excluded.n_columns), [1]))
+        combination = np.concatenate(
+            (-estimates.centred.coef, np.zeros(stages.excluded.n_columns), [1])
+        )
         return AbsorbedIVFit(
             self.on(sample),
             estimates,

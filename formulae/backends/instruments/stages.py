@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,8 @@ from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.formula.terms import Part
 from formulae.messages import counted, listing
-from formulae.numerics.absorbed.within import Within, partial_out
+from formulae.numerics.absorbed.centring import absorbed_centring
+from formulae.numerics.absorbed.within import Within, in_groups, partial_out
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import Rows
@@ -57,8 +58,8 @@ def _centred_instruments(rows: Rows, excluded: Design, endogenous: IntArray) -> 
 class Stages:
     """A structural equation, some of whose columns are `endogenous`, and its instruments.
 
-    The `rows` have some `centring`, or else they and the `excluded` instruments are what is left
-    `within` the absorbed factors.
+    The `rows` have some `centring`. They and the `excluded` instruments are what is left `within`
+    any absorbed factors.
     """
 
     sample: Sample
@@ -80,12 +81,13 @@ class Stages:
             centring = choose_centring(rows)
             return cls(sample, covariance, centring.columns(rows), excluded, centring)
         excluded = _centred_instruments(rows, excluded, endogenous_columns(sample.blueprint))
-        within = partial_out(replace(rows, design=rows.design.beside(excluded)))
+        centring = absorbed_centring(rows)
+        within = partial_out(replace(rows, design=centring.columns(rows).design.beside(excluded)))
         assert isinstance(within.rows, Rows)
         both = _coarse(within.rows.design, within.coarseness)
         terms, others = np.split(np.arange(both.n_columns), [rows.design.n_columns])
         rows = replace(within.rows, design=both.select(terms))
-        return cls(sample, covariance, rows, both.select(others), within=within)
+        return cls(sample, covariance, rows, both.select(others), centring, within)
 
     @cached_property
     def endogenous(self) -> IntArray:
@@ -196,7 +198,7 @@ class Stages:
     def scores(self, working: Rows, rank: int) -> Scores:
         """The scores of a regression whose rows have residuals as their response."""
         scores = Scores(
-            lambda rows: replace(working, groups=rows.groups),
+            partial(in_groups, working),
             is_linear=True,
             df_resid=self.df_resid(rank),
         )
@@ -231,7 +233,10 @@ class Stages:
             original = uncentred(robust, self.centring, sample.rows)
             estimates, cautions = self.covariance.supported(original, sample)
             return estimates, (*notes, *cautions)
+        width = len(layout.names)
+        own = replace(self.within, lengths=self.within.lengths[np.r_[:width, -1]])
         if not classical.kept.all():
-            classical = replace(classical, null_direction=partial_out(sample.rows).null_direction)
-        own = replace(self.within, lengths=self.within.lengths[np.r_[: len(layout.names), -1]])
-        return with_covariance(classical, self.covariance, sample, own, scores.working, sample.nobs)
+            own = partial_out(self.centring.source(sample.rows))
+            classical = replace(classical, null_direction=own.null_direction)
+        arguments = self.covariance, sample, own, scores.working, sample.nobs, self.centring
+        return with_covariance(classical, *arguments)

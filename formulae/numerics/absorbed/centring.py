@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from formulae.numerics.data.design import Design, Subterm
+from formulae.numerics.data.rows import RowSource
 from formulae.numerics.linear.centring import UNCENTRED, Centring, centre_of, centring_of
 
 
-def absorbed_centring(design: Design) -> Centring:
-    """The centring that some of the rows call for. It shifts the predictor by a constant."""
-    width = design.n_columns
-    whole = design.beside(Design((Subterm(np.zeros(1, int)),), design.n_rows, 1))
+def absorbed_centring(source: RowSource) -> Centring:
+    """The centring that some rows call for. It shifts the linear predictor by a constant."""
+    design = source.preview(256).design
     if not any(centre_of(x)[1] for subterm in design.subterms for x in subterm.numbers):
         return UNCENTRED
+    width = design.n_columns
+    whole = design.beside(Design((Subterm(np.zeros(1, int)),), design.n_rows, 1))
     found = centring_of(whole)
     if not found.steps:
         found = centring_of(_setting_apart(whole))
@@ -24,6 +26,11 @@ def absorbed_centring(design: Design) -> Centring:
         for lower, own, values in found.steps
     )
     return Centring(found.centres[:-1], steps, found.coarseness[:-1])
+
+
+def centred(source: RowSource) -> RowSource:
+    """The rows with that centring, for work that needs only their span."""
+    return absorbed_centring(source).source(source)
 
 
 def _setting_apart(design: Design) -> Design:

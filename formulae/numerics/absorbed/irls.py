@@ -81,6 +81,16 @@ class AbsorbedIterate:
         return Step(change, size, 8 * math.ulp(1.0) * float(extent), largest)
 
     @property
+    def estimate(self) -> tuple[Array, Array]:
+        """The coefficients and the effects after the step, with any aliased coefficient at zero."""
+        coef, effects = np.split(self.coef + self.step.change, [self.rows.design.n_columns])
+        solution = self.within.solution
+        if coef[~solution.root.kept].any():  # a rough solve did not see that it was aliased
+            idle = solution.dependencies() @ coef[~solution.root.kept]
+            return coef - idle, effects + self.within.effects_of(np.append(idle, 0))
+        return coef, effects
+
+    @property
     def _root_weight(self) -> float:
         return math.sqrt(self.within.weight)
 
@@ -136,12 +146,16 @@ def _check_saturation(point: AbsorbedIterate) -> None:
 
 
 def absorbed_irls(
-    rows: Rows, family: Family, max_iterations: int, tick: Callable[[], None] | None = None
+    rows: Rows,
+    family: Family,
+    max_iterations: int,
+    tick: Callable[[], None] | None = None,
+    start: Array | None = None,
 ) -> Descent[AbsorbedIterate]:
     """Minimise the deviance. Raises `SeparationError` if it has no minimum."""
     return descend(
         partial(AbsorbedIterate, rows, family),
-        _first_iterate(rows, family),
+        _first_iterate(rows, family) if start is None else AbsorbedIterate(rows, family, start),
         is_newton=family.is_canonical,
         max_iterations=max_iterations,
         is_separated=_check_drift,

@@ -4,7 +4,7 @@ By the theorem of Frisch, Waugh and Lovell, least squares on what is left gives 
 and the residuals of the model with dummies.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -101,18 +101,20 @@ class Within:
         """Which columns of the design the factors span."""
         return np.asarray(self.lengths[:-1] == 0)
 
-    @property
-    def apply(self) -> "partial[Rows]":
-        """Partials the factors out of any rows that have the source's columns."""
-        source = self.source
-        held = (source, self.rows.preview(source.n_rows)) if isinstance(source, Rows) else None
-        return partial(_applied, self.sweep, held)
+    @cached_property
+    def magnitudes(self) -> Array:
+        """Roughly the columns' lengths before any centring, which their rounding errors go with."""
+        found: Array = self.spreads + np.abs(self.sweep.centres) * np.sqrt(self.weight)
+        for subterm in self.source.preview(1).design.subterms:
+            found[subterm.columns] *= subterm.coarseness
+        return found
 
     @cached_property
     def coarseness(self) -> Array:
         """The error in each column that is left, as a multiple of the usual rounding error."""
-        whole = self.spreads + np.abs(self.sweep.centres) * np.sqrt(self.weight)
-        found: Array = _COARSENESS + 10 * whole / np.where(self.lengths > 0, self.lengths, np.inf)
+        found: Array = _COARSENESS + 10 * self.magnitudes / np.where(
+            self.lengths > 0, self.lengths, np.inf
+        )
         return found[:-1]
 
     @cached_property
@@ -124,6 +126,12 @@ class Within:
             rss = float(self.lengths[-1] ** 2)
             return Solution(from_nothing, root, from_nothing, rss, from_nothing)
         return least_squares(self.rows.map(_without_factors), Centring(coarseness=self.coarseness))
+
+    def residuals(self, coef: Array) -> Callable[[Rows], Rows]:
+        """Gives the source's rows what is left of their columns, and the residual at `coef`."""
+        if isinstance(self.rows, Rows):
+            return partial(in_groups, _residuals(coef, self.rows))
+        return lambda rows: _residuals(coef, self.sweep.apply(rows))
 
     def effects_of(self, combination: Array) -> Array:
         """The effects in the regression on D of a combination of the columns and the response."""
@@ -138,18 +146,21 @@ class Within:
             return None
         dependencies = self.solution.dependencies()
         noise = 1e-5 * self.spreads[:-1] / np.sqrt(self.weight)
-        noise += ALIASED * np.abs(self.sweep.centres[:-1])
+        noise += ALIASED * self.magnitudes[:-1] / np.sqrt(self.weight)
         sizes = noise @ np.abs(dependencies)
         draws = np.random.default_rng(0).uniform(1, 2, len(sizes))
         return dependencies @ (draws / np.where(sizes > 0, sizes, 1e-100))
 
-    def unscaled_errors(self, gradients: Array) -> Array:
-        """At unit variance, the standard errors of combinations of the effects in D alone."""
+    def representers(self, gradients: Array) -> tuple[Array, Array]:
+        """For combinations of the effects in a regression on D alone, the vectors that give them.
+
+        Each is the weighted product of the response with `D @ effects`, for the orthogonal slopes.
+        These are those effects, and that vector's length.
+        """
         own = self.sweep.slopes.gradients(gradients, self.equations.starts)
-        diagonal = self.equations.diagonal
-        lengths = np.sqrt((own**2 / np.where(diagonal > 0, diagonal, np.inf)).sum(axis=1))
-        variances: Array = np.vecdot(own, self.equations.solve(own, 1e3 * TOLERANCE * lengths))
-        return np.sqrt(variances)
+        lengths = np.linalg.norm(own * self.equations.scales, axis=1)
+        effects = self.equations.solve(own, 1e3 * TOLERANCE * lengths)
+        return effects, np.sqrt(np.vecdot(own, effects))
 
     def nested_rank(self, clusterings: Sequence[RowSource]) -> int:
         """The rank, less one, of the factors nested in the `groups` of any of some rows.
@@ -199,19 +210,21 @@ def partial_out(source: RowSource, *, rough: bool = False) -> Within:
             break
     spreads = starting_lengths[0]
     found = Within(source, rows, equations, sweep, spreads, lengths, is_rough)
-    is_absorbed = lengths <= ALIASED * (
-        spreads + np.abs(sweep.centres) * np.sqrt(found.weight) / 10
-    )
+    is_absorbed = lengths <= ALIASED * (spreads + found.magnitudes / 10)
     if not is_absorbed.any():
         return found
     sweep = replace(sweep, is_absorbed=is_absorbed)
     return replace(found, rows=source.map(sweep.apply), sweep=sweep, lengths=lengths * ~is_absorbed)
 
 
-def _applied(sweep: _Sweep, held: tuple[Rows, Rows] | None, rows: Rows) -> Rows:
-    if held is None or rows.design is not held[0].design or rows.response is not held[0].response:
-        return sweep.apply(rows)
-    return replace(rows, design=held[1].design, response=held[1].response, offset=None)
+def in_groups(held: Rows, rows: Rows) -> Rows:
+    """Some rows that are held in memory, in the groups of the rows that they were made from."""
+    return replace(held, groups=rows.groups)
+
+
+def _residuals(coef: Array, rows: Rows) -> Rows:
+    fitted = rows.design @ coef
+    return replace(rows, response=np.subtract(rows.response, fitted, out=fitted))
 
 
 def _without_factors(rows: Rows) -> Rows:
