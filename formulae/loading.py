@@ -14,7 +14,11 @@ from formulae.backends.correlated.gls import GLSFit, GLSModel
 from formulae.backends.glm.absorbed import AbsorbedGLMFit
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.model import GLMModel
-from formulae.backends.glm.negative_binomial import NegativeBinomialFit, NegativeBinomialModel
+from formulae.backends.glm.negative_binomial import (
+    AbsorbedNegativeBinomialFit,
+    NegativeBinomialFit,
+    NegativeBinomialModel,
+)
 from formulae.backends.instruments.fit import AbsorbedIVFit, IVFit
 from formulae.backends.instruments.model import IVModel
 from formulae.backends.linear import LinearFit, LinearModel
@@ -71,7 +75,12 @@ _BUILT_IN: dict[str, tuple[type[Model], Any]] = {
     "kaplan_meier": (KaplanMeierModel, KaplanMeierFit),
     "gam": (GAMModel, GAMFit),
 }
-_ABSORBING = {LinearFit: AbsorbedLinearFit, GLMFit: AbsorbedGLMFit, IVFit: AbsorbedIVFit}
+_ABSORBING = {
+    LinearFit: AbsorbedLinearFit,
+    GLMFit: AbsorbedGLMFit,
+    NegativeBinomialFit: AbsorbedNegativeBinomialFit,
+    IVFit: AbsorbedIVFit,
+}
 
 
 def load(path: str | os.PathLike[str], *, functions: Functions = None) -> Any:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.evaluation import Expression, Read, present
+from formulae.design.expressions.lags import lags_in
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.values import DataColumn, as_factor, as_numbers, is_factor, take
@@ -43,9 +44,11 @@ class Predictor:
         """A column of the sample's data, which has levels if the model sees it as a factor."""
         frame = sample.held_frame
         kept = sample.observations.kept
-        if name not in frame:
+        lag = lags_in(sample.blueprint.program.predictors).get(name)
+        if lag is None and name not in frame:
             raise DataError(f"The data has no column `{name}`. {frame.hint(name)}")
-        column = frame[name] if kept is None else frame[name].take(kept)
+        column = frame[name] if lag is None else lag.column(sample.blueprint.run(frame))
+        column = column if kept is None else column.take(kept)
         found = cls.of_column(sample.blueprint, name, column)
         return replace(found, frequencies=sample.observations.rows.frequencies)
 
@@ -226,10 +229,12 @@ def with_values(
     return replace(base, values=values, rows=rows, extrapolated=np.zeros(rows.n_rows, bool))
 
 
-def check_follows(blueprint: Blueprint, expressions: Iterable[Expression]) -> None:
-    """Refuse to evaluate on changed rows what depends on the other rows."""
+def check_follows(
+    blueprint: Blueprint, expressions: Iterable[Expression], given: Iterable[str] = ()
+) -> None:
+    """Refuse to evaluate on changed rows what depends on the other rows, unless it is `given`."""
     parts = {part.node.text for expression in expressions for part in expression.walk()}
-    if bound := min(parts & blueprint.scope.row_bound, default=None):
+    if bound := min(parts & blueprint.scope.row_bound - set(given), default=None):
         raise DataError(
             f"`{bound}` depends on other rows than its own, so it cannot follow a change in one "
             "column. Compute it as a column first, or use a transform such as scale()."

@@ -204,11 +204,6 @@ class Blueprint:
 
     def _absorbed(self, part: Part, values: dict[str, Encoded], count: int) -> AbsorbedFactor:
         label = str(part.groups_label)
-        if label not in values:
-            raise DataError(
-                f"This needs predictions at made-up rows, which have no level of the absorbed "
-                f"`{label[1:-1]}`. Use marginal_effects(), or average_predictions(at=...)."
-            )
         slopes: tuple[Array, ...] = ()
         if part.formula.terms:
             slopes = tuple(self.part_layout(part).design(values, count).dense().T[1:])

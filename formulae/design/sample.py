@@ -9,7 +9,7 @@ import numpy as np
 
 from formulae.design.absorbed_margins import without_absorbed_margins
 from formulae.design.blueprint import Blueprint
-from formulae.design.expressions.lags import Lag
+from formulae.design.expressions.lags import lags_in
 from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.frames.frame import SUBSET, Frame
 from formulae.design.frames.values import Factor, as_factor
@@ -264,10 +264,8 @@ class Sample:
         blueprint = self.blueprint
         positions = self.observations.positions[rows]
         frame = self.held_frame.subset(blueprint.columns, positions)
-        for part in (part for whole in blueprint.program.everything for part in whole.walk()):
-            if isinstance(part, Lag):
-                column = part.column(blueprint.run(self.held_frame))
-                frame.read[part.hidden_column] = column.take(positions)
+        for name, lag in lags_in(blueprint.program.everything).items():
+            frame.read[name] = lag.column(blueprint.run(self.held_frame)).take(positions)
         return frame
 
     def __getstate__(self) -> dict[str, Any]:

@@ -18,9 +18,14 @@ def fit(right="wt + C(am) | cyl", cov_type="nonrobust"):
     [
         (lambda: fit("wt | row"), "fewer levels", lambda: fit("wt | cyl")),
         (
-            lambda: fm.emmeans(fit(), "am"),
+            lambda: fm.emmeans(fit("C(am) | cyl[wt]"), "am"),
             "average_predictions",
-            lambda: fit().average_predictions(at={"am": [0, 1]}),
+            lambda: fit("C(am) | cyl[wt]").average_predictions(at={"am": [0, 1]}),
+        ),
+        (
+            lambda: fm.emmeans(fit("wt:C(cyl) | cyl"), "cyl"),
+            "average_predictions",
+            lambda: fit("wt:C(cyl) | cyl").average_predictions(by="cyl"),
         ),
         (lambda: fm.diagnose(fit()), "as terms", lambda: fm.diagnose(fit("wt + C(cyl)"))),
         (

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize_scalar
 from support import close, stored
 
 import formulae as fm
@@ -61,6 +62,19 @@ def test_the_tests_and_the_interval_are_those_of_regressions_by_hand(options):
         close(reduced.f_test("z1, z2").p_value, 0.1, rtol=1e-6)
 
 
+def test_each_end_of_a_joint_interval_touches_the_set():
+    data = DATA.assign(d2=DATA.z3 + DATA.v)
+    limits = fm.iv("y ~ x | d + d2 ~ z1 + z2 + z3", data).fit("HC1").conf_int(0.1, "anderson-rubin")
+
+    def p_value(b, b2):
+        reduced = fm.ols("y ~ x + z1 + z2 + z3", data.assign(y=data.y - b * data.d - b2 * data.d2))
+        return reduced.fit("HC1").f_test("z1, z2, z3").p_value
+
+    for end in limits.loc["d"]:
+        best = minimize_scalar(lambda b2, b=end: -p_value(b, b2), bounds=limits.loc["d2"])
+        close(-best.fun, 0.1, rtol=1e-6)
+
+
 def test_a_useless_instrument_leaves_the_interval_unbounded():
     with pytest.warns(fm.ModelWarning, match="weak.*anderson-rubin"):
         fit = fm.iv("y ~ x | d ~ z3", DATA).fit()
@@ -78,6 +92,7 @@ def test_strong_instruments_that_cannot_tell_two_columns_apart_are_weak():
     with pytest.warns(fm.ModelWarning, match="conditional first-stage F"):
         fit = fm.iv("y ~ x | d + d2 ~ z1 + z2", DATA.assign(d2=DATA.d + DATA.v)).fit()
     assert statistics(fit)[:2].min() > 20
+    assert np.isinf(fit.conf_int(method="anderson-rubin").loc[["d", "d2"]]).all(axis=None)
 
 
 def test_interactions_do_not_depend_on_origins_or_frequencies():

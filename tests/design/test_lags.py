@@ -83,9 +83,12 @@ def test_a_subset_drops_its_own_missing_rows_and_keeps_earlier_lags(formula):
     assert fit.sample.dropped.missing == expected.sample.dropped.missing > 0
 
 
-def test_made_up_rows_have_no_lags():
-    with pytest.raises(fm.DataError, match="as a column first"):
-        fm.ols(LAGGED, DATA).fit().plot_effect("z")
+def test_a_lag_is_plotted_as_a_column_of_its_own():
+    fit = fm.ols(LAGGED, DATA).fit()
+    by_hand = fm.ols("y ~ z + x0", joined()).fit()
+    for own, column in (("z", "z"), (fit.terms[1], "x0")):
+        curves = (each.plot_effect(x).lines[0] for each, x in ((fit, own), (by_hand, column)))
+        close(*(curve.get_xydata() for curve in curves))
 
 
 def test_without_times_lag_is_the_callers_own_function():

@@ -59,9 +59,17 @@ class GridAxis:
         return np.append(self.baseline, np.delete(self.sequence, self.baseline))
 
 
+def _on_grid(blueprint: Blueprint) -> list[Expression]:
+    """What a prediction reads, but for absorbed factors, whose effects are averaged as they are."""
+    absorbed = {part.groups_label for part in blueprint.formula.absorbed_parts}
+    return [
+        x for x in blueprint.fixed_predictors if x not in map(blueprint.program.parts.get, absorbed)
+    ]
+
+
 def resolve(blueprint: Blueprint, name: str) -> str:
     """The axis that a user means by a column's name, or by a factor as the formula spells it."""
-    columns = columns_read(blueprint.fixed_predictors)
+    columns = columns_read(_on_grid(blueprint))
     variables = {x: blueprint.program.encoded[x] for x in blueprint.equation_variables}
     if not isinstance(name, str):
         raise TypeError(f"Name a predictor by a string, not {name!r}.")
@@ -86,7 +94,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
     values = sample.observations.values
     expressions = blueprint.program.encoded
     factors = {x: v.levels for x, v in blueprint.equation_variables.items() if v.levels is not None}
-    predictors = {x: Predictor.of(sample, x) for x in columns_read(blueprint.fixed_predictors)}
+    predictors = {x: Predictor.of(sample, x) for x in columns_read(_on_grid(blueprint))}
     axes = {name: _column_axis(predictor) for name, predictor in predictors.items()}
     computed = {
         label: GridAxis(list(levels), None, values[label])
@@ -94,7 +102,7 @@ def axes_of(sample: Sample, named: Collection[str], at: Mapping[str, Any]) -> di
         if label in named or label in at or _stands_alone(expressions[label], levels, axes, at)
         if not bare_column(expressions[label])
     }
-    others = [x for x in blueprint.fixed_predictors if x.node.text not in computed]
+    others = [x for x in _on_grid(blueprint) if x.node.text not in computed]
     for name in axes.keys() - {*columns_read(others), *at}:
         if name in named:
             own = listing(repr(x) for x in computed if name in columns_read([expressions[x]]))

@@ -23,6 +23,7 @@ from formulae.core.protocols import (
 )
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.program import columns_read
+from formulae.errors import DataError
 from formulae.messages import listing
 
 
@@ -158,6 +159,7 @@ def _averaged(
     within = with_outer(within, axes)
     apart = with_outer([*reversed(within), *reversed(compared)], axes)
 
+    absorbed = _absorbed_notes(blueprint, apart if along is None else None)
     found = (linear_margins if is_linear else prediction_margins)(fit, axes, apart, along)
     index = _index(axes, found.cells, apart, {outcome: classes} if outcome and classes else {})
     spread = 1.0 if along is None else along.spread
@@ -168,7 +170,28 @@ def _averaged(
         notes.append(
             "The slopes are of probabilities." if along else "The means are probabilities."
         )
-    return cells, [*notes, *fit.caveats]
+    return cells, [*notes, *absorbed, *fit.caveats]
+
+
+def _absorbed_notes(blueprint: Blueprint, apart: list[str] | None) -> list[str]:
+    """What means by some axes, or else slopes, make of absorbed effects. Refuses what they hide."""
+    formula = blueprint.formula
+    if any(part.formula.terms for part in formula.absorbed_parts):
+        raise DataError(
+            "A reference grid has no place for absorbed slopes. Use marginal_effects(), or "
+            "average_predictions(at=...)."
+        )
+    if apart is None or not formula.absorbed_parts:
+        return []
+    labels = [x for term in formula.implied for x in term.key]
+    labels += [str(part.groups_label) for part in formula.absorbed_parts]
+    hidden = {*labels, *columns_read(blueprint.program.encoded[x] for x in labels)}
+    if names := listing(f"`{x}`" for x in apart if x in hidden):
+        raise DataError(
+            f"The absorbed effects hold the main effect of {names}, so its levels have no marginal "
+            "means. Use marginal_effects(), or average_predictions(by=...)."
+        )
+    return ["The absorbed effects are averaged over the rows."]
 
 
 def _outcome(blueprint: Blueprint) -> str:

@@ -23,6 +23,7 @@ from formulae.design.observations import Observations
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.data.absorbed import dummies
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.sandwich import group_scores
@@ -77,6 +78,9 @@ def linear_margins(
             offset += np.bincount(groups, grid.weights * offsets)[places]
         if len(wanted := np.flatnonzero(np.isin(held, columns))):
             matrix[:, held[wanted]] = _sums(design.select(wanted), grid.weights, groups)[places]
+    if along is None and (rows := fit.sample.observations.rows).absorbed:
+        shares = rows.weigh(np.ones(rows.n_rows)) / rows.total_weight
+        matrix[:, len(blueprint.layout.names) :] = dummies(rows.absorbed).transpose_times(shares)
     return Margins(cells, matrix @ coef + offset, matrix)
 
 
@@ -245,6 +249,9 @@ def _replay(blueprint: Blueprint, axes: dict[str, GridAxis], grid: Grid) -> Obse
     codes = {x: np.broadcast_to(axis.points[0], count) for x, axis in axes.items()} | grid.codes
     columns = {x: axis.column.take(codes[x]) for x, axis in axes.items() if axis.column}
     computed = {x: codes[x] for x in axes if x not in columns}
+    computed |= {
+        str(x.groups_label): np.zeros(count, int) for x in blueprint.formula.absorbed_parts
+    }
     try:
         found = counterfactual(blueprint, columns, codes=computed)
     except DataError as error:

@@ -13,6 +13,7 @@ from formulae.analysis.plots.outcomes import bin_means, bins_along, family_of
 from formulae.analysis.prediction import Interval, predict
 from formulae.analysis.predictors import Predictor, check_follows, made_up_frame
 from formulae.core.protocols import HasLinearPredictor, Mixed, Predictive, supplies
+from formulae.design.expressions.lags import inputs_read
 from formulae.design.expressions.program import columns_read
 from formulae.design.frames.frame import Frame
 from formulae.errors import DataError, ExtrapolationWarning, NoIntervalError, muted
@@ -104,12 +105,16 @@ class Slice:
         if self.by is not None:
             places[self.by] = by
         columns = {own.name: own.at(np.full(len(x), at, float)) for own, at in places.items()}
+        # The columns that only lags read play no part, so those of any row will do.
+        seen = self.fit.sample.observations
+        for name in set(columns_read(self.fit.blueprint.fixed_predictors)) - set(columns):
+            columns[name] = seen.frame[name].take(seen.positions[:1].repeat(len(x)))
         return made_up_frame(columns, len(x))
 
     def predict(self, x: Array, by: Array | float, interval: Interval, alpha: float) -> Any:
         """The predictions at some places."""
         blueprint = self.fit.blueprint
-        check_follows(blueprint, blueprint.program.predictors)
+        check_follows(blueprint, blueprint.program.predictors, inputs_of(self.fit))
         rows = self.rows(x, by)
         weights = self.typical_weight if interval == "prediction" else None
         kind: Any = "response" if self.link is None else "link"
@@ -207,8 +212,8 @@ class Slice:
 
 
 def inputs_of(fit: Any) -> list[str]:
-    """The columns that a prediction needs."""
-    return columns_read(fit.blueprint.fixed_predictors)
+    """The columns that a prediction needs, of which each lag is one."""
+    return inputs_read(fit.blueprint.fixed_predictors)
 
 
 def _chosen_column(x: str | None, by: str | None, fit: Any) -> str:
@@ -221,7 +226,7 @@ def _chosen_column(x: str | None, by: str | None, fit: Any) -> str:
     if x is None:
         raise ValueError(f"Name the predictor to plot along: {listing(choices, last='or')}.")
     variable = fit.blueprint.program.variables.get(x)
-    read = [x] if variable is None or x in choices else columns_read([variable])
+    read = [x] if variable is None or x in choices else inputs_read([variable])
     if len(read) != 1 or read[0] not in choices:
         hint = suggestion(str(x), choices) or f"Choose {listing(choices, last='or')}."
         problem = "is also by=" if x == by else "is not a column that the model predicts from"

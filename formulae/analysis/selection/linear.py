@@ -18,8 +18,8 @@ from formulae.numerics.linear.submodels import ReducedRegression, condensed_rows
 
 
 @dataclass(frozen=True, eq=False)
-class LinearSubmodels(Submodels):
-    """Submodels by least squares."""
+class RefittedSquares(Submodels):
+    """Submodels by least squares, each fitted afresh, as absorbed factors require."""
 
     fit: LeastSquares
 
@@ -28,6 +28,20 @@ class LinearSubmodels(Submodels):
     @property
     def has_dispersion(self) -> bool:
         return not self.fit.has_known_noise
+
+    @property
+    def null_variance(self) -> float:
+        fit = self.fit
+        return float(fit.tss / (fit.df_model + fit.df_resid))
+
+    def _measure(self, subset: Subset) -> Measure:
+        fit = self.refit(subset)
+        return Measure(fit.n_parameters, fit.df_resid, fit.rss, fit.llf)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSubmodels(RefittedSquares):
+    """Submodels by least squares, from the root alone."""
 
     @property
     def null_variance(self) -> float:

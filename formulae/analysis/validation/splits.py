@@ -53,8 +53,8 @@ def plan(
             "Random folds would predict a time from its neighbours, on which the fit lets it "
             "depend. Give the column of times as time=."
         )
-    elif clusters:
-        units = outermost(clusters)
+    elif whole := [way for way in clusters if not _holds_levels(way, candidates)]:
+        units = outermost(whole)
         notes.append(f"The {_described(units)} are held out whole.")
     elif not is_serial:
         candidates = _on_trials(candidates)
@@ -96,6 +96,12 @@ def _with_training_rows(
     if groups is not None or not (isinstance(given, Real) or str(given) == "loo"):
         raise ValueError('With time=, give folds= as a number or "loo", and leave out groups=.')
     return forward_splits(sample, time, given)
+
+
+def _holds_levels(way: Grouping, candidates: list[Candidate]) -> bool:
+    """Whether clusters hold whole absorbed levels, which cannot be predicted once held out."""
+    factors = (x for each in candidates for x in each.sample.observations.rows.absorbed)
+    return any(is_nested(factor.codes, way.codes) for factor in factors)
 
 
 def _split_clusters(clusters: list[Grouping], splits: Splits) -> list[str]:

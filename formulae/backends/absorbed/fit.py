@@ -143,10 +143,12 @@ class AbsorbedFit(LinearPredictorFit):
     def centred_estimates(self) -> Estimates:
         """The coefficients and then the effects."""
         own = self.estimates.centred
+        if (direction := own.null_direction) is not None:
+            direction = np.concatenate((direction, self.identification.null_direction))
         return JointEstimates(
             own.names,
             np.concatenate((own.coef, self.absorbed.effects)),
-            *(own.root, own.scale, own.df, own.kept, own.null_direction),
+            *(own.root, own.scale, own.df, own.kept, direction),
             own=own,
             partialled=self.partialled,
             sigma=math.sqrt(self.noise_variance or self.dispersion),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -41,24 +41,29 @@ from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.triangular import CholeskyFactor
 from formulae.report import Block, Text, format_number
 
-_SHORT_GROUPS = 20  # observations a level, below which the bias exceeds about 5%
+SHORT_GROUPS = 20  # observations a level, below which the bias exceeds about 5%
 
 
-def fit_absorbed_glm(
-    model: Any, covariance: Covariance, max_iterations: int, tick: Callable[[], None]
-) -> "AbsorbedGLMFit":
-    """Fit a generalised linear model whose formula has absorbed factors."""
+class Maximum(NamedTuple):
+    """The `sample` on which a likelihood has a maximum, and how many rows were separated."""
+
+    sample: Sample
+    centring: Centring
+    descent: Descent[AbsorbedIterate]
+    n_separated: int
+
+
+def absorbed_fields(model: Any, maximum: Maximum, covariance: Covariance) -> dict[str, Any]:
+    """The fields of the fit of a generalised linear model whose formula has absorbed factors."""
+    sample, centring, descent, n_separated = maximum
     if covariance.cov_type == "CR2":
         raise ValueError('CR2 is for least squares. Use cov_type="cluster".')
-    family = model.family
-    if not isinstance(model.sample.rows, Rows):
+    if not descent.converged:
         raise DataError(
-            "On Dask only least squares absorbs factors. Write them as terms, such as C(firm), or "
-            "bring the rows into memory with data.compute()."
+            f"The fit did not converge in {counted(descent.iterations, 'iteration')}, so there is "
+            "no result. Raise maxiter=, use the family's usual link, or simplify the model."
         )
-    response_totals(model.sample, family)  # which refuses values outside the family's range
-    centring = absorbed_centring(model.sample.rows)
-    sample, descent, n_separated = _maximise(model.sample, centring, family, max_iterations, tick)
+    family = descent.point.family
     totals = response_totals(sample, family)
     point = descent.point
     within = point.within
@@ -87,37 +92,39 @@ def fit_absorbed_glm(
         cautions += _short_group_remarks(model.sample, absorbed, point.rows)
     for caution in cautions:
         warn(caution)
-    return AbsorbedGLMFit(
-        model=model.on(sample),
-        estimates=estimates,
-        family=family,
-        totals=totals,
-        separated=separated,
-        absorbed=absorbed,
-        deviance=max(point.objective, 0.0),
-        pearson_chi2=pearson,
-        iterations=descent.iterations,
-        options=covariance.options,
-        remarks=(*notes, *cautions),
-    )
+    return {
+        "model": model.on(sample),
+        "estimates": estimates,
+        "family": family,
+        "totals": totals,
+        "separated": separated,
+        "absorbed": absorbed,
+        "deviance": max(point.objective, 0.0),
+        "pearson_chi2": pearson,
+        "iterations": descent.iterations,
+        "options": covariance.options,
+        "remarks": (*notes, *cautions),
+    }
 
 
-def _maximise(
-    sample: Sample,
-    centring: Centring,
-    family: Family,
-    max_iterations: int,
-    tick: Callable[[], None],
-) -> tuple[Sample, Descent[AbsorbedIterate], int]:
-    """The rows on which the likelihood has a maximum, that, and the number that were separated."""
+def maximise(
+    sample: Sample, family: Family, max_iterations: int, tick: Callable[[], None]
+) -> Maximum:
+    """Maximise the likelihood, leaving out rows until it has a maximum."""
+    if not isinstance(sample.rows, Rows):
+        raise DataError(
+            "On Dask only least squares absorbs factors. Write them as terms, such as C(firm), or "
+            "bring the rows into memory with data.compute()."
+        )
+    response_totals(sample, family)  # which refuses values outside the family's range
+    centring = absorbed_centring(sample.rows)
     n_separated = 0
     while True:
         sample = without_uninformative_levels(sample, limits_of(family))
         try:
-            descent = absorbed_irls(
-                centring.columns(sample.observations.rows), family, max_iterations, tick
-            )
-            break
+            rows = centring.columns(sample.observations.rows)
+            descent = absorbed_irls(rows, family, max_iterations, tick)
+            return Maximum(sample, centring, descent, n_separated)
         except SeparationError as error:
             separated = error.separated
         if separated.all():
@@ -128,12 +135,6 @@ def _maximise(
         before = sample.nobs
         sample = sample.keeping(lambda _, found=separated: ~found)  # type: ignore[misc]
         n_separated += before - sample.nobs
-    if not descent.converged:
-        raise DataError(
-            f"The fit did not converge in {counted(descent.iterations, 'iteration')}, so there is "
-            "no result. Raise maxiter=, use the family's usual link, or simplify the model."
-        )
-    return sample, descent, n_separated
 
 
 def _separation_remark(terms: tuple[str, ...], names: list[str], count: int) -> str:
@@ -149,7 +150,7 @@ def _short_group_remarks(sample: Sample, absorbed: Absorbed, rows: Rows) -> list
     trials = rows.nobs if rows.trials is None else rows.repeat(rows.trials).sum()
     if rows.trials is None and ((rows.response > 0) & (rows.response < 1)).any():
         trials = rows.total_weight
-    if (size := trials / max(absorbed.n_levels)) >= _SHORT_GROUPS:
+    if (size := trials / max(absorbed.n_levels)) >= SHORT_GROUPS:
         return []
     groups = sample.blueprint.formula.absorbed_parts[int(np.argmax(absorbed.n_levels))].groups
     assert groups is not None
@@ -246,8 +247,12 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
     def figures(self) -> dict[str, Any]:
         return {"dispersion": self.dispersion} | super().figures()
 
+    @property
+    def _family_label(self) -> str:
+        return self.family.name
+
     def summary_blocks(self) -> list[Block]:
-        dispersion = f"{self.family.name} family taken to be {format_number(self.dispersion)}"
+        dispersion = f"{self._family_label} family taken to be {format_number(self.dispersion)}"
         lines = [
             f"(Dispersion parameter for {dispersion})",
             f"Residual deviance: {format_number(self.deviance, 5)}  on {self.df_resid}  "

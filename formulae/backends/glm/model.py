@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from formulae.arguments import check_choice
-from formulae.backends.glm.absorbed import fit_absorbed_glm
+from formulae.backends.glm.absorbed import AbsorbedGLMFit, absorbed_fields, maximise
 from formulae.backends.glm.fit import GLMFit
 from formulae.backends.glm.matched import matched_remarks
 from formulae.backends.glm.response import (
@@ -294,9 +294,15 @@ class GLMModel(Model):
         max_iterations, chosen = iteration_limit(maxiter)
         with progress_bar("Fitting", enabled=self.progress) as tick:
             is_absorbed = bool(self.sample.blueprint.formula.absorbed_parts)
-            fitter = partial(fit_absorbed_glm, self) if is_absorbed else self._fit
+            fitter = self._fit_absorbed if is_absorbed else self._fit
             fit = fitter(covariance, max_iterations, tick)
         return replace(fit, options=fit.options | chosen) if chosen else fit
+
+    def _fit_absorbed(
+        self, covariance: Covariance, max_iterations: int, tick: Callable[[], None]
+    ) -> AbsorbedGLMFit:
+        maximum = maximise(self.sample, self.family, max_iterations, tick)
+        return AbsorbedGLMFit(**absorbed_fields(self, maximum, covariance))
 
     def _fit(self, covariance: Covariance, max_iterations: int, tick: Callable[[], None]) -> GLMFit:
         family = self.family

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from formulae.backends.glm.family_fit import with_theta
+from formulae.backends.glm.absorbed import SHORT_GROUPS, AbsorbedGLMFit, absorbed_fields, maximise
+from formulae.backends.glm.family_fit import FamilyFit, with_theta
 from formulae.backends.glm.fit import GLM_KEYS, GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import response_totals
@@ -18,6 +17,7 @@ from formulae.core.small_sample import few_units
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import warn
+from formulae.numerics.absorbed.irls import with_estimated_theta, with_only_constant
 from formulae.numerics.glm.boundary import separation_at
 from formulae.numerics.glm.families import Family, NegativeBinomial, link_for
 from formulae.numerics.glm.links import LINKS
@@ -59,7 +59,16 @@ def negativebinomial(
     9.94
     """
     link = link_for(NegativeBinomial, link).name
-    sample = prepare(formula, data, weights, missing, hierarchy, functions, freq_weights)
+    sample = prepare(
+        formula,
+        data,
+        weights,
+        missing,
+        hierarchy,
+        functions,
+        freq_weights,
+        takes_parts=GLMModel.takes_parts,
+    )
     return NegativeBinomialModel(
         "negativebinomial", sample, "negativebinomial", link, False, progress
     )
@@ -101,27 +110,49 @@ class NegativeBinomialModel(GLMModel):
         family = with_theta(LINKS[self.link_name], theta)
         totals = replace(totals, constant=rows.total(family.likelihood_constant))
         fields = self._fields(family, totals, centring, optimum, check.found, covariance)
-        if math.isinf(theta):
-            remark = (
-                "The counts vary no more than Poisson's, so theta is infinite and this is the "
-                "Poisson fit. Use fm.poisson."
-            )
-            warn(remark)
-            fields["remarks"] += (remark,)
-        elif not covariance.is_robust:
+        fields["remarks"] += _poisson_remarks(theta)
+        if math.isfinite(theta) and not covariance.is_robust:
             fields["remarks"] += few_units(totals.nobs, fields["estimates"].kept.sum())
         return NegativeBinomialFit(**fields, theta=theta, theta_se=theta_se)
 
+    def _fit_absorbed(
+        self, covariance: Covariance, max_iterations: int, tick: Callable[[], None]
+    ) -> AbsorbedGLMFit:
+        link = self.family.link
+        start = maximise(self.sample, with_theta(link, math.inf), max_iterations, tick)
+        descent, theta, theta_se = with_estimated_theta(start.descent, link, max_iterations)
+        fields = absorbed_fields(self, start._replace(descent=descent), covariance)
+        fields["remarks"] += _poisson_remarks(theta)
+        size = start.sample.nobs / descent.point.within.rank
+        if size < SHORT_GROUPS and math.isfinite(theta):
+            fields["remarks"] += (
+                f"With only {size:.1f} observations for each absorbed effect, theta is too large, "
+                "and so the model's own errors are too small. fm.poisson with clustered errors "
+                "has no such bias.",
+            )
+            warn(fields["remarks"][-1])
+        return AbsorbedNegativeBinomialFit(**fields, theta=theta, theta_se=theta_se)
+
+
+def _poisson_remarks(theta: float) -> tuple[str, ...]:
+    if math.isfinite(theta):
+        return ()
+    remark = (
+        "The counts vary no more than Poisson's, so theta is infinite and this is the "
+        "Poisson fit. Use fm.poisson."
+    )
+    warn(remark)
+    return (remark,)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NegativeBinomialFit(GLMFit):
+class ThetaFit(FamilyFit):
     """A negative binomial fit. As in R, deviances and standard errors take `theta` as known."""
 
-    theta: float = field()
-    theta_se: float
+    theta: float = field(kw_only=True)
+    theta_se: float = field(kw_only=True)
 
     public = ("theta", "theta_se")
-    saved = GLM_KEYS.extended("theta", "theta_se", "llnull")
 
     @property
     def distribution(self) -> str:
@@ -134,16 +165,16 @@ class NegativeBinomialFit(GLMFit):
         return (f"poisson, link: {self.link.name}",)
 
     @property
-    def n_parameters(self) -> int:
+    def n_parameters(self) -> float:
         """The coefficients and theta."""
-        return self.rank + 1
+        return super().n_parameters + 1
 
     @cached_property
     def llnull(self) -> float:
         """The log-likelihood with only the intercept and the offset, at its own theta."""
-        if not self.blueprint.formula.intercept or not self.df_model:
+        if not self.blueprint.formula.has_constant or not self.df_model:
             return self.llf_at(self.null_deviance)
-        rows = self.rows.map(lambda own: replace(own, design=own.design.select(np.arange(1))))
+        rows = self.rows.map(with_only_constant)
         null, theta, _ = negative_binomial(rows, self.family.link)
         constant = rows.total(with_theta(self.link, theta).likelihood_constant)
         return constant - null.deviance / 2
@@ -159,3 +190,17 @@ class NegativeBinomialFit(GLMFit):
         theta = format_number(self.theta, 4)
         se = format_number(self.theta_se, 4)
         return [*super().summary_blocks(), Text([f"Theta: {theta},  Std. Err.: {se}"])]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NegativeBinomialFit(ThetaFit, GLMFit):
+    """A negative binomial fit."""
+
+    saved = GLM_KEYS.extended("theta", "theta_se", "llnull")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AbsorbedNegativeBinomialFit(ThetaFit, AbsorbedGLMFit):
+    """The same with absorbed factors."""
+
+    saved = AbsorbedGLMFit.saved.extended("theta", "theta_se", "llnull")

@@ -13,7 +13,7 @@ from formulae.analysis.goodness_of_fit import noise_line
 from formulae.arguments import check_choice, check_share
 from formulae.backends.absorbed.fit import ABSORBED_KEYS, AbsorbedFit
 from formulae.backends.absorbed.joint import Partialled
-from formulae.backends.instruments import diagnostics
+from formulae.backends.instruments.anderson_rubin import AndersonRubin
 from formulae.backends.instruments.stages import Stages, endogenous_columns, instruments_of
 from formulae.backends.linear import ols
 from formulae.core.estimates import WaldTest
@@ -127,8 +127,8 @@ class IVFit(LinearPredictorFit):
             The significance level: the intervals have a confidence of `1 - alpha`.
         method : {"wald", "anderson-rubin"}
             Wald's intervals agree with the summary. Anderson and Rubin's stays valid under weak
-            instruments, and may be infinite. It is for a single instrumented column, and the other
-            coefficients get NaN.
+            instruments, and may be infinite. Those of several instrumented columns hold
+            jointly, and the other coefficients get NaN.
 
         Returns
         -------
@@ -147,23 +147,20 @@ class IVFit(LinearPredictorFit):
         limits = coefficients.conf_int(self, alpha)
         if method == "wald":
             return limits
-        name, *others = self._instrumented
-        if others:
-            raise ValueError(
-                'An Anderson-Rubin interval is for one instrumented column. Use method="wald".'
-            )
-        found = diagnostics.anderson_rubin(Stages.of(self.sample, self.covariance), alpha)
+        sets = AndersonRubin(Stages.of(self.sample, self.covariance), alpha).by_column()
         limits[:] = np.nan
-        if found:
-            limits.iloc[endogenous_columns(self.blueprint)[0]] = found[0][0], found[-1][1]
-        else:
+        if not sets[0]:
             warn(
-                f"The Anderson-Rubin test rejects every value for `{name}`: the instruments "
-                "contradict each other. See instrument_tests()."
+                "The Anderson-Rubin test rejects every value for "
+                f"{listing(f'`{x}`' for x in self._instrumented)}: the instruments contradict each "
+                "other. See instrument_tests()."
             )
-        if len(found) > 1:
-            stretches = listing(f"from {low:.4g} to {high:.4g}" for low, high in found)
-            warn(f"The Anderson-Rubin set for `{name}` runs {stretches}. The interval spans it.")
+            return limits
+        for name, found in zip(self._instrumented, sets, strict=True):
+            limits.loc[name] = found[0][0], found[-1][1]
+            if len(found) > 1:
+                runs = listing(f"from {low:.4g} to {high:.4g}" for low, high in found)
+                warn(f"The Anderson-Rubin set for `{name}` runs {runs}. The interval spans it.")
         return limits
 
     def figures(self) -> dict[str, Any]:

@@ -147,8 +147,8 @@ def _weakness(strength: dict[str, float]) -> list[str]:
         ]
     which = listing(f"{f:.3g} for `{name}`" for name, f in weak.items())
     is_single = len(strength) == 1
-    advice = 'Use conf_int(method="anderson-rubin").' if is_single else "Instrument fewer columns."
     return [
         f"The instruments are weak: the {'' if is_single else 'conditional '}first-stage F is "
-        f"{which}, below {WEAK}. The estimates may be biased, and their tests mislead. {advice}"
+        f"{which}, below {WEAK}. The estimates may be biased, and their tests mislead. Use "
+        'conf_int(method="anderson-rubin").'
     ]

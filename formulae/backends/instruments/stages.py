@@ -18,9 +18,9 @@ from formulae.errors import DataError
 from formulae.formula.terms import Part
 from formulae.messages import counted, listing
 from formulae.numerics.absorbed.centring import absorbed_centring
-from formulae.numerics.absorbed.within import Within, in_groups, partial_out
+from formulae.numerics.absorbed.within import Within, in_groups, partial_out, with_coarseness
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.data.design import Design, Subterm
+from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.centring import UNCENTRED, Centring, centring_of
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
@@ -40,16 +40,10 @@ def endogenous_columns(blueprint: Blueprint) -> IntArray:
     return np.concatenate([columns[term.label] for term in blueprint.formula.instrumented])
 
 
-def _coarse(design: Design, coarseness: Array) -> Design:
-    """A dense design whose columns have some multiples of the usual rounding error."""
-    pairs = zip(design.subterms, coarseness.tolist(), strict=True)
-    return replace(design, subterms=tuple(replace(own, coarseness=x) for own, x in pairs))
-
-
 def _centred_instruments(rows: Rows, excluded: Design, endogenous: IntArray) -> Design:
     """The excluded instruments, centred where the exogenous columns and a constant allow it."""
     exogenous = rows.design.select(np.setdiff1d(np.arange(rows.design.n_columns), endogenous))
-    constant = Design((Subterm(np.zeros(1, int)),), rows.n_rows, 1)
+    constant = Design.ones(rows.n_rows)
     whole = replace(rows, design=excluded.beside(exogenous).beside(constant))
     return centring_of(whole.design).columns(whole).design.select(np.arange(excluded.n_columns))
 
@@ -84,7 +78,7 @@ class Stages:
         centring = absorbed_centring(rows)
         within = partial_out(replace(rows, design=centring.columns(rows).design.beside(excluded)))
         assert isinstance(within.rows, Rows)
-        both = _coarse(within.rows.design, within.coarseness)
+        both = with_coarseness(within.rows.design, within.coarseness)
         terms, others = np.split(np.arange(both.n_columns), [rows.design.n_columns])
         rows = replace(within.rows, design=both.select(terms))
         return cls(sample, covariance, rows, both.select(others), centring, within)
@@ -146,7 +140,7 @@ class Stages:
 
     def derived(self, columns: Array) -> Design:
         """A design with a column for each endogenous one, which has the first stage's rounding."""
-        return _coarse(Design.of(columns), np.full(columns.shape[1], _SOLVED))
+        return with_coarseness(Design.of(columns), np.full(columns.shape[1], _SOLVED))
 
     @cached_property
     def projected(self) -> Design:

@@ -1,11 +1,12 @@
 """`lag` and `diff`, which look a row up by its unit and its time, and not by its position."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from formulae.design.expressions.evaluation import Expression, Run
+from formulae.design.expressions.evaluation import Expression, Read, Run
 from formulae.design.expressions.foreign import Window
 from formulae.design.frames.times import as_periods
 from formulae.design.frames.values import DataColumn, Value, spread
@@ -20,7 +21,7 @@ class Lag(Window):
     @property
     def hidden_column(self) -> str:
         """The name under which a frame holds the result."""
-        return f"({self.node.text})"
+        return self.node.text
 
     def compute(self, run: Run) -> DataColumn:
         known = run.frame.read.get(self.hidden_column)
@@ -28,6 +29,21 @@ class Lag(Window):
 
     def argument(self, run: Run, part: Expression, value: Value) -> Any:
         return super().argument(run, part, as_periods(value))
+
+
+def lags_in(expressions: Iterable[Expression]) -> dict[str, Lag]:
+    """The calls of `lag` and `diff` in some expressions, by the column that may stand for each."""
+    parts = (part for whole in expressions for part in whole.walk())
+    return {part.hidden_column: part for part in parts if isinstance(part, Lag)}
+
+
+def inputs_read(expressions: Iterable[Expression]) -> list[str]:
+    """The columns that some expressions read, where each lag counts as a column of its own."""
+    names = []
+    for each in expressions:
+        own = [each.function] if isinstance(each, Read) else inputs_read(each.inputs)
+        names += [each.hidden_column] if isinstance(each, Lag) else own
+    return list(dict.fromkeys(names))
 
 
 def lag(x: Any, k: int = 1, time: Any = None, by: Any = None) -> Any:

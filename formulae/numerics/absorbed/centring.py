@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from formulae.numerics.data.design import Design, Subterm
 from formulae.numerics.data.rows import RowSource
 from formulae.numerics.linear.centring import UNCENTRED, Centring, centre_of, centring_of
@@ -15,7 +13,7 @@ def absorbed_centring(source: RowSource) -> Centring:
     if not any(centre_of(x)[1] for subterm in design.subterms for x in subterm.numbers):
         return UNCENTRED
     width = design.n_columns
-    whole = design.beside(Design((Subterm(np.zeros(1, int)),), design.n_rows, 1))
+    whole = design.beside(Design.ones(design.n_rows))
     found = centring_of(whole)
     if not found.steps:
         found = centring_of(_setting_apart(whole))

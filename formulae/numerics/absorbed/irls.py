@@ -12,8 +12,11 @@ from formulae.numerics.absorbed.identification import Identification
 from formulae.numerics.absorbed.within import Within, partial_out
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.absorbed import add_effects
+from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
-from formulae.numerics.glm.families import Family
+from formulae.numerics.glm.families import Family, NegativeBinomial
+from formulae.numerics.glm.links import Link
+from formulae.numerics.glm.negative_binomial import negative_binomial
 from formulae.numerics.glm.working import WorkingRows, mean_response, working_at
 from formulae.numerics.likelihood.newton import Descent, Step, descend
 
@@ -21,6 +24,7 @@ _LEAST_DRIFT = 1e-2  # of a linear predictor that is on its way to infinity
 _STILL = 1e-5  # the share of that by which the other rows may move
 _SHORT_STEP = 2e-4  # in standard errors
 _MAX_INFLATION = 30  # of a standard error, by the other columns and the factors
+_THETA_TOLERANCE = 1e-8  # in standard errors
 _SATURATED = 1e-9  # a working weight
 
 
@@ -163,6 +167,35 @@ def absorbed_irls(
     )
 
 
+def with_estimated_theta(
+    poisson: Descent[AbsorbedIterate], link: Link, max_iterations: int
+) -> tuple[Descent[AbsorbedIterate], float, float]:
+    """The negative binomial fit, its theta and that one's error, starting from Poisson's fit.
+
+    The means and theta are orthogonal, so maximising over each in turn settles quickly.
+    """
+    descent = poisson
+    rows = poisson.point.rows
+    previous = math.inf
+    for _ in range(max_iterations):
+        eta = _product(rows, descent.point.coef) + (0 if rows.offset is None else rows.offset)
+        _, theta, se = negative_binomial(with_only_constant(replace(rows, offset=eta)), link)
+        if math.isinf(theta):
+            return poisson, theta, se
+        if abs(theta - previous) <= _THETA_TOLERANCE * se or not descent.converged:
+            return descent, previous, se
+        family = NegativeBinomial(link, theta=theta)
+        descent = absorbed_irls(rows, family, max_iterations, start=descent.point.coef)
+        previous = theta
+    return replace(descent, converged=False), theta, se
+
+
+def with_only_constant(rows: Rows) -> Rows:
+    """The rows with a column of ones in place of their design and absorbed factors."""
+    design = Design.ones(rows.n_rows)
+    return replace(rows, design=design, absorbed=())
+
+
 def _first_iterate(rows: Rows, family: Family) -> AbsorbedIterate:
     """A step from means between the responses and their levels' means; or else one mean for all."""
     widest = max(rows.absorbed, key=lambda factor: factor.n_levels)
@@ -191,10 +224,7 @@ def _partialled(working: Rows, short: float) -> Within:
     found = partial_out(working, rough=True)
     if not found.is_rough:
         return found
-    inflation = found.spreads[:-1] * np.linalg.norm(found.solution.root.inverse, axis=1)
-    is_enough = (
-        _gain(found) > short + 1e-6 * found.spreads[-1] and (inflation < _MAX_INFLATION).all()
-    )
+    is_enough = _gain(found) > short + 1e-6 * found.spreads[-1] and found.inflation < _MAX_INFLATION
     return found if is_enough else partial_out(working)
 
 

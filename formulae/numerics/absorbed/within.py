@@ -22,10 +22,10 @@ from formulae.numerics.linear.triangular import ALIASED, CholeskyFactor
 from formulae.numerics.threads import on_each
 
 _CANCELLED = 1e-2  # a column of which a smaller share is left is partialled out again
+_MAX_INFLATION = 1e4  # of a standard error, from which the solver's error could hide aliasing
 _ROUGHEST = 3e-3  # the limits of a rough solve's tolerance
 _FINEST = 1e-4
 _NEARLY_DONE = 1e-8  # a smaller share calls for an exact solve
-_COARSENESS = 1e6  # the solver's error, as a multiple of rounding error
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +112,7 @@ class Within:
     @cached_property
     def coarseness(self) -> Array:
         """The error in each column that is left, as a multiple of the usual rounding error."""
-        found: Array = _COARSENESS + 10 * self.magnitudes / np.where(
-            self.lengths > 0, self.lengths, np.inf
-        )
+        found: Array = 10 * self.magnitudes / np.where(self.lengths > 0, self.lengths, np.inf)
         return found[:-1]
 
     @cached_property
@@ -125,7 +123,14 @@ class Within:
             root = CholeskyFactor(np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, bool))
             rss = float(self.lengths[-1] ** 2)
             return Solution(from_nothing, root, from_nothing, rss, from_nothing)
-        return least_squares(self.rows.map(_without_factors), Centring(coarseness=self.coarseness))
+        rows = self.rows.map(partial(_plain, self.coarseness))
+        return least_squares(rows, Centring(coarseness=self.coarseness))
+
+    @property
+    def inflation(self) -> float:
+        """The most by which the factors and the other columns widen a standard error."""
+        errors = np.linalg.norm(self.solution.root.inverse, axis=1)
+        return float((self.spreads[:-1] * errors).max(initial=0))
 
     def residuals(self, coef: Array) -> Callable[[Rows], Rows]:
         """Gives the source's rows what is left of their columns, and the residual at `coef`."""
@@ -211,10 +216,22 @@ def partial_out(source: RowSource, *, rough: bool = False) -> Within:
     spreads = starting_lengths[0]
     found = Within(source, rows, equations, sweep, spreads, lengths, is_rough)
     is_absorbed = lengths <= ALIASED * (spreads + found.magnitudes / 10)
-    if not is_absorbed.any():
-        return found
-    sweep = replace(sweep, is_absorbed=is_absorbed)
-    return replace(found, rows=source.map(sweep.apply), sweep=sweep, lengths=lengths * ~is_absorbed)
+    if is_absorbed.any():
+        sweep = replace(sweep, is_absorbed=is_absorbed)
+        lengths = lengths * ~is_absorbed
+        found = replace(found, rows=source.map(sweep.apply), sweep=sweep, lengths=lengths)
+    return found if is_rough or found.inflation < _MAX_INFLATION else _refined(found)
+
+
+def _refined(within: Within) -> Within:
+    """One more round, on orthonormal columns, for a combination that the factors may absorb."""
+    root = within.solution.root
+    orthonormal = within.rows.map(lambda x: replace(x, design=Design.of(x.design @ root.inverse)))
+    sums, squares = orthonormal.total(_Sweep(within.sweep.slopes, np.zeros(root.rank + 1)).sums)
+    effects = within.equations.solve(sums, TOLERANCE * np.sqrt(squares))
+    effects = np.vstack((root.matrix.T @ effects[:-1], effects[-1]))
+    sweep = replace(within.sweep, rounds=(*within.sweep.rounds, effects))
+    return replace(within, rows=within.source.map(sweep.apply), sweep=sweep)
 
 
 def in_groups(held: Rows, rows: Rows) -> Rows:
@@ -227,8 +244,14 @@ def _residuals(coef: Array, rows: Rows) -> Rows:
     return replace(rows, response=np.subtract(rows.response, fitted, out=fitted))
 
 
-def _without_factors(rows: Rows) -> Rows:
-    return replace(rows, absorbed=())
+def _plain(coarseness: Array, rows: Rows) -> Rows:
+    return replace(rows, design=with_coarseness(rows.design, coarseness), absorbed=())
+
+
+def with_coarseness(design: Design, coarseness: Array) -> Design:
+    """A dense design whose columns have some multiples of the usual rounding error."""
+    pairs = zip(design.subterms, coarseness.tolist(), strict=True)
+    return replace(design, subterms=tuple(replace(own, coarseness=x) for own, x in pairs))
 
 
 def _squares(rows: Rows) -> Array:

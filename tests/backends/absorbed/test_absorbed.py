@@ -9,6 +9,7 @@ import pytest
 from support import close
 
 import formulae as fm
+from formulae.design.partitions.source import PartitionedRows
 from formulae.numerics.absorbed import system
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
@@ -247,3 +248,107 @@ def test_seeded_groups_do_not_depend_on_how_their_labels_are_stored(n_rows):
     expected = seeded(DATA.a)
     for labels in (DATA.a + 10**6, *map(DATA.a.astype, (float, str, "category"))):
         close(seeded(labels), expected)
+
+
+def test_a_clustered_fit_is_cross_validated_within_its_levels():
+    fit = fm.ols("y ~ x | a + b", DATA).fit("cluster", groups="a")
+    found = fm.cross_validate(fit)
+    close(*(x.frame.select_dtypes("number") for x in (found, fm.cross_validate(fit.model))))
+    assert "The folds split the 20 clusters of a" in str(found)
+
+
+@pytest.mark.parametrize("model", ["ols", "poisson"])
+@pytest.mark.parametrize("terms", ["t * x", "t * g + t:half", "x:t + x:z + g"])
+def test_products_do_not_depend_on_origins(model, terms, tmp_path):
+    backend, y, _ = MODELS[model]
+    near = DATA.assign(half=DATA.a % 2)
+    far = near.assign(t=near.t + 1.7e9)
+    factors = "a + t" if terms.endswith("g") else "a + b"
+    expected, fit = (fm.fit(f"{y} ~ {terms} | {factors}", x, backend) for x in (near, far))
+    products = [name for name in fit.params.index if ":" in name]
+    close(fit.tvalues[products], expected.tvalues[products], rtol=1e-5)
+    close(*(fm.anova(x, type=2).frame.statistic for x in (fit, expected)), rtol=1e-5)
+    close(*(x.predict(d[:3], "confidence").se for x, d in ((fit, far), (expected, near))), 1e-5)
+    fit.save(tmp_path / "fit.json")
+    close(fm.load(tmp_path / "fit.json").predict(far), expected.fittedvalues, rtol=1e-5)
+
+
+def test_effects_go_with_the_coefficients_of_the_formulas_own_columns():
+    data = DATA.assign(t=DATA.t + 1e5)
+    fit = fm.ols("y ~ t * x | a", data).fit()
+    dummies = fm.ols("y ~ 0 + C(a) + t * x", data).fit()
+    close([*fit.fixed_effects().frame.estimate, *fit.params], dummies.params, rtol=1e-7)
+
+
+@pytest.mark.parametrize("model", ["weights", "frequencies", "poisson"])
+def test_influence_and_robust_intervals_are_those_with_dummies(model):
+    fit, dummies = both(model, "a + b[t + z]", cov_type="HC0")
+    close(fit.augment(), dummies.augment()[fit.augment().columns], rtol=1e-6)
+    assert "cooks_d" in fit.augment()
+    for found in (
+        lambda fit: fit.marginal_effects(["x", "t"]).frame,
+        lambda fit: fit.predict(DATA[:2], interval="confidence").iloc[:, :4],
+    ):
+        close(found(fit), found(dummies), rtol=1e-5)
+
+
+def test_clusters_that_hide_the_noise_of_their_levels_fall_back_on_the_model():
+    fit = fm.ols("y ~ x | a", DATA).fit("cluster", groups="a")
+    close(fit.average_predictions().frame.se, [fit.sigma / 20])
+
+
+@pytest.mark.parametrize("options", [{}, {"groups": "a"}, {"groups": "t"}])
+def test_leverage_corrections_are_those_with_dummies(options):
+    fit, dummies = both(cov_type="CR2" if options else "HC3", **options)
+    close(fit.tidy(), dummies.tidy().loc[fit.params.index], rtol=1e-7)
+
+
+def test_leverages_of_many_levels():
+    data = panel(n=8_000).assign(a=np.arange(8_000) // 2)
+    changes = data[["x", "y"]].diff()[1::2]
+    fit = fm.ols("y ~ x | a", data).fit("CR2", groups="a")
+    close(fit.bse, fm.ols("y ~ 0 + x", changes).fit("HC2").bse)
+
+
+def test_selection_keeps_the_factors():
+    fit, dummies = both(factors="a", terms="x * g + z")
+    close(fm.drop1(fit).frame, fm.drop1(dummies).frame.drop("C(a)"))
+    close(*(fm.add1(x, "t + x:z").frame for x in (fit, dummies)))
+    for criterion in ("bic", "adj_r2"):
+        chosen = fm.step(fit, criterion=criterion)
+        close(chosen.steps.frame, fm.step(dummies, criterion=criterion, keep="C(a)").steps.frame)
+        assert chosen.formula.endswith("| a")
+
+
+@pytest.mark.parametrize("model", ["ols", "poisson"])
+def test_marginal_means_average_the_effects_over_the_rows(model):
+    fit, dummies = both(model, terms="x * g")
+    means, expected = (fm.emmeans(x, "g", weights="proportional") for x in (fit, dummies))
+    close(means.frame, expected.frame, rtol=1e-6)
+    close(means.pairs().frame, expected.pairs().frame, rtol=1e-5)
+    close(*(fm.emtrends(x, "g", "x").frame for x in (fit, dummies)), rtol=1e-6)
+
+
+def test_negative_binomial(tmp_path):
+    data = DATA.assign(k=np.round(DATA.y**2 / 20))
+    fit = fm.negativebinomial("k ~ x + g | a + b", data).fit()
+    dummies = fm.negativebinomial("k ~ C(a) + C(b) + x + g", data).fit()
+    close(fit.tidy(), dummies.tidy().loc[fit.params.index], rtol=1e-5)
+    for name in ("theta", "theta_se", "aic", "llnull", "deviance"):
+        close(getattr(fit, name), getattr(dummies, name), rtol=1e-6)
+    fit.save(tmp_path / "fit.json")
+    assert str(fm.load(tmp_path / "fit.json")) == str(fit)
+
+
+def test_a_long_chain_of_singletons_takes_no_more_passes(monkeypatch):
+    links = pd.DataFrame({"a": 100 + np.arange(60) // 2, "b": 100 + np.arange(1, 61) // 2})
+    data = pd.concat([DATA, DATA[:60].assign(**links)], ignore_index=True)
+    passes = []
+    total = PartitionedRows.total
+    monkeypatch.setattr(PartitionedRows, "total", lambda *x: passes.append(1) or total(*x))
+    counts = []
+    for rows in (data[:401], data):
+        fit = fm.ols("y ~ x | a + b", dd.from_pandas(rows, 2)).fit()
+        counts.append(len(passes) - sum(counts))
+        close(fit.bse, fm.ols("y ~ x | a + b", DATA).fit().bse)
+    assert counts[0] == counts[1]
