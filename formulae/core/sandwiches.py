@@ -38,7 +38,7 @@ class Scores:
         these are the working residuals and weights of the last least-squares step.
     is_linear
         Whether the fit is by least squares. As in R's `vcovCL`, only then are clustered errors
-        charged for the number of coefficients.
+        charged for the number of coefficients; and as in fixest, beside absorbed factors.
     is_penalised
         Whether a penalty keeps the scores from summing to zero.
     nobs
@@ -160,7 +160,8 @@ class Sandwiches:
         df_resid = self.df_resid
         if lags is None:  # as in fixest, effects that are nested in the periods still count
             df_resid += self.scores.nested_rank([way.rows for way in ways])
-        factor *= (self.nobs - 1) / df_resid if self.scores.is_linear else 1
+        if self.scores.is_linear or self.sample.blueprint.formula.absorbed_parts:
+            factor *= (self.nobs - 1) / df_resid
         df = self.classical.df if math.isinf(self.classical.df) else count - 1
         clusters = tuple((way.name, own) for way, own in zip(ways, counts, strict=True))
         tests = "" if math.isinf(df) else f"; tests have {df} degrees of freedom"

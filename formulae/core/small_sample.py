@@ -128,6 +128,8 @@ def few_clusters(work: Sandwiches, robust: Estimates, ways: list[Grouping]) -> t
     grouped = ' cov_type="CR2" is safer.' if work.scores.is_linear else USE_GEE
     advice = grouped if way else ' cov_type="HC3" is safer.'
     has_remedy = len(ways) < 2 and work.scores.design_inverse is None
+    if way and work.sample.blueprint.formula.absorbed_parts:  # which `gee` does not take
+        has_remedy &= work.scores.is_linear
     may_warn = bool(way) and count < (_FEW_FOR_T if math.isfinite(robust.df) else _FEW_FOR_Z)
     cause = f"For {terms}, whose errors rest on few {'groups' if way else 'rows'}"
     return _remarks(cause, max(worst.values()), advice if has_remedy else "", may_warn)

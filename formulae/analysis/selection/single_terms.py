@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.anova.variance import is_absorbing_least_squares
 from formulae.analysis.selection.equations import scope_of
 from formulae.analysis.selection.generalised import GLMSubmodels, IRLSFit
-from formulae.analysis.selection.linear import LinearSubmodels
+from formulae.analysis.selection.linear import LinearSubmodels, RefittedSquares
 from formulae.analysis.selection.scope import Subset, TermNames, TermScope
 from formulae.analysis.selection.submodels import AdditiveSubmodels, MixedSubmodels, Submodels
 from formulae.core.protocols import (
@@ -182,6 +183,8 @@ def submodels_for(function: str, fit: object) -> Callable[..., Submodels]:
     fit = require(function, fit, Fitted, "a fit")
     if supplies(fit, LeastSquares):
         return LinearSubmodels
+    if is_absorbing_least_squares(fit):
+        return RefittedSquares
     if supplies(fit, Additive):
         if function == "drop1":
             return AdditiveSubmodels

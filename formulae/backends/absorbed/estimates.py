@@ -1,6 +1,5 @@
 """The estimates of a fit with absorbed factors, alone and together with the effects."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from formulae.core.centring import uncentred
@@ -12,8 +11,6 @@ from formulae.errors import DataError, warn
 from formulae.messages import listing
 from formulae.numerics.absorbed.within import Within
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.rows import Rows
-from formulae.numerics.linear.centring import Centring
 
 
 def within_estimates(
@@ -39,40 +36,24 @@ def with_covariance(
     covariance: Covariance,
     sample: Sample,
     within: Within,
-    working: Callable[[Rows], Rows],
-    nobs: int,
-    centring: Centring,
+    scores: Scores,
 ) -> tuple[Estimates, tuple[str, ...]]:
     """The estimates for the formula's columns with the chosen covariance, and remarks, warned of.
 
-    The `classical` estimates, and the rows that `working` is given, have the `centring`.
+    The `classical` estimates, and the working rows, have the scores' centring.
     """
     remarks: tuple[str, ...] = ()
     if names := listing(classical.named(within.is_absorbed)):
         remarks = (f"The absorbed factors leave no variation in, and so no estimate for, {names}.",)
         warn(remarks[0])
     if not classical.kept.any():
-        return replace(classical, centring=centring), remarks
-    df_resid = nobs - within.rank - classical.root.shape[1]
+        return replace(classical, centring=scores.centring), remarks
+    df_resid = (scores.nobs or sample.nobs) - within.rank - classical.root.shape[1]
     if covariance.is_robust and df_resid <= 0:
         raise DataError("Robust standard errors need more rows than coefficients and effects.")
-    scores = within_scores(working, within, nobs, df_resid, centring)
+    scores = replace(scores, df_resid=df_resid, nested_rank=within.nested_rank)
     robust, notes = covariance.robust(classical, sample, scores)
     regression = None if classical.kept.all() else within.solution
-    original = uncentred(robust, centring, sample.rows, regression=regression)
+    original = uncentred(robust, scores.centring, sample.rows, regression=regression)
     estimates, cautions = covariance.supported(original, sample)
     return estimates, (*remarks, *notes, *cautions)
-
-
-def within_scores(
-    working: Callable[[Rows], Rows], within: Within, nobs: int, df_resid: int, centring: Centring
-) -> Scores:
-    """The scores of a regression on the within transformation."""
-    return Scores(
-        working,
-        is_linear=True,
-        nobs=nobs,
-        df_resid=df_resid,
-        centring=centring,
-        nested_rank=within.nested_rank,
-    )

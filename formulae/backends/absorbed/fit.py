@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from formulae.backends.absorbed.estimates import within_scores
 from formulae.backends.absorbed.joint import JointEstimates, Partialled
 from formulae.core.estimates import Estimates
 from formulae.core.protocols import Linearisation, Slope
+from formulae.core.sandwiches import Scores
 from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.observations import Observations
 from formulae.fits.linear_predictor import LinearPredictorFit
@@ -24,7 +24,6 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import add_effects, dummies
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.leverage import FULL_LEVERAGE
-from formulae.numerics.linear.centring import UNCENTRED
 from formulae.report import Block, Notes, Report, Text, frame_table
 
 _SHOWN_LEVELS = 10
@@ -79,8 +78,11 @@ class AbsorbedFit(LinearPredictorFit):
         working = self.working_of
         within = partial_out(self.sample.rows.map(working))
         residuals = within.residuals(np.zeros(len(self.estimates.coef)))
-        scores = within_scores(
-            lambda rows: residuals(working(rows)), within, self.nobs, self.df_resid, UNCENTRED
+        scores = Scores(
+            lambda rows: residuals(working(rows)),
+            nobs=self.nobs,
+            df_resid=self.df_resid,
+            nested_rank=within.nested_rank,
         )
         return Partialled(within, scores, within.solution.root.inverse)
 

@@ -14,6 +14,7 @@ from formulae.backends.absorbed.fit import ABSORBED_KEYS, Absorbed, AbsorbedFit
 from formulae.core.convergence import PERFECT_REMARK
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import WaldTest
+from formulae.core.sandwiches import Scores
 from formulae.design.absorbed import without_uninformative_levels
 from formulae.design.observations import Observations
 from formulae.errors import DataError, warn
@@ -22,7 +23,7 @@ from formulae.fits.saving.schema import Record
 from formulae.numerics.absorbed.centring import absorbed_centring
 from formulae.numerics.absorbed.within import partial_out
 from formulae.numerics.data.rows import weight_totals
-from formulae.numerics.inference.influence import influence
+from formulae.numerics.inference.leverage import influence
 from formulae.report import Block, Text, format_p_value
 
 
@@ -42,10 +43,8 @@ def fit_absorbed_linear(model: Any, covariance: Covariance) -> "AbsorbedLinearFi
     known = model.has_known_noise
     scale = 1.0 if known else math.sqrt(rss / (df or math.nan))
     classical = within_estimates(sample, within, solution.coef, scale, math.inf if known else df)
-    working = within.residuals(solution.coef)
-    estimates, remarks = with_covariance(
-        classical, covariance, sample, within, working, sample.nobs, centring
-    )
+    scores = Scores(within.residuals(solution.coef), is_linear=True, centring=centring)
+    estimates, remarks = with_covariance(classical, covariance, sample, within, scores)
     if known and not covariance.options:
         remarks += warn_of_misfit(rss, df)
     if rss == 0 and not known:

@@ -16,6 +16,7 @@ from formulae.backends.glm.family_fit import FAMILY_KEYS, FAMILY_SETTINGS, Famil
 from formulae.backends.glm.response import response_totals
 from formulae.core.convergence import PERFECT_REMARK, fraction_remark
 from formulae.core.covariance import Covariance
+from formulae.core.sandwiches import Scores
 from formulae.design.absorbed import without_uninformative_levels
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
@@ -35,7 +36,7 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
-from formulae.numerics.inference.influence import glm_influence
+from formulae.numerics.inference.leverage import glm_influence
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Descent
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.triangular import CholeskyFactor
@@ -56,8 +57,6 @@ class Maximum(NamedTuple):
 def absorbed_fields(model: Any, maximum: Maximum, covariance: Covariance) -> dict[str, Any]:
     """The fields of the fit of a generalised linear model whose formula has absorbed factors."""
     sample, centring, descent, n_separated = maximum
-    if covariance.cov_type == "CR2":
-        raise ValueError('CR2 is for least squares. Use cov_type="cluster".')
     if not descent.converged:
         raise DataError(
             f"The fit did not converge in {counted(descent.iterations, 'iteration')}, so there is "
@@ -75,9 +74,8 @@ def absorbed_fields(model: Any, maximum: Maximum, covariance: Covariance) -> dic
     classical = within_estimates(sample, within, coef, math.sqrt(dispersion), df)
     assert isinstance(within.rows, Rows)
     working = partial(in_groups, replace(point.working, design=within.rows.design))
-    estimates, notes = with_covariance(
-        classical, covariance, sample, within, working, totals.nobs, centring
-    )
+    scores = Scores(working, nobs=totals.nobs, centring=centring)
+    estimates, notes = with_covariance(classical, covariance, sample, within, scores)
     absorbed = Absorbed.of(within, effects)
 
     cautions = [] if dispersion > 0 else [PERFECT_REMARK]

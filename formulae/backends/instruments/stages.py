@@ -232,5 +232,5 @@ class Stages:
         if not classical.kept.all():
             own = partial_out(self.centring.source(sample.rows))
             classical = replace(classical, null_direction=own.null_direction)
-        arguments = self.covariance, sample, own, scores.working, sample.nobs, self.centring
-        return with_covariance(classical, *arguments)
+        scores = replace(scores, centring=self.centring)
+        return with_covariance(classical, self.covariance, sample, own, scores)

@@ -17,14 +17,15 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family, NegativeBinomial
 from formulae.numerics.glm.links import Link
 from formulae.numerics.glm.negative_binomial import negative_binomial
-from formulae.numerics.glm.working import WorkingRows, mean_response, working_at
+from formulae.numerics.glm.working import WorkingRows, damped, mean_response, working_at
 from formulae.numerics.likelihood.newton import Descent, Step, descend
 
 _LEAST_DRIFT = 1e-2  # of a linear predictor that is on its way to infinity
 _STILL = 1e-5  # the share of that by which the other rows may move
 _SHORT_STEP = 2e-4  # in standard errors
-_MAX_INFLATION = 30  # of a standard error, by the other columns and the factors
+_MAX_INFLATION = 15  # of a standard error, by the other columns and the factors
 _THETA_TOLERANCE = 1e-8  # in standard errors
+_EXTREME = 1e4  # times the deviance, for the sum of squared Pearson residuals
 _SATURATED = 1e-9  # a working weight
 
 
@@ -54,7 +55,10 @@ class AbsorbedIterate:
     @cached_property
     def within(self) -> Within:
         """Those, with the factors partialled out."""
-        return _partialled(self.working, _SHORT_STEP * self.unit)
+        # A solve is accurate to a share of the residuals' length, which one row must not blow up.
+        working = self.working
+        is_extreme = self.family.is_discrete and working.pearson > _EXTREME * working.deviance
+        return _partialled(damped(working) if is_extreme else working, _SHORT_STEP * self.unit)
 
     @property
     def objective(self) -> float:
@@ -154,13 +158,27 @@ def absorbed_irls(
     family: Family,
     max_iterations: int,
     tick: Callable[[], None] | None = None,
-    start: Array | None = None,
 ) -> Descent[AbsorbedIterate]:
     """Minimise the deviance. Raises `SeparationError` if it has no minimum."""
+    first, kept = _first_iterate(rows, family)
+    if kept.all():
+        return _descend(first, max_iterations, tick)
+    # Aliased columns stay out, since weights that vanish would make them hard to recognise.
+    is_free = np.append(kept, np.ones(len(first.coef) - len(kept), bool))
+    fewer = replace(rows, design=rows.design.select(np.flatnonzero(kept)))
+    descent = _descend(AbsorbedIterate(fewer, family, first.coef[is_free]), max_iterations, tick)
+    coef = np.zeros(len(is_free))
+    coef[is_free] = descent.point.coef
+    return replace(descent, point=replace(first, coef=coef))
+
+
+def _descend(
+    first: AbsorbedIterate, max_iterations: int, tick: Callable[[], None] | None
+) -> Descent[AbsorbedIterate]:
     return descend(
-        partial(AbsorbedIterate, rows, family),
-        _first_iterate(rows, family) if start is None else AbsorbedIterate(rows, family, start),
-        is_newton=family.is_canonical,
+        partial(AbsorbedIterate, first.rows, first.family),
+        first,
+        is_newton=first.family.is_canonical,
         max_iterations=max_iterations,
         is_separated=_check_drift,
         tick=tick,
@@ -185,7 +203,7 @@ def with_estimated_theta(
         if abs(theta - previous) <= _THETA_TOLERANCE * se or not descent.converged:
             return descent, previous, se
         family = NegativeBinomial(link, theta=theta)
-        descent = absorbed_irls(rows, family, max_iterations, start=descent.point.coef)
+        descent = _descend(replace(descent.point, family=family), max_iterations, None)
         previous = theta
     return replace(descent, converged=False), theta, se
 
@@ -196,8 +214,11 @@ def with_only_constant(rows: Rows) -> Rows:
     return replace(rows, design=design, absorbed=())
 
 
-def _first_iterate(rows: Rows, family: Family) -> AbsorbedIterate:
-    """A step from means between the responses and their levels' means; or else one mean for all."""
+def _first_iterate(rows: Rows, family: Family) -> tuple[AbsorbedIterate, BoolArray]:
+    """A start, and which columns are not aliased.
+
+    It is a step from means between the responses and their levels' means, or else one mean for all.
+    """
     widest = max(rows.absorbed, key=lambda factor: factor.n_levels)
     mean = mean_response(rows)
     with np.errstate(all="ignore"):
@@ -212,7 +233,7 @@ def _first_iterate(rows: Rows, family: Family) -> AbsorbedIterate:
             within = _partialled(replace(working, response=target, offset=rows.offset), 0)
             first = AbsorbedIterate(rows, family, _fitted_coefficients(within))
             if math.isfinite(first.objective):
-                return first
+                return first, within.solution.root.kept
     raise DataError(
         f"No effects were found that keep every mean in the range of the {family.name} family "
         f"under the {family.link.name} link. Use another link."

@@ -118,7 +118,7 @@ def _lower_quartile(values: Array) -> float:
     return float(positive[len(positive) // 4]) if len(positive) else 0.0
 
 
-def _damped(working: Rows) -> Rows:
+def damped(working: Rows) -> Rows:
     """Working rows with the same score, but more weight on those whose residual is huge.
 
     An outcome that is all but impossible has next to no weight, and asks for a step of 1e100.
@@ -193,7 +193,7 @@ class GLMProblem:
     def _around(self, coef: Array, working: RowSource) -> "Iterate":
         deviance, pearson, summary = working.total(_summary)
         if self.family.link.clipping and pearson > _MAX_WORKING_RESIDUAL * deviance > 0:
-            working = working.map(_damped)
+            working = working.map(damped)
             summary = working.total(moments)
         unit = max(math.sqrt(max(deviance, 0) / self.source.n_rows), self.min_unit)
         return Iterate(self, coef, working, deviance, pearson, summary, unit)

@@ -10,7 +10,7 @@ from support import close
 
 import formulae as fm
 from formulae.design.partitions.source import PartitionedRows
-from formulae.numerics.absorbed import system
+from formulae.numerics.absorbed import system, tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
 
@@ -352,3 +352,29 @@ def test_a_long_chain_of_singletons_takes_no_more_passes(monkeypatch):
         counts.append(len(passes) - sum(counts))
         close(fit.bse, fm.ols("y ~ x | a + b", DATA).fit().bse)
     assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(("backend", "y"), [("ols", "y"), ("poisson", "k")])
+def test_an_iterative_solve_does_not_hide_aliasing(backend, y):
+    data = panel(n=1_500).assign(a=np.arange(1_500) // 5, b=lambda d: d.b + d.a // 2)
+    fit = fm.fit(f"{y} ~ x + I(x + sqrt(b)) | a + b", data, backend)
+    close(fit.params, [fm.fit(f"{y} ~ x | a + b", data, backend).params.x, np.nan])
+
+
+def test_an_outcome_that_is_all_but_impossible_does_not_end_the_search():
+    data = panel(n=1_500).assign(a=np.arange(1_500) // 10, b=lambda d: d.b + d.a, w=1.0)
+    data.loc[0, ["x", "k", "w"]] = -200, 1, 1e-3
+    fit = fm.poisson("k ~ x | a + b", data, weights="w").fit()
+    scores = (data.w * fit.resid).dropna()
+    close([scores @ data.x[scores.index], *scores.groupby(data.b).sum()], 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["weights", "poisson"])
+def test_the_route_for_long_data_gives_the_same_fit(model, monkeypatch):
+    backend, y, options = MODELS[model]
+    data = panel(n=1_500).assign(a=np.arange(1_500) % 300, b=lambda d: (d.z * 1e4) // 1 % 110)
+    expected = fm.fit(f"{y} ~ x | a + b + c[t]", data, backend, **options)
+    monkeypatch.setattr(tables, "_FEW_ROWS", 0)
+    monkeypatch.setattr(tables, "threads_for_rows", lambda _: 2)
+    monkeypatch.setattr("formulae.numerics.data.absorbed._BLOCK_ROWS", 64)
+    close(expected.model.fit().tidy(), expected.tidy(), rtol=1e-7)
