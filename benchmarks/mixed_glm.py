@@ -1,9 +1,12 @@
 """A mixed GLM for a binary response, from a frame to a printed summary."""
 
+import gpboost
+import mixedlm
+import numpy as np
 import pandas as pd
 
 import formulae as fm
-from benchmarks.harness import Case, RPeer
+from benchmarks.harness import Case, Peer, RPeer
 
 FORMULA = "y ~ a + b + c + d + (1 | g)"
 GLMMTMB = (
@@ -27,6 +30,21 @@ def ours(frame):
     return {"coef": fit.params, "llf": fit.llf}
 
 
-# GPBoost is about fifty times as fast as glmmTMB, and the aim is to be twice as fast as that.
-PEERS = [RPeer("glmmTMB", GLMMTMB, slow=True, tolerance=1e-3)]
-CASES = [Case("binary", data=binary, rows=250_000, ours=ours, peers=PEERS, target=100)]
+def by_gpboost(frame):
+    model = gpboost.GPModel(group_data=frame[["g"]], likelihood="bernoulli_logit")
+    model.fit(frame["y"], np.column_stack([np.ones(len(frame)), frame[list("abcd")]]))
+    return {"coef": np.asarray(model.get_coef(std_err=True))[0]}
+
+
+def by_mixedlm(frame):
+    fit = mixedlm.glmer(FORMULA, frame, family=mixedlm.families.Binomial())
+    str(fit.summary())
+    return {"coef": fit.beta}
+
+
+PEERS = [
+    Peer("GPBoost", by_gpboost, tolerance=1e-2),
+    Peer("mixedlm", by_mixedlm, slow=True, tolerance=1e-2),
+    RPeer("glmmTMB", GLMMTMB, slow=True, tolerance=1e-3),
+]
+CASES = [Case("binary", data=binary, rows=250_000, ours=ours, peers=PEERS, target=2)]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.anova.nesting import check_comparable, comparable_likelihoods
-from formulae.analysis.goodness_of_fit import bic, rsquared_adj
+from formulae.analysis.goodness_of_fit import rsquared_adj
 from formulae.analysis.naming import attributed
 from formulae.analysis.validation.candidates import named
 from formulae.core.protocols import (
@@ -89,5 +89,5 @@ def _figures(fit: HasLikelihood) -> dict[str, float]:
     k = fit.n_parameters
     spare = fit.nobs - k - 1
     aicc = fit.aic + 2 * k * (k + 1) / spare if spare > 0 else math.nan
-    criteria = {"llf": fit.llf, "aic": fit.aic, "aicc": aicc, "bic": bic(fit)}
+    criteria = {"llf": fit.llf, "aic": fit.aic, "aicc": aicc, "bic": fit.bic}
     return {"df": k, "df_resid": fit.df_resid, **shares, **criteria}

@@ -1,8 +1,8 @@
 """A fit under its model's own covariance, which describes the design and not the residuals."""
 
-from typing import TypeVar, get_args
+from typing import TypeVar
 
-from formulae.core.covariance import OPTIONS, CovType
+from formulae.core.covariance import OPTIONS
 from formulae.core.protocols import Fitted
 from formulae.errors import muted
 
@@ -14,8 +14,6 @@ def model_based(fit: _Fit) -> _Fit:
     if not fit.covariance.is_robust:
         return fit
     options = {name: value for name, value in fit.options.items() if name not in OPTIONS}
-    if fit.options.get("cov_type") in get_args(CovType):
-        options["cov_type"] = "nonrobust"  # which a weighted Cox model does not take by default
     with muted():
-        refit: _Fit = fit.model.quiet().fit(**options)
+        refit: _Fit = fit.model.quiet().fit(cov_type="nonrobust", **options)
     return refit

@@ -261,6 +261,8 @@ class HasLikelihood(HasEstimates, Protocol):
     def unrestricted(self) -> Self: ...
     @property
     def aic(self) -> float: ...
+    @property
+    def bic(self) -> float: ...
 
 
 class HasDeviance(Fitted, Protocol):
@@ -408,6 +410,25 @@ class Multilevel(Mixed, Protocol):
     @abstractmethod
     def standardised_effects(self) -> "dict[str, pd.Series[float]]":
         """For each random effect, its groups' modes over their standard deviations."""
+
+
+class Correlated(HasLinearEstimates, Protocol):
+    """A fit whose rows are correlated within groups. It gets checks of decorrelated residuals."""
+
+    @abstractmethod
+    def whitened(self, columns: Array) -> tuple[IntArray, IntArray, Array]:
+        """The rows' places and groups, and some columns with the residuals, decorrelated."""
+
+    @property
+    def n_correlations(self) -> int: ...
+
+
+class Serial(Correlated, HasLikelihood, Protocol):
+    """A fit with autoregressive errors. It gets likelihood-ratio tests."""
+
+    @abstractmethod
+    def lags(self) -> Array:
+        """For each row, the one before it in its series and the steps between them; or NaN."""
 
 
 class Simulates(Predictive, Protocol):

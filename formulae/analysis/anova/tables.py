@@ -6,7 +6,7 @@ from typing import Any, Literal
 from formulae.analysis.anova.additive import additive_by_model, additive_by_term
 from formulae.analysis.anova.curves import curves_by_model
 from formulae.analysis.anova.deviance import deviance_by_model, deviance_by_term
-from formulae.analysis.anova.mixed import mixed_by_model, mixed_by_term
+from formulae.analysis.anova.mixed import mixed_by_model, mixed_by_term, serial_by_model
 from formulae.analysis.anova.nesting import check_comparable, check_nested, check_offsets
 from formulae.analysis.anova.variance import (
     absorbed_by_term,
@@ -25,6 +25,7 @@ from formulae.core.protocols import (
     Nonlinear,
     Regression,
     Restrictable,
+    Serial,
     require,
     supplies,
 )
@@ -118,6 +119,8 @@ def _by_model(fits: list[Any]) -> Report:
 
     if any(supplies(fit, Mixed) for fit in fits):
         return mixed_by_model(fits)
+    if any(supplies(fit, Serial) for fit in fits):
+        return serial_by_model(fits)
     if all(supplies(fit, LeastSquares) or is_absorbing_least_squares(fit) for fit in fits):
         return variance_by_model(fits)
     if each_supplies(Restrictable):

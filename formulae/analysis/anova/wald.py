@@ -55,7 +55,9 @@ def wald_by_model(fits: Sequence[HasEstimates], tests: Sequence[TermTest]) -> Re
     """The table of nested fits, smallest first, given the test of each step."""
     columns = {"df_resid": np.array([fit.df_resid for fit in fits])}
     columns |= _columns([TermTest(math.nan, math.nan, math.nan), *tests])
-    return WALD.on(fits[-1].estimates.df, "Chisq").comparison(fits, columns, [])
+    same = [step for step, test in enumerate(tests, 2) if not test.df]
+    notes = [f"Model {x} adds no coefficient, so Wald's test has nothing to test." for x in same]
+    return WALD.on(fits[-1].estimates.df, "Chisq").comparison(fits, columns, notes)
 
 
 def _columns(tests: Sequence[TermTest]) -> dict[str, Array]:

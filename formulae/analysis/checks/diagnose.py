@@ -12,6 +12,7 @@ import pandas as pd
 
 from formulae.analysis.checks import residuals
 from formulae.analysis.checks.collinearity import inflation
+from formulae.analysis.checks.correlated import correlated_findings
 from formulae.analysis.checks.findings import Finding
 from formulae.analysis.checks.levels import level_findings
 from formulae.analysis.checks.outliers import most_extreme
@@ -25,6 +26,7 @@ from formulae.core.folds import has_independent_trials
 from formulae.core.protocols import (
     Additive,
     CensoredRegression,
+    Correlated,
     CountModel,
     CumulativeLink,
     Differentiable,
@@ -79,6 +81,9 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     if supplies(fit, Multilevel):
         require_convergence("diagnose", fit)
         return _report(fit, level_findings(fit, alpha), fit.caveats)
+    if supplies(fit, Correlated):
+        require_convergence("diagnose", fit)
+        return _report(fit, correlated_findings(fit, alpha), fit.caveats)
     own = _response_checks(fit, alpha)
     if own and not (supplies(fit, Regression) or supplies(fit, Additive)):
         if fit.converged:

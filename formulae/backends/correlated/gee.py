@@ -31,8 +31,8 @@ from formulae.design.preparation import prepare
 from formulae.errors import DataError, FewGroupsWarning, muted, warn
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Record
-from formulae.numerics.arrays import Array
-from formulae.numerics.correlated.gee import Root, bias_reduced, solve_equations
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.correlated.gee import Root, deletion_shifts, solve_equations, standardised
 from formulae.numerics.correlated.structures import STRUCTURES, Independence
 from formulae.numerics.data.design import Design
 from formulae.numerics.glm.families import Family, family_named
@@ -122,19 +122,30 @@ class GEEModel(SeriesModel):
     def settings(self) -> dict[str, str]:
         return family_settings(self.family) | {"corr": self.corr} | super().settings
 
+    def series(self) -> Series:
+        """Sort the rows. Their times count only if the correlation depends on them."""
+        return SeriesModel.series(self if self.corr in _TIMED else replace(self, time=None))
+
+    def structure(self, series: Series) -> Independence:
+        """The working correlation of sorted rows."""
+        times = series.times if self.corr == "unstructured" else series.steps
+        return STRUCTURES[self.corr](series.groups, times)
+
     def fit(self, cov_type: str = "robust", *, maxiter: int = MAX_ITERATIONS) -> "GEEFit":
         """Solve the equations.
 
         Parameters
         ----------
         cov_type : {"robust", "bias_reduced", "naive"}
-            The sandwich; Mancl and DeRouen's, for few groups; or the working model's covariance.
+            The sandwich; Mancl and DeRouen's, for few groups; or the working model's covariance,
+            which is also called "nonrobust".
         maxiter : int
             The limit on the number of iterations.
         """
+        cov_type = "naive" if cov_type == "nonrobust" else cov_type
         check_choice("cov_type", cov_type, _ERRORS)
         most, chosen = iteration_limit(maxiter)
-        series = (self if self.corr in _TIMED else replace(self, time=None)).series()
+        series = self.series()
         with muted():
             start = GLMModel("gee", self.sample, self.family_name, self.link_name).quiet().fit()
         assert isinstance(start, GLMFit)  # nothing is absorbed
@@ -181,6 +192,7 @@ class GEEModel(SeriesModel):
             found.iterations,
             converged,
             start.separated,
+            self.time_labels(series) if self.corr == "unstructured" else (),
             options=chosen | ({} if cov_type == "robust" else {"cov_type": cov_type}),
             remarks=(_ERRORS[cov_type], *notes, *cautions, *few_groups),
         )
@@ -192,13 +204,12 @@ class GEEModel(SeriesModel):
             raise DataError('No group has two rows to correlate. Use corr="independence".')
         if not (start.converged and start.dispersion > 0):
             return plain
-        times = series.times if self.corr == "unstructured" else series.steps
-        if self.corr == "unstructured" and (count := len(np.unique(times))) > _MAX_TIMES:
+        if self.corr == "unstructured" and (count := len(np.unique(series.times))) > _MAX_TIMES:
             raise DataError(
                 f'corr="unstructured" takes at most {_MAX_TIMES} distinct times, and time= has '
                 f'{count:,}. Use corr="ar1".'
             )
-        return STRUCTURES[self.corr](series.groups, times)
+        return self.structure(series)
 
     def _estimates(
         self, cov_type: str, start: GLMFit, series: Series, structure: Independence, found: Root
@@ -225,15 +236,16 @@ class GEEModel(SeriesModel):
         with muted(FewGroupsWarning):
             robust, _ = sandwich()
         df = max(len(structure.sizes) - bread.rank, 1)
-        return replace(robust, root=bias_reduced(structure, found), df=df), ()
+        triangle = np.linalg.qr(deletion_shifts(structure, found.whitened), mode="r")
+        return replace(robust, root=bread.inverse @ np.transpose(triangle), df=df), ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GEEFit(LinearPredictorFit):
     """Solved estimating equations.
 
-    `alpha` holds the correlations between each pair of `times`. `sizes` are the number of groups,
-    and the rows of the largest.
+    `alpha` holds the correlations between each pair of `times`, which may have `labels`. `sizes`
+    are the number of groups, and the rows of the largest.
     """
 
     model: GEEModel
@@ -244,11 +256,20 @@ class GEEFit(LinearPredictorFit):
     iterations: int
     converged: bool = field()
     separated: tuple[str, ...] = field()
+    labels: tuple[str, ...] = ()
 
     public = ("family", "correlation", "dispersion", "converged", "iterations", "separated")
     saved_settings = SERIES_SETTINGS.extended("corr", family="family_name", link="link_name")
     saved = Record(
-        None, "alpha", "times", "sizes", "dispersion", "iterations", "converged", "separated"
+        None,
+        "alpha",
+        "times",
+        "sizes",
+        "dispersion",
+        "iterations",
+        "converged",
+        "separated",
+        "labels",
     )
 
     @property
@@ -272,8 +293,23 @@ class GEEFit(LinearPredictorFit):
         if self.model.corr != "unstructured":
             return float(self.alpha.sum())
         matrix = scipy.spatial.distance.squareform(self.alpha, checks=False)
-        labels = [f"{time:.15g}" for time in self.times]
+        labels = list(self.labels) or [f"{time:.15g}" for time in self.times]
         return pd.DataFrame(matrix + np.eye(len(matrix)), labels, labels)
+
+    def whitened(self, columns: Array) -> tuple[IntArray, IntArray, Array]:
+        """The rows' places and groups, and some columns with the residuals, decorrelated."""
+        series = self.model.series()
+        observations = self.sample.observations
+        eta = self.linear_predictor(observations)
+        found = standardised(columns, observations.rows, self.family, eta)[series.order]
+        if not np.isnan(self.alpha).all():
+            found = self.model.structure(series).whiten(self.alpha, found)
+        return series.order, series.groups, found
+
+    @property
+    def n_correlations(self) -> int:
+        """The number of correlations that were estimated."""
+        return np.count_nonzero(~np.isnan(self.alpha))
 
     def figures(self) -> dict[str, Any]:
         own = {"n_groups": self.sizes[0], "dispersion": self.dispersion}

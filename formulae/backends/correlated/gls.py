@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from formulae.analysis import coefficients, goodness_of_fit
 from formulae.arguments import check_choice, whole_number
@@ -20,7 +21,7 @@ from formulae.design.preparation import prepare
 from formulae.errors import DataError, muted, warn
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Record
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.correlated.gls import LIMIT, AutoregressiveErrors, predictors
 from formulae.numerics.correlated.structures import Autoregressive
 from formulae.numerics.linear.least_squares import centred_least_squares
@@ -217,6 +218,42 @@ class GLSFit(LinearPredictorFit):
     def noise_variance(self) -> float:
         """The variance of an error whose neighbours are unknown."""
         return self.sigma**2
+
+    @property
+    def bic(self) -> float:  # type: ignore[override]
+        """The Bayesian information criterion. As in nlme, REML counts the residuals' dimension."""
+        count = self.df_resid if self.is_restricted else self.nobs
+        return -2 * self.llf + math.log(count) * self.n_parameters
+
+    @property
+    def n_correlations(self) -> int:
+        """The order of the autoregression."""
+        return len(self.phi)
+
+    def lags(self) -> Array:
+        """For each row, the one before it in its series and the steps between them; or NaN."""
+        series = self.model.series()
+        found = np.full((self.nobs, 2), np.nan)
+        later = np.flatnonzero(series.steps)
+        found[series.order[later]] = np.c_[
+            series.order[later - 1], np.diff(series.steps)[later - 1]
+        ]
+        return found
+
+    def whitened(self, columns: Array) -> tuple[IntArray, IntArray, Array]:
+        """The rows' places and groups, and some columns with the residuals, decorrelated.
+
+        With several lags, these are only the rows that have them all.
+        """
+        order, groups, _, steps, _ = self.model.series()
+        rows = self.sample.observations.rows
+        found = np.column_stack((columns, self.residuals(self.sample.observations)))
+        found = (found * np.sqrt(rows.weigh(np.ones(rows.n_rows)))[:, None])[order]
+        if (count := len(self.phi)) == 1:
+            return order, groups, Autoregressive(groups, steps).whiten(self.phi, found)
+        kept = (steps - np.roll(steps, count) == count) & (groups == np.roll(groups, count))
+        found = scipy.signal.lfilter(np.append(1, -self.phi), 1, found, axis=0)
+        return order[kept], groups[kept], found[kept]
 
     def figures(self) -> dict[str, Any]:
         return {"sigma": self.sigma} | super().figures()

@@ -108,11 +108,22 @@ class SeriesModel(Model):
             return self.sample.observations.positions.astype(float)
         return np.asarray(pd.Series(groups).groupby(groups).cumcount(), float)
 
-    def _times(self) -> Array:
+    def time_labels(self, series: Series) -> tuple[str, ...]:
+        """Each distinct time, in order, as the data have it."""
+        rows = series.order[np.unique(series.times, return_index=True)[1]]
+        value = self._time_values()
+        if isinstance(value, Factor):
+            return tuple(str(value.levels[code]) for code in value.codes[rows])
+        return tuple(x.removesuffix(".0") for x in pd.Index(value).take(rows).astype(str))
+
+    def _time_values(self) -> Any:
         observations = self.sample.observations
         groups_of(self.sample.blueprint, observations, self.time, "time")  # refuses missing times
         expression, run = self.sample.blueprint.extra(observations.frame, self.time, "time")
-        value: Any = expression.value(run, observations.kept)
+        return expression.value(run, observations.kept)
+
+    def _times(self) -> Array:
+        value = self._time_values()
         if isinstance(value, Factor):
             if not value.ordered:
                 raise DataError("time= takes numbers, dates or an ordered categorical, not text.")

@@ -1,9 +1,10 @@
 """What all fits with random effects share: predictions, tables of the effects, and the summary."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, update_wrapper
+from types import MethodType
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from formulae.design.terms.variables import UNSEEN
 from formulae.fits.compat.calls import taking_offsets
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.saving.schema import Each, Record
+from formulae.keywords import advising
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.mixed.factorisation import Factorisation, root_of
 from formulae.numerics.mixed.structure import Grouped, Structure, with_new_rows
@@ -38,6 +40,29 @@ _TERM = Record(RandomTerm, "label", "n_levels", "names", "blocks", "basis")
 _EFFECTS = Record(
     RandomEffects, "covariance", "modes", "conditional", "shifts", term=("term", _TERM)
 )
+
+
+class _NotAMapping:
+    """The method `random_effects`, with advice for those who take it for statsmodels' dict."""
+
+    def __init__(self, function: Callable[..., tables.EffectsTable]) -> None:
+        self._function = function
+        update_wrapper(self, function)
+
+    def __get__(self, fit: Any, owner: type) -> Callable[..., tables.EffectsTable]:
+        method = advising(self._function)
+        return method if fit is None else _NotAMapping(MethodType(method, fit))
+
+    def __call__(self, *given: Any, **options: Any) -> tables.EffectsTable:
+        return self._function(*given, **options)
+
+    def __getitem__(self, *_: Any) -> Any:
+        raise TypeError(
+            "random_effects is a method. For a row for each level of a factor g, write "
+            'fit.random_effects().frame.loc["g", "estimate"].unstack("term").'
+        )
+
+    __iter__ = keys = values = items = __getitem__
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +87,7 @@ class MixedFit(LinearPredictorFit):
     lacks = dict.fromkeys(
         ("rsquared", "rsquared_adj"), "See rsquared_marginal and rsquared_conditional."
     ) | {"cov_re": "See variance_components().", "bse_fe": "See bse."}
+    lacks |= {"random_effects_cov": "See the `se` of random_effects()."}
     saved = Record(
         None, "llf", "converged", "iterations", "variances", random=("random", Each(_EFFECTS))
     )
@@ -226,6 +252,7 @@ class MixedFit(LinearPredictorFit):
             notes.insert(0, _PROFILED.format(100 * (1 - alpha)))
         return Report([tables.components_table(rows), Notes(notes)], pd.DataFrame(rows).copy)
 
+    @_NotAMapping
     def random_effects(self, alpha: float = 0.05) -> tables.EffectsTable:
         """Each group's effects, as conditional modes with their conditional standard deviations.
 

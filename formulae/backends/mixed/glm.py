@@ -16,6 +16,7 @@ from formulae.backends.mixed.glm_fit import MixedGLMFit
 from formulae.backends.mixed.terms import (
     RandomTerm,
     boundary_remarks,
+    check_identified,
     fitted_effects,
     random_terms,
     structure_of,
@@ -35,9 +36,12 @@ from formulae.numerics.glm.links import LINKS
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.mixed import quasi_newton
 from formulae.numerics.mixed.densities import DENSITIES, Density, count_constant
+from formulae.numerics.mixed.linear import Parameters
 from formulae.numerics.mixed.marginal import POINTS, Marginal, with_enough_points
 from formulae.numerics.mixed.quasi_newton import Search
+from formulae.numerics.mixed.search import redundant
 from formulae.numerics.mixed.structure import Structure
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
 _CONDITIONAL = "Coefficients and means are those of a typical group, not averages over groups."
@@ -270,14 +274,15 @@ class MixedGLMModel(Model):
         )
         found = Search(point, directions)
         is_settled = True
-        with progress_bar("Fitting", enabled=self.progress) as tick:
+        threads = blas_threads_for(structure.n_crossed)
+        with threads, progress_bar("Fitting", enabled=self.progress) as tick:
             if points is None and structure.size == terms[0].n_levels:
                 found = quasi_newton.descend(marginal, found, most // 2, tick)
                 marginal, found, is_settled = with_enough_points(marginal, found, most, tick)
             return marginal, quasi_newton.checked(marginal, found, most, tick), is_settled
 
     def _check_groups(self, terms: Sequence[RandomTerm], structure: Structure) -> None:
-        """Refuse a factor within whose levels the response cannot show any noise."""
+        """Refuse a factor within whose levels the response cannot show any noise, or alike ones."""
         rows = self.sample.observations.rows
         for term, (codes, n_levels, _) in zip(terms, structure.factors, strict=True):
             if self.family_name == "binomial":
@@ -291,3 +296,6 @@ class MixedGLMModel(Model):
                     f"The response never varies within a level of `{term.group}`, so the variance "
                     "between levels cannot be estimated. Leave out that random term."
                 )
+        parameters = Parameters([term.blocks for term in terms])
+        if len(parameters.entries) > 1:
+            check_identified(terms, parameters, redundant(structure, parameters))

@@ -13,6 +13,7 @@ from formulae.backends.mixed.linear_fit import LinearMixedFit
 from formulae.backends.mixed.terms import (
     RandomTerm,
     boundary_remarks,
+    check_identified,
     fitted_effects,
     random_terms,
     structure_of,
@@ -32,11 +33,12 @@ from formulae.formula.parser import parse_expression
 from formulae.formula.syntax import quote
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
-from formulae.numerics.data.rows import weight_totals
+from formulae.numerics.data.rows import Rows, weight_totals
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 from formulae.numerics.mixed import search
 from formulae.numerics.mixed.linear import Likelihood, Parameters, Sums
 from formulae.numerics.mixed.structure import Grouped, Structure
+from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
 Ddf: TypeAlias = Literal["satterthwaite", "kenward-roger"]
@@ -141,6 +143,12 @@ class LinearMixedModel(Model):
                 lambda part: _sums(structure_of(terms, blueprint, part), solution, part)
             )
         else:
+            if not isinstance(sample.rows, Rows):
+                raise DataError(
+                    f"On Dask, mixedlm takes one grouping factor, and this model has "
+                    f"{listing(f'`{term.group}`' for term in terms)}. Make all but one of them "
+                    "fixed terms, with C(), or fit to data.compute()."
+                )
             structure = structure_of(terms, blueprint, sample.observations)
             crossproducts, against = _sums(structure, solution, sample.observations)
         root = solution.centred.root
@@ -185,15 +193,16 @@ class LinearMixedModel(Model):
         terms = random_terms(self.sample)
         self._check_replication(terms)
         sums, weight = self.sums(terms)
-        start = search.starting_point(sums)
-        _check_identified(terms, start)
-        with progress_bar("Fitting", enabled=self.progress) as tick:
+        threads = blas_threads_for(sums.structure.n_crossed)
+        with threads, progress_bar("Fitting", enabled=self.progress) as tick:
+            start = search.starting_point(sums)
+            check_identified(terms, sums.parameters, search.unidentified(start))
             at, converged, iterations = search.best_minimum(start, most, tick)
-        if at.is_perfect:
-            raise _no_noise()
+            if at.is_perfect:
+                raise _no_noise()
+            estimates, root = self._estimates(at, ddf)
 
         variance = at.rss / sums.df
-        estimates, root = self._estimates(at, ddf)
         centred = settled(estimates, converged, None)[0]
         against = math.sqrt(variance) * root.T @ sums.against[:-1]
         random = fitted_effects(
@@ -275,15 +284,3 @@ def _no_noise() -> DataError:
         "The terms fit the response to four digits or more, which leaves no noise to measure the "
         "variances against. If it is constant within groups, fit one row for each with fm.ols."
     )
-
-
-def _check_identified(terms: tuple[RandomTerm, ...], at: Likelihood) -> None:
-    """Refuse variances that could change without changing the restricted likelihood."""
-    if (marked := search.unidentified(at)).any():
-        entries = (at.sums.parameters.entries[j] for j in np.flatnonzero(marked))
-        names = {f"{terms[f].names[a]} by `{terms[f].group}`": None for f, a, _ in entries}
-        raise DataError(
-            f"The variance of {listing(names, last='and')} cannot be told from the other terms or "
-            "the noise. That is so if a factor is also a fixed term, if two factors group the rows "
-            "alike, or if a slope does not vary within groups. Leave out such a term."
-        )

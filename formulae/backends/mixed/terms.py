@@ -14,12 +14,13 @@ from formulae.design.terms.variables import UNSEEN
 from formulae.errors import DataError, FormulaError
 from formulae.formula.terms import Part
 from formulae.messages import listing
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.least_squares import centred_least_squares
 from formulae.numerics.linear.triangular import norms
 from formulae.numerics.mixed.factorisation import Factorisation
+from formulae.numerics.mixed.linear import Parameters
 from formulae.numerics.mixed.structure import Grouped, Structure
 
 MAX_EFFECTS = 20  # for each level of one factor
@@ -172,6 +173,18 @@ def structure_of(
 ) -> Structure:
     """Z, on rows that were fitted."""
     return Structure([term.grouped(blueprint, observations) for term in terms])
+
+
+def check_identified(terms: Sequence[RandomTerm], parameters: Parameters, flat: BoolArray) -> None:
+    """Refuse variances that could change without changing the likelihood."""
+    if flat.any():
+        entries = (parameters.entries[j] for j in np.flatnonzero(flat))
+        names = {f"{terms[f].names[a]} by `{terms[f].group}`": None for f, a, _ in entries}
+        raise DataError(
+            f"The variance of {listing(names, last='and')} cannot be told from the other terms or "
+            "the noise. That is so if a factor is also a fixed term, if two factors group the rows "
+            "alike, or if a slope does not vary within groups. Leave out such a term."
+        )
 
 
 def fitted_effects(

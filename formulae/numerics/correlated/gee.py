@@ -28,6 +28,15 @@ class Root(NamedTuple):
     converged: bool
 
 
+def standardised(design: Array, rows: Rows, family: Family, eta: Array) -> Array:
+    """Some columns and the working residuals, weighted so that the last are Pearson's."""
+    with np.errstate(all="ignore"):
+        _, weights, resid = family.working(rows.response, eta)
+        columns = np.column_stack((design, resid))
+        columns *= (np.sign(family.link.slope(eta)) * np.sqrt(rows.weigh(weights)))[:, None]
+    return columns
+
+
 def solve_equations(
     structure: Independence,
     rows: Rows,
@@ -41,12 +50,7 @@ def solve_equations(
     design = rows.design @ basis.inverse
     for iteration in range(1, max_iterations + 1):
         eta = rows.linear_predictor(coef)
-        with np.errstate(all="ignore"):
-            _, weights, resid = family.working(rows.response, eta)
-            # With the slope's sign, the residuals are Pearson's under a falling link too.
-            signs = np.sign(family.link.slope(eta))
-            columns = np.column_stack((design, resid))
-            columns *= (signs * np.sqrt(rows.weigh(weights)))[:, None]
+        columns = standardised(design, rows, family, eta)
         dispersion = float(columns[:, -1] @ columns[:, -1]) / rows.n_rows
         if not np.isfinite(dispersion):
             raise np.linalg.LinAlgError
@@ -67,11 +71,12 @@ def solve_equations(
     return Root(coef, alpha, dispersion, bread, whitened, iteration, converged)
 
 
-def bias_reduced(structure: Independence, found: Root) -> Array:
-    """Mancl and DeRouen's (2001) sandwich, as a root: residuals are freed of their own leverage."""
-    design = found.whitened[:, :-1]
-    products = np.stack([structure.sums(found.whitened * x[:, None]) for x in design.T], axis=1)
+def deletion_shifts(structure: Independence, whitened: Array) -> Array:
+    """How far each group moves the coefficients of orthonormal columns, which residuals follow.
+
+    Their cross-products are Mancl and DeRouen's (2001) sandwich.
+    """
+    products = np.stack([structure.sums(whitened * x[:, None]) for x in whitened.T[:-1]], axis=1)
     shares, axes = np.linalg.eigh(products[..., :-1])
     room = np.where(shares < 1 - 1e-9, 1 - shares, np.inf)  # what one group determines has none
-    scores = axes @ (axes.mT @ products[..., -1:] / room[..., None])
-    return np.asarray(found.bread.inverse @ np.transpose(np.linalg.qr(scores[..., 0], mode="r")))
+    return np.asarray(axes @ (axes.mT @ products[..., -1:] / room[..., None]))[..., 0]

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.correlated.structures import Autoregressive
+from formulae.numerics.correlated.structures import Autoregressive, innovations
 
 LIMIT = 9.0  # on the unbounded scale of a partial autocorrelation, where it is all but ±1
 
@@ -30,14 +31,35 @@ class AutoregressiveErrors:
     columns: Array
     df: int
 
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array, Array]:
+        """Each row beside its predecessor, their gap, and the number of rows that it stands for.
+
+        The rows with a common gap are replaced by a triangle with the same cross-products.
+        """
+        pairs = np.hstack((self.columns, np.roll(self.columns, 1, 0)))
+        width = pairs.shape[1]
+        gaps = self.structure.gaps
+        distinct, counts = np.unique(gaps, return_counts=True)
+        is_common = counts > max(len(gaps) // 1000, 10 * width)
+        is_rare = np.isin(gaps, distinct[is_common], invert=True)
+        roots = [np.linalg.qr(pairs[gaps == gap], mode="r") for gap in distinct[is_common]]
+        return (
+            np.vstack([pairs[is_rare], *roots]),
+            np.append(gaps[is_rare], distinct[is_common].repeat(width)),
+            np.append(np.ones(is_rare.sum()), counts[is_common].repeat(width) / width),
+        )
+
     def at(self, z: Array) -> tuple[float, Array]:
         """-2 log-likelihood and the triangle of whitened `[X y]`, at partial correlations `z`."""
         partials = self.structure.correlation(z)
         if len(z) > 1:
             whitened, log_determinant = self._on_grid(partials)
         else:
-            whitened = self.structure.whiten(partials, self.columns)
-            log_determinant = np.log1p(-np.square(partials**self.structure.gaps)).sum()
+            pairs, gaps, counts = self._pairs
+            correlations = partials**gaps
+            whitened = innovations(*np.hsplit(pairs, 2), correlations)
+            log_determinant = counts @ np.log1p(-np.square(correlations))
         triangle = np.asarray(np.linalg.qr(whitened, mode="r"))
         logs = 2 * np.log(np.abs(triangle.diagonal()))
         if self.df < len(self.columns):

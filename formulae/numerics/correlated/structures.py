@@ -14,6 +14,7 @@ import scipy
 from formulae.numerics.arrays import Array, IntArray
 
 _NEGLIGIBLE_LAG = 200  # pairs more rows apart than this are left out of the moments
+_BINS = 4096  # gaps whose ratio is within one part in so many count as their mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,15 +84,17 @@ class Autoregressive(Independence):
         return np.tanh(z) if self.is_regular else np.exp(-np.exp(-z))
 
     def estimate(self, resid: Array) -> Array:
-        tables = []
+        shortest = self.gaps.min()
+        count = int(_BINS * np.log(np.ptp(self.times) / shortest)) + 2
+        sums = np.zeros((3, count))
         for lag in range(1, min(self.sizes.max(), _NEGLIGIBLE_LAG + 1)):
-            first = np.flatnonzero(self.groups[lag:] == self.groups[:-lag])
-            gaps, codes = np.unique(
-                self.times[first + lag] - self.times[first], return_inverse=True
-            )
-            products = np.bincount(codes, resid[first] * resid[first + lag])
-            tables.append([gaps, np.bincount(codes), products])
-        gaps, counts, products = np.hstack(tables)
+            is_pair = self.groups[lag:] == self.groups[:-lag]
+            gaps = (self.times[lag:] - self.times[:-lag])[is_pair]
+            bins = (_BINS * np.log(gaps / shortest) + 0.5).astype(np.intp)
+            products = (resid[lag:] * resid[:-lag])[is_pair]
+            sums += [np.bincount(bins, x, count) for x in (None, gaps, products)]
+        counts, totals, products = sums[:, sums[0] > 0]
+        gaps = np.rint(totals / counts) if self.is_regular else totals / counts
 
         def loss(alpha: float) -> float:
             return float(alpha**gaps @ (counts * alpha**gaps - 2 * products))
@@ -109,8 +112,13 @@ class Autoregressive(Independence):
     def whiten(self, alpha: Array, columns: Array) -> Array:
         if not abs(alpha[0]) < 1:
             raise np.linalg.LinAlgError
-        carried = alpha ** self.gaps[:, None]
-        return np.asarray((columns - carried * np.roll(columns, 1, 0)) / np.sqrt(1 - carried**2))
+        return innovations(columns, np.roll(columns, 1, 0), alpha**self.gaps)
+
+
+def innovations(columns: Array, previous: Array, correlations: Array) -> Array:
+    """The standardised part of each row that the previous one does not predict."""
+    carried = correlations[:, None]
+    return np.asarray((columns - carried * previous) / np.sqrt(1 - carried**2))
 
 
 class Unstructured(Independence):

@@ -149,7 +149,7 @@ class Profile:
         return self._interval(held, estimate, math.hypot(*slopes), least, math.inf)
 
     def _turned(self, f: int, rows: Array) -> tuple[Array, Array, Array, int]:
-        """A start and directions with some rows' effects leading; the axes, and those rows' first."""
+        """The start, directions and axes that put some effects first in their block; and where."""
         labels = self.blocks[f]
         own = np.flatnonzero(labels == labels[np.abs(rows[0]).argmax()])
         turn, triangle = np.linalg.qr(rows[:, own].T, "complete")

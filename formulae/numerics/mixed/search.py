@@ -16,7 +16,8 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.line_search import backtrack
-from formulae.numerics.mixed.linear import Likelihood, Sums
+from formulae.numerics.mixed.linear import Likelihood, Parameters, Sums
+from formulae.numerics.mixed.structure import Structure
 
 MAX_ITERATIONS = 100
 _SETTLED = 2e-13  # the fall in the deviance still to come, for each effect, that ends the search
@@ -189,8 +190,21 @@ def unidentified(at: Likelihood) -> BoolArray:
         return absorbed
     # The average information may be singular by chance, which the expected one is not.
     restricted = Likelihood(replace(at.sums, reml=True), at.values)
-    scales = np.sqrt(np.abs(restricted.second_traces.diagonal()) + 1e-12)
-    curvatures, vectors = np.linalg.eigh(restricted.expected_information / np.outer(scales, scales))
+    return _flat(restricted.expected_information, restricted)
+
+
+def redundant(structure: Structure, parameters: Parameters) -> BoolArray:
+    """The parameters that no response could tell from the others, even without any noise."""
+    count = len(structure.factors[0].codes)
+    products = structure.crossproducts(None), np.zeros((1, structure.size)), np.eye(1)
+    sums = Sums(structure, parameters, *products, count, False, 0.0)
+    at = Likelihood(sums, np.zeros(len(parameters.entries)))
+    return _flat(at.second_traces, at)
+
+
+def _flat(information: Array, at: Likelihood) -> BoolArray:
+    scales = np.sqrt(np.abs(at.second_traces.diagonal()) + 1e-12)
+    curvatures, vectors = np.linalg.eigh(information / np.outer(scales, scales))
     return np.linalg.norm(vectors[:, curvatures < 3e-5], axis=1) > 0.05  # type: ignore[no-any-return]
 
 

@@ -21,7 +21,7 @@ by_gls <- function(ar, reml, weighted = FALSE) {
   fit <- gls(y ~ x, gaps, corARMA(form = ~ t | g, p = ar), weights = if (weighted) varFixed(~ I(1 / w)),
              method = if (reml) "REML" else "ML")
   list(ar = ar, reml = reml, weighted = weighted, params = unname(coef(fit)), bse = unname(sqrt(diag(vcov(fit)))),
-       phi = I(unname(coef(fit$modelStruct$corStruct, FALSE))), sigma = sigma(fit), llf = c(logLik(fit)), aic = AIC(fit))
+       phi = I(unname(coef(fit$modelStruct$corStruct, FALSE))), sigma = sigma(fit), llf = c(logLik(fit)), aic = AIC(fit), bic = BIC(fit))
 }
 write_json(list(data = as.list(d), gee = list(
   by_gee("y", "gaussian", "exchangeable", "gaps"), by_gee("y", "gaussian", "ar1", "gaps"),

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 
 import formulae as fm
+from formulae.analysis.model_based import model_based
 from formulae.errors import muted
 
 R = json.loads(Path(__file__).with_name("correlated.json").read_text())
@@ -38,7 +40,7 @@ def test_gee_is_geepacks(r):
 def test_gls_is_nlmes(r):
     options = {"ar": r["ar"], "reml": r["reml"], "weights": "w" if r["weighted"] else None}
     fit = fm.gls("y ~ x", GAPS, groups="g", time="t", **options).fit()
-    assert_allclose([fit.llf, fit.aic], [r["llf"], r["aic"]], rtol=1e-9)
+    assert_allclose([fit.llf, fit.aic, fit.bic], [r["llf"], r["aic"], r["bic"]], rtol=1e-9)
     assert_allclose([*fit.params, *fit.bse], [*r["params"], *r["bse"]], rtol=1e-4)
     assert_allclose([*fit.ar, fit.sigma], [*r["phi"], r["sigma"]], atol=1e-4)
 
@@ -174,3 +176,65 @@ def test_advice(backend, options, message, mended):
     with pytest.raises(ValueError, match=message):
         fm.fit("y ~ x", GAPS, backend, **options)
     assert fm.fit("y ~ x", GAPS, backend, **options | mended).bse.notna().all()
+
+
+def test_the_order_of_an_autoregression_is_tested_by_likelihood_ratio():
+    first, second = (fm.gls("y ~ x", GAPS, groups="g", time="t", ar=x).fit() for x in (1, 2))
+    found = fm.anova(second, first).frame.iloc[-1]
+    ratio = 2 * (R["gls"][2]["llf"] - R["gls"][0]["llf"])
+    assert_allclose(found[["statistic", "p_value"]], [ratio, scipy.stats.chi2.sf(ratio, 1)], 1e-5)
+    plain = fm.ols("y ~ x", GAPS).fit()
+    ratio = 2 * (R["gls"][1]["llf"] - plain.llf)
+    assert_allclose(fm.anova(plain, first).frame["statistic"].iloc[-1], ratio)
+    with pytest.raises(fm.DataError, match="not nested"):
+        fm.anova(fm.gls("y ~ x", GAPS, groups="g").fit(), second)
+
+
+def test_weights_of_precision_leave_the_correlation_and_dispersion_unbiased():
+    rng = np.random.default_rng(0)
+    g = np.arange(8000) // 4
+    w = rng.choice([1.0, 25.0], 8000)
+    y = (rng.normal(size=2000)[g] + rng.normal(size=8000)) / np.sqrt(w)
+    data = {"y": y, "g": g, "w": w}
+    fit = fm.gee("y ~ 1", data, groups="g", corr="exchangeable", weights="w").fit()
+    assert_allclose([fit.correlation, fit.dispersion], [0.5, 2], rtol=0.06)
+
+
+def test_unstructured_correlations_are_labelled_as_the_times_are(tmp_path):
+    data = WHOLE.assign(t=pd.Timestamp("2020-01-01") + pd.to_timedelta(WHOLE.t, "D"))
+    fm.gee("y ~ x", data, groups="g", time="t", corr="unstructured").fit().save(tmp_path / "f")
+    assert fm.load(tmp_path / "f").correlation.index[0] == "2020-01-02"
+
+
+def test_the_model_based_covariance_of_gee_is_the_naive_one():
+    model = MODELS["gee"]("y ~ x", GAPS)
+    assert_allclose(model_based(model.fit()).bse, model.fit("naive").bse)
+
+
+def test_moments_at_irregular_times_are_least_squares_on_all_pairs():
+    data = WHOLE.assign(t=WHOLE.t + np.random.default_rng(0).uniform(0, 0.9, len(WHOLE)))
+    fit = MODELS["gee"]("y ~ x", data).fit()
+    rows = data.assign(r=fit.resid / fit.dispersion**0.5)
+    pairs = rows.merge(rows, on="g").query("t_x < t_y")
+    gaps = (pairs.t_y - pairs.t_x) / fit.times[1]
+    best = scipy.optimize.curve_fit(lambda x, a: a**x, gaps, pairs.r_x * pairs.r_y, 0.5)[0]
+    assert_allclose(fit.correlation, best, rtol=1e-4)
+
+
+@each_model
+def test_diagnose_finds_each_fault(model):
+    rng = np.random.default_rng(1)
+    noise = scipy.signal.lfilter([1], [1, -0.6], rng.normal(size=(60, 30)))[:, 22:].ravel()
+    data = pd.DataFrame({"g": np.arange(480) // 8, "t": np.arange(480) % 8, "y": noise})
+    data["x"] = rng.normal(size=480)
+    data["y"] += data.x
+    faults = {
+        "linearity": data.x**2,
+        "correlation": 2 * rng.normal(size=60)[data.g] * (-1) ** data.t + data.g % 5,
+        "outliers among residuals": 9 * (data.index == 7),
+        "influence": 4 * data.x * (data.g == 3),
+    }
+    assert set(fm.diagnose(model("y ~ x", data).fit()).frame["status"]) == {"ok"}
+    for name, fault in faults.items():
+        found = fm.diagnose(model("y ~ x", data.assign(y=data.y + fault)).fit()).frame
+        assert found.loc[name, "status"] in ("problem", "handled"), name

@@ -23,7 +23,7 @@ def sds(fit):
 
 @pytest.mark.parametrize("r", R["laplace"], ids=lambda r: r["formula"])
 def test_laplace_is_glmmtmbs(r):
-    fit = fm.mixedglm(r["formula"], DATA, **r["options"]).fit()
+    fit = fm.mixedglm(r["formula"], DATA, **r["options"]).fit(points=1)
     assert "Laplace" in str(fit)
     assert_allclose([fit.llf, fit.aic], [r["llf"], r["aic"]], rtol=1e-8)
     assert_allclose(fit.params, r["params"], atol=1e-4)
@@ -44,8 +44,9 @@ def test_quadrature_is_lme4s():
 def test_profiles_are_glmmtmbs():
     fit = fm.mixedglm("n ~ x + (x | g)", DATA, family="poisson").fit()
     assert_allclose(fit.conf_int(method="profile").loc["x"], R["profile"]["x"], rtol=2e-3)
-    found = fit.variance_components(intervals=True).frame[["lower", "upper"]]
-    assert_allclose(found, R["profile"]["sd"], rtol=2e-3)
+    found = fit.variance_components(intervals=True).frame.filter(regex="lower|upper")
+    assert_allclose(found.iloc[:, :2], R["profile"]["sd"], rtol=2e-3)
+    assert_allclose(found.iloc[1, 2:], R["profile"]["correlation"], atol=2e-3)
 
 
 @pytest.mark.parametrize("family", RESPONSES)
@@ -81,9 +82,13 @@ def test_an_infinite_theta_gives_poissons_fit():
     assert_allclose([*fit.params, *fit.bse, fit.llf], [*plain.params, *plain.bse, plain.llf], 1e-4)
 
 
-def test_units_and_origins_do_not_matter():
+@pytest.mark.parametrize("link", ["log", "inverse", "identity"])
+def test_units_and_origins_do_not_matter(link):
     moved = DATA.assign(x=DATA.x * 86400 + 1.7e9, p=DATA.p * 1e-9)
-    plain, fit = (fm.mixedglm("p ~ x + (x | g)", x, family="gamma").fit() for x in (DATA, moved))
+    plain, fit = (
+        fm.mixedglm("I(p**0.5) ~ x + (x | g)", x, family="gamma", link=link).fit()
+        for x in (DATA, moved)
+    )
     assert_allclose(fit.tvalues["x"], plain.tvalues["x"], rtol=1e-4)
 
 
@@ -146,6 +151,8 @@ def test_advice(formula, options, message, backend, mended):
         ("I(g > 9) ~ x + (1 | g)", "binomial", "never varies"),
         ("p ~ x + (1 | g:h)", "gamma", "never varies"),
         ("p ~ x + (1 | g)", "poisson", "not whole"),
+        ("n ~ x + (1 | g) + (1 | top:g)", "poisson", "cannot be told"),
+        ("b ~ x + (I(top > 3) | g)", "binomial", "cannot be told"),
     ],
 )
 def test_what_cannot_be_estimated_is_refused(formula, family, message):

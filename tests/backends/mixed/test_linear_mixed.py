@@ -211,3 +211,64 @@ def test_a_search_that_is_cut_short_gives_no_tests(plants):
     with pytest.warns(UserWarning, match="did not converge"):
         fit = fm.mixedlm("uptake ~ x + (x | Plant)", plants).fit(maxiter=1)
     assert fit.bse.isna().all()
+
+
+def test_each_end_of_a_profile_raises_the_dense_deviance_by_the_critical_value():
+    rng = np.random.default_rng(3)
+    g = np.arange(48) // 4
+    x = rng.normal(2, 1, 48)
+    y = 3 * rng.normal(size=12)[g] + 2 * rng.normal(size=12)[g] * x + rng.normal(size=48)
+    fit = fm.mixedlm("y ~ x + (x | g)", {"y": y, "x": x, "g": g}, reml=False).fit()
+    found = fit.variance_components(intervals=True).frame
+    columns = np.c_[np.ones(48), x, y]
+    start = np.array([*found["sd"], np.arccos(found.corr_Intercept[1])])
+
+    def rise(free, place, held):
+        a, b, sigma, angle = np.abs(np.insert(free, place, held))
+        effects = columns[:, :2] @ [[a, 0], [b * np.cos(angle), b * np.sin(angle)]]
+        root = np.linalg.cholesky(effects @ effects.T * (g == g[:, None]) + sigma**2 * np.eye(48))
+        rss = np.linalg.qr(np.linalg.solve(root, columns), mode="r")[-1, -1] ** 2
+        return 2 * np.log(root.diagonal()).sum() + rss + 48 * np.log(2 * np.pi) + 2 * fit.llf
+
+    for end in ("lower", "upper"):
+        for place, held in enumerate([*found[end], np.arccos(found[f"{end}_corr_Intercept"][1])]):
+            least = scipy.optimize.minimize(rise, np.delete(start, place), (place, held)).fun
+            assert_allclose(least, scipy.stats.chi2.ppf(0.95, 1), rtol=1e-5)
+
+
+def test_an_effect_that_may_not_vary_may_have_any_correlation(plants):
+    data = plants.assign(z=np.random.default_rng(0).normal(size=len(plants)))
+    fit = fm.mixedlm("uptake ~ x + (z | Plant)", data).fit()
+    found = fit.variance_components(intervals=True)
+    assert found.frame["lower"][1] == 0
+    assert "[-1.00, 1.00]" in str(found)
+
+
+def test_degrees_of_freedom_do_not_depend_on_which_factor_is_eliminated():
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(9, size=(2, 150))
+    x, y = rng.normal(size=(2, 150))
+    y += rng.normal(size=9)[g] * (1 + x) + rng.normal(size=9)[h] * x + rng.normal(size=9)[h]
+    data = pd.DataFrame({"y": y, "x": x, "g": g, "h": h})
+    model = "y ~ x + (x | g) + (x | h)"
+    for ddf in ("satterthwaite", "kenward-roger"):
+        fits = (fm.mixedlm(model, x).fit(ddf) for x in (data, data.assign(g=h, h=g)))
+        assert_allclose(*(fit.tidy()[["se", "df"]] for fit in fits), rtol=1e-4)
+
+
+def test_compound_symmetry_lies_inside_a_full_covariance(plants):
+    data = plants.assign(f=pd.cut(plants.conc, [0, 200, 400, 1000]))
+    small, large, diagonal = (
+        fm.mixedlm(f"uptake ~ C(conc) + {x}", data).fit()
+        for x in ("(1 | Plant / f)", "(f | Plant)", "(0 + f || Plant)")
+    )
+    found = fm.anova(small, large).frame.iloc[-1]
+    assert_allclose(found["p_value"], scipy.stats.chi2.sf(2 * (large.llf - small.llf), 4))
+    with pytest.raises(fm.DataError, match="not nested"):
+        fm.anova(small, diagonal)
+
+
+def test_diagnose_finds_a_curve(plants):
+    for term, status in (("conc", "problem"), ("ns(x, df=4)", "ok")):
+        fit = fm.mixedlm(f"uptake ~ {term} + (1 | Plant)", plants).fit()
+        assert fm.diagnose(fit).frame.loc["linearity", "status"] == status
