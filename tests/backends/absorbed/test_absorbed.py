@@ -366,7 +366,7 @@ def test_an_outcome_that_is_all_but_impossible_does_not_end_the_search():
     data.loc[0, ["x", "k", "w"]] = -200, 1, 1e-3
     fit = fm.poisson("k ~ x | a + b", data, weights="w").fit()
     scores = (data.w * fit.resid).dropna()
-    close([scores @ data.x[scores.index], *scores.groupby(data.b).sum()], 0, atol=1e-6)
+    assert np.abs([scores @ data.x[scores.index], *scores.groupby(data.b).sum()]).max() < 1e-6
 
 
 @pytest.mark.parametrize("model", ["weights", "poisson"])
