@@ -198,8 +198,11 @@ def likelihood_ratios(
 
 
 def has_saturated_model(fit: Restrictable) -> bool:
-    """Whether a perfect fit has no deviance. That of a mere density moves with the units."""
-    return fit.family is not None or fit.is_discrete
+    """Whether a perfect fit has no deviance. That of a mere density moves with the units.
+
+    A partial likelihood has no perfect fit to measure from.
+    """
+    return fit.family is not None or (fit.is_discrete and not fit.conditioning)
 
 
 def _wald_by_term(fit: Restrictable, kind: int) -> dict[str, float]:

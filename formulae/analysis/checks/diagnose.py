@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.analysis.checks import residuals
+from formulae.analysis.checks.censored import censored_checks
 from formulae.analysis.checks.collinearity import inflation
 from formulae.analysis.checks.correlated import correlated_findings
 from formulae.analysis.checks.findings import Finding
@@ -18,7 +19,6 @@ from formulae.analysis.checks.levels import level_findings
 from formulae.analysis.checks.outliers import most_extreme
 from formulae.analysis.checks.responses import equal_slopes, excess_zeros
 from formulae.analysis.checks.sorting import beyond_sorting
-from formulae.analysis.survival.checks import censored_checks
 from formulae.analysis.working import WorkingRegression, WorkingResiduals, is_partly_separated
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference

@@ -197,7 +197,8 @@ def _nested(blueprint: Blueprint, axes: dict[str, GridAxis]) -> dict[str, GridAx
     codes = {x: a.codes for x, a in axes.items() if a.codes is not None and len(a.levels) > 1}
     reads = {x: read_by(e, axes) for x, e in blueprint.program.variables.items()}
     reads = {x: own if len(own) == 1 else [] for x, own in reads.items()}  # I(a * b) nests nothing
-    terms = [{x for label in term.key for x in reads[label]} for term in blueprint.formula.terms]
+    present = *blueprint.formula.terms, *blueprint.formula.implied  # as strata imply their factor
+    terms = [{x for label in term.key for x in reads.get(label, ())} for term in present]
     partners = {x: set.intersection(*[t for t in terms if x in t] or [set()]) for x in codes}
     outer: dict[str, set[str]] = {name: set() for name in axes}
     for name, own in codes.items():

@@ -12,6 +12,7 @@ from formulae.analysis.predictors import Predictor
 from formulae.analysis.settings import Settings
 from formulae.analysis.survival.table import (
     SurvivalTable,
+    check_size,
     checked_times,
     follow_up_notes,
     from_logarithm,
@@ -74,6 +75,7 @@ def survival(
         index = frame.index
         places = observations.positions
         strata, columns, offset = _rows(fit, observations)
+    check_size(len(index), times)
     logs, se = np.full((2, len(index), len(times)), np.nan)
     for place, time in enumerate(times):
         hazards, jacobian, noise = _hazards(fit, time, strata, columns, offset)
@@ -177,7 +179,7 @@ def _hazards(
     """Rows' cumulative hazards, their Jacobian, and their errors at known coefficients."""
     estimates = fit.centred_estimates
     baseline = fit.baseline
-    hazards, variances, slopes = (each[strata] for each in baseline.at(time))
+    hazards, variances, slopes = baseline.at(time, strata)
     columns = columns - baseline.centres[strata]
     risks = np.exp(columns @ estimates.coef + offset)
     gaps = hazards[:, None] * columns - slopes

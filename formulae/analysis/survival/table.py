@@ -10,11 +10,24 @@ import pandas as pd
 from formulae.arguments import check_share
 from formulae.core.estimates import Inference
 from formulae.design.frames.values import DataColumn, as_numbers
+from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.report.estimates import EstimateTable
 from formulae.report.plots import canvas
 from formulae.report.plots.canvas import Axes
 from formulae.report.plots.survival import draw_curves
+
+_MAX_ROWS = 20_000_000
+
+
+def check_size(n_curves: int, times: Array) -> None:
+    """Refuse a table that would fill the memory."""
+    if n_curves * len(times) > _MAX_ROWS:
+        raise DataError(
+            f"{n_curves:,} curves at {len(times):,} times are too many for one table, which holds "
+            f"up to {_MAX_ROWS:,} rows. Give fewer times or rows; for their mean curve, a Cox fit "
+            "has average_survival()."
+        )
 
 
 def checked_times(times: Any) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from formulae.analysis.survival.table import SurvivalTable, checked_times
+from formulae.analysis.survival.table import SurvivalTable, check_size, checked_times
 from formulae.arguments import check_choice, check_share
 from formulae.core.equations import Equation
 from formulae.core.estimates import Inference
@@ -28,7 +28,7 @@ from formulae.design.survival import (
 from formulae.errors import DataError
 from formulae.fits.likelihood import LikelihoodFit, LikelihoodModel
 from formulae.formula.syntax import Name
-from formulae.messages import counted
+from formulae.messages import counted, listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
@@ -224,10 +224,8 @@ class SurvregModel(_LocationScaleModel):
             problem = "Strata have a scale each, but that of the exponential is fixed."
             fix = 'Use dist="weibull", or for a rate in each level C(g).'
             raise formula.error(formula.strata.node, problem, fix)
-        assert formula.response is not None
-        if any(
-            isinstance(x, Name) and x.name in blueprint.zones for x in formula.response.children
-        ):
+        inputs = formula.response.children if formula.response else ()
+        if any(isinstance(x, Name) and x.name in blueprint.zones for x in inputs):
             raise DataError(
                 "survreg models the time since an origin, which dates do not have. Subtract it, as "
                 "in Surv(start - origin, stop - origin, event)."
@@ -241,9 +239,21 @@ class SurvregModel(_LocationScaleModel):
                 "Give them a small positive time, leave them out with subset=, or use fm.coxph."
             )
         events = counted(count_events(self.sample), "event")
+        if self.sample.blueprint.formula.strata:
+            is_few = self.sample.rows.total(_events_by_scale) < 2
+            if few := listing(map(repr, stratum_index(self.sample.blueprint)[is_few].tolist())):
+                raise DataError(
+                    f"A stratum needs two events for a scale, and these have fewer: {few}. Merge "
+                    "them with others, or leave them out with subset=."
+                )
         return (
             f"{events} in {self.sample.nobs} observations. {event_note(self.sample.blueprint)}",
         )
+
+    def failure_advice(self, coef: Array) -> str:
+        if self.sample.blueprint.formula.strata:
+            return "Merge any strata with few events, whose scale can shrink without end."
+        return super().failure_advice(coef)
 
     def bounds(self, y: Array) -> Bounds:
         with np.errstate(divide="ignore"):
@@ -263,6 +273,10 @@ class SurvregModel(_LocationScaleModel):
 def _scale_design(rows: Rows) -> Design:
     """The dummies of any strata, and else a column of ones."""
     return rows.equations[0] if rows.equations else Design.ones(rows.n_rows)
+
+
+def _events_by_scale(rows: Rows) -> Array:
+    return _scale_design(rows).transpose_times(rows.repeat(rows.response[:, -1]))
 
 
 class CensoredFit(LikelihoodFit):
@@ -338,6 +352,13 @@ class SurvregFit(CensoredFit):
         -------
         DataFrame
             Each row's `estimate`, `se`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.survreg("Surv(time, status) ~ karno", fm.datasets.load("veteran")).fit()
+        >>> fit.predict_quantile(0.5, {"karno": [40, 80]})["estimate"].round().tolist()
+        [39.0, 159.0]
         """
         check_share("q", q)
         check_share("alpha", alpha)
@@ -364,14 +385,21 @@ class SurvregFit(CensoredFit):
         -------
         Report
             Its `frame` has a row for each row and time, and `plot` draws the curves.
+
+        Examples
+        --------
+        >>> import formulae as fm
+        >>> fit = fm.survreg("Surv(time, status) ~ karno", fm.datasets.load("veteran")).fit()
+        >>> fit.survival(100, {"karno": [40, 80]}).frame["estimate"].round(2).tolist()
+        [0.18, 0.64]
         """
         check_share("alpha", alpha)
         times = checked_times(times)
+        check_size(self.sample.rows.n_rows if new is None else len(Frame.of(new)), times)
         compute = partial(self._survival, times, alpha)
         if new is None:
             found = self.sample.observations.labelled(compute(self.sample.observations))
         else:
-            Frame.of(new)  # which refuses rows that are not in memory
             found = over_new_rows(self.blueprint, new, compute)
         columns = {x: found[x].to_numpy() for x in ("estimate", "se", "lower", "upper")}
         return SurvivalTable(found.index, times, columns, alpha, self.caveats, steps=False)

@@ -65,16 +65,8 @@ def conditional_logit(
     """
     if weights is not None:
         raise ValueError("conditional_logit takes no weights. For counts, use freq_weights=.")
-    sample = prepare(
-        formula,
-        in_memory(data),
-        None,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights,
-        takes_parts=PARTS,
-    )
+    given = weights, missing, hierarchy, functions, freq_weights
+    sample = prepare(formula, in_memory(data), *given, takes_parts=PARTS)
     return ConditionalLogitModel("conditional_logit", sample, progress)
 
 
@@ -108,14 +100,7 @@ class ConditionalLogitModel(PartialModel):
 
     def risk_sets(self, observations: Observations) -> RiskSets:
         """The matched sets, as if all their cases were events at one time."""
-        cases = observations.rows.response
-        if (is_other := (cases != 0) & (cases != 1)).any():
-            row = observations.frame.label(observations.positions[is_other.argmax()])
-            raise DataError(
-                f"`{self.response.label}` must be 0 or 1, but is {cases[is_other][0]:g} in row "
-                f"{row}. Say which value is a case, as in I({self.response.label} == 1)."
-            )
-        return RiskSets.of(cases, self.strata(observations))
+        return RiskSets.of(observations.rows.response, self.strata(observations))
 
     def likelihood(self, sets: RiskSets, rows: Rows, columns: Array) -> PartialLikelihood:
         """The exact likelihood, which with one case in a set is Cox's."""
@@ -149,8 +134,14 @@ class ConditionalLogitModel(PartialModel):
         for way in groupings(self.sample, groups) if covariance.is_robust else ():
             if len(np.unique(way.codes * len(strata) + strata)) > strata.max() + 1:
                 raise DataError("groups= splits a matched set. Cluster by the sets, or by more.")
-        is_case = observations.rows.response > 0
-        shares = np.bincount(strata, is_case) / np.bincount(strata)
+        cases = observations.rows.response
+        if (is_other := (cases != 0) & (cases != 1)).any():
+            row = observations.frame.label(observations.positions[is_other.argmax()])
+            raise DataError(
+                f"`{self.response.label}` must be 0 or 1, but is {cases[is_other][0]:g} in row "
+                f"{row}. Say which value is a case, as in I({self.response.label} == 1)."
+            )
+        shares = np.bincount(strata, cases) / np.bincount(strata)
         n_idle = np.count_nonzero(shares % 1 == 0)
         if n_idle == len(shares):
             raise DataError("No set has both a case and a control, so there is nothing to compare.")

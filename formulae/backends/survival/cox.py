@@ -65,16 +65,8 @@ def coxph(
     >>> fit.params.round(3).to_dict(), round(fit.concordance, 3)
     ({'trt[T.test]': 0.177, 'karno': -0.034}, 0.712)
     """
-    sample = prepare(
-        formula,
-        in_memory(data),
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights,
-        takes_parts=PARTS,
-    )
+    given = weights, missing, hierarchy, functions, freq_weights
+    sample = prepare(formula, in_memory(data), *given, takes_parts=PARTS)
     return CoxModel("coxph", sample, progress, ties)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from formulae.analysis.survival.table import (
     SurvivalTable,
+    check_size,
     checked_times,
     curve_names,
     follow_up_notes,
@@ -248,6 +249,7 @@ class KaplanMeierFit(Fit):
         if times is None:
             times = np.unique(np.concatenate([[0], *(x.times[x.events > 0] for x in self.curves)]))
         times = checked_times(times)
+        check_size(len(self.curves), times)
         found = [_limits(x, alpha, n_passed(x.times, times)) for x in self.curves]
         columns = {name: np.array([own[name] for own in found]) for name in found[0]}
         columns["at_risk"] = self._counts([x.at_risk_at(times) for x in self.curves])

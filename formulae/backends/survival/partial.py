@@ -30,13 +30,12 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.inference.distributions import chi2_p_value, t_critical
 from formulae.numerics.inference.profile import profile_interval
-from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.survival.concordance import concordance, concordant_pairs
 from formulae.numerics.survival.risk_sets import RiskSets
 from formulae.numerics.survival.search import (
     PartialLikelihood,
-    PartialObjective,
+    Problem,
     Whitened,
     regressors,
     without_constant,
@@ -55,25 +54,14 @@ from formulae.report import (
 
 PARTS = ("strata", "constant")
 
+_MANY_COLUMNS = 500
+_MAX_VALUES = 100_000_000
 _MONOTONE = "the likelihood rises without end, as when a group has no events, or has them all first"
 _ADVICE = "The likelihood-ratio tests of fm.anova still hold. Merge or drop the levels at fault."
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """A model's rows as the search takes them. The offset is less its mean, `offset_centre`."""
-
-    centring: Centring
-    design: Whitened
-    likelihood: PartialLikelihood
-    offset_centre: float
-    weight: float
-
-    def least_deviance(self, basis: Array, held: Array) -> float:
-        """The least deviance along a basis of the design's coefficients; NaN if it is not found."""
-        objective = PartialObjective(self.likelihood, self.design, basis, self.weight)
-        found = objective.maximum(held, is_refit=True)
-        return found.deviance if found.converged or found.separation else math.nan
+def _mean_offset(rows: Rows) -> float:
+    return 0.0 if rows.offset is None else float(np.average(rows.offset, weights=rows.weights))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,16 +88,20 @@ class PartialModel(Model):
     def problem(self) -> Problem:
         """The rows, made ready. It is as large as the design, so no fit keeps it."""
         observations = self.sample.observations
+        width = observations.rows.design.n_columns
+        if width > _MANY_COLUMNS and width * observations.rows.n_rows > _MAX_VALUES:
+            raise DataError(
+                f"`{self.backend}` holds every column in memory, and {width:,} are too many for "
+                "these rows. Put a factor with many levels in strata(), where it takes none."
+            )
         sets = self.risk_sets(observations)
         centring = without_constant(choose_centring(regressors(observations.rows)))
         rows = centring.columns(observations.rows)
         design = Whitened.of(rows, sets.strata)
-        centre = 0.0
         if rows.offset is not None:
-            centre = float(np.average(rows.offset, weights=rows.weights))
-            rows = replace(rows, offset=rows.offset - centre)
+            rows = replace(rows, offset=rows.offset - _mean_offset(rows))
         likelihood = self.likelihood(sets, rows, design.columns)
-        return Problem(centring, design, likelihood, centre, rows.total_weight)
+        return Problem(centring, design, likelihood, rows.total_weight, design.inverse)
 
     def fitted_fields(
         self, covariance: Covariance, maxiter: int, notes: list[str]
@@ -123,17 +115,13 @@ class PartialModel(Model):
         with blas_threads_for_pass(rows.n_rows, len(design.matrix)):
             null = problem.likelihood.derivatives(np.zeros(len(design.matrix)))
             if not math.isfinite(null.deviance):
-                raise DataError(
-                    "The offset is too large: its exponential overflows. Check its units."
-                )
-            event_share = float(rows.weigh(sets.events).sum()) / problem.weight
+                raise DataError("The offset's exponential overflows. Check its units.")
+            event_share = float(rows.weigh(1.0 * sets.events).sum()) / problem.weight
             root = design.identified(null.information, event_share)
-            objective = PartialObjective(
-                problem.likelihood, design, root.inverse, problem.weight, null
-            )
+            problem = replace(problem, basis=root.inverse, null=null)
             origin = np.zeros(len(root.kept))
             with progress_bar("Fitting", enabled=self.progress) as tick:
-                found = objective.maximum(origin, max_iterations=most, tick=tick)
+                found = problem.maximum(origin, max_iterations=most, tick=tick)
             eta = problem.likelihood.eta(design.matrix @ found.coef)
 
         layout = self.sample.blueprint.layout
@@ -165,10 +153,10 @@ class PartialModel(Model):
             "estimates": estimates,
             "design_root": root,
             "means": design.means,
-            "offset_centre": problem.offset_centre,
+            "offset_centre": _mean_offset(rows),
             "deviance": found.deviance,
             "null_deviance": null.deviance,
-            "score_statistic": float(np.sum(objective.at(origin).score ** 2)),
+            "score_statistic": float(np.sum(problem.at(origin).score ** 2)),
             "concordance": share,
             "concordance_se": 2 * float(max(map(np.linalg.norm, by_unit))),  # a pair has two rows
             "n_events": int(np.count_nonzero(sets.events)),

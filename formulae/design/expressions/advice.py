@@ -18,6 +18,7 @@ _INSTEAD = {
     "D": "Write diff(x, time=t), and in a panel add by=g.",
     "strata": "Strata cannot stand inside a function. For an intercept a level, write C(g).",
     "cluster": 'For errors that allow for groups, use fit(cov_type="cluster", groups="g").',
+    "tt": "Give each period a row, with Surv(start, stop, event), and compute the term on those.",
     "Error frailty re": "For random effects, write (1 | g) in fm.mixedlm; for fixed ones, C(g).",
     "i fe as.character": "For a factor, write C(g).",
     "ordered as.ordered": "For polynomial contrasts, write C(g, Poly).",

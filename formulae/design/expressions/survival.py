@@ -16,6 +16,7 @@ from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 
+_ARGUMENTS = {1: ("time", "event"), 2: ("time", "time2", "event")}  # by the number of times
 _FORMS = "write Surv(time, event), or Surv(start, stop, event)"
 
 
@@ -26,9 +27,9 @@ class EventCoding:
     event: float
 
     @classmethod
-    def learn(cls, *columns: Distribution, event: Distribution | None = None) -> "EventCoding":
+    def learn(cls, *columns: Distribution, **named: Distribution) -> "EventCoding":
         """The coding of the status, which comes last."""
-        status = columns[-1] if event is None else event
+        status = [*columns, *named.values()][-1]
         return cls(2.0 if status.extent[1] == 2 else 1.0)
 
     def apply(self, status: Array) -> Array:
@@ -48,7 +49,8 @@ class Surv(Transform):
 
     def value(self, run: Run, rows: IntArray | None) -> Value:
         *clocks, status = self.inputs
-        is_known = set(self.keywords) <= {"event"} and all(x.is_column for x in self.inputs)
+        is_known = _ARGUMENTS.get(len(clocks), ())[len(self.arguments) :] == tuple(self.keywords)
+        is_known = is_known and all(x.is_column for x in self.inputs)
         if len(clocks) not in (1, 2) or not is_known:
             raise self.failure(f"it takes columns of right-censored times; {_FORMS}")
         times = [self._times(part, run, rows) for part in clocks]
@@ -86,9 +88,10 @@ class Surv(Transform):
         part = self.inputs[-1]
         value = part.value(run, rows)
         if isinstance(value, Factor):
+            examples = (f"{part.node.text} == {level!r}" for level in value.levels[-2:])
             raise DataError(
                 f"The status `{part.node.text}` holds labels: {listing(map(repr, value.levels))}. "
-                f"Say which is the event, as in {part.node.text} == {value.levels[-1]!r}."
+                f"Say which is the event, as in {' or '.join(examples)}."
             )
         status: Array = as_numbers(value, part.node.text)
         return status

@@ -135,8 +135,8 @@ def maximise(
     if is_refit and not found.converged:
         check(last)
     converged = found.converged and (is_refit or (last.is_concave and not last.is_moving))
-    coef = last.parameters + converged * (objective.basis @ last.step.change)
-    deviance = last.objective - converged * last.step.size**2
+    coef = last.parameters + (objective.basis @ last.step.change if converged else 0)
+    deviance = last.objective - (last.step.size**2 if converged else 0)
     return Maximum(coef, last.covariance_root, deviance, iterations, converged, check.found)
 
 

@@ -12,6 +12,8 @@ from formulae.numerics.likelihood.derivatives import RowLikelihood
 from formulae.numerics.likelihood.noise import Noise, censored
 from formulae.numerics.survival.scores import Units, score_test
 
+_SPANNED = 1e-9  # a function with less than this share of its size left adds nothing
+
 
 class Bounds(NamedTuple):
     """Values that are exact, or else lower bounds, or with a `sign` of -1 upper ones.
@@ -85,16 +87,11 @@ class Standardised:
         bounds = self.bounds
         location = self.columns.T / self.scales
         n_fitted = len(location) + self.scale_columns.shape[1]
-        ends = [(bounds.values, bounds.is_exact, np.ones(len(weights)))]
-        if bounds.entries is not None:
+        ends: list[tuple[Array, BoolArray, Any]] = [(bounds.values, bounds.is_exact, 1.0)]
+        if bounds.entries is not None:  # the likelihood of surviving until entry is taken away
             is_late = bounds.entries > -np.inf
-            ends += [
-                (
-                    np.where(is_late, bounds.entries, self.eta),
-                    np.zeros_like(is_late),
-                    -1.0 * is_late,
-                )
-            ]
+            entries = np.where(is_late, bounds.entries, self.eta)
+            ends.append((entries, np.zeros_like(is_late), -1.0 * is_late))
         scores: Any = 0.0
         information: Any = 0.0
         sizes: Any = 0.0
@@ -114,9 +111,8 @@ class Standardised:
         taken = np.linalg.lstsq(whole[:n_fitted, :n_fitted], whole[:n_fitted, n_fitted:])[0]
         basis = basis[:, n_fitted:] - basis[:, :n_fitted] @ taken
         values, vectors = np.linalg.eigh(basis.T @ information @ basis)
-        efficient = (
-            scores.T @ basis @ (vectors / np.sqrt(np.maximum(values, 1e-9)))[:, values > 1e-9]
-        )
+        is_new = values > _SPANNED
+        efficient = scores.T @ basis @ (vectors[:, is_new] / np.sqrt(values[is_new]))
         totals = None if units is None else units.totals(efficient)
         variance = np.eye(efficient.shape[1]) if totals is None else totals.T @ totals
         return score_test(weights @ efficient, variance, np.trace(variance))

@@ -80,7 +80,7 @@ class ConditionalPoint:
     def _tilted(self, frequency: int) -> Array:
         """Each row's probability, turned by its stratum's angle."""
         turns = np.exp(2j * math.pi * frequency / self._n_frequencies)
-        return self._p * turns.take(self.likelihood.sets.strata)
+        return np.asarray(self._p * turns.take(self.likelihood.sets.strata))
 
     def _term(self, frequency: int) -> Array:
         """Each stratum's term of the Fourier sum, plus its conjugate at the negative frequency."""

@@ -8,6 +8,7 @@ way the information is one weighted cross-product of the rows, less one of the s
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def cross_products(columns: Array, weights: Array | None = None) -> Array:
         block = columns[:, start : start + step]
         roots = 1.0 if weights is None else np.sqrt(np.abs(weights[start : start + step]))
         block = block * roots
-        return block.dot(block.T)
+        return np.asarray(block.dot(block.T))
 
     return sum(on_each(of_block, range(0, length, step), length), np.zeros((count, count)))
 
@@ -173,7 +174,7 @@ class CoxPoint:
         sums = np.reshape(list(map(self._sums, own.columns)), (-1, own.sets.count)) * self.hazards
         sums[:, own.tied] += sums[:, own.tied + 1]
         last = own.sets.last[own.sets.events]
-        return (own.columns[:, own.sets.events] - sums[:, last] / own.deaths[last]).T
+        return np.transpose(own.columns[:, own.sets.events] - sums[:, last] / own.deaths[last])
 
     def scores(self) -> Array:
         """Each row's score for a unit of weight: its score residuals."""
@@ -202,11 +203,21 @@ class Baseline:
     variances: Array
     slopes: Array
 
-    def at(self, time: float) -> tuple[Array, Array, Array]:
-        """The hazard, variance and slopes of every stratum at one time."""
-        counts = np.append(0, np.cumsum(self.times <= time + slack(self.times, time)))
-        passed = counts[self.first + self.sizes] - counts[self.first]
-        last = self.first + passed - 1
-        is_past = passed > 0
+    @cached_property
+    def _keys(self) -> Any:
+        """Each set's stratum and time, as the parts of a complex number, which ascend."""
+        return np.sort(self.first.repeat(self.sizes)) + 1j * self.times
+
+    @cached_property
+    def _span(self) -> Array:
+        return np.array([self.times.min(), self.times.max()])
+
+    def at(self, time: float, strata: IntArray) -> tuple[Array, Array, Array]:
+        """The hazard, variance and slopes of some strata at one time."""
+        first = self.first[strata]
+        last = (
+            np.searchsorted(self._keys, first + 1j * (time + slack(self._span, time)), "right") - 1
+        )
+        is_past = (last >= first) & (self.sizes[strata] > 0)
         slopes = self.slopes[last] * is_past[:, None]
         return self.hazards[last] * is_past, self.variances[last] * is_past, slopes

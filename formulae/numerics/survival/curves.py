@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.survival.risk_sets import RiskSets, slack
@@ -73,14 +72,16 @@ class Curve:
         changes = np.array([np.append(entering, leaving), np.repeat([1, -1], len(last))])
         changes *= np.tile(units.weights, 2)
         places = np.append(first, last)
-        order = np.argsort(places, kind="stable")
+        codes = np.tile(units.codes, 2)
+        order = np.lexsort((places, codes))
         changes = changes.T[order]
-        after = pd.DataFrame(changes).groupby(np.tile(units.codes, 2)[order]).cumsum().to_numpy()
+        after = changes.cumsum(axis=0)
+        after -= (after - changes)[np.searchsorted(codes[order], codes[order])]  # by unit
         before = after - changes
         rises = (after[:, j] * after[:, k] - before[:, j] * before[:, k] for j, k in _PAIRS)
         aa, ab, bb = (np.bincount(places[order], x, len(self.times)).cumsum() for x in rises)
         greenwood = self._greenwood.cumsum()
-        return np.maximum(aa + 2 * ab * greenwood + bb * greenwood**2, 0)
+        return np.asarray(aa + 2 * ab * greenwood + bb * greenwood**2).clip(min=0)
 
     def at_risk_at(self, times: Array) -> Array:
         """The number at risk just before any times."""

@@ -139,16 +139,18 @@ class Whitened:
 
 
 @dataclass(frozen=True, eq=False)
-class PartialObjective:
-    """A likelihood of the design's coefficients, along a `basis` that whitens it at zero.
+class Problem:
+    """A likelihood of the centred design's coefficients, to be maximised along a `basis`.
 
-    `weight` is that of all the rows, and `null` is the likelihood at zero, if that is known.
+    That must whiten the information at zero. `weight` is that of all the rows, and `null` is the
+    likelihood at zero, if that is known.
     """
 
-    likelihood: PartialLikelihood
+    centring: Centring
     design: Whitened
-    basis: Array
+    likelihood: PartialLikelihood
     weight: float
+    basis: Array
     null: Derivatives | None = None
 
     is_unitless = False
@@ -179,6 +181,11 @@ class PartialObjective:
         return maximise(
             self, held, find_separation=self._separation, tolerance=tolerance, **options
         )
+
+    def least_deviance(self, basis: Array, held: Array) -> float:
+        """The least deviance along another basis; NaN if it is not found."""
+        found = replace(self, basis=basis).maximum(held, is_refit=True)
+        return found.deviance if found.converged or found.separation else math.nan
 
     def _separation(self, point: LikelihoodIterate) -> Separation | None:
         """Any direction in which no event ranks below its rivals: the likelihood only rises."""

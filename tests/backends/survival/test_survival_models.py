@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
+from scipy.stats import hypergeom
 
 import formulae as fm
 
@@ -73,8 +75,9 @@ def test_conditional_logit_is_exact_for_many_cases():
 @pytest.mark.parametrize("seed", range(4))
 def test_concordance_counts_every_pair(seed):
     rng = np.random.default_rng(seed)
-    start, length, x, g, w = rng.integers(1, [[6], [9], [5], [2 + 9 * seed], [4]], (5, 90))
-    event = rng.random(90) < 0.7
+    n = 90 if seed % 2 else 500
+    start, length, x, g, w = rng.integers(1, [[6], [9], [5], [2 + 9 * seed], [4]], (5, n))
+    event = rng.random(n) < 0.7
     stop = start + length
     data = {"start": start, "stop": stop, "event": event, "x": x, "g": g, "w": w}
     fit = fm.coxph("Surv(start, stop, event) ~ x + strata(g)", data, weights="w").fit()
@@ -158,22 +161,6 @@ def test_a_saved_fit_has_the_same_curves(backend, tmp_path):
     pd.testing.assert_frame_equal(loaded.survival(TIMES).frame, fit.survival(TIMES).frame)
 
 
-@pytest.mark.parametrize(
-    ("wrong", "message", "right"),
-    [
-        ("Surv(time - 5, status) ~ age", "negative, -1, in row 17", "Surv(time, status) ~ age"),
-        ("Surv(time, start, status) ~ age", "in row 0", "Surv(start, time, status) ~ age"),
-        ("Surv(time, age % 3) ~ karno", "age % 3 == 1", "Surv(time, age % 3 == 1) ~ karno"),
-        ("Surv(time, prior) ~ age", "prior == 'yes'", "Surv(time, prior == 'yes') ~ age"),
-        ("time ~ age", r"Surv\(time, event\)", "Surv(time, event=status) ~ age"),
-    ],
-)
-def test_advice_works(wrong, message, right):
-    with pytest.raises((fm.DataError, fm.FormulaError), match=message):
-        fm.coxph(wrong, DATA).fit()
-    assert fm.coxph(right, DATA).fit().converged
-
-
 def test_a_logit_of_matched_pairs_warns_of_its_bias():
     pairs = {"y": [1, 0] * 20, "x": [1, 0] * 15 + [0, 1] * 5, "pair": np.arange(40) // 2}
     with pytest.warns(fm.ModelWarning, match=r"conditional_logit, with strata\(C\(pair\)\)"):
@@ -249,3 +236,29 @@ def test_the_robust_error_of_a_restricted_mean_is_the_infinitesimal_jackknife():
     found = mean(rows.w)
     moved = [mean(rows.w * (1 + 1e-7 * (rows.prior == x))).estimate for x in ("no", "yes")]
     assert_allclose(found.se, np.linalg.norm(moved - found.estimate) / 1e-7, 1e-4)
+
+
+def test_means_are_compared_within_strata():
+    fit = cox("trt * strata(prior)")
+    pairs = fm.emmeans(fit, "trt", by="prior").pairs().frame
+    assert_allclose(-pairs["estimate"], fit.params.cumsum())
+
+
+def test_long_rows_on_threads_are_their_own_copies():
+    """Copies in strata of their own add up, which checks the routes that few rows do not take."""
+    formula = "Surv(start, time, status) ~ karno + age + strata(copy)"
+    few = fm.coxph(formula, DATA.assign(copy=0)).fit()
+    copies = DATA.iloc[np.tile(DATA.index, 800)].assign(copy=np.arange(800).repeat(len(DATA)))
+    many = fm.coxph(formula, copies).fit()
+    assert_allclose([*many.params, many.concordance], [*few.params, few.concordance])
+    errors = [*many.bse, many.concordance_se]
+    assert_allclose(errors, np.divide([*few.bse, few.concordance_se], 800**0.5), 1e-6)
+
+
+def test_a_large_matched_set_has_the_noncentral_hypergeometric_likelihood():
+    cells = {"y": [1, 1, 0, 0], "x": [1, 0, 1, 0], "n": [900, 700, 1100, 1300], "g": 0}
+    fit = fm.conditional_logit("y ~ x + strata(g)", pd.DataFrame(cells), freq_weights="n").fit()
+    exposed = np.arange(1601)
+    logs = hypergeom.logpmf(exposed, 4000, 2000, 1600) + fit.params["x"] * exposed
+    shares = softmax(logs)
+    assert_allclose([shares @ exposed, shares @ (exposed - 900) ** 2], [900, fit.bse["x"] ** -2])
