@@ -102,7 +102,7 @@ def from_logarithm(logs: Array, se: Array, alpha: float) -> dict[str, Array]:
     limits = Inference(logs, se, math.inf).interval(alpha)
     estimate = np.exp(logs)
     bounded = {name: np.exp(np.minimum(limit, 0)) for name, limit in limits.items()}
-    return {"estimate": estimate, "se": estimate * se, **bounded}
+    return {"estimate": estimate, "se": estimate * np.where(np.isinf(se), np.nan, se), **bounded}
 
 
 def follow_up_notes(times: Array, ends: Any) -> list[str]:

@@ -23,6 +23,7 @@ from formulae.numerics.threads import on_each
 
 _NO_INFORMATION = 1e-12  # as a share of what a column that varied within every set would have
 _FLAT = 1e-4  # as a share of the information at zero
+_LEVEL = 1e-10
 _NEGLIGIBLE = 1e-6
 
 
@@ -202,10 +203,15 @@ class Problem:
         for guess in (flat @ (flat.T @ step.change), step.change, alone, point.coef):
             ranks = self._whitened @ guess @ self.likelihood.columns
             if self.likelihood.shortfall(ranks) < _NEGLIGIBLE * np.ptp(ranks):
-                directions = self.basis @ np.column_stack((guess, flat))
-                sizes = np.abs(directions) * spreads
-                directions *= (sizes > 10 * _NEGLIGIBLE * sizes.max(axis=0)) / sizes.max(axis=0)
-                draws = np.random.default_rng(0).uniform(1, 2, directions.shape[1])
-                direction = directions @ draws * math.sqrt(self.weight) / _NEGLIGIBLE
-                return Separation(0, direction != 0, direction)
-        return None
+                free = np.column_stack((guess, flat))
+                break
+        else:  # a far outlier may keep the maximum finite, where the likelihood is level already
+            free = vectors[:, np.abs(values) < _LEVEL]
+        if not free.size:
+            return None
+        directions = self.basis @ free
+        sizes = np.abs(directions) * spreads
+        directions *= (sizes > 10 * _NEGLIGIBLE * sizes.max(axis=0)) / sizes.max(axis=0)
+        draws = np.random.default_rng(0).uniform(1, 2, directions.shape[1])
+        direction = directions @ draws * math.sqrt(self.weight) / _NEGLIGIBLE
+        return Separation(0, direction != 0, direction)

@@ -262,3 +262,11 @@ def test_a_large_matched_set_has_the_noncentral_hypergeometric_likelihood():
     logs = hypergeom.logpmf(exposed, 4000, 2000, 1600) + fit.params["x"] * exposed
     shares = softmax(logs)
     assert_allclose([shares @ exposed, shares @ (exposed - 900) ** 2], [900, fit.bse["x"] ** -2])
+
+
+def test_an_outlier_does_not_hide_a_level_likelihood():
+    data = pd.DataFrame({"t": [1, 2, 4, 2, 2, 3, 3, 3], "e": [1] * 7 + [0], "g": [0] * 3 + [1] * 5})
+    data = data.assign(x=[1.3, 0.2, -147, -0.8, 0.3, -2.4, -0.9, -1.3], k=[1, 0, 1, 1, 1, 1, 1, 0])
+    with pytest.warns(fm.ModelWarning, match="no standard error or p-value, for k"):
+        fit = fm.coxph("Surv(t, e) ~ x + k + strata(g)", data).fit("HC0")
+    assert fit.pvalues.isna().tolist() == [False, True]
