@@ -66,7 +66,7 @@ def compare(*fits: Any) -> Report:
     deltas = frame[["aic", "aicc", "bic"]] - frame[["aic", "aicc", "bic"]].min()
     if small := [f"`{name}`" for name in frame.index[frame["aicc"].isna() & frame["aic"].notna()]]:
         notes.append(f"AICc needs two more rows than parameters, and leaves out {listing(small)}.")
-    if len({fit.is_discrete for fit in by_name.values()}) > 1:
+    if len({(fit.is_discrete, fit.n_point_masses) for fit in by_name.values()}) > 1:
         deltas *= math.nan
         notes.append(
             "Some of these likelihoods are probabilities and others densities, so AIC and BIC do "

@@ -258,6 +258,8 @@ class HasLikelihood(HasEstimates, Protocol):
     @property
     def is_discrete(self) -> bool: ...
     @property
+    def n_point_masses(self) -> int: ...
+    @property
     def unrestricted(self) -> Self: ...
     @property
     def aic(self) -> float: ...
@@ -343,6 +345,26 @@ class CountModel(Predictive, Protocol):
     @abstractmethod
     def count_probability(self, observations: Observations, count: int) -> Array:
         """Each row's probability of a count."""
+
+
+class HasDistribution(Predictive, Protocol):
+    """A fit of each row's whole distribution. Its checks and plots use quantile residuals."""
+
+    @abstractmethod
+    def tails(self, observations: Observations) -> tuple[Array, Array]:
+        """Each row's probabilities of a response at most its own, and of one at least that."""
+
+
+class Extensible(Differentiable, Restrictable, Protocol):
+    """A fit that can be refitted with more columns. `diagnose` tests for those that it lacks."""
+
+    @abstractmethod
+    def gain_from(self, place: int, columns: Callable[[Rows], Design]) -> tuple[float, int]:
+        """The deviance and degrees of freedom that one predictor takes by columns of centred rows."""
+
+    @property
+    def spread(self) -> str:
+        """What the second predictor is, if it governs the response's spread."""
 
 
 class CumulativeLink(Fitted, Protocol):

@@ -317,6 +317,7 @@ class Fit:
     theta = default(None)  # of a negative binomial
     # the part of a binomial likelihood that counts the orders of trials
     log_combinations = default(0.0)
+    n_point_masses = default(0)  # the rows to which a density gives a probability, as at a limit
     is_restricted = default(False)  # whether `llf` is REML's, and so depends on the fixed columns
     predicts_risk = default(False)  # whether, of censored times, more means an earlier event
     ratio_name = default("")  # what an exponentiated coefficient is, if the link does not tell

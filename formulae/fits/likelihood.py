@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -15,7 +15,7 @@ from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType
 from formulae.core.equations import Equation, by_equation, equations_of, estimates_at, spans
-from formulae.core.estimates import Estimates
+from formulae.core.estimates import Estimates, rests_on
 from formulae.core.sandwiches import Scores
 from formulae.core.small_sample import few_units
 from formulae.errors import DataError, warn
@@ -40,6 +40,7 @@ from formulae.numerics.likelihood.general import (
 )
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.linear.centring import UNCENTRED
+from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, block_diagonal
 from formulae.report import progress_bar
 
@@ -294,6 +295,7 @@ class MaximumLikelihoodFit(DevianceFit):
     further: tuple[Equation, ...] = ()
 
     has_baselines = True
+    spread = ""
     saved = DevianceFit.saved.extended(equations=("further", Each(_EQUATION)))
 
     @property
@@ -362,6 +364,35 @@ class MaximumLikelihoodFit(DevianceFit):
 
         critical = t_critical(alpha, math.inf)
         return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
+
+    def predictors(self, rows: Rows) -> tuple[list[Design], list[Array]]:
+        """Each equation's centred design and linear predictor; NaN where it cannot be estimated."""
+        rows = self.centre(rows)
+        estimates = self.centred_estimates
+        designs = [own.design(rows) for own in self.equations]
+        values = [estimates.linear_predictor(rows)]
+        for design, places in zip(designs[1:], spans(self.equations)[1:], strict=True):
+            values.append(design @ estimates.coef[places])
+            if estimates.null_direction is not None:
+                values[-1][rests_on(design, estimates.null_direction[places])] = np.nan
+        return designs, values
+
+    def gain_from(self, place: int, columns: Callable[[Rows], Design]) -> tuple[float, int]:
+        """The deviance and degrees of freedom that one predictor takes by columns of centred rows."""
+        rows = self.estimates.centring.source(self.sample.rows)
+        likelihood = self.model.likelihood(self.equations)
+        basis = self.model.basis([own.root.inverse for own in self.equations])
+
+        def wider(part: Rows) -> Design:
+            return likelihood.designs(part)[place].beside(columns(part))
+
+        root = least_squares(rows.map(lambda x: Rows(wider(x), np.zeros(x.n_rows), x.weights))).root
+        is_replaced = basis[likelihood.predictors[place].places].any(axis=0)
+        free = block_diagonal([basis[:, ~is_replaced], root.inverse])
+        start = np.pad(self.centred_estimates.coef, (0, len(root.kept)))
+        extended = likelihood.extended(place, LinearPredictor(slice(len(basis), None), wider))
+        deviance = least_deviance(rows, extended, free, lambda _: [start])
+        return self.deviance - deviance, free.shape[1] - basis.shape[1]
 
     def further_fits(self) -> "dict[str, _EquationFit]":
         """Each further equation by its name, as a fit whose refits leave the others whole."""

@@ -5,12 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from formulae.analysis.checks.findings import Finding
+from formulae.analysis.checks.findings import Finding, chi2_finding
 from formulae.core.protocols import CensoredRegression
 from formulae.design.survival import independent_units
-from formulae.numerics.inference.distributions import chi2_p_value
-
-_SLIGHT = 0.005  # as a share of the weight of the rows
 
 
 def censored_checks(fit: CensoredRegression, alpha: float) -> dict[str, Callable[[], Finding]]:
@@ -24,14 +21,7 @@ def censored_checks(fit: CensoredRegression, alpha: float) -> dict[str, Callable
     units = independent_units(fit.sample, covariance.groups) if covariance.is_robust else None
 
     def check(test: Callable[..., tuple[float, int]], finding: str, advice: str) -> Finding:
-        statistic, df = test(weights, units)
-        if not df:
-            return Finding("skipped")
-        p_value = float(chi2_p_value(statistic, df))
-        if not p_value < alpha:
-            return Finding("ok", statistic, p_value)
-        status = "slight" if statistic - df < _SLIGHT * fit.nobs else "problem"
-        return Finding(status, statistic, p_value, finding, advice)
+        return chi2_finding(*test(weights, units), fit.nobs, alpha, finding, advice)
 
     is_time = fit.blueprint.response_kind == "survival"
     transform = "Under censoring that biases the coefficients. Transform the response and limits."

@@ -14,10 +14,10 @@ from formulae.analysis.checks import residuals
 from formulae.analysis.checks.censored import censored_checks
 from formulae.analysis.checks.collinearity import inflation
 from formulae.analysis.checks.correlated import correlated_findings
-from formulae.analysis.checks.findings import Finding
+from formulae.analysis.checks.findings import Finding, some_rows
 from formulae.analysis.checks.levels import level_findings
 from formulae.analysis.checks.outliers import most_extreme
-from formulae.analysis.checks.responses import equal_slopes, excess_zeros
+from formulae.analysis.checks.responses import likelihood_checks
 from formulae.analysis.checks.sorting import beyond_sorting
 from formulae.analysis.working import WorkingRegression, WorkingResiduals, is_partly_separated
 from formulae.arguments import check_share
@@ -27,8 +27,6 @@ from formulae.core.protocols import (
     Additive,
     CensoredRegression,
     Correlated,
-    CountModel,
-    CumulativeLink,
     Differentiable,
     Multilevel,
     ProportionalHazardsFit,
@@ -39,7 +37,7 @@ from formulae.core.protocols import (
 from formulae.design.expressions.program import columns_read
 from formulae.design.subjects import as_frequencies
 from formulae.errors import DataError, muted
-from formulae.messages import counted, listing
+from formulae.messages import listing
 from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.threads import FILTERS_RESTORED
 from formulae.report import Block, Column, Notes, Report, Table, format_number, format_p_value
@@ -61,7 +59,7 @@ def diagnose(fit: Differentiable, alpha: float = 0.05) -> Report:
     Parameters
     ----------
     fit : Fit
-        By least squares, a GLM, a GAM, a mixed model, or a model of censored values.
+        By least squares, a GLM, a GAM, a mixed model, or another model with a likelihood.
     alpha : float
         The level of each test.
 
@@ -108,11 +106,7 @@ def _response_checks(fit: object, alpha: float) -> dict[str, Callable[[], Findin
         return {"proportional hazards": partial(_drift, fit, alpha)}
     if supplies(fit, CensoredRegression):
         return censored_checks(fit, alpha)
-    if supplies(fit, CountModel):
-        return {"zeros": partial(excess_zeros, fit, alpha)}
-    if supplies(fit, CumulativeLink):
-        return {"proportional odds": partial(equal_slopes, fit, alpha)}
-    return {}
+    return likelihood_checks(fit, alpha)
 
 
 def _drift(fit: ProportionalHazardsFit, alpha: float) -> Finding:
@@ -306,7 +300,9 @@ class _Checks:
     def outliers(self) -> Finding:
         student = self.working.by_row["student_resid"] / self.excess
         table = most_extreme(self.working, student, self.alpha)
-        text = f"The model misses {_rows(table.index)} by more than chance explains (Bonferroni)."
+        text = (
+            f"The model misses {some_rows(table.index)} by more than chance explains (Bonferroni)."
+        )
         advice = "Look for errors in the data there; fm.outliers has the figures."
         worst = table["student_resid"].iloc[0]
         p_value = table["p_value"].iloc[0]
@@ -319,10 +315,10 @@ class _Checks:
         said = []
         worst = float(np.fmax.reduce(cooks))
         if len(strong := np.flatnonzero(cooks > _MAX_COOKS_D)):
-            rows = _rows(index[strong[np.argsort(-cooks[strong])]])
+            rows = some_rows(index[strong[np.argsort(-cooks[strong])]])
             said.append(f"The estimates lean on {rows} (Cook's distance).")
         if (alone := by_row["leverage"] == 1).any():
-            said.append(f"The model has a coefficient just for {_rows(index[alone])}.")
+            said.append(f"The model has a coefficient just for {some_rows(index[alone])}.")
         if not said:
             return Finding("ok", worst)
         advice = "Fit again without such rows, and see whether the conclusions hold."
@@ -352,8 +348,3 @@ class _Checks:
             f"{math.sqrt(worst):.1f} times wider (VIF)."
         )
         return Finding("problem", worst, math.nan, text, advice)
-
-
-def _rows(labels: "pd.Index[int]") -> str:
-    names = listing(map(repr, labels[:5].tolist()))
-    return f"{counted(len(labels), 'row')} ({'first ' * (len(labels) > 5)}{names})"

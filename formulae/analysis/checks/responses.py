@@ -1,17 +1,130 @@
-"""Checks of counts, whose zeros may be too many, and of ordered classes."""
+"""Checks of counts, of ordered classes, and of other likelihoods that are no weighted regression."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy
 
-from formulae.analysis.checks.findings import Finding
-from formulae.core.protocols import CountModel, CumulativeLink
+from formulae.analysis.checks.findings import Finding, chi2_finding, some_rows
+from formulae.core.protocols import (
+    CountModel,
+    CumulativeLink,
+    Extensible,
+    HasDistribution,
+    supplies,
+)
 from formulae.design.observations import Observations
 from formulae.errors import DataError
+from formulae.formula.terms import sum_text
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
+from formulae.numerics.data.design import Design
+from formulae.numerics.data.rows import Rows
 
 _MAX_SHOWN = 100
+_MIN_ROWS = 20
 _SLIGHT = 0.005  # as a share of the rows
+
+
+def likelihood_checks(fit: object, alpha: float) -> dict[str, Callable[[], Finding]]:
+    """The checks of a fit's columns and of its distribution."""
+    checks: dict[str, Callable[[], Finding]] = {}
+    if supplies(fit, CountModel):
+        checks["zeros"] = partial(excess_zeros, fit, alpha)
+    if supplies(fit, CumulativeLink):
+        checks["proportional odds"] = partial(_equal_slopes, fit, alpha)
+    if supplies(fit, Extensible):
+        checks["linearity"] = partial(_linearity, fit, alpha)
+        if fit.spread:
+            checks[fit.spread] = partial(_spread, fit, alpha)
+    if supplies(fit, HasDistribution):
+        checks["distribution"] = partial(_distribution, fit, alpha)
+        checks["outliers"] = partial(_outliers, fit, alpha)
+    return checks
+
+
+def _linearity(fit: Extensible, alpha: float) -> Finding:
+    """RESET, as a likelihood-ratio test of the square and the cube of the linear predictor."""
+    few = fit.centre(fit.sample.rows.preview(1_000))
+    coef = fit.centred_estimates.coef[: few.design.n_columns]
+    eta = few.design @ coef
+    centre = eta.mean()
+    scale = eta.std() or 1
+
+    def powers(rows: Rows) -> Design:
+        values = (rows.design @ coef - centre) / scale
+        return Design.of(np.column_stack((values**2, values**3)))
+
+    text = "The response curves away from the linear predictor (RESET)."
+    advice = "Try ns(x, df=4) for a predictor, or an interaction."
+    return _gain(fit, fit.gain_from(0, powers), alpha, text, advice)
+
+
+def _spread(fit: Extensible, alpha: float) -> Finding:
+    """The likelihood-ratio test of the formula's own columns in the equation of the spread."""
+    formula = fit.blueprint.formula
+    text = f"The {fit.spread} varies with the predictors."
+    advice = "That biases the estimates. Try a transform of the response, or fm.quantreg."
+    if fit.spread in formula.equations:
+        terms = dict.fromkeys((*formula.equations[fit.spread].terms, *formula.terms))
+        advice = f'Write {fit.spread}="~ {sum_text(terms)}".'
+    return _gain(fit, fit.gain_from(1, lambda rows: rows.design), alpha, text, advice)
+
+
+def _gain(
+    fit: Extensible, gain: tuple[float, int], alpha: float, text: str, advice: str
+) -> Finding:
+    statistic, df = gain
+    if np.isnan(statistic):
+        raise DataError("A check is skipped, since the wider model that it needs did not converge.")
+    text += " This test takes the rows for independent." * fit.covariance.is_robust
+    return chi2_finding(max(statistic, 0), df, fit.nobs, alpha, text, advice)
+
+
+def quantile_residuals(fit: HasDistribution, observations: Observations) -> Array:
+    """Dunn and Smyth's residuals, which are standard normal if the model is right.
+
+    A response that has a probability, such as a count, gets a seeded random place within it.
+    """
+    at_most, at_least = fit.tails(observations)
+    places = np.random.default_rng(0).random(len(at_most))
+    own = np.maximum(at_most + at_least - 1, 0)
+    lower = at_most - places * np.minimum(own, at_most)
+    upper = at_least - (1 - places) * np.minimum(own, at_least)
+    sizes = scipy.special.ndtri(np.maximum(np.minimum(lower, upper), 1e-300))
+    return np.where(lower < upper, sizes, -sizes)
+
+
+def _distribution(fit: HasDistribution, alpha: float) -> Finding:
+    """D'Agostino and Pearson's test of the quantile residuals."""
+    resid = quantile_residuals(fit, fit.sample.repeated("diagnose").observations)
+    if len(resid) < _MIN_ROWS:
+        raise DataError(f"The check of the distribution needs {_MIN_ROWS} rows.")
+    statistic, p_value = map(float, scipy.stats.normaltest(resid))
+    if not p_value < alpha:
+        return Finding("ok", statistic, p_value)
+    is_slight = abs(scipy.stats.skew(resid)) < 0.25 and abs(scipy.stats.kurtosis(resid)) < 0.5
+    return Finding(
+        "slight" if is_slight else "problem",
+        statistic,
+        p_value,
+        "The response does not follow the model's distribution (quantile residuals).",
+        'See plot("qq"). Try another family, and use cov_type="HC1".',
+    )
+
+
+def _outliers(fit: HasDistribution, alpha: float) -> Finding:
+    """The least probable rows, with Bonferroni's correction."""
+    observations = fit.sample.observations
+    tails = np.minimum(*fit.tails(observations)).clip(1e-300, 0.5)
+    p_values = np.minimum(2 * fit.nobs * tails, 1)
+    worst = abs(float(scipy.special.ndtri(tails.min())))
+    if not (count := np.count_nonzero(p_values < alpha)):
+        return Finding("ok", worst, p_values.min())
+    rows = some_rows(observations.index[np.argsort(tails)[:count]])
+    text = f"The model misses {rows} by more than chance explains (Bonferroni)."
+    return Finding("problem", worst, p_values.min(), text, "Look for errors in the data there.")
 
 
 def count_frequencies(fit: CountModel) -> tuple[Array, Array]:
@@ -50,21 +163,15 @@ def excess_zeros(fit: CountModel, alpha: float) -> Finding:
     )
 
 
-def equal_slopes(fit: CumulativeLink, alpha: float) -> Finding:
+def _equal_slopes(fit: CumulativeLink, alpha: float) -> Finding:
     """The test of proportional odds, with the terms that fail it."""
     tests = fit.proportional_odds().frame
-    statistic, df, p_value = tests.iloc[-1]
-    if not p_value < alpha:
-        return Finding("ok", statistic, p_value)
+    statistic, df, _ = tests.iloc[-1]
     by_term = tests["p_value"].iloc[:-1]
-    terms = by_term.index[by_term <= max(alpha, by_term.min())]
-    return Finding(
-        "slight" if statistic - df < _SLIGHT * fit.nobs else "problem",
-        statistic,
-        p_value,
-        f"The slopes of {listing(f'`{x}`' for x in terms)} differ from one threshold to another.",
-        "Try another link, or fm.mnlogit, which gives each class slopes of its own.",
-    )
+    terms = listing(f"`{x}`" for x in by_term.index[by_term <= max(alpha, by_term.min())])
+    text = f"The slopes of {terms} differ from one threshold to another."
+    advice = "Try another link, or fm.mnlogit, which gives each class slopes of its own."
+    return chi2_finding(statistic, df, fit.nobs, alpha, text, advice)
 
 
 def _of_whole_counts(fit: CountModel) -> Observations:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from formulae.analysis.checks.responses import count_frequencies
+from formulae.analysis.checks.responses import count_frequencies, quantile_residuals
 from formulae.analysis.classification import confusion_matrix
 from formulae.analysis.judged import Judged, probabilities
 from formulae.analysis.plots.calibration import calibration_panel
@@ -23,7 +23,14 @@ from formulae.analysis.plots.outcomes import (
 )
 from formulae.analysis.prediction import fitted_and_resid
 from formulae.arguments import check_choice, whole_number
-from formulae.core.protocols import Classifier, CountModel, HasEstimates, Predictive, supplies
+from formulae.core.protocols import (
+    Classifier,
+    CountModel,
+    HasDistribution,
+    HasEstimates,
+    Predictive,
+    supplies,
+)
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
 from formulae.numerics.local.lowess import lowess
@@ -165,6 +172,8 @@ class DiagnosticPanels:
     @cached_property
     def _standardised(self) -> tuple[Array, str]:
         """Residuals with a variance of one."""
+        if supplies(self.fit, HasDistribution):
+            return quantile_residuals(self.fit, self.fit.sample.observations), "Quantile residuals"
         if self.has_leverage and self.family is None:
             return self._column("std_resid"), "Standardised residuals"
         name = "residuals" if self.family is None else "Pearson residuals"
@@ -188,6 +197,8 @@ class DiagnosticPanels:
         x, along = self._along
         y = self._column("resid") if self.family is None else self._pearson
         name = "Residuals" if self.family is None else "Pearson residuals"
+        if supplies(self.fit, HasDistribution):
+            y, name = self._standardised
         smooth = self._smooth(x, y)
         return ScatterPanel(
             "Residuals vs fitted", along, name, x, y, self._names(y), smooth, (0, 0)

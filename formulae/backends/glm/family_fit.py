@@ -20,7 +20,7 @@ from formulae.numerics.glm.links import Link
 from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
 from formulae.numerics.inference.leverage import glm_influence, leverage
-from formulae.numerics.likelihood import counts
+from formulae.numerics.likelihood import counts, tweedie
 from formulae.numerics.linear.centring import Centring
 
 _COUNT_FAMILIES = ("poisson", "negativebinomial")
@@ -28,7 +28,7 @@ _TOTALS = Record(
     Totals, "nobs", "weight", "constant", "log_combinations", fractional="is_fractional"
 )
 FAMILY_SETTINGS = Record(None, "progress", family="family_name", link="link_name")
-FAMILY_KEYS = Record(None, "separated", "null_deviance", response=("totals", _TOTALS))
+FAMILY_KEYS = Record(None, "separated", "null_deviance", "amounts", response=("totals", _TOTALS))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,19 +123,39 @@ class FamilyFit(LinearPredictorFit):
         """Each used row's residual over the root of its variance at unit dispersion."""
         return self.sample.per_row(lambda each: self._residuals(each.rows)[1])  # type: ignore[no-any-return]
 
+    @cached_property
+    def amounts(self) -> tuple[Array, Array, float] | None:
+        """What a Tweedie likelihood needs of the rows."""
+        is_known = self.family.name == "tweedie" and self.sample.has_rows
+        return tweedie.amounts(self.rows, self.family.var_power) if is_known else None
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether the likelihood is a probability, and not a density."""
+        return self.family.is_discrete and self.family.name != "tweedie"
+
+    @property
+    def n_point_masses(self) -> int:
+        """The zeros of a Tweedie response."""
+        if self.amounts is None:
+            return 0
+        return self.nobs - round(self.amounts[1].sum())
+
     def llf_at(self, deviance: float) -> float:
         """The log-likelihood of any model of this response and family that has this deviance."""
         own = self.totals
         if math.isnan(deviance):
             return math.nan
+        if self.amounts is not None:
+            return tweedie.log_likelihood(deviance, self.family.var_power, *self.amounts)
         return self.family.log_likelihood(deviance, own.constant, own.nobs, own.weight)
 
-    @property
+    @cached_property
     def llf(self) -> float:
         """The log-likelihood; NaN for a quasi family."""
         return self.llf_at(self.deviance)
 
-    @property
+    @cached_property
     def llnull(self) -> float:
         """The log-likelihood with only the intercept and the offset."""
         return self.llf_at(self.null_deviance)

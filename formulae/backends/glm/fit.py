@@ -86,7 +86,7 @@ class GLMFit(FamilyFit):
         if self.is_penalised:
             null = self.refits.least(np.arange(int(self.blueprint.formula.intercept)))
             return null - self.optimum.objective
-        if self.family.quasi:
+        if self.family.quasi and self.amounts is None:
             return (self.null_deviance - self.deviance) / (self.dispersion or math.nan)
         return 2 * (self.llf - self.llnull)
 

@@ -32,6 +32,7 @@ from formulae.numerics.linear.triangular import CholeskyFactor, cholesky
 
 Prior: TypeAlias = Mapping[Any, float] | Sequence[float] | None
 
+MAX_CLASSES = 1_000
 _COLLINEAR = 1e-6  # the share of a column's spread below which cross-products cannot resolve it
 
 
@@ -54,8 +55,8 @@ def lda(
         As for `mnlogit`.
     prior : dict or list of float, optional
         The probability of each class; by default, its share of the rows.
-    weights
-        Refused.
+    weights : str, array or Series, optional
+        They weight the rows in every mean and covariance. Only their ratios matter.
 
     Returns
     -------
@@ -152,6 +153,11 @@ class ClassifierModel(ScatterModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         classes = checked_classes(self)
+        if len(classes) > MAX_CLASSES:
+            raise DataError(
+                f"`{self.response.label}` has {len(classes):,} classes, and the limit is "
+                f"{MAX_CLASSES:,}. Merge rare classes or, for a number, use fm.ols."
+            )
         if (given := self.prior) is None:
             return
         if isinstance(given, Mapping | pd.Series) or np.ndim(given) == 2:
@@ -175,7 +181,11 @@ class ClassifierModel(ScatterModel):
         found = grouped_moments(rows, self.columns, len(checked_classes(self)))
         counts = np.array([each.total_weight for each in found])
         prior = np.array([share for _, share in self.prior]) if self.prior else counts
-        return list(map(Scatter.of, found)), Scatter.of(reduce(add, found)), prior / prior.sum()
+        sizes = counts
+        if self.sample.blueprint.weights is not None:
+            sizes = rows.total(lambda x: np.bincount(x.groups, x.frequencies, len(found)))
+        whole = Scatter.of(reduce(add, found), sizes.sum())
+        return list(map(Scatter.of, found, sizes)), whole, prior / prior.sum()
 
     def root(self, products: Array, df: float, used: BoolArray, where: str, instead: str) -> Array:
         """A root of the inverse of a covariance of the `used` columns. Refuses a singular one."""
@@ -214,10 +224,10 @@ class DiscriminantModel(ClassifierModel):
         centres = np.array([each.mean[:-1] for each in classes])
         if self.backend == "lda":
             pooled = np.sum([each.products[:-1, :-1] for each in classes], axis=0)
-            root = self.root(pooled, whole.count - len(classes), used, "every class", "fm.tree")
+            root = self.root(pooled, whole.divisor(len(classes)), used, "every class", "fm.tree")
             return LDAFit(self, prior, centres, root[None], centring, remarks=remarks)
         roots = [
-            self.root(each.products[:-1, :-1], each.count - 1, used, name, "fm.lda")
+            self.root(each.products[:-1, :-1], each.divisor(), used, name, "fm.lda")
             for each, name in zip(classes, self.class_names, strict=True)
         ]
         return ClassifierFit(self, prior, centres, np.array(roots), centring, remarks=remarks)

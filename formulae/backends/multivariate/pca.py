@@ -51,8 +51,8 @@ def pca(
         How many have loadings and scores; by default, all that have any variance.
     scale : bool
         Whether the columns are standardised, as well as centred.
-    weights
-        Refused.
+    weights : str, array or Series, optional
+        They weight the rows in every mean and covariance. Only their ratios matter.
 
     Returns
     -------
@@ -100,13 +100,13 @@ class PCAModel(ComponentModel):
     def fit(self) -> "PCAFit":
         """Find the components, in one pass over the rows."""
         rows = self.sample.rows.map(lambda rows: replace(rows, response=np.zeros(rows.n_rows)))
-        scatter = Scatter.of(*grouped_moments(rows, self.columns, 1))
+        scatter = Scatter.of(grouped_moments(rows, self.columns, 1)[0], self.sample.nobs)
         remarks = self.remarks_on(scatter)
         squares, axes, units = principal_axes(scatter, scale=self.scale)
         if len(squares) < np.count_nonzero(scatter.sd):
             remarks += (f"The columns are collinear, and span {len(squares)} dimensions.",)
         remarks += ("The columns are standardised.",) * self.scale
-        spectrum = squares / (scatter.count - 1)
+        spectrum = squares / scatter.divisor()
         axes = axes[:, : self.components]
         return PCAFit(self, spectrum, axes, scatter.mean[:-1], units, remarks=remarks)
 

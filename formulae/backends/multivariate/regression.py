@@ -11,6 +11,7 @@ import pandas as pd
 
 from formulae.analysis.coefficients import exponentiated
 from formulae.backends.multivariate.pca import ComponentModel
+from formulae.backends.multivariate.shared import matrix_table
 from formulae.core.folds import folded_rows
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -30,7 +31,7 @@ from formulae.numerics.linear.components import (
     grouped_moments,
     validated_errors,
 )
-from formulae.report import Block, frame_table
+from formulae.report import Block
 from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.clusters import draw_by_components
 
@@ -61,8 +62,8 @@ def pcr(
         Whether the columns are standardised, as well as centred.
     folds, seed
         As for `lasso`.
-    weights
-        Refused.
+    weights : str, array or Series, optional
+        They weight the rows in every mean and covariance. Only their ratios matter.
 
     Returns
     -------
@@ -206,10 +207,14 @@ class ReducedFit(Fit):
     @property
     def path(self) -> pd.DataFrame:
         """By the number of components: the predictors' variance `explained`, R², any `cv_rmse`."""
+        return pd.DataFrame(self._path).rename_axis("components")
+
+    @property
+    def _path(self) -> dict[str, Array]:
         columns = {"explained": np.append(0, self.shares), "rsquared": np.append(0, self.rsquareds)}
         if self.errors is not None:
             columns["cv_rmse"] = np.sqrt(self.errors)
-        return pd.DataFrame(columns).rename_axis("components")
+        return columns
 
     def tidy(self, *, exponentiate: bool = False) -> pd.DataFrame:  # type: ignore[override]
         """A row a coefficient, with its `estimate` or that number's exponential."""
@@ -238,4 +243,8 @@ class ReducedFit(Fit):
     def summary_blocks(self) -> list[Block]:
         """The coefficients, and the fit with each number of components."""
         title = f"Coefficients with {counted(self.components, 'component')}:"
-        return [frame_table(self.tidy(), title=title), frame_table(self.path, title="Components:")]
+        path = np.array(list(self._path.values())).T
+        return [
+            matrix_table(title, self.blueprint.layout.names, ["estimate"], self.coef[:, None]),
+            matrix_table("Components:", range(len(path)), self._path, path),
+        ]

@@ -16,13 +16,13 @@ from formulae.report import Column, Table, format_numbers
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScatterModel(Model):
-    """A model that centres its columns, and takes neither weights nor an offset."""
+    """A model that centres its columns, and takes no offset."""
 
     takes_frequencies = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_plain_terms(self, weighted=False)
+        require_plain_terms(self, weighted=True)
 
     @property
     def columns(self) -> IntArray:

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import scipy
 
+from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError
-from formulae.fits.likelihood import LikelihoodModel
+from formulae.fits.likelihood import LikelihoodFit, LikelihoodModel
 from formulae.messages import counted
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.likelihood.derivatives import Likelihood, RowLikelihood
+from formulae.numerics.likelihood.gamma import log_gamma_derivatives
 from formulae.numerics.likelihood.general import Maximum, covariance_root
-
-_SHIFT = 8  # from here on, the asymptotic series below are exact to about twelve digits
 
 
 def betareg(
@@ -68,6 +68,10 @@ class BetaModel(LikelihoodModel):
 
     link = "logit"
 
+    @property
+    def fit_class(self) -> "type[BetaFit]":
+        return BetaFit
+
     def check_rows(self) -> tuple[str, ...]:
         def survey(rows: Rows) -> tuple[list[float], int]:
             outside = rows.response[(rows.response <= 0) | (rows.response >= 1)]
@@ -98,9 +102,10 @@ class BetaModel(LikelihoodModel):
         a = mean * phi
         b = rest * phi
         is_constant = len(phi) and (phi == phi[0]).all()
-        log_gamma, digamma, trigamma = _log_gamma(phi[:1] if is_constant else phi)
-        log_gamma_a, digamma_a, trigamma_a = _log_gamma(a)
-        log_gamma_b, digamma_b, trigamma_b = _log_gamma(b)
+        every = log_gamma_derivatives(np.concatenate((a, b, phi[:1] if is_constant else phi)))
+        log_gamma_a, digamma_a, trigamma_a = (x[: len(y)] for x in every)
+        log_gamma_b, digamma_b, trigamma_b = (x[len(y) : 2 * len(y)] for x in every)
+        log_gamma, digamma, trigamma = (x[2 * len(y) :] for x in every)
         log_y = np.log(y)
         log_rest = np.log1p(-y)
         values = log_gamma - log_gamma_a - log_gamma_b + (a - 1) * log_y + (b - 1) * log_rest
@@ -124,11 +129,14 @@ class BetaModel(LikelihoodModel):
         return replace(found, root=covariance_root(source, expected, basis, found.coef))
 
 
-def _log_gamma(x: Array) -> tuple[Array, Array, Array]:
-    """The log of the gamma function, and two derivatives. SciPy's second is far the slower."""
-    inverse = 1 / (x + _SHIFT)
-    bernoulli = [-691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6, 1]
-    trigamma = inverse * np.polyval(bernoulli, inverse**2) + inverse**2 / 2
-    for step in range(_SHIFT):
-        trigamma += 1 / (x + step) ** 2
-    return scipy.special.gammaln(x), scipy.special.digamma(x), trigamma
+class BetaFit(LikelihoodFit):
+    """A beta regression."""
+
+    spread = "precision"
+
+    def tails(self, observations: Observations) -> tuple[Array, Array]:
+        """Each row's probabilities of a smaller share, and of a larger one."""
+        y = observations.rows.response
+        eta, log_precision = self.predictors(observations.rows)[1]
+        a, b = np.exp(log_precision) * scipy.special.expit([eta, -eta])
+        return scipy.special.betainc(a, b, y), scipy.special.betaincc(a, b, y)

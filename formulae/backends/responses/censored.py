@@ -302,6 +302,12 @@ class CensoredFit(LikelihoodFit):
         """Each row's scale."""
         return self._scales[strata_of(self.blueprint, observations)]
 
+    @property
+    def n_point_masses(self) -> int:
+        """The censored rows."""
+        bounds = self.model.bounds
+        return self.sample.rows.total(lambda x: int(x.repeat(1.0 - bounds(x.response)[1]).sum()))
+
     def standardised(self) -> Standardised:
         """The fitted rows' bounds on their noise, with the columns that the fit has."""
         observations = self.sample.observations

@@ -174,10 +174,13 @@ class OrdinalModel(LikelihoodModel):
         )
 
 
-def _with_thresholds(likelihood: Likelihood, design: Callable[[int, Rows], Design]) -> Likelihood:
+def _with_thresholds(
+    likelihood: Likelihood, design: Callable[[int, Rows], Design], added: int = 0
+) -> Likelihood:
     """The likelihood of eta and of each row's two thresholds, given the design of either side."""
     eta = likelihood.predictors[0]
-    ends = (LinearPredictor(slice(eta.places.stop, None), partial(design, x)) for x in (0, 1))
+    places = slice(eta.places.stop, likelihood.predictors[-1].places.stop + added)
+    ends = (LinearPredictor(places, partial(design, x)) for x in (0, 1))
     return replace(likelihood, predictors=(eta, *ends), contrasts=_CONTRASTS)
 
 
@@ -269,8 +272,8 @@ class OrdinalFit(MaximumLikelihoodFit):
             raise DataError("A test of proportional odds needs three classes or more, and a term.")
         root = self.design_root
         design = partial(_varying_threshold, count + 2, root.inverse[:, 1:])
-        wider = _with_thresholds(self.model.likelihood(self.equations), design)
         added = count * self.df_model
+        wider = _with_thresholds(self.model.likelihood(self.equations), design, added)
         basis = scipy.linalg.block_diag(self.model.basis([root.inverse]), np.eye(added))
         source = self.estimates.centring.source(self.sample.rows)
         point = np.pad(self.centred_estimates.coef, (0, added))

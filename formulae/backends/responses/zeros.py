@@ -12,7 +12,7 @@ import numpy as np
 from formulae.analysis import coefficients, goodness_of_fit
 from formulae.arguments import check_choice
 from formulae.core.equations import Equation, spans
-from formulae.core.estimates import Estimates, rests_on
+from formulae.core.estimates import Estimates
 from formulae.core.protocols import Linearisation
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
@@ -36,7 +36,6 @@ from formulae.numerics.linear.least_squares import constant_coefficients
 from formulae.report import Block, Text, format_number
 
 _FAMILIES = ("poisson", "negativebinomial")
-_INFINITE = 100.0  # stands for an infinite log of theta
 _VANISHING = -10.0  # a log of theta that is on its way to minus infinity
 _MAX_TILTED = 3  # the columns of the zero equation along which further searches start
 
@@ -188,7 +187,7 @@ class _ZeroModel(LikelihoodModel):
         """An infinite theta is no failure: it is Poisson's distribution."""
         separation = found.separation
         if self.ancillary and separation and found.coef[-1] > 0 and separation.unbounded[-1]:
-            found.coef[-1] = _INFINITE
+            found.coef[-1] = counts.INFINITE
             separation.direction[-1] = 0
             root = covariance_root(source, likelihood, basis[:, :-1], found.coef)
             found = replace(found, root=root)
@@ -266,7 +265,7 @@ class HurdleModel(_ZeroModel):
         ridge = np.zeros(len(found.coef))
         ridge[: len(constant)] = constant
         ridge[-1] = 1
-        start = found.coef + ridge * (-_INFINITE - found.coef[-1])
+        start = found.coef + ridge * (-counts.INFINITE - found.coef[-1])
         limit = highest_maximum(source, likelihood, basis[:, :-1], lambda _: [start])
         if not (limit.converged or limit.separation):
             return found
@@ -314,7 +313,9 @@ class ZeroFit(MaximumLikelihoodFit):
     @property
     def theta(self) -> float | None:
         """The negative binomial's theta: a count's variance is `mu + mu² / theta`."""
-        return next((math.exp(x) if x < _INFINITE else math.inf for x in self._log_theta), None)
+        return next(
+            (math.exp(x) if x < counts.INFINITE else math.inf for x in self._log_theta), None
+        )
 
     @property
     def distribution(self) -> str:
@@ -326,23 +327,22 @@ class ZeroFit(MaximumLikelihoodFit):
         """At an infinite theta, the counts are Poisson's."""
         return (f"{super().distribution}, family: poisson",) if self.theta else ()
 
-    def _predictors(self, rows: Rows) -> tuple[list[Design], list[Array]]:
-        """Each equation's design and linear predictor; NaN where it cannot be estimated."""
-        rows = self.centre(rows)
-        estimates = self.centred_estimates
-        design = self.further[0].design(rows)
-        places = spans(self.equations)[1]
-        zeta = design @ estimates.coef[places]
-        if estimates.null_direction is not None:
-            zeta[rests_on(design, estimates.null_direction[places])] = np.nan
-        return [rows.design, design], [estimates.linear_predictor(rows), zeta]
-
     def count_probability(self, observations: Observations, count: int) -> Array:
         """Each row's probability of a count."""
         rows = observations.rows
-        predictors = self._predictors(rows)[1]
+        predictors = self.predictors(rows)[1]
         y = np.full(rows.n_rows, count)
         return np.exp(self.model.log_likelihood(y, *predictors, *self._log_theta)[0])  # type: ignore[no-any-return]
+
+    def tails(self, observations: Observations) -> tuple[Array, Array]:
+        """Each row's probabilities of a count at most its own, and of one at least that."""
+        y = observations.rows.response
+        eta, zeta = self.predictors(observations.rows)[1]
+        with np.errstate(all="ignore"):
+            share = self.model.log_share(eta, zeta, *self._log_theta)[0]
+            own = np.exp(self.model.log_likelihood(y, eta, zeta, *self._log_theta)[0])
+            above = np.exp(share) * counts.upper_tail(y, eta, *self._log_theta)
+        return np.maximum(1 - above, own), np.minimum(above + own, 1)
 
     def mean(self, observations: Observations) -> Array:
         """Each row's prediction."""
@@ -350,7 +350,7 @@ class ZeroFit(MaximumLikelihoodFit):
 
     def linearised(self, observations: Observations) -> list[Linearisation]:
         """The prediction on the scale of the link, with its Jacobian."""
-        designs, (eta, zeta) = self._predictors(observations.rows)
+        designs, (eta, zeta) = self.predictors(observations.rows)
         zeros = np.zeros_like(eta)
         slopes: list[Any]
         with np.errstate(all="ignore"):

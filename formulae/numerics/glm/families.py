@@ -297,7 +297,8 @@ class NegativeBinomial(Family):
 class Tweedie(Family):
     """A variance of `mu**power`, between 1 and 2: a Poisson number of gamma amounts.
 
-    It is fitted by quasi-likelihood, and counts as discrete since zero has a probability.
+    It counts as discrete since zero has a probability. Its likelihood is a series, which is no part
+    of the fitting: see `likelihood/tweedie.py`.
     """
 
     quasi: bool = True

@@ -11,21 +11,35 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.likelihood.derivatives import RowLikelihood
+from formulae.numerics.likelihood.gamma import log_gamma_derivatives
 from formulae.numerics.likelihood.noise import Logistic
 
+INFINITE = 100.0  # stands for an infinite log of theta
 _MAX_TABULATED = 20_000
 
 
 def count(y: Any, eta: Array, log_theta: float | None = None) -> RowLikelihood:
     """Poisson's likelihood or, given a theta, the negative binomial."""
     mu = np.exp(eta)
+    is_small = np.max(y, initial=0) <= _MAX_TABULATED
     if log_theta is None:
-        return y * eta - mu + _constants(y, np.inf)[0], [y - mu], [[-mu]]
-    theta = np.exp(min(log_theta, 100))
-    constant, slope, curvature = _constants(y, theta)
+        constant = _constants(y, np.inf)[0] if is_small else -scipy.special.gammaln(y + 1)
+        return y * eta - mu + constant, [y - mu], [[-mu]]
+    theta = np.exp(min(log_theta, INFINITE))
     log_ratio = np.log1p(mu / theta)
     rest = theta / (theta + mu)
     share = mu / (theta + mu)
+    if is_small:
+        constant, slope, curvature = _constants(y, theta)
+        values = constant + y * (eta - log_ratio)
+        slope = slope + y * share
+    else:  # in this form, no terms of the size of y cancel
+        _, digamma, trigamma = log_gamma_derivatives(np.append(y + theta, theta))
+        first = theta * (digamma[:-1] - digamma[-1])
+        constant = -scipy.special.betaln(theta, y + 1) - np.log(y + theta)
+        values = constant - y * np.logaddexp(0, np.log(theta) - eta)
+        slope = first - y * rest
+        curvature = first + theta**2 * (trigamma[:-1] - trigamma[-1])
     gap = theta * (share - log_ratio)
     score = (y - mu) * rest
     mixed = score * share
@@ -33,26 +47,27 @@ def count(y: Any, eta: Array, log_theta: float | None = None) -> RowLikelihood:
         [-(y + theta) * share * rest, mixed],
         [mixed, curvature + gap + share * (theta * share - y * rest)],
     ]
-    return constant + y * eta - (y + theta) * log_ratio, [score, slope + y * share + gap], hessian
+    return values - theta * log_ratio, [score, slope + gap], hessian
+
+
+def upper_tail(y: Array, eta: Array, log_theta: float = INFINITE) -> Any:
+    """The probability of a count above y."""
+    if log_theta >= INFINITE:
+        return scipy.special.pdtrc(y, np.exp(eta))
+    return scipy.special.betainc(y + 1, np.exp(log_theta), scipy.special.expit(eta - log_theta))
 
 
 def _constants(y: Any, theta: float) -> Any:
-    """The terms without the mean, and their first two derivatives in the log of theta."""
-    special = scipy.special
-    if (most := int(np.max(y, initial=0))) <= _MAX_TABULATED:
-        # As sums over the smaller counts they are quick, and exact however large theta is.
-        j = np.arange(most)
-        share = j / (theta + j)
-        steps = [np.log1p(j / theta) - np.log1p(j), -share, share * (1 - share)]
-        tables = np.zeros((3, most + 1))
-        np.cumsum(steps, axis=1, out=tables[:, 1:])
-        return tables.take(np.asarray(y, np.intp), axis=1)
-    if np.isinf(theta):
-        return [-special.gammaln(y + 1)]
-    first = theta * (special.digamma(y + theta) - special.digamma(theta))
-    second = theta**2 * (special.polygamma(1, y + theta) - special.polygamma(1, theta))
-    constant = -special.betaln(theta, y + 1) - np.log(y + theta) - y * np.log(theta)
-    return constant, first - y, first + second
+    """The terms without the mean, and their first two derivatives in the log of theta.
+
+    As sums over the smaller counts they are quick, and exact however large theta is.
+    """
+    j = np.arange(int(np.max(y, initial=0)))
+    share = j / (theta + j)
+    steps = [np.log1p(j / theta) - np.log1p(j), -share, share * (1 - share)]
+    tables = np.zeros((3, len(j) + 1))
+    np.cumsum(steps, axis=1, out=tables[:, 1:])
+    return tables.take(np.asarray(y, np.intp), axis=1)
 
 
 def zero_inflated(y: Array, eta: Array, zeta: Array, *log_theta: float) -> RowLikelihood:

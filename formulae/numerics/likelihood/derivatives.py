@@ -66,6 +66,22 @@ class Likelihood:
             values[0] += rows.offset
         return self.function(rows.response, *values)
 
+    def extended(self, place: int, extra: LinearPredictor) -> "Likelihood":
+        """The likelihood in which one more predictor is added to the one at some place."""
+        order = [*range(len(self.predictors)), place]
+
+        def function(y: Array, *predictors: Any) -> RowLikelihood:
+            *own, added = predictors
+            own[place] = own[place] + added
+            values, score, hessian = self.function(y, *own)
+            return (
+                values,
+                [score[j] for j in order],
+                [[hessian[j][k] for k in order] for j in order],
+            )
+
+        return Likelihood(function, (*self.predictors, extra), self.is_unitless)
+
     def score_rows(self, parameters: Array, rows: Rows) -> Rows:
         """Rows whose design holds each row's score, with a response of one, for a sandwich."""
         designs = self.designs(rows)

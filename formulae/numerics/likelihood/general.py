@@ -67,10 +67,11 @@ def highest_maximum(
     **options: Any,
 ) -> Maximum:
     """The best of the searches from some starts. With many rows, a few of them lead the way."""
-    if source.n_rows < 5 * _PILOT_ROWS:
+    size = max(_PILOT_ROWS, 100 * basis.shape[1])  # with fewer, some level would be separated
+    if source.n_rows < 4 * size:
         points = list(starts(source))
     else:
-        pilot = source.preview(_PILOT_ROWS)
+        pilot = source.preview(size)
         scaled = basis * math.sqrt(source.n_rows / pilot.n_rows)
         trials = _maxima(Objective(pilot, likelihood, scaled), starts(pilot))
         points = list({round(x.deviance, 3): x.coef for x in trials if x.converged}.values())

@@ -7,25 +7,32 @@ from itertools import accumulate
 
 import numpy as np
 
+from formulae.errors import DataError
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.threaded import threaded
 from formulae.numerics.linear.gram import Moments, check_finite, moments
 from formulae.numerics.linear.triangular import ALIASED
 
+_MAX_PRODUCTS = 100_000_000
 _NULL = 1e-13  # the share of the largest eigenvalue of correlations that is rounding noise
 
 
 @dataclass(frozen=True, eq=False)
 class Scatter:
-    """The `mean` of some columns and last of the response, and their `products` about it."""
+    """The `mean` of some columns and last of the response, and their `products` about it.
+
+    `count` is the weight of the rows, which are `nobs` observations.
+    """
 
     count: float
+    nobs: float
     mean: Array
     products: Array
 
     @classmethod
-    def of(cls, found: Moments) -> "Scatter":
+    def of(cls, found: Moments, nobs: float | None = None) -> "Scatter":
         """From moments whose first column is ones. A constant has products of exactly zero."""
         check_finite(found.gram.trace())
         count = found.total_weight
@@ -33,18 +40,29 @@ class Scatter:
         mean = found.shift[1:] + rest
         products = found.gram[1:, 1:] - count * np.outer(rest, rest)
         varies = products.diagonal() > count * ((ALIASED * mean) ** 2 + _NULL * rest**2)
-        return cls(count, mean, products * np.outer(varies, varies))
+        return cls(
+            count, count if nobs is None else nobs, mean, products * np.outer(varies, varies)
+        )
+
+    def divisor(self, n_means: int = 1) -> float:
+        """What makes covariances of products about so many means, whatever the weights' units."""
+        return max(self.nobs - n_means, 1) * (self.count / self.nobs if self.nobs else 1)
 
     @property
     def sd(self) -> Array:
         """The standard deviation of each column, without the response."""
-        sd: Array = np.sqrt(self.products.diagonal()[:-1] / max(self.count - 1, 1))
+        sd: Array = np.sqrt(self.products.diagonal()[:-1] / self.divisor())
         return sd
 
 
 def grouped_moments(source: RowSource, columns: IntArray, n_groups: int) -> tuple[Moments, ...]:
     """The moments of ones, some columns and the response, in each of the rows' `groups`."""
-    return source.total(partial(_grouped_moments, columns, n_groups))
+    if n_groups * len(columns) ** 2 > _MAX_PRODUCTS:
+        raise DataError(
+            f"The cross-products of {len(columns):,} columns in {n_groups:,} classes or folds "
+            f"exceed the limit of {_MAX_PRODUCTS:,} values. Use fewer of either."
+        )
+    return threaded(source).total(partial(_grouped_moments, columns, n_groups))
 
 
 def _grouped_moments(columns: IntArray, n_groups: int, rows: Rows) -> tuple[Moments, ...]:

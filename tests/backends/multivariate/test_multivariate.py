@@ -6,6 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from scipy.stats import multivariate_normal
 from support import close
 
 import formulae as fm
@@ -126,3 +127,30 @@ def test_the_lab_of_islr_on_dimension_reduction():
     path = fm.pcr("Salary ~ .", fm.datasets.load("Hitters").dropna()).fit().path
     close(path["explained"][1:6], [0.3831, 0.6016, 0.7084, 0.7903, 0.8429], 0, 5e-5)
     close(path["rsquared"][1:6], [0.4063, 0.4158, 0.4217, 0.4322, 0.4490], 0, 5e-5)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_weights_weight_every_mean_and_covariance(unit):
+    cars = fm.datasets.load("mtcars").assign(w=lambda d: unit * d["carb"])
+    x = cars[["wt", "hp"]].to_numpy()
+    w = cars["w"].to_numpy()
+
+    def covariance(rows):
+        return np.cov(x[rows].T, aweights=w[rows], ddof=0) / (1 - 1 / rows.sum())
+
+    components = fm.pca("~ wt + hp", cars, weights="w", scale=False).fit()
+    close(components.variances, np.linalg.eigvalsh(covariance(w > 0))[::-1])
+    for method in (fm.pcr, fm.pls):
+        fit = method("mpg ~ wt + hp", cars, weights="w", components=2).fit()
+        close(fit.params, fm.wls("mpg ~ wt + hp", cars, weights="w").fit().params)
+    classes = [cars["am"].to_numpy() == k for k in (0, 1)]
+    pooled = sum(covariance(k) * (1 - 1 / k.sum()) * w[k].sum() for k in classes) / w.sum()
+    covariances = {
+        fm.lda: lambda _: pooled * 32 / 30,
+        fm.qda: covariance,
+        fm.naive_bayes: lambda k: np.diag(covariance(k).diagonal()),
+    }
+    for method, of in covariances.items():
+        normals = (multivariate_normal(np.average(x[k], 0, w[k]), of(k)) for k in classes)
+        joint = [w[k].sum() * own.pdf(x) for k, own in zip(classes, normals, strict=True)]
+        close(method("am ~ wt + hp", cars, weights="w").fit().predict(), joint[1] / sum(joint))

@@ -19,6 +19,7 @@ R = json.loads(Path(__file__).with_name("responses_expected.json").read_text())
 DATA = pd.DataFrame(R["data"])
 COUNTS = "count ~ x + g + offset(o)"
 NEGATIVE_BINOMIAL = {"zero": "~ z", "family": "negativebinomial"}
+TWEEDIE = {"family": "tweedie"}
 CASES = {
     **{
         dist: (fm.survreg, "Surv(time, died) ~ x + g", {"dist": dist})
@@ -316,3 +317,76 @@ def test_robust_errors_allow_for_theta():
     at = np.array([fit.params.iloc[0], np.log(fit.theta)])
     hessian = slopes(lambda b: slopes(logs, b).sum(axis=1), at)
     close(fit.bse.iloc[0], np.linalg.norm(np.linalg.solve(hessian, slopes(logs, at))[0]), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("power", "unit"), [(1.1, 1), (1.5, 1e6), (1.9, 1e-3)])
+def test_the_tweedie_likelihood_is_that_of_a_poisson_number_of_gamma_amounts(power, unit):
+    data = DATA.assign(amount=unit * DATA["amount"])
+    fit = fm.glm("amount ~ x + g", data, family="tweedie", var_power=power, weights="w").fit()
+    y = data["amount"].to_numpy()
+    mean = fit.fittedvalues.to_numpy()
+    counts = np.arange(1, 150)[:, None]
+
+    def loss(log_dispersion):
+        dispersion = np.exp(log_dispersion) * fit.dispersion / data["w"].to_numpy()
+        rate = mean ** (2 - power) / (2 - power) / dispersion
+        shape = (2 - power) / (power - 1)
+        amounts = scipy.stats.gamma.pdf(y + (y == 0), counts * shape, scale=mean / rate / shape)
+        density = (scipy.stats.poisson.pmf(counts, rate) * amounts).sum(axis=0)
+        return -np.where(y > 0, np.log(density + 1e-300), -rate).sum()
+
+    best = scipy.optimize.minimize_scalar(loss, bounds=(-1.5, 3))
+    close([fit.llf, fit.aic], [-best.fun, 2 * best.fun + 10], 1e-8)
+    close(fm.drop1(fit).frame.loc["g", "aic"], fit.update("~ . - g").aic)
+
+
+def test_a_probability_of_zero_is_not_ranked_against_a_density():
+    fits = [fm.fit("amount ~ x", DATA, x, **y) for x, y in [("glm", TWEEDIE), ("tobit", {})]]
+    assert fm.compare(*fits).frame["delta_aic"].notna().all()
+    for fit in fits:
+        with pytest.warns(fm.ModelWarning, match="probabilities and others densities"):
+            fm.compare(fit, fm.ols("amount ~ x", DATA).fit())
+
+
+def test_diagnose_finds_what_a_beta_regression_lacks():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 400)
+    mean = scipy.special.expit(x**2 / 2 - 1 + x)
+    data = pd.DataFrame({"x": x, "y": rng.beta(mean * np.exp(4 + x), (1 - mean) * np.exp(4 + x))})
+
+    def checks(formula, precision):
+        fit = fm.betareg(formula, data, precision=precision).fit()
+        return fit, fm.diagnose(fit).frame
+
+    straight, found = checks("y ~ x", "~ x")
+    assert found.loc["linearity", "status"] == "problem"
+    close(
+        found.loc["linearity", "statistic"],
+        2 * (straight.update("~ poly(x, 3)").llf - straight.llf),
+        1e-6,
+    )
+    even, found = checks("y ~ x + I(x**2)", "~ 1")
+    assert found.loc["precision", "advice"] == 'Write precision="~ x + I(x ** 2)".'
+    right, mended = checks("y ~ x + I(x**2)", "~ x + I(x**2)")
+    close(found.loc["precision", "statistic"], 2 * (right.llf - even.llf), 1e-6)
+    assert set(mended["status"]) == {"ok", "skipped"}
+    data.loc[7, "y"] = 1e-9
+    assert "1 row (7)" in checks("y ~ x + I(x**2)", "~ 1")[1].loc["outliers", "finding"]
+
+
+@pytest.mark.parametrize("name", ["zip", "zinb", "hurdle", "hurdle_nb"])
+def test_the_tails_of_a_count_are_sums_of_its_probabilities(name):
+    fit = fitted(name)
+    rows = fit.sample.observations
+    counts = np.arange(DATA["count"].max() + 1)[:, None]
+    each = np.array([fit.count_probability(rows, x) for (x,) in counts])
+    y = DATA["count"].to_numpy()
+    close(fit.tails(rows), [(each * (counts <= y)).sum(0), 1 - (each * (counts < y)).sum(0)])
+
+
+def test_huge_counts_have_the_limit_of_a_gamma_distribution():
+    data = DATA.assign(count=np.rint(DATA["amount"] * 1e12))
+    fit = fm.hurdle("count ~ x", data, family="negativebinomial").fit()
+    gamma = fm.glm("count ~ x", data, family="gamma", link="log", subset="count > 0").fit()
+    assert fit.iterations < 12
+    close(fit.params["count"], gamma.params, 1e-6)
