@@ -223,8 +223,11 @@ class ZeroInflatedModel(_ZeroModel):
         low = count.regression(source, lambda rows: np.log(rows.response + 0.5)).coef
         rare = zero.regression(source, lambda _: -2.5)
         unit = math.sqrt(source.total(lambda rows: rows.total_weight))
-        directions = rare.root.inverse.T[1 : 1 + _MAX_TILTED]
-        tilts = [sign * unit * x for x in directions for sign in (2, -2)]
+        directions = unit * rare.root.inverse[:, 1:]
+        if directions.shape[1] > _MAX_TILTED:  # those of a wide factor move few rows, and too far
+            moved = np.abs(zero.design(source.preview(256)) @ directions) > 0.3
+            directions = directions[:, moved.mean(axis=0) > 0.4][:, :_MAX_TILTED]
+        tilts = [sign * x for x in directions.T for sign in (2, -2)]
         ancillary = np.zeros(len(self.ancillary))
         yield from (np.concatenate([low, rare.coef + x, ancillary]) for x in tilts or [0])
 
