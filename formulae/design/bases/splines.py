@@ -13,6 +13,7 @@ from formulae.arguments import check_choice, whole_number
 from formulae.design.bases.transforms import MAX_BASIS_COLUMNS, check_size
 from formulae.design.frames.distribution import Distribution
 from formulae.numerics.arrays import Array
+from formulae.numerics.threads import on_each
 
 _BLOCK_ROWS = 8192
 _HIGHEST_BY_POWERS = 5  # sums of higher powers would lose digits to cancellation
@@ -175,7 +176,8 @@ def evaluate(
     for _ in range(nu):
         taylor = np.roll(taylor * np.arange(degree + 1), -1, axis=2)
     out = np.empty((taylor.shape[1], len(x)))
-    for start in range(0, len(x), _BLOCK_ROWS):
+
+    def write_block(start: int) -> None:
         values = x[start : start + _BLOCK_ROWS]
         interval = np.add.reduce(values >= origins[1:, None], dtype=np.min_scalar_type(len(knots)))
         order = interval.argsort(kind="stable")
@@ -191,6 +193,8 @@ def evaluate(
         places[order] = np.arange(len(order))
         for column, source in zip(out[:, start : start + _BLOCK_ROWS], ordered, strict=True):
             source.take(places, out=column, mode="clip")  # any other mode copies through a buffer
+
+    on_each(write_block, range(0, len(x), _BLOCK_ROWS), len(x))
     return out.T
 
 

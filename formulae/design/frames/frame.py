@@ -106,21 +106,19 @@ class Frame:
             return self.read[name]
         if name in self.aliases:
             return self[self.aliases[name]]
-        self.load([name])
+        self.read[name] = self._stored(name)
         return self.read[name]
 
     def load(self, names: Iterable[str]) -> None:
         """Read some of the source's columns, on threads if they are long."""
         unread = [name for name in names if name not in self.read]
-        for name in unread:
-            if self.keys[name] is _REPEATED:
-                raise DataError(f"The data has several columns named `{name}`. Rename or drop one.")
-        stored = {name: column_of(self.source, self.keys[name]) for name in unread}
+        self.read.update(zip(unread, on_each(self._stored, unread, len(self.index)), strict=True))
 
-        def read(name: str) -> DataColumn:
-            return DataColumn.of(stored[name].copy() if self.borrowed else stored[name], name)
-
-        self.read.update(zip(stored, on_each(read, stored, len(self.index)), strict=True))
+    def _stored(self, name: str) -> DataColumn:
+        if self.keys[name] is _REPEATED:
+            raise DataError(f"The data has several columns named `{name}`. Rename or drop one.")
+        values = column_of(self.source, self.keys[name])
+        return DataColumn.of(values.copy() if self.borrowed else values, name)
 
     @property
     def names(self) -> Collection[str]:
