@@ -23,6 +23,7 @@ from formulae.numerics.inference import leverage, sandwich
 from formulae.numerics.inference.bias_reduced import Satterthwaite, bias_reduced
 from formulae.numerics.linear.centring import UNCENTRED, Centring
 
+_MAX_WAYS = 6
 _MAX_CR2_VALUES = 30_000_000
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
@@ -135,6 +136,11 @@ class Sandwiches:
 
     def clustered(self, ways: list[Grouping], lags: int | None = None) -> Sandwich:
         """With `lags`, the one grouping is by period, and the sandwich Driscoll and Kraay's."""
+        if len(ways) > _MAX_WAYS:
+            raise ValueError(
+                f"groups= lists {len(ways)} ways of clustering, and the limit is {_MAX_WAYS}: "
+                "each doubles the work. For the combination of some factors, write a:b."
+            )
         counts = [self._count(way) for way in ways]
         count = min(counts)
         if count < 2:

@@ -44,6 +44,7 @@ FAR = 0.5  # how far beyond a column's range, as a share of that range, draws a 
 ResponseKind: TypeAlias = Literal[
     "number", "counts", "classes", "ordered classes", "survival", "columns"
 ]
+_MAX_SLOPES = 20  # of an absorbed factor, whose tables grow with the square of their number
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +207,13 @@ class Blueprint:
         label = str(part.groups_label)
         slopes: tuple[Array, ...] = ()
         if part.formula.terms:
-            slopes = tuple(self.part_layout(part).design(values, count).dense().T[1:])
+            layout = self.part_layout(part)
+            if (n_slopes := len(layout.names) - 1) > _MAX_SLOPES:
+                raise DataError(
+                    f"`{part.title}` has {n_slopes:,} slopes for each level, and the limit is "
+                    f"{_MAX_SLOPES}. For an effect at each combination of two factors, absorb a:b."
+                )
+            slopes = tuple(layout.design(values, count).dense().T[1:])
         return AbsorbedFactor(values[label], len(self.part_variables[label].levels or ()), slopes)
 
     def _design_with_gaps(self, values: dict[str, Encoded], count: int) -> Design:

@@ -1,11 +1,14 @@
 """What fits with absorbed factors refuse, and the calls that their messages suggest."""
 
+import numpy as np
 import pytest
 
 import formulae as fm
 
 pytestmark = pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
 CARS = fm.datasets.load("mtcars").assign(row=range(32))
+ROWS = np.arange(40_000)
+WIDE = {"y": np.sin(ROWS), "g": ROWS % 6_000, "h": ROWS % 7}
 NEW = {"wt": [3], "cyl": [5]}
 
 
@@ -26,6 +29,17 @@ def fit(right="wt + C(am) | cyl", cov_type="nonrobust"):
             lambda: fm.emmeans(fit("wt:C(cyl) | cyl"), "cyl"),
             "average_predictions",
             lambda: fit("wt:C(cyl) | cyl").average_predictions(by="cyl"),
+        ),
+        (lambda: fit("wt | cyl[C(hp)]"), "absorb a:b", lambda: fit("wt | cyl:am")),
+        (
+            lambda: fit().model.fit("cluster", groups="vs + am + cyl + gear + carb + hp + wt"),
+            "write a:b",
+            lambda: fit().model.fit("cluster", groups="vs:am:cyl:gear:carb"),
+        ),
+        (
+            lambda: fm.ols("y ~ C(g) | h", WIDE).fit(),
+            "after the bar",
+            lambda: fm.ols("y ~ 1 | g + h", WIDE).fit(),
         ),
         (lambda: fm.diagnose(fit()), "as terms", lambda: fm.diagnose(fit("wt + C(cyl)"))),
         (

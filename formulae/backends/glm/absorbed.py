@@ -117,14 +117,16 @@ def maximise(
     response_totals(sample, family)  # which refuses values outside the family's range
     centring = absorbed_centring(sample.rows)
     n_separated = 0
+    start = None
     while True:
         sample = without_uninformative_levels(sample, limits_of(family))
         try:
             rows = centring.columns(sample.observations.rows)
-            descent = absorbed_irls(rows, family, max_iterations, tick)
+            descent = absorbed_irls(rows, family, max_iterations, tick, start)
             return Maximum(sample, centring, descent, n_separated)
         except SeparationError as error:
             separated = error.separated
+            start = error.point
         if separated.all():
             raise DataError(
                 "Complete separation: the terms and the absorbed factors predict every row "
@@ -182,6 +184,13 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
     def null_deviance(self) -> float:
         """The deviance with only a constant and the offset."""
         return null_deviance(self.rows, self.family, intercept=True)
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic; for a quasi family, the scaled drop in deviance."""
+        if self.family.quasi:
+            return (self.null_deviance - self.deviance) / (self.dispersion or math.nan)
+        return 2 * (self.llf - self.llnull)
 
     def working_of(self, rows: Rows) -> Rows:
         """Rows with the working residual as their response, and the working weights."""

@@ -126,8 +126,8 @@ class NegativeBinomialModel(GLMModel):
         size = start.sample.nobs / descent.point.within.rank
         if size < SHORT_GROUPS and math.isfinite(theta):
             fields["remarks"] += (
-                f"With only {size:.1f} observations for each absorbed effect, theta is too large, "
-                "and so the model's own errors are too small. fm.poisson with clustered errors "
+                f"With only {size:.1f} observations for each absorbed effect, theta is overstated "
+                "and the model's own errors are too small. fm.poisson with clustered errors "
                 "has no such bias.",
             )
             warn(fields["remarks"][-1])

@@ -26,7 +26,7 @@ _SHORT_STEP = 2e-4  # in standard errors
 _MAX_INFLATION = 15  # of a standard error, by the other columns and the factors
 _THETA_TOLERANCE = 1e-8  # in standard errors
 _EXTREME = 1e4  # times the deviance, for the sum of squared Pearson residuals
-_SATURATED = 1e-9  # a working weight
+_SATURATED = 1e-6  # a working weight
 
 
 def limits_of(family: Family) -> tuple[float, ...]:
@@ -109,11 +109,15 @@ class AbsorbedIterate:
 
 
 class SeparationError(DataError):
-    """The likelihood has no maximum until the `separated` rows, predicted perfectly, are gone."""
+    """The likelihood has no maximum until the `separated` rows, predicted perfectly, are gone.
 
-    def __init__(self, separated: BoolArray) -> None:
+    The search can then go on from its `point`.
+    """
+
+    def __init__(self, point: AbsorbedIterate, separated: BoolArray) -> None:
         super().__init__("Some rows are predicted perfectly, so an estimate is infinite.")
         self.separated = separated
+        self.point = point
 
 
 def _check_drift(point: AbsorbedIterate) -> bool:
@@ -125,7 +129,7 @@ def _check_drift(point: AbsorbedIterate) -> bool:
         outward = moves * sides
         drift = outward.max()
         if drift > _LEAST_DRIFT and (np.abs(moves) - outward).max() < _STILL * drift:
-            raise SeparationError(outward > 100 * _STILL * drift)
+            raise SeparationError(point, outward > 100 * _STILL * drift)
     return False
 
 
@@ -143,14 +147,14 @@ def _check_saturation(point: AbsorbedIterate) -> None:
     if not is_saturated.any():
         return
     if is_saturated.all():
-        raise SeparationError(is_saturated)
+        raise SeparationError(point, is_saturated)
     others = rows.take(np.flatnonzero(~is_saturated))
     direction = partial_out(others).null_direction
     p = rows.design.n_columns
     effects = Identification.of(others, point.coef[p:], direction).null_direction
     doubt = _product(rows, np.append(np.zeros(p) if direction is None else direction, effects))
     if (is_free := is_saturated & (np.abs(doubt) > 1)).any():
-        raise SeparationError(is_free)
+        raise SeparationError(point, is_free)
 
 
 def absorbed_irls(
@@ -158,10 +162,16 @@ def absorbed_irls(
     family: Family,
     max_iterations: int,
     tick: Callable[[], None] | None = None,
+    start: AbsorbedIterate | None = None,
 ) -> Descent[AbsorbedIterate]:
-    """Minimise the deviance. Raises `SeparationError` if it has no minimum."""
+    """Minimise the deviance. Raises `SeparationError` if it has no minimum.
+
+    A `start` on other rows is used if it has the same columns and none is aliased.
+    """
     first, kept = _first_iterate(rows, family)
     if kept.all():
+        if start is not None and len(start.coef) == len(first.coef):
+            first = replace(first, coef=start.coef)
         return _descend(first, max_iterations, tick)
     # Aliased columns stay out, since weights that vanish would make them hard to recognise.
     is_free = np.append(kept, np.ones(len(first.coef) - len(kept), bool))

@@ -32,20 +32,24 @@ class Orthogonalisation:
     @classmethod
     def of(cls, source: RowSource) -> "Orthogonalisation":
         """Learn it from weighted rows. A slope that a level cannot estimate becomes zero there."""
-        found = cls()
+        steps: list[_Step] = []
+
+        def take(step: _Step) -> RowSource:
+            steps.append(step)
+            return source.map(cls((step,)).apply)
+
         for place, factor in enumerate(source.preview(1).absorbed):
             for column in range(1, 1 + len(factor.slopes)):
                 original = source.total(partial(_products, place, column, column))[0]
                 # The second round removes what rounding left, which a far origin makes large.
                 for earlier in 2 * list(range(column)):
-                    measure = partial(_products, place, column, earlier)
-                    cross, squares = source.map(found.apply).total(measure)
-                    multiples = cross / np.where(squares > 0, squares, 1)
-                    found = cls((*found.steps, _Step(place, column, earlier, multiples)))
-                left = source.map(found.apply).total(partial(_products, place, column, column))[0]
-                is_lost = left <= ALIASED**2 * original
-                found = cls((*found.steps, _Step(place, column, column, is_lost.astype(float))))
-        return found
+                    cross, squares = source.total(partial(_products, place, column, earlier))
+                    source = take(
+                        _Step(place, column, earlier, cross / np.where(squares > 0, squares, 1))
+                    )
+                left = source.total(partial(_products, place, column, column))[0]
+                source = take(_Step(place, column, column, 1.0 * (left <= ALIASED**2 * original)))
+        return cls(tuple(steps))
 
     def apply(self, rows: Rows) -> Rows:
         """The rows with orthogonal slopes."""

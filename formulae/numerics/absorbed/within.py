@@ -11,6 +11,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from formulae.errors import DataError
 from formulae.numerics.absorbed.slopes import Orthogonalisation
 from formulae.numerics.absorbed.system import TOLERANCE, NormalEquations
 from formulae.numerics.arrays import Array, BoolArray
@@ -24,6 +25,8 @@ from formulae.numerics.threads import on_each
 
 _CANCELLED = 1e-2  # a column of which a smaller share is left is partialled out again
 _MAX_INFLATION = 1e4  # of a standard error, from which the solver's error could hide aliasing
+_MANY_COLUMNS = 200
+_MAX_VALUES = 200_000_000  # in a design of more columns than that
 _ROUGHEST = 3e-3  # the limits of a rough solve's tolerance
 _FINEST = 1e-4
 _NEARLY_DONE = 1e-8  # a smaller share calls for an exact solve
@@ -189,6 +192,7 @@ def partial_out(source: RowSource, *, rough: bool = False) -> Within:
     The number of passes does not depend on how well the levels are connected. A `rough` solve is
     for a step of Newton's method: its error is the share of the response that the factors explain.
     """
+    _check_size(source)
     slopes = Orthogonalisation.of(source)
     equations = NormalEquations.of(source.map(slopes.apply))
     few = source.preview(256)
@@ -222,6 +226,18 @@ def partial_out(source: RowSource, *, rough: bool = False) -> Within:
         lengths = lengths * ~is_absorbed
         found = replace(found, rows=source.map(sweep.apply), sweep=sweep, lengths=lengths)
     return found if is_rough or found.inflation < _MAX_INFLATION else _refined(found)
+
+
+def _check_size(source: RowSource) -> None:
+    """Refuse a wide design that is too large once it is dense, as the factors leave it."""
+    few = source.preview(1)
+    width = few.design.n_columns
+    height = source.n_rows * isinstance(source, Rows) + sum(x.width for x in few.absorbed)
+    if width > _MANY_COLUMNS and width * height > _MAX_VALUES:
+        raise DataError(
+            f"Beside absorbed factors each column is held in full, and {width:,} columns would "
+            f"take {8e-9 * width * height:.1f} GB. Move the factors with many levels after the bar."
+        )
 
 
 def _refined(within: Within) -> Within:
