@@ -66,11 +66,7 @@ class Inputs:
     @classmethod
     def unscaled(cls, sample: Sample, columns: tuple[Input, ...]) -> Self:
         """Some columns as they are, if the sample's rows of them fit in memory."""
-        if sample.nobs * len(columns) > MAX_VALUES:
-            raise DataError(
-                f"This method needs all {sample.nobs:,} rows by {len(columns):,} columns at once, "
-                f"and the limit is {MAX_VALUES:,} values. Merge rare levels, or use fewer rows."
-            )
+        check_dense(sample.nobs, len(columns))
         return cls(columns, np.zeros(len(columns)), np.ones(len(columns)))
 
     @property
@@ -168,6 +164,15 @@ def seeded_order(keys: list[NDArray[Any]], seed: int) -> IntArray:
         if count >= len(keys) or np.any(steps, axis=0).all():
             break
     return np.random.default_rng(seed).permutation(order)
+
+
+def check_dense(n_rows: int, n_columns: int) -> None:
+    """Refuse a matrix that is too large to hold."""
+    if n_rows * n_columns > MAX_VALUES:
+        raise DataError(
+            f"This method needs all {n_rows:,} rows by {n_columns:,} columns at once, and the "
+            f"limit is {MAX_VALUES:,} values. Merge rare levels, or use fewer rows."
+        )
 
 
 def in_memory(data: Any) -> Frame:

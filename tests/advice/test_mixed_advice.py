@@ -19,6 +19,10 @@ def linear(terms="(1 | g)", data=ROWS, **options):
     return fm.mixedlm(f"y ~ x + {terms}", data, **options)
 
 
+def counts(link):
+    return fm.mixedglm("I(h * (g % 2)) ~ 1 + (1 | g)", ROWS, family="poisson", link=link).fit()
+
+
 def simulated(link):
     fit = fm.mixedglm("p ~ 1 + (1 | g)", ROWS, family="gamma", link=link).fit(points=1)
     return fit.simulated_response(np.random.default_rng(0))
@@ -45,6 +49,7 @@ CASES = {
         lambda: linear("h", groups=ROWS.g.to_numpy()).fit().predict(ROWS),
         lambda: linear("h", groups=ROWS.g.to_numpy()).fit().predict(ROWS, random=False),
     ),
+    "mean of a group reach zero": (lambda: counts("identity"), lambda: counts("log").bse),
     'use link="log"': (lambda: simulated("identity"), lambda: simulated("log")),
 }
 
@@ -65,3 +70,18 @@ def test_a_higher_order_takes_up_the_correlation_that_is_left():
     first, second = found
     assert "Raise ar=" in first["advice"]
     assert second["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("backend", "terms", "options"),
+    [
+        ("mixedlm", "C(f) + (1 | g)", {}),
+        ("gee", "C(f)", {"groups": "g"}),
+        ("gls", "C(f)", {}),
+    ],
+)
+def test_what_is_too_large_to_hold_is_refused(backend, terms, options):
+    rows = np.arange(30_000)
+    data = {"y": np.sin(rows), "f": rows % 15_000, "g": rows % 7_001}
+    with pytest.raises(fm.DataError, match="the limit is"):
+        fm.fit(f"y ~ {terms}", data, backend, **options)

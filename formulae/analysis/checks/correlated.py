@@ -16,7 +16,7 @@ from formulae.analysis.checks.levels import (
 )
 from formulae.core.protocols import Correlated, HasLikelihood, supplies
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.correlated.gee import deletion_shifts
+from formulae.numerics.correlated.gee import MAX_PRODUCTS, deletion_shifts
 from formulae.numerics.correlated.structures import Independence
 from formulae.numerics.inference.distributions import chi2_p_value
 
@@ -29,14 +29,13 @@ def correlated_findings(fit: Correlated, alpha: float) -> dict[str, Finding]:
     """Curvature, the correlation that is left, influential groups, and Gaussian rows' shape."""
     observations = fit.sample.observations
     eta = fit.linear_predictor(observations)
-    design = fit.centre(observations.rows).design
-    places, groups, whitened = fit.whitened(with_powers(design, eta))
+    places, groups, whitened = fit.whitened(with_powers(fit.centre(observations.rows).design, eta))
     if len(places) <= whitened.shape[1]:
         return {"residuals": Finding("skipped", finding="Too few rows are left to be checked.")}
     fixed, curved = orthonormal(whitened[:, :-1])
     resid = whitened[:, -1] - fixed @ (whitened[:, -1] @ fixed)
     resid /= math.sqrt(resid @ resid / len(resid)) or 1
-    clusters = Independence(np.unique(groups, return_inverse=True)[1], places)
+    clusters = Independence(np.unique(groups, return_inverse=True)[1], np.zeros(0))
     has_likelihood = supplies(fit, HasLikelihood)
 
     found = {
@@ -55,7 +54,7 @@ def correlated_findings(fit: Correlated, alpha: float) -> dict[str, Finding]:
                 advice = "The robust errors allow for this."
                 found[name] = found[name]._replace(status="handled", advice=advice)
     found = {name: judged(finding, alpha) for name, finding in found.items()}
-    if len(clusters.sizes) >= _MIN_GROUPS:
+    if _MIN_GROUPS <= len(clusters.sizes) <= MAX_PRODUCTS / fixed.shape[1] ** 2:
         shifts = deletion_shifts(clusters, np.column_stack((fixed, resid)))
         found["influence"] = _influence(shifts, observations.index[places[clusters.starts]])
     return found

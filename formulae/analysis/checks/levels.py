@@ -7,6 +7,7 @@ import scipy
 
 from formulae.analysis.checks.findings import Finding
 from formulae.core.protocols import Multilevel
+from formulae.design.inputs import MAX_VALUES
 from formulae.numerics.arrays import Array
 from formulae.numerics.correlated.structures import Independence
 from formulae.numerics.data.design import Design
@@ -23,9 +24,11 @@ def level_findings(fit: Multilevel, alpha: float) -> dict[str, Finding]:
     residuals = fit.row_figures(observations)["scaled"]
     if fit.family is None:
         ((fixed, design),) = fit.linearised(observations)
-        weights = observations.rows.weigh(np.ones(len(fixed)))
-        _, curved = orthonormal(with_powers(design, fixed) * np.sqrt(weights)[:, None])
-        found = {"linearity": linearity_finding(curved, residuals, None)}  # a conservative test
+        found = {"linearity": Finding("skipped")}
+        if design.n_rows * design.n_columns <= MAX_VALUES:
+            weights = observations.rows.weigh(np.ones(len(fixed)))
+            _, curved = orthonormal(with_powers(design, fixed) * np.sqrt(weights)[:, None])
+            found["linearity"] = linearity_finding(curved, residuals, None)  # conservative here
         found["constant variance"] = variance_finding(residuals, fit.mean(observations))
         scaled = np.asarray(residuals / residuals.std())
         found |= shape_findings("residuals", scaled, observations.index, "Row")

@@ -309,7 +309,7 @@ class GEEFit(LinearPredictorFit):
     @property
     def n_correlations(self) -> int:
         """The number of correlations that were estimated."""
-        return np.count_nonzero(~np.isnan(self.alpha))
+        return int(np.isfinite(self.alpha).sum())
 
     def figures(self) -> dict[str, Any]:
         own = {"n_groups": self.sizes[0], "dispersion": self.dispersion}

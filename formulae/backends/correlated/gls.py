@@ -28,6 +28,7 @@ from formulae.numerics.linear.least_squares import centred_least_squares
 from formulae.numerics.linear.triangular import invert
 from formulae.report import Block, Text, format_number, progress_bar
 
+_MAX_ORDER = 100
 _MAX_STEPS_A_ROW = 50
 
 
@@ -52,7 +53,7 @@ def gls(
     formula, data, weights, missing, hierarchy, functions, progress
         As for `glm`.
     ar : int
-        The order of the autoregression.
+        The order of the autoregression, at most 100.
     time : str, array or Series, optional
         Each row's time: numbers or dates, with any gaps. By default, its place in its group.
     groups : str, array or Series, optional
@@ -74,7 +75,9 @@ def gls(
     """
     data, groups, time = with_columns(data, groups, time)
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return GLSModel("gls", sample, groups, time, progress, whole_number("ar", ar), reml)
+    return GLSModel(
+        "gls", sample, groups, time, progress, whole_number("ar", ar, 1, _MAX_ORDER), reml
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,9 +122,7 @@ class GLSModel(SeriesModel):
             deviance += 2 * np.linalg.slogdet(plain.root.matrix[:, plain.root.kept])[1]
 
         root = plain.root.inverse @ invert(triangle[:-1, :-1])
-        coef = plain.coef + root @ triangle[:-1, -1]
-        if whole.centring.constant is not None:
-            coef += whole.centring.response * whole.centring.constant
+        coef = plain.coef + root @ triangle[:-1, -1] + whole.centring.level(len(plain.coef))
         layout = self.sample.blueprint.layout
         # As in nlme, the errors are charged for the coefficients under either likelihood.
         scale = abs(triangle[-1, -1]) / math.sqrt(df)
@@ -252,7 +253,7 @@ class GLSFit(LinearPredictorFit):
         if (count := len(self.phi)) == 1:
             return order, groups, Autoregressive(groups, steps).whiten(self.phi, found)
         kept = (steps - np.roll(steps, count) == count) & (groups == np.roll(groups, count))
-        found = scipy.signal.lfilter(np.append(1, -self.phi), 1, found, axis=0)
+        found = scipy.signal.lfilter(np.append(1, -self.phi), [1.0], found, axis=0)
         return order[kept], groups[kept], found[kept]
 
     def figures(self) -> dict[str, Any]:

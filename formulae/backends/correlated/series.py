@@ -12,7 +12,7 @@ from formulae.design.frames.integers import is_long
 from formulae.design.frames.times import is_dates
 from formulae.design.frames.values import Factor, as_numbers
 from formulae.design.groups import group_columns, groupings, is_by_name
-from formulae.design.inputs import in_memory
+from formulae.design.inputs import check_dense, in_memory
 from formulae.design.sample import groups_of
 from formulae.errors import DataError
 from formulae.fits.model import Model
@@ -76,6 +76,7 @@ class SeriesModel(Model):
     def series(self) -> Series:
         """Sort the rows that have any weight. Without `time`, they keep their order."""
         rows = self.sample.observations.rows
+        check_dense(rows.n_rows, rows.design.n_columns)
         groups: IntArray = np.zeros(rows.n_rows, np.intp)
         if self.groups is not None:
             way, *others = groupings(self.sample, self.groups)

@@ -161,10 +161,9 @@ class MixedGLMModel(Model):
         terms = random_terms(self.sample)
         if sum(len(term.names) for term in terms) > 1 and points not in (None, 1):
             raise ValueError("Quadrature takes one random effect, such as (1 | g). Use points=1.")
-        options = (
-            {} if points is None else {"points": whole_number("points", points, 1, POINTS[-1])}
-        )
-        options |= {} if most == _MAX_ITERATIONS else {"maxiter": most}
+        options = {} if most == _MAX_ITERATIONS else {"maxiter": most}
+        if points is not None:
+            options["points"] = whole_number("points", points, 1, POINTS[-1])
         start = self.fixed_part()
         rows = self.sample.observations.rows
         mean = float(np.average(rows.response, weights=rows.weights))
@@ -182,10 +181,7 @@ class MixedGLMModel(Model):
         estimates = uncentred(centred, start.estimates.centring, self.sample.rows)
         estimates, notes = Covariance().supported(estimates, self.sample)
         against = root.T @ marginal.structure.against(marginal.rows.design, point.mode.terms.weight)
-        covariances = point.factorisation.covariances
-        random = fitted_effects(
-            terms, point.factorisation, covariances, point.mode.effects, against
-        )
+        random = fitted_effects(terms, point.factorisation, point.mode.effects, against)
         notes += (*boundary_remarks(random), _CONDITIONAL, *self._few_groups(terms))
         spread = float(point.params[width])
         if self.family_name == "negativebinomial" and not spread:
@@ -201,7 +197,8 @@ class MixedGLMModel(Model):
         elif not is_settled:
             cautions.append(
                 f"Quadrature did not settle with {marginal.points} points, so there are no "
-                "standard errors. Nearly every group has one outcome: fm.gee can fit such data."
+                "standard errors. That is so if nearly every group has one outcome, or if the link "
+                "lets a mean reach zero. Use fm.gee, or Laplace's method with points=1."
             )
         for caution in cautions:
             warn(caution)
@@ -259,10 +256,14 @@ class MixedGLMModel(Model):
         sd = math.sqrt(min(start.dispersion, 1) / 2)
         axes = [np.eye(len(term.names)) for term in terms]
         spread = {"gamma": math.log(sd), "negativebinomial": 0.5}.get(self.family_name, 0)
-        params = [start.centred_estimates.coef, spread, *(sd * each for each in axes)]
-        point = marginal.at(np.concatenate(params, None))
+        point = marginal.at(
+            np.r_[start.centred_estimates.coef, spread, sd * np.concatenate(axes, None)]
+        )
         if point is None:
-            raise DataError("The likelihood is not finite at the start. Check the offset.")
+            raise DataError(
+                "The likelihood is not finite at the start. Check any offset. If the link lets the "
+                'mean of a group reach zero, use link="log".'
+            )
         basis = start.design_root.inverse
         if start.separated:  # what has no finite estimate stays where the GLM left it
             _, lengths, turn = np.linalg.svd(least_squares(rows).root.matrix @ basis)

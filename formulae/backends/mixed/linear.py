@@ -205,9 +205,7 @@ class LinearMixedModel(Model):
         variance = at.rss / sums.df
         centred = settled(estimates, converged, None)[0]
         against = math.sqrt(variance) * root.T @ sums.against[:-1]
-        random = fitted_effects(
-            terms, at.factorisation, at.covariances, at.modes, against, variance
-        )
+        random = fitted_effects(terms, at.factorisation, at.modes, against, variance)
         centring = self.least_squares.centring
         remarks = boundary_remarks(random)
         if not converged:

@@ -52,7 +52,7 @@ def interval_rows(
                 lower, upper = profile.of_sd(f, row)
                 own.append({"lower": unit * lower, "upper": unit * upper})
                 tick()
-                for i in np.flatnonzero(term.blocks[:j] == term.blocks[j]):
+                for i in np.flatnonzero(term.blocks[:j] == term.blocks[j]).tolist():
                     # An effect that may not vary at all may have any correlation.
                     is_open = 0 in (lower, own[i]["lower"])
                     ends = (-1.0, 1.0) if is_open else profile.of_correlation(f, term.basis[[i, j]])

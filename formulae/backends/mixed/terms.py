@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from formulae.design.blueprint import Blueprint
+from formulae.design.inputs import MAX_VALUES
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.design.terms.variables import UNSEEN
@@ -128,6 +129,13 @@ def random_terms(sample: Sample) -> tuple[RandomTerm, ...]:
         bases = [basis for part in own for basis in _bases(sample, part)]
         blocks = np.arange(len(bases)).repeat([len(basis) for basis in bases])
         terms.append(RandomTerm(label, n_levels, names, blocks, scipy.linalg.block_diag(*bases)))
+    size = sum(term.n_levels * len(term.names) for term in terms)
+    width = len(blueprint.layout.names)
+    if (count := (size + width) * width * sum(x.n_parameters for x in terms)) > MAX_VALUES:
+        raise DataError(
+            f"{size:,} random effects and {width:,} fixed columns need {count:,} values at once, "
+            f"and the limit is {MAX_VALUES:,}. For a factor f with many levels, write (1 | f)."
+        )
     return tuple(sorted(terms, key=lambda term: -term.n_levels))
 
 
@@ -190,7 +198,6 @@ def check_identified(terms: Sequence[RandomTerm], parameters: Parameters, flat: 
 def fitted_effects(
     terms: Sequence[RandomTerm],
     factorisation: Factorisation,
-    covariances: Sequence[Array],
     modes: Array,
     against: Array,
     dispersion: float = 1.0,
@@ -202,7 +209,7 @@ def fitted_effects(
     structure = factorisation.structure
     by_term = zip(
         terms,
-        covariances,
+        factorisation.covariances,
         structure.split(modes),
         factorisation.level_covariances(),
         structure.split(factorisation.solve(against)),

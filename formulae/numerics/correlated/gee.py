@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from formulae.errors import DataError
 from formulae.numerics.arrays import Array
 from formulae.numerics.correlated.structures import Independence
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.likelihood.newton import TOLERANCE
 from formulae.numerics.linear.triangular import CholeskyFactor, invert
+
+MAX_PRODUCTS = 100_000_000  # of a pair of columns in a group
 
 
 class Root(NamedTuple):
@@ -76,6 +79,11 @@ def deletion_shifts(structure: Independence, whitened: Array) -> Array:
 
     Their cross-products are Mancl and DeRouen's (2001) sandwich.
     """
+    if len(structure.sizes) * (whitened.shape[1] - 1) ** 2 > MAX_PRODUCTS:
+        raise DataError(
+            "The bias-reduced sandwich needs the square of the number of columns for each group, "
+            f'and the limit is {MAX_PRODUCTS:,} values. Use cov_type="robust".'
+        )
     products = np.stack([structure.sums(whitened * x[:, None]) for x in whitened.T[:-1]], axis=1)
     shares, axes = np.linalg.eigh(products[..., :-1])
     room = np.where(shares < 1 - 1e-9, 1 - shares, np.inf)  # what one group determines has none

@@ -57,9 +57,10 @@ class AutoregressiveErrors:
             whitened, log_determinant = self._on_grid(partials)
         else:
             pairs, gaps, counts = self._pairs
+            current, previous = np.hsplit(pairs, 2)
             correlations = partials**gaps
-            whitened = innovations(*np.hsplit(pairs, 2), correlations)
-            log_determinant = counts @ np.log1p(-np.square(correlations))
+            whitened = innovations(current, previous, correlations)
+            log_determinant = float(counts @ np.log1p(-np.square(correlations)))
         triangle = np.asarray(np.linalg.qr(whitened, mode="r"))
         logs = 2 * np.log(np.abs(triangle.diagonal()))
         if self.df < len(self.columns):

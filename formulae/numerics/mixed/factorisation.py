@@ -154,7 +154,7 @@ class Factorisation:
 
     def crossed_information(self) -> Array:
         """The crossed effects' part of `A - ACA`, which is also `G⁻¹ - G⁻¹CG⁻¹`."""
-        matrix = self._inverse / -self._variances
+        matrix: Array = self._inverse / -self._variances
         np.fill_diagonal(matrix, np.einsum("ij,ij->i", self._remainder, self._inverse))
         matrix /= self._variances[:, None]
         self._turn(matrix, matrix.T, back=True)
@@ -197,8 +197,8 @@ class Factorisation:
         entries = values.take(pairs.places)
         entries[pairs.bounds[1:] - 1] /= 2  # the diagonal, which is in both triangles
         lower = scipy.sparse.csr_array((entries, pairs.partners, pairs.bounds), 2 * edges.shape[1:])
-        reach: Array = lower.T @ edges.T[pairs.order]
-        reach[pairs.order] += lower @ edges.T
+        reach = np.asarray(lower.T @ edges.T[pairs.order])
+        reach[pairs.order] += np.asarray(lower @ edges.T)
         return reach.T
 
     @property

@@ -58,7 +58,7 @@ class Parameters:
 
     def gradient(self, matrices: Sequence[Array]) -> Array:
         """The derivatives of `trace(D @ G)`, given each factor's symmetric D."""
-        return self.values(matrices) * (2 - self.is_variance)
+        return self.values(matrices) * np.where(self.is_variance, 1.0, 2.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,7 +82,7 @@ class Marginal:
                 llf += constant(rows, spread)
                 change = self._by_spread(mode.eta, spread)
                 own = (constant(rows, spread + _NUDGE) - constant(rows, spread - _NUDGE)) / _NUDGE
-                by_spread += own / 2 + carried @ change.score - variances @ change.weight / 2
+                by_spread += float(own + 2 * carried @ change.score - variances @ change.weight) / 2
             slopes = np.concatenate(
                 [rows.design.transpose_times(by_row), by_spread, *by_root], None
             )

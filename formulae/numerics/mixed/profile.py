@@ -29,11 +29,13 @@ from formulae.numerics.mixed.quasi_newton import (
 from formulae.numerics.mixed.search import minimise
 from formulae.numerics.mixed.structure import Structure
 
+Interval = tuple[float, float]
+
 _MAX_STEPS = 300
 _INSIDE = 0.1  # of the variance of a level's noise: a root of zero is a stationary point
 
 
-def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> tuple[float, float]:
+def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> Interval:
     """The interval of `contrast @ coef`, from the optimum by maximum likelihood."""
     sums = best.sums
     matrix = scipy.linalg.block_diag(scipy.linalg.null_space(contrast[None]), np.ones((1, 1)))
@@ -128,16 +130,14 @@ class Profile:
         return found.point if found.converged else None
 
     def _interval(
-        self, held: Callable[[float], Point | None], estimate: float, se: float, *bounds: float
-    ) -> tuple[float, float]:
+        self, held: Callable[[float], Point | None], estimate: float, se: float, ends: Interval
+    ) -> Interval:
         def rise(value: float) -> float:
             return 2 * (point.value - self.best.value) if (point := held(value)) else math.nan
 
-        return profile_interval(rise, estimate, se, self.critical, (bounds[0], bounds[1]))
+        return profile_interval(rise, estimate, se, self.critical, ends)
 
-    def of_leading(
-        self, estimate: float, slopes: Array, least: float = -math.inf
-    ) -> tuple[float, float]:
+    def of_leading(self, estimate: float, slopes: Array, least: float = -math.inf) -> Interval:
         """The interval of a linear function that has some `slopes` along the first directions."""
         params, directions = self._start()
         slopes = np.pad(slopes, (0, directions.shape[1] - len(slopes)))
@@ -146,7 +146,7 @@ class Profile:
         def held(value: float) -> Point | None:
             return self._held(params + trace * (value - estimate), directions, slopes)
 
-        return self._interval(held, estimate, math.hypot(*slopes), least, math.inf)
+        return self._interval(held, estimate, math.hypot(*slopes), (least, math.inf))
 
     def _turned(self, f: int, rows: Array) -> tuple[Array, Array, Array, int]:
         """The start, directions and axes that put some effects first in their block; and where."""
@@ -161,20 +161,20 @@ class Profile:
     def _root(self, f: int, params: Array) -> Array:
         return roots_in(params, self.objective.structure)[f]
 
-    def of_sd(self, f: int, row: Array) -> tuple[float, float]:
+    def of_sd(self, f: int, row: Array) -> Interval:
         """The interval of the standard deviation of `row @ effects`, for one factor."""
         params, directions, axes, first = self._turned(f, row[None])
         slopes = np.array([row @ self._root(f, x)[:, first] for x in directions.T])
+        root = self._root(f, params)
 
         def held(value: float) -> Point | None:
-            root = self._root(f, params)
             root[:, first] += axes[:, first] * (value - row @ root[:, first]) / math.hypot(*row)
             return self._held(params, directions, slopes)
 
         estimate = math.hypot(*row @ self._root(f, self.best.params))
-        return self._interval(held, estimate, math.hypot(*slopes), 0, math.inf)
+        return self._interval(held, estimate, math.hypot(*slopes), (0, math.inf))
 
-    def of_correlation(self, f: int, rows: Array) -> tuple[float, float]:
+    def of_correlation(self, f: int, rows: Array) -> Interval:
         """The interval of the correlation of two effects, neither of whose variances may be 0."""
         params, directions, axes, first = self._turned(f, rows)
         plane = slice(first, first + 2)
@@ -195,5 +195,5 @@ class Profile:
         a, b = rows @ self._root(f, self.best.params)
         estimate = math.acos(np.clip(a @ b / math.hypot(*a) / math.hypot(*b), -1, 1))
         se = math.hypot(*moves @ [math.sin(estimate), -math.cos(estimate)]) / radius
-        least, greatest = self._interval(held, estimate, se, 0, math.pi)
+        least, greatest = self._interval(held, estimate, se, (0, math.pi))
         return math.cos(greatest), math.cos(least)
