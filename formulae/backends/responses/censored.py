@@ -276,7 +276,7 @@ def _scale_design(rows: Rows) -> Design:
 
 
 def _events_by_scale(rows: Rows) -> Array:
-    return _scale_design(rows).transpose_times(rows.repeat(rows.response[:, -1]))
+    return _scale_design(rows).transpose_times(rows.repeat(rows.response[:, -1].astype(float)))
 
 
 class CensoredFit(LikelihoodFit):

@@ -116,7 +116,7 @@ class PartialModel(Model):
             null = problem.likelihood.derivatives(np.zeros(len(design.matrix)))
             if not math.isfinite(null.deviance):
                 raise DataError("The offset's exponential overflows. Check its units.")
-            event_share = float(rows.weigh(1.0 * sets.events).sum()) / problem.weight
+            event_share = float(rows.weigh(sets.events.astype(float)).sum()) / problem.weight
             root = design.identified(null.information, event_share)
             problem = replace(problem, basis=root.inverse, null=null)
             origin = np.zeros(len(root.kept))
