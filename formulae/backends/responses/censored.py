@@ -276,7 +276,8 @@ def _scale_design(rows: Rows) -> Design:
 
 
 def _events_by_scale(rows: Rows) -> Array:
-    return _scale_design(rows).transpose_times(rows.repeat(rows.response[:, -1].astype(float)))
+    events: Any = rows.response[:, -1]
+    return _scale_design(rows).transpose_times(rows.repeat(events))
 
 
 class CensoredFit(LikelihoodFit):
