@@ -56,7 +56,7 @@ CONTENTS = {
         "large-data",
     ],
     "Coming from elsewhere": ["coming-from", "statsmodels"],
-    "Evidence": ["accuracy", "performance"],
+    "Evidence": ["accuracy", "calibration", "performance"],
     "Reference": [
         "API reference <reference/index>",
         "/datasets/README",

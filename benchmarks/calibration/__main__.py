@@ -63,7 +63,8 @@ def row(case: Case, design: Design, result: dict[str, Any]) -> str:
     usual = [cells.pop(name, "") for name in COLUMNS]
     other = ", ".join(f"{name} {text}" for name, text in cells.items())
     error = math.sqrt(measures.ALPHA * (1 - measures.ALPHA) / result["replicates"])
-    said = [f"{100 * result[x]:.0f}" if result[x] else "" for x in ("Noted", "Warned", "Blank")]
+    shares = (round(100 * result[x]) for x in ("Noted", "Warned", "Blank"))
+    said = [str(share or "") for share in shares]
     label = case.name.replace(case.backend, f"`{case.backend}`", 1)
     return table.line([label, design.label, *usual, other, f"{100 * error:.1f}", *said])
 

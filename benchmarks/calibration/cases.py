@@ -142,7 +142,6 @@ SECTIONS = {
              [*PANEL, panel(40, 6, treated=3)], 0.5),
         Case("ols absorbed CR2", TWO_WAY, CR2, r.normal, TERMS, [panel(40, 6, treated=3)], 0.5),
         Case("poisson absorbed cluster", TWO_WAY, CLUSTER, r.overdispersed, TERMS, PANEL, 0.5),
-        Case("poisson absorbed CR2", TWO_WAY, CR2, r.overdispersed, TERMS, PANEL, 0.5),
         Case("logit cluster", Y, CLUSTER, r.marginal_binary, TERMS, GROUPS),
         Case("coxph cluster", TIMES, CLUSTER, r.marginal_hazards, TERMS, GROUPS, 0.5),
         Case("ols HAC", Y, {"cov_type": "HAC"}, r.normal, TERMS, [series(30), series(300)]),

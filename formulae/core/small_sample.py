@@ -125,7 +125,7 @@ def few_clusters(work: Sandwiches, robust: Estimates, ways: list[Grouping]) -> t
     rates[~(robust.se > 0)] = 0
     worst = {label: rates[own].max(initial=0) for label, own in robust.terms.items()}
     terms = listing(label for label, rate in worst.items() if rate > _NOTED)
-    grouped = ' cov_type="CR2" is safer.' if work.scores.is_linear else USE_GEE
+    grouped = ' In least squares, cov_type="CR2" is safer.' if work.scores.is_linear else USE_GEE
     advice = grouped if way else ' cov_type="HC3" is safer.'
     has_remedy = len(ways) < 2 and work.scores.design_inverse is None
     if way and work.sample.blueprint.formula.absorbed_parts:  # which `gee` does not take
