@@ -276,8 +276,7 @@ def _scale_design(rows: Rows) -> Design:
 
 
 def _events_by_scale(rows: Rows) -> Array:
-    events: Any = rows.response[:, -1]
-    return _scale_design(rows).transpose_times(rows.repeat(events))
+    return _scale_design(rows).transpose_times(rows.repeat(rows.response[:, -1]))
 
 
 class CensoredFit(LikelihoodFit):
@@ -307,7 +306,9 @@ class CensoredFit(LikelihoodFit):
     def n_point_masses(self) -> int:
         """The censored rows."""
         bounds = self.model.bounds
-        return self.sample.rows.total(lambda x: int(x.repeat(1.0 - bounds(x.response)[1]).sum()))
+        return self.sample.rows.total(
+            lambda x: int(x.repeat(np.ones(x.n_rows)) @ ~bounds(x.response).is_exact)
+        )
 
     def standardised(self) -> Standardised:
         """The fitted rows' bounds on their noise, with the columns that the fit has."""
