@@ -62,7 +62,8 @@ def bias_and_df(source: RowSource, inverse: Array) -> tuple[Array, Array]:
         return 1 - np.vecdot(z, z) @ each, 1 / np.sum(shares * each, axis=0) - 1
     members = scipy.sparse.csr_array((np.ones(len(z)), (rows.groups, np.arange(len(z)))))
     lost = np.array([((members @ (z * own[:, None])) ** 2).sum() for own in influence.T])
-    return 1 - lost, 1 / ((members @ shares) ** 2).sum(axis=0) - 1
+    by_cluster: Any = members @ shares
+    return 1 - lost, 1 / np.sum(by_cluster**2, axis=0) - 1
 
 
 def clustered(inverse: Array, meat: Array) -> Array:
