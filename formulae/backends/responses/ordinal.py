@@ -279,9 +279,8 @@ class OrdinalFit(MaximumLikelihoodFit):
         point = np.pad(self.centred_estimates.coef, (0, added))
         score = Objective(source, wider, basis).at(point)[1]
         # Away from the wider model's maximum, the observed information can be nearly singular.
-        outcomes = (partial(_in_class, wider, point, k) for k in range(count + 2))
-        by_class = (Objective(source.map(x), wider, basis).at(point)[2] for x in outcomes)
-        information = reduce(np.add, by_class)
+        classes = (partial(_in_class, wider, point, k) for k in range(count + 2))
+        information: Any = sum(Objective(source.map(x), wider, basis).at(point)[2] for x in classes)
         fitted, cross = np.hsplit(information[:-added], [-added])
         efficient = information[-added:, -added:] - cross.T @ np.linalg.solve(fitted, cross)
         columns = {x: own[root.kept[own]] for x, own in self.blueprint.layout.columns.items()}
