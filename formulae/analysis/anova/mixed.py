@@ -116,7 +116,7 @@ def _added_variances(small: Fitted, large: Fitted) -> int:
         root = np.eye(len(columns)) + rng.uniform(0, 0.5, (len(columns), len(columns)))
         target += (root @ root.T).ravel() @ products(codes, columns)
     features = np.vstack([products(*block) for block in outer])
-    entries = np.linalg.lstsq(features @ features.T, features @ target, 1e-12)[0]
+    entries = np.linalg.lstsq(features.T, target, 1e-11)[0]
     parts = np.split(entries, np.cumsum([len(z) ** 2 for _, z in outer])[:-1])
     matrices = (x.reshape(len(z), -1) for x, (_, z) in zip(parts, outer, strict=True))
     variances = np.concatenate([np.linalg.eigvalsh(x) for x in matrices])

@@ -32,10 +32,6 @@ from formulae.report import Block, Notes, Report, Text, format_number
 
 MAX_GATHERED = 5_000_000  # rows, above which evenly spaced ones stand for all
 _ROUNDING = 1e-8
-_PROFILED = (
-    "Lower and Upper bound each standard deviation, and brackets each correlation, with {:g}% "
-    "confidence. They profile the ordinary likelihood."
-)
 _TERM = Record(RandomTerm, "label", "n_levels", "names", "blocks", "basis")
 _EFFECTS = Record(
     RandomEffects, "covariance", "modes", "conditional", "shifts", term=("term", _TERM)
@@ -249,7 +245,7 @@ class MixedFit(LinearPredictorFit):
         if intervals:
             require_convergence("A profile", self)
             rows = [x | ends for x, ends in zip(rows, self.variance_intervals(alpha), strict=True)]
-            notes.insert(0, _PROFILED.format(100 * (1 - alpha)))
+            notes.insert(0, f"{100 * (1 - alpha):g}% profile intervals, for Std.Dev. and any Corr.")
         return Report([tables.components_table(rows), Notes(notes)], pd.DataFrame(rows).copy)
 
     @_NotAMapping

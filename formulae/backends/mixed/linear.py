@@ -197,6 +197,8 @@ class LinearMixedModel(Model):
         with threads, progress_bar("Fitting", enabled=self.progress) as tick:
             start = search.starting_point(sums)
             check_identified(terms, sums.parameters, search.unidentified(start))
+            start = search.moment_step(start)
+            tick()
             at, converged, iterations = search.best_minimum(start, most, tick)
             if at.is_perfect:
                 raise _no_noise()

@@ -149,7 +149,7 @@ def _finished(chart: Chart, step: Array) -> Likelihood:
 
 def best_minimum(start: Likelihood, most: int, tick: Callable[[], None]) -> Optimum:
     """The least of the minima from one start or, where levels are few, from several."""
-    best = minimise(moment_step(start), most, tick)
+    best = minimise(start, most, tick)
     sums = start.sums
     factors = sums.structure.factors
     is_small = any(x.n_levels < _FEW_LEVELS * len(x.columns) for x in factors)
