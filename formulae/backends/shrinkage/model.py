@@ -93,8 +93,8 @@ class ShrinkageModel(PenalisedModel):
         start = problem.null.coef
         if penalty is None:
             given = None if tuning.penalties is None else np.array(tuning.penalties)
-            count = N_PENALTIES if given is None else len(given)
-            with progress_bar("Cross-validating", count, enabled=self.progress) as tick:
+            fits = (1 + problem.table.n_folds) * (N_PENALTIES if given is None else len(given))
+            with progress_bar("Cross-validating", fits, enabled=self.progress) as tick:
                 path, working = fit_path(problem, given, tick)
             chosen = path.chosen(tuning.rule)
             penalty = float(path.penalties[chosen])

@@ -34,6 +34,7 @@ _MANY_ROWS = 50_000
 _TRUSTED_GAIN = 1e-3  # so small a fall of the criterion is accepted on the surrogate alone
 _LAST_GAIN = 1e-4  # and after this one, another round would change nothing that shows
 _MAX_ROUNDS = 60
+_TRUST_RADIUS = 1.0  # in ρ
 _MAX_HALVINGS = 16  # beside an extreme response, the criterion's valley may be 0.01 wide in ρ
 _UNREACHED_GAIN = 25.6  # what the surrogate may still promise at a minimum that it cannot resolve
 _MAX_FAILURES = 3  # successive rounds in which PIRLS fails, as it may on a boundary
@@ -205,11 +206,12 @@ def smooth_glm(
     converged = False
     rounds = 0
     failures = 0
+    radius = math.inf
     while rounds < _MAX_ROUNDS and failures < _MAX_FAILURES:
         rounds += 1
         failures = 0 if point.is_converged else failures + 1
         criterion = point.criterion()
-        target = minimise(point.fit.problem, criterion, point.rho, tick)
+        target = minimise(point.fit.problem, criterion, point.rho, tick, radius)
         gain = criterion.value(point.fit) - criterion.value(target)
         better = _halve_step(point, target.rho, tick, trusted=gain < _TRUSTED_GAIN)
         progress = 0.0 if better is None else point.score - better.score
@@ -219,7 +221,9 @@ def smooth_glm(
             # Rows far out in a tail curve the criterion much more sharply than the surrogate.
             # What the shortest of the steps could not gain is then out of reach.
             converged = bool(gain < _UNREACHED_GAIN and point.is_converged)
-            break
+            if gain < _UNREACHED_GAIN or radius == _TRUST_RADIUS:
+                break
+            radius = _TRUST_RADIUS  # a far minimum of the surrogate may hide a near descent
     return REMLFit(
         point.coef + point.step.change if converged else point.coef,
         point.taylor.expected.at(point.rho),

@@ -252,13 +252,15 @@ def minimise(
     criterion: Criterion,
     start: Array | None = None,
     tick: Callable[[], None] = lambda: None,
+    radius: float = math.inf,
 ) -> PenalisedFit:
     """Newton's method, with the Hessian made positive and steps halved until they descend.
 
-    A ρ that is not estimated stays where it starts.
+    A ρ that is not estimated stays where it starts, and the others within a `radius` of it.
     """
     fit = problem.at(problem.balanced if start is None else start.clip(*problem.bounds))
-    low, high = np.where(problem.is_estimated, problem.bounds, fit.rho)
+    reach = np.where(problem.is_estimated, radius, 0)
+    low, high = np.clip(problem.bounds, fit.rho - reach, fit.rho + reach)
     if start is not None:
         # The criterion is too flat at a huge ρ to show that a smaller one has become better.
         capped = problem.at(np.minimum(fit.rho, problem.balanced + _NEARLY_LINEAR).clip(low, high))

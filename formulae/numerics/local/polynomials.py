@@ -25,7 +25,7 @@ from formulae.numerics.threads import blas_threads_for, on_each, threads_for_row
 _TARGETS = 48
 _ROWS = 1024  # a tile of weights that stays in the cache
 _THREADED_ROWS = 4096  # on smaller tiles, threads wait for the interpreter
-_BATCH = 32 * _TARGETS
+_BATCH = 64 * _TARGETS
 _WELL_CONDITIONED = 1e-7  # the least eigenvalue of scaled equations that keeps nine digits
 _SINGULAR = 1e-12
 _CANCELLED = 1e-9

@@ -46,7 +46,7 @@ class InterpolationGrid:
     def covers(self, targets: Array) -> BoolArray:
         """Which targets lie within the grid."""
         pairs = zip(self.knots, targets.T, strict=True)
-        return np.all([(knots[0] <= x) & (x <= knots[-1]) for knots, x in pairs], axis=0)
+        return np.asarray(np.all([(own[0] <= x) & (x <= own[-1]) for own, x in pairs], axis=0))
 
     def at(self, targets: Array) -> Array:
         """The three arrays of `LocalFits`, as rows."""

@@ -69,7 +69,9 @@ def nearest_distances(points: Array, targets: Array) -> Array:
     """From each target to the nearest point. Points of one column must be sorted."""
     if points.shape[1] == 1:
         return _run_radii(points[:, 0], targets[:, 0], 1)
-    return np.asarray(scipy.spatial.KDTree(points, balanced_tree=False).query(targets)[0])
+    # The tree serves few targets, so it is built as quickly as can be.
+    tree = scipy.spatial.KDTree(points, leafsize=128, compact_nodes=False, balanced_tree=False)
+    return np.asarray(tree.query(targets)[0])
 
 
 @dataclass(frozen=True)

@@ -140,19 +140,6 @@ class Curve:
         """Each step's function, if it has one."""
         return [self._function(x) if x.kind in ("numpy", "user") else None for x in self.steps]
 
-    @cached_property
-    def _links(self) -> list[tuple[int, int, int]]:
-        """From the last step down to the parameters: a step, which of its inputs, and its place."""
-        links = []
-        reached = {len(self.steps) - 1}
-        for place, step in reversed(list(enumerate(self.steps))):
-            is_flat = step.kind == "numpy" and step.what in FLAT
-            for which, inner in enumerate(step.inputs if place in reached and not is_flat else ()):
-                if self.steps[inner].kind not in ("column", "constant"):
-                    links.append((place, which, inner))
-                    reached.add(inner)
-        return links
-
     def _forward(self, theta: Array) -> list[Any]:
         """Each step's result. A search asks for slopes where it has just asked for values."""
         if (key := theta.tobytes()) in self._latest:
@@ -172,17 +159,22 @@ class Curve:
     def _backward(self, results: list[Any], jacobian: Array) -> None:
         """The steps form a tree, so each has one outer derivative, set before it is reached."""
         outer: dict[int, Any] = {len(self.steps) - 1: _ONE}
-        for place, which, inner in self._links:
-            step = self.steps[place]
-            own = self._slope(step, which, results[place], [*map(results.__getitem__, step.inputs)])
-            slope = outer[place]
-            outer[inner] = slope if own is _ONE else own if slope is _ONE else slope * own
-        for place, slope in outer.items():
-            kind, what, inputs = self.steps[place]
-            if kind == "parameter" and inputs:
-                jacobian[what:][results[inputs[0]], np.arange(self.n_rows)] += slope
-            elif kind == "parameter":
-                jacobian[what] += slope
+        for place, step in reversed(list(enumerate(self.steps))):
+            if place not in outer:
+                continue
+            slope = outer.pop(place)
+            if step.kind == "parameter" and step.inputs:
+                jacobian[step.what :][results[step.inputs[0]], np.arange(self.n_rows)] += slope
+            elif step.kind == "parameter":
+                jacobian[step.what] += slope
+            elif step.kind == "user" or step.what not in FLAT:
+                arguments = [results[inner] for inner in step.inputs]
+                for which, inner in enumerate(step.inputs):
+                    if self.steps[inner].kind not in ("column", "constant"):
+                        own = self._slope(step, which, results[place], arguments)
+                        outer[inner] = (
+                            slope if own is _ONE else own if slope is _ONE else slope * own
+                        )
 
     def _slope(self, step: Operation, which: int, result: Any, arguments: list[Any]) -> Any:
         if _has_rule(step):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from formulae.numerics.arrays import Array, BoolArray, Selection
+from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.penalised.hessian import Hessian, HessianFactor
 
 _EXACT = 1e-15
@@ -40,10 +40,6 @@ class Scaling:
     spreads: Array
     scales: Array
     units: Array
-
-    def take(self, columns: Selection) -> "Scaling":
-        """The scaling of some columns."""
-        return Scaling(self.weight, *(x[columns] for x in (self.spreads, self.scales, self.units)))
 
     def only(self, columns: BoolArray) -> "Penalty":
         """The penalty that leaves some columns free, and keeps the others out."""

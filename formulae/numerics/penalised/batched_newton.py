@@ -95,10 +95,12 @@ class BatchedNewton:
 
     def _move(self, sets: IntArray, size: float) -> None:
         """Move centres to the proposals, or only part of the way if that makes things worse."""
+        places = self.strong.places
+        penalty = self.strong_unit * size
         for _ in range(MAX_HALVINGS):
             ahead = self.proposals[sets]
             deviances, slopes = self.problem.score(ahead, self.folds[sets])
-            changes = size * self._penalty_changes()[sets]
+            changes = (penalty(self.proposals[places]) - penalty(self.centres[places]))[sets]
             better = deviances + 2 * changes <= (1 + 1e-12) * self.deviances[sets]
             moved = sets[better]
             sets = sets[~better]
@@ -109,14 +111,6 @@ class BatchedNewton:
                 return
             self.proposals[sets] = (ahead[~better] + self.centres[sets]) / 2
             self.stale[sets] = True
-
-    def _penalty_changes(self) -> Array:
-        """What each set's move adds to a penalty of size 1. Neither end is off its strong set."""
-        new = self.proposals[self.strong.places]
-        old = self.centres[self.strong.places]
-        unit = self.strong_unit
-        parts = unit.lasso * (abs(new) - abs(old)) + unit.ridge * (new**2 - old**2) / 2
-        return np.asarray(parts.sum(axis=1))
 
     def _refresh(self, sets: IntArray, *, roughly: bool) -> None:
         fresh = self.problem.hessians(self.centres[sets], self.folds[sets], roughly)

@@ -82,7 +82,7 @@ class LikelihoodPath(ABC):
         return float(deviances[0]), slopes[0], self.hessians(coef[None], _ALL_ROWS)[0]
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
-        """Fit every training set, from its start, at falling penalties. Each penalty ticks."""
+        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
         sets = BatchedNewton(self, starts)
         converged = True
         coefs = np.empty((len(self.scalings), len(penalties), len(self.null.coef)))
@@ -91,7 +91,8 @@ class LikelihoodPath(ABC):
             converged &= sets.solve_at(size, extrapolate(recent, penalties[: place + 1]).copy())
             coefs[:, place] = sets.proposals
             recent = [recent[-1], sets.proposals]
-            tick()
+            for _ in self.scalings:
+                tick()
         held_out = np.empty((0, len(penalties)))
         if self.table.n_folds:
             with np.errstate(all="ignore"):

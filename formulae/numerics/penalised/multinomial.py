@@ -25,10 +25,9 @@ _MIN_ROWS = 128  # in a product; fewer would be slow
 
 def for_each_class(scaling: Scaling, n_classes: int) -> Scaling:
     """The scaling of all the classes' coefficients."""
-    width = len(scaling.units)
-    whole = scaling.take(np.tile(np.arange(width), n_classes))
-    whole.units[-width:] *= scaling.scales > 0
-    return whole
+    spreads, scales, units = np.tile([scaling.spreads, scaling.scales, scaling.units], n_classes)
+    units[-len(scaling.units) :] *= scaling.scales > 0
+    return Scaling(scaling.weight, spreads, scales, units)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,9 +18,10 @@ from formulae.numerics.penalised.active_set import (
     products_with,
 )
 from formulae.numerics.penalised.hessian import Hessian
-from formulae.numerics.penalised.strong_set import StrongSets, kkt_violations
+from formulae.numerics.penalised.strong_set import StrongSets, mend_path
 from formulae.numerics.penalised.training_sets import QuadraticLoss, TrainingSets
 
+_BATCH = 12  # training sets that step together; all of them might not fit in memory
 _SCREENING_RUN = 6  # penalties that share a strong set
 _SPARE_COLUMNS = 70  # on a strong set, besides those in the model
 
@@ -89,7 +90,7 @@ class PenalisedProblem(Protocol):
         """The deviance of all the rows at some working coefficients, its score and `X'WX`."""
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
-        """Fit every training set, from its start, at falling penalties. Each penalty ticks."""
+        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> PenalisedSolution:
         """Fit all the rows at one penalty, to full precision."""
@@ -128,40 +129,17 @@ class GaussianPath:
         return float(whole(coef)), whole.slope(coef), whole.hessian
 
     def trace(self, penalties: Array, starts: Array, tick: Callable[[], None]) -> PathSegment:
-        """Fit every training set, from its start, at falling penalties. Each penalty ticks."""
-        hessians = [own.hessian for own in self.quadratics]
-        linear = np.array([own.linear for own in self.quadratics])
-        unit = Penalty.stacked(self.scalings, self.l1_ratio)
-        paths = np.zeros((len(penalties), *starts.shape))
-        slopes = linear - products_with(hessians, starts)
-        recent = [starts]
-        for first in range(0, len(penalties), _SCREENING_RUN):
-            sizes = penalties[first : first + _SCREENING_RUN]
-            run = paths[first : first + _SCREENING_RUN]
-            strong = StrongSets.screen(hessians, recent[-1], slopes, unit, _SPARE_COLUMNS)
-            local = unit[strong.places]
-            found = [coefs[strong.places] for coefs in recent]
-            for place, size in enumerate(sizes.tolist(), first):
-                guess = extrapolate(found, penalties[: place + 1])
-                found.append(
-                    minimise_each(strong.hessians, linear[strong.places], local * size, guess)
-                )
-                paths[place][strong.places] = found[-1]
-                tick()
-            for each, columns in enumerate([] if strong.columns is None else strong.columns):
-                own = self.quadratics[each]
-                path = run[:, each]
-                wrong, slopes[each] = kkt_violations(
-                    own, columns, path[:, columns], sizes, unit[each]
-                )
-                for j in wrong.tolist():
-                    path[j] = minimise(own.hessian, own.linear, unit[each] * sizes[j], path[j])
-            recent = list(run[-2:])
+        """Fit every training set, from its start, at falling penalties. Each fit ticks."""
+        batches = (slice(first, first + _BATCH) for first in range(0, len(starts), _BATCH))
+        paths = (path for at in batches for path in self._paths(at, penalties, starts[at], tick))
         whole, *training = self.quadratics
+        coefs = next(paths)
         held_out = np.empty((len(training), len(penalties)))
-        for fold, own in enumerate(training):
-            held_out[fold] = self.table.held_out_squares(fold, whole, own, paths[:, fold + 1])
-        return PathSegment(paths[:, 0].copy(), held_out, paths[-1].copy())
+        ends = np.tile(coefs[-1], (len(starts), 1))
+        for fold, path in enumerate(paths):
+            held_out[fold] = self.table.held_out_squares(fold, whole, training[fold], path)
+            ends[fold + 1] = path[-1]
+        return PathSegment(coefs, held_out, ends)
 
     def solve(self, size: float, start: Array, tick: Callable[[], None]) -> PenalisedSolution:
         """Fit all the rows at one penalty, to full precision."""
@@ -170,3 +148,31 @@ class GaussianPath:
         coef = minimise(whole.hessian, whole.linear, penalty, start)
         df = degrees_of_freedom(whole.hessian, penalty, coef)
         return PenalisedSolution(self.unshift(coef), float(whole(coef)), df)
+
+    def _paths(
+        self, sets: slice, penalties: Array, starts: Array, tick: Callable[[], None]
+    ) -> Array:
+        """Some training sets' solutions: sets by penalties by columns."""
+        losses = self.quadratics[sets]
+        hessians = [own.hessian for own in losses]
+        linear = np.array([own.linear for own in losses])
+        unit = Penalty.stacked(self.scalings[sets], self.l1_ratio)
+        paths = np.zeros((len(starts), len(penalties), starts.shape[1]))
+        slopes = linear - products_with(hessians, starts)
+        recent = [starts]
+        for first in range(0, len(penalties), _SCREENING_RUN):
+            run = slice(first, first + _SCREENING_RUN)
+            strong = StrongSets.screen(hessians, recent[-1], slopes, unit, _SPARE_COLUMNS)
+            solve = partial(minimise_each, strong.hessians, linear[strong.places])
+            local = unit[strong.places]
+            found = [coefs[strong.places] for coefs in recent]
+            for place, size in enumerate(penalties[run].tolist(), first):
+                found.append(solve(local * size, extrapolate(found, penalties[: place + 1])))
+                paths[:, place][strong.places] = found[-1]
+                for _ in losses:
+                    tick()
+            for each, columns in enumerate([] if strong.columns is None else strong.columns):
+                path = paths[each, run]
+                slopes[each] = mend_path(losses[each], columns, path, penalties[run], unit[each])
+            recent = list(paths[:, run][:, -2:].swapaxes(0, 1))
+        return paths

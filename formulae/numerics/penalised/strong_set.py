@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.penalised.active_set import Penalty
+from formulae.numerics.penalised.active_set import Penalty, minimise
 from formulae.numerics.penalised.hessian import Hessian, WeightedRows
 from formulae.numerics.penalised.training_sets import QuadraticLoss
 from formulae.numerics.threads import on_each
@@ -59,25 +59,27 @@ class StrongSets:
         return bool(would_enter.any())
 
 
-def kkt_violations(
-    whole: QuadraticLoss, columns: IntArray, coefs: Array, sizes: Array, unit: Penalty
-) -> tuple[IntArray, Array]:
-    """Which solutions, at some `sizes` of a penalty, break the KKT conditions; the last score.
+def mend_path(
+    own: QuadraticLoss, columns: IntArray, path: Array, sizes: Array, unit: Penalty
+) -> Array:
+    """Solve again where a `path` on some columns breaks the KKT conditions; give its last score.
 
     Between the two ends the path is nearly straight. By Cauchy-Schwarz, a score departs from
     its own straight line by at most the column's length times that of the fitted values'
     departure, which clears most columns without a look at them.
     """
-    rows = whole.hessian
+    rows = own.hessian
     assert isinstance(rows, WeightedRows)
-    fitted = coefs @ rows.columns[columns]
-    first, last = (whole.linear - rows.columns @ (rows.weights * fitted[j]) for j in (0, -1))
+    fitted = path[:, columns] @ rows.columns[columns]
+    first, last = (own.linear - rows.columns @ (rows.weights * fitted[j]) for j in (0, -1))
     along = (sizes - sizes[0]) / ((sizes[-1] - sizes[0]) or 1)
     deviations = fitted - fitted[0] - np.outer(along, fitted[-1] - fitted[0])
     room = np.minimum(sizes[0] * unit.lasso - abs(first), sizes[-1] * unit.lasso - abs(last))
     doubtful = room < np.sqrt(rows.diagonal * (deviations**2 @ rows.weights).max())
     doubtful[columns] = False
     candidates = np.flatnonzero(doubtful & (unit.units > 0))
-    slopes = whole.linear[candidates] - (rows.weights * fitted) @ rows.columns[candidates].T
+    slopes = own.linear[candidates] - (rows.weights * fitted) @ rows.columns[candidates].T
     violations = abs(slopes) > np.outer(sizes, unit.lasso[candidates])
-    return np.flatnonzero(violations.any(axis=1)), last
+    for j in np.flatnonzero(violations.any(axis=1)):
+        path[j] = minimise(rows, own.linear, unit * sizes[j], path[j])
+    return np.asarray(last)

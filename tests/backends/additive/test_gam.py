@@ -196,3 +196,21 @@ def test_a_start_from_some_of_the_rows_ends_at_the_same_fit(link):
     fit = gam("event ~ s(x)", data, family="binomial", link=link)
     close(fit.edf, grouped.edf, 1e-3)
     close(fit.predict(groups), grouped.fittedvalues, 1e-4)
+
+
+@pytest.mark.parametrize("seed", [9, 25])
+def test_the_search_converges_where_a_few_counts_are_extreme(seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(size=(2, 40))
+    y = rng.poisson(np.exp(1 + np.sin(5 * z))) + 1e6 * (np.arange(40) < 2)
+    fit = fm.gam("y ~ s(x) + s(z)", {"x": x, "z": z, "y": y}, family="quasipoisson").fit()
+    assert fit.converged
+    close(fit.fittedvalues @ np.vander(x, 2), y @ np.vander(x, 2), 1e-6)
+
+
+def test_a_sample_that_misses_a_level_does_not_alias_it():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=20_000)
+    data = pd.DataFrame({"x": x, "rare": np.arange(len(x)) == 1, "y": 1 + rng.poisson(np.exp(x))})
+    fit = fm.gam("y ~ rare + s(x, k=4)", data, family="poisson").fit()
+    close(fit.fittedvalues[1], data.y[1], 1e-5)
