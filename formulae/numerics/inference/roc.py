@@ -30,7 +30,8 @@ def class_curves(probabilities: Array, weights: Array) -> dict[int, tuple[Array,
 def mean_auc(probabilities: Array, weights: Array) -> float:
     """The mean area under the `class_curves`."""
     curves = class_curves(probabilities, weights).values()
-    return float(np.mean([np.trapezoid(tpr, fpr) for _, fpr, tpr in curves]))
+    # The steps add up to 1 only within rounding, and a perfect ranking must score exactly 1.
+    return float(np.mean([np.trapezoid(tpr, fpr) / np.diff(fpr).sum() for _, fpr, tpr in curves]))
 
 
 def auc_standard_error(scores: Array, events: Array, others: Array) -> float:
