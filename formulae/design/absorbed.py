@@ -16,6 +16,7 @@ def without_uninformative_levels(sample: Sample, limits: tuple[float, ...] = ())
 
     Those are the levels that have one observation, and those whose responses are all at one of the
     `limits`, which the mean reaches only at an infinite effect. Dropping some may leave more.
+    Without limits, the second round finds them all.
     """
     counts = np.zeros(1 + len(limits), int)
     while True:
@@ -23,7 +24,7 @@ def without_uninformative_levels(sample: Sample, limits: tuple[float, ...] = ())
         masks = [np.vstack((own[0] == 1, (own[0] > 0) & (own[1:] == 0))) for own in tallies]
         if not any(mask.any() for mask in masks):
             break
-        if not limits:
+        if is_last := not limits and counts.any():  # the first round is seldom followed by another
             masks = [own[None] for own in _singletons(sample.rows, [own[0] for own in tallies])]
         lost = sample.rows.total(partial(_count_by_reason, masks))
         if lost.sum() == sample.nobs:
@@ -34,7 +35,7 @@ def without_uninformative_levels(sample: Sample, limits: tuple[float, ...] = ())
             )
         counts += lost
         sample = sample.keeping(partial(_is_kept, [np.logical_or.reduce(mask) for mask in masks]))
-        if not limits:
+        if is_last:
             break
     reasons = ["only one row (singletons)", *(f"only responses of {x:g}" for x in limits)]
     for count, reason in zip(counts.tolist(), reasons, strict=True):

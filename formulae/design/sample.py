@@ -191,10 +191,11 @@ class Sample:
 
     def grouped(self, groups: Any, option: str = "groups") -> tuple[RowSource, int]:
         """The rows with the codes of their groups, and the number of groups."""
-        codes = groups_of(self.blueprint, self.observations, groups, option).codes
-        renumbered = np.cumsum(np.bincount(codes) > 0)
-        rows = replace(self.observations.rows, groups=(renumbered - 1)[codes])
-        return rows, int(renumbered[-1])
+        factor = groups_of(self.blueprint, self.observations, groups, option)
+        codes = factor.codes
+        if len(factor.used) < len(factor.levels) or codes.dtype != np.intp:
+            codes = np.cumsum(np.bincount(codes) > 0)[codes] - 1
+        return replace(self.observations.rows, groups=codes), len(factor.used)
 
     def has_rows_of(self, other: "Sample") -> bool:
         """Whether another sample's rows have the same labels, in the same order."""

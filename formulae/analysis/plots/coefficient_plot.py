@@ -124,6 +124,14 @@ def plot_event_study(
     x_label = plain_column(node, fit.blueprint.columns) or time.label
     y_label = f"Estimate and {100 * (1 - alpha):g}% interval"
     reference = time.contrast.left_out(levels, time.label)
+    numbers = pd.to_numeric(pd.Series(list(map(str, levels))), errors="coerce")
+    if numbers.notna().all() and numbers.is_unique:  # as text, they would be out of order
+        # A far level without an estimate, such as -1000, stands for units that are never treated.
+        known = numbers[frame["estimate"].notna() | (numbers.index == reference)]
+        shown = numbers[(numbers - known.mean()).abs() <= 2 * np.ptp(known) + 1]
+        frame = frame.loc[shown.index]
+        levels = tuple(shown)
+        reference = list(shown.index).index(reference)
     return footnote(draw_event_study(frame, levels, reference, x_label, y_label, ax), fit.caveats)
 
 
@@ -144,7 +152,11 @@ def _chosen(fit: HasEstimates, term: str | None) -> Piece:
         check_choice("term", term, studies)
         return studies[term]
     ranks = {
-        label: (any(x.contrast.baseline is not None for x, _ in own.factors), len(own.term.key))
+        label: (
+            fit.estimates.kept[own.columns].any(),
+            any(x.contrast.baseline is not None for x, _ in own.factors),
+            len(own.term.key),
+        )
         for label, own in studies.items()
     }
     best = [label for label, rank in ranks.items() if rank == max(ranks.values())]

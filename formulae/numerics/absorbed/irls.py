@@ -141,7 +141,8 @@ def _check_saturation(point: AbsorbedIterate) -> None:
     rows = point.rows
     if not (limits := limits_of(point.family)):
         return
-    least = rows.weigh(np.full(rows.n_rows, _SATURATED * min(1, mean_response(rows))))
+    mean = mean_response(rows)
+    least = rows.weigh(np.full(rows.n_rows, _SATURATED * min(mean, 1 + mean / 1e3)))
     is_saturated = np.asarray(point.working.weights) < least
     is_saturated[is_saturated] = np.isin(rows.response[is_saturated], limits)
     if not is_saturated.any():

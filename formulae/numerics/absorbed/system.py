@@ -188,11 +188,15 @@ class NormalEquations:
         """The multiplications that it takes to form the reduced system."""
         return float(np.square(np.diff(self.cross.indptr), dtype=float).sum())
 
-    def _takes_at_most(self, work: float) -> bool:
-        """Whether that is so few. Tables are not merged if their size rules it out."""
+    @cached_property
+    def _least_work(self) -> float:
+        """What it would take if every level had as many entries, for which no table is merged."""
         tables = [self.tables[self.order[0], factor] for factor in self.order[1:]]
         entries = sum(x.nnz if scipy.sparse.issparse(x) else np.count_nonzero(x) for x in tables)
-        return entries**2 / tables[0].shape[0] <= work and self._work <= work
+        return float(entries**2 / tables[0].shape[0])
+
+    def _takes_at_most(self, work: float) -> bool:
+        return self._least_work <= work and self._work <= work
 
     def _parts(self, vectors: Array) -> dict[int, Array]:
         """The stretch of some vectors that belongs to each factor but the widest."""
@@ -244,8 +248,9 @@ class NormalEquations:
             yield (self.reduced_root @ self.reduced_root.T).__rmatmul__, _MIN_ITERATIONS
         elif "_factor" not in vars(self):
             if "_reduced" not in vars(self) and not self._takes_at_most(5 * self._size):
-                yield np.copy, _MIN_ITERATIONS
-                yield np.copy, self._work / self._size
+                yield np.copy, (spent := max(_MIN_ITERATIONS, self._least_work / self._size))
+                if self._work > 2 * spent * self._size:
+                    yield np.copy, self._work / self._size
             pivots = self._reduced.diagonal()
             # The narrower factors are linked to every level, and would hide how thin the rest is.
             size = self.n_levels[self.order[1]]

@@ -97,9 +97,12 @@ def dummies(factors: Sequence[AbsorbedFactor]) -> Design:
 def level_values(factor: AbsorbedFactor, values: Array | IntArray) -> list[Array | None]:
     """Each level's one value, or NaN if it has no rows; None if any level has several."""
     table = np.full(factor.n_levels, np.nan)
-    for rows in (slice(None, None, 1 + len(values) // 5_000), slice(None)):  # a few often settle it
-        table[factor.codes[rows]] = values[rows]
-        if not np.array_equal(table.take(factor.codes[rows]), values[rows]):
+    for start in range(0, len(values), _BLOCK_ROWS):
+        codes = factor.codes[start : start + _BLOCK_ROWS]
+        own = values[start : start + _BLOCK_ROWS]
+        known = table.take(codes)
+        table[codes] = own
+        if (np.abs(known - own) > 0).any() or not np.array_equal(table.take(codes), own):
             return [None]
     return [table]
 

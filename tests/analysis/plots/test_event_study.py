@@ -40,3 +40,14 @@ def test_the_term_is_asked_for_when_it_is_not_clear():
     with pytest.raises(ValueError, match=r"term=: 'C\(t\)'"):
         fit.plot_event_study()
     close(marks(fit.plot_event_study("C(t)"), "D"), [[1, 0]])
+
+
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+@pytest.mark.parametrize(
+    "term", ["C(since, baseline=-1)", "C(since, baseline=-1):treat", "C(text, baseline='-1')"]
+)
+def test_time_since_treatment_as_people_code_it(term):
+    data = DATA.assign(unit=np.arange(60) // 5, since=(DATA.t - 5).where(DATA.treat == 1, -1000))
+    fit = fm.ols(f"y ~ {term} | unit + t", data.assign(text=data.since.astype(str))).fit()
+    found = marks(fit.plot_event_study(), "o")
+    close(found[found[:, 0].argsort(), 0], np.array(TIMES) - 5)

@@ -347,7 +347,7 @@ def test_a_long_chain_of_singletons_takes_no_more_passes(monkeypatch):
     total = PartitionedRows.total
     monkeypatch.setattr(PartitionedRows, "total", lambda *x: passes.append(1) or total(*x))
     counts = []
-    for rows in (data[:401], data):
+    for rows in (data[:403], data):
         fit = fm.ols("y ~ x | a + b", dd.from_pandas(rows, 2)).fit()
         counts.append(len(passes) - sum(counts))
         close(fit.bse, fm.ols("y ~ x | a + b", DATA).fit().bse)
