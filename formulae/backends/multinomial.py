@@ -28,7 +28,6 @@ from formulae.fits.saving.schema import Record
 from formulae.fits.saving.shared import CHOLESKY
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, BoolArray
-from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.glm.refits import (
     REFIT_TOLERANCE,
@@ -39,6 +38,7 @@ from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.multinomial import (
     by_class,
     class_probabilities,
+    class_totals,
     least_deviance_along,
     multinomial,
     score_rows,
@@ -157,7 +157,7 @@ class MultinomialModel(Model):
         centring = choose_centring(sample.rows)
         rows = centring.source(sample.rows)
         others = len(levels) - 1
-        totals = rows.total(partial(_class_totals, len(levels)))
+        totals = rows.total(partial(class_totals, len(levels)))
         plain = least_squares(rows)
         with progress_bar("Fitting", enabled=self.progress) as tick:
             found = multinomial(
@@ -212,10 +212,6 @@ class MultinomialModel(Model):
             terms={x: np.add.outer(starts, own).ravel() for x, own in layout.columns.items()},
             equations=tuple(level for level in others for _ in layout.names),
         )
-
-
-def _class_totals(n_classes: int, rows: Rows) -> Array:
-    return np.bincount(rows.response.astype(np.intp), rows.weights, n_classes).astype(float)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

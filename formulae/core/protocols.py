@@ -360,7 +360,7 @@ class Extensible(Differentiable, Restrictable, Protocol):
 
     @abstractmethod
     def gain_from(self, place: int, columns: Callable[[Rows], Design]) -> tuple[float, int]:
-        """The deviance and degrees of freedom that one predictor takes by columns of centred rows."""
+        """The drop in deviance, and its df, if one predictor gains `columns` of centred rows."""
 
     @property
     def spread(self) -> str:

@@ -378,7 +378,7 @@ class MaximumLikelihoodFit(DevianceFit):
         return designs, values
 
     def gain_from(self, place: int, columns: Callable[[Rows], Design]) -> tuple[float, int]:
-        """The deviance and degrees of freedom that one predictor takes by columns of centred rows."""
+        """The drop in deviance, and its df, if one predictor gains `columns` of centred rows."""
         rows = self.estimates.centring.source(self.sample.rows)
         likelihood = self.model.likelihood(self.equations)
         basis = self.model.basis([own.root.inverse for own in self.equations])

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import least_squares, linprog
+from scipy.optimize import least_squares, linprog, minimize
 from support import close
 
 import formulae as fm
@@ -42,3 +42,16 @@ def test_huber_minimises_its_loss_at_its_own_scale(seed):
     options = {"loss": "huber", "f_scale": 1.345 * fit.sigma, "ftol": None, "xtol": 1e-12}
     found = least_squares(lambda b: x @ b - y, np.zeros(x.shape[1]), lambda _: x, **options)
     close(fit.params, found.x, 1e-5, 1e-5)
+
+
+def test_mm_is_a_minimum_of_the_bisquare_loss_no_higher_than_that_near_the_truth(seed):
+    data, x = problem(seed)
+    data.loc[::8, "y"] = 50
+    y = data["y"].to_numpy()
+    fit = fm.rlm(FORMULA, data, method="mm").fit("HC0")
+
+    def loss(b):
+        return np.sum(1 - (1 - ((y - x @ b) / (4.685 * fit.sigma)) ** 2).clip(0) ** 3)
+
+    for start in (fit.params, 1.0 * (fit.params.index == "x")):
+        assert loss(fit.params) <= minimize(loss, start).fun + 1e-7

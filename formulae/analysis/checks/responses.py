@@ -1,4 +1,4 @@
-"""Checks of counts, of ordered classes, and of other likelihoods that are no weighted regression."""
+"""Checks of counts, of ordered classes, and of likelihoods that are no weighted regression."""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +24,7 @@ from formulae.numerics.data.rows import Rows
 
 _MAX_SHOWN = 100
 _MIN_ROWS = 20
+_SEED = 738_201  # not one by which users simulate their predictors
 _SLIGHT = 0.005  # as a share of the rows
 
 
@@ -88,7 +89,7 @@ def quantile_residuals(fit: HasDistribution, observations: Observations) -> Arra
     A response that has a probability, such as a count, gets a seeded random place within it.
     """
     at_most, at_least = fit.tails(observations)
-    places = np.random.default_rng(0).random(len(at_most))
+    places = np.random.default_rng(_SEED).random(len(at_most))
     own = np.maximum(at_most + at_least - 1, 0)
     lower = at_most - places * np.minimum(own, at_most)
     upper = at_least - (1 - places) * np.minimum(own, at_least)
@@ -129,8 +130,8 @@ def _outliers(fit: HasDistribution, alpha: float) -> Finding:
 
 def count_frequencies(fit: CountModel) -> tuple[Array, Array]:
     """The observed and the expected frequency of each count, from zero to 100 at most."""
-    observations = _of_whole_counts(fit)
-    rows = observations.rows
+    observations = fit.sample.observations
+    rows = _whole_counts(observations)
     if rows.response.min() > _MAX_SHOWN:
         raise DataError(f"A rootogram shows counts up to {_MAX_SHOWN}, and these are all larger.")
     counts = range(int(min(rows.response.max(), _MAX_SHOWN)) + 1)
@@ -141,12 +142,14 @@ def count_frequencies(fit: CountModel) -> tuple[Array, Array]:
 
 def excess_zeros(fit: CountModel, alpha: float) -> Finding:
     """The ratio of observed to expected zeros. Its test ignores the fitting, so is conservative."""
-    observations = _of_whole_counts(fit)
-    rows = observations.rows
-    p = fit.count_probability(observations, 0)
-    observed = float(rows.weigh(rows.response == 0).sum())
-    expected = float(rows.weigh(p).sum())
-    variance = float(rows.weigh(rows.unrepeated.weigh(p * (1 - p))).sum())
+
+    def measure(observations: Observations) -> Array:
+        rows = _whole_counts(observations)
+        p = fit.count_probability(observations, 0)
+        each = rows.response == 0, p, rows.unrepeated.weigh(p * (1 - p)), np.ones_like(p)
+        return rows.weigh(np.array(each)).sum(axis=1)  # type: ignore[no-any-return]
+
+    observed, expected, variance, weight = fit.sample.total(measure).tolist()
     if not (observed and variance > 0):
         return Finding("ok")
     # A multiple of a Poisson count with these moments has the long tail of a few zeros.
@@ -155,7 +158,7 @@ def excess_zeros(fit: CountModel, alpha: float) -> Finding:
     if not p_value < alpha:
         return Finding("ok", observed / expected, p_value)
     return Finding(
-        "slight" if observed - expected < _SLIGHT * rows.total_weight else "problem",
+        "slight" if observed - expected < _SLIGHT * weight else "problem",
         observed / expected,
         p_value,
         f"There are {observed:.0f} zeros, where the model expects {expected:.1f}.",
@@ -174,8 +177,7 @@ def _equal_slopes(fit: CumulativeLink, alpha: float) -> Finding:
     return chi2_finding(statistic, df, fit.nobs, alpha, text, advice)
 
 
-def _of_whole_counts(fit: CountModel) -> Observations:
-    observations = fit.sample.observations
+def _whole_counts(observations: Observations) -> Rows:
     if (observations.rows.response % 1).any():
         raise DataError("The response has fractions, so its values have no probabilities.")
-    return observations
+    return observations.rows

@@ -6,7 +6,7 @@ any other. Users see the slopes, and then every threshold.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -38,6 +38,7 @@ from formulae.numerics.likelihood.derivatives import (
     Objective,
     RowLikelihood,
 )
+from formulae.numerics.likelihood.multinomial import class_totals
 from formulae.numerics.likelihood.noise import NOISES, grouped, log_between
 from formulae.report import Block, Report
 from formulae.report.estimates import EstimateTable
@@ -217,6 +218,14 @@ class OrdinalFit(MaximumLikelihoodFit):
     def classes(self) -> tuple[Any, ...]:
         """The classes, from the lowest."""
         return self.model.classes
+
+    @cached_property
+    def null_deviance(self) -> float:
+        """The deviance of the classes' shares, unless there is an offset."""
+        if self.blueprint.formula.offsets:
+            return super().null_deviance
+        totals = self.sample.rows.total(partial(class_totals, len(self.classes)))
+        return -2 * float(scipy.special.xlogy(totals, totals / totals.sum()).sum())
 
     def _ends(self, observations: Observations) -> list[Any]:
         """The noise at each threshold less the linear predictor, from minus infinity up."""

@@ -50,7 +50,7 @@ def rlm(
     data: Any,
     *,
     method: Literal["huber", "mm"] = "huber",
-    M: Any = None,  # noqa: N803
+    M: Any = None,
     seed: int = 0,
     weights: Any = None,
     freq_weights: Any = None,
@@ -200,7 +200,7 @@ class RobustModel(Model):
 
 
 def _overstated(design: RobustDesign, kept: Array) -> tuple[str, ...]:
-    """A warning of classical errors far below those of the rows with weight, whose root is `kept`."""
+    """A warning of classical errors far below those of the rows with weight, of root `kept`."""
     root = design.basis.root.inverse @ kept
     is_small = norms(root.T) > _OVERSTATED * norms(design.plain.root.inverse.T)
     if not is_small.any():

@@ -84,7 +84,7 @@ class RobustDesign:
         """The estimates and their notes, from the coefficients and each row's `psi`.
 
         In the basis, `root` is the bread if a robust covariance is asked for, and else that of the covariance.
-        Only the rows that are `counted` have a part in the fit.
+        Only the `counted` rows have a part in the fit.
         """
         inverse = self.basis.root.inverse
         weight = self.rows.total_weight
@@ -108,11 +108,10 @@ class RobustDesign:
             return replace(rows, weights=rows.weigh(np.ones(rows.n_rows) * counted))
 
         given = self.centring.source(self.sample.rows)
+        own = least_squares(given.map(regressors)).root if asked.is_robust else None
         scores = Scores(
             lambda rows: replace(rows, response=psi, weights=self.multipliers, offset=None),
-            design_inverse=least_squares(given.map(regressors)).root.inverse
-            if asked.is_robust
-            else None,
+            design_inverse=own.inverse if own else None,
             regressors=regressors,
             centring=self.centring,
         )

@@ -26,7 +26,7 @@ from formulae.numerics.linear.gram import indicators
 
 RowLikelihood: TypeAlias = tuple[Any, Any, Any]  # each row's log-likelihood, score and Hessian
 
-_BLOCK_ROWS = 8_192  # the dozens of temporaries of a likelihood stay in the cache
+_BLOCK_ROWS = 16_384  # the dozens of temporaries of a likelihood stay in the cache
 _WIDE = 20  # columns of a factor, from which sparse products are the quicker
 _MAX_CANCELLED = 1e7  # the factor by which sparse products may exceed what is left of them
 

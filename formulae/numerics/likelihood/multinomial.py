@@ -118,6 +118,11 @@ def log_probabilities(eta: Array) -> Array:
     return eta
 
 
+def class_totals(n_classes: int, rows: Rows) -> Array:
+    """Each class's total weight."""
+    return np.bincount(rows.response.astype(np.intp), rows.weights, n_classes).astype(float)
+
+
 def class_probabilities(design: Design, coef: Array) -> Array:
     """A row of probabilities for each class."""
     return np.exp(log_probabilities((design @ coef.reshape(-1, design.n_columns).T).T))

@@ -26,6 +26,8 @@ from formulae.numerics.robust.basis import (
 from formulae.numerics.threads import on_each
 
 _FEW_VALUES = 5_000  # below which the simplex method alone is quicker
+_REWEIGHTINGS = 12
+_OVERSHOOT = 1.8  # a step of up to twice the length still lowers the loss
 _MANY_ROWS = 5_000
 _MAX_NEWTON_STEPS = 60
 _PIVOTS_PER_COLUMN = 200
@@ -161,12 +163,26 @@ class QuantileProblem:
 def _exact(z: Array, y: Array, q: float, tilt: Array, guess: Array | None) -> Quantile:
     if z.size > _FEW_VALUES:
         guess = _interior_point(z, y, q, _GAP, guess)
-    distance = np.abs(y - (z @ y if guess is None else guess) @ z)
+    else:
+        guess = _reweighted(z, y, q, z @ y if guess is None else guess)
+    distance = np.abs(y - guess @ z)
     nearness = 1 / (distance + (1e-6 * _typical(distance) or 1))
     basis = scipy.linalg.lapack.dgeqp3(z * nearness)[1][: len(z)] - 1
     coef, converged = _simplex(z, y, q, -tilt, basis)
     other, _ = _simplex(z, y, q, tilt, basis)
     return Quantile(q, coef, other, residuals(z, y, coef, typical_length(z)), converged)
+
+
+def _reweighted(z: Array, y: Array, q: float, coef: Array) -> Array:
+    """A few steps of reweighted least squares, each of which spares several simplex steps."""
+    floor = 1e-3 * _typical(y - coef @ z) or 1
+    pull = (2 * q - 1) * z.sum(axis=1)
+    for _ in range(_REWEIGHTINGS):
+        resid = y - coef @ z
+        weighted = z / (np.abs(resid) + floor)
+        _, step, failed = scipy.linalg.lapack.dposv(weighted @ z.T, weighted @ resid + pull)
+        coef = coef if failed else coef + _OVERSHOOT * step
+    return coef
 
 
 def _typical(resid: Array) -> float:
