@@ -162,6 +162,17 @@ def test_row_order(name, seed):
     agree(name, outcome(name, other, data, **untuned), outcome(name, data, **untuned))
 
 
+@over(lambda case: case.response, but=("kernel_ridge",))  # whose predictions nothing ranks
+def test_equal_rows_get_equal_predictions_to_the_last_bit(name, seed):
+    """Else their order would break their tie in the AUC, the concordance and calibration bins."""
+    data = sample(seed)
+    with muted():
+        fit = constructor(name)(CASES[name].formula, data, **CASES[name].options).fit()
+        for row in range(8):
+            copies = data.iloc[[row] * 23].reset_index(drop=True)
+            assert len(np.unique(answer(fit, copies), axis=0)) == 1
+
+
 # Storage and frames
 
 

@@ -291,7 +291,9 @@ class Design:
         tables = [subterm.factor[1].spread(coef[subterm.columns]) for subterm in grouped]
         dense_coef = coef[columns]
         for rows, block in dense.blocks(width=coef[:1].size):
-            product = block.T @ dense_coef
+            # BLAS rounds a block's last rows in another way, which would break ties among equals.
+            is_vector = coef.ndim == 1
+            product = np.einsum("ij,i->j", block, dense_coef) if is_vector else block.T @ dense_coef
             for subterm, table in zip(grouped, tables, strict=True):
                 product += subterm.gather(rows, table)
             yield rows, product
