@@ -79,6 +79,7 @@ CASES = [
     case("lasso", "gaussian", 100_000, 100, 12, scikit_learn(1e-4)),
     case("lasso_long", "gaussian", 300_000, 40, 12, scikit_learn(1e-4)),
     case("lasso_200_columns", "gaussian", 50_000, 200, 12, scikit_learn(1e-4)),
+    case("lasso_medium", "gaussian", 20_000, 60, 12, scikit_learn(1e-4)),
     case("logistic_lasso", "binomial", 20_000, 50, 1),
     case("logistic_lasso_small", "binomial", 1_000, 20, 1),
     case("wide_lasso", "gaussian", 200, 5_000, 1, scikit_learn(1e-2, slow=True)),
