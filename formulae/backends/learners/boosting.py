@@ -10,11 +10,10 @@ import pandas as pd
 from formulae.arguments import check_positive
 from formulae.backends.learners.fit import LearnerFit
 from formulae.backends.learners.levels import level_means, principal_axis
-from formulae.backends.learners.model import LearnerModel
+from formulae.backends.learners.model import LearnerModel, sample_for_trees
 from formulae.backends.learners.task import MAX_ROWS_TO_FOLD, Learner, Matrix, Task, Tuning
-from formulae.design.inputs import Input, Inputs, in_memory, indicators
+from formulae.design.inputs import Input, Inputs, indicators
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.model import settle_counts
 from formulae.numerics.arrays import Array, BoolArray, IntArray
@@ -77,16 +76,7 @@ def boosting(
     >>> bool(fit.error["rsquared"] > 0.8), bool(fit.chosen["trees"] == fit.tuning["error"].idxmin())
     (True, True)
     """
-    sample = prepare(
-        formula,
-        in_memory(data),
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights,
-        keep_missing=True,
-    )
+    sample = sample_for_trees(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return BoostingModel(
         "boosting", sample, seed, progress, trees, learning_rate, leaves, min_leaf, max_depth
     )

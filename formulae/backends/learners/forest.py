@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from formulae.backends.learners.fit import LearnerFit
-from formulae.backends.learners.model import LearnerModel
+from formulae.backends.learners.model import LearnerModel, sample_for_trees
 from formulae.backends.learners.task import Learner, Matrix, Task, Trial
-from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.preparation import prepare
 from formulae.errors import DataError
 from formulae.fits.model import settle_counts
 from formulae.numerics.arrays import Array
@@ -68,16 +66,7 @@ def forest(
     >>> bool(fit.error["accuracy"] > 0.9)
     True
     """
-    sample = prepare(
-        formula,
-        in_memory(data),
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights,
-        keep_missing=True,
-    )
+    sample = sample_for_trees(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return ForestModel("forest", sample, seed, progress, trees, features, min_leaf, max_depth)
 
 
@@ -115,16 +104,7 @@ def bagging(
     >>> fm.bagging("mpg ~ wt + hp", fm.datasets.load("mtcars"), trees=50).fit().validation
     'out-of-bag rows'
     """
-    sample = prepare(
-        formula,
-        in_memory(data),
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights,
-        keep_missing=True,
-    )
+    sample = sample_for_trees(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return ForestModel("bagging", sample, seed, progress, trees, None, min_leaf, max_depth)
 
 

@@ -13,13 +13,20 @@ from numpy.typing import NDArray
 from formulae.backends.learners.copies import copy_groups
 from formulae.backends.learners.scaling import Ranks, Standardised
 from formulae.backends.learners.task import Learner, Matrix, Task, Tuning
-from formulae.design.inputs import Inputs, mean_and_sd, seeded_order
+from formulae.design.inputs import Inputs, in_memory, mean_and_sd, seeded_order
 from formulae.design.observations import Observations
+from formulae.design.preparation import prepare
+from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.fits.model import Model, require_plain_terms, settle_counts
 from formulae.numerics.arrays import IntArray
 
 MIN_ROWS = 5
+
+
+def sample_for_trees(formula: str, data: Any, *options: Any) -> Sample:
+    """`prepare` for data in memory, whose rows are kept where a predictor is missing."""
+    return prepare(formula, in_memory(data), *options, keep_missing=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

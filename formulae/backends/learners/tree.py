@@ -11,12 +11,10 @@ import pandas as pd
 from formulae.arguments import check_choice, check_positive, whole_number
 from formulae.backends.learners import rules
 from formulae.backends.learners.fit import LearnerFit
-from formulae.backends.learners.model import LearnerModel
+from formulae.backends.learners.model import LearnerModel, sample_for_trees
 from formulae.backends.learners.pruning import RankedTree, alpha_for, pruned
 from formulae.backends.learners.task import Task, Tuning
-from formulae.design.inputs import in_memory
 from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.preparation import prepare
 from formulae.fits.model import settle_counts
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.threads import in_parallel, threads_for
@@ -74,16 +72,7 @@ def tree(
       2) wt <= 2.26  6  30.07 *
       3) wt > 2.26  26  17.79 *
     """
-    sample = prepare(
-        formula,
-        in_memory(data),
-        weights,
-        missing,
-        hierarchy,
-        functions,
-        freq_weights,
-        keep_missing=True,
-    )
+    sample = sample_for_trees(formula, data, weights, missing, hierarchy, functions, freq_weights)
     return TreeModel("tree", sample, seed, progress, complexity, leaves, min_leaf, max_depth)
 
 

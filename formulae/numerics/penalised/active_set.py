@@ -181,7 +181,7 @@ def _worst_violators(
     """Of very many columns that could enter, the worst, whose entry often satisfies the rest."""
     counts = enters.sum(axis=1)
     for each in (counts > _MIN_ENTERING).nonzero()[0].tolist():
-        room = max(_MIN_ENTERING, np.count_nonzero(~is_out[each]) // 2)
+        room = max(_MIN_ENTERING, int(np.count_nonzero(~is_out[each])) // 2)
         if counts[each] > room and lasso[each].any():
             enters[each] &= excess[each] >= np.partition(excess[each, enters[each]], -room)[-room]
     return enters
