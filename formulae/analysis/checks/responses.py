@@ -105,7 +105,7 @@ def _distribution(fit: HasDistribution, alpha: float) -> Finding:
     statistic, p_value = map(float, scipy.stats.normaltest(resid))
     if not p_value < alpha:
         return Finding("ok", statistic, p_value)
-    is_slight = abs(scipy.stats.skew(resid)) < 0.25 and abs(scipy.stats.kurtosis(resid)) < 0.5
+    is_slight = np.all(np.abs(scipy.stats.describe(resid)[-2:]) < [0.25, 0.5])  # skewness, kurtosis
     return Finding(
         "slight" if is_slight else "problem",
         statistic,

@@ -139,7 +139,7 @@ class FamilyFit(LinearPredictorFit):
         """The zeros of a Tweedie response."""
         if self.amounts is None:
             return 0
-        return self.nobs - round(self.amounts[1].sum())
+        return self.nobs - round(float(self.amounts[1].sum()))
 
     def llf_at(self, deviance: float) -> float:
         """The log-likelihood of any model of this response and family that has this deviance."""

@@ -26,6 +26,7 @@ from formulae.errors import DataError, warn
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.rows import RowSource
+from formulae.numerics.likelihood.multinomial import class_totals
 from formulae.numerics.linear.centring import UNCENTRED
 from formulae.numerics.linear.components import Scatter, grouped_moments
 from formulae.numerics.linear.triangular import CholeskyFactor, cholesky
@@ -183,7 +184,9 @@ class ClassifierModel(ScatterModel):
         prior = np.array([share for _, share in self.prior]) if self.prior else counts
         sizes = counts
         if self.sample.blueprint.weights is not None:
-            sizes = rows.total(lambda x: np.bincount(x.groups, x.frequencies, len(found)))
+            sizes = rows.total(
+                lambda x: class_totals(len(found), replace(x, weights=x.frequencies))
+            )
         whole = Scatter.of(reduce(add, found), sizes.sum())
         return list(map(Scatter.of, found, sizes)), whole, prior / prior.sum()
 

@@ -153,7 +153,7 @@ class RobustModel(Model):
             root, flat = design.bread(slopes)
         else:
             root = basis.root.matrix @ design.plain.root.inverse
-            kept, flat = (root, root[:, :0]) if weights.all() else design.bread(1.0 * (weights > 0))
+            kept, flat = (root, root[:, :0]) if weights.all() else design.bread(np.sign(weights))
         # Huber's correction for small samples.
         correction = 1 + len(root) * slopes.var(ddof=1) / (len(u) * slopes.mean() ** 2)
         scale = math.sqrt(psi @ psi / design.df_resid) * correction / slopes.mean()

@@ -9,7 +9,7 @@ from formulae.core.centring import choose_centring
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
 from formulae.core.sandwiches import Scores
-from formulae.design.inputs import MAX_VALUES
+from formulae.design.inputs import check_dense
 from formulae.errors import DataError, warn
 from formulae.fits.model import Model
 from formulae.messages import listing
@@ -41,12 +41,7 @@ class RobustDesign:
         self.sample = model.sample
         self.centring = choose_centring(self.sample.rows)
         rows = self.centring.apply(self.sample.observations.rows)
-        if rows.n_rows * rows.design.n_columns > MAX_VALUES:
-            raise DataError(
-                f"`{model.backend}` needs all {rows.n_rows:,} rows by {rows.design.n_columns:,} "
-                f"columns at once, and the limit is {MAX_VALUES:,} values. Merge rare levels, or "
-                "use fewer rows."
-            )
+        check_dense(rows.n_rows, rows.design.n_columns)
         self.multipliers = None if rows.weights is None else rows.weights**power
         if self.multipliers is not None:
             rows = replace(rows, weights=self.multipliers**2)

@@ -123,7 +123,7 @@ class _Split(NamedTuple):
         wide = [] if is_dense else [j for j, x in enumerate(design.subterms) if _is_wide(x)]
         used = basis.any(axis=0)
         if not wide and np.count_nonzero(used) <= len(basis):
-            return cls([], None, basis[:, used].T, [np.eye(len(used))[used]])
+            return cls([], None, basis[:, used].T, [np.eye(basis.shape[1])[used]])
         subterms = [design.subterms[j] for j in wide]
         narrow = np.flatnonzero(~design.mark(subterms))
         axes, rotation = np.linalg.qr(basis[narrow].T)

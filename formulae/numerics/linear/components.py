@@ -9,7 +9,7 @@ import numpy as np
 
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, BoolArray, IntArray
-from formulae.numerics.data.design import Design
+from formulae.numerics.data.design import SMALL, Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.data.threaded import threaded
 from formulae.numerics.linear.gram import Moments, check_finite, moments
@@ -66,10 +66,23 @@ def grouped_moments(source: RowSource, columns: IntArray, n_groups: int) -> tupl
 
 
 def _grouped_moments(columns: IntArray, n_groups: int, rows: Rows) -> tuple[Moments, ...]:
+    groups = [np.flatnonzero(rows.groups == k) for k in range(n_groups)] if n_groups > 1 else []
+    if rows.n_rows * rows.design.n_columns <= SMALL:  # a pass for each group would be all overhead
+        ones = np.ones(rows.n_rows)
+        matrix = np.vstack((ones, rows.design.dense().T[columns], rows.response))
+        weights = rows.weigh(ones)
+        return tuple(_moments_of(matrix[:, x], weights[x]) for x in groups or [slice(None)])  # type: ignore[list-item]
     rows = replace(rows, design=Design.ones(rows.n_rows).beside(rows.design.select(columns)))
-    if n_groups == 1:
-        return (moments(rows),)
-    return tuple(moments(rows.take(np.flatnonzero(rows.groups == k))) for k in range(n_groups))
+    return tuple(map(moments, map(rows.take, groups) if groups else [rows]))
+
+
+def _moments_of(matrix: Array, weights: Array) -> Moments:
+    weight = float(weights.sum())
+    with np.errstate(over="ignore", invalid="ignore"):
+        shift = matrix @ weights / (weight or 1)
+        shift[0] = 0
+        centred = (matrix - shift[:, None]) * np.sqrt(weights)
+        return Moments(centred @ centred.T, shift, 0, weight, weights.min(initial=np.inf))
 
 
 def principal_axes(scatter: Scatter, *, scale: bool) -> tuple[Array, Array, Array]:

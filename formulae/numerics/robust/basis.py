@@ -123,7 +123,7 @@ def weighted_gram(z: Array, weights: Array) -> Array:
     """`Z'WZ` for a transposed Z, in blocks that stay in the cache."""
     if len(weights) <= _BLOCK_ROWS:
         return (z * weights) @ z.T  # type: ignore[no-any-return]
-    return np.add.reduce(in_parts(partial(_gram_of, z, weights), len(weights)))  # type: ignore[no-any-return]
+    return np.add.reduce(in_parts(partial(_gram_of, z, weights), len(weights)))
 
 
 def _gram_of(z: Array, weights: Array, part: slice) -> Array:

@@ -72,7 +72,7 @@ class Reweighting:
         """Least squares on the responses and the rows that are not far out."""
         limit = _FAR * self.typical
         is_near = (np.abs(y) <= limit) & (norms(self.z) <= 1)
-        return self.z @ (y * is_near)  # type: ignore[no-any-return]
+        return self.z @ (y * is_near)
 
     def _s(self, start: Array, y: Array) -> MEstimate:
         """The S-estimate. Its scale is at a minimum, so has twice the coefficients' digits."""
