@@ -39,6 +39,7 @@ from formulae.numerics.linear.least_squares import (
     centred_least_squares,
     constant_direction,
 )
+from formulae.numerics.threads import blas_threads_for_pass
 from formulae.report import Block, Text, format_p_value, quantile_table
 
 _PARTS = ("absorbed",)
@@ -183,7 +184,8 @@ class LinearModel(Model):
         covariance = Covariance(cov_type, groups, maxlags)
         sample = self.sample
         if sample.blueprint.formula.absorbed_parts:
-            return fit_absorbed_linear(self, covariance)
+            with blas_threads_for_pass(sample.nobs, len(sample.blueprint.layout.names)):
+                return fit_absorbed_linear(self, covariance)
         rows = sample.rows
         solution = centred_least_squares(rows)
         centring = solution.centring

@@ -191,11 +191,16 @@ class Sample:
 
     def grouped(self, groups: Any, option: str = "groups") -> tuple[RowSource, int]:
         """The rows with the codes of their groups, and the number of groups."""
-        factor = groups_of(self.blueprint, self.observations, groups, option)
-        codes = factor.codes
-        if len(factor.used) < len(factor.levels) or codes.dtype != np.intp:
-            codes = np.cumsum(np.bincount(codes) > 0)[codes] - 1
-        return replace(self.observations.rows, groups=codes), len(factor.used)
+        seen = self.observations
+        label = f"({groups})" if isinstance(groups, str) else None
+        if any(label == part.groups_label for part in self.blueprint.formula.absorbed_parts):
+            codes = seen.values[str(label)]  # which spares reading the labels again
+        else:
+            codes = groups_of(self.blueprint, seen, groups, option).codes
+        is_used = np.zeros(int(codes.max()) + 1, bool)
+        is_used[codes] = True
+        renumbered = is_used.cumsum() - 1
+        return replace(seen.rows, groups=renumbered[codes]), int(renumbered[-1]) + 1
 
     def has_rows_of(self, other: "Sample") -> bool:
         """Whether another sample's rows have the same labels, in the same order."""

@@ -19,6 +19,7 @@ from formulae.numerics.glm.links import Link
 from formulae.numerics.glm.negative_binomial import negative_binomial
 from formulae.numerics.glm.working import WorkingRows, damped, mean_response, working_at
 from formulae.numerics.likelihood.newton import Descent, Step, descend
+from formulae.numerics.threads import blas_threads_for_pass
 
 _LEAST_DRIFT = 1e-2  # of a linear predictor that is on its way to infinity
 _STILL = 1e-5  # the share of that by which the other rows may move
@@ -186,14 +187,15 @@ def absorbed_irls(
 def _descend(
     first: AbsorbedIterate, max_iterations: int, tick: Callable[[], None] | None
 ) -> Descent[AbsorbedIterate]:
-    return descend(
-        partial(AbsorbedIterate, first.rows, first.family),
-        first,
-        is_newton=first.family.is_canonical,
-        max_iterations=max_iterations,
-        is_separated=_check_drift,
-        tick=tick,
-    )
+    with blas_threads_for_pass(first.rows.n_rows, first.rows.design.n_columns):
+        return descend(
+            partial(AbsorbedIterate, first.rows, first.family),
+            first,
+            is_newton=first.family.is_canonical,
+            max_iterations=max_iterations,
+            is_separated=_check_drift,
+            tick=tick,
+        )
 
 
 def with_estimated_theta(

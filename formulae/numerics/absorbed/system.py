@@ -8,7 +8,7 @@ slow, but the system is then sparse enough to factorise, and its factor is the p
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import combinations, permutations
 from operator import iadd
 from typing import Any
@@ -31,8 +31,8 @@ from formulae.numerics.data.absorbed import AbsorbedFactor, blocks
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.threads import on_each
 
-TOLERANCE = 1e-12  # of the equations' residual, as a share of the column's length
-_SLACK = 1e3  # by which the residual, computed afresh, may exceed the iteration's own
+TOLERANCE = 1e-10  # of the equations' residual, as a share of the column's length
+_SLACK = 10  # by which the residual, computed afresh, may exceed the iteration's own
 _NULL = 1e-11  # an eigenvalue below this is rounding noise
 _SHIFT = 1e-10  # of the diagonal, so that it can be factorised
 _SMALL = 100  # unknowns, up to which a dense inverse is quickest
@@ -273,9 +273,12 @@ class NormalEquations:
 
     def _solve_reduced(self, right: Array, limits: Array) -> tuple[Array, Array]:
         """The other factors' effects, and what they take from the widest's."""
-        solve = partial(_conjugate_gradients, self._times, right, limits)
         for precondition, iterations in self._preconditioners():
-            if (found := solve(precondition, int(min(iterations, _MAX_ITERATIONS)))) is not None:
+            # A system that had to be formed is ill-conditioned, and its iterations are cheap.
+            aims = limits / 100 if "_reduced" in vars(self) else limits
+            most = int(min(iterations, _MAX_ITERATIONS))
+            found = _conjugate_gradients(self._times, right, aims, precondition, most)
+            if found is not None:
                 moved = self._to_widest(found)
                 misses = right - self._inner(found) + self._from_widest(moved)
                 if (np.linalg.norm(misses, axis=1) <= _SLACK * limits).all():

@@ -4,7 +4,6 @@ By the theorem of Frisch, Waugh and Lovell, least squares on what is left gives 
 and the residuals of the model with dummies.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -168,7 +167,7 @@ class Within:
         """
         own = self.sweep.slopes.gradients(gradients, self.equations.starts)
         lengths = np.linalg.norm(own * self.equations.scales, axis=1)
-        effects = self.equations.solve(own, 1e3 * TOLERANCE * lengths)
+        effects = self.equations.solve(own, 10 * TOLERANCE * lengths)
         return effects, np.sqrt(np.vecdot(own, effects))
 
     def nested_rank(self, clusterings: Sequence[RowSource]) -> int:
@@ -245,7 +244,7 @@ def _refined(within: Within) -> Within:
     root = within.solution.root
     orthonormal = within.rows.map(lambda x: replace(x, design=Design.of(x.design @ root.inverse)))
     sums, squares = orthonormal.total(_Sweep(within.sweep.slopes, np.zeros(root.rank + 1)).sums)
-    effects = within.equations.solve(sums, math.sqrt(TOLERANCE) * np.sqrt(squares))
+    effects = within.equations.solve(sums, _FINEST * np.sqrt(squares))
     effects = np.vstack((root.matrix.T @ effects[:-1], effects[-1]))
     sweep = replace(within.sweep, rounds=(*within.sweep.rounds, effects))
     return replace(within, rows=within.source.map(sweep.apply), sweep=sweep)
