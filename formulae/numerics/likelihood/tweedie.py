@@ -18,11 +18,17 @@ _NODES = np.arange(-2, 4)  # of the interpolation, which is right to about ten d
 _LAGRANGE = np.linalg.inv(np.vander(_NODES, increasing=True))
 _TERMS = np.arange(48)[:, None]  # of the series, which cover 8 standard deviations either way
 _MAX_STEPS = 100
+_MULTIMODAL = 1.1  # below this power, the likelihood of the dispersion may have several peaks
+
+
+def _spacing(power: float) -> float:
+    """The step of the grid. As the power approaches 1, h has sharper bends."""
+    return max(power - 1, 0.005) / 8
 
 
 def amounts(source: RowSource, power: float) -> tuple[Array, Array, float]:
     """Log rates at a dispersion of one, the weight of each, and the sum of log y."""
-    spacing = max(power - 1, 0.005) / 8  # h has sharper bends as the power approaches 1
+    spacing = _spacing(power)
 
     def measure(rows: Rows) -> tuple[list[Array], list[Array], float]:
         if not (positive := rows.response > 0).any():
@@ -50,6 +56,12 @@ def log_likelihood(
     if not deviance > 0:
         return math.inf
     log_precision = math.log(weights.sum() / deviance)
+    if power < _MULTIMODAL:  # so every dispersion on the grid is tried first
+        spacing = _spacing(power)
+        dense = np.bincount(np.rint((log_rates - log_rates[0]) / spacing).astype(int), weights)
+        tried = log_precision - 3 + spacing * np.arange(int(9 / spacing) + len(dense))
+        values = np.correlate(_series(log_rates[0] + tried, power)[0], dense)
+        log_precision = tried[np.argmax(values - deviance * np.exp(tried[: len(values)]) / 2)]
     for _ in range(_MAX_STEPS):
         misfit = deviance * math.exp(log_precision) / 2
         value, slope, curvature = _series(log_rates + log_precision, power) @ weights - misfit

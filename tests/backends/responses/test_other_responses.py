@@ -390,3 +390,11 @@ def test_huge_counts_have_the_limit_of_a_gamma_distribution():
     gamma = fm.glm("count ~ x", data, family="gamma", link="log", subset="count > 0").fit()
     assert fit.iterations < 12
     close(fit.params["count"], gamma.params, 1e-6)
+
+
+def test_tweedie_counts_near_a_power_of_one_find_the_dispersion_of_their_lattice():
+    fit = fm.glm("count ~ x", DATA, family="tweedie", var_power=1.01).fit()
+    # Each event is then an amount near 1, so a count's density is a multiple of its probability.
+    sds = np.sqrt(DATA["count"][DATA["count"] > 0] / 99)
+    lattice = fm.poisson("count ~ x", DATA).fit().llf + scipy.stats.norm.logpdf(0, 0, sds).sum()
+    close(fit.llf, lattice, 0.02)
