@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from formulae.design.blueprint import Blueprint
+from formulae.design.expressions.program import columns_read
 from formulae.design.groups import groupings
 from formulae.design.observations import Observations
 from formulae.design.sample import Sample
@@ -49,6 +50,15 @@ def stratum_index(blueprint: Blueprint) -> "pd.Index[Any]":
     levels: Any = blueprint.part_variables[str(part.groups_label)].levels
     index: pd.Index[Any] = pd.Index(levels, name=part.title, tupleize_cols=False)
     return index
+
+
+def crosses_strata(blueprint: Blueprint) -> bool:
+    """Whether any interaction reads a column that the strata read."""
+    program = blueprint.program
+    part = blueprint.formula.strata
+    columns = columns_read(program.parts[x] for x in part.labels) if part else []
+    crossed = (x for term in blueprint.formula.terms if len(term.key) > 1 for x in term.key)
+    return not set(columns).isdisjoint(columns_read(program.variables[x] for x in crossed))
 
 
 def strata_of(blueprint: Blueprint, observations: Observations) -> IntArray:

@@ -40,7 +40,7 @@ def matched(formula, **options):
         (cox, "Surv(time - 5, status) ~ age", "negative, -1, in row 17", TIME + "age"),
         (cox, "Surv(stop, start, status) ~ age", "in row 0", "Surv(start, stop, status) ~ age"),
         (cox, "Surv(stop, status) ~ age", "stop - entry", "Surv(stop - start, status) ~ age"),
-        (cox, "Surv(time, age % 3) ~ karno", "age % 3 == 1", "Surv(time, age % 3 == 1) ~ karno"),
+        (cox, "Surv(time, age % 3) ~ karno", "or age % 3 == 2", "Surv(time, age % 3 == 2) ~ karno"),
         (cox, "Surv(time, prior) ~ age", "prior == 'yes'", "Surv(time, prior == 'yes') ~ age"),
         (cox, "time ~ age", r"Surv\(time, event\)", "Surv(time=time, event=status) ~ age"),
         (cox, TIME + "tt(age)", "start, stop", "Surv(start, stop, status) ~ age"),
@@ -98,6 +98,11 @@ def test_another_formula_works(make, wrong, advice, right):
             lambda: cox(TIME + "age").survival(np.arange(200_000), DATA),
             "average_survival",
             lambda: [cox(TIME + "age").average_survival([30, 90])],
+        ),
+        (
+            lambda: cox(TIME + "age * strata(trt)").survival(30),
+            "new=",
+            lambda: [cox(TIME + "age * strata(trt)").survival(30, DATA[::40])],
         ),
         (
             lambda: cox(TIME + "strata(trt)").survival(30, {"trt": ["new"]}),

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulae.core.estimates import Estimates
 from formulae.core.protocols import HasEstimates
 from formulae.errors import DataError
 from formulae.messages import listing
@@ -21,41 +20,38 @@ from formulae.report.plots.canvas import Axes
 from formulae.report.plots.survival import DriftPanel
 
 
-def _score_tests(
-    estimates: Estimates, point: CoxPoint, scales: Array, matrix: Array, basis: Array
-) -> pd.DataFrame:
-    """The score tests of adding each term, and then all, times each risk set's one of `scales`.
-
-    `matrix` turns the likelihood's columns into the design's, and `basis` spans their estimates.
-    """
-    if not basis.size:
-        raise DataError("The model has no coefficients whose hazards could be proportional.")
-    information = basis.T @ point.derivatives()[1] @ basis
-    score, mixed = point.derivatives(scales)
-    whole = point.derivatives(scales**2)[1]
-    remaining = whole - mixed @ basis @ np.linalg.solve(information, basis.T @ mixed)
-    spans = {x: matrix[:, own[estimates.kept[own]]] for x, own in estimates.terms.items()}
-    rows = {}
-    for label, columns in (spans | {"GLOBAL": basis}).items():
-        span = np.linalg.qr(columns).Q
-        scale = np.trace(span.T @ whole @ span)
-        statistic, df = score_test(score @ span, span.T @ remaining @ span, scale)
-        rows[label] = statistic, df, float(chi2_p_value(statistic, df))
-    return pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "p_value"])
-
-
 class ProportionalHazards(Report):
-    """The tests at a fit's `point`. `matrix` makes its design, and `inverse` whitens that."""
+    """The score tests, at a fit's `point`, of adding each term and then all, times a scale of time.
 
-    def __init__(self, fit: HasEstimates, point: CoxPoint, matrix: Array, inverse: Array) -> None:
+    `matrix` turns the likelihood's columns into the design's, and `inverse` whitens those. Sampling
+    weights multiply the scores' variance by some `inflation`.
+    """
+
+    def __init__(
+        self, fit: HasEstimates, point: CoxPoint, matrix: Array, inverse: Array, inflation: float
+    ) -> None:
+        if not inverse.size:
+            raise DataError("The model has no coefficients whose hazards could be proportional.")
         estimates = fit.estimates
         sets = point.likelihood.sets
         scales = failed_before(fit.sample.observations.rows.response, sets.times)
         basis = matrix @ inverse
+        covariance = basis @ np.linalg.inv(basis.T @ point.derivatives()[1] @ basis)
+        score, mixed = point.derivatives(scales)
+        whole = point.derivatives(scales**2)[1]
+        remaining = whole - mixed @ covariance @ basis.T @ mixed
         original = estimates.centring.original_columns(matrix)
-        frame = _score_tests(estimates, point, scales, original, basis)
-        information = basis.T @ point.derivatives()[1] @ basis / point.likelihood.deaths.sum()
-        scaling = basis @ np.linalg.solve(information, estimates.centring.to_original(inverse).T)
+        spans = {x: original[:, own[estimates.kept[own]]] for x, own in estimates.terms.items()}
+        tests = {}
+        for label, columns in (spans | {"GLOBAL": basis}).items():
+            span = np.linalg.qr(columns).Q
+            scale = np.trace(span.T @ whole @ span)
+            statistic, df = score_test(score @ span, span.T @ remaining @ span, scale)
+            statistic /= inflation
+            tests[label] = statistic, df, float(chi2_p_value(statistic, df))
+        frame = pd.DataFrame(list(tests.values()), list(tests), ["statistic", "df", "p_value"])
+        scaling = covariance @ estimates.centring.to_original(inverse).T
+        scaling *= point.likelihood.deaths.sum()
         own = sets.last[sets.events]
         self._fit = fit
         self._residuals = (
@@ -63,9 +59,9 @@ class ProportionalHazards(Report):
             scales[own],
             estimates.coef + point.schoenfeld() @ scaling,
         )
-        columns = {"Chisq": frame["statistic"], "Df": frame["df"], "Pr(>Chisq)": frame["p_value"]}
-        table = anova_table(list(frame.index), columns, title="Tests of proportional hazards:")
-        notes = ["These tests do not use the robust covariance."] * fit.covariance.is_robust
+        shown = {"Chisq": frame["statistic"], "Df": frame["df"], "Pr(>Chisq)": frame["p_value"]}
+        table = anova_table(list(tests), shown, title="Tests of proportional hazards:")
+        notes = ["These tests take events to be independent."] * fit.covariance.is_robust
         super().__init__([table, Notes([*notes, *fit.caveats])], frame.copy)
 
     def plot(self, coefficients: Any = None, ax: "Axes | None" = None) -> Any:

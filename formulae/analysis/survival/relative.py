@@ -20,7 +20,7 @@ from formulae.analysis.survival.table import (
 from formulae.core.protocols import Differentiable
 from formulae.design.frames.frame import Frame
 from formulae.design.observations import Observations
-from formulae.design.survival import strata_of, stratum_index
+from formulae.design.survival import crosses_strata, strata_of, stratum_index
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.survival.cox import Baseline
@@ -64,6 +64,8 @@ def survival(
     """
     times = _times(fit, times)
     if new is None:
+        if crosses_strata(fit.blueprint):
+            raise DataError("Slopes that differ by stratum leave no typical row. Give new= rows.")
         index = stratum_index(fit.blueprint)
         places: IntArray = np.arange(len(index))
         strata = places

@@ -90,7 +90,7 @@ class SurvivalTable(EstimateTable):
 def curve_names(curves: "pd.Index[Any]") -> list[str]:
     """A text for each curve, such as "sex = 1"."""
     prefixes = ["" if name is None else f"{name} = " for name in curves.names]
-    rows = curves if curves.nlevels > 1 else zip(curves, strict=True)
+    rows = zip(*map(curves.get_level_values, range(curves.nlevels)), strict=True)
     return [
         ", ".join(f"{x}{level}" for x, level in zip(prefixes, row, strict=True)) for row in rows
     ]

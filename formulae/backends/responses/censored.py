@@ -310,6 +310,12 @@ class CensoredFit(LikelihoodFit):
             lambda x: int(x.repeat(np.ones(x.n_rows)) @ ~bounds(x.response).is_exact)
         )
 
+    def tails(self, observations: Observations) -> tuple[Array, Array]:
+        """Each row's probabilities of a response at most its own, and of one at least that."""
+        bounds = self.model.bounds(observations.rows.response)
+        eta = self.linear_predictor(observations)
+        return bounds.tails(self.model.noise, eta, self.scales(observations))
+
     def standardised(self) -> Standardised:
         """The fitted rows' bounds on their noise, with the columns that the fit has."""
         observations = self.sample.observations
@@ -336,6 +342,7 @@ class SurvregFit(CensoredFit):
 
     model: SurvregModel
 
+    ratio_name = "Time ratio"
     public = ("predict_quantile", "survival")
 
     def residuals(self, observations: Observations) -> Array:

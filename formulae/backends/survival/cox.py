@@ -23,7 +23,7 @@ from formulae.fits.saving.schema import Record
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
-from formulae.numerics.survival.cox import Baseline, CoxLikelihood
+from formulae.numerics.survival.cox import Baseline, CoxLikelihood, CoxPoint
 from formulae.numerics.survival.risk_sets import RiskSets
 
 Ties: TypeAlias = Literal["efron", "breslow"]
@@ -163,9 +163,15 @@ class CoxFit(PartialFit):
         np.maximum.at(
             ends, point.likelihood.sets.strata, self.sample.observations.rows.response[:, -2]
         )
+        centres = design.centres - design.means
         with np.errstate(all="ignore"):
-            found: Baseline = point.baseline(design.matrix, design.centres - design.means, ends)
+            found: Baseline = point.baseline(design.matrix, centres, ends, self._inflation(point))
         return found
+
+    def _inflation(self, point: CoxPoint) -> Array:
+        """The mean weight of each set's events, by which robust variances exceed those of counts."""
+        weights = self.sample.observations.rows.unrepeated.weigh(np.ones(1))
+        return point.likelihood.event_means(weights if self.covariance.is_robust else np.ones(1))
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The relative hazard, and the martingale and deviance residuals."""
@@ -210,7 +216,9 @@ class CoxFit(PartialFit):
         """
         require_convergence("proportional_hazards", self)
         problem, point = self.at_estimates()
-        return ProportionalHazards(self, point, problem.design.matrix, self.design_root.inverse)
+        inflation = np.average(self._inflation(point), weights=point.likelihood.deaths)
+        matrix = problem.design.matrix
+        return ProportionalHazards(self, point, matrix, self.design_root.inverse, inflation)
 
     def plot(self, coefficients: Any = None, ax: Any = None) -> Any:  # type: ignore[override]
         """Draw each coefficient against time, as `proportional_hazards().plot()` does."""

@@ -107,7 +107,8 @@ def _refuse_status(
     raise DataError(
         f"The status `{label}` is {status[place]:g} in row {_label(run, rows, place)}, and has "
         f"the values {listing(f'{x:g}' for x in values)}. It must be a boolean, 0 and 1, or 1 and "
-        f"2, with the same coding on all rows. Say which is the event, as in {label} == 1."
+        f"2, with the same coding on all rows. Say which is the event, as in {label} == 1 or "
+        f"{label} == {values[-1] if values[-1] != 1 else values[0]:g}."
     )
 
 

@@ -13,26 +13,12 @@ from typing import Any
 import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.robust.basis import weighted_gram
 from formulae.numerics.survival.risk_sets import RiskSets, slack
 from formulae.numerics.survival.search import PartialLikelihood
 from formulae.numerics.threads import on_each
 
 _CANCELLED = 1e-11  # a set's risk below this share of what was subtracted from it is rounding
-_BLOCK_VALUES = 120_000
-
-
-def cross_products(columns: Array, weights: Array | None = None) -> Array:
-    """`Z'WZ` for a transposed Z and weights that are not negative, in blocks and on threads."""
-    count, length = columns.shape
-    step = max(2048, _BLOCK_VALUES // (count or 1))
-
-    def of_block(start: int) -> Array:
-        block = columns[:, start : start + step]
-        roots = 1.0 if weights is None else np.sqrt(np.abs(weights[start : start + step]))
-        block = block * roots
-        return np.asarray(block.dot(block.T))
-
-    return sum(on_each(of_block, range(0, length, step), length), np.zeros((count, count)))
 
 
 class CoxLikelihood(PartialLikelihood):
@@ -55,6 +41,12 @@ class CoxLikelihood(PartialLikelihood):
         ranks = np.arange(self.counts.sum()) - self.starts.repeat(self.counts)
         self.fractions = ranks / self.counts.repeat(self.counts)
         self.tied_weights = self.deaths.take(self.tied) / self.counts  # each event has their mean
+
+    def event_means(self, values: Array) -> Array:
+        """The weighted mean of some values over each set's events. Survivors have their tie's."""
+        means = self.sets.event_totals(self.weights * values)
+        means[self.tied + 1] = means[self.tied]
+        return means / np.where(self.deaths, self.deaths, np.roll(self.deaths, 1))
 
     def at(self, coef: Array) -> "CoxPoint":
         """The likelihood at some coefficients."""
@@ -144,10 +136,10 @@ class CoxPoint:
             slopes[:, 1:] += self._means[:, :-1] * self._below
         return slopes.T
 
-    def baseline(self, matrix: Array, centres: Array, ends: Array) -> "Baseline":
+    def baseline(self, matrix: Array, centres: Array, ends: Array, inflation: Array) -> "Baseline":
         """The baseline hazard, for the design that a `matrix` makes of the columns."""
         sets = self.likelihood.sets
-        variances = self._blended(np.ones(sets.count)) ** 2
+        variances = self._blended(np.ones(sets.count)) ** 2 * inflation
         sums = map(
             sets.accumulate, [self.hazards.copy(), variances, self._hazard_slopes() @ matrix]
         )
@@ -165,7 +157,8 @@ class CoxPoint:
         observed = own.event_weights
         if scales is not None:
             observed = observed * np.append(scales, 0)[own.sets.last]
-        information = cross_products(own.columns, expected) - cross_products(self._means, scales)
+        between = weighted_gram(self._means, np.ones(own.sets.count) if scales is None else scales)
+        information = weighted_gram(own.columns, expected) - between
         return own.columns.dot(observed - expected), information
 
     def schoenfeld(self) -> Array:

@@ -84,8 +84,9 @@ class Curve:
         return np.asarray(aa + 2 * ab * greenwood + bb * greenwood**2).clip(min=0)
 
     def at_risk_at(self, times: Array) -> Array:
-        """The number at risk just before any times."""
+        """The number at risk just before any times. At zero, those who enter then count too."""
         places = np.searchsorted(self.times, times - slack(self.times, times))
+        places += (times == 0) & (self.times[0] == 0) & (self.at_risk[0] == 0)
         return np.append(self.at_risk, 0)[places]
 
     def time_to(self, level: float, survival: Array) -> float:

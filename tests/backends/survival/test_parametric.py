@@ -61,3 +61,25 @@ def test_diagnose_finds_the_fault(backend, fault):
         fit = fm.survreg("Surv(exp(y), y < 1.5) ~ x", data, dist="lognormal").fit()
     checks = fm.diagnose(fit).frame
     assert (checks["p_value"].idxmin() if (checks["status"] != "ok").any() else None) == fault
+
+
+def test_frequencies_are_checked_as_repeated_rows():
+    formula = "Surv(time, status) ~ karno + offset(age / 50)"
+    counted = fm.survreg(formula, DATA, freq_weights="age % 3 + 1").fit()
+    repeated = fm.survreg(formula, DATA.loc[DATA.index.repeat(DATA.age % 3 + 1)]).fit()
+    assert_allclose(*(fm.diagnose(x).frame["statistic"] for x in (counted, repeated)), 1e-5)
+
+
+@pytest.mark.parametrize("case", ["censored", "late", "tobit"])
+def test_the_plotted_residuals_of_a_right_model_are_normal(case):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    rows = pd.DataFrame({"x": x, "t": np.exp(x) * rng.weibull(2, 3000), "start": rng.random(3000)})
+    if case == "tobit":
+        fit = fm.tobit("y ~ x", rows.assign(y=x + rng.normal(size=3000)), right=1).fit()
+    else:
+        entry = "start, " * (case == "late")
+        rows = rows.assign(stop=rows.t.clip(upper=1.5))[(rows.t > rows.start) | (not entry)]
+        fit = fm.survreg(f"Surv({entry}stop, t < 1.5) ~ x", rows).fit()
+    normal, found = np.asarray(fit.plot("qq").collections[0].get_offsets()).T
+    assert np.abs(found - normal).mean() < 0.05

@@ -270,3 +270,34 @@ def test_an_outlier_does_not_hide_a_level_likelihood():
     with pytest.warns(fm.ModelWarning, match="no standard error or p-value, for k"):
         fit = fm.coxph("Surv(t, e) ~ x + k + strata(g)", data).fit("HC0")
     assert fit.pvalues.isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+def test_the_unit_of_sampling_weights_changes_no_robust_result(ties):
+    def results(weights):
+        model = fm.coxph(COX["late"][0], DATA, weights=weights, ties=ties)
+        fit = model.fit("HC0")
+        curves = fit.survival(TIMES, DATA[:2]).frame, fit.average_survival(60, data=DATA).frame
+        return pd.concat(curves).to_numpy(), fit.proportional_hazards().frame
+
+    for pair in (("w", "1000 * w"), (None, "0 * w + 1e-3")):
+        for found, expected in zip(*map(results, pair), strict=True):
+            assert_allclose(found, expected, 1e-6)
+
+
+def test_a_robust_baseline_has_the_variance_of_a_weighted_sum():
+    fit = cox("1", weights="w", ties="breslow")
+    died = DATA[(DATA.status == 1) & (DATA.time <= 60)]
+    steps = died.w / [DATA.w[DATA.time >= time].sum() for time in died.time]
+    found = fit.survival(60).frame
+    assert_allclose(found.se / found.estimate, np.linalg.norm(steps))
+
+
+def test_those_who_enter_at_zero_are_at_risk_then():
+    found = fm.kaplan_meier("Surv(start, time, status) ~ trt", DATA).fit().survival(0).frame
+    assert found["at_risk"].tolist() == (DATA.start == 0).groupby(DATA.trt).sum().tolist()
+
+
+def test_adjusted_curves_are_named_by_their_levels():
+    ax = cox("trt + karno").average_survival(at={"trt": ["standard", "test"]}).plot()
+    assert [x.get_text() for x in ax.get_legend().get_texts()] == ["trt = standard", "trt = test"]
