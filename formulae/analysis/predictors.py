@@ -175,6 +175,13 @@ def bare_column(expression: Expression) -> str | None:
     return expression.function if isinstance(expression, Read) else None
 
 
+def stratifying(blueprint: Blueprint) -> set[str | None]:
+    """The columns that choose a baseline. A partial likelihood never compares their levels."""
+    if not (blueprint.formula.absorbs_constant and (part := blueprint.formula.strata)):
+        return set()
+    return set(map(bare_column, blueprint.program.parts[str(part.groups_label)].arguments))
+
+
 def declared_factor(blueprint: Blueprint, name: str) -> Variable | None:
     """The model's factor that is this very column, bare or in `C()`."""
     for label, variable in blueprint.equation_variables.items():

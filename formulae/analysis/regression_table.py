@@ -34,12 +34,14 @@ _BRACKETS = {
 }
 _FIGURES = {
     "nobs": "N",
+    "n_events": "Events",
     "clusters": "Clusters",
     "imputations": "Imputations",
     "rsquared": "R²",
     "rsquared_adj": "Adjusted R²",
     "rsquared_within": "Within R²",
     "prsquared": "Pseudo R²",
+    "concordance": "Concordance",
     "sigma": "Residual SE",
     "rmse": "RMSE",
     "fvalue": "F",

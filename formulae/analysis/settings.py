@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulae.analysis.averages import Quantity, averages
 from formulae.analysis.population import Population
-from formulae.analysis.predictors import Predictor, readers
+from formulae.analysis.predictors import Predictor, readers, stratifying
 from formulae.analysis.slopes import places_in
 from formulae.arguments import check_choice
 from formulae.core.protocols import Predictive
@@ -158,7 +158,7 @@ def effect_columns(
     blueprint: Blueprint, variables: list[str], change: Mapping[str, Any]
 ) -> list[str]:
     """The columns whose effects are wanted."""
-    if not (known := blueprint.program.readers):
+    if not (known := [x for x in blueprint.program.readers if x not in stratifying(blueprint)]):
         raise ValueError("The formula has no terms to have effects. See average_predictions().")
     for option, names in (("variables", variables), ("change", change)):
         for name in names:

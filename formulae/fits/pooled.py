@@ -61,7 +61,8 @@ def pool(fits: Iterable[HasEstimates]) -> "PooledFit":
         cautions.append("The fits are identical, so the errors allow for no missing values.")
     for caution in cautions:
         warn(caution)
-    df = min(x.estimates.df if np.isfinite(x.estimates.df) else x.df_resid for x in every)
+    counts = {max(x.n_events - x.rank, 1) if x.conditioning else x.df_resid for x in every}
+    df = min(x.estimates.df for x in every) if np.isfinite(first.estimates.df) else min(counts)
     numbers = [f"Fit {place + 1}" for place in range(len(every))]
     own = attributed([[*fit.remarks, *filter(None, [fit.selection])] for fit in every], numbers)
     return PooledFit(

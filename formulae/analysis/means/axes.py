@@ -60,11 +60,10 @@ class GridAxis:
 
 
 def _on_grid(blueprint: Blueprint) -> list[Expression]:
-    """What a prediction reads, but for absorbed factors, whose effects are averaged as they are."""
-    absorbed = {part.groups_label for part in blueprint.formula.absorbed_parts}
-    return [
-        x for x in blueprint.fixed_predictors if x not in map(blueprint.program.parts.get, absorbed)
-    ]
+    """What a prediction reads, but for strata, and absorbed effects, which are averaged as is."""
+    parts = filter(None, (*blueprint.formula.absorbed_parts, blueprint.formula.strata))
+    left_out = [blueprint.program.parts[str(part.groups_label)] for part in parts]
+    return [x for x in blueprint.fixed_predictors if x not in left_out]
 
 
 def resolve(blueprint: Blueprint, name: str) -> str:

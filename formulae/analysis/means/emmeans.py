@@ -12,7 +12,7 @@ from formulae.analysis.means.contrasts import Cells
 from formulae.analysis.means.grid import Grid, linear_margins, prediction_margins, with_outer
 from formulae.analysis.means.scales import scale_of
 from formulae.analysis.means.tables import MarginalMeans
-from formulae.analysis.predictors import Predictor, readers
+from formulae.analysis.predictors import Predictor, readers, stratifying
 from formulae.arguments import check_choice, check_share
 from formulae.core.protocols import (
     Differentiable,
@@ -150,6 +150,8 @@ def _averaged(
     within = _names(blueprint, by, outcome)
     if not (compared := [name for name in compared if name not in within]):
         raise ValueError("Name at least one predictor that is not also in by=.")
+    if along is None and (strata := [x for x in compared if x in stratifying(blueprint)]):
+        raise DataError(f"The fit makes no comparison across strata. Give by={strata[0]!r}.")
     compares_classes = outcome in compared
     compared = [name for name in compared if name != outcome]
     within = [name for name in within if name != outcome]
@@ -165,6 +167,8 @@ def _averaged(
     spread = 1.0 if along is None else along.spread
     cells = Cells(index, len(within), found.estimate, found.jacobian, fit.centred_estimates, spread)
     notes = _grid_notes(blueprint, axes, apart, weights, along.name if along else None)
+    if fit.conditioning and along is None:
+        notes.append(f"{fit.ratio_name}s are against a row at the sample's means.")
     if classes:
         cells = cells.classes_last() if compares_classes else replace(cells, n_by=cells.n_by + 1)
         notes.append(

@@ -169,7 +169,7 @@ class CoxFit(PartialFit):
         return found
 
     def _inflation(self, point: CoxPoint) -> Array:
-        """The mean weight of each set's events, by which robust variances exceed those of counts."""
+        """What turns a variance of counts into a robust one: each set's mean weight of events."""
         weights = self.sample.observations.rows.unrepeated.weigh(np.ones(1))
         return point.likelihood.event_means(weights if self.covariance.is_robust else np.ones(1))
 

@@ -301,3 +301,26 @@ def test_those_who_enter_at_zero_are_at_risk_then():
 def test_adjusted_curves_are_named_by_their_levels():
     ax = cox("trt + karno").average_survival(at={"trt": ["standard", "test"]}).plot()
     assert [x.get_text() for x in ax.get_legend().get_texts()] == ["trt = standard", "trt = test"]
+
+
+def test_strata_are_never_compared():
+    fit = cox("karno * strata(prior) + trt")
+    assert list(fit.marginal_effects().frame.index.unique("variable")) == ["karno", "trt"]
+    with pytest.raises(fm.DataError, match="by='prior'"):
+        fm.emmeans(fit, "prior")
+    slopes = fm.emtrends(fit, "prior", "karno").frame["estimate"]
+    assert_allclose(slopes, fit.params.filter(like="karno").cumsum())
+    means = str(fm.emmeans(cox("trt + strata(age % 3)"), "trt"))
+    assert "Held at" not in means
+    assert "on the log scale" in means
+    assert len(cox("age + strata(age > 60)").marginal_effects().frame) == 1
+
+
+def test_pooling_and_tables_count_events():
+    fits = [cox("karno + trt", DATA.assign(karno=DATA.karno + DATA.age % k)) for k in (2, 7, 11)]
+    between = 4 / 3 * np.var([x.params for x in fits], axis=0, ddof=1)
+    share = between / (between + np.mean([x.bse**2 for x in fits], axis=0))
+    complete = DATA.status.sum() - 2
+    observed = (complete + 1) / (complete + 3) * complete * (1 - share)
+    assert_allclose(fm.pool(fits).tidy()["df"], 1 / (share**2 / 2 + 1 / observed))
+    assert ["Events", "128"] in map(str.split, str(fm.regression_table(fits[0])).splitlines())
