@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.othermod.betareg import BetaModel
 
 import formulae as fm
 from benchmarks.harness import Answer, Case, Peer, RPeer
@@ -38,12 +40,27 @@ def ours(backend: str, formula: str, options: dict[str, Any], frame: pd.DataFram
     return {"slopes": fit.params.to_numpy()[[fit.estimates.terms[x][0] for x in NAMES]]}
 
 
-def their_tweedie(frame: pd.DataFrame) -> Answer:
+def theirs(kind: Any, response: str, frame: pd.DataFrame, **options: Any) -> Answer:
     """Fit and print with statsmodels."""
-    family = sm.families.Tweedie(var_power=1.5)
-    fit = sm.GLM.from_formula(f"amount ~ {TERMS}", frame, family=family).fit()
+    solver = {"method": "bfgs"} if kind is OrderedModel else {}  # its default does not converge
+    fit = kind.from_formula(f"{response} ~ {TERMS}", frame, **options).fit(
+        disp=False, maxiter=500, **solver
+    )
     str(fit.summary())
     return {"slopes": fit.params[NAMES]}
+
+
+def in_statsmodels(name: str, rows: int) -> list[Peer]:
+    """Make the peer, if there is one. On many rows its general optimiser is too slow to run."""
+    runs = {
+        "ordinal": partial(theirs, OrderedModel, "grade", distr="logit"),
+        "betareg": partial(theirs, BetaModel, "share"),
+        "zeroinflated": lambda frame: theirs(
+            sm.ZeroInflatedPoisson, "count", frame, exog_infl=sm.add_constant(frame[["x0"]])
+        ),
+    }
+    is_run = name in runs and rows <= 1000
+    return [Peer("statsmodels", runs[name], tolerance=TOLERANCE)] if is_run else []
 
 
 def case(
@@ -58,14 +75,17 @@ def case(
     setup = f"library({package}); sink(nullfile())"
     peer = RPeer(package, code, setup, slow=rows > 1000, tolerance=TOLERANCE)
     run = partial(ours, name, f"{response} ~ {TERMS}", options)
-    return Case(f"{name}_{rows}", draw, rows, run, [peer], target)
+    return Case(f"{name}_{rows}", draw, rows, run, [peer, *in_statsmodels(name, rows)], target)
 
 
 def cases(rows: int) -> list[Case]:
     """Make the cases of one size."""
     is_large = rows > 1000
     tweedie = partial(ours, "glm", f"amount ~ {TERMS}", {"family": "tweedie"})
-    peer = Peer("statsmodels", their_tweedie, tolerance=TOLERANCE)
+    family = sm.families.Tweedie(var_power=1.5)
+    peer = Peer(
+        "statsmodels", partial(theirs, sm.GLM, "amount", family=family), tolerance=TOLERANCE
+    )
     weibull = "survreg(Surv(time, died) ~ {}, data)"
     clm = "clm(factor(grade) ~ {}, data = data)"
     return [

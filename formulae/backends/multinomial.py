@@ -22,7 +22,7 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
-from formulae.fits.likelihood import DevianceFit
+from formulae.fits.deviance import DevianceFit
 from formulae.fits.model import Model
 from formulae.fits.saving.schema import Record
 from formulae.fits.saving.shared import CHOLESKY

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, ClassVar
@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from formulae.core.centring import uncentred
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType
 from formulae.core.equations import Equation, by_equation, equations_of, estimates_at, spans
@@ -19,17 +18,17 @@ from formulae.core.estimates import Estimates, rests_on
 from formulae.core.sandwiches import Scores
 from formulae.core.small_sample import few_units
 from formulae.errors import DataError, warn
-from formulae.fits.fit import Fit
+from formulae.fits.deviance import DevianceFit, equation_fit
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
 from formulae.fits.offered import default
 from formulae.fits.saving.schema import Each, Record, State
 from formulae.fits.saving.shared import CENTRING, CHOLESKY
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
-from formulae.numerics.glm.refits import basis_of_columns, basis_under
+from formulae.numerics.glm.refits import basis_of_columns
 from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.likelihood.derivatives import Likelihood, LinearPredictor, RowLikelihood
@@ -236,55 +235,6 @@ class LikelihoodModel(Model):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DevianceFit(Fit):
-    """A fit whose `deviance` is `-2 llf`, and that can be refitted within part of its design."""
-
-    estimates: Estimates
-    design_root: CholeskyFactor
-    deviance: float
-    iterations: int
-    converged: bool = field()
-    separated: tuple[str, ...] = field()
-
-    deviance_explained = math.nan  # there is no saturated model to measure it from
-    public: ClassVar[tuple[str, ...]] = (
-        *("deviance", "null_deviance", "llf", "llnull", "converged", "iterations", "separated"),
-    )
-    saved = Record(
-        None,
-        *("deviance", "null_deviance", "iterations", "converged", "separated"),
-        cholesky=("design_root", CHOLESKY),
-    )
-
-    @abstractmethod
-    def _within(self, basis: Array, /) -> tuple[float, int]:
-        """The least deviance within the span of `X @ basis`, and the number of parameters."""
-
-    @property
-    def objective(self) -> float:
-        """What the fit minimised."""
-        return self.deviance
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood."""
-        return -self.deviance / 2
-
-    @property
-    def llnull(self) -> float:
-        """The log-likelihood of the null model."""
-        return -float(self.null_deviance) / 2
-
-    def deviance_of(self, columns: IntArray) -> tuple[float, int]:
-        """The deviance and the number of parameters with only some of the design's columns."""
-        return self._within(basis_of_columns(self.design_root, self.estimates.centring, columns))
-
-    def deviance_under(self, constraints: Array) -> tuple[float, int]:
-        """The same, for coefficients that have a zero product with some constraints."""
-        return self._within(basis_under(self.design_root, self.estimates.centring, constraints))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class MaximumLikelihoodFit(DevianceFit):
     """A fit of a `LikelihoodModel`, less its predictions.
 
@@ -394,32 +344,15 @@ class MaximumLikelihoodFit(DevianceFit):
         deviance = least_deviance(rows, extended, free, lambda _: [start])
         return self.deviance - deviance, free.shape[1] - basis.shape[1]
 
-    def further_fits(self) -> "dict[str, _EquationFit]":
+    def further_fits(self) -> dict[str, DevianceFit]:
         """Each further equation by its name, as a fit whose refits leave the others whole."""
-        names = self.blueprint.formula.equations
-        return {x: self._of_equation(x, own) for x, own in zip(names, self.further, strict=True)}
-
-    def _of_equation(self, name: str, own: Equation) -> "_EquationFit":
-        sample = self.sample.of_equation(name)
-        layout = sample.blueprint.layout
-        whole = self.centred_estimates
-        places = spans(self.equations)[own.place]
-        part = whole.transformed(np.eye(len(whole.coef))[places], places)
-        part = replace(
-            part, names=layout.names, terms=layout.columns, centring=UNCENTRED, of_centred=None
-        )
-        return _EquationFit(
-            _EquationModel(self.model.backend, sample, self.model, name),
-            uncentred(part, own.centring, sample.rows),
-            own.root,
-            self.deviance,
-            self.iterations,
-            self.converged,
-            self.separated,
-            self,
-            own.place,
-            options=self.options,
-        )
+        bases = [own.root.inverse for own in self.equations]
+        return {
+            name: equation_fit(
+                self, name, self.equations[: k + 1], partial(self._within, *bases[:k])
+            )
+            for k, name in enumerate(self.blueprint.formula.equations, 1)
+        }
 
     def _within(self, *bases: Array) -> tuple[float, int]:
         """The refit whose leading equations are within the spans of `X @ basis`."""
@@ -436,36 +369,6 @@ class MaximumLikelihoodFit(DevianceFit):
         free = self.model.basis(bases)
         rank = free.shape[1] - (self.n_parameters - self.rank)
         return least_deviance(rows, self.model.likelihood(equations), free, starts), rank
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _EquationModel(Model):
-    """One of a model's further equations, whose `sample` has it as the formula."""
-
-    whole: LikelihoodModel
-    name: str
-
-    def __post_init__(self) -> None:
-        """The whole model has been checked."""
-
-    def fit(self, cov_type: CovType = "nonrobust", *, maxiter: int = MAX_ITERATIONS) -> Any:
-        return self.whole.fit(cov_type, maxiter=maxiter).further_fits()[self.name]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _EquationFit(DevianceFit):
-    """The part of a `whole` fit that is the equation at some `place`."""
-
-    whole: MaximumLikelihoodFit
-    place: int
-
-    @property
-    def df_resid(self) -> float:
-        return self.whole.df_resid  # type: ignore[no-any-return]
-
-    def _within(self, basis: Array, /) -> tuple[float, int]:
-        earlier = (own.root.inverse for own in self.whole.equations[: self.place])
-        return self.whole._within(*earlier, basis)[0], basis.shape[1]
 
 
 def _weight(rows: Rows) -> float:

@@ -78,8 +78,8 @@ class RobustDesign:
     ) -> tuple[Estimates, tuple[str, ...]]:
         """The estimates and their notes, from the coefficients and each row's `psi`.
 
-        In the basis, `root` is the bread if a robust covariance is asked for, and else that of the covariance.
-        Only the `counted` rows have a part in the fit.
+        In the basis, `root` is the bread if a robust covariance is asked for, and else that of the
+        covariance. Only the `counted` rows have a part in the fit.
         """
         inverse = self.basis.root.inverse
         weight = self.rows.total_weight

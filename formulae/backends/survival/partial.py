@@ -19,8 +19,8 @@ from formulae.design.groups import groupings
 from formulae.design.observations import Observations
 from formulae.design.survival import strata_of, stratum_labels
 from formulae.errors import DataError, warn
+from formulae.fits.deviance import DevianceFit
 from formulae.fits.fit import Fit
-from formulae.fits.likelihood import DevianceFit
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
 from formulae.messages import listing

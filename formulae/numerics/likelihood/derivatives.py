@@ -120,7 +120,7 @@ class _Split(NamedTuple):
     @classmethod
     def of(cls, design: Design, basis: Array, weight: float, *, is_dense: bool) -> "_Split":
         """From a few rows of the design, whose rows have a total `weight`."""
-        wide = [] if is_dense else [j for j, x in enumerate(design.subterms) if _is_wide(x)]
+        wide = [] if is_dense else [j for j, x in enumerate(design.subterms) if is_wide(x)]
         used = basis.any(axis=0)
         if not wide and np.count_nonzero(used) <= len(basis):
             return cls([], None, basis[:, used].T, [np.eye(basis.shape[1])[used]])
@@ -142,7 +142,8 @@ class _Split(NamedTuple):
         return design if self.wide else matrix, [rotated, *cells]
 
 
-def _is_wide(subterm: Subterm) -> bool:
+def is_wide(subterm: Subterm) -> bool:
+    """Whether a subterm is kept sparse."""
     return len(subterm.columns) > _WIDE
 
 

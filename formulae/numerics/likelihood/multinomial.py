@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from operator import attrgetter
 
 import numpy as np
 import scipy
@@ -18,6 +19,13 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.data.sampling import pilot_rows
 from formulae.numerics.data.threaded import threaded
+from formulae.numerics.likelihood.derivatives import (
+    Likelihood,
+    LinearPredictor,
+    Objective,
+    RowLikelihood,
+    is_wide,
+)
 from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE, Step, descend
 from formulae.numerics.likelihood.separation import (
@@ -27,10 +35,11 @@ from formulae.numerics.likelihood.separation import (
     perfect_deviance,
 )
 from formulae.numerics.linear.gram import column_sums
-from formulae.numerics.linear.triangular import CholeskyFactor, cholesky
+from formulae.numerics.linear.triangular import CholeskyFactor, block_diagonal, cholesky
 from formulae.numerics.threads import blas_threads_for
 
 _PILOT_ROWS = 10_000
+_MAX_PAIRED = 20  # classes, of which each pair needs a sparse product
 _FLAT = 1e-3  # a whitened score; the deviance errs by its square
 
 
@@ -178,8 +187,21 @@ class _MultinomialIterate:
     def root(self) -> CholeskyFactor:
         if self.pilot_root:
             return self.pilot_root
-        information = self.source.total(partial(_information, self.basis, self._slopes))
+        subterms = self.source.preview(1).design.subterms
+        if self.n_classes <= _MAX_PAIRED and any(map(is_wide, subterms)):
+            information = self._sparse_information()
+        else:
+            information = self.source.total(partial(_information, self.basis, self._slopes))
         return CholeskyFactor.of(*cholesky(information, 1e-7 * np.sqrt(information.diagonal())))
+
+    def _sparse_information(self) -> Array:
+        """The information with each class as a linear predictor, which keeps factors sparse."""
+        width = len(self.basis)
+        basis = block_diagonal([self.basis] * (self.n_classes - 1))
+        places = (slice(start, start + width) for start in range(0, len(basis), width))
+        predictors = tuple(LinearPredictor(x, attrgetter("design")) for x in places)
+        objective = Objective(self.source, Likelihood(_curvature, predictors), basis)
+        return objective.at(self.in_columns(self.coef)).information
 
     @cached_property
     def step(self) -> Step:
@@ -230,6 +252,12 @@ def _deviance_and_score(coef: Array, rows: Rows) -> tuple[float, Array]:
     for subterm in grouped:
         score[:, subterm.columns] = [subterm.sums(each) for each in resid]
     return -2 * float(rows.weigh(own).sum()), score
+
+
+def _curvature(y: Array, *eta: Array) -> RowLikelihood:
+    """Each row's Hessian in the classes' linear predictors, and zeros for the rest."""
+    p = np.exp(log_probabilities(np.array(eta)))[1:]
+    return 0 * y, 0 * p, p[:, None] * (p - np.eye(len(p))[..., None])
 
 
 def _information(basis: Array, slopes: Array, rows: Rows) -> Array:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
+from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -122,8 +123,8 @@ def in_parts(work: Callable[[slice], Found], n_rows: int) -> list[Found]:
 def weighted_gram(z: Array, weights: Array) -> Array:
     """`Z'WZ` for a transposed Z, in blocks that stay in the cache."""
     if len(weights) <= _BLOCK_ROWS:
-        return (z * weights) @ z.T  # type: ignore[no-any-return]
-    return np.add.reduce(in_parts(partial(_gram_of, z, weights), len(weights)))
+        return (z * weights) @ z.T
+    return reduce(add, in_parts(partial(_gram_of, z, weights), len(weights)))
 
 
 def _gram_of(z: Array, weights: Array, part: slice) -> Array:

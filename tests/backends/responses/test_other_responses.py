@@ -292,9 +292,9 @@ def test_a_theta_that_tends_to_zero_gives_the_logarithmic_series():
     assert fm.negativebinomial("y ~ 1", data).fit().converged
 
 
-@pytest.mark.parametrize("name", ["weibull", "logit", "zinb", "beta"])
+@pytest.mark.parametrize("name", ["weibull", "logit", "zinb", "beta", "mnlogit"])
 def test_a_wide_factor_is_its_own_dense_columns(name, monkeypatch):
-    make, formula, options = CASES[name]
+    make, formula, options = CASES.get(name, (fm.mnlogit, "g ~ x", {}))
     data = pd.concat([DATA] * 3, ignore_index=True)
     data["level"] = np.random.default_rng(0).integers(0, 22, len(data))
     wide = make(f"{formula} + C(level) * z", data, weights="w", **options)
