@@ -30,7 +30,7 @@ _SHOWN_LEVELS = 10
 _NEED_COLUMNS = "plot_added_variable", "diagnose", "outlier_test", "durbin_watson", "breusch_pagan"
 _NO_COLUMNS = (
     "That needs a column for everything in the model, and absorbed factors have none. "
-    "Write them as terms, such as C(firm), with no bar."
+    "Write them as terms, such as C(firm), with no bar, or see plot() and augment()."
 )
 
 

@@ -96,7 +96,7 @@ class JointEstimates(Estimates):
         """The robust error of a unit vector's product, and its correlation with some contrasts."""
         problem = self._problem
         working = partial(_with_column, problem.within, problem.scores.working, effects)
-        bread = scipy.linalg.block_diag(problem.bread, 1.0)
+        bread = scipy.linalg.block_diag(problem.bread, np.eye(1))
         classical = Estimates(
             (), np.zeros(len(bread)), bread, self.sigma, self.df, bread.any(axis=1)
         )

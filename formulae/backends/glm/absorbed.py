@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy
@@ -170,7 +170,7 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
     pearson_chi2: float
     iterations: int
 
-    public = ("pearson_chi2",)
+    public: ClassVar[tuple[str, ...]] = ("pearson_chi2",)
     saved_settings = FAMILY_SETTINGS
     saved = FAMILY_KEYS.extended("deviance", "pearson_chi2", "iterations", **ABSORBED_KEYS)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from formulae.backends.glm.absorbed import SHORT_GROUPS, AbsorbedGLMFit, absorbed_fields, maximise
 from formulae.backends.glm.family_fit import FamilyFit, with_theta
@@ -152,7 +152,7 @@ class ThetaFit(FamilyFit):
     theta: float = field(kw_only=True)
     theta_se: float = field(kw_only=True)
 
-    public = ("theta", "theta_se")
+    public: ClassVar[tuple[str, ...]] = ("theta", "theta_se")
 
     @property
     def distribution(self) -> str:

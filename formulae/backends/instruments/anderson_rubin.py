@@ -47,9 +47,8 @@ class AndersonRubin:
         stages = self.stages
         errors = np.linalg.norm(stages.second[0].root.inverse[stages.endogenous], axis=1)
         pairs = zip(stages.first, errors, strict=True)
-        return math.sqrt(stages.rss) * np.array(
-            [x.rss**-0.5 if x.rss else se for (x, _), se in pairs]
-        )
+        sizes = [first.rss**-0.5 if first.rss else se for (first, _), se in pairs]
+        return np.asarray(np.multiply(sizes, math.sqrt(stages.rss)))
 
     def _regression(self, b: Array) -> Estimates:
         stages = self.stages
@@ -125,8 +124,9 @@ class AndersonRubin:
         def wald(c: Array) -> float:
             return float((first @ c) @ np.linalg.lstsq(second @ c @ c, first @ c)[0])
 
+        minimise: Any = scipy.optimize.minimize
         draws = np.random.default_rng(0).normal(size=(_STARTS, count))
-        far = (scipy.optimize.minimize(lambda b: wald(np.append(0, b)), x).fun for x in draws)
+        far = (minimise(lambda b: wald(np.append(0, b)), x).fun for x in draws)
         if min(far) <= 1:  # the set reaches infinity, in a cone that no coefficient is zero in
             return [[(-math.inf, math.inf)]] * count
         # Near the estimate, the set is a ball of radius 1 in these coordinates.
@@ -136,18 +136,18 @@ class AndersonRubin:
         def room(u: Array) -> float:
             return 1 - wald(np.append(1, basis @ u))
 
-        searches = (scipy.optimize.minimize(lambda u: -room(u), x) for x in (0 * draws[0], *draws))
+        searches = (minimise(lambda u: -room(u), x) for x in (0 * draws[0], *draws))
         inside = {tuple(x.x.round(2)): x.x for x in searches if x.fun <= 0}.values()
         if not inside:
             return [[]] * count
 
         def least(row: Array) -> float:
             direction = row / np.linalg.norm(row)
-            edge: Any = {"type": "ineq", "fun": room}
-            search = partial(scipy.optimize.minimize, method="SLSQP", constraints=edge, tol=1e-11)
+            edge = {"type": "ineq", "fun": room}
+            search = partial(minimise, method="SLSQP", constraints=edge, tol=1e-11)
             ends = [search(direction.dot, x - direction / 2).x for x in inside]
             # A search that fails proves no bound.
-            return min(row @ x if abs(room(x)) < 1e-6 else -math.inf for x in ends)
+            return min(float(row @ x) if abs(room(x)) < 1e-6 else -math.inf for x in ends)
 
         return [[(least(row), -least(-row))] for row in basis]
 

@@ -39,7 +39,7 @@ def lags_in(expressions: Iterable[Expression]) -> dict[str, Lag]:
 
 def inputs_read(expressions: Iterable[Expression]) -> list[str]:
     """The columns that some expressions read, where each lag counts as a column of its own."""
-    names = []
+    names: list[str] = []
     for each in expressions:
         own = [each.function] if isinstance(each, Read) else inputs_read(each.inputs)
         names += [each.hidden_column] if isinstance(each, Lag) else own

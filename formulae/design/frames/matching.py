@@ -14,12 +14,14 @@ _ZERO_WIDTH = "\u200b\ufeff"
 
 
 def normalised(level: Any) -> Any:
-    """Text without outer spaces and in Unicode's composed form. Any other level as it is."""
+    """Text in Unicode's composed form, with no outer or no-break spaces. Other levels stay."""
     if not isinstance(level, str):
         return level
     if level.isascii():
         return level.strip()
-    return unicodedata.normalize("NFC", level).strip().strip(_ZERO_WIDTH).strip()
+    return (
+        unicodedata.normalize("NFC", level).replace("\xa0", " ").strip().strip(_ZERO_WIDTH).strip()
+    )
 
 
 def places_among(levels: Sequence[Any], known: Sequence[Any]) -> IntArray:

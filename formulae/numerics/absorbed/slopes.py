@@ -48,7 +48,8 @@ class Orthogonalisation:
                         _Step(place, column, earlier, cross / np.where(squares > 0, squares, 1))
                     )
                 left = source.total(partial(_products, place, column, column))[0]
-                source = take(_Step(place, column, column, 1.0 * (left <= ALIASED**2 * original)))
+                is_lost = left <= ALIASED**2 * original
+                source = take(_Step(place, column, column, is_lost.astype(float)))
         return cls(tuple(steps))
 
     def apply(self, rows: Rows) -> Rows:

@@ -192,7 +192,9 @@ class NormalEquations:
     def _least_work(self) -> float:
         """What it would take if every level had as many entries, for which no table is merged."""
         tables = [self.tables[self.order[0], factor] for factor in self.order[1:]]
-        entries = sum(x.nnz if scipy.sparse.issparse(x) else np.count_nonzero(x) for x in tables)
+        entries = sum(
+            int(np.count_nonzero(x)) if isinstance(x, np.ndarray) else x.nnz for x in tables
+        )
         return float(entries**2 / tables[0].shape[0])
 
     def _takes_at_most(self, work: float) -> bool:

@@ -19,6 +19,7 @@ from formulae.numerics.threads import on_each, threads_for_rows
 Table: TypeAlias = Any
 
 _FEW_ROWS = 50_000
+_MANY_LEVELS = 300_000  # beyond which effects outgrow the cache, and must be met in order
 _PILOT_SHARE = 100  # one level in so many shows how often rows share a cell
 
 
@@ -45,7 +46,7 @@ def pair_table(first: AbsorbedFactor, second: AbsorbedFactor, weights: Array | N
         found = np.block(grid) if is_dense else scipy.sparse.block_array(grid, format="coo")
     if is_dense:
         return found
-    if n_rows < _FEW_ROWS:
+    if n_rows < _FEW_ROWS or shape[0] > _MANY_LEVELS:
         return merged(found)
     pilot = corner(found, 1 + shape[0] // _PILOT_SHARE, shape[1])
     return merged(found) if 2 * merged(pilot).nnz <= pilot.nnz else found

@@ -6,6 +6,7 @@ an entry for each column of D: factor by factor, the levels' intercepts and then
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -36,9 +37,8 @@ class AbsorbedFactor:
     def sums(self, *vectors: Array | None) -> Array:
         """The sum in each level of the product of some vectors, where None stands for ones."""
         if len(self.codes) < _BLOCK_ROWS:
-            found = np.bincount(self.codes, product(*vectors), self.n_levels)
-            return found.astype(float, copy=False)
-        found = np.zeros(self.n_levels)
+            return 1.0 * np.bincount(self.codes, product(*vectors), self.n_levels)
+        found: Any = np.zeros(self.n_levels)
         step = max(8 * _BLOCK_ROWS, 2 * self.n_levels)
         for start in range(0, len(self.codes), step):
             codes = self.codes[start : start + step]
@@ -47,7 +47,7 @@ class AbsorbedFactor:
             ends = np.array([0, len(codes)], np.int32)
             entries = np.ones(len(codes)) if values is None else values, codes, ends
             found += scipy.sparse.csc_array(entries, (self.n_levels, 1)) @ np.ones(1)
-        return found
+        return np.asarray(found)
 
 
 def product(*vectors: Array | None) -> Array | None:

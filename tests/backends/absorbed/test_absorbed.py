@@ -378,3 +378,11 @@ def test_the_route_for_long_data_gives_the_same_fit(model, monkeypatch):
     monkeypatch.setattr(tables, "threads_for_rows", lambda _: 2)
     monkeypatch.setattr("formulae.numerics.data.absorbed._BLOCK_ROWS", 64)
     close(expected.model.fit().tidy(), expected.tidy(), rtol=1e-7)
+
+
+def test_a_no_break_space_makes_no_new_level():
+    names = "firm " + DATA.a.astype(str)
+    data = DATA.assign(a=names.mask(DATA.index < 9, names.str.replace(" ", "\xa0")))
+    fit = fm.ols("y ~ x | a", data).fit()
+    close(fit.bse, fm.ols("y ~ x | a", DATA).fit().bse)
+    assert "Unicode form" in " ".join(fit.notes)
