@@ -52,9 +52,7 @@ def spelling_notes(blueprint: Blueprint) -> list[str]:
     if aliases := blueprint.aliases:
         pairs = listing(f"`{name}` is the column {column!r}" for name, column in aliases.items())
         notes.append(f"Names were matched apart from case and outer spaces: {pairs}.")
-    for variable in filter(
-        None, (blueprint.response, *(blueprint.variables | blueprint.part_variables).values())
-    ):
+    for variable in filter(None, (blueprint.response, *blueprint.variables.values())):
         if variable.respelt:
             pairs = listing((f"{x!a} is {normalised(x)!a}" for x in variable.respelt), most=3)
             label = variable.label

@@ -60,15 +60,14 @@ class JointEstimates(Estimates):
         on_own, on_effects = np.hsplit(jacobian, [len(self.own.coef)])
         if not on_effects.any():
             return self.own.delta(values, on_own)
-        within = self._problem.within
-        followers = within.effects_of(np.eye(len(self.own.coef) + 1)[:-1])
-        on_own = on_own - on_effects @ followers.T
+        on_own = self._through_effects(on_own, on_effects)
         found = self.own.delta(values, on_own)
         variances = found.se**2
         alike: dict[bytes, list[int]] = {}
         for row in np.flatnonzero(on_effects.any(axis=1)).tolist():
             alike.setdefault(on_effects[row].tobytes(), []).append(row)
-        vectors, lengths = within.representers(on_effects[[rows[0] for rows in alike.values()]])
+        distinct = on_effects[[rows[0] for rows in alike.values()]]
+        vectors, lengths = self._problem.within.representers(distinct)
         for rows, vector, length in zip(alike.values(), vectors, lengths, strict=True):
             noise = self.sigma
             correlations: Array | float = 0.0
@@ -78,10 +77,22 @@ class JointEstimates(Estimates):
         return replace(found, se=np.sqrt(np.maximum(variances, 0)))
 
     def root_of(self, matrix: Array) -> Array:
-        """A root of the covariance of contrasts that do not involve the effects."""
+        """A root of the covariance of contrasts that share one average of the effects, as means do.
+
+        Only their correlations need that average's noise, for which the model's own will do.
+        """
         on_own, on_effects = np.hsplit(matrix, [len(self.own.coef)])
-        assert not on_effects.any()
-        return self.own.root_of(on_own)
+        if not on_effects.any():
+            return self.own.root_of(on_own)
+        average = on_effects[np.abs(on_effects).sum(axis=1).argmax()]
+        noise = self.sigma * self._problem.within.representers(average[None])[1]
+        root = self.own.root_of(self._through_effects(on_own, on_effects))
+        return np.column_stack((root, noise * (on_effects @ average) / (average @ average)))
+
+    def _through_effects(self, on_own: Array, on_effects: Array) -> Array:
+        """The derivatives in the coefficients, with the effects following them."""
+        followers = self._problem.within.effects_of(np.eye(len(self.own.coef) + 1)[:-1])
+        return on_own - on_effects @ followers.T
 
     def df_for(self, contrast: Array | None) -> Array:
         """The degrees of freedom of the coefficients' share of some contrasts."""

@@ -325,6 +325,8 @@ def test_marginal_means_average_the_effects_over_the_rows(model):
     fit, dummies = both(model, terms="x * g")
     means, expected = (fm.emmeans(x, "g", weights="proportional") for x in (fit, dummies))
     close(means.frame, expected.frame, rtol=1e-6)
+    weights = {"first": [1, 0, 0], "rest": [0.3, 0.3, 0.4], "gap": [1, -1, 0]}
+    close(*(x.contrast(weights, adjust="mvt").frame for x in (means, expected)), rtol=1e-5)
     close(means.pairs().frame, expected.pairs().frame, rtol=1e-5)
     close(*(fm.emtrends(x, "g", "x").frame for x in (fit, dummies)), rtol=1e-6)
 
@@ -385,4 +387,3 @@ def test_a_no_break_space_makes_no_new_level():
     data = DATA.assign(a=names.mask(DATA.index < 9, names.str.replace(" ", "\xa0")))
     fit = fm.ols("y ~ x | a", data).fit()
     close(fit.bse, fm.ols("y ~ x | a", DATA).fit().bse)
-    assert "Unicode form" in " ".join(fit.notes)
