@@ -16,6 +16,7 @@ from formulae import registry
 from formulae.analysis.judged import probabilities
 from formulae.analysis.naming import plain_column
 from formulae.arguments import check_choice
+from formulae.core.protocols import Predictive, require
 from formulae.core.response_scale import ResponseScale
 from formulae.design.frames.frame import Frame
 from formulae.design.frames.matching import places_among
@@ -126,6 +127,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             options["freq_weights" if self._takes_as_counts(weights) else "weights"] = weights
         formula, data = self._with_response(data, y, sample_weight)
         fit = registry.fit(formula, data, self.backend, **options)
+        require("Estimator", fit, Predictive, "a model with one prediction for each row")
         classes = fit.classes or ()
         response = fit.model.response
         if self.task == "regression" and len(classes) > 2:

@@ -166,6 +166,8 @@ def ratio_name(fit: Fitted) -> str:
         return "Inverse hazard ratio"
     if link == "log" and fit.family and fit.family.is_discrete and fit.family.var_power == 1:
         return "Risk ratio" if fit.classes else "Rate ratio"
+    if link in _RATIOS and fit.blueprint.formula.equations:  # which have links of their own
+        return "Ratio"
     scale = ResponseScale.of(fit.blueprint.formula.response)
     if link == "identity" and scale is not None and scale.steps[0].function in ("log", "log1p"):
         return "Ratio"

@@ -249,4 +249,5 @@ def _effect_notes(
 
 def _caveats(fit: Predictive) -> list[str]:
     fixed = "Every random effect is set to zero. For the groups' own predictions, see predict()."
-    return [fixed] * supplies(fit, Mixed) + fit.caveats
+    relative = f"Predictions are {fit.ratio_name.lower()}s against a row at the columns' means."
+    return [fixed] * supplies(fit, Mixed) + [relative] * bool(fit.conditioning) + fit.caveats

@@ -1,9 +1,9 @@
 """A fit under its model's own covariance, which describes the design and not the residuals."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from formulae.core.covariance import OPTIONS
-from formulae.core.protocols import Fitted
+from formulae.core.protocols import Fitted, Pooled, supplies
 from formulae.errors import muted
 
 _Fit = TypeVar("_Fit", bound=Fitted)
@@ -14,6 +14,12 @@ def model_based(fit: _Fit) -> _Fit:
     if not fit.covariance.is_robust:
         return fit
     options = {name: value for name, value in fit.options.items() if name not in OPTIONS}
+    return with_options(fit, options | {"cov_type": "nonrobust"})  # type: ignore[no-any-return]
+
+
+def with_options(fit: Fitted, options: dict[str, Any]) -> Any:
+    """The same model and rows, fitted with other arguments to `fit`."""
+    if supplies(fit, Pooled):
+        return fit.repooled(lambda each: with_options(each, options))
     with muted():
-        refit: _Fit = fit.model.quiet().fit(cov_type="nonrobust", **options)
-    return refit
+        return fit.model.quiet().fit(**options)

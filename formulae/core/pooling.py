@@ -14,13 +14,13 @@ from formulae.numerics.linear.triangular import norms
 
 @dataclass(frozen=True, eq=False)
 class PooledEstimates(Estimates):
-    """The mean of `count` sets of estimates, each of which has `df` degrees of freedom.
+    """The mean of `each` of several sets of estimates. `df` stands in where they have z tests.
 
     The last `count` columns of `root` are a root of the covariance between the imputations, times
     `1 + 1 / count`. The others are one of the mean covariance within them.
     """
 
-    count: int = field(kw_only=True)
+    each: Sequence[Estimates] = field(kw_only=True)
 
     @classmethod
     def of(cls, each: Sequence[Estimates], df: float) -> Self:
@@ -49,8 +49,13 @@ class PooledEstimates(Estimates):
             first.equations,
             min(own.clusters for own in each),
             columns=first.columns,
-            count=count,
+            each=each,
         )
+
+    @property
+    def count(self) -> int:
+        """The number of imputations."""
+        return len(self.each)
 
     def between_share(self, contrast: Array | None) -> Array:
         """The share of each contrast's variance that is due to the missing values."""
@@ -60,7 +65,8 @@ class PooledEstimates(Estimates):
 
     def df_for(self, contrast: Array | None) -> Any:
         """Barnard and Rubin's degrees of freedom of each contrast, or each coefficient."""
-        return self._barnard_rubin(self.between_share(contrast))
+        observed = self._observed_df([own.df_for(contrast) for own in self.each])
+        return self._barnard_rubin(self.between_share(contrast), observed)
 
     @property
     def missing_information(self) -> Array:
@@ -82,29 +88,33 @@ class PooledEstimates(Estimates):
         root = within.root_of(matrix)
         deviations = matrix @ self.root[:, -self.count :]
         increase = sum(wald(column, root) for column in deviations.T) / test.df
-        return WaldTest(test.statistic / (1 + increase), test.df, self._joint_df(test.df, increase))
+        observed = self._observed_df([own.wald(matrix).df_resid for own in self.each])
+        df_resid = self._joint_df(test.df, increase, observed)
+        return WaldTest(test.statistic / (1 + increase), test.df, df_resid)
 
-    @property
-    def _observed_df(self) -> float:
-        return self.df * (1 - 2 / (self.df + 3))
+    def _observed_df(self, complete: Sequence[Any]) -> Any:
+        """From each fit's degrees of freedom, which in a mixed model depend on the contrast."""
+        df = np.min(np.broadcast_arrays(*complete), axis=0)
+        df = np.where(np.isfinite(df), df, self.df)
+        return df * (1 - 2 / (df + 3))
 
-    def _barnard_rubin(self, share: Any) -> Any:
+    def _barnard_rubin(self, share: Any, observed: Any) -> Any:
         with np.errstate(divide="ignore"):
-            return 1 / (share**2 / (self.count - 1) + np.divide(1, (1 - share) * self._observed_df))
+            return 1 / (share**2 / (self.count - 1) + np.divide(1, (1 - share) * observed))
 
-    def _joint_df(self, size: int, increase: float) -> float:
+    def _joint_df(self, size: int, increase: float, observed: float) -> float:
         """Reiter's degrees of freedom, or Barnard and Rubin's where his expansion does not hold."""
         t = size * (self.count - 1)
         if size > 1 and t > 4:
             a = increase * t / (t - 2)
-            c1 = self._observed_df - 2 * (1 + a)
-            c2 = self._observed_df - 4 * (1 + a)
+            c1 = observed - 2 * (1 + a)
+            c2 = observed - 4 * (1 + a)
             if c2 > 0:
                 ratio = 1 + 2 * (1 + a) / c2
                 first_order = ratio / (1 + a) ** 2 + (8 * ratio + 4) / ((1 + a) * c2)
                 second_order = 4 / (c1 * c2) + (16 * ratio + 8) / c2**2
                 return 4 + 1 / (1 / c2 + a**2 * (first_order + second_order) / (t - 4))
-        return float(self._barnard_rubin(increase / (1 + increase)))
+        return float(self._barnard_rubin(increase / (1 + increase), observed))
 
 
 def _spanning(directions: Sequence[Array | None]) -> Array | None:

@@ -331,6 +331,14 @@ class HasEquations(Restrictable, Protocol):
         """Each further equation by its name, as a fit whose refits leave the others whole."""
 
 
+class Pooled(HasEstimates, Protocol):
+    """Fits to several imputations, as one. It gets Wald tests."""
+
+    @abstractmethod
+    def repooled(self, change: Callable[[Any], Any]) -> Self:
+        """The pool of what a function makes of each fit."""
+
+
 class HasProfile(HasEstimates, Protocol):
     """A fit whose likelihood can be profiled. It gets `conf_int(method="profile")`."""
 

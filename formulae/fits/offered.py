@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
 _COEFFICIENTS = (
     *("params", "bse", "tvalues", "pvalues", "conf_int", "cov_params", "tidy"),
-    *("t_test", "f_test", "plot_coefficients"),
+    *("t_test", "f_test"),
 )
 
 

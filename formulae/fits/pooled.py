@@ -1,7 +1,7 @@
 """Fits to several imputations of the same data, as one fit."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, NoReturn
 
@@ -11,7 +11,7 @@ from formulae.analysis import coefficients
 from formulae.analysis.naming import attributed
 from formulae.core.pooling import PooledEstimates
 from formulae.core.protocols import HasEstimates, require
-from formulae.errors import DataError, warn
+from formulae.errors import DataError, muted, warn
 from formulae.fits.fit import Fit
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
@@ -99,6 +99,11 @@ class PooledFit(Fit):
     def converged(self) -> bool:
         """Whether every fit did."""
         return all(fit.converged for fit in self.fits)
+
+    def repooled(self, change: Callable[[Any], Any]) -> "PooledFit":
+        """The pool of what a function makes of each fit."""
+        with muted():
+            return pool([change(fit) for fit in self.fits])
 
     def tidy_columns(self) -> dict[str, Array]:
         """Each coefficient's degrees of freedom and fraction of missing information."""

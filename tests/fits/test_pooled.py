@@ -93,7 +93,8 @@ def test_copies_of_a_fit_pool_to_its_own_terms_and_ratios(cars, backend, formula
     pooled = fm.pool([fit, fit])
     assert pooled.params.index.names == fit.params.index.names
     assert pooled.ratio_name == fit.ratio_name
-    squares = [fit.estimates.wald(fit.estimates.selector(x)).statistic for x in fit.terms]
+    own = fit.estimates
+    squares = [own.wald(own.selector(x)).statistic for x in own.terms]
     close(fm.anova(pooled, type=2).frame["statistic"], squares)
 
 
@@ -109,3 +110,64 @@ def test_pooled_fits_of_censored_times_are_compared_by_walds_test(cars, backend)
     small, large = (fm.fit(f"Surv(qsec, am) ~ {x}", cars, backend) for x in ("hp", "hp + wt"))
     table = fm.anova(fm.pool([small, small]), fm.pool([large, large]))
     close(table.frame["statistic"].iloc[-1], large.tvalues["wt"] ** 2)
+
+
+def imputations(shift=0.0):
+    """Three versions of rows in 12 groups, which differ in three values of x."""
+    rng = np.random.default_rng(0)
+    group = np.arange(120) // 10
+    x, z = rng.normal(size=(2, 120))
+    y = x + rng.normal(size=12)[group] + rng.normal(size=120)
+    columns = {
+        "y": y,
+        "z": z,
+        "group": group,
+        "treated": group % 2,
+        "grade": np.digitize(y, [-1, 1]),
+    }
+    columns["count"] = rng.poisson(np.exp(1 + x / 3)) * (z + rng.logistic(size=120) > -1)
+    return [
+        pd.DataFrame(columns | {"x": shift + np.append(rng.normal(size=3), x[3:])})
+        for _ in range(3)
+    ]
+
+
+def test_a_mixed_model_keeps_the_degrees_of_freedom_of_each_contrast():
+    fits = [fm.mixedlm("y ~ x + treated + (1 | group)", each).fit() for each in imputations()]
+    found = fm.pool(fits)
+    complete = np.min([fit.tidy()["df"] for fit in fits], axis=0)
+    share = 4 / 3 * np.var([fit.params for fit in fits], axis=0, ddof=1) / found.bse**2
+    observed = (complete + 1) / (complete + 3) * complete * (1 - share)
+    close(found.tidy()["df"], 1 / (share**2 / 2 + 1 / observed))
+    assert found.tidy()["df"]["treated"] < 11
+    close(found.f_test("treated").p_value, found.pvalues["treated"])
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC0"}])
+def test_the_terms_of_a_further_equation_are_tested(options):
+    def with_zero(zero):
+        return fm.pool(fm.hurdle("count ~ x", x, zero=zero).fit(**options) for x in imputations())
+
+    large = with_zero("~ x + z")
+    expected = large.pvalues["zero", "z"]
+    for kind in (1, 2, 3):
+        close(fm.anova(large, type=kind).frame["p_value"]["zero:z"], expected)
+    close(fm.anova(with_zero("~ x"), large).frame["p_value"].iloc[1], expected)
+    with pytest.raises(fm.DataError, match="needs zero:treated as a term"):
+        fm.anova(with_zero("~ treated"), large)
+
+
+def test_robust_tests_in_sequence_do_not_depend_on_the_origin():
+    near, far = (
+        fm.anova(fm.pool(fm.ordinal("grade ~ x * z", x).fit("HC0") for x in imputations(shift)))
+        for shift in (0, 1e5)
+    )
+    close(far.frame, near.frame, 1e-4)
+
+
+def test_a_smooth_has_no_pooled_test_and_the_table_says_why():
+    found = fm.pool(fm.gam("y ~ s(z, k=4) + x", each).fit() for each in imputations())
+    table = fm.anova(found, type=2)
+    close(table.frame["p_value"]["x"], found.pvalues["x"])
+    assert np.isnan(table.frame["p_value"]["s(z, k=4)"])
+    assert "no pooled test" in str(table)

@@ -19,7 +19,7 @@ from formulae.analysis.anova.effects import Effects
 from formulae.analysis.anova.layout import DEVIANCE, NestedFits, TableFormat, reduction
 from formulae.analysis.anova.nesting import check_nested, needs_wald
 from formulae.analysis.anova.terms import TITLES, containing_columns, term_notes, type_three
-from formulae.analysis.anova.wald import WALD_NOTE, term_tests, wald_ratios
+from formulae.analysis.anova.wald import EQUATIONS_NOTE, WALD_NOTE, term_tests, wald_ratios
 from formulae.core.protocols import (
     HasEquations,
     Regression,
@@ -52,8 +52,7 @@ def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Rep
     order = "\n\nTerms added sequentially (first to last)" if kind == 1 else ""
     subtitle = f"Model: {fit.distribution}\n\nResponse: {fit.model.response.label}{order}"
     notes = [*term_notes(fit, kind, frame.index[frame["df"] != 0]), *_notes(fit, by_term=True)]
-    if len(tables) > 1:
-        notes.append("The terms of each equation are tested with the other equations kept whole.")
+    notes += [EQUATIONS_NOTE] * (len(tables) > 1)
     if failed := [x for x in labels if frame["df"][x] > 0 and math.isnan(frame["deviance"][x])]:
         notes.append(f"A refit did not converge, so there is no deviance for {listing(failed)}.")
     columns = {str(name): frame[name].to_numpy() for name in frame}
@@ -148,7 +147,7 @@ def deviance_by_model(fits: Sequence[Restrictable]) -> Report:
     has_thetas = largest.theta is not None
     nested = NestedFits.of(fits, [-2 * fit.llf if has_thetas else fit.deviance for fit in fits])
     nested = replace(nested, has_zero=has_saturated_model(largest))
-    ratios = _wald_by_model(fits) if needs_wald(fits) else nested.f_ratios(_noise(largest))
+    ratios = wald_ratios(fits) if needs_wald(fits) else nested.f_ratios(_noise(largest))
     notes = _notes(largest, by_term=False)
     return nested.report(_layout(largest), ratios, largest.estimates.df, notes)
 
@@ -209,23 +208,6 @@ def _wald_by_term(fit: Restrictable, kind: int) -> dict[str, float]:
     if supplies(fit, Regression):
         return Effects(fit).by_term(kind)
     return {label: test.statistic for label, test in term_tests(fit, kind).items()}
-
-
-def _wald_by_model(fits: Sequence[Restrictable]) -> Array:
-    """The F ratios of robust fits. Those that differ in a further equation must differ by terms."""
-    if len({fit.sample.recipe.further for fit in fits}) == 1:
-        return wald_ratios(fits)
-    ratios = []
-    for small, large in pairwise(fits):
-        own = (large if large is fits[-1] else large.model.fit(**fits[-1].options)).estimates
-        if lacking := small.estimates.terms.keys() - own.terms.keys():
-            raise DataError(
-                f"A robust test across equations needs {listing(sorted(lacking))} as a term of the "
-                "larger model too. Add that, or fit without cov_type=."
-            )
-        added = (label for label in own.terms if label not in small.estimates.terms)
-        ratios.append(own.wald(own.selector(*added)).statistic)
-    return np.array(ratios)
 
 
 def _check_testable(fit: Restrictable) -> None:

@@ -59,12 +59,14 @@ class TableFormat:
         labels: list[str],
         columns: Mapping[str, Array],
         lost: str = "test",
+        notes: Sequence[str] = (),
     ) -> Report:
         """A row for each term of a fit. The notes name those that have `lost` their test or row."""
         tested = [label for label, df in zip(labels, columns["df"], strict=True) if df]
         shown = ["(Intercept)" if label == INTERCEPT else label for label in labels]
         subtitle = f"{TITLES[kind]}\n\nResponse: {fit.model.response.label}"
-        blocks = self.table(shown, columns, subtitle), Notes(term_notes(fit, kind, tested, lost))
+        notes = [*term_notes(fit, kind, tested, lost), *notes]
+        blocks = self.table(shown, columns, subtitle), Notes(notes)
         return Report(blocks, lambda: pd.DataFrame(columns, index=labels))
 
     def comparison(

@@ -8,6 +8,7 @@ covariance. Tests in sequence take it from the model-based one, as a regression'
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,9 +17,11 @@ from formulae.analysis.anova.effects import Effects
 from formulae.analysis.anova.layout import WALD
 from formulae.analysis.anova.nesting import design_root, within_root
 from formulae.analysis.anova.terms import containing_columns, type_three
-from formulae.analysis.model_based import model_based
+from formulae.analysis.model_based import model_based, with_options
 from formulae.core.estimates import Estimates, WaldTest
-from formulae.core.protocols import HasEstimates, Regression, require_convergence, supplies
+from formulae.core.protocols import HasEstimates, Pooled, Regression, require_convergence, supplies
+from formulae.errors import DataError
+from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.hypotheses import sequential
@@ -26,6 +29,11 @@ from formulae.numerics.linear.triangular import norms
 from formulae.report import Report
 
 WALD_NOTE = "The tests are Wald tests under that covariance."
+EQUATIONS_NOTE = "The terms of each equation are tested with the other equations kept whole."
+_SMOOTHS_NOTE = (
+    "A penalised smooth has no pooled test, since each imputation chooses its own smoothness. See "
+    "fm.anova of each of the `fits`, or pool a regression spline with fixed knots."
+)
 _SAME_SPAN = 1e-9  # the share of a column that may lie outside a span that holds it
 
 
@@ -46,9 +54,21 @@ class TermTest(NamedTuple):
 def wald_by_term(fit: HasEstimates, kind: int) -> Report:
     """The table of each term's test."""
     require_convergence("anova", fit, or_separation=True)
-    tests = {label: TermTest.of(test) for label, test in term_tests(fit, kind).items()}
-    columns = _columns(list(tests.values()))
-    return WALD.on(fit.estimates.df, "Chisq").by_term(fit, kind, list(tests), columns)
+    formula = fit.blueprint.formula
+    smooths = [node.text for node in formula.smooths]
+    tests = term_tests(fit, kind, [label for label in fit.terms if label not in smooths])
+    tests |= {x: WaldTest(math.nan, len(fit.estimates.selector(x)), math.nan) for x in smooths}
+    notes = [_SMOOTHS_NOTE] * bool(smooths)
+    if supplies(fit, Pooled) and formula.equations:
+        for name in formula.equations:
+            tests |= {f"{name}:{x}": test for x, test in _further_tests(fit, name, kind).items()}
+        notes.append(EQUATIONS_NOTE)
+    columns = _columns(list(map(TermTest.of, tests.values())))
+    return WALD.on(fit.estimates.df, "Chisq").by_term(fit, kind, list(tests), columns, notes=notes)
+
+
+def _further_tests(fit: Pooled, name: str, kind: int) -> dict[str, WaldTest]:
+    return term_tests(fit.repooled(lambda each: each.further_fits()[name]), kind)
 
 
 def wald_by_model(fits: Sequence[HasEstimates], tests: Sequence[TermTest]) -> Report:
@@ -94,6 +114,8 @@ def wald_ratios(fits: Sequence[Any]) -> Array:
 def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
     """The test of each of some nested fits against the one before, under the last's covariance."""
     largest = fits[-1]
+    if len({fit.sample.recipe.further for fit in fits}) > 1:
+        return [_across_equations(*pair, largest) for pair in pairwise(fits)]
     if len({frozenset(x.title for x in fit.blueprint.formula.absorbed_parts) for fit in fits}) > 1:
         raise ValueError(
             "Wald tests, such as robust ones, need fits that absorb the same factors. To test a "
@@ -110,6 +132,17 @@ def step_tests(fits: Sequence[HasEstimates]) -> list[WaldTest]:
         _test(largest.estimates.centred, steps[k], np.vstack([steps[k][:0], *steps[k + 1 :]]), root)
         for k in range(1, len(fits))
     ]
+
+
+def _across_equations(small: HasEstimates, large: HasEstimates, last: HasEstimates) -> WaldTest:
+    """The test of the terms that one fit adds to another, with the `last` fit's covariance type."""
+    own: Estimates = (large if large is last else with_options(large, last.options)).estimates
+    if lacking := small.estimates.terms.keys() - own.terms.keys():
+        raise DataError(
+            f"A Wald test across equations needs {listing(sorted(lacking))} as a term of the "
+            f"larger model too. Add that{', or fit without cov_type=' * last.covariance.is_robust}."
+        )
+    return own.wald(own.selector(*(x for x in own.terms if x not in small.estimates.terms)))
 
 
 def added_contrasts(

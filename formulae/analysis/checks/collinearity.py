@@ -125,8 +125,14 @@ def _from_covariance(fit: HasEstimates) -> tuple[list[str], dict[str, Array]]:
     terms = dict(estimates.terms) or {x: np.array([j]) for j, x in enumerate(estimates.labels)}
     smooths = joined([terms.pop(node.text) for node in fit.blueprint.formula.smooths])
     terms = {label: own[estimates.kept[own]] for label, own in terms.items()}
+    root = estimates.root.copy()
+    for piece in fit.blueprint.layout.pieces:
+        if piece.factors and len(piece.full) == len(piece.factors) and not piece.numbers:
+            # These dummies add up to the constant, so the first stands for it in each equation.
+            cells = terms[piece.term.label].reshape(-1, piece.columns.size)
+            root[cells[:, 1:]] -= root[cells[:, :1]]
+            terms[piece.term.label] = cells[:, 1:].ravel()
     places = joined(list(terms.values()))
-    root = estimates.root
     # The smooths' coefficients are constrained, so their covariance has no inverse.
     given_smooths = beyond(root[smooths].T, root[places].T) if len(smooths) else root[places].T
     information = np.zeros((len(places), len(root)))

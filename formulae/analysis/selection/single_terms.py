@@ -17,6 +17,7 @@ from formulae.analysis.selection.submodels import AdditiveSubmodels, MixedSubmod
 from formulae.core.protocols import (
     Additive,
     Fitted,
+    HasEstimates,
     HasLikelihood,
     LeastSquares,
     Mixed,
@@ -209,4 +210,7 @@ def _why_not(function: str, fit: Fitted) -> str:
     if supplies(fit, Nonlinear):
         return "A curve has no terms to add or drop. Give fm.anova a simpler curve beside it."
     reason = fit.why_no(function) or "It maximises no likelihood by which to test a term."
-    return f"{reason} Use fm.cross_validate to compare such models."
+    if supplies(fit, HasEstimates) and not fit.is_posterior:
+        reason += " For a Wald test of each term, use fm.anova(fit, type=2)."
+    advice = " Use fm.cross_validate to compare such models."
+    return reason if "fm.cross_validate" in reason else reason + advice

@@ -130,7 +130,8 @@ class Candidate:
         """The fit to all the rows."""
         fit = self.given or self.fitted(self.sample)
         if not supplies(fit, Predictive):
-            raise TypeError(f"`{self.name}` does not predict, so it cannot be cross-validated.")
+            problem = f"`{self.name}` does not predict, so it cannot be cross-validated."
+            raise TypeError(f"{problem} {fit.why_no('cross_validate', Predictive)}")
         return fit
 
 
