@@ -51,13 +51,14 @@ def solve_equations(
 ) -> Root:
     """Alternate Fisher scoring and moments, from a GLM's `coef` and root of the information."""
     design = rows.design @ basis.inverse
+    weights = rows.weigh(np.ones(rows.n_rows)) * rows.n_rows / rows.total_weight
     for iteration in range(1, max_iterations + 1):
         eta = rows.linear_predictor(coef)
         columns = standardised(design, rows, family, eta)
         dispersion = float(columns[:, -1] @ columns[:, -1]) / rows.n_rows
         if not np.isfinite(dispersion):
             raise np.linalg.LinAlgError
-        alpha = structure.estimate(columns[:, -1] / np.sqrt(dispersion or 1))
+        alpha = structure.estimate(columns[:, -1] / np.sqrt(weights * (dispersion or 1)), weights)
         whitened = structure.whiten(alpha, columns)
         products = whitened.T @ whitened
         triangle = np.asarray(np.linalg.cholesky(products[:-1, :-1]).T, float)

@@ -1,8 +1,9 @@
 """Correlations within groups, for rows that are sorted by group and then by time.
 
 Each structure estimates its parameters from standardised residuals, by least squares on their
-products (Prentice, 1988). It whitens columns: it multiplies them by a root of the inverse of the
-correlation matrix, and raises LinAlgError if that matrix is not positive definite.
+products (Prentice, 1988), where a pair counts for the product of its weights, as in geepack. It
+whitens columns: it multiplies them by a root of the inverse of the correlation matrix, and raises
+LinAlgError if that matrix is not positive definite.
 """
 
 from dataclasses import dataclass
@@ -38,8 +39,8 @@ class Independence:
         """The sums of the rows of each group."""
         return np.add.reduceat(values, self.starts)
 
-    def estimate(self, resid: Array) -> Array:
-        """The parameters, from residuals whose mean square is 1."""
+    def estimate(self, resid: Array, weights: Array) -> Array:
+        """The parameters, from residuals whose weighted mean square is 1."""
         return np.zeros(0)
 
     def whiten(self, alpha: Array, columns: Array) -> Array:
@@ -50,9 +51,9 @@ class Independence:
 class Exchangeable(Independence):
     """One correlation for any two rows of a group."""
 
-    def estimate(self, resid: Array) -> Array:
-        products = np.square(self.sums(resid)).sum() - len(resid)
-        return np.array([products / (self.sizes @ (self.sizes - 1))])
+    def estimate(self, resid: Array, weights: Array) -> Array:
+        products, counts = (x @ (self.sums(x)[self.groups] - x) for x in (weights * resid, weights))
+        return np.array([products / counts])
 
     def whiten(self, alpha: Array, columns: Array) -> Array:
         within = 1 - alpha
@@ -83,7 +84,7 @@ class Autoregressive(Independence):
         """The correlations that unbounded numbers stand for: Fisher's z, or the log of a range."""
         return np.tanh(z) if self.is_regular else np.exp(-np.exp(-z))
 
-    def estimate(self, resid: Array) -> Array:
+    def estimate(self, resid: Array, weights: Array) -> Array:
         shortest = self.gaps.min()
         count = int(_BINS * np.log(np.ptp(self.times) / shortest)) + 2
         sums = np.zeros((3, count))
@@ -91,8 +92,8 @@ class Autoregressive(Independence):
             is_pair = self.groups[lag:] == self.groups[:-lag]
             gaps = (self.times[lag:] - self.times[:-lag])[is_pair]
             bins = (_BINS * np.log(gaps / shortest) + 0.5).astype(np.intp)
-            products = (resid[lag:] * resid[:-lag])[is_pair]
-            sums += [np.bincount(bins, x, count) for x in (None, gaps, products)]
+            products, counts = ((x[lag:] * x[:-lag])[is_pair] for x in (weights * resid, weights))
+            sums += [np.bincount(bins, x, count) for x in (counts, counts * gaps, products)]
         counts, totals, products = sums[:, sums[0] > 0]
         gaps = np.rint(totals / counts) if self.is_regular else totals / counts
 
@@ -139,8 +140,8 @@ class Unstructured(Independence):
         members = np.split(self.places[np.argsort(codes)], np.bincount(codes).cumsum()[:-1])
         return [(np.flatnonzero(x), rows[:, x]) for x, rows in zip(patterns, members, strict=True)]
 
-    def estimate(self, resid: Array) -> Array:
-        present = (self.places >= 0).astype(float)
+    def estimate(self, resid: Array, weights: Array) -> Array:
+        present = weights[self.places] * (self.places >= 0)
         table = resid[self.places] * present
         with np.errstate(invalid="ignore"):  # no group may have both of two times
             means: Array = table.T @ table / (present.T @ present)

@@ -26,6 +26,8 @@ by_gls <- function(ar, reml, weighted = FALSE) {
 write_json(list(data = as.list(d), gee = list(
   by_gee("y", "gaussian", "exchangeable", "gaps"), by_gee("y", "gaussian", "ar1", "gaps"),
   by_gee("b", "binomial", "unstructured", "whole"), by_gee("n", "poisson", "ar1", "gaps"),
-  by_gee("p", "gamma", "exchangeable", "gaps"), by_gee("y", "gaussian", "independence", "gaps", TRUE)),
+  by_gee("p", "gamma", "exchangeable", "gaps"), by_gee("y", "gaussian", "independence", "gaps", TRUE),
+  by_gee("y", "gaussian", "exchangeable", "gaps", TRUE), by_gee("n", "poisson", "ar1", "gaps", TRUE),
+  by_gee("b", "binomial", "unstructured", "whole", TRUE)),
   gls = list(by_gls(1, TRUE), by_gls(1, FALSE), by_gls(2, TRUE), by_gls(3, FALSE), by_gls(1, TRUE, TRUE))),
   "correlated.json", auto_unbox = TRUE, digits = 12)

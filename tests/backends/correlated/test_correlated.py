@@ -190,14 +190,14 @@ def test_the_order_of_an_autoregression_is_tested_by_likelihood_ratio():
         fm.anova(fm.gls("y ~ x", GAPS, groups="g").fit(), second)
 
 
-def test_weights_of_precision_leave_the_correlation_and_dispersion_unbiased():
-    rng = np.random.default_rng(0)
-    g = np.arange(8000) // 4
-    w = rng.choice([1.0, 25.0], 8000)
-    y = (rng.normal(size=2000)[g] + rng.normal(size=8000)) / np.sqrt(w)
-    data = {"y": y, "g": g, "w": w}
-    fit = fm.gee("y ~ 1", data, groups="g", corr="exchangeable", weights="w").fit()
-    assert_allclose([fit.correlation, fit.dispersion], [0.5, 2], rtol=0.06)
+@pytest.mark.parametrize("corr", ["exchangeable", "ar1", "unstructured"])
+def test_the_scale_of_the_weights_changes_only_the_dispersion(corr):
+    plain, scaled = (
+        fm.gee("y ~ x", WHOLE, groups="g", time="t", corr=corr, weights=weights).fit("naive")
+        for weights in ("w", "w * 1e6")
+    )
+    assert_allclose([*scaled.alpha, *scaled.bse], [*plain.alpha, *plain.bse])
+    assert_allclose(scaled.dispersion, 1e6 * np.mean(WHOLE.w * plain.resid**2))
 
 
 def test_unstructured_correlations_are_labelled_as_the_times_are(tmp_path):
