@@ -9,7 +9,6 @@ import numpy as np
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import deviance_blocks
-from formulae.analysis.model_based import model_based
 from formulae.analysis.prediction import fitted_and_resid
 from formulae.core.centring import choose_centring
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
@@ -32,8 +31,6 @@ from formulae.numerics.glm.links import LINKS
 from formulae.numerics.glm.refits import (
     REFIT_TOLERANCE,
 )
-from formulae.numerics.inference.distributions import t_critical
-from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.multinomial import (
     by_class,
@@ -255,15 +252,8 @@ class MultinomialFit(DevianceFit):
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
-        own = model_based(self).estimates
-        trace, others = own.profile_directions(place)
-        rows = own.centring.source(self.sample.rows)
-
-        def rise(value: float) -> float:
-            start = own.centred.coef + trace * (value - own.coef[place])
-            return least_deviance_along(rows, start, others) - self.deviance
-
-        return profile_interval(rise, own.coef[place], own.se[place], t_critical(alpha, math.inf))
+        least = partial(least_deviance_along, self.estimates.centring.source(self.sample.rows))
+        return self._profiled(place, alpha, lambda basis, start: least(start, basis))
 
     @property
     def _n_equations(self) -> int:

@@ -18,6 +18,8 @@ from formulae.fits.saving.schema import Record
 from formulae.fits.saving.shared import CHOLESKY
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.glm.refits import basis_of_columns, basis_under
+from formulae.numerics.inference.distributions import t_critical
+from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.linear.centring import UNCENTRED
 from formulae.numerics.linear.triangular import CholeskyFactor
@@ -62,6 +64,19 @@ class DevianceFit(Fit):
     def llnull(self) -> float:
         """The log-likelihood of the null model."""
         return -float(self.null_deviance) / 2
+
+    def _profiled(
+        self, place: int, alpha: float, least: Callable[[Array, Array], float]
+    ) -> tuple[float, float]:
+        """A profile interval, given the `least` deviance along a basis and from a start."""
+        own = self.estimates
+        trace, others = own.profile_directions(place)
+
+        def rise(value: float) -> float:
+            start = self.centred_estimates.coef + trace * (value - own.coef[place])
+            return least(others, start) - self.deviance
+
+        return profile_interval(rise, own.coef[place], own.se[place], t_critical(alpha, math.inf))
 
     def deviance_of(self, columns: IntArray) -> tuple[float, int]:
         """The deviance and the number of parameters with only some of the design's columns."""

@@ -29,8 +29,6 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.glm.refits import basis_of_columns
-from formulae.numerics.inference.distributions import t_critical
-from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.likelihood.derivatives import Likelihood, LinearPredictor, RowLikelihood
 from formulae.numerics.likelihood.general import (
     Maximum,
@@ -302,18 +300,11 @@ class MaximumLikelihoodFit(DevianceFit):
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one parameter."""
-        estimates = self.estimates
-        trace, others = estimates.profile_directions(place)
-        rows = estimates.centring.source(self.sample.rows)
+        rows = self.estimates.centring.source(self.sample.rows)
         # Directions of unit information are not orthonormal, so steps in them have no usual size.
         likelihood = replace(self.model.likelihood(self.equations), is_unitless=False)
-
-        def rise(value: float) -> float:
-            start = self.centred_estimates.coef + trace * (value - estimates.coef[place])
-            return least_deviance(rows, likelihood, others, lambda _: [start]) - self.deviance
-
-        critical = t_critical(alpha, math.inf)
-        return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
+        least = partial(least_deviance, rows, likelihood)
+        return self._profiled(place, alpha, lambda basis, start: least(basis, lambda _: [start]))
 
     def predictors(self, rows: Rows) -> tuple[list[Design], list[Array]]:
         """Each equation's centred design and linear predictor; NaN where it cannot be estimated."""

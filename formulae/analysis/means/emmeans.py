@@ -168,7 +168,7 @@ def _averaged(
     cells = Cells(index, len(within), found.estimate, found.jacobian, fit.centred_estimates, spread)
     notes = _grid_notes(blueprint, axes, apart, weights, along.name if along else None)
     if fit.conditioning and along is None:
-        notes.append(f"{fit.ratio_name}s are against a row at the sample's means.")
+        notes.append("Each mean is relative to a row whose columns are at the sample's means.")
     if classes:
         cells = cells.classes_last() if compares_classes else replace(cells, n_by=cells.n_by + 1)
         notes.append(

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from formulae.analysis.validation.censored import is_ranked
 from formulae.core.estimates import Inference
-from formulae.core.protocols import HasEstimates, HasLinearPredictor, Predictive, supplies
+from formulae.core.protocols import HasEstimates, HasLinearPredictor, supplies
 from formulae.core.response_scale import ResponseScale
 from formulae.design.expressions.evaluation import Read
 from formulae.numerics.arrays import Array
@@ -62,7 +61,7 @@ def scale_of(fit: HasEstimates, wanted: str) -> MeanScale:
     link = fit.link if supplies(fit, HasLinearPredictor) else LINKS["identity"]
     # What a formula does to counts or classes defines them, and is no transform to undo.
     is_measured = fit.model.response.levels is None and not (family and family.is_discrete)
-    is_measured = is_measured and not (supplies(fit, Predictive) and is_ranked(fit))
+    is_measured = is_measured and fit.blueprint.response_kind != "survival" and not fit.conditioning
     is_transformed = is_measured and not isinstance(response, Read)
     names = [link.name] * (link.name != "identity") + [response.node.text] * is_transformed
     name = " of ".join(names)

@@ -312,9 +312,14 @@ class CensoredFit(LikelihoodFit):
 
     def tails(self, observations: Observations) -> tuple[Array, Array]:
         """Each row's probabilities of a response at most its own, and of one at least that."""
-        bounds = self.model.bounds(observations.rows.response)
+        values, is_exact, sign, entries, _ = self.model.bounds(observations.rows.response)
         eta = self.linear_predictor(observations)
-        return bounds.tails(self.model.noise, eta, self.scales(observations))
+        scales = self.scales(observations)
+        logs = self.model.noise((values - eta) / scales).log_sf
+        if entries is not None:
+            logs = logs - self.model.noise((entries - eta) / scales).log_sf
+        at_most = np.where(is_exact | (sign < 0), -np.expm1(logs), 1)
+        return at_most, np.where(is_exact | (sign > 0), np.exp(logs), 1)
 
     def standardised(self) -> Standardised:
         """The fitted rows' bounds on their noise, with the columns that the fit has."""

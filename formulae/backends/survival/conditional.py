@@ -14,7 +14,7 @@ from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.design.survival import stratum_labels
+from formulae.design.survival import strata_of, stratum_labels
 from formulae.errors import DataError, FormulaError
 from formulae.fits.saving.schema import Record
 from formulae.messages import counted
@@ -92,7 +92,7 @@ class ConditionalLogitModel(PartialModel):
 
     def strata(self, observations: Observations) -> IntArray:
         """Each row's set."""
-        own = super().strata(observations)
+        own = strata_of(self.sample.blueprint, observations)
         if self.groups is None:
             return own
         copies = groupings(self.sample, self.groups)[0].codes

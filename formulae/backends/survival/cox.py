@@ -18,7 +18,7 @@ from formulae.design.inputs import in_memory
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.design.survival import count_events, event_note
+from formulae.design.survival import count_events, event_note, strata_of
 from formulae.fits.saving.schema import Record
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows
@@ -88,7 +88,7 @@ class CoxModel(PartialModel):
 
     def risk_sets(self, observations: Observations) -> RiskSets:
         """The rows at risk at each event time of each stratum."""
-        strata = self.strata(observations)
+        strata = strata_of(self.sample.blueprint, observations)
         return RiskSets.of(observations.rows.response, strata, survivors=self.ties == "efron")
 
     def likelihood(self, sets: RiskSets, rows: Rows, columns: Array) -> CoxLikelihood:

@@ -144,8 +144,8 @@ class KaplanMeierModel(Model):
     def samples(self, covariance: Covariance) -> list[tuple[Array, Units]]:
         """The response and the independent units of each curve."""
         response = self.sample.observations.rows.response
-        units = independent_units(self.sample, covariance.groups)
-        return [(response[own], units.take(own)) for own in self.members()]
+        codes, weights = independent_units(self.sample, covariance.groups)
+        return [(response[own], Units(codes[own], weights[own])) for own in self.members()]
 
     def fit(self, cov_type: AutoCovType = "auto", *, groups: Any = None) -> "KaplanMeierFit":
         """Estimate the curves.
@@ -175,7 +175,7 @@ class KaplanMeierModel(Model):
             alone = []
             for place, (response, units) in enumerate(self.samples(covariance)):
                 variances = found[place].robust_variances(response, units)
-                if groups is not None and not units.codes.any():
+                if groups is not None and not np.ptp(units.codes):
                     alone.append(curve_names(labels)[place])
                     variances *= np.nan
                 found[place] = replace(found[place], robust=variances)

@@ -17,19 +17,18 @@ from formulae.core.estimates import Estimates
 from formulae.core.sandwiches import Scores
 from formulae.design.groups import groupings
 from formulae.design.observations import Observations
-from formulae.design.survival import strata_of, stratum_labels
+from formulae.design.survival import stratum_labels
 from formulae.errors import DataError, warn
 from formulae.fits.deviance import DevianceFit
 from formulae.fits.fit import Fit
 from formulae.fits.linear_predictor import LinearPredictorFit
 from formulae.fits.model import Model
 from formulae.messages import listing
-from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.links import LINKS
-from formulae.numerics.inference.distributions import chi2_p_value, t_critical
-from formulae.numerics.inference.profile import profile_interval
+from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.linear.least_squares import Solution
 from formulae.numerics.survival.concordance import concordance, concordant_pairs
 from formulae.numerics.survival.risk_sets import RiskSets
@@ -80,10 +79,6 @@ class PartialModel(Model):
     @abstractmethod
     def likelihood(self, sets: RiskSets, rows: Rows, columns: Array) -> PartialLikelihood:
         """The likelihood of some rows, with other columns."""
-
-    def strata(self, observations: Observations) -> IntArray:
-        """Each row's stratum."""
-        return strata_of(self.sample.blueprint, observations)
 
     def problem(self) -> Problem:
         """The rows, made ready. It is as large as the design, so no fit keeps it."""
@@ -253,16 +248,7 @@ class PartialFit(DevianceFit, LinearPredictorFit):
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
-        problem = self.model.problem()
-        estimates = self.estimates
-        trace, others = estimates.profile_directions(place)
-
-        def rise(value: float) -> float:
-            held = self.centred_estimates.coef + trace * (value - estimates.coef[place])
-            return problem.least_deviance(others, held) - self.deviance
-
-        critical = t_critical(alpha, math.inf)
-        return profile_interval(rise, estimates.coef[place], estimates.se[place], critical)
+        return self._profiled(place, alpha, self.model.problem().least_deviance)
 
     def _global_tests(self) -> dict[str, tuple[float, int, float]]:
         wald = self.estimates.wald(self.estimates.selector(*self.terms))

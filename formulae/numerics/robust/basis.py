@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
 from itertools import pairwise
-from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +18,7 @@ _SINGULAR = 1e-12
 _SWAMPING = 1e5  # times the typical response
 _MAX_REFINEMENTS = 30  # each removes ten digits or more
 _FAR = 1e3  # a predictor's distance from its median, in typical distances, that would skew a basis
-_BLOCK_ROWS = 4_096
+_BLOCK_VALUES = 120_000
 
 Found = TypeVar("Found", bound=Any)
 
@@ -122,17 +120,18 @@ def in_parts(work: Callable[[slice], Found], n_rows: int) -> list[Found]:
 
 def weighted_gram(z: Array, weights: Array) -> Array:
     """`Z'WZ` for a transposed Z, in blocks that stay in the cache."""
-    if len(weights) <= _BLOCK_ROWS:
-        return (z * weights) @ z.T
-    return reduce(add, in_parts(partial(_gram_of, z, weights), len(weights)))
+    step = max(2048, _BLOCK_VALUES // (len(z) or 1))
 
+    def of_block(start: int) -> Array:
+        block = z[:, start : start + step]
+        own = weights[start : start + step]
+        if own.min() < 0:
+            return np.asarray((block * own) @ block.T)
+        block = block * np.sqrt(own)  # a product with itself takes half the work
+        return np.asarray(block.dot(block.T))
 
-def _gram_of(z: Array, weights: Array, part: slice) -> Array:
-    gram = np.zeros((len(z), len(z)))
-    for start in range(part.start, part.stop, _BLOCK_ROWS):
-        where = slice(start, min(start + _BLOCK_ROWS, part.stop))
-        gram += (z[:, where] * weights[where]) @ z[:, where].T
-    return gram
+    blocks = on_each(of_block, range(0, len(weights), step), len(weights))
+    return sum(blocks, np.zeros((len(z), len(z))))
 
 
 def inverse_root(matrix: Array) -> tuple[Array, Array]:

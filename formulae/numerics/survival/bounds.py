@@ -40,14 +40,6 @@ class Bounds(NamedTuple):
         values, score, hessian = found
         return values - self.values * self.is_exact if self.is_logarithm else values, score, hessian
 
-    def tails(self, noise: type[Noise], eta: Array, scales: Array) -> tuple[Array, Array]:
-        """Each row's probabilities of a value at most its own, and of one at least that."""
-        logs = noise((self.values - eta) / scales).log_sf
-        if self.entries is not None:
-            logs = logs - noise((self.entries - eta) / scales).log_sf
-        at_most = np.where(self.is_exact | (self.sign < 0), -np.expm1(logs), 1)
-        return at_most, np.where(self.is_exact | (self.sign > 0), np.exp(logs), 1)
-
 
 @dataclass(frozen=True, eq=False)
 class Standardised:

@@ -15,7 +15,7 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.robust.basis import weighted_gram
-from formulae.numerics.survival.risk_sets import sums_by
+from formulae.numerics.survival.scores import Units
 from formulae.numerics.survival.search import PartialLikelihood
 
 _MAX_BISECTIONS = 200
@@ -106,9 +106,9 @@ class ConditionalPoint:
             shares = terms.take(strata) * each
             expected += shares.real
             variances += (shares * (1 - each)).real
-            gaps = sums_by(strata, len(terms), each - own.sets.events, rows)
+            gaps = Units(strata, each - own.sets.events).totals(rows)
             between += ((gaps.T * terms) @ gaps).real
-        gaps = sums_by(strata, len(own.cases), expected - own.sets.events, rows)
+        gaps = Units(strata, expected - own.sets.events).totals(rows)
         return expected, weighted_gram(own.columns, variances) + between - gaps.T @ gaps
 
     def expected(self) -> Array:

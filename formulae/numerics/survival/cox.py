@@ -201,16 +201,11 @@ class Baseline:
         """Each set's stratum and time, as the parts of a complex number, which ascend."""
         return np.sort(self.first.repeat(self.sizes)) + 1j * self.times
 
-    @cached_property
-    def _span(self) -> Array:
-        return np.array([self.times.min(), self.times.max()])
-
     def at(self, time: float, strata: IntArray) -> tuple[Array, Array, Array]:
         """The hazard, variance and slopes of some strata at one time."""
         first = self.first[strata]
-        last = (
-            np.searchsorted(self._keys, first + 1j * (time + slack(self._span, time)), "right") - 1
-        )
+        reached = time + slack(self.times, time)
+        last = np.searchsorted(self._keys, first + 1j * reached, "right") - 1
         is_past = (last >= first) & (self.sizes[strata] > 0)
         slopes = self.slopes[last] * is_past[:, None]
         return self.hazards[last] * is_past, self.variances[last] * is_past, slopes

@@ -15,7 +15,6 @@ from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
-import scipy
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 
@@ -43,14 +42,6 @@ def distinct_times(times: Array) -> tuple[Array, IntArray]:
     if is_new.all():
         return values, codes
     return values[np.append(True, is_new)], np.append(0, is_new.cumsum())[codes]
-
-
-def sums_by(codes: IntArray, count: int, weights: Array, columns: Array) -> Array:
-    """The weighted sums of a matrix's rows, for each of `count` codes."""
-    shape = count, len(codes)
-    return np.asarray(
-        scipy.sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape) @ columns
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,19 +94,14 @@ class RiskSets:
         if survivors:
             passed[-1] -= events & (n_sets == 2).take(keys[-1])
         found = (np.arange(span) if cells is None else cells).repeat(n_sets)
-        if n_strata == 1:
-            times = values.take(found)
-            sizes = np.array([len(times)])
-            first = np.zeros(1, np.intp)
-        else:
-            owners, places = np.divmod(found, len(values))
-            sizes = np.bincount(owners, minlength=n_strata)
-            by_size = np.argsort(sizes, kind="stable")
-            first = np.empty_like(sizes)
-            first[by_size] = sizes[by_size].cumsum() - sizes[by_size]
-            shift = first - (sizes.cumsum() - sizes)
-            times = np.empty(len(found))
-            times[np.arange(len(found)) + shift.take(owners)] = values.take(places)
+        owners, places = np.divmod(found, len(values))
+        sizes = np.bincount(owners, minlength=n_strata)
+        by_size = np.argsort(sizes, kind="stable")
+        first = np.empty_like(sizes)
+        first[by_size] = sizes[by_size].cumsum() - sizes[by_size]
+        times = values.take(places)
+        if (shift := first - (sizes.cumsum() - sizes)).any():
+            times[np.arange(len(found)) + shift.take(owners)] = times.copy()
             passed += shift.take(strata)
         end = passed[-1]
         # An event is in its own set, even if its start is its stop but for rounding.

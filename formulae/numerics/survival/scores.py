@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from formulae.numerics.arrays import Array, IntArray
-from formulae.numerics.survival.risk_sets import sums_by
 
 _CANCELLED = 1e-10  # a smaller share of the information than this is rounding
 
@@ -19,11 +19,8 @@ class Units(NamedTuple):
 
     def totals(self, columns: Array) -> Array:
         """Each unit's weighted sums of a matrix's rows."""
-        return sums_by(self.codes, int(self.codes.max()) + 1, self.weights, columns)
-
-    def take(self, rows: IntArray) -> "Units":
-        """The units of some rows."""
-        return Units(np.unique(self.codes[rows], return_inverse=True)[1], self.weights[rows])
+        starts = np.arange(len(self.codes) + 1)
+        return np.asarray(scipy.sparse.csc_array((self.weights, self.codes, starts)) @ columns)
 
 
 def score_test(score: Array, variance: Array, scale: float) -> tuple[float, int]:
