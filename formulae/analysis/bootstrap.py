@@ -89,7 +89,7 @@ def bootstrap(
     check_choice("method", method, ("bca", "percentile"))
     check_share("alpha", alpha)
     draws = whole_number("draws", draws, 2, 1_000_000)
-    if statistic is None and not supplies(fit, HasCoefficients):
+    if statistic is None and not (supplies(fit, HasCoefficients) and len(fit.params)):
         raise TypeError(
             f"`{fit.model.backend}` has no coefficients. Say what to measure with statistic=."
         )

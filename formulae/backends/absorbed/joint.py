@@ -109,7 +109,7 @@ class JointEstimates(Estimates):
         working = partial(_with_column, problem.within, problem.scores.working, effects)
         bread = scipy.linalg.block_diag(problem.bread, np.eye(1))
         classical = Estimates(
-            (), np.zeros(len(bread)), bread, self.sigma, self.df, bread.any(axis=1)
+            (), np.zeros(len(bread)), bread, self.sigma, self.df, np.ones(len(bread), bool)
         )
         kind = self.covariance.cov_type
         covariance = replace(self.covariance, cov_type=_WITHOUT_LEVERAGES.get(kind, kind))

@@ -9,6 +9,7 @@ import numpy as np
 
 from formulae.errors import DataError
 from formulae.numerics.absorbed.identification import Identification
+from formulae.numerics.absorbed.system import TOLERANCE
 from formulae.numerics.absorbed.within import Within, partial_out
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.absorbed import add_effects
@@ -27,6 +28,7 @@ _SHORT_STEP = 2e-4  # in standard errors
 _MAX_INFLATION = 15  # of a standard error, by the other columns and the factors
 _THETA_TOLERANCE = 1e-8  # in standard errors
 _EXTREME = 1e4  # times the deviance, for the sum of squared Pearson residuals
+_ROUNDING = 1e-7  # in a length that comes from a difference of squares
 _SATURATED = 1e-6  # a working weight
 
 
@@ -87,7 +89,8 @@ class AbsorbedIterate:
         p = self.rows.design.n_columns
         spread = self.within.spreads[:p] + np.abs(self.within.sweep.centres[:p]) * self._root_weight
         extent = spread @ np.abs(self.coef[:p]) + self._root_weight * np.abs(self.coef[p:]).mean()
-        return Step(change, size, 8 * math.ulp(1.0) * float(extent), largest)
+        noise = 8 * math.ulp(1.0) * extent + 10 * TOLERANCE * self.within.spreads[-1]
+        return Step(change, size, float(noise), largest)
 
     @property
     def estimate(self) -> tuple[Array, Array]:
@@ -258,7 +261,10 @@ def _partialled(working: Rows, short: float) -> Within:
     found = partial_out(working, rough=True)
     if not found.is_rough:
         return found
-    is_enough = _gain(found) > short + 1e-6 * found.spreads[-1] and found.inflation < _MAX_INFLATION
+    is_enough = (
+        _gain(found) > max(short, _ROUNDING * found.spreads[-1])
+        and found.inflation < _MAX_INFLATION
+    )
     return found if is_enough else partial_out(working)
 
 

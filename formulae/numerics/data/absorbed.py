@@ -37,7 +37,7 @@ class AbsorbedFactor:
     def sums(self, *vectors: Array | None) -> Array:
         """The sum in each level of the product of some vectors, where None stands for ones."""
         if len(self.codes) < _BLOCK_ROWS:
-            return 1.0 * np.bincount(self.codes, product(*vectors), self.n_levels)
+            return np.asarray(np.bincount(self.codes, product(*vectors), self.n_levels), float)
         found: Any = np.zeros(self.n_levels)
         step = max(8 * _BLOCK_ROWS, 2 * self.n_levels)
         for start in range(0, len(self.codes), step):
