@@ -54,6 +54,7 @@ def definition(kind, name):
     """The function or property behind a member, or None for a plain attribute."""
     member = inspect.getattr_static(kind, name, None)
     member = member.member if isinstance(member, Offered) else member
+    member = inspect.unwrap(member, stop=inspect.isfunction)
     is_code = inspect.isfunction(member) or isinstance(member, property | cached_property)
     return member if is_code else None
 
