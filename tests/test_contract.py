@@ -1,5 +1,6 @@
 """What every back end promises. A back end that is registered without a case here fails."""
 
+import copy
 import inspect
 import pickle
 import re
@@ -369,7 +370,10 @@ def assert_drawn(drawn):
 
 @every
 def test_plots(name):
-    assert_drawn(usual(name).plot())
+    fit = copy.copy(usual(name))
+    vars(fit)["remarks"] = ("Beware.",)
+    assert_drawn(drawn := fit.plot())
+    assert any("Beware." in text.get_text() for text in drawn.figure.findobj(plt.Text))
 
 
 @with_response

@@ -134,8 +134,8 @@ def deviance_by_model(fits: Sequence[Restrictable]) -> Report:
         if small.distribution not in (large.distribution, *large.boundary_distributions):
             raise DataError(
                 f"`{small.formula}` ({small.distribution}) and `{large.formula}` "
-                f"({large.distribution}) are not nested, so no test compares them. Use fm.compare "
-                "or fm.cross_validate."
+                f"({large.distribution}) have different distributions, so `anova` takes them as "
+                "not nested. Use fm.compare or fm.cross_validate."
             )
         check_nested(small, large)
         if small.sample.recipe.further != large.sample.recipe.further:

@@ -236,14 +236,14 @@ class ShrinkageFit(Fit):
         if which != "cv":
             coefs = (self._path.coefs * self.spreads).reshape(len(self._path.penalties), -1)
             names = list(self._index) if self.family else [f"{k}: {x}" for k, x in self._index]
-            return draw_path(ax, self._path.penalties, coefs, names, self.penalty)
+            ax = draw_path(ax, self._path.penalties, coefs, names, self.penalty)
+            return canvas.footnote(ax, self.caveats)
         if (path := self.validated) is None:
             raise ValueError(_NOT_VALIDATED)
         rules = sorted(("min", "1se"), key=lambda rule: rule != self.model.tuning.rule)
         marks = {f'rule="{rule}"': path.penalties[path.chosen(rule)] for rule in rules}
-        return draw_error(
-            ax, path.penalties, path.error, path.se, marks, self._measure.capitalize()
-        )
+        ax = draw_error(ax, path.penalties, path.error, path.se, marks, self._measure.capitalize())
+        return canvas.footnote(ax, self.caveats)
 
     @property
     def notes(self) -> list[str]:

@@ -47,7 +47,7 @@ from formulae.numerics.survival.scores import Units
 from formulae.report import Block, Text, frame_table
 from formulae.report.estimates import EstimateTable
 from formulae.report.hypothesis import HypothesisTest
-from formulae.report.plots.canvas import Axes
+from formulae.report.plots.canvas import Axes, footnote
 from formulae.report.plots.survival import draw_at_risk, draw_curves
 
 MAX_GROUPS = 100
@@ -413,7 +413,7 @@ class KaplanMeierFit(Fit):
             ticks = ax.get_xticks()
             ticks = ticks[(ticks >= 0) & (ticks <= ax.get_xlim()[1])]
             draw_at_risk(ax, names, ticks, np.array([x.at_risk_at(ticks) for x in self.curves]))
-        return ax
+        return footnote(ax, self.caveats)
 
     def summary_frame(self) -> pd.DataFrame:
         """Each group's rows and events, and its median with a 95% interval."""
