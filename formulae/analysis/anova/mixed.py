@@ -49,9 +49,10 @@ def mixed_by_model(given: Sequence[Any]) -> Report:
     given = sorted(given, key=lambda fit: fit.n_parameters)
     added = []
     for small, large in pairwise(given):
-        if _distribution(small) != _distribution(large):
+        is_limit = _distribution(small) in large.boundary_distributions
+        if not is_limit and _distribution(small) != _distribution(large):
             raise not_nested(small, large)
-        added.append(_added_variances(small, large))
+        added.append(_added_variances(small, large) + is_limit)
         check_nested(small, large)
     boundaries = {
         step: f"Model {step} has a variance of model {step + 1} at zero, on the boundary"

@@ -89,10 +89,8 @@ def shape_findings(
     expected = scipy.special.ndtri((np.arange(count) + 0.5) / count)
     is_slight = 1 - np.corrcoef(ordered, expected)[0, 1] ** 2 < SLIGHT
     said = f"The {name} are not normal.", "For intervals, use fm.bootstrap."
-    yield (
-        f"normality of {name}",
-        Finding("slight" if is_slight else "problem", statistic, p_value, *said),
-    )
+    found = Finding("slight" if is_slight else "problem", statistic, p_value, *said)
+    yield f"normality of {name}", found
     worst = int(np.abs(values).argmax())
     bound = min(1.0, count * float(t_p_value(values[worst], np.inf)))
     said = f"{unit} {np.asarray(labels)[worst]} is an outlier among the {name}.", "Check its data."

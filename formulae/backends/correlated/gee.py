@@ -104,6 +104,8 @@ class GEEModel(SeriesModel):
     link_name: str
     corr: str
 
+    why_not_robust = "Its errors are clustered by the model's own groups=, so write .fit()."
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_response_kind(self, self.family)
@@ -161,7 +163,7 @@ class GEEModel(SeriesModel):
                 structure = Independence(series.groups, series.steps)
                 found = solve_equations(structure, *given)
                 cautions.append(
-                    f'The correlations that corr="{self.corr}" estimates are impossible ones, so '
+                    f'With corr="{self.corr}" the correlations or means are impossible ones, so '
                     'this is the fit with corr="independence". Its robust errors hold all the same.'
                 )
 

@@ -75,9 +75,8 @@ def gls(
     """
     data, groups, time = with_columns(data, groups, time)
     sample = prepare(formula, data, weights, missing, hierarchy, functions)
-    return GLSModel(
-        "gls", sample, groups, time, progress, whole_number("ar", ar, 1, _MAX_ORDER), reml
-    )
+    ar = whole_number("ar", ar, 1, _MAX_ORDER)
+    return GLSModel("gls", sample, groups, time, progress, ar, reml)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -233,12 +232,10 @@ class GLSFit(LinearPredictorFit):
 
     def lags(self) -> Array:
         """For each row, the one before it in its series and the steps between them; or NaN."""
-        series = self.model.series()
+        order, _, _, steps, _ = self.model.series()
         found = np.full((self.nobs, 2), np.nan)
-        later = np.flatnonzero(series.steps)
-        found[series.order[later]] = np.c_[
-            series.order[later - 1], np.diff(series.steps)[later - 1]
-        ]
+        later = np.flatnonzero(steps)
+        found[order[later]] = np.c_[order[later - 1], steps[later] - steps[later - 1]]
         return found
 
     def whitened(self, columns: Array) -> tuple[IntArray, IntArray, Array]:

@@ -131,7 +131,8 @@ class SeriesModel(Model):
             return value.codes.astype(float)
         if is_dates(value):
             dates = value.dt
-            value = dates.tz_localize(None) if (value == dates.normalize()).all() else value
+            local = dates.tz_localize(None)  # in which days keep their length as the clocks change
+            value = local if (local - local.dt.normalize()).nunique() == 1 else value
             if dates.day.nunique() == 1 or dates.is_month_end.all():
                 months = 12 * dates.year + dates.month  # which differ in their numbers of days
                 value = months.to_numpy() if months.nunique() == value.nunique() else value

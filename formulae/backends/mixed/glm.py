@@ -30,6 +30,7 @@ from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
 from formulae.errors import DataError, muted, warn
 from formulae.fits.model import Model
+from formulae.numerics.data.rows import Rows
 from formulae.numerics.data.sampling import random_rows
 from formulae.numerics.glm.families import Family, NegativeBinomial, family_named
 from formulae.numerics.glm.links import LINKS
@@ -45,6 +46,11 @@ from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
 _CONDITIONAL = "Coefficients and means are those of a typical group, not averages over groups."
+_VAST_REMARK = (
+    "The random effects all but decide the outcomes, where Laplace's method fails: the estimates "
+    "and their tests may be far off. Use fm.gee."
+)
+_MAX_LAPLACE = 36  # the variance of a binomial row's effects, beyond which false maxima are common
 _MAX_ITERATIONS = 500
 _SEPARATED = 1e4  # a variance, for one row's worth of data, that only separation gives
 
@@ -186,7 +192,7 @@ class MixedGLMModel(Model):
         spread = float(point.params[width])
         if self.family_name == "negativebinomial" and not spread:
             notes += ("Theta is infinite: within groups, the counts vary no more than Poisson's.",)
-        cautions = []
+        cautions: list[str] = []
         if start.separated:
             extent = "the prediction is perfect in some rows"
             advice = "Merge or drop the levels or terms at fault."
@@ -198,8 +204,11 @@ class MixedGLMModel(Model):
             cautions.append(
                 f"Quadrature did not settle with {marginal.points} points, so there are no "
                 "standard errors. That is so if nearly every group has one outcome, or if the link "
-                "lets a mean reach zero. Use fm.gee, or Laplace's method with points=1."
+                "lets a mean reach zero. Use fm.gee."
             )
+        elif marginal.points == 1 and self.family_name == "binomial":
+            variance = float(sum(x.covariance.trace() for x in random))
+            cautions += [_VAST_REMARK] * (variance > _MAX_LAPLACE)
         for caution in cautions:
             warn(caution)
         llf = start.totals.log_combinations - point.value
@@ -222,7 +231,7 @@ class MixedGLMModel(Model):
 
     def _few_groups(self, terms: Sequence[RandomTerm]) -> tuple[str, ...]:
         """A note, if terms that are constant within groups are tested on few of those."""
-        term = min(terms, key=lambda each: each.n_levels)
+        term = terms[-1]
         some = random_rows(self.sample.rows.n_rows, 1_000)
         x = self.sample.observations.rows.design.take(some).dense()
         _, first, codes = np.unique(self.sample.observations.values[term.label][some], True, True)
@@ -251,7 +260,7 @@ class MixedGLMModel(Model):
         observations = self.sample.observations
         rows = start.centre(observations.rows)
         structure = structure_of(terms, self.sample.blueprint, observations)
-        self._check_groups(terms, structure)
+        self._check_groups(terms, structure, rows)
         marginal = Marginal(rows, structure, self.density, points or 1)
         sd = math.sqrt(min(start.dispersion, 1) / 2)
         axes = [np.eye(len(term.names)) for term in terms]
@@ -282,9 +291,8 @@ class MixedGLMModel(Model):
                 marginal, found, is_settled = with_enough_points(marginal, found, most, tick)
             return marginal, quasi_newton.checked(marginal, found, most, tick), is_settled
 
-    def _check_groups(self, terms: Sequence[RandomTerm], structure: Structure) -> None:
+    def _check_groups(self, terms: Sequence[RandomTerm], structure: Structure, rows: Rows) -> None:
         """Refuse a factor within whose levels the response cannot show any noise, or alike ones."""
-        rows = self.sample.observations.rows
         for term, (codes, n_levels, _) in zip(terms, structure.factors, strict=True):
             if self.family_name == "binomial":
                 events = np.bincount(codes, rows.weigh(rows.response))
@@ -298,5 +306,7 @@ class MixedGLMModel(Model):
                     "between levels cannot be estimated. Leave out that random term."
                 )
         parameters = Parameters([term.blocks for term in terms])
-        if len(parameters.entries) > 1:
-            check_identified(terms, parameters, redundant(structure, parameters))
+        if len(parameters.entries) > 1 or rows.design.n_columns >= terms[0].n_levels:
+            basis = least_squares(Rows(rows.design, rows.response)).root.inverse
+            fixed = basis.T @ structure.against(rows.design, None)
+            check_identified(terms, parameters, redundant(structure, parameters, fixed))

@@ -10,9 +10,7 @@ import scipy
 from formulae.backends.glm.family_fit import FAMILY_SETTINGS, with_theta
 from formulae.backends.mixed.fit import MixedFit
 from formulae.backends.mixed.tables import interval_rows
-from formulae.backends.mixed.terms import (
-    structure_of,
-)
+from formulae.backends.mixed.terms import structure_of
 from formulae.design.observations import Observations
 from formulae.numerics.arrays import Array
 from formulae.numerics.glm.families import Family
@@ -21,6 +19,7 @@ from formulae.numerics.mixed.profile import Profile
 from formulae.report import Block, Text, format_number
 
 _LATENT_VARIANCES = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
+_SPREADS = {"negativebinomial": "theta", "gamma": "dispersion"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +51,8 @@ class MixedGLMFit(MixedFit):
     @property
     def family(self) -> Family:
         """The family, with its link."""
-        return (
-            self.model.family
-            if self.theta is None
-            else with_theta(self.model.family.link, self.theta)
-        )
+        family: Family = self.model.family
+        return family if self.theta is None else with_theta(family.link, self.theta)
 
     @property
     def distribution(self) -> str:
@@ -64,9 +60,14 @@ class MixedGLMFit(MixedFit):
         return f"{self.model.family_name}, link: {self.link.name}"
 
     @property
+    def boundary_distributions(self) -> tuple[str, ...]:
+        """Poisson's, at an infinite theta."""
+        return (f"poisson, link: {self.link.name}",) if self.theta else ()
+
+    @property
     def n_parameters(self) -> float:
         """The coefficients, variances and covariances, and any theta or dispersion."""
-        return super().n_parameters + (self.model.family_name in ("negativebinomial", "gamma"))
+        return super().n_parameters + (self.model.family_name in _SPREADS)
 
     @property
     def method(self) -> str:
@@ -149,11 +150,11 @@ class MixedGLMFit(MixedFit):
         return Profile(marginal, leading, directions, covariances, blocks, information, alpha)
 
     def figures(self) -> dict[str, Any]:
-        name = {"negativebinomial": "theta", "gamma": "dispersion"}.get(self.model.family_name)
+        name = _SPREADS.get(self.model.family_name)
         return super().figures() | ({name: getattr(self, name)} if name else {})
 
     def summary_blocks(self) -> list[Block]:
         first, *others = super().summary_blocks()
-        own = [(x, value) for x, value in self.figures().items() if x in ("theta", "dispersion")]
+        own = [(x, value) for x, value in self.figures().items() if x in _SPREADS.values()]
         spreads = [f"{name}: {format_number(value)}" for name, value in own]
         return [first, Text([", ".join([f"Family: {self.distribution}", *spreads])]), *others]

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias, cast, get_args
 import numpy as np
 import pandas as pd
 
-from formulae.arguments import check_choice, whole_number
+from formulae.arguments import check_choice
 from formulae.backends.mixed.linear_fit import LinearMixedFit
 from formulae.backends.mixed.terms import (
     RandomTerm,
@@ -19,7 +19,7 @@ from formulae.backends.mixed.terms import (
     structure_of,
 )
 from formulae.core.centring import uncentred
-from formulae.core.convergence import failure_remark, settled
+from formulae.core.convergence import failure_remark, iteration_limit, settled
 from formulae.core.small_sample import SatterthwaiteEstimates
 from formulae.design.blueprint import with_option
 from formulae.design.frames.frame import Frame
@@ -34,6 +34,7 @@ from formulae.formula.syntax import quote
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, weight_totals
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 from formulae.numerics.mixed import search
 from formulae.numerics.mixed.linear import Likelihood, Parameters, Sums
@@ -42,6 +43,10 @@ from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
 
 Ddf: TypeAlias = Literal["satterthwaite", "kenward-roger"]
+_NO_NOISE = (
+    "The terms fit the response to four digits or more, which leaves no noise to measure the "
+    "variances against. If it is constant within groups, fit one row for each with fm.ols."
+)
 
 
 def mixedlm(
@@ -161,11 +166,7 @@ class LinearMixedModel(Model):
         return Sums(structure, parameters, *found, sample.nobs, self.reml, constant), weight
 
     def fit(
-        self,
-        ddf: Ddf = "satterthwaite",
-        *,
-        reml: bool | None = None,
-        maxiter: int = search.MAX_ITERATIONS,
+        self, ddf: Ddf = "satterthwaite", *, reml: bool | None = None, maxiter: int = MAX_ITERATIONS
     ) -> LinearMixedFit:
         """Fit the model.
 
@@ -185,7 +186,7 @@ class LinearMixedModel(Model):
         """
         check_choice("ddf", ddf, get_args(Ddf))
         check_choice("reml", reml, (None, True, False))
-        most = whole_number("maxiter", maxiter)
+        most, options = iteration_limit(maxiter)
         if reml not in (None, self.reml):
             return replace(self, reml=bool(reml)).fit(ddf, maxiter=most)
         if ddf == "kenward-roger" and not self.reml:
@@ -201,7 +202,7 @@ class LinearMixedModel(Model):
             tick()
             at, converged, iterations = search.best_minimum(start, most, tick)
             if at.is_perfect:
-                raise _no_noise()
+                raise DataError(_NO_NOISE)
             estimates, root = self._estimates(at, ddf)
 
         variance = at.rss / sums.df
@@ -213,7 +214,6 @@ class LinearMixedModel(Model):
         if not converged:
             remarks = (failure_remark(iterations, "Raise maxiter=, or simplify the random terms."),)
             warn(remarks[0])
-        chosen = {"ddf": (ddf, "satterthwaite"), "maxiter": (most, search.MAX_ITERATIONS)}
         return LinearMixedFit(
             self,
             cast(SatterthwaiteEstimates, uncentred(centred, centring, self.sample.rows)),
@@ -223,7 +223,7 @@ class LinearMixedModel(Model):
             iterations,
             math.sqrt(variance * weight),
             weight,
-            options={name: x for name, (x, usual) in chosen.items() if x != usual},
+            options=({} if ddf == "satterthwaite" else {"ddf": ddf}) | options,
             remarks=remarks,
         )
 
@@ -237,14 +237,14 @@ class LinearMixedModel(Model):
                     f"{self.sample.nobs:,} rows, so they cannot be told from the noise. {fix}"
                 )
         if not self.least_squares.rss:
-            raise _no_noise()
+            raise DataError(_NO_NOISE)
 
     def _estimates(self, at: Likelihood, ddf: Ddf) -> tuple[SatterthwaiteEstimates, Array]:
         """The estimates for the centred columns, and their root for the orthonormal ones."""
         root = at.root
         deflation = None
         if ddf == "kenward-roger":
-            spread = search.expected_spread(at)
+            spread = search.spread_of(at.expected_information)
             variations = at.variations(spread, at.traces / at.sums.df)
             inflation = np.linalg.cholesky(at.inflation(spread))
             root = root @ inflation
@@ -277,10 +277,3 @@ def _sums(structure: Structure, solution: Solution, part: Observations) -> tuple
     against = fixed.root.inverse.T @ structure.against(rows.design, rows.weights)
     response = structure.transpose_times(rows.weigh(rows.response - rows.design @ fixed.coef))
     return structure.crossproducts(rows.weights), np.vstack((against, response))
-
-
-def _no_noise() -> DataError:
-    return DataError(
-        "The terms fit the response to four digits or more, which leaves no noise to measure the "
-        "variances against. If it is constant within groups, fit one row for each with fm.ols."
-    )

@@ -88,9 +88,8 @@ class LinearMixedFit(MixedFit):
         return rng.normal(self.simulated_predictor(rng), self.working_weights() ** -0.5)
 
     def _scaled_residuals(self, observations: Observations) -> Array:
-        weights = observations.rows.weights
-        scaled = self.residuals(observations) / self.sigma
-        return scaled if weights is None else scaled * np.sqrt(weights)
+        precisions = observations.rows.weigh(np.array(self.sigma**-2))
+        return np.asarray(self.residuals(observations) * np.sqrt(precisions))
 
     @cached_property
     def residual_quartiles(self) -> list[float]:

@@ -28,9 +28,8 @@ def component_rows(random: Sequence[RandomEffects], noise: float | None) -> list
         term = effects.term
         covariance = effects.written_covariance
         sd = np.sqrt(np.abs(covariance.diagonal()))
-        correlation = np.clip(
-            covariance / np.where(sd * sd[:, None], sd * sd[:, None], np.nan), -1, 1
-        )
+        products = np.outer(sd, sd)
+        correlation = np.clip(covariance / np.where(products, products, np.nan), -1, 1)
         for j, name in enumerate(term.names):
             earlier = np.flatnonzero(term.blocks[:j] == term.blocks[j])
             row = {"group": term.group, "term": name, "variance": sd[j] ** 2, "sd": sd[j]}

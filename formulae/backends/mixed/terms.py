@@ -169,11 +169,9 @@ def _bases(sample: Sample, part: Part) -> list[Array]:
             "effects, so it has no variance of its own. Leave it out."
         )
     scale = np.sqrt(rows.n_rows)
-    return (
-        [root.inverse * scale]
-        if part.correlated
-        else [*(scale / norms(root.matrix))[:, None, None]]
-    )
+    if part.correlated:
+        return [root.inverse * scale]
+    return [*(scale / norms(root.matrix))[:, None, None]]
 
 
 def structure_of(

@@ -88,11 +88,12 @@ class Autoregressive(Independence):
         shortest = self.gaps.min()
         count = int(_BINS * np.log(np.ptp(self.times) / shortest)) + 2
         sums = np.zeros((3, count))
+        weighted = weights * resid
         for lag in range(1, min(self.sizes.max(), _NEGLIGIBLE_LAG + 1)):
             is_pair = self.groups[lag:] == self.groups[:-lag]
             gaps = (self.times[lag:] - self.times[:-lag])[is_pair]
             bins = (_BINS * np.log(gaps / shortest) + 0.5).astype(np.intp)
-            products, counts = ((x[lag:] * x[:-lag])[is_pair] for x in (weights * resid, weights))
+            products, counts = ((x[lag:] * x[:-lag])[is_pair] for x in (weighted, weights))
             sums += [np.bincount(bins, x, count) for x in (counts, counts * gaps, products)]
         counts, totals, products = sums[:, sums[0] > 0]
         gaps = np.rint(totals / counts) if self.is_regular else totals / counts

@@ -9,7 +9,7 @@ matrix E of zeros and ones. With `P = V⁻¹ - V⁻¹X (X'V⁻¹X)⁻¹ X'V⁻¹
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -90,10 +90,6 @@ class Sums:
     def noise(self, f: int) -> float:
         """The variance of the noise in the mean of a factor's typical level."""
         return self.structure.factors[f].n_levels / self.nobs
-
-    def transformed(self, matrix: Array) -> "Sums":
-        """The sums of some combinations of `[X y]`, of which the last is the response."""
-        return replace(self, against=matrix.T @ self.against, gram=matrix.T @ self.gram @ matrix)
 
 
 class Likelihood:

@@ -83,9 +83,8 @@ class Marginal:
                 change = self._by_spread(mode.eta, spread)
                 own = (constant(rows, spread + _NUDGE) - constant(rows, spread - _NUDGE)) / _NUDGE
                 by_spread += float(own + 2 * carried @ change.score - variances @ change.weight) / 2
-            slopes = np.concatenate(
-                [rows.design.transpose_times(by_row), by_spread, *by_root], None
-            )
+            by_coef = rows.design.transpose_times(by_row)
+            slopes = np.concatenate([by_coef, by_spread, *by_root], None)
         point = Point(params, -llf, -slopes, abs(mode.objective), factorisation, mode)
         return point if np.isfinite(llf + slopes.sum()) else None
 
@@ -239,10 +238,8 @@ def with_enough_points(
         if (point := finer.at(found.point.params, found.point)) is None:
             break
         change = (point.gradient - found.point.gradient) @ found.directions
-        if (
-            points > POINTS[0]
-            and np.abs([*change, point.value - found.point.value]).max() < _ENOUGH
-        ):
+        change = np.append(change, point.value - found.point.value)
+        if points > POINTS[0] and np.abs(change).max() < _ENOUGH:
             return marginal, found, True
         marginal = finer
         found = descend(marginal, found._replace(point=point), most, tick)

@@ -7,7 +7,7 @@ the correlation is the cosine of the angle of b's row. To hold either is a linea
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -42,7 +42,8 @@ def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> Int
 
     def rise(value: float) -> float:
         matrix[:-1, -1] = -value * contrast / (contrast @ contrast)
-        found = minimise(Likelihood(sums.transformed(matrix), best.values))
+        held = replace(sums, against=matrix.T @ sums.against, gram=matrix.T @ sums.gram @ matrix)
+        found = minimise(Likelihood(held, best.values))
         return found.at.deviance - best.deviance if found.converged else math.nan
 
     se = math.sqrt(best.rss / sums.df) * float(np.linalg.norm(contrast @ best.root))

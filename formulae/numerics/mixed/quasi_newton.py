@@ -129,6 +129,7 @@ def checked(objective: Objective, found: Search, most: int, tick: Callable[[], N
             if (moved := objective.at(point.params + _DIFFERENCE * direction, point)) is None:
                 return Search(point, directions, iterations)
             differences.append((moved.gradient - point.gradient) @ directions / _DIFFERENCE)
+            del moved  # whose dense matrices would outlive the next point's
             tick()
         values, vectors = np.linalg.eigh(np.add(differences, np.transpose(differences)) / 2)
         directions = directions @ vectors / np.sqrt(np.fmax(np.abs(values), _FLAT))

@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray, IntArray
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.mixed.linear import Likelihood, Parameters, Sums
 from formulae.numerics.mixed.structure import Structure
 
-MAX_ITERATIONS = 100
 _SETTLED = 2e-13  # the fall in the deviance still to come, for each effect, that ends the search
 _ROUNDING = 1e-15
 _NEGLIGIBLE = 1e-8  # a variance below this share of the noise in a level's mean is zero
@@ -180,10 +180,7 @@ def moment_step(at: Likelihood) -> Likelihood:
 
 def unidentified(at: Likelihood) -> BoolArray:
     """The parameters that the restricted likelihood cannot tell from the others or the noise."""
-    is_variance = at.sums.parameters.is_variance
-    whole = at.traces + at.sums.reml * at.fixed_traces
-    absorbed: BoolArray = is_variance & (at.fixed_traces > (1 - 1e-8) * whole)
-    if absorbed.any():
+    if (absorbed := _absorbed(at)).any():
         return absorbed
     scales = np.sqrt(np.abs(at.average_information.diagonal()) + 1e-6 * at.sums.df)
     if np.linalg.eigvalsh(at.average_information / np.outer(scales, scales))[0] > 1e-8:
@@ -193,13 +190,19 @@ def unidentified(at: Likelihood) -> BoolArray:
     return _flat(restricted.expected_information, restricted)
 
 
-def redundant(structure: Structure, parameters: Parameters) -> BoolArray:
-    """The parameters that no response could tell from the others, even without any noise."""
-    count = len(structure.factors[0].codes)
-    products = structure.crossproducts(None), np.zeros((1, structure.size)), np.eye(1)
-    sums = Sums(structure, parameters, *products, count, False, 0.0)
+def redundant(structure: Structure, parameters: Parameters, fixed: Array) -> BoolArray:
+    """The same even without any noise. `fixed` is `X'Z`, for orthonormal columns X."""
+    against = np.pad(fixed, ((0, 1), (0, 0)))
+    products = structure.crossproducts(None), against, np.eye(len(against))
+    sums = Sums(structure, parameters, *products, len(structure.factors[0].codes), False, 0.0)
     at = Likelihood(sums, np.zeros(len(parameters.entries)))
-    return _flat(at.second_traces, at)
+    return _absorbed(at) | _flat(at.second_traces, at)
+
+
+def _absorbed(at: Likelihood) -> BoolArray:
+    """The variances of effects that lie in the span of the fixed terms."""
+    whole = at.traces + at.sums.reml * at.fixed_traces
+    return at.sums.parameters.is_variance & (at.fixed_traces > (1 - 1e-8) * whole)
 
 
 def _flat(information: Array, at: Likelihood) -> BoolArray:
@@ -212,15 +215,11 @@ def observed_spread(at: Likelihood) -> Array:
     """A root of the parameters' covariance. Those on the boundary are held there."""
     chart = Chart(at)
     free = chart.is_free
-    return chart.jacobian[:, free] @ _root_of_inverse(chart.hessian(at.hessian)[np.ix_(free, free)])
+    return chart.jacobian[:, free] @ spread_of(chart.hessian(at.hessian)[np.ix_(free, free)])
 
 
-def expected_spread(at: Likelihood) -> Array:
-    """The same from the expected information, with all of them free, as Kenward and Roger's is."""
-    return _root_of_inverse(at.expected_information)
-
-
-def _root_of_inverse(hessian: Array) -> Array:
+def spread_of(hessian: Array) -> Array:
+    """A root of the covariance that a Hessian of the deviance implies."""
     scales = np.sqrt(np.abs(hessian.diagonal()))
     curvatures, vectors = np.linalg.eigh(hessian / np.outer(scales, scales))
     kept = curvatures > 1e-10

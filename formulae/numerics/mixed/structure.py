@@ -22,8 +22,8 @@ from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
 
-MAX_CROSSED = 10_000  # effects in the dense matrix, which then takes 0.8 GB
-MAX_PAIRS = 200_000_000
+MAX_CROSSED = 5_000  # effects in the dense matrix, of whose size a search holds up to 20
+MAX_PAIRS = 80_000_000
 _BLAS_GAIN = 200  # multiplications in a dense product that take as long as one in a sparse one
 
 

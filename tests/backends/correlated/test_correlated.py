@@ -238,3 +238,13 @@ def test_diagnose_finds_each_fault(model):
     for name, fault in faults.items():
         found = fm.diagnose(model("y ~ x", data.assign(y=data.y + fault)).fit()).frame
         assert found.loc[name, "status"] in ("problem", "handled"), name
+
+
+@pytest.mark.parametrize(("start", "step"), [("03-27 09:00", "D"), ("10-24 23:00", "h")])
+def test_times_stay_on_their_grid_as_the_clocks_change(start, step):
+    times = pd.date_range(f"2020-{start}", periods=6, freq=step, tz="Europe/London")
+    plain, dated = (
+        fm.gls("y ~ x", data, groups="g", time="t", ar=2).fit()
+        for data in (GAPS, GAPS.assign(t=times[GAPS.t]))
+    )
+    assert_allclose(dated.llf, plain.llf)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import chi2
 
 import formulae as fm
 from formulae.backends.mixed.terms import random_terms
@@ -177,3 +178,26 @@ def test_diagnose_finds_overdispersion_and_its_advice_works():
     assert_allclose(found["statistic"], (fit.resid**2 / fit.fittedvalues).sum() / (len(data) - 3))
     assert fm.diagnose(fit.update("~ . + (1 | row)")).frame.loc["dispersion", "status"] == "ok"
     assert "dispersion" not in fm.diagnose(fm.mixedglm("b ~ x + (1 | g)", data).fit()).frame.index
+
+
+def test_poisson_is_on_the_boundary_of_the_negative_binomial():
+    small, large = (
+        fm.mixedglm("n ~ x + (1 | g)", DATA, family=family).fit(points=1)
+        for family in ("poisson", "negativebinomial")
+    )
+    statistic = 2 * (large.llf - small.llf)
+    found = fm.anova(large, small).frame.iloc[-1]
+    assert_allclose(found[["statistic", "p_value"]], [statistic, chi2.sf(statistic, 1) / 2])
+
+
+def test_a_factor_that_is_also_fixed_is_refused():
+    with pytest.raises(fm.DataError, match="also a fixed term"):
+        fm.mixedglm("n ~ C(g) + (1 | g)", DATA, family="poisson").fit()
+    assert fm.mixedglm("n ~ C(g) + (0 + x | g)", DATA, family="poisson").fit(points=1).converged
+
+
+def test_laplace_warns_where_the_groups_separate_the_response():
+    data = DATA.assign(b=DATA.x > np.sin(DATA.g))
+    with pytest.warns(UserWarning, match="Laplace's method fails"):
+        fm.mixedglm("b ~ x + (1 | g)", data).fit(points=1)
+    assert fm.gee("b ~ x", data, groups="g", family="binomial").fit().bse.notna().all()

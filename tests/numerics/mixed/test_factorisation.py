@@ -50,5 +50,5 @@ def test_against_dense_algebra(name, singular):
 def test_too_many_crossed_levels_are_refused():
     rows = np.arange(30_000)
     ones = np.ones((1, len(rows)))
-    with pytest.raises(DataError, match="limit is 10,000"):
-        Structure([Grouped(rows // 2, 15_000, ones), Grouped(rows % 11_000, 11_000, ones)])
+    with pytest.raises(DataError, match="limit is 5,000"):
+        Structure([Grouped(rows // 2, 15_000, ones), Grouped(rows % 5_001, 5_001, ones)])
