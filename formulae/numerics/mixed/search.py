@@ -202,7 +202,7 @@ def redundant(structure: Structure, parameters: Parameters, fixed: Array) -> Boo
 def _absorbed(at: Likelihood) -> BoolArray:
     """The variances of effects that lie in the span of the fixed terms."""
     whole = at.traces + at.sums.reml * at.fixed_traces
-    return at.sums.parameters.is_variance & (at.fixed_traces > (1 - 1e-8) * whole)
+    return np.asarray(at.sums.parameters.is_variance & (at.fixed_traces > (1 - 1e-8) * whole))
 
 
 def _flat(information: Array, at: Likelihood) -> BoolArray:
