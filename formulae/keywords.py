@@ -72,7 +72,7 @@ _WITHOUT_KEYWORD = {
     "test": "Leave it out: the test follows from the fit.",
     "transform": "Leave it out: new rows always go through the formula.",
     "xname yname title": "For other labels and a title, use fm.regression_table(fit, labels=).",
-    "offset exposure subset weights freq_weights": "It is an option of the model's constructor.",
+    "offset exposure subset weights freq_weights": "It is an option of most models' constructors.",
 }
 
 

@@ -49,6 +49,14 @@ CASES = {
         lambda: linear("h", groups=ROWS.g.to_numpy()).fit().predict(ROWS),
         lambda: linear("h", groups=ROWS.g.to_numpy()).fit().predict(ROWS, random=False),
     ),
+    "own groups=": (
+        lambda: fm.gee("y ~ x", ROWS, groups="g").fit(cov_type="cluster", groups="g"),
+        lambda: fm.gee("y ~ x", ROWS, groups="g").fit().bse,
+    ),
+    "See also fm.gee": (
+        lambda: linear().fit(groups="g"),
+        lambda: fm.gee("y ~ x", ROWS, groups="g").fit().bse,
+    ),
     "mean of a group reach zero": (lambda: counts("identity"), lambda: counts("log").bse),
     'use link="log"': (lambda: simulated("identity"), lambda: simulated("log")),
 }

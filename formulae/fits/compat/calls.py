@@ -132,6 +132,8 @@ def fitting(fit: Callable[..., Any]) -> Callable[..., Any]:
             options["cov_type"] = given[0]
             given = given[1:]
         _name_covariance(options, dict(theirs.get("cov_kwds") or {}))
+        if "groups" in options and "groups" not in own:
+            raise TypeError(f"`fit` takes no option `groups` here. {model.why_not_robust}")
         result = advised(model, *given, **options)
         check_use_t(result, theirs.get("use_t"))
         return result
