@@ -43,8 +43,8 @@ def tss(fit: HasSumsOfSquares) -> float:
 
 def _sums(centre: float, rows: Rows) -> Array:
     gaps = less_offset(rows) - centre
-    weights = rows.weigh(np.ones(rows.n_rows))
-    return np.array([weights.sum(), weights @ gaps, weights @ gaps**2])
+    weighted = rows.weigh(gaps)
+    return np.array([rows.total_weight, weighted.sum(), np.einsum("i,i", weighted, gaps)])
 
 
 def ess(fit: HasSumsOfSquares) -> float:

@@ -9,6 +9,7 @@ from formulae.errors import DataError
 from formulae.messages import counted
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.threads import on_each
 
 
 def without_uninformative_levels(sample: Sample, limits: tuple[float, ...] = ()) -> Sample:
@@ -50,7 +51,9 @@ def _tallies(limits: tuple[float, ...], rows: Rows) -> tuple[Array, ...]:
     has_weight = True if rows.weights is None else rows.weights > 0
     marks = [1.0 * ((rows.response != limit) & has_weight) for limit in limits]
     counts = rows.frequencies if rows.trials is None else rows.repeat(rows.trials)
-    return tuple(np.array([own.sums(x) for x in (counts, *marks)]) for own in rows.absorbed)
+    vectors = counts, *marks
+    tallies = on_each(lambda x: np.array(list(map(x.sums, vectors))), rows.absorbed, rows.n_rows)
+    return tuple(tallies)
 
 
 def _singletons(source: RowSource, counts: list[Array]) -> list[BoolArray]:

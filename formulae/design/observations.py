@@ -45,7 +45,7 @@ class Observations:
         copies = dict(zip(map(id, self.rows.variables), taken.variables, strict=True))
         return replace(
             self,
-            kept=self.positions[rows],
+            kept=rows if self.kept is None else self.kept[rows],
             values={
                 label: copies[id(value)] if id(value) in copies else value[rows]
                 for label, value in self.values.items()

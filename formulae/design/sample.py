@@ -12,7 +12,7 @@ from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.lags import lags_in
 from formulae.design.frames.distribution import quantiles_of_sorted
 from formulae.design.frames.frame import SUBSET, Frame
-from formulae.design.frames.values import Factor, as_factor
+from formulae.design.frames.values import Factor, as_factor, renumbered
 from formulae.design.frequencies import (
     FREQUENCIES,
     Counted,
@@ -197,10 +197,8 @@ class Sample:
             codes = seen.values[str(label)]  # which spares reading the labels again
         else:
             codes = groups_of(self.blueprint, seen, groups, option).codes
-        is_used = np.zeros(int(codes.max()) + 1, bool)
-        is_used[codes] = True
-        renumbered = is_used.cumsum() - 1
-        return replace(seen.rows, groups=renumbered[codes]), int(renumbered[-1]) + 1
+        codes, used = renumbered(codes, int(codes.max()))
+        return replace(seen.rows, groups=codes.astype(np.intp)), len(used)
 
     def has_rows_of(self, other: "Sample") -> bool:
         """Whether another sample's rows have the same labels, in the same order."""

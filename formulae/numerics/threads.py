@@ -184,8 +184,16 @@ def on_each(work: Callable[[Item], Result], items: Iterable[Item], n_rows: int) 
     items = list(items)
     if len(items) < 2 or (threads := threads_for_rows(n_rows)) < 2:
         return list(map(work, items))
+    queue = enumerate(items)
+    take_turns = _as_worker(lambda _: {place: work(item) for place, item in queue})
+    # The caller works too. It then waits for no thread that a busy machine has yet to start.
     with _one_thread():
-        return list(_executor(threads, os.getpid()).map(_as_worker(work), items))
+        pool = _executor(thread_count() - 1, os.getpid())
+        others = [pool.submit(take_turns, None) for _ in range(min(threads, len(items)) - 1)]
+        done = take_turns(None)
+        for other in others:
+            done |= {} if other.cancel() else other.result()
+    return [done[place] for place in range(len(items))]
 
 
 @cache

@@ -24,6 +24,7 @@ from formulae.numerics.absorbed.centring import absorbed_centring
 from formulae.numerics.absorbed.within import partial_out
 from formulae.numerics.data.rows import weight_totals
 from formulae.numerics.inference.leverage import influence
+from formulae.numerics.threads import blas_threads_for_pass
 from formulae.report import Block, Text, format_p_value
 
 
@@ -31,7 +32,8 @@ def fit_absorbed_linear(model: Any, covariance: Covariance) -> "AbsorbedLinearFi
     """Fit a linear model whose formula has absorbed factors."""
     sample = without_uninformative_levels(model.sample)
     centring = absorbed_centring(sample.rows)
-    within = partial_out(centring.source(sample.rows))
+    with blas_threads_for_pass(sample.rows.n_rows, len(sample.blueprint.layout.names)):
+        within = partial_out(centring.source(sample.rows))
     solution = within.solution
     if not solution.converged:
         raise DataError(

@@ -188,7 +188,7 @@ class ThetaFit(FamilyFit):
 
     def summary_blocks(self) -> list[Block]:
         theta = format_number(self.theta, 4)
-        se = format_number(self.theta_se, 4)
+        se = format_number(float(f"{self.theta_se:.4g}"))  # a huge error has no more digits
         return [*super().summary_blocks(), Text([f"Theta: {theta},  Std. Err.: {se}"])]
 
 

@@ -51,7 +51,8 @@ class Combination(Expression):
                 run.check_finite(value, rows, part.node.text)
             factors.append(as_factor(value, part.node.text))
         found = factors[0] if len(factors) == 1 else _combined(factors)
-        return replace(found, codes=found.codes.astype(np.int32), declared=True, is_grouping=True)
+        codes = found.codes.astype(np.int32, copy=False)
+        return replace(found, codes=codes, declared=True, is_grouping=True)
 
 
 def _combined(factors: list[Factor]) -> Factor:

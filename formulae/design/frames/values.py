@@ -243,14 +243,8 @@ def as_factor(value: Value, name: str, *, merge: bool = True) -> Factor:
         distinct = np.array(sorted(set(value.tolist())), int)
         codes: IntArray = distinct.searchsorted(np.asarray(value))
     elif value.dtype.kind == "i" and value.min() >= 0 and (top := int(value.max())) < len(value):
-        is_used = np.zeros(top + 1, bool)  # a table is quicker than hashing, and leaves them sorted
-        is_used[value] = True
-        return Factor(
-            (is_used.cumsum() - 1).take(value),
-            np.flatnonzero(is_used).tolist(),
-            declared=True,
-            all_used=True,
-        )
+        codes, distinct = renumbered(value, top)  # quicker than hashing, and leaves them sorted
+        return Factor(codes, distinct.tolist(), declared=True, all_used=True)
     else:
         codes, distinct = pd.factorize(as_periods(value))
     if is_short_float(value):
@@ -258,6 +252,18 @@ def as_factor(value: Value, name: str, *, merge: bool = True) -> Factor:
     # Whole numbers are the same levels whether or not a missing value made the column float.
     levels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in distinct.tolist()]
     return Factor(codes, levels, declared=True, all_used=True)
+
+
+def renumbered(numbers: IntArray, top: int) -> tuple[IntArray, IntArray]:
+    """Whole numbers from 0 to `top` as codes with none unused, and the number that each is for."""
+    is_used = np.zeros(top + 1, bool)
+    is_used[numbers[: 20 * len(is_used)]] = True  # which usually shows them all
+    if not is_used.all():
+        is_used[numbers[20 * len(is_used) :]] = True
+    distinct = np.flatnonzero(is_used)
+    if is_used.all():
+        return numbers.astype(np.int32, copy=False), distinct
+    return (is_used.cumsum(dtype=np.int32) - 1).take(numbers), distinct
 
 
 def as_series(value: Value) -> Any:

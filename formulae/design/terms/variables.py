@@ -49,10 +49,13 @@ class Variable:
     def of_factor(cls, label: str, factor: Factor, n_rows: int) -> "Variable":
         """The variable that has those of a factor's levels that are used, in their order."""
         # A fold in which a factor is always missing must still know it for a factor.
-        levels = [factor.levels[code] for code in factor.used.tolist()] or list(factor.levels)
+        levels = list(factor.levels)
+        if 0 < len(used_codes := factor.used) < len(levels):
+            levels = [levels[code] for code in used_codes.tolist()]
         if not levels:
             raise DataError(f"`{label}` is missing in every row. Leave it out.")
-        if respelt := tuple(sorted(x for x in levels if isinstance(x, str) and normalised(x) != x)):
+        texts = () if set(map(type, levels)) == {int} else (x for x in levels if isinstance(x, str))
+        if respelt := tuple(sorted(x for x in texts if normalised(x) != x)):
             used = set(map(normalised, levels))
             levels = [level for level in factor.merged().levels if level in used]
         if not factor.declared:

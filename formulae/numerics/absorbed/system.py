@@ -325,7 +325,7 @@ def _widest_first(factors: tuple[AbsorbedFactor, ...]) -> list[int]:
 
 def _cross_products(rows: Rows) -> tuple[Any, ...]:
     factors = rows.absorbed
-    diagonal = [own.sums(rows.weights, numbers, numbers) for own, numbers, _ in blocks(factors)]
+    diagonal = on_each(lambda x: x[0].sums(rows.weights, x[1], x[1]), blocks(factors), rows.n_rows)
     pairs = combinations([factors[place] for place in _widest_first(factors)], 2)
     tables = on_each(lambda pair: pair_table(*pair, rows.weights), pairs, rows.n_rows)
     return np.concatenate(diagonal), *tables

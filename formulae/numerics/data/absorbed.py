@@ -101,9 +101,10 @@ def level_values(factor: AbsorbedFactor, values: Array | IntArray) -> list[Array
         codes = factor.codes[start : start + _BLOCK_ROWS]
         own = values[start : start + _BLOCK_ROWS]
         known = table.take(codes)
-        table[codes] = own
-        if (np.abs(known - own) > 0).any() or not np.array_equal(table.take(codes), own):
-            return [None]
+        if len(new := np.flatnonzero(known != own)):
+            table[codes[new]] = own[new]
+            if not (np.isnan(known[new]).all() and np.array_equal(table[codes[new]], own[new])):
+                return [None]
     return [table]
 
 
