@@ -1,6 +1,7 @@
 """One fit of each kind that can be saved. Run this file to write those whose files are missing."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -49,17 +50,56 @@ CASES = {
     ).fit(),
     "gam": lambda: fm.gam("mpg ~ s(wt, k=4, by=C(am)) + te(hp, qsec, k=3)", CARS).fit(),
     "gam_poisson": lambda: fm.gam("carb ~ s(wt, k=4)", CARS, family="poisson").fit(),
+    "absorbed": lambda: fm.ols("mpg ~ wt | cyl[hp] + am", CARS).fit("HC1"),
+    "absorbed_poisson": lambda: fm.poisson("carb ~ wt + offset(am) | cyl", CARS).fit(),
+    "absorbed_negativebinomial": lambda: fm.negativebinomial("count ~ wt | am", CARS).fit(),
+    "iv": lambda: fm.iv("mpg ~ am | wt ~ disp + hp", CARS).fit("CR2", groups="hp"),
+    "absorbed_iv": lambda: fm.iv("mpg ~ 1 | cyl | wt ~ disp", CARS).fit(),
+    "mixedlm": lambda: fm.mixedlm("mpg ~ wt + (1 | cyl)", CARS).fit(ddf="kenward-roger"),
+    "crossed": lambda: fm.mixedlm("mpg ~ wt + (1 | cyl) + (1 | carb)", CARS).fit(),
+    "mixedglm": lambda: fm.mixedglm("count ~ wt + (1 | gear)", CARS, family="poisson").fit(),
+    "gee": lambda: fm.gee("mpg ~ wt", CARS, groups="hp", corr="exchangeable").fit(),
+    "gls": lambda: fm.gls("mpg ~ wt", CARS, ar=1).fit(),
+    "coxph": lambda: fm.coxph("Surv(mpg, am) ~ wt + strata(vs)", CARS).fit(),
+    "kaplan_meier": lambda: fm.kaplan_meier("Surv(mpg, am) ~ vs", CARS).fit(),
+    "conditional_logit": lambda: fm.conditional_logit("am ~ hp + strata(cyl)", CARS).fit(),
+    "survreg": lambda: fm.survreg("Surv(mpg, am) ~ wt + strata(vs)", CARS).fit(),
+    "tobit": lambda: fm.tobit("mpg ~ wt", CARS, left=15).fit(),
+    "ordinal": lambda: fm.ordinal("gear ~ wt", CARS).fit(),
+    "zeroinflated": lambda: fm.zeroinflated("I(count * vs) ~ wt", CARS, zero="~ hp").fit(),
+    "hurdle": lambda: fm.hurdle("I(count - 1) ~ wt", CARS, family="negativebinomial").fit(),
+    "betareg": lambda: fm.betareg("I(mpg / 40) ~ wt", CARS, precision="~ am").fit(),
+    "tweedie": lambda: fm.glm("I(count - 1) ~ wt", CARS, family="tweedie", var_power=1.5).fit(),
+    "quantreg": lambda: fm.quantreg("mpg ~ wt", CARS, q=0.4).fit(),
+    "rlm": lambda: fm.rlm("mpg ~ wt", CARS, method="mm").fit(),
+    "lda": lambda: fm.lda("C(gear) ~ wt + hp", CARS).fit(),
+    "qda": lambda: fm.qda("C(am) ~ wt + hp", CARS).fit(),
+    "naive_bayes": lambda: fm.naive_bayes("C(am) ~ wt + C(cyl)", CARS).fit(),
+    "pca": lambda: fm.pca("~ wt + hp + drat", CARS).fit(),
+    "pcr": lambda: fm.pcr("mpg ~ wt + hp + drat", CARS, components=2).fit(),
+    "pls": lambda: fm.pls("mpg ~ wt + hp + drat", CARS).fit(),
 }
+
+
+def needs_rows_for_intervals(fit):
+    """Absorbed and crossed effects have a covariance that is too large to keep."""
+    kinds = [part.kind for part in fit.blueprint.formula.parts]
+    return "absorbed" in kinds or kinds.count("random") > 1
 
 
 def results(fit):
     """What a loaded fit must still give."""
-    found = {"params": fit.params, "predicted": fit.predict(CARS[:7]), "glance": fit.glance()}
-    for interval in ("confidence", "prediction"):
-        try:
-            found[interval] = fit.predict(CARS[:7], interval=interval)
-        except ValueError:
-            continue
+    found = {"glance": fit.glance()}
+    if hasattr(fit, "params"):
+        found["params"] = fit.params
+    if hasattr(fit, "survival"):
+        new = [CARS[:2]] * hasattr(fit, "predict")
+        found["survival"] = fit.survival([20, 30], *new).frame
+    if hasattr(fit, "predict"):
+        found["predicted"] = fit.predict(CARS[:7])
+        for interval in ("confidence", "prediction") * (not needs_rows_for_intervals(fit)):
+            with suppress(TypeError, ValueError):
+                found[interval] = fit.predict(CARS[:7], interval=interval)
     numbers = {name: pd.DataFrame(x).select_dtypes(["number", "bool"]) for name, x in found.items()}
     return {name: x.to_numpy(float).tolist() for name, x in numbers.items()}
 
