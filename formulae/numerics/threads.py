@@ -196,6 +196,11 @@ def on_each(work: Callable[[Item], Result], items: Iterable[Item], n_rows: int) 
     return [done[place] for place in range(len(items))]
 
 
+def on_blocks(work: Callable[[slice], Result], n_rows: int, size: int) -> list[Result]:
+    """The results of some work on each block of so many rows, from threads if there are many."""
+    return on_each(work, [slice(at, at + size) for at in range(0, n_rows, size)], n_rows)
+
+
 @cache
 def _executor(threads: int, process: int) -> ThreadPoolExecutor:
     """Threads that last. A forked process has none of its parent's, and so needs its own."""

@@ -13,7 +13,7 @@ from formulae.arguments import check_choice, whole_number
 from formulae.design.bases.transforms import MAX_BASIS_COLUMNS, check_size
 from formulae.design.frames.distribution import Distribution
 from formulae.numerics.arrays import Array
-from formulae.numerics.threads import on_each
+from formulae.numerics.threads import on_blocks
 
 _BLOCK_ROWS = 8192
 _HIGHEST_BY_POWERS = 5  # sums of higher powers would lose digits to cancellation
@@ -177,8 +177,8 @@ def evaluate(
         taylor = np.roll(taylor * np.arange(degree + 1), -1, axis=2)
     out = np.empty((taylor.shape[1], len(x)))
 
-    def write_block(start: int) -> None:
-        values = x[start : start + _BLOCK_ROWS]
+    def write_block(rows: slice) -> None:
+        values = x[rows]
         interval = np.add.reduce(values >= origins[1:, None], dtype=np.min_scalar_type(len(knots)))
         order = interval.argsort(kind="stable")
         counts = np.bincount(interval, None, len(origins))
@@ -191,10 +191,10 @@ def evaluate(
             np.matmul(coef, powers[:, low:high], out=ordered[:, low:high])
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        for column, source in zip(out[:, start : start + _BLOCK_ROWS], ordered, strict=True):
+        for column, source in zip(out[:, rows], ordered, strict=True):
             source.take(places, out=column, mode="clip")  # any other mode copies through a buffer
 
-    on_each(write_block, range(0, len(x), _BLOCK_ROWS), len(x))
+    on_blocks(write_block, len(x), _BLOCK_ROWS)
     return out.T
 
 

@@ -49,8 +49,8 @@ class _Sweep:
         np.subtract(response, self.centres[-1], out=values[-1])
         factors = self.slopes.apply(rows).absorbed
         for effects in self.rounds:
-            pairs = zip(values, -effects, strict=True)
-            on_each(lambda pair: add_effects(pair[0], factors, pair[1]), pairs, rows.n_rows)
+            for column, own in zip(values, -effects, strict=True):
+                add_effects(column, factors, own)
         if self.is_absorbed is not None:
             values[self.is_absorbed] = 0
         return values

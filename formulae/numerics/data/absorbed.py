@@ -13,6 +13,7 @@ import scipy
 
 from formulae.numerics.arrays import Array, IntArray, Selection
 from formulae.numerics.data.design import Coding, Design, Subterm
+from formulae.numerics.threads import on_blocks
 
 _BLOCK_ROWS = 32_768
 
@@ -72,11 +73,13 @@ def blocks(
 
 def add_effects(values: Array, factors: Sequence[AbsorbedFactor], effects: Array) -> Array:
     """Add `D @ effects` to some values, in place."""
-    for start in range(0, len(values), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
+
+    def add(rows: slice) -> None:
         for factor, numbers, place in blocks(factors):
             found = effects[place].take(factor.codes[rows], mode="wrap")  # which checks no bounds
             values[rows] += found if numbers is None else found * numbers[rows]
+
+    on_blocks(add, len(values), 2 * _BLOCK_ROWS)
     return values
 
 

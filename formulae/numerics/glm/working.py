@@ -6,17 +6,18 @@ pass over them gives both the deviance and the cross-products from which the nex
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.data.design import BLOCK_ROWS
-from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.data.rows import Rows, RowSource, merge
 from formulae.numerics.glm.families import Family
 from formulae.numerics.likelihood.newton import TOLERANCE, Step
 from formulae.numerics.linear.gram import Moments, moments
 from formulae.numerics.linear.reduction import Reduction, reduce_rows
+from formulae.numerics.threads import on_blocks
 
 _MAX_ETA_CHANGE = 3.0
 _MAX_WORKING_RESIDUAL = 1e8
@@ -48,19 +49,18 @@ def deviance_at(source: RowSource, family: Family, coef: Array) -> float:
 def working_at(family: Family, rows: Rows, eta: Array) -> WorkingRows:
     """The working rows at a linear predictor, which is overwritten."""
     weights = np.empty(len(eta))
-    deviance = 0.0
-    pearson = 0.0
+
+    def sums(block: slice) -> tuple[float, float]:
+        deviances, own, resid = family.working(rows.response[block], eta[block])
+        if rows.weights is not None:
+            deviances = deviances * rows.weights[block]
+            own = own * rows.weights[block]
+        weights[block] = own
+        eta[block] = resid
+        return float(np.add.reduce(deviances)), float(np.add.reduce(own * resid * resid))
+
     with np.errstate(all="ignore"):
-        for start in range(0, len(eta), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            deviances, own, resid = family.working(rows.response[block], eta[block])
-            if rows.weights is not None:
-                deviances = deviances * rows.weights[block]
-                own = own * rows.weights[block]
-            weights[block] = own
-            eta[block] = resid
-            deviance += float(np.add.reduce(deviances))
-            pearson += float(np.add.reduce(own * resid * resid))
+        deviance, pearson = reduce(merge, on_blocks(sums, len(eta), BLOCK_ROWS) or [(0.0, 0.0)])
     deviance = deviance if math.isfinite(pearson) else math.nan
     return WorkingRows(
         rows.design,
