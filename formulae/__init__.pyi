@@ -55,9 +55,9 @@ from .backends.multivariate.regression import pcr as pcr
 from .backends.multivariate.regression import pls as pls
 from .backends.nonlinear.model import nls as nls
 from .backends.responses.beta import betareg as betareg
-from .backends.responses.censored import survreg as survreg
 from .backends.responses.censored import tobit as tobit
 from .backends.responses.ordinal import ordinal as ordinal
+from .backends.responses.survreg import survreg as survreg
 from .backends.responses.zeros import hurdle as hurdle
 from .backends.responses.zeros import zeroinflated as zeroinflated
 from .backends.robust.quantreg import quantreg as quantreg

@@ -32,8 +32,9 @@ from formulae.backends.multivariate.pca import pca
 from formulae.backends.multivariate.regression import pcr, pls
 from formulae.backends.nonlinear.model import nls
 from formulae.backends.responses.beta import betareg
-from formulae.backends.responses.censored import survreg, tobit
+from formulae.backends.responses.censored import tobit
 from formulae.backends.responses.ordinal import ordinal
+from formulae.backends.responses.survreg import survreg
 from formulae.backends.responses.zeros import hurdle, zeroinflated
 from formulae.backends.robust.quantreg import quantreg
 from formulae.backends.robust.rlm import rlm
