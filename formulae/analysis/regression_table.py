@@ -250,8 +250,9 @@ def _part_figures(fit: Fitted, labels: Mapping[str, str]) -> dict[str, float]:
 
 
 def _absorbed_rows(fits: Sequence[Fitted], labels: Labels) -> dict[str, list[str]]:
-    """For each factor that any fit absorbs, which of them do."""
-    titles = [[part.title for part in fit.blueprint.formula.absorbed_parts] for fit in fits]
+    """For each factor that any fit absorbs, which of them do. `firm[t]` absorbs `firm` too."""
+    parts = [fit.blueprint.formula.absorbed_parts for fit in fits]
+    titles = [[y for x in own if x.groups for y in (x.groups.label, x.title)] for own in parts]
     return {
         f"Absorbed: {(labels or {}).get(title, title)}": [
             "Yes" if title in x else "No" for x in titles

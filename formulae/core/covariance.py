@@ -19,6 +19,7 @@ from formulae.design.groups import groupings, lists_factors, periods
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import listing
+from formulae.numerics.linear.least_squares import Solution
 
 CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "CR2", "HAC", "DK"]
 
@@ -65,11 +66,14 @@ class Covariance:
         return {name: _copied(value) for name, value in given if value is not None}
 
     def apply(
-        self, classical: Estimates, sample: Sample, scores: Scores
+        self, classical: Estimates, sample: Sample, scores: Scores, within: Solution | None = None
     ) -> tuple[Estimates, tuple[str, ...]]:
-        """The estimates with this covariance and only the errors that the data supports; notes."""
+        """The estimates with this covariance and only the errors that the data supports; notes.
+
+        Beside absorbed factors, the regression `within` them shows how the columns are aliased.
+        """
         robust, notes = self.robust(classical, sample, scores)
-        original = uncentred(robust, scores.centring, sample.rows)
+        original = uncentred(robust, scores.centring, sample.rows, regression=within)
         estimates, cautions = self.supported(original, sample)
         return estimates, (*notes, *cautions)
 
@@ -120,7 +124,7 @@ class Covariance:
             clusters=found.clusters,
             satterthwaite=found.satterthwaite,
         )
-        if self.cov_type in ("cluster", "HC0", "HC1") and classical.terms:
+        if self.cov_type in ("cluster", "HC0", "HC1") and classical.terms and found.root.size:
             cautions = few_clusters(work, estimates, ways)
         return estimates, (found.note, *cautions)
 

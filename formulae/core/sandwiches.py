@@ -151,7 +151,7 @@ class Sandwiches:
         generic = basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
         unsupported = self._in_coefficients(generic)
         repair = ""
-        if lags:
+        if lags and self.bread.size:
             rows = ways[0].rows.map(self.scores.of)
             meats = [sandwich.serial_meat(rows, self.bread, ways[0].count, lags)]
         if len(ways) == 1:

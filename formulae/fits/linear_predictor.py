@@ -11,7 +11,8 @@ from formulae.core.responses import two_classes
 from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.observations import Observations
 from formulae.fits.fit import Fit
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
+from formulae.numerics.data.design import Design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,10 +46,15 @@ class LinearPredictorFit(Fit):
         design = self.centre(observations.rows).design
         return [Linearisation(self.linear_predictor(observations), design)]
 
+    def _slope_jacobian(
+        self, observations: Observations, derivatives: Derivatives
+    ) -> tuple[Design, IntArray]:
+        design = self.centre(observations.rows).design
+        return self.blueprint.layout.derivative(design, derivatives.values)
+
     def linearised_slope(self, observations: Observations, derivatives: Derivatives) -> list[Slope]:
         """The linear predictor's derivative, whose Jacobian is that of the design."""
-        design = self.centre(observations.rows).design
-        jacobian, columns = self.blueprint.layout.derivative(design, derivatives.values)
+        jacobian, columns = self._slope_jacobian(observations, derivatives)
         estimates = self.centred_estimates
         values = jacobian @ estimates.coef[columns]
         if (direction := estimates.null_direction) is not None:

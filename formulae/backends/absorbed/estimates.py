@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from formulae.core.centring import uncentred
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
 from formulae.core.sandwiches import Scores
@@ -11,6 +10,7 @@ from formulae.errors import DataError, warn
 from formulae.messages import listing
 from formulae.numerics.absorbed.within import Within
 from formulae.numerics.arrays import Array
+from formulae.numerics.linear.least_squares import Solution
 
 
 def within_estimates(
@@ -46,14 +46,19 @@ def with_covariance(
     if names := listing(classical.named(within.is_absorbed)):
         remarks = (f"The absorbed factors leave no variation in, and so no estimate for, {names}.",)
         warn(remarks[0])
-    if not classical.kept.any():
-        return replace(classical, centring=scores.centring), remarks
     df_resid = (scores.nobs or sample.nobs) - within.rank - classical.root.shape[1]
     if covariance.is_robust and df_resid <= 0:
         raise DataError("Robust standard errors need more rows than coefficients and effects.")
     scores = replace(scores, df_resid=df_resid, nested_rank=within.nested_rank)
-    robust, notes = covariance.robust(classical, sample, scores)
     regression = None if classical.kept.all() else within.solution
-    original = uncentred(robust, scores.centring, sample.rows, regression=regression)
-    estimates, cautions = covariance.supported(original, sample)
-    return estimates, (*remarks, *notes, *cautions)
+    estimates, notes = covariance.apply(classical, sample, scores, regression)
+    return estimates, (*remarks, *notes)
+
+
+def check_solved(solution: Solution) -> None:
+    """Refuse a solution that did not pass its own check."""
+    if not solution.converged:
+        raise DataError(
+            "The columns are too nearly dependent for the solution to pass its check. Centre each "
+            "number before taking its powers or products, as poly() and center() do."
+        )

@@ -10,7 +10,7 @@ import pandas as pd
 
 from formulae.backends.absorbed.joint import JointEstimates, Partialled
 from formulae.core.estimates import Estimates
-from formulae.core.protocols import Linearisation, Slope
+from formulae.core.protocols import Linearisation
 from formulae.core.sandwiches import Scores
 from formulae.design.expressions.derivatives import Derivatives
 from formulae.design.observations import Observations
@@ -20,8 +20,9 @@ from formulae.messages import counted, listing
 from formulae.numerics.absorbed.basis import Basis, has_basis
 from formulae.numerics.absorbed.identification import Identification
 from formulae.numerics.absorbed.within import Within, partial_out
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.absorbed import add_effects, dummies
+from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.leverage import FULL_LEVERAGE
 from formulae.report import Block, Notes, Report, Text, frame_table
@@ -145,7 +146,12 @@ class AbsorbedFit(LinearPredictorFit):
     def centred_estimates(self) -> Estimates:
         """The coefficients and then the effects."""
         own = self.estimates.centred
-        if (direction := own.null_direction) is not None:
+        direction = own.null_direction
+        if direction is None and any(
+            x.formula.terms for x in self.blueprint.formula.absorbed_parts
+        ):
+            direction = np.zeros(len(own.coef))  # a level's slope may have no estimate
+        if direction is not None:
             direction = np.concatenate((direction, self.identification.null_direction))
         return JointEstimates(
             own.names,
@@ -164,9 +170,11 @@ class AbsorbedFit(LinearPredictorFit):
         jacobian = rows.design.beside(dummies(rows.absorbed))
         return [Linearisation(self.linear_predictor(observations), jacobian)]
 
-    def linearised_slope(self, observations: Observations, derivatives: Derivatives) -> list[Slope]:
-        """The linear predictor's derivative, with that of any absorbed slopes."""
-        ((values, jacobian, columns),) = super().linearised_slope(observations, derivatives)
+    def _slope_jacobian(
+        self, observations: Observations, derivatives: Derivatives
+    ) -> tuple[Design, IntArray]:
+        """The design's derivative, and then that of any absorbed slopes."""
+        jacobian, columns = super()._slope_jacobian(observations, derivatives)
         rows = observations.rows
         start = rows.design.n_columns
         for part, factor in zip(self.blueprint.formula.absorbed_parts, rows.absorbed, strict=True):
@@ -174,15 +182,11 @@ class AbsorbedFit(LinearPredictorFit):
             design = layout.design(observations.values, rows.n_rows)
             slopes, moved = layout.derivative(design, derivatives.values)
             for column, numbers in zip(moved, slopes.dense().T, strict=True):
+                jacobian = jacobian.beside(dummies([replace(factor, slopes=())]).times(numbers))
                 own = start + column * factor.n_levels + np.arange(factor.n_levels)
-                more = dummies([replace(factor, slopes=())]).times(numbers)
-                doubt = more @ self.identification.null_direction[own - rows.design.n_columns]
-                values = values + more @ self.absorbed.effects[own - rows.design.n_columns]
-                values[np.abs(doubt) * derivatives.spread > 1] = np.nan
-                jacobian = jacobian.beside(more)
                 columns = np.concatenate((columns, own))
             start += factor.width
-        return [Slope(values, jacobian, columns)]
+        return jacobian, columns
 
     def fixed_effects(self) -> Report:
         """The effect of each level of each absorbed factor, and any slopes.

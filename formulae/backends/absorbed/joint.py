@@ -17,7 +17,7 @@ from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import Estimates, Inference
 from formulae.core.sandwiches import Scores
 from formulae.design.sample import Sample
-from formulae.errors import DataError
+from formulae.errors import DataError, warn
 from formulae.numerics.absorbed.within import Within
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import add_effects
@@ -60,6 +60,13 @@ class JointEstimates(Estimates):
         on_own, on_effects = np.hsplit(jacobian, [len(self.own.coef)])
         if not on_effects.any():
             return self.own.delta(values, on_own)
+        if not self.sample.has_rows:
+            warn(
+                "Whatever depends on the absorbed effects has no standard error, since that needs "
+                "the fitted rows and a saved model has none. Fit it again on the data."
+            )
+            found = self.own.delta(values, on_own)
+            return replace(found, se=np.where(on_effects.any(axis=1), np.nan, found.se))
         on_own = self._through_effects(on_own, on_effects)
         found = self.own.delta(values, on_own)
         variances = found.se**2

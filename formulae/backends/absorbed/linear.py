@@ -9,7 +9,7 @@ import numpy as np
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import gaussian_llf, noise_line
-from formulae.backends.absorbed.estimates import with_covariance, within_estimates
+from formulae.backends.absorbed.estimates import check_solved, with_covariance, within_estimates
 from formulae.backends.absorbed.fit import ABSORBED_KEYS, Absorbed, AbsorbedFit
 from formulae.core.convergence import PERFECT_REMARK
 from formulae.core.covariance import Covariance
@@ -17,7 +17,7 @@ from formulae.core.estimates import WaldTest
 from formulae.core.sandwiches import Scores
 from formulae.design.absorbed import without_uninformative_levels
 from formulae.design.observations import Observations
-from formulae.errors import DataError, warn
+from formulae.errors import warn
 from formulae.fits.known_noise import KNOWN_SQUARES, lack_of_fit_lines, warn_of_misfit
 from formulae.fits.saving.schema import Record
 from formulae.numerics.absorbed.centring import absorbed_centring
@@ -35,11 +35,7 @@ def fit_absorbed_linear(model: Any, covariance: Covariance) -> "AbsorbedLinearFi
     with blas_threads_for_pass(sample.rows.n_rows, len(sample.blueprint.layout.names)):
         within = partial_out(centring.source(sample.rows))
     solution = within.solution
-    if not solution.converged:
-        raise DataError(
-            "The columns are too nearly dependent for the solution to pass its check. Centre each "
-            "number before taking its powers or products, as poly() and center() do."
-        )
+    check_solved(solution)
     df = sample.nobs - within.rank - solution.root.rank
     rss = solution.rss if df else 0.0
     known = model.has_known_noise

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -12,13 +12,13 @@ import scipy
 from formulae.analysis import coefficients
 from formulae.backends.absorbed.estimates import with_covariance, within_estimates
 from formulae.backends.absorbed.fit import ABSORBED_KEYS, Absorbed, AbsorbedFit
-from formulae.backends.glm.family_fit import FAMILY_KEYS, FAMILY_SETTINGS, FamilyFit
+from formulae.backends.glm.family_fit import FAMILY_KEYS
+from formulae.backends.glm.fit import BaseGLMFit
 from formulae.backends.glm.response import response_totals
 from formulae.core.convergence import PERFECT_REMARK, fraction_remark
 from formulae.core.covariance import Covariance
 from formulae.core.sandwiches import Scores
 from formulae.design.absorbed import without_uninformative_levels
-from formulae.design.observations import Observations
 from formulae.design.sample import Sample
 from formulae.errors import DataError, warn
 from formulae.messages import counted, listing
@@ -36,7 +36,6 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.null import null_deviance
 from formulae.numerics.glm.working import working_rows
-from formulae.numerics.inference.leverage import glm_influence
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Descent
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.triangular import CholeskyFactor
@@ -163,34 +162,19 @@ def _short_group_remarks(sample: Sample, absorbed: Absorbed, rows: Rows) -> list
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
+class AbsorbedGLMFit(AbsorbedFit, BaseGLMFit):
     """A generalised linear fit with absorbed factors. Its null model has only a constant."""
 
     deviance: float
     pearson_chi2: float
     iterations: int
 
-    public: ClassVar[tuple[str, ...]] = ("pearson_chi2",)
-    saved_settings = FAMILY_SETTINGS
     saved = FAMILY_KEYS.extended("deviance", "pearson_chi2", "iterations", **ABSORBED_KEYS)
-
-    @property
-    def dispersion(self) -> float:
-        """Pearson's estimate of the dispersion, or 1 where the family fixes it."""
-        estimate = self.pearson_chi2 / (self.df_resid or math.nan)
-        return estimate if self.family.has_dispersion else 1.0
 
     @cached_property
     def null_deviance(self) -> float:
         """The deviance with only a constant and the offset."""
         return null_deviance(self.rows, self.family, intercept=True)
-
-    @property
-    def llr(self) -> float:
-        """The likelihood-ratio statistic; for a quasi family, the scaled drop in deviance."""
-        if self.family.quasi:
-            return (self.null_deviance - self.deviance) / (self.dispersion or math.nan)
-        return 2 * (self.llf - self.llnull)
 
     def working_of(self, rows: Rows) -> Rows:
         """Rows with the working residual as their response, and the working weights."""
@@ -205,26 +189,10 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
     def _residuals(self, given: Rows) -> tuple[Array, Array]:
         return super()._residuals(self.with_effects(given))
 
-    def row_figures(self, observations: Observations) -> dict[str, Any]:
-        """The fitted values, the residuals, and any measures of influence."""
-        deviance, pearson = self._residuals(observations.rows)
-        shared = super(FamilyFit, self).row_figures(observations)
-        shared |= {"deviance_resid": deviance, "pearson_resid": pearson}
-        if (hat := self.leverages(observations.rows)) is None:
-            return shared
-        dispersion = self.dispersion if self.family.has_dispersion else None
-        sizes = self.deviance, self.df_resid, self.df_model + 1
-        return shared | glm_influence(deviance, pearson, hat, *sizes, dispersion)
-
     @property
     def objective(self) -> float:
         """What the fit minimised."""
         return self.deviance
-
-    @property
-    def distribution(self) -> str:
-        """The family and the link, which nested fits must share."""
-        return f"{self.family.name}, link: {self.link.name}"
 
     @property
     def design_root(self) -> CholeskyFactor:
@@ -238,9 +206,7 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
     def deviance_under(self, constraints: Array) -> tuple[float, int]:
         """The same, for coefficients that have a zero product with some constraints."""
         dropped = constraints.any(axis=0)
-        if np.count_nonzero(dropped) == len(
-            constraints
-        ):  # which leaves columns that can be centred
+        if dropped.sum() == len(constraints):  # which leaves columns that can be centred
             return self.deviance_of(np.flatnonzero(~dropped))
         free = scipy.linalg.null_space(self.estimates.centring.contrasts(constraints))
         return self._least(Design.of(self.centre(self.sample.observations.rows).design @ free))
@@ -251,17 +217,9 @@ class AbsorbedGLMFit(AbsorbedFit, FamilyFit):
         deviance = descent.point.objective if descent.converged else math.nan
         return deviance, descent.point.within.solution.root.rank
 
-    def figures(self) -> dict[str, Any]:
-        return {"dispersion": self.dispersion} | super().figures()
-
-    @property
-    def _family_label(self) -> str:
-        return self.family.name
-
     def summary_blocks(self) -> list[Block]:
-        dispersion = f"{self._family_label} family taken to be {format_number(self.dispersion)}"
         lines = [
-            f"(Dispersion parameter for {dispersion})",
+            self._dispersion_line,
             f"Residual deviance: {format_number(self.deviance, 5)}  on {self.df_resid}  "
             "degrees of freedom",
         ]

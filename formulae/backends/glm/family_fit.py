@@ -160,17 +160,20 @@ class FamilyFit(LinearPredictorFit):
         """The log-likelihood with only the intercept and the offset."""
         return self.llf_at(self.null_deviance)
 
+    def leverages(self, rows: Rows) -> Array | None:
+        """Those of the last least-squares problem."""
+        return leverage(self.working(rows.unrepeated), self.unscaled_root)
+
     def row_figures(self, observations: Observations) -> dict[str, Any]:
-        """The residuals, and the measures of influence."""
+        """The residuals, and any measures of influence."""
         deviance, pearson = self._residuals(observations.rows)
-        hat = leverage(self.working(observations.rows.unrepeated), self.unscaled_root)
+        figures = super().row_figures(observations)
+        figures |= {"deviance_resid": deviance, "pearson_resid": pearson}
+        if (hat := self.leverages(observations.rows)) is None:
+            return figures
         dispersion = self.dispersion if self.family.has_dispersion else None
-        rank = self.nobs - self.df_resid
-        residuals = {"deviance_resid": deviance, "pearson_resid": pearson}
-        measures = glm_influence(
-            deviance, pearson, hat, self.deviance, self.df_resid, rank, dispersion
-        )
-        return super().row_figures(observations) | residuals | measures
+        sizes = self.deviance, self.df_resid, self.nobs - self.df_resid
+        return figures | glm_influence(deviance, pearson, hat, *sizes, dispersion)
 
 
 def _working(family: Family, centring: Centring, coef: Array, rows: Rows) -> Rows:

@@ -33,14 +33,51 @@ GLM_KEYS = FAMILY_KEYS.extended(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLMFit(FamilyFit):
-    """A generalised linear fit."""
+class BaseGLMFit(FamilyFit):
+    """A generalised linear fit. A subclass gives the `deviance` and `pearson_chi2`."""
+
+    public: ClassVar[tuple[str, ...]] = ("pearson_chi2",)
+    saved_settings = FAMILY_SETTINGS.extended("firth", "var_power")
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate of the dispersion, or 1 where the family fixes it."""
+        estimate: float = self.pearson_chi2 / (self.df_resid or math.nan)
+        return estimate if self.family.has_dispersion else 1.0
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic; for a quasi family, the scaled drop in deviance."""
+        if self.family.quasi and self.amounts is None:
+            return float(self.null_deviance - self.deviance) / (self.dispersion or math.nan)
+        return 2 * (self.llf - self.llnull)
+
+    @property
+    def distribution(self) -> str:
+        """The family and the link, which nested fits must share."""
+        power = "" if self.family.var_power == 1 else f"({self.family.var_power:.15g})"
+        return f"{self.family.name}{power}, link: {self.link.name}"
+
+    def figures(self) -> dict[str, Any]:
+        return {"dispersion": self.dispersion} | super().figures()
+
+    @property
+    def _family_label(self) -> str:
+        return self.family.name
+
+    @property
+    def _dispersion_line(self) -> str:
+        value = format_number(self.dispersion)
+        return f"(Dispersion parameter for {self._family_label} family taken to be {value})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GLMFit(BaseGLMFit):
+    """A generalised linear fit without absorbed factors."""
 
     optimum: Optimum
     is_penalised: bool = field()
 
-    public: ClassVar[tuple[str, ...]] = ("pearson_chi2",)
-    saved_settings = FAMILY_SETTINGS.extended("firth", "var_power")
     saved = GLM_KEYS
 
     @property
@@ -69,26 +106,13 @@ class GLMFit(FamilyFit):
         """The sum of squared Pearson residuals."""
         return self.optimum.pearson
 
-    @property
-    def dispersion(self) -> float:
-        """Pearson's estimate of the dispersion, or 1 where the family fixes it."""
-        if not self.family.has_dispersion:
-            return 1.0
-        return self.pearson_chi2 / self.df_resid if self.df_resid else math.nan
-
     @cached_property
     def llr(self) -> float:
-        """The likelihood-ratio statistic against the null model.
-
-        For a quasi family it is the drop in deviance over the dispersion, and for Firth's fit the
-        drop in penalised deviance.
-        """
-        if self.is_penalised:
-            null = self.refits.least(np.arange(int(self.blueprint.formula.intercept)))
-            return null - self.optimum.objective
-        if self.family.quasi and self.amounts is None:
-            return (self.null_deviance - self.deviance) / (self.dispersion or math.nan)
-        return 2 * (self.llf - self.llnull)
+        """The likelihood-ratio statistic; for Firth's fit, the drop in penalised deviance."""
+        if not self.is_penalised:
+            return super().llr
+        null = self.refits.least(np.arange(int(self.blueprint.formula.intercept)))
+        return null - self.optimum.objective
 
     @property
     def refits(self) -> refits.Refits:
@@ -113,12 +137,6 @@ class GLMFit(FamilyFit):
         """The same, for coefficients that have a zero product with some constraints."""
         return self.refits.least_under(constraints), self.rank - len(constraints)
 
-    @property
-    def distribution(self) -> str:
-        """The family and the link, which nested fits must share."""
-        power = "" if self.family.var_power == 1 else f"({self.family.var_power:.15g})"
-        return f"{self.family.name}{power}, link: {self.link.name}"
-
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
         critical = t_critical(alpha, math.inf)
@@ -129,20 +147,8 @@ class GLMFit(FamilyFit):
         """A root of the model's own covariance at a dispersion of 1, for the centred columns."""
         return self.design_root.inverse
 
-    def figures(self) -> dict[str, Any]:
-        return {"dispersion": self.dispersion} | super().figures()
-
     def summary_blocks(self) -> list[Block]:
-        dispersion = f"{self._family_label} family taken to be {format_number(self.dispersion)}"
         is_explained = self.family.has_dispersion and self.df_model and self.null_deviance
         explained = [f"Deviance explained: {self.deviance_explained:.4g}"] if is_explained else []
         blocks = deviance_blocks(self, "Fisher Scoring", explained)
-        return [
-            coefficients.table(self.estimates),
-            Text([f"(Dispersion parameter for {dispersion})"]),
-            *blocks,
-        ]
-
-    @property
-    def _family_label(self) -> str:
-        return self.family.name
+        return [coefficients.table(self.estimates), Text([self._dispersion_line]), *blocks]

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from formulae.backends.glm.absorbed import SHORT_GROUPS, AbsorbedGLMFit, absorbed_fields, maximise
-from formulae.backends.glm.family_fit import FamilyFit, with_theta
-from formulae.backends.glm.fit import GLM_KEYS, GLMFit
+from formulae.backends.glm.family_fit import with_theta
+from formulae.backends.glm.fit import GLM_KEYS, BaseGLMFit, GLMFit
 from formulae.backends.glm.model import GLMModel
 from formulae.backends.glm.response import response_totals
 from formulae.core.centring import choose_centring
@@ -146,7 +146,7 @@ def _poisson_remarks(theta: float) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ThetaFit(FamilyFit):
+class ThetaFit(BaseGLMFit):
     """A negative binomial fit. As in R, deviances and standard errors take `theta` as known."""
 
     theta: float = field(kw_only=True)

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from formulae.backends.absorbed.estimates import with_covariance
-from formulae.core.centring import choose_centring, uncentred
+from formulae.backends.absorbed.estimates import check_solved, with_covariance
+from formulae.core.centring import choose_centring
 from formulae.core.covariance import Covariance
 from formulae.core.estimates import Estimates
 from formulae.core.sandwiches import Scores
@@ -107,11 +107,7 @@ class Stages:
         """A regression with the model's weights, and its centred rows with their residuals."""
         rows = replace(self.rows, design=design, response=response, offset=None)
         solution = centred_least_squares(rows)
-        if not solution.converged:
-            raise DataError(
-                "The columns are too nearly dependent for the solution to pass its check. Centre "
-                "each number before taking its powers or products, as poly() and center() do."
-            )
+        check_solved(solution)
         return solution, solution.residuals(rows)
 
     @cached_property
@@ -191,11 +187,7 @@ class Stages:
 
     def scores(self, working: Rows, rank: int) -> Scores:
         """The scores of a regression whose rows have residuals as their response."""
-        scores = Scores(
-            partial(in_groups, working),
-            is_linear=True,
-            df_resid=self.df_resid(rank),
-        )
+        scores = Scores(partial(in_groups, working), is_linear=True, df_resid=self.df_resid(rank))
         return replace(scores, nested_rank=self.within.nested_rank) if self.within else scores
 
     def classical(self, solution: Solution, rss: float) -> Estimates:
@@ -219,18 +211,13 @@ class Stages:
         classical = replace(
             self.classical(solution, self.rss), names=layout.names, terms=layout.columns
         )
-        scores = self.scores(working, solution.root.rank)
+        scores = replace(self.scores(working, solution.root.rank), centring=self.centring)
         if self.within is None:
             null = solution.null_direction(working.total_weight, self.centring.coarseness)
-            classical = replace(classical, null_direction=null)
-            robust, notes = self.covariance.robust(classical, sample, scores)
-            original = uncentred(robust, self.centring, sample.rows)
-            estimates, cautions = self.covariance.supported(original, sample)
-            return estimates, (*notes, *cautions)
+            return self.covariance.apply(replace(classical, null_direction=null), sample, scores)
         width = len(layout.names)
         own = replace(self.within, lengths=self.within.lengths[np.r_[:width, -1]])
         if not classical.kept.all():
             own = partial_out(self.centring.source(sample.rows))
             classical = replace(classical, null_direction=own.null_direction)
-        scores = replace(scores, centring=self.centring)
         return with_covariance(classical, self.covariance, sample, own, scores)

@@ -137,7 +137,7 @@ def null_space(meat: Array, variance: float) -> Array:
 
     `variance` is that of the residuals, and so roughly the meat's size in any other direction.
     """
-    largest = meat.diagonal().max()
+    largest = meat.diagonal().max(initial=0)
     floor = 1e-6 * max(variance, 1e-6 * largest)
     if largest <= floor:
         return np.eye(len(meat))

@@ -46,6 +46,8 @@ def heteroskedastic(
 
 def cluster_meat(source: RowSource, inverse: Array, n_groups: int) -> Array:
     """The cross-products of the sums of the scores in each of the rows' `groups`."""
+    if not inverse.size:  # as when absorbed factors are the whole model
+        return np.zeros((0, 0))
     scores = threaded(source).total(partial(_group_sums, n_groups))
     step = max(1024, BLOCK_VALUES // max(1, len(inverse)))
     return _meat(scores[start : start + step] @ inverse for start in range(0, n_groups, step))
@@ -78,7 +80,7 @@ def multiway(inverse: Array, meat: Array) -> tuple[Array, bool]:
     orthonormal basis, so the result does not depend on the columns' units or origins.
     """
     values, vectors = np.linalg.eigh(meat)
-    is_indefinite = bool(values[0] < -1e-9 * values[-1])
+    is_indefinite = bool(values.min(initial=0) < -1e-9 * values.max(initial=0))
     return inverse @ (vectors * np.sqrt(np.maximum(values, 0))), is_indefinite
 
 

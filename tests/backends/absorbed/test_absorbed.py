@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from support import close
 
 import formulae as fm
@@ -387,3 +388,54 @@ def test_a_no_break_space_makes_no_new_level():
     data = DATA.assign(a=names.mask(DATA.index < 9, names.str.replace(" ", "\xa0")))
     fit = fm.ols("y ~ x | a", data).fit()
     close(fit.bse, fm.ols("y ~ x | a", DATA).fit().bse)
+
+
+def test_a_tweedie_fit_keeps_its_power(tmp_path):
+    def tweedie(formula, power=1.2):
+        return fm.glm(formula, DATA, family="tweedie", var_power=power).fit()
+
+    fit = tweedie("k ~ x | a")
+    dummies = tweedie("k ~ x + C(a)")
+    fit.save(tmp_path / "fit.json")
+    for own in (fit, fm.load(tmp_path / "fit.json")):
+        close([own.aic, own.llr], [dummies.aic, dummies.llr])
+    close(*(fm.anova(tweedie("k ~ x"), x).frame["p_value"][1:] for x in (fit, dummies)), rtol=1e-6)
+    with pytest.raises(fm.DataError, match="different distributions"):
+        fm.anova(fit, tweedie("k ~ x + z | a", 1.8))
+
+
+@pytest.mark.parametrize("terms", ["t", "x * t"])
+def test_a_slope_that_a_term_shares_with_absorbed_slopes_has_its_effect(terms):
+    fit = fm.poisson(f"k ~ {terms} | b[t] + c", DATA).fit()
+    dummies = fm.poisson(f"k ~ {terms} + C(b) * t + C(c)", DATA).fit()
+    close(fit.marginal_effects("t").frame, dummies.marginal_effects("t").frame, rtol=1e-6)
+
+
+def test_a_slope_that_another_factor_spans_has_no_effect():
+    assert fm.ols("y ~ x | a[t] + t", DATA).fit().marginal_effects("t").frame.isna().all(axis=None)
+
+
+@pytest.mark.parametrize("terms", ["1", "I(a / 2)"])
+@pytest.mark.parametrize(
+    ("cov_type", "groups"), [("cluster", ["b", "t"]), ("DK", "b"), ("CR2", "b")]
+)
+def test_a_fit_without_coefficients_has_its_clusters_degrees_of_freedom(terms, cov_type, groups):
+    fit = fm.ols(f"y ~ {terms} | a", DATA).fit(cov_type, groups=groups)
+    found = fit.average_predictions().frame
+    close((found.upper - found.estimate) / found.se, [scipy.stats.t.isf(0.025, 4)])
+
+
+def test_a_loaded_glm_has_marginal_effects_without_their_errors(tmp_path):
+    fit = both("poisson")[0]
+    fit.save(tmp_path / "fit.json")
+    with pytest.warns(fm.ModelWarning, match="no standard error"):
+        found = fm.load(tmp_path / "fit.json").marginal_effects(data=DATA).frame
+    close(found.estimate, fit.marginal_effects().frame.estimate)
+    assert found.se.isna().all()
+
+
+def test_a_table_says_that_slopes_come_with_their_intercepts():
+    fits = [fm.ols(f"y ~ x | {factors}", DATA).fit() for factors in ("a", "a[t]")]
+    lines = [line.split() for line in str(fm.regression_table(*fits)).splitlines()]
+    assert ["Absorbed:", "a", "Yes", "Yes"] in lines
+    assert ["Absorbed:", "a[t]", "No", "Yes"] in lines
