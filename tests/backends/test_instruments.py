@@ -188,3 +188,17 @@ def test_an_instrument_times_a_far_off_number_counts_beside_absorbed_factors():
     )
     close(far.params, near.params)
     close(statistics(far), statistics(near), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ x + C(firm) + I(2 * x) | d ~ z1 + z2",
+        "y ~ x + sqrt(firm) | firm | d ~ z1 + z2",
+        "y ~ x | firm | d ~ z1 + I(2 * z1) + z2",
+    ],
+)
+def test_an_aliased_column_leaves_the_anderson_rubin_interval_as_it_is(formula):
+    fits = (fm.iv(x, DATA).fit("HC1") for x in (formula, "y ~ x | firm | d ~ z1 + z2"))
+    close(*(fit.conf_int(method="anderson-rubin").loc["d"] for fit in fits))

@@ -71,7 +71,8 @@ class AndersonRubin:
             )
         critical = test.df * scipy.stats.f.isf(self.alpha, test.df, test.df_resid)
         lengths = np.linalg.norm(stages.first[0][0].centred.root.inverse, axis=1)
-        selector = (np.eye(len(lengths)) / lengths / math.sqrt(stages.rss))[stages.tested]
+        selector = np.eye(len(lengths))[stages.tested]
+        selector /= lengths[stages.tested, None] * math.sqrt(stages.rss)
 
         def at(b: Array) -> tuple[Array, Array]:
             estimates = self._regression(b)
