@@ -12,10 +12,10 @@ from formulae.numerics.likelihood.separation import Separation
 PERFECT_REMARK = "The fit is perfect, which leaves no noise to test against."
 
 
-def iteration_limit(maxiter: int) -> tuple[int, dict[str, int]]:
+def iteration_limit(maxiter: int, usual: int = MAX_ITERATIONS) -> tuple[int, dict[str, int]]:
     """The checked `maxiter=`, and the options that a refit needs in order to repeat it."""
     most = whole_number("maxiter", maxiter)
-    return most, {} if most == MAX_ITERATIONS else {"maxiter": most}
+    return most, {} if most == usual else {"maxiter": most}
 
 
 def settled(

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from formulae.analysis import coefficients
-from formulae.arguments import check_choice, whole_number
+from formulae.arguments import check_choice
 from formulae.backends.robust.shared import RobustDesign
-from formulae.core.convergence import failure_remark
+from formulae.core.convergence import failure_remark, iteration_limit
 from formulae.core.covariance import Covariance, CovType
 from formulae.design.inputs import in_memory, seeded_order
 from formulae.design.observations import Observations
@@ -139,7 +139,7 @@ class RobustModel(Model):
     ) -> "RobustFit":
         """Fit by reweighted least squares. The parameters are a GLM's, less "HC2" and "HC3"."""
         covariance = Covariance(cov_type, groups, maxlags)
-        most = whole_number("maxiter", maxiter)
+        most, chosen = iteration_limit(maxiter, _MAX_ITERATIONS)
         design = RobustDesign(self, 0.5, resists_leverage=self.method == "mm")
         basis = design.basis
         with blas_threads_for(len(basis.z)):
@@ -168,7 +168,6 @@ class RobustModel(Model):
             remarks += ("Most rows are fitted exactly, which leaves no noise to test against.",)
         if math.isnan(scale):
             warn(remarks[-1])
-        chosen = {} if most == _MAX_ITERATIONS else {"maxiter": most}
         return RobustFit(
             self,
             estimates,

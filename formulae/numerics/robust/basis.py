@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,15 +40,15 @@ class Basis:
             shifted[ones] += shift @ root.inverse
             self.level[ones] = middle(rows.response[:: 1 + rows.n_rows // 256])
         self.z = np.empty((root.rank, rows.n_rows))
+        share = math.ceil(rows.n_rows / threads_for_rows(rows.n_rows))
 
-        def write(part: slice) -> None:
-            design = (
-                self.design if part.stop - part.start == rows.n_rows else self.design.take(part)
-            )
+        def write(start: int) -> None:
+            part = slice(start, start + share)
+            design = self.design.take(part) if share < rows.n_rows else self.design
             for where, block in design.blocks(shift):
                 np.matmul(shifted.T, block, out=self.z[:, part][:, where])
 
-        in_parts(write, rows.n_rows)
+        on_each(write, range(0, rows.n_rows, share), rows.n_rows)
         self.y = rows.response - self.level.sum()
         if multipliers is not None:
             self.z *= multipliers
@@ -109,13 +108,6 @@ def middle(values: Array) -> float:
     half = len(values) // 2
     ordered = np.partition(values, half)
     return float(ordered[half] + ordered[: (len(values) + 1) // 2].max()) / 2
-
-
-def in_parts(work: Callable[[slice], Found], n_rows: int) -> list[Found]:
-    """The work on each thread's share of the rows."""
-    count = threads_for_rows(n_rows)
-    bounds = pairwise(n_rows * part // count for part in range(count + 1))
-    return on_each(work, (slice(*pair) for pair in bounds), n_rows)
 
 
 def weighted_gram(z: Array, weights: Array) -> Array:

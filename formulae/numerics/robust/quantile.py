@@ -154,7 +154,7 @@ class QuantileProblem:
         spacing = (above.found.coef - below.found.coef) @ self.z
         if (taken := above.taken - below.taken).any():
             spacing += self.basis.times(taken)
-        rounding = 1e-11 * np.linalg.norm(solved.found.coef) * self.lengths
+        rounding = 1e-11 * np.linalg.norm([below.found.coef, above.found.coef]) * self.lengths
         is_apart = spacing > rounding + 1e-8 * middle(np.abs(spacing[:: 1 + n // 1_000]))
         converged = below.found.converged and above.found.converged
         return 2 * width / np.where(is_apart, spacing, np.inf), converged

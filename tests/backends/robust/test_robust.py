@@ -191,3 +191,11 @@ def test_the_sandwiches_of_a_quantile_by_dense_algebra(cov_type, lags):
     groups, factor = (None, 1) if cov_type == "HAC" else ("t", 20 / 19)
     found = model.fit(0.3, cov_type, groups=groups, maxlags=lags)
     close(found.cov_params(), factor * scores.T @ kernel @ scores, 1e-6)
+
+
+def test_the_rounding_of_a_neighbouring_fit_is_no_density():
+    # The medians are zero, and only level b's quantile rises just above them.
+    data = pd.DataFrame({"g": np.repeat(list("abc"), 100), "x": np.arange(300) % 5, "y": 0.0})
+    data.loc[[*range(20), *range(100, 147), *range(200, 210)], "y"] = 1
+    with pytest.warns(fm.ModelWarning, match="no standard error"):
+        assert fm.quantreg("y ~ x * g", data).fit().bse.isna().all()
