@@ -101,8 +101,8 @@ def _provisional(reader: Reader, part: pd.DataFrame) -> Blueprint | None:
         blueprint = _blueprint(reader.blueprint, [summary]) if summary.count else None
         if not (blueprint and blueprint.response and blueprint.response.width is None):
             return None
-        is_plain = blueprint.layout.names and not blueprint.formula.absorbed_parts
-        return blueprint if is_plain else None
+        has_more = blueprint.formula.absorbed_parts or blueprint.formula.equations
+        return blueprint if blueprint.layout.names and not has_more else None
     except ValueError:  # whether the whole frame has this fault is for the survey to say
         return None
 
