@@ -37,6 +37,7 @@ from formulae.report import Notes, Report, progress_bar
 LIKELIHOOD_RATIO = DEVIANCE.renamed(
     n_parameters="Parameters", llf="logLik", statistic="Chisq", p_value="Pr(>Chi)"
 )
+REFIT_NOTE = "A refit did not converge, so there is no deviance for {}."
 _ROUNDING = 1e-10  # as a share of the log-likelihood
 
 
@@ -54,10 +55,11 @@ def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Rep
     notes = [*term_notes(fit, kind, frame.index[frame["df"] != 0]), *_notes(fit, by_term=True)]
     notes += [EQUATIONS_NOTE] * (len(tables) > 1)
     if failed := [x for x in labels if frame["df"][x] > 0 and math.isnan(frame["deviance"][x])]:
-        notes.append(f"A refit did not converge, so there is no deviance for {listing(failed)}.")
+        notes.append(REFIT_NOTE.format(listing(failed)))
     columns = {str(name): frame[name].to_numpy() for name in frame}
     table = _layout(fit).table(labels, columns, f"{TITLES[kind]}\n\n{subtitle}")
-    return Report([table, Notes(notes)], lambda: frame.drop(columns=["statistic"] * (kind == 1)))
+    is_hidden = kind == 1 and not _layout(fit).headings["statistic"]
+    return Report([table, Notes(notes)], lambda: frame.drop(columns=["statistic"] * is_hidden))
 
 
 def _further(fit: Restrictable) -> dict[str, Restrictable]:

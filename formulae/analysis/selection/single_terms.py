@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulae.analysis.anova.deviance import REFIT_NOTE
 from formulae.analysis.anova.variance import is_absorbing_least_squares
 from formulae.analysis.selection.equations import scope_of
 from formulae.analysis.selection.generalised import GLMSubmodels, IRLSFit
@@ -169,6 +170,8 @@ def _table(
     headings = _HEADINGS | dict(zip(("statistic", "p_value"), names, strict=True))
     shown = {headings[x]: columns[x] for x in columns if x != "aic" or not np.isnan(aic).all()}
     labels = ["<none>", *submodels.scope.labels(others)]
+    if failed := listing(x for x, own in zip(labels, deviance, strict=True) if math.isnan(own)):
+        notes = [*notes, REFIT_NOTE.format(failed)]
     formula = fit.blueprint.formula
     title = f"Model:\n{formula.with_terms(formula.terms)}{fit.sample.recipe.further}"
     blocks = (

@@ -178,6 +178,8 @@ class Submodels:
 
     def _measure(self, subset: Subset) -> Measure:
         fit = self.refit(subset)
+        if not (fit.converged or fit.separated):
+            return Measure(fit.n_parameters, fit.df_resid, math.nan, math.nan)
         return Measure(fit.n_parameters, fit.df_resid, fit.deviance, fit.llf)
 
 

@@ -65,6 +65,7 @@ class Moves:
 
     def _measured(self, subset: Subset, others: list[Subset], score: Score | None) -> Candidates:
         found = self.submodels.neighbours(subset, others, score)
+        found = {x: own for x, own in found.items() if not math.isnan(own.deviance)}
         redundant = dict.fromkeys(x for x in found if self.changes_nothing(subset, found[x]))
         if smaller := [other for other in redundant if other < subset]:
             return {smaller[-1]: found[smaller[-1]]}
