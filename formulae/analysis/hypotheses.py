@@ -276,6 +276,7 @@ def _unknown(text: str, start: int, names: Sequence[str], *, is_call: bool) -> F
     assert unknown is not None
     word = unknown[0]
     own = [name for name in names if name.startswith((f"{word}[", f"C({word})["))]
+    own = own or [name for name in names if name.endswith(f":{word}")]  # one in each equation
     fix = f"Its coefficients are {listing(own)}." if own else suggestion(word, names)
     fix = fix or f"The coefficients are {listing(names, 12)}."
     if is_call:

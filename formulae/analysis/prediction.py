@@ -137,9 +137,13 @@ def _new_figures(fit: Predictive, limit: float, observations: Observations) -> d
     if has_resid and not absent_response(fit.blueprint, observations.frame):
         rows = observed_rows(fit.blueprint, observations, is_share=fit.classes is not None)
         columns = fitted_and_resid(rows, mean)
-    if mean.ndim == 2:
-        columns |= {f"p_{label}": own for label, own in by_class_label(fit, mean).items()}
+    columns |= class_columns(fit.classes, mean)
     return columns | {"extrapolated": extrapolated(fit, limit, observations)}
+
+
+def class_columns(classes: Any, mean: Array) -> dict[str, Any]:
+    """The columns of `augment` for a mean that has a probability for each class."""
+    return {f"p_{x}": own for x, own in zip(classes, mean.T, strict=True)} if mean.ndim == 2 else {}
 
 
 def fittedvalues(fit: Predictive) -> Any:

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from formulae.analysis import coefficients
 from formulae.analysis.goodness_of_fit import deviance_blocks
-from formulae.analysis.prediction import fitted_and_resid
+from formulae.analysis.prediction import class_columns, fitted_and_resid
 from formulae.core.centring import choose_centring
 from formulae.core.convergence import failure_remark, iteration_limit, separation_remark, settled
 from formulae.core.covariance import Covariance, CovType
@@ -28,9 +29,7 @@ from formulae.fits.saving.shared import CHOLESKY
 from formulae.formula.parser import parse_formula
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.glm.links import LINKS
-from formulae.numerics.glm.refits import (
-    REFIT_TOLERANCE,
-)
+from formulae.numerics.glm.refits import REFIT_TOLERANCE
 from formulae.numerics.likelihood.general import Maximum
 from formulae.numerics.likelihood.multinomial import (
     by_class,
@@ -253,7 +252,7 @@ class MultinomialFit(DevianceFit):
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""
         least = partial(least_deviance_along, self.estimates.centring.source(self.sample.rows))
-        return self._profiled(place, alpha, lambda basis, start: least(start, basis))
+        return self._profiled(place, alpha, least)
 
     @property
     def _n_equations(self) -> int:
@@ -291,11 +290,9 @@ class MultinomialFit(DevianceFit):
         """The figures of each row's own class, and the probability of every class."""
         found = self.mean(observations)
         own = fitted_and_resid(observations.rows, found)
-        with np.errstate(divide="ignore"):
-            own["deviance_resid"] = np.sqrt(
-                observations.rows.unrepeated.weigh(-2 * np.log(own["fitted"]))
-            )
-        return own | {f"p_{x}": values for x, values in zip(self.classes, found.T, strict=True)}
+        deviances = scipy.special.xlogy(-2, own["fitted"])
+        own["deviance_resid"] = np.sqrt(observations.rows.unrepeated.weigh(deviances))
+        return own | class_columns(self.classes, found)
 
     def summary_blocks(self) -> list[Block]:
         """A table for each class, and the deviance."""

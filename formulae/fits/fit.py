@@ -395,7 +395,9 @@ class Fit:
 
     def row_figures(self, observations: Observations) -> dict[str, Any]:
         """The columns of `augment`."""
-        return prediction.fitted_and_resid(observations.rows, self.mean(observations))
+        mean = self.mean(observations)
+        own = prediction.fitted_and_resid(observations.rows, mean)
+        return own | prediction.class_columns(self.classes, mean)
 
     def tidy_columns(self) -> dict[str, Array]:
         """Further columns for `tidy`."""

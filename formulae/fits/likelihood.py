@@ -30,17 +30,14 @@ from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.glm.refits import basis_of_columns
 from formulae.numerics.likelihood.derivatives import Likelihood, LinearPredictor, RowLikelihood
-from formulae.numerics.likelihood.general import (
-    Maximum,
-    highest_maximum,
-    least_deviance,
-)
+from formulae.numerics.likelihood.general import Maximum, highest_maximum, least_deviance
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.linear.centring import UNCENTRED
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.linear.triangular import CholeskyFactor, block_diagonal
 from formulae.report import progress_bar
 
+_WITH_UNITS = ("identity", "sqrt", "inverse")
 _EQUATION = Record(Equation, "place", centring=("centring", CENTRING), cholesky=("root", CHOLESKY))
 
 
@@ -168,7 +165,7 @@ class LikelihoodModel(Model):
 
     def basis(self, bases: Sequence[Array]) -> Array:
         """The orthonormal bases of the equations' coefficients, and of the ancillary parameters."""
-        weight = self.sample.rows.total(_weight)
+        weight = self.sample.rows.total(lambda rows: rows.total_weight)
         return block_diagonal([*bases, np.eye(len(self.ancillary)) / math.sqrt(weight)])
 
     # What a back end may override
@@ -198,7 +195,7 @@ class LikelihoodModel(Model):
         ]
         shared = range(places[-1].stop, places[-1].stop + len(self.ancillary))
         predictors += [LinearPredictor(slice(place, place + 1)) for place in shared]
-        is_unitless = self.is_discrete and self.link not in ("identity", "sqrt", "inverse")
+        is_unitless = self.link == "logit" or (self.is_discrete and self.link not in _WITH_UNITS)
         return Likelihood(self.log_likelihood, tuple(predictors), is_unitless)
 
     def starts(self, equations: Sequence[Equation], source: RowSource) -> Iterable[Array]:
@@ -284,7 +281,8 @@ class MaximumLikelihoodFit(DevianceFit):
             bases = [basis_of_columns(x.root, x.centring, np.arange(int(has))) for x, has in pairs]
             return self._within(*bases)[0]
         rows = self.sample.rows.map(partial(_intercepts_only, len(self.further), self.is_discrete))
-        root = CholeskyFactor.of(np.sqrt([[rows.total(_weight)]]), np.ones(1, bool))
+        weight = rows.total(lambda part: part.total_weight)
+        root = CholeskyFactor.of(np.sqrt([[weight]]), np.ones(1, bool))
         equations = [Equation(own.place, UNCENTRED, root) for own in self.equations]
         basis = self.model.basis([root.inverse] * len(equations))
 
@@ -360,10 +358,6 @@ class MaximumLikelihoodFit(DevianceFit):
         free = self.model.basis(bases)
         rank = free.shape[1] - (self.n_parameters - self.rank)
         return least_deviance(rows, self.model.likelihood(equations), free, starts), rank
-
-
-def _weight(rows: Rows) -> float:
-    return rows.total_weight
 
 
 def _intercepts_only(n_further: int, tabulate: bool, rows: Rows) -> Rows:

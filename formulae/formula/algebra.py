@@ -129,6 +129,9 @@ def _read(
 ) -> Formula:
     response, right = parse_formula(text)
     bars = right if isinstance(right, Bars) else Bars(right.span, right)
+    if equations and bars.absorbed is not None and "absorbed" not in takes:
+        fix = f'Leave out the bar, and write {equations[0][0]}="~ {bars.absorbed.text}".'
+        raise FormulaError.at(text, bars.absorbed.span, "The second equation is an option.", fix)
     check_bars(text, bars, takes)
     further = {name: (equation, _right_side(name, equation)) for name, equation in equations}
     elsewhere = [response, bars.absorbed, *bars.instrumented, *(x for _, x in further.values())]

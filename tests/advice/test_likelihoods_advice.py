@@ -26,6 +26,11 @@ def call(make, formula, **options):
         (call(fm.ordinal, "text ~ x"), "ordered=True", call(fm.ordinal, "ranked ~ x")),
         (call(fm.ordinal, "n ~ 0 + x"), "Leave out the 0", call(fm.ordinal, "n ~ x")),
         (call(fm.hurdle, "n ~ 1 | x"), 'zero="~ x"', call(fm.hurdle, "n ~ 1", zero="~ x")),
+        (
+            call(fm.betareg, "I((n + 1) / 20) ~ 1 | x"),
+            'precision="~ x"',
+            call(fm.betareg, "I((n + 1) / 20) ~ 1", precision="~ x"),
+        ),
         (call(fm.hurdle, "n ~ x", zero="~ 0"), '"~ 1"', call(fm.hurdle, "n ~ x", zero="~ 1")),
         (call(fm.hurdle, "share ~ x"), "tweedie", call(fm.glm, "share ~ x", family="tweedie")),
         (call(fm.zeroinflated, "I(n + 1) ~ x"), "fm.poisson", call(fm.poisson, "I(n + 1) ~ x")),

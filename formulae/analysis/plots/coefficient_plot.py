@@ -20,7 +20,7 @@ from formulae.analysis.naming import (
     shown_rows,
 )
 from formulae.arguments import check_choice, check_share
-from formulae.core.protocols import HasCoefficients, HasEstimates
+from formulae.core.protocols import HasCoefficients, HasEstimates, Restrictable, supplies
 from formulae.design.terms.layout import INTERCEPT, Piece
 from formulae.messages import listing, suggestion
 from formulae.report.plots.canvas import Axes, draw, footnote
@@ -54,7 +54,7 @@ def plot_coefficients(
     exponentiate : bool
         Show odds, rate or other ratios, on a logarithmic axis with a line at 1.
     intercept : bool
-        Whether to show the intercept, whose size often dwarfs the rest.
+        Whether to show the intercept, which often dwarfs the rest, and any thresholds or scale.
     ax : matplotlib Axes, optional
 
     Examples
@@ -74,8 +74,9 @@ def plot_coefficients(
     }
     blueprints = [each.blueprint for each in fits]
     rows, shown, _ = shown_rows(list(frames.values()), blueprints, labels, keep, drop)
-    if not intercept and keep is None and len(shown) > 1:
-        shown.pop(INTERCEPT, None)
+    if not intercept and keep is None:
+        constants = {INTERCEPT}.union(*map(_in_no_term, fits))
+        shown = {name: label for name, label in shown.items() if name not in constants} or shown
     if not shown:
         raise ValueError("drop= leaves no coefficient to plot.")
     frames = {name: own.reindex(list(shown)) for name, own in zip(frames, rows, strict=True)}
@@ -85,6 +86,12 @@ def plot_coefficients(
         x_label += f" and {100 * (1 - alpha):g}% interval"
     drawn = draw_coefficients(frames, list(shown.values()), x_label, ax, log=exponentiate)
     return footnote(drawn, attributed([each.caveats for each in fits], titles))
+
+
+def _in_no_term(fit: HasCoefficients) -> set[str]:
+    """A likelihood's parameters that multiply no column, such as thresholds and a scale."""
+    columns = (name for layout in fit.blueprint.layouts for name in layout.names)
+    return set(fit.estimates.names).difference(columns) if supplies(fit, Restrictable) else set()
 
 
 def plot_event_study(

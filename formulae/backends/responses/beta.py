@@ -18,7 +18,7 @@ from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS
 from formulae.numerics.likelihood.derivatives import Likelihood, RowLikelihood
-from formulae.numerics.likelihood.gamma import log_gamma_derivatives
+from formulae.numerics.likelihood.gamma import stirling_remainders
 from formulae.numerics.likelihood.general import Maximum, covariance_root
 
 
@@ -58,19 +58,28 @@ def betareg(
     {'Intercept': 1.1, 'wt': -0.5}
     """
     options = weights, missing, hierarchy, functions, freq_weights
-    equations = {"precision": precision}
-    sample = prepare(formula, data, *options, equations=equations)
+    sample = prepare(formula, data, *options, equations={"precision": precision})
     return BetaModel("betareg", sample)
+
+
+class BetaFit(LikelihoodFit):
+    """A beta regression."""
+
+    spread = "precision"
+
+    def tails(self, observations: Observations) -> tuple[Array, Array]:
+        """Each row's probabilities of a smaller share, and of a larger one."""
+        y = observations.rows.response
+        eta, log_precision = self.predictors(observations.rows)[1]
+        a, b = np.exp(log_precision) * scipy.special.expit([eta, -eta])
+        return scipy.special.betainc(a, b, y), scipy.special.betaincc(a, b, y)
 
 
 class BetaModel(LikelihoodModel):
     """A beta regression that has not been fitted yet."""
 
     link = "logit"
-
-    @property
-    def fit_class(self) -> "type[BetaFit]":
-        return BetaFit
+    fit_class = BetaFit
 
     def check_rows(self) -> tuple[str, ...]:
         def survey(rows: Rows) -> tuple[list[float], int]:
@@ -97,20 +106,26 @@ class BetaModel(LikelihoodModel):
         self, y: Array, eta: Array, /, *log_precision: Any, is_expected: bool = False
     ) -> RowLikelihood:
         phi = np.exp(log_precision[0])
-        mean = 1 / (1 + np.exp(-eta))
-        rest = 1 / (1 + np.exp(eta))
+        odds = np.exp(eta)
+        rest = 1 / (1 + odds)
+        mean = odds * rest
         a = mean * phi
         b = rest * phi
         is_constant = len(phi) and (phi == phi[0]).all()
-        every = log_gamma_derivatives(np.concatenate((a, b, phi[:1] if is_constant else phi)))
+        every = stirling_remainders(np.concatenate((a, b, phi[:1] if is_constant else phi)))
         log_gamma_a, digamma_a, trigamma_a = (x[: len(y)] for x in every)
         log_gamma_b, digamma_b, trigamma_b = (x[len(y) : 2 * len(y)] for x in every)
         log_gamma, digamma, trigamma = (x[2 * len(y) :] for x in every)
         log_y = np.log(y)
-        log_rest = np.log1p(-y)
-        values = log_gamma - log_gamma_a - log_gamma_b + (a - 1) * log_y + (b - 1) * log_rest
-        of_a = log_y - digamma_a + digamma
-        of_b = log_rest - digamma_b + digamma
+        log_other = np.log1p(-y)
+        log_rest = -np.log1p(odds)
+        # With the logs of y over the mean, and of 1 - y over the rest, no large terms cancel.
+        above = log_y - (eta + log_rest)
+        below = log_other - log_rest
+        values = (a - 0.5) * above + (b - 0.5) * below + log_gamma - log_gamma_a - log_gamma_b
+        values += (log_precision[0] - np.log(2 * np.pi) - log_y - log_other) / 2
+        of_a = above - digamma_a + digamma
+        of_b = below - digamma_b + digamma
         rate = a * rest  # of a, and of -b, as eta grows
         score = [rate * (of_a - of_b), a * of_a + b * of_b]
         of_eta, of_phi = (0.0, 0.0) if is_expected else score
@@ -121,22 +136,15 @@ class BetaModel(LikelihoodModel):
         ]
         return values, score, hessian
 
+    def failure_advice(self, coef: Array) -> str:
+        return (
+            "The precision grows without end where the means can match the shares, as in a level "
+            "with one row. Merge such levels, or leave their terms out of precision=."
+        )
+
     def concluded(
         self, found: Maximum, source: RowSource, likelihood: Likelihood, basis: Array
     ) -> Maximum:
         """The covariance is that of the expected information."""
         expected = replace(likelihood, function=partial(self.log_likelihood, is_expected=True))
         return replace(found, root=covariance_root(source, expected, basis, found.coef))
-
-
-class BetaFit(LikelihoodFit):
-    """A beta regression."""
-
-    spread = "precision"
-
-    def tails(self, observations: Observations) -> tuple[Array, Array]:
-        """Each row's probabilities of a smaller share, and of a larger one."""
-        y = observations.rows.response
-        eta, log_precision = self.predictors(observations.rows)[1]
-        a, b = np.exp(log_precision) * scipy.special.expit([eta, -eta])
-        return scipy.special.betainc(a, b, y), scipy.special.betaincc(a, b, y)

@@ -16,7 +16,6 @@ import pandas as pd
 import scipy
 
 from formulae.analysis import coefficients, goodness_of_fit
-from formulae.analysis.prediction import fitted_and_resid
 from formulae.arguments import check_choice
 from formulae.core.equations import Equation
 from formulae.core.estimates import Estimates
@@ -252,12 +251,6 @@ class OrdinalFit(MaximumLikelihoodFit):
             jacobian = design.times(lower - upper).beside(thresholds)
             linearisations.append(Linearisation(values, jacobian))
         return linearisations
-
-    def row_figures(self, observations: Observations) -> dict[str, Any]:
-        """The figures of each row's own class, and the probability of every class."""
-        found = self.mean(observations)
-        by_class = {f"p_{x}": own for x, own in zip(self.classes, found.T, strict=True)}
-        return fitted_and_resid(observations.rows, found) | by_class
 
     def summary_blocks(self) -> list[Block]:
         """The slopes, the thresholds and the likelihood."""

@@ -17,18 +17,18 @@ from formulae.core.protocols import Linearisation
 from formulae.design.observations import Observations
 from formulae.design.options import Functions, Hierarchy, Missing
 from formulae.design.preparation import prepare
-from formulae.errors import DataError, FormulaError
+from formulae.errors import DataError
 from formulae.fits.likelihood import LikelihoodModel, MaximumLikelihoodFit
 from formulae.formula.parser import parse_formula
 from formulae.formula.parts import summands
-from formulae.formula.syntax import PRECEDENCE, Bars, bracketed, called_name
+from formulae.formula.syntax import PRECEDENCE, bracketed, called_name
 from formulae.messages import listing
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.links import LINKS, Link
 from formulae.numerics.likelihood import counts
-from formulae.numerics.likelihood.derivatives import Likelihood, RowLikelihood
+from formulae.numerics.likelihood.derivatives import Likelihood
 from formulae.numerics.likelihood.general import Maximum, covariance_root, highest_maximum
 from formulae.numerics.likelihood.noise import Logistic
 from formulae.numerics.likelihood.separation import Separation
@@ -119,11 +119,8 @@ def hurdle(
 
 
 def _prepared(formula: str, data: Any, options: Any, zero: str | None) -> Any:
-    right = parse_formula(formula)[1]
-    if isinstance(right, Bars) and right.absorbed is not None:
-        fix = f'Leave out the bar, and write zero="~ {right.absorbed.text}".'
-        raise FormulaError.at(formula, right.absorbed.span, "The zero equation is an option.", fix)
     if zero is None:
+        right = parse_formula(formula)[1]
         terms = ((sign, x) for sign, x in summands(right) if called_name(x) != "offset")
         text = " ".join(f"{sign} {bracketed(x, PRECEDENCE['+'])}" for sign, x in terms)
         zero = f"~ {text.removeprefix('+ ') or 1}"
@@ -205,13 +202,11 @@ class ZeroInflatedModel(_ZeroModel):
     """A zero-inflated model that has not been fitted yet."""
 
     outcome = "an excess zero"
+    log_likelihood = staticmethod(counts.zero_inflated)
 
     def log_share(self, eta: Array, zeta: Array, *log_theta: float) -> tuple[Any, list[Any]]:
         excess = Logistic(zeta)
         return excess.log_sf, [0, -np.exp(excess.log_cdf)]
-
-    def log_likelihood(self, y: Array, eta: Array, /, *others: Any) -> RowLikelihood:
-        return counts.zero_inflated(y, eta, *others)
 
     def starts(self, equations: Sequence[Equation], source: RowSource) -> Iterator[Array]:
         """Zeros put down to excess; to the counts; and to excess at either end of a column."""
@@ -247,6 +242,7 @@ class HurdleModel(_ZeroModel):
     """A hurdle model that has not been fitted yet."""
 
     outcome = "a positive count"
+    log_likelihood = staticmethod(counts.hurdle)
 
     def log_share(self, eta: Array, zeta: Array, *log_theta: float) -> tuple[Any, list[Any]]:
         positive = Logistic(zeta)
@@ -272,7 +268,7 @@ class HurdleModel(_ZeroModel):
         limit = highest_maximum(source, likelihood, basis[:, :-1], lambda _: [start])
         if not (limit.converged or limit.separation):
             return found
-        other = limit.separation or Separation(0, ridge * 0 > 0, ridge * 0)
+        other = limit.separation or Separation(0, ridge != 0, np.zeros_like(ridge))
         separation = Separation(0, other.unbounded | (ridge != 0), other.direction + 1e3 * ridge)
         return replace(limit, iterations=found.iterations, converged=False, separation=separation)
 
@@ -285,9 +281,6 @@ class HurdleModel(_ZeroModel):
             "other coefficients, the tests and the predicted means stand. For a finite theta, use "
             "fm.negativebinomial."
         )
-
-    def log_likelihood(self, y: Array, eta: Array, /, *others: Any) -> RowLikelihood:
-        return counts.hurdle(y, eta, *others)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

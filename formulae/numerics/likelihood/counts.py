@@ -11,7 +11,7 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.likelihood.derivatives import RowLikelihood
-from formulae.numerics.likelihood.gamma import log_gamma_derivatives
+from formulae.numerics.likelihood.gamma import stirling_remainders
 from formulae.numerics.likelihood.noise import Logistic
 
 INFINITE = 100.0  # stands for an infinite log of theta
@@ -34,8 +34,8 @@ def count(y: Any, eta: Array, log_theta: float | None = None) -> RowLikelihood:
         values = constant + y * (eta - log_ratio)
         slope = slope + y * share
     else:  # in this form, no terms of the size of y cancel
-        _, digamma, trigamma = log_gamma_derivatives(np.append(y + theta, theta))
-        first = theta * (digamma[:-1] - digamma[-1])
+        _, digamma, trigamma = stirling_remainders(np.append(y + theta, theta))
+        first = theta * (np.log1p(y / theta) + digamma[:-1] - digamma[-1])
         constant = -scipy.special.betaln(theta, y + 1) - np.log(y + theta)
         values = constant - y * np.logaddexp(0, np.log(theta) - eta)
         slope = first - y * rest

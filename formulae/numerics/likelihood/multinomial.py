@@ -54,15 +54,13 @@ def multinomial(
 ) -> Maximum:
     """Fit within the span of `X @ basis`, given each class's total weight."""
     source = threaded(source)
-    at = partial(
-        _MultinomialIterate, source, basis, len(totals), math.sqrt(totals.sum() / source.n_rows)
-    )
-    ones = source.total(column_sums)
-    first = at(np.outer(np.log(totals[1:] / totals[0]), ones @ basis).ravel())
+    unit = math.sqrt(totals.sum() / source.n_rows)
+    start = np.outer(np.log(totals[1:] / totals[0]), source.total(column_sums) @ basis).ravel()
+    first = _MultinomialIterate(source, basis, len(totals), unit, start)
     check = SeparationCheck(_MultinomialIterate.separation)
     with blas_threads_for(len(first.coef)):
         found = descend(
-            at,
+            first.at,
             _from_pilot(first, tolerance, tick),
             is_newton=True,
             tolerance=tolerance,
@@ -86,24 +84,21 @@ def _from_pilot(
     source = first.source
     if (rows := pilot_rows(source, max(_PILOT_ROWS, 80 * len(first.coef)))) is None:
         return first
-    at = partial(_MultinomialIterate, rows, first.basis, first.n_classes, first.unit)
-    pilot = descend(at, at(first.coef), is_newton=True, tolerance=3, max_iterations=10, tick=tick)
+    few = replace(first, source=rows)
+    pilot = descend(few.at, few, is_newton=True, tolerance=3, max_iterations=10, tick=tick)
     root = pilot.point.root
     scale = math.sqrt(source.n_rows / rows.n_rows)
     if not (pilot.converged and root.kept.all()):
         return first
     pilot_root = CholeskyFactor(root.matrix * scale, root.inverse / scale, root.kept)
-    at = partial(
-        _MultinomialIterate, source, first.basis, first.n_classes, first.unit, pilot_root=pilot_root
-    )
-    point = at(pilot.point.coef + pilot.point.step.change)
+    point = replace(first, coef=pilot.point.coef + pilot.point.step.change, pilot_root=pilot_root)
     found = descend(
-        at, point, is_newton=False, tolerance=tolerance / 2, max_iterations=40, tick=tick
+        point.at, point, is_newton=False, tolerance=tolerance / 2, max_iterations=40, tick=tick
     )
-    return replace(first, coef=found.point.coef)
+    return first.at(found.point.coef)
 
 
-def least_deviance_along(source: RowSource, start: Array, directions: Array) -> float:
+def least_deviance_along(source: RowSource, directions: Array, start: Array) -> float:
     """The least deviance along directions of unit information; NaN if it is not found."""
     width = source.preview(1).design.n_columns
 
@@ -164,6 +159,9 @@ class _MultinomialIterate:
     unit: float
     coef: Array
     pilot_root: CholeskyFactor | None = None
+
+    def at(self, coef: Array) -> "_MultinomialIterate":
+        return replace(self, coef=coef)
 
     def in_columns(self, values: Array) -> Array:
         """Coefficients in the basis, or columns of them, as those of the design's columns."""

@@ -40,9 +40,7 @@ class Scatter:
         mean = found.shift[1:] + rest
         products = found.gram[1:, 1:] - count * np.outer(rest, rest)
         varies = products.diagonal() > count * ((ALIASED * mean) ** 2 + _NULL * rest**2)
-        return cls(
-            count, count if nobs is None else nobs, mean, products * np.outer(varies, varies)
-        )
+        return cls(count, nobs or count, mean, products * np.outer(varies, varies))
 
     def divisor(self, n_means: int = 1) -> float:
         """What makes covariances of products about so many means, whatever the weights' units."""

@@ -398,3 +398,72 @@ def test_tweedie_counts_near_a_power_of_one_find_the_dispersion_of_their_lattice
     sds = np.sqrt(DATA["count"][DATA["count"] > 0] / 99)
     lattice = fm.poisson("count ~ x", DATA).fit().llf + scipy.stats.norm.logpdf(0, 0, sds).sum()
     close(fit.llf, lattice, 0.02)
+
+
+@pytest.mark.parametrize("log_mean", [-16, -22, -30])
+def test_rare_shares_have_the_fit_of_gamma_amounts(log_mean):
+    rng = np.random.default_rng(0)
+    data = {"y": rng.gamma(10, np.exp(log_mean) / 10, 500)}
+    shape, _, scale = scipy.stats.gamma.fit(data["y"], floc=0)
+    fit = fm.betareg("y ~ 1", data).fit()
+    assert fit.converged
+    close(fit.params, np.log([shape * scale, 1 / scale]), rtol=1e-7)
+    close(fit.llf, scipy.stats.gamma.logpdf(data["y"], shape, scale=scale).sum(), rtol=1e-9)
+
+
+def with_a_lone_level():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"x": rng.normal(size=60), "g": ["lone", *["a"] * 59]})
+    data["z"] = rng.normal(size=60)
+    mean = scipy.special.expit(data["x"])
+    data["y"] = rng.beta(20 * mean, 20 * (1 - mean))
+    data.loc[0, ["x", "y"]] = 3, data["y"].mean()
+    return data
+
+
+def test_an_endless_precision_is_not_blamed_on_the_mean():
+    data = with_a_lone_level()
+    with pytest.warns(fm.ModelWarning, match="leave their terms out of precision="):
+        fit = fm.betareg("y ~ x + g", data, precision="~ g").fit()
+    assert not fit.separated
+    assert fit.bse.isna().all()
+    assert fm.betareg("y ~ x + g", data).fit().converged
+
+
+def test_a_refit_without_a_maximum_is_neither_tested_nor_chosen():
+    fit = fm.betareg("y ~ x + z", with_a_lone_level(), precision="~ g").fit()
+    table = fm.drop1(fit)
+    assert table.frame["p_value"].isna().tolist() == [True, True, False, False]
+    assert "no deviance for x" in str(table)
+    for criterion in ("aic", "p_value"):
+        assert fm.step(fit, criterion=criterion, keep="precision:g").terms == ["x"]
+
+
+@pytest.mark.parametrize("name", ["logit", "weibull"])
+def test_thresholds_and_scales_are_plotted_with_the_intercept(name):
+    fit = fitted(name)
+    slopes = fit.plot_coefficients(exponentiate=True).get_yticklabels()
+    assert [x.get_text()[0] for x in slopes] == ["x", "g", "g"]
+    assert len(fit.plot_coefficients(intercept=True).get_yticklabels()) == len(fit.params)
+
+
+def test_a_robust_sequential_table_has_its_statistics():
+    fit = model("logit").fit(cov_type="HC1")
+    close(fm.anova(fit).frame.loc["g", "statistic"], fm.anova(fit, type=2).frame["statistic"]["g"])
+
+
+def test_a_hypothesis_is_pointed_to_both_equations():
+    with pytest.raises(fm.FormulaError, match="count:x and zero:x"):
+        fm.hurdle("count ~ x", DATA).fit().wald_test("x = 0")
+
+
+@pytest.mark.parametrize("make", [fm.ordinal, fm.mnlogit, fm.lda])
+def test_used_and_new_rows_have_the_same_probabilities(make):
+    fit = make("grade ~ x", DATA).fit()
+    close(fit.augment().filter(like="p_"), fit.augment(DATA).filter(like="p_"))
+
+
+@pytest.mark.parametrize("name", ["zip", "beta"])
+def test_a_variable_of_the_second_equation_alone_is_read_on_dask(name):
+    frame = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=2)
+    close(model(name, frame, weights="w").fit().params, fitted(name).params)
