@@ -26,10 +26,10 @@ from .backends.clustering.hclust import hclust as hclust
 from .backends.clustering.kmeans import kmeans as kmeans
 from .backends.correlated.gee import gee as gee
 from .backends.correlated.gls import gls as gls
-from .backends.glm.model import glm as glm
-from .backends.glm.model import logit as logit
-from .backends.glm.model import poisson as poisson
-from .backends.glm.model import probit as probit
+from .backends.glm.constructors import glm as glm
+from .backends.glm.constructors import logit as logit
+from .backends.glm.constructors import poisson as poisson
+from .backends.glm.constructors import probit as probit
 from .backends.glm.negative_binomial import negativebinomial as negativebinomial
 from .backends.instruments.model import iv as iv
 from .backends.learners.boosting import boosting as boosting

@@ -11,7 +11,7 @@ from formulae.backends.clustering.hclust import hclust
 from formulae.backends.clustering.kmeans import kmeans
 from formulae.backends.correlated.gee import gee
 from formulae.backends.correlated.gls import gls
-from formulae.backends.glm.model import glm, logit, poisson, probit
+from formulae.backends.glm.constructors import glm, logit, poisson, probit
 from formulae.backends.glm.negative_binomial import negativebinomial
 from formulae.backends.instruments.model import iv
 from formulae.backends.learners.boosting import boosting

@@ -17,7 +17,6 @@ from support import close
 import formulae as fm
 from formulae.registry import BACKENDS
 
-# Taken while tests are collected, before any example has registered a back end of its own.
 REGISTERED = sorted(BACKENDS)
 
 # The second predictor's name and the levels hold what HTML, LaTeX and matplotlib read as markup.

@@ -1,4 +1,4 @@
-"""`glm` and its shorthands."""
+"""A generalised linear model, and how it is fitted."""
 
 import math
 from collections.abc import Callable
@@ -31,8 +31,6 @@ from formulae.core.convergence import (
 from formulae.core.covariance import Covariance, CovType
 from formulae.core.estimates import Estimates
 from formulae.core.sandwiches import Scores
-from formulae.design.options import Functions, Hierarchy, Missing
-from formulae.design.preparation import prepare
 from formulae.errors import warn
 from formulae.fits.model import Model
 from formulae.numerics.data.rows import RowSource
@@ -54,175 +52,7 @@ from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.report import progress_bar
 
-_PARTS = ("absorbed",)
 _FIRTH = "Estimates, tests and profiles are those of Firth's penalised likelihood."
-
-
-def glm(
-    formula: str,
-    data: Any,
-    *,
-    family: str = "gaussian",
-    link: str | None = None,
-    var_power: float | None = None,
-    firth: bool = False,
-    weights: Any = None,
-    freq_weights: Any = None,
-    missing: Missing = "drop",
-    hierarchy: Hierarchy = "add",
-    functions: Functions = None,
-    progress: bool = True,
-) -> "GLMModel":
-    """A generalised linear model. R's `glm`.
-
-    Parameters
-    ----------
-    formula, data, freq_weights, missing, hierarchy, functions
-        As for `ols`. A binomial response is 0 and 1, a boolean, two labels of which the second is
-        the event, a share with the trials as `weights`, or ``cbind(successes, failures)``.
-    family : str
-        "gaussian", "binomial", "poisson", "gamma", "inverse_gaussian", "quasibinomial",
-        "quasipoisson" or "tweedie".
-    link : str, optional
-        "identity", "log", "inverse", "sqrt", "1/mu^2", "logit", "probit", "cloglog" or "cauchit".
-        By default, the family's canonical link.
-    var_power : float, optional
-        The Tweedie family's variance is in proportion to the mean to this power, between 1 and 2.
-        By default it is 1.5, and the link is the log.
-    firth : bool
-        Penalise a binomial or Poisson likelihood as Firth does, which gives finite estimates
-        under separation.
-    weights : str, array or Series, optional
-        Prior weights, which divide the variance.
-    progress : bool
-        Whether a long fit shows a progress bar.
-
-    Returns
-    -------
-    Model
-        Call its `fit` method.
-
-    Examples
-    --------
-    >>> import formulae as fm
-    >>> fit = fm.glm("mpg ~ wt", fm.datasets.load("mtcars"), family="gamma", link="log").fit()
-    >>> fit.params.round(3).to_dict()
-    {'Intercept': 3.832, 'wt': -0.269}
-    """
-    link = _family(family, link, var_power).link.name
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
-    )
-    return GLMModel("glm", sample, family, link, firth, progress, var_power=var_power)
-
-
-def logit(
-    formula: str,
-    data: Any,
-    *,
-    firth: bool = False,
-    weights: Any = None,
-    freq_weights: Any = None,
-    missing: Missing = "drop",
-    hierarchy: Hierarchy = "add",
-    functions: Functions = None,
-    progress: bool = True,
-) -> "GLMModel":
-    """Logistic regression: `glm` with the binomial family.
-
-    Parameters
-    ----------
-    formula, data, firth, weights, freq_weights, missing, hierarchy, functions, progress
-        As for `glm`.
-
-    Returns
-    -------
-    Model
-        Call its `fit` method.
-
-    Examples
-    --------
-    >>> import formulae as fm
-    >>> fm.logit("am ~ wt", fm.datasets.load("mtcars")).fit().params.round(3).to_dict()
-    {'Intercept': 12.04, 'wt': -4.024}
-    """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
-    )
-    return GLMModel("logit", sample, "binomial", "logit", firth, progress)
-
-
-def probit(
-    formula: str,
-    data: Any,
-    *,
-    firth: bool = False,
-    weights: Any = None,
-    freq_weights: Any = None,
-    missing: Missing = "drop",
-    hierarchy: Hierarchy = "add",
-    functions: Functions = None,
-    progress: bool = True,
-) -> "GLMModel":
-    """Probit regression: `glm` with the binomial family and the probit link.
-
-    Parameters
-    ----------
-    formula, data, firth, weights, freq_weights, missing, hierarchy, functions, progress
-        As for `glm`.
-
-    Returns
-    -------
-    Model
-        Call its `fit` method.
-
-    Examples
-    --------
-    >>> import formulae as fm
-    >>> fm.probit("am ~ wt", fm.datasets.load("mtcars")).fit().params.round(3).to_dict()
-    {'Intercept': 6.726, 'wt': -2.258}
-    """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
-    )
-    return GLMModel("probit", sample, "binomial", "probit", firth, progress)
-
-
-def poisson(
-    formula: str,
-    data: Any,
-    *,
-    firth: bool = False,
-    weights: Any = None,
-    freq_weights: Any = None,
-    missing: Missing = "drop",
-    hierarchy: Hierarchy = "add",
-    functions: Functions = None,
-    progress: bool = True,
-) -> "GLMModel":
-    """Poisson regression: `glm` with the Poisson family. For rates, add `offset(log(exposure))`.
-
-    Parameters
-    ----------
-    formula, data, firth, weights, freq_weights, missing, hierarchy, functions, progress
-        As for `glm`.
-
-    Returns
-    -------
-    Model
-        Call its `fit` method.
-
-    Examples
-    --------
-    >>> import formulae as fm
-    >>> fit = fm.poisson("breaks ~ wool", fm.datasets.load("warpbreaks")).fit()
-    >>> fit.params.round(3).to_dict()
-    {'Intercept': 3.435, 'wool[T.B]': -0.206}
-    """
-    sample = prepare(
-        formula, data, weights, missing, hierarchy, functions, freq_weights, takes_parts=_PARTS
-    )
-    return GLMModel("poisson", sample, "poisson", "log", firth, progress)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -236,7 +66,7 @@ class GLMModel(Model):
     var_power: float | None = field(default=None, kw_only=True)
 
     takes_frequencies = True
-    takes_parts = _PARTS
+    takes_parts = ("absorbed",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -255,7 +85,7 @@ class GLMModel(Model):
     @property
     def family(self) -> Family:
         """The family, with its link."""
-        return _family(self.family_name, self.link_name, self.var_power)
+        return chosen_family(self.family_name, self.link_name, self.var_power)
 
     @property
     def rows(self) -> RowSource:
@@ -401,7 +231,8 @@ class GLMModel(Model):
         )
 
 
-def _family(name: str, link: str | None, var_power: float | None) -> Family:
+def chosen_family(name: str, link: str | None, var_power: float | None) -> Family:
+    """The family that the user's options name."""
     check_choice("family", name, [*FAMILIES, Tweedie.distribution])
     if name == Tweedie.distribution:
         return Tweedie(link_for(Tweedie, link), power=1.5 if var_power is None else var_power)

@@ -9,6 +9,7 @@ import numpy as np
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
+from formulae.numerics.glm.boundary import is_on_boundary
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls
@@ -129,6 +130,9 @@ class Refits:
         warm = search(start, max_iterations=_WARM_ITERATIONS)
         # Far from the fit, and above all under separation, its approximation may mislead.
         is_sound = warm.converged and warm.solution and warm.solution.root.kept.all()
+        # It may also lead to a lesser peak, or come to rest against the edge of the mean's range.
+        if self.family.is_multimodal or is_on_boundary(source, self.family, warm.coef):
+            is_sound = False
         return warm if is_sound else min(search(), warm, key=lambda found: found.deviance)
 
 

@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-import statsmodels.api as sm
-
 import formulae as fm
 
 TUNING = {
@@ -16,10 +14,13 @@ TUNING = {
     "TrimmedMean": {"c": 2.5},
 }
 
-answers = {}
-for name, tuning in TUNING.items():
-    norm = getattr(sm.robust.norms, name)(**tuning)
-    model = sm.RLM.from_formula("mpg ~ wt + hp", fm.datasets.load("mtcars"), M=norm)
-    fit = model.fit(conv="coefs", tol=1e-12, maxiter=1000)
-    answers[name] = {"tuning": tuning, "params": fit.params.tolist(), "bse": fit.bse.tolist()}
-Path(__file__).with_name("norms.json").write_text(json.dumps(answers) + "\n")
+if __name__ == "__main__":
+    import statsmodels.api as sm
+
+    answers = {}
+    for name, tuning in TUNING.items():
+        norm = getattr(sm.robust.norms, name)(**tuning)
+        model = sm.RLM.from_formula("mpg ~ wt + hp", fm.datasets.load("mtcars"), M=norm)
+        fit = model.fit(conv="coefs", tol=1e-12, maxiter=1000)
+        answers[name] = {"tuning": tuning, "params": fit.params.tolist(), "bse": fit.bse.tolist()}
+    Path(__file__).with_name("norms.json").write_text(json.dumps(answers) + "\n")
