@@ -10,7 +10,7 @@ import numpy as np
 from formulae.design.absorbed_margins import without_absorbed_margins
 from formulae.design.blueprint import Blueprint
 from formulae.design.expressions.lags import lags_in
-from formulae.design.frames.distribution import quantiles_of_sorted
+from formulae.design.frames.distribution import quantiles_in_place
 from formulae.design.frames.frame import SUBSET, Frame
 from formulae.design.frames.values import Factor, as_factor, renumbered
 from formulae.design.frequencies import (
@@ -186,8 +186,7 @@ class Sample:
             return list(Counted(compute(rows), rows.frequencies).quantiles(QUARTILES).tolist())
         parts = threaded(rows).total(lambda part: [compute(part)])
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        values.sort()
-        return list(quantiles_of_sorted(values, QUARTILES).tolist())
+        return list(quantiles_in_place(values, QUARTILES).tolist())
 
     def grouped(self, groups: Any, option: str = "groups") -> tuple[RowSource, int]:
         """The rows with the codes of their groups, and the number of groups."""

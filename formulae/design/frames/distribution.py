@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from formulae.design.frames.values import extent
-from formulae.numerics.arrays import Array
+from formulae.numerics.arrays import Array, IntArray
+
+_MANY_TO_SORT = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,8 +95,27 @@ class Distribution:
 
 
 def quantiles_of_sorted(ordered: Array, shares: Sequence[float] | Array) -> Array:
-    """Quantiles by linear interpolation. Sorting first beats numpy's selection of several."""
+    """Quantiles by linear interpolation."""
     place = np.multiply(shares, len(ordered) - 1)
     below = ordered[np.floor(place).astype(int)]
     found: Array = below + (place % 1) * (ordered[np.ceil(place).astype(int)] - below)
     return found
+
+
+def quantiles_in_place(values: Array, shares: Array) -> Array:
+    """The same of values in any order, which are rearranged."""
+    if len(values) < _MANY_TO_SORT:
+        values.sort()
+    else:
+        places = shares * (len(values) - 1)
+        _select(values, np.union1d(np.floor(places), np.ceil(places)).astype(int))
+    return quantiles_of_sorted(values, shares)
+
+
+def _select(values: Array, ranks: IntArray) -> None:
+    """Put the values of some ranks in their places, one at a time: numpy is slow with several."""
+    if len(ranks):
+        half = len(ranks) // 2
+        values.partition(rank := ranks[half])
+        _select(values[:rank], ranks[:half])
+        _select(values[rank + 1 :], ranks[half + 1 :] - rank - 1)

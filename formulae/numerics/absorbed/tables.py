@@ -54,7 +54,9 @@ def pair_table(first: AbsorbedFactor, second: AbsorbedFactor, weights: Array | N
 
 def multiplier(table: Table) -> Callable[[Array], Array]:
     """What multiplies a table by some columns. Threads share the entries of a long one."""
-    if not _is_unmerged(table) or (threads := threads_for_rows(table.nnz)) == 1:
+    if (threads := threads_for_rows(table.size)) > 1 and isinstance(table, np.ndarray):
+        return partial(_by_blocks, table, -(-max(table.shape) // threads))
+    if threads == 1 or not _is_unmerged(table):
         return partial(matmul, table)
     parts = zip(*(np.array_split(x, threads) for x in (table.data, *table.coords)), strict=True)
     pieces = [scipy.sparse.coo_array((data, (i, j)), table.shape) for data, i, j in parts]
@@ -64,6 +66,16 @@ def multiplier(table: Table) -> Callable[[Array], Array]:
 def _by_pieces(pieces: list[Table], columns: Array) -> Array:
     products: list[Array] = on_each(lambda x: x @ columns, pieces, sum(x.nnz for x in pieces))
     return reduce(iadd, products)
+
+
+def _by_blocks(table: Array, size: int, columns: Array) -> Array:
+    """The product of a dense table, cut along its longer side."""
+    cuts = [slice(start, start + size) for start in range(0, max(table.shape), size)]
+    if len(table) < len(columns):
+        return reduce(iadd, on_each(lambda x: table[:, x].dot(columns[x]), cuts, table.size))
+    found = np.empty((len(table), columns.shape[1]))
+    on_each(lambda x: np.matmul(table[x], columns, out=found[x]), cuts, table.size)
+    return found
 
 
 def _is_unmerged(table: Table) -> bool:
