@@ -72,7 +72,8 @@ def _by_blocks(table: Array, size: int, columns: Array) -> Array:
     """The product of a dense table, cut along its longer side."""
     cuts = [slice(start, start + size) for start in range(0, max(table.shape), size)]
     if len(table) < len(columns):
-        return reduce(iadd, on_each(lambda x: table[:, x].dot(columns[x]), cuts, table.size))
+        products: list[Array] = on_each(lambda x: table[:, x].dot(columns[x]), cuts, table.size)
+        return reduce(iadd, products)
     found = np.empty((len(table), columns.shape[1]))
     on_each(lambda x: np.matmul(table[x], columns, out=found[x]), cuts, table.size)
     return found
