@@ -59,7 +59,7 @@ _INVERSES = {
 }
 
 
-class Step(NamedTuple):
+class Invertible(NamedTuple):
     """One of the functions that can be undone, with its parameter."""
 
     function: str
@@ -68,21 +68,21 @@ class Step(NamedTuple):
 
 # The steps of the functions of one argument, from the outside in.
 _LOGS_AND_ROOTS = {
-    "log": [Step("log")],
-    "log2": [Step("multiply", 1 / math.log(2)), Step("log")],
-    "log10": [Step("multiply", 1 / math.log(10)), Step("log")],
-    "log1p": [Step("log1p")],
-    "sqrt": [Step("power", 0.5)],
-    "cbrt": [Step("odd_power", 1 / 3)],
-    "arcsinh": [Step("arcsinh")],
+    "log": [Invertible("log")],
+    "log2": [Invertible("multiply", 1 / math.log(2)), Invertible("log")],
+    "log10": [Invertible("multiply", 1 / math.log(10)), Invertible("log")],
+    "log1p": [Invertible("log1p")],
+    "sqrt": [Invertible("power", 0.5)],
+    "cbrt": [Invertible("odd_power", 1 / 3)],
+    "arcsinh": [Invertible("arcsinh")],
 }
 _FUNCTIONS = _LOGS_AND_ROOTS | {
-    **{name: [Step(name)] for name in ("exp", "arcsin", "arctanh", "logit", "probit")},
-    **{f"a{name}": [Step(f"arc{name}")] for name in ("sin", "sinh", "tanh")},
-    **{name: [Step("probit")] for name in ("qnorm", "ndtri", "ppf")},
-    "qlogis": [Step("logit")],
-    "square": [Step("power", 2)],
-    "reciprocal": [Step("odd_power", -1)],
+    **{name: [Invertible(name)] for name in ("exp", "arcsin", "arctanh", "logit", "probit")},
+    **{f"a{name}": [Invertible(f"arc{name}")] for name in ("sin", "sinh", "tanh")},
+    **{name: [Invertible("probit")] for name in ("qnorm", "ndtri", "ppf")},
+    "qlogis": [Invertible("logit")],
+    "square": [Invertible("power", 2)],
+    "reciprocal": [Invertible("odd_power", -1)],
     "I": [],
 }
 
@@ -92,7 +92,7 @@ class ResponseScale:
     """A response that is one `column` after some `steps`, of which the outermost is the first."""
 
     column: str
-    steps: tuple[Step, ...]
+    steps: tuple[Invertible, ...]
 
     @classmethod
     def of(cls, response: Node | None) -> "ResponseScale | None":
@@ -109,7 +109,7 @@ class ResponseScale:
                 operators=("+",),
                 operands=(Name(name=name), Literal(value=x)) | (Literal(value=x), Name(name=name)),
             ):
-                return cls(name, (*steps, Step("add", float(x))))
+                return cls(name, (*steps, Invertible("add", float(x))))
         return None
 
     @classmethod
@@ -169,7 +169,9 @@ class ResponseScale:
         factor = 1.0
         for place, (function, parameter) in enumerate(self.steps):
             if function not in ("add", "multiply"):
-                way = ResponseScale(self.column, (Step("multiply", factor), Step("log")))
+                way = ResponseScale(
+                    self.column, (Invertible("multiply", factor), Invertible("log"))
+                )
                 if function == "logit" or (function == "log" and _is_odds(self.steps[place + 1 :])):
                     return "odds ratios", way
                 is_scaled = all(x.function == "multiply" for x in self.steps[place + 1 :])
@@ -178,13 +180,13 @@ class ResponseScale:
         return None
 
 
-def _undo(values: Array, step: Step) -> Array:
+def _undo(values: Array, step: Invertible) -> Array:
     inverse = _INVERSES[step.function]
     with np.errstate(all="ignore"):
         return inverse.undo(np.clip(values, inverse.low, inverse.high), step.parameter)
 
 
-def _is_odds(steps: tuple[Step, ...]) -> bool:
+def _is_odds(steps: tuple[Invertible, ...]) -> bool:
     """Whether some steps are `y / (c - y)`, which is `-1 + c / (c - y)`."""
     match steps:
         case (("add", -1), ("multiply", top), ("odd_power", -1), ("add", shift), ("multiply", _)):
@@ -192,7 +194,7 @@ def _is_odds(steps: tuple[Step, ...]) -> bool:
     return False
 
 
-def _steps(node: Node, number: _Number, learned: dict[str, Any]) -> Iterator[Step]:
+def _steps(node: Node, number: _Number, learned: dict[str, Any]) -> Iterator[Invertible]:
     """The steps of an expression in one column. A ValueError if it has any others."""
     function = (called_name(node) or "").rpartition(".")[2]
     match node:
@@ -201,38 +203,42 @@ def _steps(node: Node, number: _Number, learned: dict[str, Any]) -> Iterator[Ste
         case Call(arguments=(inner,)) if function in _FUNCTIONS:
             yield from _FUNCTIONS[function]
         case Call(arguments=(inner, *_)) if function in ("scale", "center", "standardize"):
-            yield Step("multiply", 1 / learned[node.text].spread)
-            yield Step("add", -learned[node.text].centre)
+            yield Invertible("multiply", 1 / learned[node.text].spread)
+            yield Invertible("add", -learned[node.text].centre)
         case Call(arguments=(inner, exponent)) if (
             function == "boxcox" and (p := number(exponent)) is not None
         ):
-            yield from [Step("multiply", 1 / p), Step("add", -1), _power(p)] if p else [Step("log")]
+            yield from (
+                [Invertible("multiply", 1 / p), Invertible("add", -1), _power(p)]
+                if p
+                else [Invertible("log")]
+            )
         case Call(arguments=(inner, exponent)) if function == "power" and (p := number(exponent)):
             yield _power(p)
         case Chain(operators=("**",), operands=(inner, exponent)) if p := number(exponent):
             yield _power(p)
         case Chain(operators=("**",), operands=(base, inner)) if p := number(base):
-            yield from [Step("exp"), Step("multiply", math.log(p))]
+            yield from [Invertible("exp"), Invertible("multiply", math.log(p))]
         case Chain(operands=(Call(arguments=(inner,)), _)) if (
             node.text.replace("np.", "") == f"sqrt({inner.text}) + sqrt({inner.text} + 1)"
         ):
-            yield Step("freeman_tukey")
+            yield Invertible("freeman_tukey")
         case Chain(operands=(Call(arguments=(inner,)), Chain(operands=(_, exponent)))) if (
             node.text.replace("np.", "").startswith(f"sign({inner.text}) * abs({inner.text}) ** ")
             and (p := number(exponent))
         ):
-            yield Step("odd_power", p)
+            yield Invertible("odd_power", p)
         case _:
             inner, steps = _arithmetic(node, number)
             yield from steps
     yield from _steps(inner, number, learned)
 
 
-def _power(p: float) -> Step:
-    return Step("odd_power" if p % 2 == 1 else "power", p)
+def _power(p: float) -> Invertible:
+    return Invertible("odd_power" if p % 2 == 1 else "power", p)
 
 
-def _arithmetic(node: Node, number: _Number) -> tuple[Node, list[Step]]:
+def _arithmetic(node: Node, number: _Number) -> tuple[Node, list[Invertible]]:
     """The x and the steps of arithmetic that amounts to `(a x + b) / (c x + d)`."""
     inside: dict[str, Node] = {}
 
@@ -262,11 +268,15 @@ def _arithmetic(node: Node, number: _Number) -> tuple[Node, list[Step]]:
     b, a, *_ = map(float, [*top.coef, 0])
     d, c, *_ = map(float, [*bottom.coef, 0])
     steps = (
-        [Step("add", b / d), Step("multiply", a / d)]
+        [Invertible("add", b / d), Invertible("multiply", a / d)]
         if c == 0
         else [
-            *(Step("add", a / c), Step("multiply", b - a * d / c), Step("odd_power", -1)),
-            *(Step("add", d), Step("multiply", c)),
+            *(
+                Invertible("add", a / c),
+                Invertible("multiply", b - a * d / c),
+                Invertible("odd_power", -1),
+            ),
+            *(Invertible("add", d), Invertible("multiply", c)),
         ]
     )
     return inner, [step for step in steps if step not in (("add", 0), ("multiply", 1))]

@@ -13,7 +13,7 @@ from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.messages import listing
 from formulae.numerics.arrays import IntArray
-from formulae.numerics.survival.scores import Units
+from formulae.numerics.survival.scores import ScoreClusters
 
 Factors: TypeAlias = dict[str, tuple[IntArray, Any]]  # each one's codes and levels, by its label
 
@@ -98,10 +98,10 @@ def combined(factors: Factors, n_rows: int) -> tuple[IntArray, "pd.Index[Any]"]:
     return found, pd.MultiIndex.from_arrays(arrays, names=list(factors))
 
 
-def independent_units(sample: Sample, groups: Any) -> Units:
+def independent_units(sample: Sample, groups: Any) -> ScoreClusters:
     """The clusters of some `groups`, or of several ways the fewest; without any, the rows."""
     rows = sample.observations.rows
     weights = rows.weigh(np.ones(rows.n_rows))
     if groups is None:  # the observations that a row stands for are independent too
-        return Units(np.arange(rows.n_rows), weights / np.sqrt(rows.repeat(np.ones(1))))
-    return Units(min(groupings(sample, groups), key=lambda way: way.count).codes, weights)
+        return ScoreClusters(np.arange(rows.n_rows), weights / np.sqrt(rows.repeat(np.ones(1))))
+    return ScoreClusters(min(groupings(sample, groups), key=lambda way: way.count).codes, weights)

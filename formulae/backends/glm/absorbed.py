@@ -44,7 +44,7 @@ from formulae.report import Block, Text, format_number
 SHORT_GROUPS = 20  # observations a level, below which the bias exceeds about 5%
 
 
-class Maximum(NamedTuple):
+class FiniteMaximum(NamedTuple):
     """The `sample` on which a likelihood has a maximum, and how many rows were separated."""
 
     sample: Sample
@@ -53,7 +53,7 @@ class Maximum(NamedTuple):
     n_separated: int
 
 
-def absorbed_fields(model: Any, maximum: Maximum, covariance: Covariance) -> dict[str, Any]:
+def absorbed_fields(model: Any, maximum: FiniteMaximum, covariance: Covariance) -> dict[str, Any]:
     """The fields of the fit of a generalised linear model whose formula has absorbed factors."""
     sample, centring, descent, n_separated = maximum
     if not descent.converged:
@@ -106,7 +106,7 @@ def absorbed_fields(model: Any, maximum: Maximum, covariance: Covariance) -> dic
 
 def maximise(
     sample: Sample, family: Family, max_iterations: int, tick: Callable[[], None]
-) -> Maximum:
+) -> FiniteMaximum:
     """Maximise the likelihood, leaving out rows until it has a maximum."""
     if not isinstance(sample.rows, Rows):
         raise DataError(
@@ -122,7 +122,7 @@ def maximise(
         try:
             rows = centring.columns(sample.observations.rows)
             descent = absorbed_irls(rows, family, max_iterations, tick, start)
-            return Maximum(sample, centring, descent, n_separated)
+            return FiniteMaximum(sample, centring, descent, n_separated)
         except SeparationError as error:
             separated = error.separated
             start = error.point

@@ -37,9 +37,9 @@ from formulae.numerics.glm.links import LINKS
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.mixed import quasi_newton
 from formulae.numerics.mixed.densities import DENSITIES, Density, count_constant
-from formulae.numerics.mixed.linear import Parameters
+from formulae.numerics.mixed.linear import VarianceParameters
 from formulae.numerics.mixed.marginal import POINTS, Marginal, with_enough_points
-from formulae.numerics.mixed.quasi_newton import Search
+from formulae.numerics.mixed.quasi_newton import QuasiNewtonResult
 from formulae.numerics.mixed.search import redundant
 from formulae.numerics.mixed.structure import Structure
 from formulae.numerics.threads import blas_threads_for
@@ -255,7 +255,7 @@ class MixedGLMModel(Model):
 
     def search(
         self, start: GLMFit, terms: Sequence[RandomTerm], points: int | None, most: int
-    ) -> tuple[Marginal, Search, bool]:
+    ) -> tuple[Marginal, QuasiNewtonResult, bool]:
         """The likelihood, its maximum, and whether more points would leave that as it is."""
         observations = self.sample.observations
         rows = start.centre(observations.rows)
@@ -282,7 +282,7 @@ class MixedGLMModel(Model):
             marginal.spread_directions,
             quasi_newton.root_directions(point.factorisation, [x.blocks for x in terms], axes),
         )
-        found = Search(point, directions)
+        found = QuasiNewtonResult(point, directions)
         is_settled = True
         threads = blas_threads_for(structure.n_crossed)
         with threads, progress_bar("Fitting", enabled=self.progress) as tick:
@@ -305,7 +305,7 @@ class MixedGLMModel(Model):
                     f"The response never varies within a level of `{term.group}`, so the variance "
                     "between levels cannot be estimated. Leave out that random term."
                 )
-        parameters = Parameters([term.blocks for term in terms])
+        parameters = VarianceParameters([term.blocks for term in terms])
         if len(parameters.entries) > 1 or rows.design.n_columns >= terms[0].n_levels:
             basis = least_squares(Rows(rows.design, rows.response)).root.inverse
             fixed = basis.T @ structure.against(rows.design, None)

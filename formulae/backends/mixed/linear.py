@@ -37,7 +37,7 @@ from formulae.numerics.data.rows import Rows, weight_totals
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 from formulae.numerics.mixed import search
-from formulae.numerics.mixed.linear import Likelihood, Parameters, Sums
+from formulae.numerics.mixed.linear import ProfiledLikelihood, Sums, VarianceParameters
 from formulae.numerics.mixed.structure import Grouped, Structure
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
@@ -161,7 +161,7 @@ class LinearMixedModel(Model):
         constant = sample.nobs * math.log(weight) - logs
         if self.reml:
             constant += 2 * np.linalg.slogdet(root.matrix[:, root.kept])[1]
-        parameters = Parameters([term.blocks for term in terms])
+        parameters = VarianceParameters([term.blocks for term in terms])
         found = crossproducts / weight, against / weight, gram
         return Sums(structure, parameters, *found, sample.nobs, self.reml, constant), weight
 
@@ -239,7 +239,7 @@ class LinearMixedModel(Model):
         if not self.least_squares.rss:
             raise DataError(_NO_NOISE)
 
-    def _estimates(self, at: Likelihood, ddf: Ddf) -> tuple[SatterthwaiteEstimates, Array]:
+    def _estimates(self, at: ProfiledLikelihood, ddf: Ddf) -> tuple[SatterthwaiteEstimates, Array]:
         """The estimates for the centred columns, and their root for the orthonormal ones."""
         root = at.root
         deflation = None

@@ -17,7 +17,7 @@ from formulae.errors import muted
 from formulae.fits.saving.schema import Record, State
 from formulae.numerics.arrays import Array
 from formulae.numerics.inference.distributions import t_critical
-from formulae.numerics.mixed.linear import Likelihood
+from formulae.numerics.mixed.linear import ProfiledLikelihood
 from formulae.numerics.mixed.profile import GaussianObjective, Profile, contrast_interval
 from formulae.report import Block, Column, Table, quantile_table
 
@@ -109,12 +109,12 @@ class LinearMixedFit(MixedFit):
         return super().row_figures(observations) | {"population": population, "scaled": scaled}
 
     @cached_property
-    def _maximum(self) -> Likelihood:
+    def _maximum(self) -> ProfiledLikelihood:
         """The likelihood at its maximum, which is what profiles start from, as in lme4."""
         fit = self.unrestricted
         sums = fit.model.sums(tuple(effects.term for effects in fit.random))[0]
         values = sums.parameters.values([effects.covariance for effects in fit.random])
-        return Likelihood(sums, values / fit.residual_variance)
+        return ProfiledLikelihood(sums, values / fit.residual_variance)
 
     def profile_interval(self, place: int, alpha: float) -> tuple[float, float]:
         """The profile-likelihood interval of one coefficient."""

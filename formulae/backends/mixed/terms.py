@@ -21,7 +21,7 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.linear.least_squares import centred_least_squares
 from formulae.numerics.linear.triangular import norms
 from formulae.numerics.mixed.factorisation import Factorisation
-from formulae.numerics.mixed.linear import Parameters
+from formulae.numerics.mixed.linear import VarianceParameters
 from formulae.numerics.mixed.structure import Grouped, Structure
 
 MAX_EFFECTS = 20  # for each level of one factor
@@ -181,7 +181,9 @@ def structure_of(
     return Structure([term.grouped(blueprint, observations) for term in terms])
 
 
-def check_identified(terms: Sequence[RandomTerm], parameters: Parameters, flat: BoolArray) -> None:
+def check_identified(
+    terms: Sequence[RandomTerm], parameters: VarianceParameters, flat: BoolArray
+) -> None:
     """Refuse variances that could change without changing the likelihood."""
     if flat.any():
         entries = (parameters.entries[j] for j in np.flatnonzero(flat))

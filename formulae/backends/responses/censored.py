@@ -25,7 +25,7 @@ from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.likelihood.derivatives import RowLikelihood
 from formulae.numerics.likelihood.noise import Normal
-from formulae.numerics.survival.bounds import Bounds, Standardised
+from formulae.numerics.survival.bounds import Bounds, LocationScale
 
 
 def tobit(
@@ -178,11 +178,11 @@ class CensoredFit(LikelihoodFit):
         at_most = np.where(is_exact | (sign < 0), -np.expm1(logs), 1)
         return at_most, np.where(is_exact | (sign > 0), np.exp(logs), 1)
 
-    def standardised(self) -> Standardised:
+    def standardised(self) -> LocationScale:
         """The fitted rows' bounds on their noise, with the columns that the fit has."""
         observations = self.sample.observations
         rows = observations.rows
-        return Standardised(
+        return LocationScale(
             self.model.noise,
             self.model.bounds(rows.response),
             self.linear_predictor(observations),

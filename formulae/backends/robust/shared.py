@@ -18,7 +18,7 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.inference.leverage import in_coefficients
 from formulae.numerics.linear.least_squares import least_squares
 from formulae.numerics.robust.basis import (
-    Basis,
+    OrthonormalRows,
     inverse_root,
     leverage_weights,
     middle,
@@ -56,7 +56,9 @@ class RobustDesign:
         if resists_leverage and (shrunk := leverage_weights(rows)) is not None:
             rows = replace(rows, response=np.zeros(rows.n_rows), weights=rows.weigh(shrunk**2))
             root = least_squares(rows).root
-        self.basis = Basis(replace(self.rows, weights=rows.weights), root, self.multipliers)
+        self.basis = OrthonormalRows(
+            replace(self.rows, weights=rows.weights), root, self.multipliers
+        )
 
     def coefficients(self, coordinates: Array, taken: Array) -> Array:
         """The coefficients at some coordinates, with those that were `taken` from the response."""

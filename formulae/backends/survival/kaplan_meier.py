@@ -41,9 +41,9 @@ from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import chi2_p_value
 from formulae.numerics.survival import curves
-from formulae.numerics.survival.curves import Curve, n_passed
+from formulae.numerics.survival.curves import RiskTable, n_passed
 from formulae.numerics.survival.risk_sets import RiskSets
-from formulae.numerics.survival.scores import Units
+from formulae.numerics.survival.scores import ScoreClusters
 from formulae.report import Block, Text, frame_table
 from formulae.report.estimates import EstimateTable
 from formulae.report.hypothesis import HypothesisTest
@@ -141,11 +141,11 @@ class KaplanMeierModel(Model):
         codes = self.groups()[0]
         return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
 
-    def samples(self, covariance: Covariance) -> list[tuple[Array, Units]]:
+    def samples(self, covariance: Covariance) -> list[tuple[Array, ScoreClusters]]:
         """The response and the independent units of each curve."""
         response = self.sample.observations.rows.response
         codes, weights = independent_units(self.sample, covariance.groups)
-        return [(response[own], Units(codes[own], weights[own])) for own in self.members()]
+        return [(response[own], ScoreClusters(codes[own], weights[own])) for own in self.members()]
 
     def fit(self, cov_type: AutoCovType = "auto", *, groups: Any = None) -> "KaplanMeierFit":
         """Estimate the curves.
@@ -198,7 +198,7 @@ class KaplanMeierFit(Fit):
     """The `curves` of some groups, which have `levels` of the `variables`, and `sizes` in rows."""
 
     model: KaplanMeierModel
-    curves: tuple[Curve, ...]
+    curves: tuple[RiskTable, ...]
     variables: tuple[Any, ...]
     levels: tuple[Any, ...]
     sizes: IntArray
@@ -208,7 +208,10 @@ class KaplanMeierFit(Fit):
     saved = Record(
         None,
         *("variables", "levels", "sizes"),
-        curves=("curves", Each(Record(Curve, "times", "at_risk", "events", "censored", "robust"))),
+        curves=(
+            "curves",
+            Each(Record(RiskTable, "times", "at_risk", "events", "censored", "robust")),
+        ),
         logrank="_logrank",
     )
 
@@ -443,6 +446,6 @@ class KaplanMeierFit(Fit):
         return {"survival": found[observations.rows.start :][: observations.rows.n_rows]}
 
 
-def _limits(curve: Curve, alpha: float, places: Any = slice(None)) -> dict[str, Array]:
+def _limits(curve: RiskTable, alpha: float, places: Any = slice(None)) -> dict[str, Array]:
     with np.errstate(divide="ignore"):
         return from_logarithm(np.log(curve.survival[places]), curve.log_se[places], alpha)

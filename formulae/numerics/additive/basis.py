@@ -89,7 +89,7 @@ class SmoothBlock:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class PenaltyBasis:
     """Coordinates θ, the unpenalised ones first.
 
     The design's coefficients are `to_design @ θ`. The rows are read through the `working` columns
@@ -106,7 +106,7 @@ class Basis:
     df_removed: Array
 
     @classmethod
-    def of(cls, blocks: Sequence[SmoothBlock], n_columns: int) -> "Basis":
+    def of(cls, blocks: Sequence[SmoothBlock], n_columns: int) -> "PenaltyBasis":
         """The basis for a design that has these blocks among its columns."""
         parametric = np.ones(n_columns, bool)
         for block in blocks:
@@ -165,10 +165,10 @@ class Basis:
         rotated, kept = triangularise(matrix, floors)
         return replace(solution, root=CholeskyFactor.of(rotated[: kept.sum()], kept), norms=lengths)
 
-    def keeping(self, free: BoolArray) -> "Basis":
+    def keeping(self, free: BoolArray) -> "PenaltyBasis":
         """The basis with only some of its unpenalised coordinates."""
         kept = np.concatenate((free, np.ones(len(self.owner) - len(free), bool)))
-        return Basis(
+        return PenaltyBasis(
             self.working,
             self.to_working[:, kept],
             self.to_design[:, kept],

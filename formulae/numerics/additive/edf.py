@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from formulae.numerics.additive.basis import Basis, SmoothBlock
+from formulae.numerics.additive.basis import PenaltyBasis, SmoothBlock
 from formulae.numerics.additive.reml import PenalisedFit, REMLFit
 from formulae.numerics.arrays import Array
 
@@ -22,7 +22,7 @@ def degrees_of_freedom(fit: PenalisedFit) -> tuple[Array, Array]:
     return edf, reference
 
 
-def conventional_coordinates(basis: Basis, blocks: Sequence[SmoothBlock]) -> Array:
+def conventional_coordinates(basis: PenaltyBasis, blocks: Sequence[SmoothBlock]) -> Array:
     """The smooths' conventional basis functions as columns, in the smooths' coordinates."""
     owner = basis.owner[basis.owner >= 0]
     change = np.zeros((len(owner), len(owner)))

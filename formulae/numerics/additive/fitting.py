@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from formulae.errors import DataError
-from formulae.numerics.additive.basis import Basis, SmoothBlock
+from formulae.numerics.additive.basis import PenaltyBasis, SmoothBlock
 from formulae.numerics.additive.edf import (
     charged_df,
     conventional_coordinates,
@@ -42,7 +42,7 @@ class AdditiveSolution:
 
     family: Family
     blocks: Sequence[SmoothBlock]
-    basis: Basis
+    basis: PenaltyBasis
     smoothed: REMLFit
     null_direction: Array | None
 
@@ -170,7 +170,7 @@ def fit_additive(
 
     `nobs` counts the rows that have any weight.
     """
-    basis = Basis.of(blocks, source.preview(1).design.n_columns)
+    basis = PenaltyBasis.of(blocks, source.preview(1).design.n_columns)
     working = basis.working
     source = source.map(lambda rows: replace(rows, design=rows.design.select(working)))
     is_linear = family.name == "gaussian" and family.is_canonical

@@ -14,7 +14,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from formulae.numerics.additive.basis import Basis
+from formulae.numerics.additive.basis import PenaltyBasis
 from formulae.numerics.additive.derivatives import information, profile_scale, weight_gradient
 from formulae.numerics.additive.fixed_df import calibrate
 from formulae.numerics.additive.reml import Criterion, PenalisedFit, Quadratic, REMLFit, minimise
@@ -58,12 +58,12 @@ class _Expansion:
     """The deviance's second-order expansion about `coef`, which serves every ρ."""
 
     problem: _AdditiveProblem
-    basis: Basis
+    basis: PenaltyBasis
     coef: Array
     iterate: Iterate
 
     @classmethod
-    def of(cls, problem: _AdditiveProblem, basis: Basis, coef: Array) -> "_Expansion":
+    def of(cls, problem: _AdditiveProblem, basis: PenaltyBasis, coef: Array) -> "_Expansion":
         return cls(problem, basis, coef, problem.at(basis.to_working @ coef))
 
     @property
@@ -192,7 +192,7 @@ def smooth_glm(
     source: RowSource,
     nobs: int,
     family: Family,
-    basis: Basis,
+    basis: PenaltyBasis,
     tick: Callable[[], None],
     start: REMLFit | None = None,
 ) -> REMLFit:
@@ -250,7 +250,7 @@ def _halve_step(
 
 
 def _performance_iteration(
-    problem: _AdditiveProblem, basis: Basis, tick: Callable[[], None]
+    problem: _AdditiveProblem, basis: PenaltyBasis, tick: Callable[[], None]
 ) -> _LaplaceIterate:
     """A start by performance iteration: each IRLS step takes the ρ of its own working problem."""
     taylor = _from_pilot(problem, basis, tick) or _from_responses(problem, basis)
@@ -273,7 +273,7 @@ def _performance_iteration(
 
 
 def _from_pilot(
-    problem: _AdditiveProblem, basis: Basis, tick: Callable[[], None]
+    problem: _AdditiveProblem, basis: PenaltyBasis, tick: Callable[[], None]
 ) -> _Expansion | None:
     """A rough fit to some of many rows, which spares the first passes over them all."""
     if problem.source.n_rows < _MANY_ROWS:
@@ -289,7 +289,7 @@ def _from_pilot(
     return taylor if taylor.is_usable else None
 
 
-def _from_responses(problem: _AdditiveProblem, basis: Basis) -> _Expansion:
+def _from_responses(problem: _AdditiveProblem, basis: PenaltyBasis) -> _Expansion:
     """IRLS's own first guess, under balanced penalties; or else one mean for all rows."""
     near = problem.near_responses()
     if math.isfinite(near.deviance):

@@ -3,7 +3,7 @@
 The criterion and its derivatives are those of Wood (2011, JRSS B 73, 3-36). They are functions of
 one triangular factor, so the search costs nothing in the number of rows. With ρ the logarithms of
 the smoothing parameters, the penalty is `S = diag(exp(ρ) @ roughness)`. The coefficients θ are the
-coordinates of a `Basis`.
+coordinates of a `PenaltyBasis`.
 """
 
 import math
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from formulae.numerics.additive.basis import Basis
+from formulae.numerics.additive.basis import PenaltyBasis
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.linear.least_squares import Solution
@@ -45,7 +45,7 @@ class Quadratic:
     df_removed: Array
 
     @classmethod
-    def of(cls, matrix: Array, effects: Array, rest: float, basis: Basis) -> "Quadratic":
+    def of(cls, matrix: Array, effects: Array, rest: float, basis: PenaltyBasis) -> "Quadratic":
         """The same loss as that of a matrix of any shape."""
         size = matrix.shape[1]
         triangle = np.zeros((size + 1, size + 1))
@@ -55,7 +55,7 @@ class Quadratic:
         return cls(triangle[:-1, :-1], triangle[:-1, -1], rest, basis.roughness, basis.df_removed)
 
     @classmethod
-    def in_basis(cls, solution: Solution, basis: Basis) -> "Quadratic":
+    def in_basis(cls, solution: Solution, basis: PenaltyBasis) -> "Quadratic":
         """The sum of squares of a regression on a basis's working columns."""
         matrix = solution.root.matrix @ basis.to_working
         return cls.of(matrix, solution.effects, solution.rss, basis)

@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 import scipy
 
-from formulae.numerics.additive.basis import Basis
+from formulae.numerics.additive.basis import PenaltyBasis
 from formulae.numerics.additive.fixed_df import with_fixed_df
 from formulae.numerics.additive.laplace import smooth_glm
 from formulae.numerics.additive.reml import REMLFit
@@ -25,7 +25,11 @@ _MAX_ROUNDS = 5
 
 
 def smooth_counts(
-    source: RowSource, nobs: int, family: NegativeBinomial, basis: Basis, tick: Callable[[], None]
+    source: RowSource,
+    nobs: int,
+    family: NegativeBinomial,
+    basis: PenaltyBasis,
+    tick: Callable[[], None],
 ) -> tuple[Family, REMLFit]:
     """The family at the estimated theta, and its fit."""
     smoothed = None
@@ -44,7 +48,7 @@ def _search(
     source: RowSource,
     nobs: int,
     family: NegativeBinomial,
-    basis: Basis,
+    basis: PenaltyBasis,
     tick: Callable[[], None],
     first: REMLFit | None,
 ) -> tuple[NegativeBinomial, REMLFit]:

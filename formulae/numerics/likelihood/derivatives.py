@@ -97,7 +97,7 @@ class Likelihood:
         return replace(rows, design=whole, response=np.ones(rows.n_rows), offset=None)
 
 
-class Derivatives(NamedTuple):
+class ScoreAndInformation(NamedTuple):
     """The deviance, NaN if anything is undefined; and the size of each predictor's curvature."""
 
     deviance: float
@@ -176,7 +176,7 @@ class Objective:
         is_small = isinstance(source, Rows) and source.n_rows <= _BLOCK_ROWS
         self._blocks = list(self._pass.blocks(source.preview(_BLOCK_ROWS))) if is_small else None
 
-    def at(self, parameters: Array) -> Derivatives:
+    def at(self, parameters: Array) -> ScoreAndInformation:
         """One pass over the rows."""
         each = self._pass
         with np.errstate(all="ignore"):
@@ -189,7 +189,9 @@ class Objective:
             information = self._conversion.T @ hessian @ self._conversion
             information = (information + information.T) / -2
             is_defined = math.isfinite(score.sum() + information.sum())
-        return Derivatives(-2 * llf if is_defined else math.nan, score, information, curvatures)
+        return ScoreAndInformation(
+            -2 * llf if is_defined else math.nan, score, information, curvatures
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,10 +16,10 @@ import scipy
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.rows import RowSource
 from formulae.numerics.likelihood.derivatives import (
-    Derivatives,
     Likelihood,
     Objective,
     RowLikelihood,
+    ScoreAndInformation,
 )
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS, Step, descend
 from formulae.numerics.likelihood.separation import PERFECT, Separation, SeparationCheck
@@ -56,7 +56,7 @@ class Maximand(Protocol):
     def unit(self) -> float: ...
     @property
     def is_unitless(self) -> bool: ...
-    def at(self, parameters: Array) -> Derivatives: ...
+    def at(self, parameters: Array) -> ScoreAndInformation: ...
 
 
 def highest_maximum(

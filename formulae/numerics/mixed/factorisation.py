@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from formulae.numerics.arrays import Array
-from formulae.numerics.mixed.structure import Pairs, Stage, Structure
+from formulae.numerics.mixed.structure import EdgePairs, Stage, Structure
 
 _ZERO = 1e-60  # stands for a variance of zero, so that it can be divided by
 _TILE = 128  # rows that are transposed at a time, which so stay in the cache
@@ -67,7 +67,7 @@ class Factorisation:
         pivots = self._cholesky.diagonal() ** 2 * self._variances
         self.logdet += np.nan if failed else np.log(pivots).sum()
 
-    def _eliminate(self, stage: Stage, pairs: Pairs | None, values: Array) -> None:
+    def _eliminate(self, stage: Stage, pairs: EdgePairs | None, values: Array) -> None:
         variances, axes = self._spectra[stage.factor]
         root = axes * np.sqrt(variances)
         blocks = _symmetric(stage.blocks(values))
@@ -188,7 +188,7 @@ class Factorisation:
             gradients[stage.factor] = np.einsum("abl,bcl->ac", remainder, blocks)
         return values, [(x + x.T) / 2 for _, x in sorted(gradients.items())]
 
-    def _reach(self, stage: Stage, pairs: Pairs | None, edges: Array, values: Array) -> Array:
+    def _reach(self, stage: Stage, pairs: EdgePairs | None, edges: Array, values: Array) -> Array:
         """The product of a stage's edges with the later part of C, on those edges."""
         if pairs is None:
             product = self._spread(stage, edges) @ self.structure.dense(values)

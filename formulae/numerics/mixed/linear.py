@@ -23,7 +23,7 @@ _PERFECT = 2e-9  # the share of the squares below which too few digits of the no
 _STEP = 2e-6  # of a forward difference, as a share of a variance
 
 
-class Parameters:
+class VarianceParameters:
     """The free entries of each factor's G: the lower triangles of its correlated `blocks`.
 
     `entries` has a row for each: its factor, row and column. `slices` has each block's.
@@ -74,7 +74,7 @@ class Sums:
     """
 
     structure: Structure
-    parameters: Parameters
+    parameters: VarianceParameters
     crossproducts: Array
     against: Array
     gram: Array
@@ -92,7 +92,7 @@ class Sums:
         return self.structure.factors[f].n_levels / self.nobs
 
 
-class Likelihood:
+class ProfiledLikelihood:
     """The profiled likelihood at some `values` of the parameters.
 
     Attributes
@@ -210,7 +210,9 @@ class Likelihood:
             directions = axes[:, rows] + axes[:, columns]
             steps = np.zeros(found[places].shape)
             steps[:, places] = (directions[rows] * directions[columns]).T
-            changes = [self.traces - Likelihood(self.sums, self.values + x).traces for x in steps]
+            changes = [
+                self.traces - ProfiledLikelihood(self.sums, self.values + x).traces for x in steps
+            ]
             found[places] = np.linalg.solve(steps[:, places], changes)
             found[:, places] = found[places].T
         if structure.crossed:

@@ -17,7 +17,7 @@ from formulae.numerics.data.rows import Rows
 from formulae.numerics.line_search import backtrack
 from formulae.numerics.mixed.densities import Density, Terms
 from formulae.numerics.mixed.factorisation import Factorisation
-from formulae.numerics.mixed.quasi_newton import Point, Search, descend, roots_in
+from formulae.numerics.mixed.quasi_newton import Point, QuasiNewtonResult, descend, roots_in
 from formulae.numerics.mixed.structure import Structure
 
 POINTS = (3, 7, 15, 31, 63, 127, 255)
@@ -230,8 +230,8 @@ class Marginal:
 
 
 def with_enough_points(
-    marginal: Marginal, found: Search, most: int, tick: Callable[[], None]
-) -> tuple[Marginal, Search, bool]:
+    marginal: Marginal, found: QuasiNewtonResult, most: int, tick: Callable[[], None]
+) -> tuple[Marginal, QuasiNewtonResult, bool]:
     """Double the points of quadrature until more change nothing; and whether that came about."""
     for points in POINTS:
         finer = replace(marginal, points=points)

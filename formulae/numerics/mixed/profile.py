@@ -17,11 +17,11 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import t_critical
 from formulae.numerics.inference.profile import profile_interval
 from formulae.numerics.mixed.factorisation import root_of
-from formulae.numerics.mixed.linear import Likelihood, Sums
+from formulae.numerics.mixed.linear import ProfiledLikelihood, Sums
 from formulae.numerics.mixed.quasi_newton import (
-    Objective,
+    MarginalLikelihood,
     Point,
-    Search,
+    QuasiNewtonResult,
     descend,
     root_directions,
     roots_in,
@@ -35,7 +35,7 @@ _MAX_STEPS = 300
 _INSIDE = 0.1  # of the variance of a level's noise: a root of zero is a stationary point
 
 
-def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> Interval:
+def contrast_interval(best: ProfiledLikelihood, contrast: Array, critical: float) -> Interval:
     """The interval of `contrast @ coef`, from the optimum by maximum likelihood."""
     sums = best.sums
     matrix = scipy.linalg.block_diag(scipy.linalg.null_space(contrast[None]), np.ones((1, 1)))
@@ -43,7 +43,7 @@ def contrast_interval(best: Likelihood, contrast: Array, critical: float) -> Int
     def rise(value: float) -> float:
         matrix[:-1, -1] = -value * contrast / (contrast @ contrast)
         held = replace(sums, against=matrix.T @ sums.against, gram=matrix.T @ sums.gram @ matrix)
-        found = minimise(Likelihood(held, best.values))
+        found = minimise(ProfiledLikelihood(held, best.values))
         return found.at.deviance - best.deviance if found.converged else math.nan
 
     se = math.sqrt(best.rss / sums.df) * float(np.linalg.norm(contrast @ best.root))
@@ -68,7 +68,7 @@ class GaussianObjective:
         parameters = sums.parameters
         sigma = params[0]
         roots = roots_in(params / sigma, self.structure)
-        at = Likelihood(sums, parameters.values([root @ root.T for root in roots]))
+        at = ProfiledLikelihood(sums, parameters.values([root @ root.T for root in roots]))
         if math.isinf(at.deviance):
             return None
         misfit = at.rss / (self.variance * sigma**2)
@@ -88,7 +88,7 @@ class Profile:
 
     def __init__(
         self,
-        objective: Objective,
+        objective: MarginalLikelihood,
         leading: Array,
         directions: Array,
         covariances: Sequence[Array],
@@ -127,7 +127,7 @@ class Profile:
         if (point := self.objective.at(params, self.best)) is None:
             return None
         others = directions @ scipy.linalg.null_space(slopes[None])
-        found = descend(self.objective, Search(point, others), _MAX_STEPS, lambda: None)
+        found = descend(self.objective, QuasiNewtonResult(point, others), _MAX_STEPS, lambda: None)
         return found.point if found.converged else None
 
     def _interval(

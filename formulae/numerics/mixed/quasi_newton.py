@@ -38,7 +38,7 @@ class Point(NamedTuple):
     mode: Any = None
 
 
-class Objective(Protocol):
+class MarginalLikelihood(Protocol):
     """A likelihood of some random effects."""
 
     @property
@@ -59,7 +59,7 @@ def roots_in(params: Array, structure: Structure) -> list[Array]:
     return [part.reshape(width, width) for part, width in zip(parts, widths, strict=True)]
 
 
-class Search(NamedTuple):
+class QuasiNewtonResult(NamedTuple):
     """Where a search stopped. Once it is checked, `directions` is a root of the covariance."""
 
     point: Point
@@ -83,13 +83,15 @@ def root_directions(
     return np.asarray(scipy.linalg.block_diag(*found))
 
 
-def descend(objective: Objective, start: Search, most: int, tick: Callable[[], None]) -> Search:
+def descend(
+    objective: MarginalLikelihood, start: QuasiNewtonResult, most: int, tick: Callable[[], None]
+) -> QuasiNewtonResult:
     """BFGS, with Powell's damping, until the gradient vanishes or there have been `most` steps."""
     point, directions, iterations, _ = start
     while iterations < most:
         slope = point.gradient @ directions
         if np.linalg.norm(slope) < _TOLERANCE:
-            return Search(point, directions, iterations, converged=True)
+            return QuasiNewtonResult(point, directions, iterations, converged=True)
         if (found := _downhill(objective, point, -directions @ slope)) is None:
             break
         length, better = found
@@ -104,10 +106,12 @@ def descend(objective: Objective, start: Search, most: int, tick: Callable[[], N
         point = better
         iterations += 1
         tick()
-    return Search(point, directions, iterations)
+    return QuasiNewtonResult(point, directions, iterations)
 
 
-def _downhill(objective: Objective, point: Point, change: Array) -> tuple[float, Point] | None:
+def _downhill(
+    objective: MarginalLikelihood, point: Point, change: Array
+) -> tuple[float, Point] | None:
     """The first share of a change that does not raise the value, and the point there."""
     # No standard deviation may more than double or so, however flat the likelihood seems.
     own = slice(spread_place(objective.structure), None)
@@ -120,14 +124,16 @@ def _downhill(objective: Objective, point: Point, change: Array) -> tuple[float,
     )
 
 
-def checked(objective: Objective, found: Search, most: int, tick: Callable[[], None]) -> Search:
+def checked(
+    objective: MarginalLikelihood, found: QuasiNewtonResult, most: int, tick: Callable[[], None]
+) -> QuasiNewtonResult:
     """Go on until the Hessian shows a minimum, and no saddle such as a variance of zero may be."""
     for _ in range(_MAX_RESTARTS):
         point, directions, iterations, _ = descend(objective, found, most, tick)
         differences = []
         for direction in directions.T:
             if (moved := objective.at(point.params + _DIFFERENCE * direction, point)) is None:
-                return Search(point, directions, iterations)
+                return QuasiNewtonResult(point, directions, iterations)
             differences.append((moved.gradient - point.gradient) @ directions / _DIFFERENCE)
             del moved  # whose dense matrices would outlive the next point's
             tick()
@@ -136,15 +142,15 @@ def checked(objective: Objective, found: Search, most: int, tick: Callable[[], N
         if values[0] < -_FLAT:
             lower = _downhill(objective, point, directions[:, 0] / 2)
             if lower and lower[1].value < point.value - 1e-9:
-                found = Search(lower[1], directions, iterations)
+                found = QuasiNewtonResult(lower[1], directions, iterations)
                 continue
-        found = Search(point, directions, iterations)
+        found = QuasiNewtonResult(point, directions, iterations)
         if np.linalg.norm(point.gradient @ directions) < 10 * _TOLERANCE:
             return found._replace(converged=True)
     return found
 
 
-def with_exact_zeros(objective: Objective, point: Point) -> Point:
+def with_exact_zeros(objective: MarginalLikelihood, point: Point) -> Point:
     """The point with zero for each small variance parameter that adds nothing to the likelihood."""
     highest = point.value + 1e-8 + 1e-14 * point.size
     for place in range(spread_place(objective.structure), 0):

@@ -17,7 +17,7 @@ import numpy as np
 from formulae.numerics.arrays import Array, BoolArray, IntArray
 from formulae.numerics.likelihood.newton import MAX_ITERATIONS
 from formulae.numerics.line_search import backtrack
-from formulae.numerics.mixed.linear import Likelihood, Parameters, Sums
+from formulae.numerics.mixed.linear import ProfiledLikelihood, Sums, VarianceParameters
 from formulae.numerics.mixed.structure import Structure
 
 _SETTLED = 2e-13  # the fall in the deviance still to come, for each effect, that ends the search
@@ -27,10 +27,10 @@ _SMALL = 500  # effects, up to which a further step or start takes little time
 _FEW_LEVELS = 8  # for each effect, below which the likelihood may well have several maxima
 
 
-class Optimum(NamedTuple):
+class VarianceOptimum(NamedTuple):
     """Where a search ended."""
 
-    at: Likelihood
+    at: ProfiledLikelihood
     converged: bool
     iterations: int
 
@@ -51,7 +51,7 @@ class Chart:
         Which coordinates keep the rank of G.
     """
 
-    def __init__(self, at: Likelihood) -> None:
+    def __init__(self, at: ProfiledLikelihood) -> None:
         self.at = at
         size = len(at.values)
         self.jacobian = np.zeros((size, size))
@@ -100,8 +100,8 @@ class Chart:
 
 
 def minimise(
-    start: Likelihood, most: int = MAX_ITERATIONS, tick: Callable[[], None] = lambda: None
-) -> Optimum:
+    start: ProfiledLikelihood, most: int = MAX_ITERATIONS, tick: Callable[[], None] = lambda: None
+) -> VarianceOptimum:
     """The nearest minimum of the deviance."""
     at = start
     is_exact = False
@@ -109,7 +109,7 @@ def minimise(
     settled = _SETTLED * at.sums.structure.size
     for iteration in range(most):
         if at.is_perfect:
-            return Optimum(at, False, iteration)
+            return VarianceOptimum(at, False, iteration)
         chart = Chart(at)
         step, fall = chart.newton(at.average_information)
         # What the rows' sum of squares loses to cancellation bounds the deviance's accuracy.
@@ -118,36 +118,36 @@ def minimise(
         if is_exact:
             step, fall = chart.newton(at.hessian)
         if fall < settled or (is_exact and previous / 2 < fall < noise):
-            return Optimum(_finished(chart, step), True, iteration)
+            return VarianceOptimum(_finished(chart, step), True, iteration)
         found = _descend(chart, step, 20 * noise)
         if found is None and is_exact:
-            return Optimum(at, False, iteration)
+            return VarianceOptimum(at, False, iteration)
         is_exact |= found is None
         at = found or at
         previous = fall
         tick()
-    return Optimum(at, False, most)
+    return VarianceOptimum(at, False, most)
 
 
-def _descend(chart: Chart, step: Array, slack: float) -> Likelihood | None:
+def _descend(chart: Chart, step: Array, slack: float) -> ProfiledLikelihood | None:
     return backtrack(
-        lambda length: Likelihood(chart.at.sums, chart.values(length * step)),
+        lambda length: ProfiledLikelihood(chart.at.sums, chart.values(length * step)),
         lambda trial: trial.deviance <= chart.at.deviance + slack,
         attempts=25,
     )
 
 
-def _finished(chart: Chart, step: Array) -> Likelihood:
+def _finished(chart: Chart, step: Array) -> ProfiledLikelihood:
     """The point with negligible variances exactly zero, after a last step if that is cheap."""
     at = chart.at
     if chart.is_free.all() and at.sums.structure.size > _SMALL:
         return at
-    last = Likelihood(at.sums, chart.values(step * chart.is_free))
+    last = ProfiledLikelihood(at.sums, chart.values(step * chart.is_free))
     last.second_traces = at.second_traces  # which so short a step changes by less than their error
     return last
 
 
-def best_minimum(start: Likelihood, most: int, tick: Callable[[], None]) -> Optimum:
+def best_minimum(start: ProfiledLikelihood, most: int, tick: Callable[[], None]) -> VarianceOptimum:
     """The least of the minima from one start or, where levels are few, from several."""
     best = minimise(start, most, tick)
     sums = start.sums
@@ -155,30 +155,32 @@ def best_minimum(start: Likelihood, most: int, tick: Callable[[], None]) -> Opti
     is_small = any(x.n_levels < _FEW_LEVELS * len(x.columns) for x in factors)
     if sums.structure.size <= _SMALL and (is_small or not Chart(best.at).is_free.all()):
         for scale in (0.01, 30.0):
-            other = minimise(Likelihood(sums, scale * sums.parameters.is_variance), most, tick)
+            other = minimise(
+                ProfiledLikelihood(sums, scale * sums.parameters.is_variance), most, tick
+            )
             if other.converged and other.at.deviance < best.at.deviance - 1e-8 * best.converged:
                 best = other
     return best
 
 
-def starting_point(sums: Sums) -> Likelihood:
+def starting_point(sums: Sums) -> ProfiledLikelihood:
     """Uncorrelated effects, which together vary about as much as the noise."""
     is_variance = sums.parameters.is_variance
-    return Likelihood(sums, is_variance / is_variance.sum())
+    return ProfiledLikelihood(sums, is_variance / is_variance.sum())
 
 
-def moment_step(at: Likelihood) -> Likelihood:
+def moment_step(at: ProfiledLikelihood) -> ProfiledLikelihood:
     """A better start, if it is one: each variance times its observed over its expected form.
 
     This is MacKay's fixed point, which gets the orders of magnitude right far sooner than Newton.
     """
     is_variance = at.sums.parameters.is_variance
     ratios = at.sums.df * at.falls / np.where(is_variance, at.traces, 1)
-    trial = Likelihood(at.sums, at.values * np.clip(ratios, 0.02, 1e4))
+    trial = ProfiledLikelihood(at.sums, at.values * np.clip(ratios, 0.02, 1e4))
     return trial if trial.deviance < at.deviance else at
 
 
-def unidentified(at: Likelihood) -> BoolArray:
+def unidentified(at: ProfiledLikelihood) -> BoolArray:
     """The parameters that the restricted likelihood cannot tell from the others or the noise."""
     if (absorbed := _absorbed(at)).any():
         return absorbed
@@ -186,32 +188,32 @@ def unidentified(at: Likelihood) -> BoolArray:
     if np.linalg.eigvalsh(at.average_information / np.outer(scales, scales))[0] > 1e-8:
         return absorbed
     # The average information may be singular by chance, which the expected one is not.
-    restricted = Likelihood(replace(at.sums, reml=True), at.values)
+    restricted = ProfiledLikelihood(replace(at.sums, reml=True), at.values)
     return _flat(restricted.expected_information, restricted)
 
 
-def redundant(structure: Structure, parameters: Parameters, fixed: Array) -> BoolArray:
+def redundant(structure: Structure, parameters: VarianceParameters, fixed: Array) -> BoolArray:
     """The same even without any noise. `fixed` is `X'Z`, for orthonormal columns X."""
     against = np.pad(fixed, ((0, 1), (0, 0)))
     products = structure.crossproducts(None), against, np.eye(len(against))
     sums = Sums(structure, parameters, *products, len(structure.factors[0].codes), False, 0.0)
-    at = Likelihood(sums, np.zeros(len(parameters.entries)))
+    at = ProfiledLikelihood(sums, np.zeros(len(parameters.entries)))
     return _absorbed(at) | _flat(at.second_traces, at)
 
 
-def _absorbed(at: Likelihood) -> BoolArray:
+def _absorbed(at: ProfiledLikelihood) -> BoolArray:
     """The variances of effects that lie in the span of the fixed terms."""
     whole = at.traces + at.sums.reml * at.fixed_traces
     return np.asarray(at.sums.parameters.is_variance & (at.fixed_traces > (1 - 1e-8) * whole))
 
 
-def _flat(information: Array, at: Likelihood) -> BoolArray:
+def _flat(information: Array, at: ProfiledLikelihood) -> BoolArray:
     scales = np.sqrt(np.abs(at.second_traces.diagonal()) + 1e-12)
     curvatures, vectors = np.linalg.eigh(information / np.outer(scales, scales))
     return np.linalg.norm(vectors[:, curvatures < 3e-5], axis=1) > 0.05  # type: ignore[no-any-return]
 
 
-def observed_spread(at: Likelihood) -> Array:
+def observed_spread(at: ProfiledLikelihood) -> Array:
     """A root of the parameters' covariance. Those on the boundary are held there."""
     chart = Chart(at)
     free = chart.is_free

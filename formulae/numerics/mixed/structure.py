@@ -96,7 +96,7 @@ class Stage:
         return scipy.sparse.csr_array(entries, shape=(self.width * self.n_levels, size))
 
 
-class Pairs(NamedTuple):
+class EdgePairs(NamedTuple):
     """Each edge with itself and its level's earlier edges, and the entries that join their ends.
 
     The edges are taken in the `order` of their ends, so that successive entries lie close together.
@@ -184,9 +184,9 @@ class Structure:
         return places
 
     @cached_property
-    def pairs(self) -> list[Pairs | None]:
+    def pairs(self) -> list[EdgePairs | None]:
         """Each stage's pairs of edges; None if it has none, or if a dense product is cheaper."""
-        found: list[Pairs | None] = []
+        found: list[EdgePairs | None] = []
         for stage in self.stages:
             order = stage.ends.argsort(kind="stable")
             firsts = stage.bounds[stage.levels[order]]
@@ -206,7 +206,7 @@ class Structure:
             bounds = np.append(0, counts.cumsum())
             partners = np.arange(n_pairs) + (firsts - bounds[:-1]).repeat(counts)
             places = self._places(stage.ends[order].repeat(counts), stage.ends[partners])
-            found.append(Pairs(order, bounds, partners, places))
+            found.append(EdgePairs(order, bounds, partners, places))
         return found
 
     @cached_property

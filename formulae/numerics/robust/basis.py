@@ -22,7 +22,7 @@ _BLOCK_VALUES = 120_000
 Found = TypeVar("Found", bound=Any)
 
 
-class Basis:
+class OrthonormalRows:
     """Columns `z`, transposed, and a response `y`, in which each row is times any `multipliers`.
 
     The `rows` have no offset, and under their weights the design has this `root`. Coordinates b

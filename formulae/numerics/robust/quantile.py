@@ -16,7 +16,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.linear.triangular import norms
 from formulae.numerics.robust.basis import (
     ROUNDING,
-    Basis,
+    OrthonormalRows,
     inverse_root,
     middle,
     residuals,
@@ -67,7 +67,7 @@ class Solved(NamedTuple):
 class QuantileProblem:
     """The regression of y on orthonormal columns, at any quantile."""
 
-    def __init__(self, basis: Basis) -> None:
+    def __init__(self, basis: OrthonormalRows) -> None:
         self.basis = basis
         self.z = z = basis.z
         self.length = typical_length(z)

@@ -10,7 +10,7 @@ import numpy as np
 from formulae.numerics.arrays import Array, BoolArray
 from formulae.numerics.likelihood.derivatives import RowLikelihood
 from formulae.numerics.likelihood.noise import Noise, censored
-from formulae.numerics.survival.scores import Units, score_test
+from formulae.numerics.survival.scores import ScoreClusters, score_test
 
 _SPANNED = 1e-9  # a function with less than this share of its size left adds nothing
 
@@ -42,7 +42,7 @@ class Bounds(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Standardised:
+class LocationScale:
     """A fit, in which `z = (value - eta) / scale` is `noise`.
 
     `columns` span the design of `eta`, and `scale_columns` that of the log of the scale. Each check
@@ -57,19 +57,19 @@ class Standardised:
     columns: Array
     scale_columns: Array
 
-    def linearity(self, weights: Array, units: Units | None) -> tuple[float, int]:
+    def linearity(self, weights: Array, units: ScoreClusters | None) -> tuple[float, int]:
         """The test of adding the square and the cube of `eta`, as in RESET."""
         eta = (self.eta - np.average(self.eta, weights=weights)) / (self.eta.std() or 1)
         powers = np.array([eta**2, eta**3]) / self.scales
         return self._test(lambda _: (powers, 0 * powers), weights, units)
 
-    def constant_scale(self, weights: Array, units: Units | None) -> tuple[float, int]:
+    def constant_scale(self, weights: Array, units: ScoreClusters | None) -> tuple[float, int]:
         """The test of letting the scale depend on the columns."""
         if not self.scale_columns.size:  # a scale that is fixed is a matter of the distribution
             return math.nan, 0
         return self._test(lambda z: (z * self.columns.T, self.columns.T), weights, units)
 
-    def shape(self, weights: Array, units: Units | None) -> tuple[float, int]:
+    def shape(self, weights: Array, units: ScoreClusters | None) -> tuple[float, int]:
         """The test of another skewness and other tails, along the sinh-arcsinh transformation."""
 
         def changes(z: Array) -> tuple[Array, Array]:
@@ -81,7 +81,10 @@ class Standardised:
         return self._test(changes, weights, units)
 
     def _test(
-        self, added: Callable[[Array], tuple[Array, Array]], weights: Array, units: Units | None
+        self,
+        added: Callable[[Array], tuple[Array, Array]],
+        weights: Array,
+        units: ScoreClusters | None,
     ) -> tuple[float, int]:
         """The score test of some `added` functions of z, which come with their derivatives."""
         bounds = self.bounds

@@ -15,7 +15,7 @@ import scipy
 
 from formulae.numerics.arrays import Array
 from formulae.numerics.robust.basis import weighted_gram
-from formulae.numerics.survival.scores import Units
+from formulae.numerics.survival.scores import ScoreClusters
 from formulae.numerics.survival.search import PartialLikelihood
 
 _MAX_BISECTIONS = 200
@@ -106,9 +106,9 @@ class ConditionalPoint:
             shares = terms.take(strata) * each
             expected += shares.real
             variances += (shares * (1 - each)).real
-            gaps = Units(strata, each - own.sets.events).totals(rows)
+            gaps = ScoreClusters(strata, each - own.sets.events).totals(rows)
             between += ((gaps.T * terms) @ gaps).real
-        gaps = Units(strata, expected - own.sets.events).totals(rows)
+        gaps = ScoreClusters(strata, expected - own.sets.events).totals(rows)
         return expected, weighted_gram(own.columns, variances) + between - gaps.T @ gaps
 
     def expected(self) -> Array:

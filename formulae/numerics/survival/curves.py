@@ -8,7 +8,7 @@ import numpy as np
 
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.survival.risk_sets import RiskSets, slack
-from formulae.numerics.survival.scores import Units, score_test
+from formulae.numerics.survival.scores import ScoreClusters, score_test
 
 _ROUNDING = 1e-10
 _PAIRS = (0, 0), (0, 1), (1, 1)
@@ -20,7 +20,7 @@ def n_passed(times: Array, asked: Array) -> IntArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class RiskTable:
     """At each time that a group has, the number at risk just before it, and of those who leave.
 
     `robust` holds any variances of the logarithm of survival that take the place of Greenwood's.
@@ -62,7 +62,7 @@ class Curve:
         own = np.divide(scales, gaps := self.at_risk - self.events, where=gaps > 0, out=0 * gaps)
         return first, last, -running[first], running[last + 1] - response[:, -1] * own[last]
 
-    def robust_variances(self, response: Array, units: Units) -> Array:
+    def robust_variances(self, response: Array, units: ScoreClusters) -> Array:
         """The infinitesimal jackknife of the logarithm at every time, given the curve's rows.
 
         A unit's influence is `a + b * G`, where G is Greenwood's sum, and a and b change only when
@@ -102,7 +102,7 @@ class Curve:
         areas = self.survival * np.diff(np.minimum(self.times, limit), prepend=0, append=limit)
         return np.cumsum(areas[::-1])[::-1]
 
-    def area_se(self, limit: float, sample: tuple[Array, Units] | None) -> float:
+    def area_se(self, limit: float, sample: tuple[Array, ScoreClusters] | None) -> float:
         """The standard error of the area: Greenwood's, or given the rows a robust one."""
         later = self.areas(limit)[1:]
         if sample is None:
@@ -114,7 +114,7 @@ class Curve:
         return float(np.linalg.norm(units.totals((entering + leaving)[:, None])))
 
 
-def kaplan_meier(response: Array, groups: IntArray | None, weights: Array) -> list[Curve]:
+def kaplan_meier(response: Array, groups: IntArray | None, weights: Array) -> list[RiskTable]:
     """The curve of each group."""
     sets = RiskSets.of(response, groups, every=True)
     events = sets.event_totals(weights)
@@ -125,11 +125,11 @@ def kaplan_meier(response: Array, groups: IntArray | None, weights: Array) -> li
         at_risk = np.where(sets.totals(ones) > sets.event_totals(ones), at_risk, events)
     columns = sets.times, at_risk, events, censored
     spans = map(slice, sets.first, sets.first + sets.sizes)
-    return [Curve(*(column[span] for column in columns)) for span in spans]
+    return [RiskTable(*(column[span] for column in columns)) for span in spans]
 
 
 def logrank(
-    sets: RiskSets, groups: IntArray, weights: Array, units: Units | None
+    sets: RiskSets, groups: IntArray, weights: Array, units: ScoreClusters | None
 ) -> tuple[Array, Array, float, int]:
     """Each group's observed and expected events, and the chi-squared with its rank.
 

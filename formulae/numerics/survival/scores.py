@@ -11,7 +11,7 @@ from formulae.numerics.arrays import Array, IntArray
 _CANCELLED = 1e-10  # a smaller share of the information than this is rounding
 
 
-class Units(NamedTuple):
+class ScoreClusters(NamedTuple):
     """Each row's cluster, which may be the row alone, and its weight in that cluster's sums."""
 
     codes: IntArray

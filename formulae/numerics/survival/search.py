@@ -12,7 +12,7 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.design import Design
 from formulae.numerics.data.rows import Rows
 from formulae.numerics.data.threaded import threaded
-from formulae.numerics.likelihood.derivatives import Derivatives
+from formulae.numerics.likelihood.derivatives import ScoreAndInformation
 from formulae.numerics.likelihood.general import LikelihoodIterate, Maximum, maximise
 from formulae.numerics.likelihood.separation import Separation
 from formulae.numerics.linear.centring import Centring
@@ -48,13 +48,13 @@ class PartialLikelihood(ABC):
         """How far any event's value lies below the greatest of its rivals'."""
         return self.sets.shortfall(values, values)
 
-    def derivatives(self, coef: Array) -> Derivatives:
+    def derivatives(self, coef: Array) -> ScoreAndInformation:
         """The deviance, which is NaN if anything is undefined, the score and the information."""
         with np.errstate(all="ignore"):
             point = self.at(coef)
             score, information = point.derivatives()
             deviance = point.deviance if math.isfinite(information.sum()) else math.nan
-        return Derivatives(deviance, score, information, np.zeros(0))
+        return ScoreAndInformation(deviance, score, information, np.zeros(0))
 
 
 def with_constant(rows: Rows, *, last: bool = False) -> Rows:
@@ -152,7 +152,7 @@ class Problem:
     likelihood: PartialLikelihood
     weight: float
     basis: Array
-    null: Derivatives | None = None
+    null: ScoreAndInformation | None = None
 
     is_unitless = False
 
@@ -165,7 +165,7 @@ class Problem:
     def _whitened(self) -> Array:
         return self.design.matrix @ self.basis
 
-    def at(self, parameters: Array) -> Derivatives:
+    def at(self, parameters: Array) -> ScoreAndInformation:
         """The derivatives in the basis."""
         found = self.null
         if found is None or parameters.any():
@@ -173,7 +173,9 @@ class Problem:
         basis = self._whitened
         with np.errstate(all="ignore"):
             information = basis.T @ found.information @ basis
-            return Derivatives(found.deviance, found.score @ basis, information, found.curvatures)
+            return ScoreAndInformation(
+                found.deviance, found.score @ basis, information, found.curvatures
+            )
 
     def maximum(self, held: Array, **options: Any) -> Maximum:
         """The search from some coefficients."""
