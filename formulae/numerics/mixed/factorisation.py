@@ -21,11 +21,19 @@ _TILE = 128  # rows that are transposed at a time, which so stay in the cache
 
 
 class _Eliminated(NamedTuple):
-    """A stage's part of A after the earlier stages, and the blocks of C without the later ones."""
+    """A stage's part of A after the earlier stages, and roots of C's blocks without the later ones.
+
+    A level with fewer rows than effects leaves a block of C as large as G in one direction. Formed
+    in full, it would lose twice the digits that its two roots do when they are applied in turn.
+    """
 
     blocks: Array
     edges: Array
-    inverse: Array
+    roots: Array
+
+    def solve(self, stack: Array) -> Array:
+        """The blocks of C times each row of a stack."""
+        return _apply(self.roots, _apply(self.roots.swapaxes(0, 1), stack))
 
 
 class Factorisation:
@@ -71,19 +79,19 @@ class Factorisation:
         variances, axes = self._spectra[stage.factor]
         root = axes * np.sqrt(variances)
         blocks = _symmetric(stage.blocks(values))
-        inverse, logdet = _invert(_congruent(root.T, blocks) + np.eye(stage.width)[..., None])
-        inverse = _congruent(root, inverse)
+        penalised = _congruent(root.T, blocks) + np.eye(stage.width)[..., None]
+        roots, logdet = _inverse_roots(penalised, root)
         edges = stage.edges(values)
         self.logdet += logdet
-        self._eliminated.append(_Eliminated(blocks, edges, inverse))
+        self._eliminated.append(_Eliminated(blocks, edges, roots))
         if not edges.size:
             return
-        solved = np.einsum("abe,be->ae", inverse[..., stage.levels], edges)
+        whitened = np.einsum("bae,be->ae", roots[..., stage.levels], edges)
         if pairs is None:
-            product = self._spread(stage, solved).T @ self._spread(stage, edges)
-            self.structure.dense(values)[:] -= product
+            spread = self._spread(stage, whitened)
+            self.structure.dense(values)[:] -= spread.T @ spread
             return
-        for left, right in zip(solved[:, pairs.order], edges, strict=True):
+        for left, right in zip(whitened[:, pairs.order], whitened, strict=True):
             entries = right.take(pairs.partners), pairs.places, pairs.bounds
             values -= scipy.sparse.csc_array(entries, (len(values), len(left))) @ left
 
@@ -114,7 +122,7 @@ class Factorisation:
         steps = list(zip(structure.stages, self._eliminated, self._couplings, strict=True))
         for stage, eliminated, coupling in steps:
             own = structure.slices[stage.factor]
-            out[:, own] = _apply(eliminated.inverse, out[:, own])
+            out[:, own] = eliminated.solve(out[:, own])
             if coupling is not None:
                 out -= (coupling.T @ out[:, own].T).T
         if structure.crossed:
@@ -125,7 +133,7 @@ class Factorisation:
         for stage, eliminated, coupling in reversed(steps):
             if coupling is not None:
                 own = structure.slices[stage.factor]
-                out[:, own] -= _apply(eliminated.inverse, (coupling @ out.T).T)
+                out[:, own] -= eliminated.solve((coupling @ out.T).T)
         return out.reshape(right.shape)
 
     def multiply(self, right: Array) -> Array:
@@ -176,16 +184,19 @@ class Factorisation:
                 rows = (x[own].reshape(len(axes), -1) for x in (self._remainder, self._inverse))
                 gradients[f] = axes @ (np.einsum("ai,bi->ab", *rows) / variances) @ axes.T
         steps = zip(structure.stages, structure.pairs, self._eliminated, strict=True)
-        for stage, pairs, (blocks, edges, inverse) in reversed(list(steps)):
-            remainder = np.eye(stage.width)[..., None] - _product(blocks, inverse)
-            stage.blocks(values)[:] = inverse
+        for stage, pairs, (blocks, edges, roots) in reversed(list(steps)):
+            transposed = roots.swapaxes(0, 1)
+            whitened = _product(blocks, roots)
+            stage.blocks(values)[:] = inverse = _product(roots, transposed)
+            slopes = blocks - _product(whitened, whitened.swapaxes(0, 1))
             if edges.size:
                 reach = self._reach(stage, pairs, edges, values)
                 through = np.add.reduceat(edges[:, None] * reach, stage.bounds[:-1], axis=-1)
                 stage.edges(values)[:] = -np.einsum("abe,be->ae", inverse[..., stage.levels], reach)
                 stage.blocks(values)[:] += _product(_product(inverse, through), inverse)
-                blocks = blocks - _product(through, remainder.swapaxes(0, 1))
-            gradients[stage.factor] = np.einsum("abl,bcl->ac", remainder, blocks)
+                remainder = np.eye(stage.width)[..., None] - _product(whitened, transposed)
+                slopes -= _product(_product(remainder, through), remainder.swapaxes(0, 1))
+            gradients[stage.factor] = slopes.sum(axis=-1)
         return values, [(x + x.T) / 2 for _, x in sorted(gradients.items())]
 
     def _reach(self, stage: Stage, pairs: EdgePairs | None, edges: Array, values: Array) -> Array:
@@ -257,14 +268,15 @@ def _apply(blocks: Array, stack: Array) -> Array:
     return product.reshape(stack.shape)
 
 
-def _invert(blocks: Array) -> tuple[Array, float]:
-    """The inverses of positive definite blocks, by sweeping, and their total log determinant."""
+def _inverse_roots(blocks: Array, left: Array) -> tuple[Array, float]:
+    """A root of `left @ inv(block) @ left.T` for each block, and their total log determinant."""
+    roots = left[..., None].repeat(blocks.shape[-1], axis=-1)
     logdet = 0.0
     for j in range(len(blocks)):
-        pivot = blocks[j, j].copy()
-        row = blocks[j] / pivot
-        blocks -= blocks[j][:, None] * row
-        blocks[j] = blocks[:, j] = row
-        blocks[j, j] = -1 / pivot
-        logdet += float(np.log(pivot).sum())
-    return -blocks, logdet
+        pivot = np.sqrt(blocks[j, j])
+        roots[:, j] /= pivot
+        logdet += 2 * float(np.log(pivot).sum())
+        if len(column := blocks[j + 1 :, j] / pivot):
+            blocks[j + 1 :, j + 1 :] -= column[:, None] * column
+            roots[:, j + 1 :] -= roots[:, j, None] * column
+    return roots, logdet

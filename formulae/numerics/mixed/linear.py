@@ -20,7 +20,7 @@ from formulae.numerics.mixed.factorisation import Factorisation
 from formulae.numerics.mixed.structure import Structure
 
 _PERFECT = 2e-9  # the share of the squares below which too few digits of the noise are left
-_STEP = 2e-6  # of a forward difference, as a share of a variance
+_STEP = 2e-6  # the least step of a forward difference, as a share of a variance
 
 
 class VarianceParameters:
@@ -201,11 +201,13 @@ class ProfiledLikelihood:
         """
         structure = self.sums.structure
         found = np.zeros((len(self.values), len(self.values)))
+        # The traces lose the digits that the effects explain, which calls for a longer step.
+        step = max(_STEP, math.sqrt(math.ulp(1.0) * self.sums.gram[-1, -1] / self.rss))
         for f, own, places in self.sums.parameters.blocks:
             if f in structure.crossed:
                 continue
             variances, vectors = np.linalg.eigh(self.covariances[f][own, own])
-            axes = vectors * np.sqrt(_STEP * (np.abs(variances) + self.sums.noise(f)))
+            axes = vectors * np.sqrt(step * (np.abs(variances) + self.sums.noise(f)))
             rows, columns = np.tril_indices(len(axes))
             directions = axes[:, rows] + axes[:, columns]
             steps = np.zeros(found[places].shape)

@@ -272,3 +272,35 @@ def test_diagnose_finds_a_curve(plants):
     for term, status in (("conc", "problem"), ("ns(x, df=4)", "ok")):
         fit = fm.mixedlm(f"uptake ~ {term} + (1 | Plant)", plants).fit()
         assert fm.diagnose(fit).frame.loc["linearity", "status"] == status
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("term", ["(x | g)", "(x || g)", "(x || g) + (1 | h)"])
+def test_precise_measurements_in_groups_with_fewer_rows_than_effects(term, seed):
+    rng = np.random.default_rng(seed)
+    g = rng.geometric(0.12, 70)
+    x, noise = rng.normal(size=(2, 70))
+    intercepts, slopes = rng.normal(size=(2, 200))
+    data = pd.DataFrame({"g": g, "h": rng.integers(6, size=70), "x": x})
+
+    def fit(sd):
+        y = intercepts[g] + slopes[g] * x + sd * noise
+        return fm.mixedlm(f"y ~ x + {term}", data.assign(y=y)).fit()
+
+    # As the noise vanishes the fit tends to a limit, in which sigma is a multiple of its size.
+    coarse, fine = fit(1e-3), fit(2e-4)
+    assert coarse.converged
+    assert fine.converged
+    assert_allclose([*fine.bse, 5 * fine.sigma], [*coarse.bse, coarse.sigma], rtol=1e-2)
+    with pytest.raises(fm.DataError, match="no noise"):
+        fit(0)
+
+
+@pytest.mark.parametrize("sd", [1e-1, 1e-3, 2e-4])
+def test_a_balanced_design_keeps_its_degrees_of_freedom_however_small_the_noise(sd):
+    rng = np.random.default_rng(0)
+    g = np.arange(12).repeat(6)
+    x = np.tile(np.arange(6) - 2.5, 12)
+    y = rng.normal(size=12)[g] + rng.normal(size=12)[g] * x + sd * rng.normal(size=72)
+    fit = fm.mixedlm("y ~ x + (x | g)", {"y": y, "x": x, "g": g}).fit()
+    assert_allclose(fit.tidy()["df"], 11, rtol=2e-3)
