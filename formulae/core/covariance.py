@@ -65,6 +65,10 @@ class Covariance:
         given = vars(self).items() if self.is_robust else ()
         return {name: _copied(value) for name, value in given if value is not None}
 
+    def scale(self, dispersion: float, pearson: float) -> float:
+        """The root of the dispersion, or zero if a sandwich would have no residuals to use."""
+        return 0.0 if self.is_robust and not pearson else math.sqrt(dispersion)
+
     def apply(
         self, classical: Estimates, sample: Sample, scores: Scores, within: Solution | None = None
     ) -> tuple[Estimates, tuple[str, ...]]:

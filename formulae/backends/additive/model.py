@@ -191,7 +191,7 @@ class GAMModel(Model):
             blueprint.layout.names,
             found.coef,
             found.root,
-            math.sqrt(scale),
+            covariance.scale(scale, appraisal.dispersion),
             df,
             found.kept,
             found.null_direction,

@@ -153,7 +153,7 @@ class GEEModel(SeriesModel):
         assert isinstance(start, GLMFit)  # nothing is absorbed
         structure = self._structure(series, start)
         rows = start.centre(self.sample.observations.rows).take(series.order)
-        most = most if start.converged and start.dispersion > 0 else 1
+        most = most if start.converged and start.pearson_chi2 > 0 else 1
         cautions = []
         with progress_bar("Fitting", enabled=self.progress) as tick:
             given = rows, self.family, start.centred_estimates.coef, start.design_root, most, tick
@@ -178,7 +178,7 @@ class GEEModel(SeriesModel):
             cautions.append(separation_remark(start.separated, estimates, extent, advice))
         elif not converged:
             cautions.append(failure_remark(found.iterations, "Raise maxiter=, or simplify corr=."))
-        elif not start.dispersion > 0:
+        elif not start.pearson_chi2 > 0:
             cautions.append(PERFECT_REMARK)
         for caution in cautions:
             warn(caution)
@@ -204,7 +204,7 @@ class GEEModel(SeriesModel):
         plain = Independence(series.groups, series.steps)
         if self.corr != "independence" and plain.sizes.max() == 1:
             raise DataError('No group has two rows to correlate. Use corr="independence".')
-        if not (start.converged and start.dispersion > 0):
+        if not (start.converged and start.pearson_chi2 > 0):
             return plain
         if self.corr == "unstructured" and (count := len(np.unique(series.times))) > _MAX_TIMES:
             raise DataError(
@@ -217,7 +217,7 @@ class GEEModel(SeriesModel):
         self, cov_type: str, start: GLMFit, series: Series, structure: Independence, found: Root
     ) -> tuple[Estimates, tuple[str, ...]]:
         """The estimates for the centred columns, with the chosen covariance; any note on it."""
-        scale = math.sqrt(found.dispersion) if start.dispersion > 0 else 0.0
+        scale = math.sqrt(found.dispersion) if start.pearson_chi2 > 0 else 0.0
         bread = found.bread
         naive = replace(
             start.centred_estimates, coef=found.coef, root=bread.inverse, scale=scale, df=math.inf

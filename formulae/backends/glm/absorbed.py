@@ -67,17 +67,18 @@ def absorbed_fields(model: Any, maximum: FiniteMaximum, covariance: Covariance) 
     within = point.within
     coef, effects = point.estimate
     df: float = totals.nobs - within.rank - within.solution.root.rank
-    pearson = point.working.pearson if point.working.pearson > point.step.noise**2 else 0.0
+    pearson = point.working.pearson if within.solution.rss > point.step.noise**2 else 0.0
     dispersion = pearson / (df or math.nan) if family.has_dispersion else 1.0
     df = df if family.has_dispersion else math.inf
-    classical = within_estimates(sample, within, coef, math.sqrt(dispersion), df)
+    scale = covariance.scale(dispersion, pearson)
+    classical = within_estimates(sample, within, coef, scale, df)
     assert isinstance(within.rows, Rows)
     working = partial(in_groups, replace(point.working, design=within.rows.design))
     scores = Scores(working, nobs=totals.nobs, centring=centring)
     estimates, notes = with_covariance(classical, covariance, sample, within, scores)
     absorbed = Absorbed.of(within, effects)
 
-    cautions = [] if dispersion > 0 else [PERFECT_REMARK]
+    cautions = [] if scale > 0 else [PERFECT_REMARK]
     separated: tuple[str, ...] = ()
     if n_separated:
         lost = partial_out(centring.source(model.sample.rows)).solution.root.kept & ~estimates.kept

@@ -154,7 +154,8 @@ class GLMModel(Model):
         covariance: Covariance,
     ) -> dict[str, Any]:
         """The fields of the fit at an optimum on the centred columns. Warns of what deserves it."""
-        classical = self._classical(family, totals, centring, optimum)
+        optimum = optimum.without_rounding(centring)
+        classical = self._classical(family, totals, centring, optimum, covariance)
         has_lost_columns = np.count_nonzero(classical.kept) > classical.root.shape[1]
         if optimum.converged and (
             has_lost_columns or is_on_boundary(centring.source(self.rows), family, optimum.coef)
@@ -198,7 +199,12 @@ class GLMModel(Model):
         return " ".join([*causes, "Merge or drop the levels or terms at fault."])
 
     def _classical(
-        self, family: Family, totals: Totals, centring: Centring, optimum: Optimum
+        self,
+        family: Family,
+        totals: Totals,
+        centring: Centring,
+        optimum: Optimum,
+        covariance: Covariance,
     ) -> Estimates:
         """The estimates with the model's own covariance."""
         assert optimum.solution is not None
@@ -210,20 +216,17 @@ class GLMModel(Model):
             plain = least_squares(self.rows, centring)
             null_direction = plain.null_direction(totals.weight, centring.coarseness)
             kept = kept if plain.root.rank <= root.rank else plain.root.kept
-        scale = 1.0
+        dispersion = 1.0
         df = math.inf
         if family.has_dispersion:
             df = totals.nobs - int(kept.sum())
-            lengths = centring.before(optimum.solution.norms)
-            rounding = 4 * math.ulp(1.0) * float(lengths @ np.abs(optimum.coef))
-            squares = optimum.pearson if optimum.pearson > rounding**2 else 0.0
-            scale = math.sqrt(squares / df) if df else math.nan
+            dispersion = optimum.pearson / (df or math.nan)
         layout = self.sample.blueprint.layout
         return Estimates(
             layout.names,
             optimum.coef,
             root.inverse,
-            scale,
+            covariance.scale(dispersion, optimum.pearson),
             df,
             kept,
             null_direction,

@@ -57,11 +57,19 @@ class Optimum:
             coef = coef + descent.point.step.change[: len(coef)]
             if coef[~root.kept].any():  # the start used aliased columns
                 coef = root.inverse @ (root.matrix @ coef)
-        solution = Solution(coef, root, root.matrix @ coef, last.pearson, last.reduction.norms)
+        pearson = last.pearson
+        if descent.converged and pearson <= 2 * descent.point.step.size**2:
+            pearson = 0.0  # the fit is perfect, but for that last step
+        solution = Solution(coef, root, root.matrix @ coef, pearson, last.reduction.norms)
         deviance = max(last.deviance, 0.0)
-        return cls(
-            coef, deviance, 0.0, last.pearson, descent.iterations, descent.converged, solution
-        )
+        return cls(coef, deviance, 0.0, pearson, descent.iterations, descent.converged, solution)
+
+    def without_rounding(self, centring: Centring) -> Self:
+        """This optimum on centred columns, with a `pearson` of zero if rounding explains it."""
+        assert self.solution is not None
+        lengths = centring.before(self.solution.norms)
+        rounding = 16 * math.ulp(1.0) * float(lengths @ np.abs(self.coef))
+        return self if self.pearson > rounding**2 else replace(self, pearson=0.0)
 
     def uncentred(self, centring: Centring) -> Self:
         """This optimum on centred columns, as one on the original columns."""
