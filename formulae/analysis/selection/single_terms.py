@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from formulae.analysis.anova.deviance import REFIT_NOTE
 from formulae.analysis.anova.variance import is_absorbing_least_squares
@@ -160,7 +161,7 @@ def _table(
     if submodels.misfit == "rss":
         columns["sum_sq"] = np.abs(deviance - deviance[0]) * np.sign(df)
         if submodels.has_dispersion:
-            aic = fit.nobs * np.log(deviance / fit.nobs) + 2 * (fit.nobs - df_resid)
+            aic = scipy.special.xlogy(fit.nobs, deviance / fit.nobs) + 2 * (fit.nobs - df_resid)
     columns |= {submodels.misfit: deviance, "aic": aic, "statistic": statistic, "p_value": p_value}
 
     names = ("F value", "Pr(>F)") if submodels.has_dispersion else ("LRT", "Pr(>Chi)")

@@ -13,7 +13,7 @@ from formulae.analysis.anova.tables import anova
 from formulae.analysis.anova.wald import TermTest
 from formulae.analysis.selection.scope import Spans, Subset, TermScope
 from formulae.analysis.validation.cross_validation import cross_validate
-from formulae.core.protocols import Additive, HasLikelihood
+from formulae.core.protocols import Additive, HasEstimates, HasLikelihood, supplies
 from formulae.errors import muted
 from formulae.numerics.data.folds import RandomFolds
 from formulae.numerics.inference.distributions import chi2_p_value, f_p_value
@@ -29,6 +29,8 @@ class Measure(NamedTuple):
 
 
 Score: TypeAlias = Callable[[Measure], float]
+
+_ROUNDING = 1e-13  # the share of the null deviance that may be left of a perfect fit's
 
 
 def _unwatched() -> None:
@@ -81,6 +83,18 @@ class Submodels:
         n_columns = len(self.scope.sample.blueprint.layout.names)
         return bool(n_columns + self.has_dispersion > self.fit.nobs)
 
+    def are_perfect(self, *measures: Measure) -> bool:
+        """Whether some submodels of a perfect fit all differ from it only by rounding."""
+        return all(measure.deviance <= self._rounding for measure in measures)
+
+    @cached_property
+    def _rounding(self) -> float:
+        fit = self.fit
+        if not (self.has_dispersion and supplies(fit, HasEstimates) and fit.estimates.scale == 0):
+            return -math.inf
+        least = self.measure(self.scope.everything).deviance
+        return max(_ROUNDING * self.null_variance * fit.nobs, 4 * least)
+
     def search_penalty(self, chosen: Subset, df_resid: float) -> float:
         """What an extended AIC or BIC adds for having chosen some of the scope's terms.
 
@@ -123,7 +137,7 @@ class Submodels:
         own = self.measure(subset)
         small, large = (measure, own) if other < subset else (own, measure)
         df = large.n_parameters - small.n_parameters
-        if df <= 0 or (self.has_dispersion and large.df_resid <= 0):
+        if df <= 0 or (self.has_dispersion and large.df_resid <= 0) or self.are_perfect(small):
             return TermTest(df, math.nan, math.nan)
         if self.special_tests:
             return TermTest(df, *self._special_test(subset & other, subset | other))

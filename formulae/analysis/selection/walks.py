@@ -61,10 +61,12 @@ class Moves:
 
     def changes_nothing(self, subset: Subset, other: Measure) -> bool:
         """Whether a move leaves the model as it was."""
-        return other.df_resid == self.submodels.measure(subset).df_resid
+        own = self.submodels.measure(subset)
+        return other.df_resid == own.df_resid or self.submodels.are_perfect(own, other)
 
     def _measured(self, subset: Subset, others: list[Subset], score: Score | None) -> Candidates:
-        found = self.submodels.neighbours(subset, others, score)
+        is_perfect = self.submodels.are_perfect(self.submodels.measure(subset))
+        found = self.submodels.neighbours(subset, others, None if is_perfect else score)
         found = {x: own for x, own in found.items() if not math.isnan(own.deviance)}
         redundant = dict.fromkeys(x for x in found if self.changes_nothing(subset, found[x]))
         if smaller := [other for other in redundant if other < subset]:
