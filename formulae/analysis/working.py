@@ -166,6 +166,8 @@ class WorkingResiduals:
         is_separated = np.any(
             [rests_on(x, fit.centred_estimates.unbounded) for x in jacobians], axis=0
         )
+        if is_separated.all():
+            require_convergence(self.caller, fit)
         sample = fit.sample
         kept = sample.observations.positions[~is_separated]
         root = least_squares(fit.centre(self.observed).take(np.flatnonzero(~is_separated))).root

@@ -9,6 +9,7 @@ import pandas as pd
 from formulae.analysis.model_based import model_based
 from formulae.analysis.working import WorkingRegression, WorkingResiduals
 from formulae.core.protocols import (
+    Classifier,
     Differentiable,
     HasEstimates,
     LeastSquares,
@@ -74,7 +75,8 @@ def vif(fit: HasEstimates) -> Report:
             f"{listing(aliased)}. Drop the terms that repeat others."
         )
     used = fit
-    if fit.separated and supplies(fit, Differentiable):
+    has_row_means = fit.family is not None or supplies(fit, Classifier)
+    if fit.separated and has_row_means and supplies(fit, Differentiable):
         used = WorkingResiduals(fit, "vif").unseparated().fit
     if supplies(used, Regression):
         working = WorkingRegression.of(used, "vif")
@@ -133,6 +135,8 @@ def _from_covariance(fit: HasEstimates) -> tuple[list[str], dict[str, Array]]:
             root[cells[:, 1:]] -= root[cells[:, :1]]
             terms[piece.term.label] = cells[:, 1:].ravel()
     places = joined(list(terms.values()))
+    if not root[places].any(axis=1).all():
+        raise DataError("vif needs standard errors, which this fit lacks: see its notes.")
     # The smooths' coefficients are constrained, so their covariance has no inverse.
     given_smooths = beyond(root[smooths].T, root[places].T) if len(smooths) else root[places].T
     information = np.zeros((len(places), len(root)))

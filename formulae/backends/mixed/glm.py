@@ -249,7 +249,8 @@ class MixedGLMModel(Model):
                 f"`{self.response.label}` gives counts that are not whole numbers, which have no "
                 "likelihood. Use fm.gee, which needs none."
             )
-        if not start.dispersion > 0:
+        is_completely_separated = start.separated and start.deviance < 1e-8 * start.null_deviance
+        if is_completely_separated or not start.dispersion > 0:
             raise DataError("The fixed terms fit perfectly, which leaves no variance to estimate.")
         return start
 

@@ -54,3 +54,28 @@ def test_correlations_refuses(cars):
         fm.correlations("mpg ~ 0 + wt", cars)
     with pytest.raises(TypeError, match="wieghts"):
         fm.correlations("mpg ~ wt", cars, wieghts="hp")
+
+
+@pytest.mark.filterwarnings("ignore::formulae.ModelWarning")
+@pytest.mark.parametrize(
+    ("backend", "formula", "message"),
+    [
+        ("survreg", "Surv(time, g) ~ x + g", "finite estimates"),
+        ("hurdle", "count ~ x + g", "finite estimates"),
+        ("ordinal", "rank ~ x + g", "finite estimates"),
+        ("quantreg", "g ~ x + I(2 * g)", "needs standard errors"),
+    ],
+)
+def test_a_fit_without_a_covariance_is_refused(backend, formula, message):
+    rng = np.random.default_rng(0)
+    g = np.arange(60) % 2
+    data = {
+        "g": g,
+        "x": rng.normal(size=60),
+        "time": rng.exponential(size=60),
+        "count": rng.poisson(2, 60) * g + (1 - g) * (np.arange(60) % 3 == 0),
+        "rank": 2 * g + rng.integers(2, size=60),
+    }
+    fit = fm.fit(formula, data, backend)
+    with pytest.raises(fm.DataError, match=message):
+        fm.vif(fit)

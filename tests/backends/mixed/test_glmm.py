@@ -201,3 +201,10 @@ def test_laplace_warns_where_the_groups_separate_the_response():
     with pytest.warns(UserWarning, match="Laplace's method fails"):
         fm.mixedglm("b ~ x + (1 | g)", data).fit(points=1)
     assert fm.gee("b ~ x", data, groups="g", family="binomial").fit().bse.notna().all()
+
+
+def test_complete_separation_leaves_no_variance_to_estimate():
+    x = np.random.default_rng(0).normal(size=70)
+    data = {"x": x, "y": x > 0, "g": np.arange(70) % 7}
+    with pytest.raises(fm.DataError, match="no variance to estimate"):
+        fm.mixedglm("y ~ x + (1 | g)", data, family="binomial").fit()
