@@ -15,6 +15,7 @@ from formulae.design.groups import Grouping
 from formulae.design.sample import Sample
 from formulae.errors import DataError
 from formulae.messages import counted, listing
+from formulae.numerics.absorbed import leave_out
 from formulae.numerics.absorbed.basis import MAX_NARROW, Basis, has_basis
 from formulae.numerics.arrays import Array
 from formulae.numerics.data.absorbed import is_constant, level_values
@@ -148,8 +149,7 @@ class Sandwiches:
         meats = [self._meat(way) for way in ways]
         bases = [self._on_one_cluster(way, meat) for way, meat in zip(ways, meats, strict=True)]
         basis = np.hstack(bases)
-        generic = basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
-        unsupported = self._in_coefficients(generic)
+        unsupported = self._in_coefficients(leverage.generic_sum(basis))
         repair = ""
         if lags and self.bread.size:
             rows = ways[0].rows.map(self.scores.of)
@@ -251,14 +251,28 @@ class Sandwiches:
     def _is_exact(self) -> bool:
         return self.scores.design_inverse is None and not self.scores.is_penalised
 
+    def _absorbs(self, source: RowSource) -> bool:
+        has_parts = bool(self.sample.blueprint.formula.absorbed_parts and self.bread.size)
+        return has_parts and bool(source.preview(1).absorbed)
+
     def _on_one_row(self) -> Array:
-        regression = self.regression(self.sample.rows)
+        source, inverse = self.regression(self.sample.rows)
+        if self._absorbs(source):
+            remainders = leave_out.without_exact_rows(source, inverse, of_levels=False)
+            basis = self._beside([leave_out.lost_directions(x, inverse) for x in remainders])
+            return self._in_coefficients(leverage.generic_sum(basis))
         return self._in_coefficients(
-            leverage.single_row_direction(*regression, is_exact=self._is_exact)
+            leverage.single_row_direction(source, inverse, is_exact=self._is_exact)
         )
+
+    def _beside(self, bases: list[Array]) -> Array:
+        return np.hstack([np.zeros((self.bread.shape[1], 0)), *bases])
 
     def _on_one_cluster(self, way: Grouping, meat: Array) -> Array:
         source, inverse = self.regression(way.rows)
+        if self._absorbs(source):
+            found = leave_out.without_lone_clusters(source, inverse, way.count)
+            return self._beside([lost for _, lost in found])
         if not self._is_exact:
             every = np.eye(inverse.shape[1])
             return leverage.single_cluster_basis(source, inverse, every, way.count, trials=2)

@@ -1,5 +1,6 @@
 """An error that the data cannot support is missing by every route that leads to one."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,3 +103,83 @@ def test_tables_say_why_a_robust_test_is_missing(panel):
     assert "type=2" in str(fm.anova(fit))
     assert fm.anova(fit, type=2).frame.loc["x", "p_value"] < 0.05
     assert "Wald test (robust): none" in str(few)
+
+
+def awkward_panel():
+    """Twenty firms over six years, and two with two rows, of which the last has tied counts."""
+    rng = np.random.default_rng(0)
+    firm = np.r_[np.arange(20).repeat(6), 20, 20, 21, 21]
+    row = np.arange(len(firm))
+    return pd.DataFrame(
+        {
+            "firm": firm,
+            "year": row % 6,
+            "market": np.where(firm >= 19, firm % 3, rng.integers(15, size=len(row))),
+            "x": np.where(firm == 21, 1, rng.normal(size=len(row))),
+            "z": rng.normal(size=len(row)),
+            "y": np.where(firm == 21, 3, 1 + rng.poisson(4, len(row))),
+            "lone": 1 * (row == 3),
+            "one_treated": 1 * ((firm == 0) & (row % 6 > 2)),
+            "one_control": 1 * ((firm > 0) & (row % 6 > 2)),
+        }
+    )
+
+
+@pytest.mark.parametrize("make", [fm.ols, fm.poisson])
+@pytest.mark.parametrize("groups", [None, "firm", "market"])
+@pytest.mark.parametrize(
+    ("terms", "factors", "dummies"),
+    [
+        ("x", "firm", "C(firm)"),
+        ("x", "firm[z]", "C(firm) * z"),
+        ("x + lone", "firm + year", "C(firm) + C(year)"),
+        ("x + one_treated", "firm + year", "C(firm) + C(year)"),
+        ("x + one_control", "firm + year", "C(firm) + C(year)"),
+    ],
+)
+def test_absorbed_factors_lack_the_errors_that_dummies_lack(make, groups, terms, factors, dummies):
+    data = awkward_panel()
+    new = data.iloc[[0, 3, 10, 115, 120]]
+    new = new if groups else pd.concat([new, data[-1:]])
+    with muted():
+        fit, expected = (
+            make(f"y ~ {x}", data).fit("cluster" if groups else "HC1", groups=groups)
+            for x in (f"{terms} | {factors}", f"{dummies} + {terms}")
+        )
+        assert without_errors(fit.bse) == without_errors(expected.bse[fit.bse.index])
+        errors = [x.predict(new, "confidence").se for x in (fit, expected)]
+    assert without_errors(errors[0]) == without_errors(errors[1])
+    if groups is None:
+        close(*errors, rtol=1e-6)
+
+
+def test_an_average_over_several_clusters_keeps_its_error():
+    fit = fm.poisson("y ~ x | firm", awkward_panel()).fit("cluster", groups="firm")
+    assert fit.marginal_effects("x").frame.se.notna().all()
+    with pytest.warns(fm.ModelWarning, match="within one cluster"):
+        assert fit.average_predictions(by="firm").frame.se.isna().all()
+
+
+def test_one_treated_cluster_is_found_with_instruments_and_on_dask():
+    data = awkward_panel().eval("x = x + 3 * z")
+    models = (
+        fm.iv("y ~ one_treated | firm + year | x ~ z", data),
+        fm.ols("y ~ x + one_treated | firm + year", dd.from_pandas(data, npartitions=3)),
+    )
+    for model in models:
+        with pytest.warns(fm.ModelWarning, match="single cluster"):
+            fit = model.fit("cluster", groups="firm")
+        assert without_errors(fit.bse) == ["one_treated"]
+
+
+@pytest.mark.parametrize("n_firms", [4, 10_000])
+def test_one_treated_cluster_is_found_in_long_data(n_firms):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(60_000, 2)), columns=["x", "y"])
+    data = data.assign(firm=data.index * n_firms // len(data), year=data.index % 6)
+    with pytest.warns(fm.ModelWarning) as caught:
+        fit = fm.ols("y ~ x + I((firm == 1) * (year > 2)) | firm + year", data).fit(
+            "cluster", groups="firm"
+        )
+    assert "single cluster" in str(caught[-1].message)
+    assert fit.bse.isna().tolist() == [False, True]

@@ -22,8 +22,8 @@ from formulae.numerics.linear.triangular import norms
 
 FULL_LEVERAGE = 1 - 1e-10
 _SMALL_RESIDUAL = 1e-3  # as a share of the typical one
-_NO_RESIDUAL = 1e-6
-_TIED_LEVERAGE = 0.099  # that of ten observations, which may all be equal by chance
+NO_RESIDUAL = 1e-6
+TIED_LEVERAGE = 0.099  # that of ten observations, which may all be equal by chance
 _FEW_ROWS = 1_000  # so few may all be fitted exactly, which leaves no typical residual
 _LEAKAGE = 1e-7
 _MAX_ROUNDING = 1e-3
@@ -93,9 +93,13 @@ def single_row_direction(source: RowSource, inverse: Array, *, is_exact: bool) -
     direction: Array = total @ inverse
     if tied:
         vectors, values, _ = np.linalg.svd(np.vstack(tied).T, full_matrices=False)
-        basis = vectors[:, values > 1 - _NO_RESIDUAL]
-        direction += basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
+        direction += generic_sum(vectors[:, values > 1 - NO_RESIDUAL])
     return direction
+
+
+def generic_sum(basis: Array) -> Array:
+    """A vector in the span of some columns that lies in no special part of it."""
+    return basis @ np.random.default_rng(0).uniform(1, 2, basis.shape[1])
 
 
 def _rounding(source: RowSource, inverse: Array) -> float:
@@ -119,7 +123,7 @@ def _sum_of_lone_rows(
     hat = leverage(rows.unrepeated, inverse)
     lone = rows.take(np.flatnonzero(hat > least))
     n_doubtful = int(np.count_nonzero(hat > 1 - 2 * _MAX_ROUNDING)) - lone.n_rows
-    is_tied = (hat > _TIED_LEVERAGE) & (hat <= least) & (squares < _NO_RESIDUAL**2 * typical)
+    is_tied = (hat > TIED_LEVERAGE) & (hat <= least) & (squares < NO_RESIDUAL**2 * typical)
     tied = []
     if is_exact and is_tied.any():
         own = rows.take(np.flatnonzero(is_tied))
