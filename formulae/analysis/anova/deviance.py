@@ -28,7 +28,7 @@ from formulae.core.protocols import (
     supplies,
 )
 from formulae.design.terms.layout import INTERCEPT
-from formulae.errors import DataError
+from formulae.errors import DataError, warn
 from formulae.messages import listing
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.inference.distributions import chi2_p_value
@@ -56,6 +56,7 @@ def deviance_by_term(fit: Restrictable, kind: int, progress: bool = True) -> Rep
     notes += [EQUATIONS_NOTE] * (len(tables) > 1)
     if failed := [x for x in labels if frame["df"][x] > 0 and math.isnan(frame["deviance"][x])]:
         notes.append(REFIT_NOTE.format(listing(failed)))
+        warn(notes[-1])
     columns = {str(name): frame[name].to_numpy() for name in frame}
     table = _layout(fit).table(labels, columns, f"{TITLES[kind]}\n\n{subtitle}")
     is_hidden = kind == 1 and not _layout(fit).headings["statistic"]

@@ -16,8 +16,8 @@ from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.folds import in_fold, outside_fold
 from formulae.numerics.data.rows import Rows, RowSource
 from formulae.numerics.glm.families import Family
-from formulae.numerics.glm.irls import Optimum, irls
-from formulae.numerics.glm.refits import Refits
+from formulae.numerics.glm.irls import Optimum
+from formulae.numerics.glm.refits import Refits, refit
 from formulae.numerics.glm.working import deviance_at
 from formulae.numerics.linear.least_squares import Solution, centred_least_squares
 from formulae.numerics.linear.submodels import ReducedRegression
@@ -108,13 +108,16 @@ class GLMSubmodels(Submodels):
         columns = self.spans.columns(subset)
         design = self._aliased_design
         rank = len(columns) if design is None else design.fitted(columns)[0].rank
-        deviance = math.inf if math.isnan(deviance) else deviance
         n_parameters = rank + self.has_dispersion
-        return Measure(n_parameters, fit.nobs - rank, deviance, fit.llf_at(deviance))
+        llf = math.nan if math.isnan(deviance) else fit.llf_at(deviance)
+        return Measure(n_parameters, fit.nobs - rank, deviance, llf)
 
     def _record(self, subset: Subset, optimum: Optimum) -> None:
         if subset not in self.measured:
-            self.measured[subset] = self._measure_at(subset, optimum.deviance)
+            is_limit = optimum is self.fit.optimum and self.fit.separated
+            deviance = optimum.deviance if is_limit else optimum.least
+            deviance = math.inf if math.isnan(optimum.deviance) else deviance
+            self.measured[subset] = self._measure_at(subset, deviance)
         if optimum.converged:
             self.coefficients[subset] = optimum.coef
         self.tick()
@@ -133,7 +136,7 @@ class GLMSubmodels(Submodels):
         width = len(self.spans.columns(subset))
         start = self.coefficients.get(subset)
         if start is None and width:
-            return irls(source, self.fit.family, tolerance=_TOLERANCE)
+            return refit(source, self.fit.family, tolerance=_TOLERANCE)
         refits = Refits(source, self.fit.family, self.fit.solution.centred)
         return refits.of_columns(np.arange(width), np.zeros(0) if start is None else start)
 
@@ -152,7 +155,8 @@ class GLMSubmodels(Submodels):
 
     def _lower_bound(self, subset: Subset, score: Score) -> float:
         """A score that a submodel cannot beat, as it fits no better than any that contains it."""
-        known = [measure.deviance for other, measure in self.measured.items() if subset <= other]
+        larger = (measure.deviance for other, measure in self.measured.items() if subset <= other)
+        known = [deviance for deviance in larger if not math.isnan(deviance)]
         if not known or self._aliased_design is not None:  # an idle term must be seen to be idle
             return -math.inf
         return score(self._measure_at(subset, max(known) * (1 - 1e-9)))

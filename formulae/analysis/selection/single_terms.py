@@ -173,6 +173,7 @@ def _table(
     labels = ["<none>", *submodels.scope.labels(others)]
     if failed := listing(x for x, own in zip(labels, deviance, strict=True) if math.isnan(own)):
         notes = [*notes, REFIT_NOTE.format(failed)]
+        warn(notes[-1])
     formula = fit.blueprint.formula
     title = f"Model:\n{formula.with_terms(formula.terms)}{fit.sample.recipe.further}"
     blocks = (

@@ -26,6 +26,7 @@ from formulae.core.search import Fitter, Search, Steps
 from formulae.design.sample import Sample
 from formulae.design.subjects import as_frequencies
 from formulae.errors import DataError, muted, warn
+from formulae.messages import counted
 from formulae.numerics.data.folds import RandomFolds
 from formulae.numerics.threads import blas_threads_for
 from formulae.report import progress_bar
@@ -115,6 +116,8 @@ def step(
         if direction == "forward":
             value = math.nan if criterion == "p_value" else path[-1].value
             path += [PathPoint(x, value) for x in submodels.reductions(path[-1].subset, kept)]
+    if failed := sum(math.isnan(x.deviance) for x in submodels.measured.values()):
+        warn(f"The search passed over {counted(failed, 'model')} that did not converge.")
     subset = path[-1].subset
     if not subset and not fit.blueprint.formula.has_constant:
         raise DataError(
@@ -182,6 +185,11 @@ def _rule(moves: Moves, criterion: Criterion, alpha: float) -> Rule:
 def _check_start(moves: Moves, criterion: Criterion) -> None:
     start = moves.submodels.measure(moves.start)
     fit = moves.submodels.fit
+    if math.isnan(start.deviance):
+        raise DataError(
+            "The search would start from a model that did not converge, which gives it nothing to "
+            'compare with. Use direction="forward" and keep few terms.'
+        )
     if criterion in ("aic", "bic") and math.isnan(fit.llf):
         raise ValueError(
             f"This family has no likelihood, and so no {criterion.upper()}. Use "

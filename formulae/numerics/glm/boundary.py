@@ -39,6 +39,11 @@ def separation_at(iterate: Iterate) -> Separation | None:
     return find_separation(candidates, (iterate.step.change, iterate.coef))
 
 
+def has_boundary(family: Family) -> bool:
+    """Whether a finite linear predictor can take a mean to the end of its range."""
+    return (family.distribution, family.link.name) in _BOUNDARIES
+
+
 def is_on_boundary(source: RowSource, family: Family, coef: Array) -> bool:
     """Whether a mean is on the boundary of its range, as it can under the identity link."""
     if (ends := _BOUNDARIES.get((family.distribution, family.link.name))) is None:

@@ -9,12 +9,13 @@ import numpy as np
 from formulae.errors import DataError
 from formulae.numerics.arrays import Array, IntArray
 from formulae.numerics.data.rows import Rows, RowSource
-from formulae.numerics.glm.boundary import is_on_boundary
+from formulae.numerics.glm.boundary import has_boundary, is_on_boundary
 from formulae.numerics.glm.families import Family
 from formulae.numerics.glm.firth import firth
 from formulae.numerics.glm.irls import Optimum, irls
 from formulae.numerics.glm.working import GLMProblem, project
 from formulae.numerics.inference.profile import profile_interval
+from formulae.numerics.likelihood.newton import MAX_ITERATIONS, TOLERANCE
 from formulae.numerics.likelihood.separation import PERFECT
 from formulae.numerics.linear.centring import Centring
 from formulae.numerics.linear.least_squares import Solution
@@ -124,16 +125,43 @@ class Refits:
         if not len(start):
             empty = GLMProblem(source, self.family).at(start)
             return Optimum(start, empty.deviance, 0.0, empty.pearson, 0, True, None)
-        search = partial(
-            irls, source, self.family, constraints=constraints, tolerance=REFIT_TOLERANCE
-        )
+        search = partial(refit, source, self.family, constraints=constraints)
         warm = search(start, max_iterations=_WARM_ITERATIONS)
         # Far from the fit, and above all under separation, its approximation may mislead.
         is_sound = warm.converged and warm.solution and warm.solution.root.kept.all()
-        # It may also lead to a lesser peak, or come to rest against the edge of the mean's range.
-        if self.family.is_multimodal or is_on_boundary(source, self.family, warm.coef):
-            is_sound = False
-        return warm if is_sound else min(search(), warm, key=lambda found: found.deviance)
+        if is_sound and not self.family.is_multimodal:  # where it may lead to a lesser peak
+            return warm
+        return min(search(), warm, key=_ranking)
+
+
+def refit(
+    source: RowSource,
+    family: Family,
+    start: Array | None = None,
+    *,
+    constraints: Array | None = None,
+    tolerance: float = REFIT_TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Optimum:
+    """IRLS for the deviance alone. Like a fit, it has not converged if it ends on the boundary.
+
+    Steps shrink there because a weight grows without end, often well short of the least deviance.
+    """
+    found = irls(
+        source,
+        family,
+        start,
+        constraints=constraints,
+        tolerance=TOLERANCE if has_boundary(family) else tolerance,
+        max_iterations=max_iterations,
+    )
+    is_stuck = found.converged and is_on_boundary(source, family, found.coef)
+    return replace(found, converged=False) if is_stuck else found
+
+
+def _ranking(found: Optimum) -> float:
+    """The deviance, with ties going to a search that converged."""
+    return found.deviance - 1e-9 * (1 + found.deviance) * found.converged
 
 
 def root_of_columns(root: CholeskyFactor, columns: IntArray) -> CholeskyFactor:
