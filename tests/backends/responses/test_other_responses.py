@@ -432,11 +432,13 @@ def test_an_endless_precision_is_not_blamed_on_the_mean():
 
 def test_a_refit_without_a_maximum_is_neither_tested_nor_chosen():
     fit = fm.betareg("y ~ x + z", with_a_lone_level(), precision="~ g").fit()
-    table = fm.drop1(fit)
+    with pytest.warns(fm.ModelWarning, match="no deviance for x"):
+        table = fm.drop1(fit)
     assert table.frame["p_value"].isna().tolist() == [True, True, False, False]
     assert "no deviance for x" in str(table)
     for criterion in ("aic", "p_value"):
-        assert fm.step(fit, criterion=criterion, keep="precision:g").terms == ["x"]
+        with pytest.warns(fm.ModelWarning, match="passed over"):
+            assert fm.step(fit, criterion=criterion, keep="precision:g").terms == ["x"]
 
 
 @pytest.mark.parametrize("name", ["logit", "weibull"])
