@@ -48,7 +48,9 @@ def sample(seed):
     """Rows whose numbers every type holds exactly, and that a change of origin does not round."""
     data = rows(5_000).sample(90 + 37 * (seed % 4), random_state=seed, ignore_index=True)
     columns = {name: (data[name] * 2**12).round() / 2**12 for name in (Z, "w", "y")}
-    return data.assign(x=(60 * (data["x"] + 2)).round(), **columns)
+    data = data.assign(x=(60 * (data["x"] + 2)).round(), **columns)
+    # Rounding can tie the times that gls makes of these columns.
+    return data.drop_duplicates(["w", "count"], ignore_index=True)
 
 
 def figures(case, name, data, new, **options):
